@@ -1,0 +1,77 @@
+"""The contract between the loop and whatever answers its requests."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from agent.events import Delta
+from agent.messages import Message
+from agent.model import Effort, Model, Usage
+from agent.tool import ToolSpec
+
+Purpose = Literal["step", "checkpoint", "aside", "refresh"]  # on the wire a refresh is an aside
+
+# end: also when calls are waiting. length: the output limit. window: the window filled while generating.
+# pause: send again with the reply appended. discard: the reply is void and none of its calls may run.
+Stop = Literal["end", "length", "window", "pause", "refusal", "discard"]
+
+Failure = Literal[
+    "transient",  # worth another try: overload, rate limit, reset, stall, early end, malformed stream
+    "unreachable",  # nothing answers at the address
+    "auth",
+    "quota",
+    "model",  # unknown to the endpoint
+    "overflow",
+    "history",  # thinking that is bound elsewhere, or a call without its result
+    "image",
+    "invalid",
+]
+
+
+class CachePlan(Struct, frozen=True):
+    """Encoders mark the end of each system section themselves; `marks` adds at most two message indexes."""
+
+    marks: tuple[int, ...] = ()
+    long: bool = False
+    key: str = ""
+    previous_response: str | None = None  # for the provider's own miss diagnostics
+
+
+class Request(Struct, frozen=True):
+    model: Model
+    system: tuple[str, ...]  # the built-in text, then the project's, if it has any
+    tools: tuple[ToolSpec, ...]
+    messages: Sequence[Message]
+    max_output: int
+    effort: Effort | None = None
+    purpose: Purpose = "step"
+    cache: CachePlan = CachePlan()
+
+
+class Reply(Struct, frozen=True):
+    message: Message
+    stop: Stop
+    usage: Usage | None
+    served: str = ""  # the model that answered, as the server names it
+    response_id: str | None = None
+    detail: str = ""  # more about the stop, such as a refusal's category
+    miss_reason: str | None = None  # the provider's own word on a cache miss
+    gateway_fallback: bool = False  # a gateway says that it used one of its own standbys
+
+
+class ProviderError(Exception):
+    """`str()` is one line that a person can act on. It never holds a key."""
+
+    def __init__(
+        self, kind: Failure, message: str, *, retry_after_s: float | None = None, limit: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after_s = retry_after_s
+        self.limit = limit  # the window, where an overflow states it
+
+
+class Provider(Protocol):
+    async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
+        """Make one request. Returns only a reply whose terminal event arrived; otherwise raises ProviderError."""

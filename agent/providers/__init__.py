@@ -1,0 +1,1 @@
+"""One pure encoder and decoder per protocol, the SDK transport and the model catalogue."""

@@ -1,0 +1,70 @@
+"""A tool's arguments, to the model as an inline schema and back as a validated value."""
+
+from collections.abc import Collection
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from agent.messages import Json, ToolCall
+from agent.tool import Arguments, Tool, ToolError, ToolSpec
+
+_SCALARS: dict[type[inspect.Type], str] = {
+    inspect.StrType: "string",
+    inspect.IntType: "integer",
+    inspect.FloatType: "number",
+    inspect.BoolType: "boolean",
+    inspect.DictType: "object",
+}
+
+
+def spec_of(tool: Tool[Any], *, small: bool = False) -> ToolSpec:
+    shape = inspect.type_info(tool.arguments)
+    assert isinstance(shape, inspect.StructType)
+    if small:
+        return ToolSpec(tool.name, tool.small_description or "", _object(shape, tool.small_arguments))
+    return ToolSpec(tool.name, tool.description, _object(shape))
+
+
+def parse_arguments(tool: Tool[Arguments], call: ToolCall) -> Arguments:
+    if call.broken is not None:
+        problem = "the arguments are cut off or are not a JSON object. If they were long, send less in each call"
+    else:
+        given = {name: value for name, value in msgspec.json.decode(call.arguments).items() if value is not None}
+        try:
+            return msgspec.convert(tool.mend(given), tool.arguments, strict=False)
+        except msgspec.ValidationError as error:
+            problem = str(error).replace("`$.", "`")
+    raise ToolError(f"Not run: {problem}. Call it as {tool.name}({_signature(spec_of(tool).schema)}).")
+
+
+def _object(shape: inspect.StructType, optional: Collection[str] | None = None) -> Json:
+    fields = [field for field in shape.fields if field.required or optional is None or field.name in optional]
+    schema: Json = {"type": "object", "properties": {field.encode_name: _schema(field.type) for field in fields}}
+    required = [field.encode_name for field in fields if field.required]
+    return schema | {"required": required} if required else schema
+
+
+def _schema(shape: inspect.Type) -> Json:
+    """Leaner than msgspec's own schema, whose references, titles and nulls would be paid for in every request."""
+    match shape:
+        case inspect.Metadata():
+            return _schema(shape.type) | (shape.extra_json_schema or {})
+        case inspect.UnionType():
+            return _schema(next(member for member in shape.types if not isinstance(member, inspect.NoneType)))
+        case inspect.StructType():
+            return _object(shape)
+        case inspect.ListType():
+            return {"type": "array", "items": _schema(shape.item_type)}
+        case inspect.LiteralType():
+            return {"type": "string", "enum": list(shape.values)}
+    return {"type": _SCALARS[type(shape)]}
+
+
+def _signature(schema: Json) -> str:
+    parts = []
+    for name, value in schema["properties"].items():
+        items = value.get("items", {})
+        kind = f"[{{{_signature(items)}}}]" if "properties" in items else "|".join(value.get("enum", [value["type"]]))
+        parts.append(f"{name}{'' if name in schema.get('required', ()) else '?'}: {kind}")
+    return ", ".join(parts)

@@ -1,0 +1,121 @@
+"""The contract of a tool: it declares its effects, and returns a typed result that only the gate renders."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
+
+from msgspec import Struct
+
+from agent.messages import Image, Json
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    schema: Json
+
+
+class ToolError(Exception):
+    """A call failed or was refused. The message goes to the model, so it says what to do instead."""
+
+
+class Pointer(str):
+    """An argument that named a stored value, such as `out:7`, once the executor has resolved it."""
+
+    file: Path
+
+
+class Effects(Struct, frozen=True):
+    """What a call is about to do. Paths are absolute, with links resolved. Stored values are not listed."""
+
+    title: str  # the call in a few words, for the screen
+    reads: tuple[Path, ...] = ()
+    writes: tuple[Path, ...] = ()
+    command: str | None = None
+    cwd: Path | None = None  # where the command starts
+    outside_sandbox: str | None = None  # the model's reason for wanting that
+    host: str | None = None
+    external: str | None = None  # a tool of another program, as `server.tool`, whose effects are unknown
+
+
+class Change(Struct, frozen=True):
+    path: str
+    hash: str  # of the bytes now on disk
+    whole: bool = False  # the call's `content` argument is the whole new text
+
+
+class Output(Struct, frozen=True):
+    """Any result but a page of a file. The gate shows `head`, as much of `body` as fits, then `foot`."""
+
+    body: str | bytes | Path = ""  # a Path is a spool file, which the gate takes over
+    head: str = ""
+    foot: str = ""
+    is_error: bool = False
+    source: Literal["output", "file", "report"] = "output"
+    images: tuple[Image, ...] = ()
+    changes: tuple[Change, ...] = ()
+    summary: str = ""  # for the screen only, such as "exit 1" or "+3 −1"
+    diff: str = ""  # for the screen only: a unified diff of the real bytes
+
+
+class Page(Struct, frozen=True):
+    """Lines of a text file, verbatim and without their line ends."""
+
+    path: str  # absolute, with links resolved
+    name: str  # what to pass to `read` for more
+    first: int  # the number of lines[0], from 1
+    lines: list[str]
+    total: int | None  # lines in the file; None when it is too big to count
+    more: bool = False  # the range that was asked for goes on past these lines
+    wanted_last: int | None = None  # the end of that range, when the call gave one
+    hash: str | None = None  # of the whole file
+    clipped: dict[int, int] = {}  # line number -> its full length in characters, for lines that are cut short
+    column: int | None = None  # set when lines[0] is the part of one line from this character, from 1
+    outline: Callable[[int], str] | None = None  # a short outline of the file from the given line on
+
+
+class Confinement(Protocol):
+    """A sandbox around one command."""
+
+    async def wrap(self, argv: list[str], cwd: Path, env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+        """The arguments and environment that run `argv` inside it."""
+
+    def explain(self, output_tail: str, exit_code: int) -> str:
+        """A line that names the denial behind a failure, or nothing."""
+
+
+@dataclass
+class Scope:
+    """What the harness grants one call."""
+
+    call_id: str = ""
+    progress: Callable[[str], None] = field(default=lambda text: None)
+    confinement: Confinement | None = None
+    hidden: Callable[[Path], bool] = field(default=lambda path: False)  # files that searches must leave out
+
+
+Arguments = TypeVar("Arguments", bound=Struct)
+
+
+class Tool(Protocol[Arguments]):
+    """Subclass this to get the defaults."""
+
+    name: ClassVar[str]
+    description: ClassVar[str]
+    arguments: type[Arguments]  # the schema is derived from it; `msgspec.Meta` carries the descriptions
+    pointer_arguments: ClassVar[Sequence[str]] = ()  # where a pointer, at any depth, arrives as a `Pointer`
+    small_description: ClassVar[str | None] = None  # None keeps the tool out of the small-window profile
+    small_arguments: ClassVar[Sequence[str]] = ()  # the optional arguments that this profile still advertises
+
+    def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
+        """Put right the unambiguous slips that models make, before validation."""
+        return raw
+
+    def effects(self, arguments: Arguments) -> Effects: ...
+
+    def preview(self, arguments: Arguments) -> str:
+        """The diff that the call would make, for an approval. Raises ToolError if the call cannot succeed."""
+        return ""
+
+    async def run(self, arguments: Arguments, scope: Scope) -> Output | Page: ...

@@ -1,0 +1,1 @@
+"""The control layer between the loop and the interfaces."""

@@ -1,0 +1,1 @@
+"""What enters the window, and what leaves it."""

@@ -1,0 +1,81 @@
+"""All that passes between a session and its interface: events out, and questions that wait for an answer.
+
+Every log entry is also an event, so a transcript is drawn the same way live and on resume.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from agent.events import CallBegan, CallEnded, CallOutput, Delta, Live
+from harness.log.entries import Entry
+
+Syntax = Literal["text", "markdown", "diff", "command"]
+
+
+class TurnBegan(Live, frozen=True, tag="turn_began"):
+    """The session is busy, with a turn or with a command that takes time, until `Idle`."""
+
+
+class Idle(Live, frozen=True, tag="idle"):
+    pass
+
+
+class Waiting(Live, frozen=True, tag="waiting"):
+    """What the session is held up by, such as a reply, a retry or a checkpoint."""
+
+    reason: str
+    until: float | None = None
+
+
+class ReplyDropped(Live, frozen=True, tag="reply_dropped"):
+    """The deltas since the last logged reply are void."""
+
+
+class MetersChanged(Live, frozen=True, tag="meters_changed"):
+    """A figure moved with no entry to say so, such as a subagent's fill."""
+
+
+class Show(Live, frozen=True, tag="show"):
+    """A command's answer. It is not logged and the model never sees it."""
+
+    text: str
+    title: str = ""
+    syntax: Syntax = "text"
+    level: Literal["info", "warning", "error"] = "info"
+
+
+class Draft(Live, frozen=True, tag="draft"):
+    """Text handed back to the prompt box, such as the message that a rewind took out."""
+
+    text: str
+
+
+Event = (
+    Entry | Delta | CallBegan | CallOutput | CallEnded
+    | TurnBegan | Idle | Waiting | ReplyDropped | MetersChanged | Show | Draft
+)  # fmt: skip
+
+
+class Option(Struct, frozen=True):
+    key: str
+    label: str
+    detail: str = ""
+    asks: str | None = None  # choosing it also takes a line of text, and this is the hint for that
+    kind: Literal["yes", "always", "no"] = "yes"
+
+
+class Question(Struct, frozen=True):
+    title: str
+    options: tuple[Option, ...] = ()
+    reason: str = ""
+    body: str = ""
+    syntax: Syntax = "text"
+    editable: bool = False  # the person edits `body`, and the answer's text is the result
+    call_id: str | None = None  # set on the approval of a call
+    agent: str | None = None  # the subagent that asks
+
+
+class Answer(Struct, frozen=True):
+    key: str
+    text: str = ""

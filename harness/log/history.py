@@ -1,0 +1,173 @@
+"""A session's state, derived from its entries one at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from agent.messages import Message, Thinking, ToolCall
+from harness.log.entries import Charge, Entry, Item, Limit, Pin, Prompt, Record, Rewind, Rewrite, Stored, Withdrawn
+from harness.log.tokens import message_tokens
+
+T = TypeVar("T")
+
+
+class Branch:
+    """The conversation as it stands: everything here is undone by a rewind."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.items: list[Item] = []  # the window
+        self.tokens = 0  # the plain estimate of `items`
+        self.rewrite: Rewrite | None = None  # the one that began this epoch
+        self.last_step: Charge | None = None  # this epoch's latest answered step
+        self.unanswered: dict[str, ToolCall] = {}
+        self.said: list[Item] = []  # every message of the user's, in the window or not
+        self.seen: dict[str, str] = {}  # path -> hash of the file when this agent last read or changed it
+        self.changed: dict[str, None] = {}
+        self.touched: dict[str, Item] = {}  # path -> the latest result about it; least recently used first
+        self.records: defaultdict[str, list[Record]] = defaultdict(list)
+
+    def apply(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        match entry:
+            case Item():
+                self._add(entry)
+            case Rewrite():
+                held = {item.id: item for item in self.items}
+                kept = (held.get(part) if isinstance(part, int) else part for part in entry.window)
+                self.items = without_thinking(item for item in kept if item)
+                self.tokens = sum(item.tokens for item in self.items)
+                self.rewrite, self.last_step, self.unanswered = entry, None, {}
+            case Charge(purpose="step", agent=None, error=None):
+                self.last_step = entry
+            case Record():
+                self.records[entry.topic].append(entry)
+
+    def latest(self, topic: str, shape: type[T]) -> T | None:
+        records = self.records.get(topic)
+        return msgspec.convert(records[-1].data, shape) if records else None
+
+    def _add(self, item: Item) -> None:
+        self.items.append(item)
+        self.tokens += item.tokens
+        if item.message.role == "assistant":
+            self.unanswered = {call.id: call for call in item.message.calls}
+        elif result := item.message.result:
+            self.unanswered.pop(result.call_id, None)
+        if item.source == "user":
+            self.said.append(item)
+        if item.view and item.view.hash:
+            self.seen[item.view.path] = item.view.hash
+        for change in item.changes:
+            self.seen[change.path] = change.hash
+            self.changed[change.path] = None
+        for path in item.paths:
+            self.touched.pop(path, None)
+            self.touched[path] = item
+
+
+class History:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.entries: list[Entry] = []
+        self.branch = Branch()
+        self.pin: Pin | None = None
+        self.window = 0
+        self.hard_limit = 0  # the largest prompt that the provider takes
+        self.queue: dict[int, Prompt] = {}
+        self.prompts: dict[int, Prompt] = {}
+        self.charges: list[Charge] = []
+        self.stored: dict[str, Stored] = {}
+        self.originals: dict[int, Item] = {}  # each item as first logged, before any revision
+        self.calls: dict[str, ToolCall] = {}
+        self.records: defaultdict[str, list[Record]] = defaultdict(list)  # of all branches
+        self.scale = 1.0  # reported tokens for each estimated one
+        self.last_id = 0
+        for entry in entries:
+            self.apply(entry)
+
+    def apply(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self.last_id = max(self.last_id, entry.id)
+        match entry:
+            case Pin():
+                self.pin, self.window, self.hard_limit = entry, entry.window, entry.model.input_limit
+            case Limit():
+                self.window = entry.window
+                self.hard_limit = entry.window if entry.hard else max(self.hard_limit, entry.window)
+            case Prompt():
+                self.queue[entry.id] = self.prompts[entry.id] = entry
+            case Withdrawn():
+                self.queue.pop(entry.prompt, None)
+            case Item():
+                self._index(entry)
+            case Rewrite():
+                for part in entry.window:
+                    if isinstance(part, Item) and part.id not in self.originals:
+                        self._index(part)
+            case Charge():
+                self._charge(entry)
+            case Stored():
+                self.stored[entry.pointer] = entry
+            case Record():
+                self.records[entry.topic].append(entry)
+            case Rewind():
+                self.branch = self.branch_at(entry.head)
+                return
+        self.branch.apply(entry)
+
+    def latest(self, topic: str, shape: type[T]) -> T | None:
+        """The newest record on a topic that a rewind does not undo."""
+        records = self.records.get(topic)
+        return msgspec.convert(records[-1].data, shape) if records else None
+
+    def branch_at(self, head: int) -> Branch:
+        """The conversation as it stood just after entry `head`."""
+        path = []
+        for entry in reversed(self.entries):
+            if entry.id <= head:
+                if isinstance(entry, Rewind):
+                    head = entry.head
+                else:
+                    path.append(entry)
+        branch = Branch()
+        for entry in reversed(path):
+            branch.apply(entry)
+        return branch
+
+    def _index(self, item: Item) -> None:
+        self.originals[item.id] = item
+        self.last_id = max(self.last_id, item.id)
+        self.queue.pop(item.prompt, None)
+        for call in item.message.calls:
+            self.calls[call.id] = call
+
+    def _charge(self, charge: Charge) -> None:
+        self.charges.append(charge)
+        if charge.purpose == "step" and not charge.agent and trusted(charge):
+            self.scale = charge.usage.prompt / charge.estimate
+
+
+# No tokenizer is this far from the plain estimate. Fewer tokens mean that the server cut the prompt.
+PLAUSIBLE_SCALE = (0.55, 4.0)
+
+
+def trusted(charge: Charge) -> bool:
+    """Whether the reported prompt size can anchor the meter."""
+    low, high = PLAUSIBLE_SCALE
+    return not charge.usage.estimated and 0 < charge.estimate * low <= charge.usage.prompt <= charge.estimate * high
+
+
+def without_thinking(items: Iterable[Item]) -> list[Item]:
+    """Thinking is bound to all that came before it, so none survives a rewrite."""
+    kept = []
+    for item in items:
+        blocks = tuple(block for block in item.message.blocks if not isinstance(block, Thinking))
+        if len(blocks) == len(item.message.blocks):
+            kept.append(item)
+        elif blocks:
+            message = Message(item.message.role, blocks)
+            kept.append(replace(item, message=message, tokens=message_tokens(message)))
+    return kept

@@ -1,0 +1,1 @@
+"""A running session: its turns, its calls and the seams that features attach to."""

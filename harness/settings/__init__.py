@@ -1,0 +1,1 @@
+"""Defaults, settings files and trust in a repository."""

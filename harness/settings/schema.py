@@ -1,0 +1,169 @@
+"""Every setting and its default, in one table."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from agent.model import Dialect, Effort, Tier
+
+Mode = Literal["plan", "ask", "auto", "unrestricted"]
+Positive = Annotated[int, Meta(gt=0)]
+Amount = Annotated[float, Meta(gt=0)]
+Rate = Annotated[float, Meta(ge=0)]
+Window = Annotated[int, Meta(ge=4000)]  # below this the fixed prefix leaves no room for a step
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Budget(Section, frozen=True):
+    """A size and a share of the window. The smaller holds."""
+
+    tokens: Positive
+    share: Annotated[float, Meta(gt=0, lt=1)]
+
+    def of(self, window: int) -> int:
+        return min(self.tokens, int(window * self.share))
+
+
+class Budgets(Section, frozen=True):
+    """Tight caps and early checkpoints raise real cost, by making the model look again. These are generous."""
+
+    window: Window = 200_000  # beyond this, each step's cache read outweighs the checkpoint that it puts off
+    output: Budget = Budget(tokens=20_000, share=0.15)  # kept free for the reply
+    margin: Budget = Budget(tokens=13_000, share=0.10)  # for the error in estimates, and the checkpoint request
+
+    read: Budget = Budget(tokens=25_000, share=0.20)  # also the most that one message of the user's takes
+    read_lines: Positive = 2_000
+    read_bytes: Positive = 50_000
+    line_characters: Positive = 2_000
+    whole_file_bytes: Positive = 256_000  # a larger file is never loaded whole to be read
+    markers: Annotated[int, Meta(ge=0)] = 3  # more would leave a re-read in shreds
+    marker_lines: Positive = 60
+
+    result: Budget = Budget(tokens=16_000, share=0.30)
+    result_characters: Positive = 16_000
+    step: Budget = Budget(tokens=50_000, share=0.30)  # all results of one step together
+    report: Budget = Budget(tokens=2_000, share=0.10)  # a subagent's report: a page or two of findings
+
+    rules: Budget = Budget(tokens=20_000, share=0.10)
+    rules_characters: Positive = 60_000
+    rule_file_characters: Positive = 12_000
+    memory: Budget = Budget(tokens=2_000, share=0.03)
+    index: Budget = Budget(tokens=1_000, share=0.03)  # names of skills and agents
+    small_profile_below: Positive = 32_000
+
+    # (window, characters in the view of one attached document, documents open at once)
+    views: tuple[tuple[int, Positive, Positive], ...] = (
+        (0, 5_000, 3),
+        (32_000, 15_000, 5),
+        (128_000, 25_000, 10),
+        (200_000, 40_000, 15),
+    )
+
+    kept_messages: Budget = Budget(tokens=20_000, share=0.10)
+    kept_summary: Budget = Budget(tokens=8_000, share=0.08)
+    kept_steps: Budget = Budget(tokens=20_000, share=0.15)
+    kept_files: Budget = Budget(tokens=15_000, share=0.08)
+    kept_file_count: Annotated[int, Meta(ge=0)] = 5
+    kept_share_of_line: Annotated[float, Meta(gt=0, lt=1)] = 0.70  # leaves room to work before the next one
+    sweep_tokens: Positive = 20_000  # a smaller gain does not repay the detail that a sweep takes out of view
+
+    value_bytes: Positive = 2_000_000_000  # above the largest build logs, and far below a disk
+    store_bytes: Positive = 8_000_000_000
+
+
+class EndpointSettings(Section, frozen=True):
+    base_url: str
+    protocol: Dialect = "chat"
+    api_key_env: str | None = None
+    tiers: dict[Tier, str] = {}
+
+
+class PriceSettings(Section, frozen=True):
+    """Dollars a million tokens. A cache price that is left out is the input price."""
+
+    input: Rate
+    output: Rate
+    read: Rate | None = None
+    write: Rate | None = None
+    write_long: Rate | None = None
+
+
+class ModelSettings(Section, frozen=True):
+    window: Window | None = None
+    max_output: Positive | None = None
+    images: bool | None = None
+    price: PriceSettings | None = None
+    standby: tuple[str, ...] = ()
+
+
+class CacheSettings(Section, frozen=True):
+    lifetime: Literal["auto", "5m", "1h"] = "auto"
+    refresh: bool = True
+    idle_minutes: Amount = 45  # few people who are away longer come back within the day
+
+
+class Retries(Section, frozen=True):
+    before_standby: Annotated[int, Meta(ge=0)] = 2
+    attempts: Positive = 10  # with no standby: some minutes of backing off, then the user decides
+    first_wait_s: Rate = 0.5
+    longest_wait_s: Rate = 60  # also the cap on `retry-after`
+    cooldown_s: Rate = 30
+
+
+class Timeouts(Section, frozen=True):
+    first_token_s: Amount = 1_800  # a local server can spend many minutes reading a long prompt
+    idle_s: Amount = 300
+    command_s: Amount = 300  # most builds and test runs; the model can ask for more
+
+
+class Permissions(Section, frozen=True):
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    sandbox: bool = True
+
+
+class Agents(Section, frozen=True):
+    parallel: Positive = 8
+    max_cost: Amount | None = None  # for each subagent
+    max_steps: Positive = 200  # a brief that needs more has lost its way
+    allow_models: tuple[str, ...] = ()  # tiers or models that need no approval
+
+
+class Hook(Section, frozen=True):
+    event: Literal["before_tool", "after_tool", "submit", "stop"]
+    command: str
+    match: str = "*"
+    timeout_s: Amount = 60
+
+
+class Settings(Section, frozen=True):
+    model: str | None = None  # ENDPOINT/ID or an alias; wins over `tier`
+    tier: Tier = "standard"
+    effort: Effort | None = None
+    window: Window | None = None
+    mode: Mode | None = None  # `auto`, but `ask` in the home folder or /
+    max_cost: Amount | None = None
+    max_steps: Positive | None = None
+    add_dirs: tuple[str, ...] = ()
+    append_system_prompt: str = ""
+
+    endpoints: dict[str, EndpointSettings] = {}
+    tiers: dict[Tier, str] = {}
+    aliases: dict[str, str] = {}
+    models: dict[str, ModelSettings] = {}
+
+    budgets: Budgets = Budgets()
+    cache: CacheSettings = CacheSettings()
+    retries: Retries = Retries()
+    timeouts: Timeouts = Timeouts()
+    permissions: Permissions = Permissions()
+    agents: Agents = Agents()
+    hooks: tuple[Hook, ...] = ()
+
+    theme: str = "dark"
+    keys: dict[str, str] = {}
+    mouse: bool = True
+    notify: Literal["bell", "desktop", "off"] = "bell"

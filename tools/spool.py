@@ -1,0 +1,55 @@
+"""A place for output of any size that takes bounded memory."""
+
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+IN_MEMORY_BYTES = 64_000  # nearly all output is smaller, and never touches the disk
+SECRET_MASK = b"[provider key removed]"
+
+
+class Spool:
+    def __init__(self, folder: Callable[[], Path], cap: int, secrets: Sequence[bytes] = ()) -> None:
+        self.size = 0
+        self.full = False  # the cap or the disk's end was reached; the writer should stop its source and say so
+        self.path: Path | None = None
+        self._folder, self._cap, self._secrets = folder, cap, secrets
+        self._held = b""
+
+    def write(self, data: bytes) -> None:
+        if self.full:
+            return
+        self.full = self.size + len(data) > self._cap
+        data = data[: self._cap - self.size]
+        self.size += len(data)
+        self._held = mask(self._held + data, self._secrets)
+        if len(self._held) > IN_MEMORY_BYTES:
+            self._spill(keep=max(map(len, self._secrets), default=0))  # a key may straddle two writes
+
+    def finish(self) -> bytes | Path:
+        """The whole output, as the body of an `Output`."""
+        if self.path is None:
+            return self._held
+        self._spill(keep=0)
+        return self.path
+
+    def _spill(self, keep: int) -> None:
+        cut = len(self._held) - keep
+        try:
+            if self.path is None:
+                descriptor, name = tempfile.mkstemp(dir=self._folder(), prefix="spool-")
+                os.close(descriptor)
+                self.path = Path(name)
+            with self.path.open("ab") as file:
+                file.write(self._held[:cut])
+        except OSError:
+            self.full = True
+            return
+        self._held = self._held[cut:]
+
+
+def mask(data: bytes, secrets: Sequence[bytes]) -> bytes:
+    for secret in secrets:
+        data = data.replace(secret, SECRET_MASK)
+    return data

@@ -1,0 +1,45 @@
+"""What the machine tools are told about the session that they serve."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.tool import Pointer, ToolError
+from tools.spool import Spool
+
+
+@dataclass(frozen=True)
+class Limits:
+    read_lines: int
+    read_bytes: int
+    line_characters: int
+    whole_file_bytes: int
+    command_s: float
+
+
+@dataclass
+class Workspace:
+    root: Path  # relative paths start here, wherever the shell has gone
+    cwd: Path  # the shell's working folder
+    limits: Limits
+    seen: Callable[[Path], str | None]  # the file's hash when this agent last read or changed it
+    new_spool: Callable[[], Spool]
+    notify: Callable[[str], None]  # a note for the model's next request
+    secret_variables: frozenset[str] = frozenset()  # kept out of a command's environment
+
+    def resolve(self, path: str) -> Path:
+        if isinstance(path, Pointer):
+            return path.file
+        if "\0" in path:
+            raise ToolError("A path cannot hold a NUL character.")
+        return Path(os.path.realpath(self.root / os.path.expanduser(path)))
+
+    def name(self, path: Path) -> str:
+        """The shortest way to give this path to a tool."""
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+
+
+def content_hash(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=12).hexdigest()

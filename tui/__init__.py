@@ -1,0 +1,1 @@
+"""The terminal interface: sends commands to a session and draws its events."""
