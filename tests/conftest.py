@@ -22,3 +22,36 @@ def repo(tmp_path):
     folder = tmp_path.resolve() / "repo"
     folder.mkdir()
     return folder
+
+
+@pytest.fixture
+def fake(home, monkeypatch):
+    """The fake provider, with the provider variables pointing at it."""
+    from tests.fake import FakeProvider
+
+    with FakeProvider() as server:
+        for name, value in server.env().items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+async def start(fake, repo):
+    """`await start(window=8000)` opens a session in `repo` on the fake's clock. Its `frontend` is a Person."""
+    from harness.session.launch import Launch, open_session
+    from tests.support import SONNET, Person
+
+    opened = []
+
+    async def open_one(*, resume=None, fork=False, person=None, root=repo, **flags):
+        defaults = {"mode": "unrestricted", "retries": {"first_wait_s": 0}}
+        defaults |= {} if resume is not None or "tier" in flags else {"model": SONNET}
+        flags = {name: value for name, value in (defaults | flags).items() if value is not None}
+        opened.append(await open_session(Launch(root, flags, resume, fork, fake.clock), person or Person()))
+        return opened[-1]
+
+    yield open_one
+    for session in opened:
+        for each in [*session.frontend.switched, session]:
+            await each.close()
+        await session.connections.close()

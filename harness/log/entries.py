@@ -8,12 +8,12 @@ from agent.messages import Message
 from agent.model import Effort, Model, Tier, Usage
 from agent.provider import Purpose
 from agent.tool import Change, ToolSpec
+from harness.errors import Outcome
 
 FORMAT = 1
 
 Source = Literal["user", "reply", "file", "output", "report", "attachment", "rules", "note", "checkpoint"]
 Reason = Literal["checkpoint", "sweep", "drop", "correction", "repair"]
-Outcome = Literal["done", "interrupted", "failed", "refused", "max_cost", "max_steps", "stuck", "blocked"]
 
 
 class _Entry(Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="type"):
@@ -129,7 +129,7 @@ class Charge(_Entry, frozen=True, tag="charge"):
     dollars: float | None
     started: float
     sent: int = 0  # how many items of the window it began with
-    estimate: int = 0  # our plain estimate of its prompt
+    estimate: int = 0  # our plain estimate of its prompt; 0 when the server cut the prompt short
     lifetime_s: int | None = None  # of the cache entries that it wrote or renewed
     response_id: str | None = None
     agent: str | None = None  # set on the copy, in the parent's log, of a subagent's charge
@@ -137,6 +137,7 @@ class Charge(_Entry, frozen=True, tag="charge"):
     miss: str | None = None  # the cause, when it read less from the cache than it could have
     miss_dollars: float | None = None
     fallback: bool = False  # a standby, ours or a gateway's, answered
+    inherited: bool = False  # copied by a fork: it tells the cache's state, but is on the original's bill
 
 
 class Stored(_Entry, frozen=True, tag="stored"):

@@ -6,7 +6,7 @@ in a power cut are also synced, which takes all earlier ones with them.
 
 import fcntl
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,8 +89,7 @@ class LogFile:
         size = os.fstat(self._descriptor).st_size
         self._torn = size > 0 and os.pread(self._descriptor, 1, size - 1) != b"\n"
 
-    def append(self, entries: Iterable[Entry]) -> None:
-        entries = list(entries)
+    def append(self, entries: Sequence[Entry]) -> None:
         data = b"\n" * self._torn + b"".join(_encode(entry) + b"\n" for entry in entries)
         self._torn = True
         try:
@@ -103,7 +102,9 @@ class LogFile:
         self._torn = False
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+        self._descriptor = -1
 
     def _unwritable(self, error: OSError) -> LogError:
         return LogError(f"Cannot write the session log {self.path}: {error.strerror}. What was saved is intact.")

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from agent.messages import Message, Thinking, ToolCall
 from harness.log.entries import Charge, Entry, Item, Limit, Pin, Prompt, Record, Rewind, Rewrite, Stored, Withdrawn
-from harness.log.tokens import message_tokens
+from harness.log.tokens import message_tokens, prefix_tokens
 
 T = TypeVar("T")
+PLAUSIBLE_SCALE = (0.7, 2.5)  # beyond this a reported size says nothing about the text that comes next
 
 
 class Branch:
@@ -39,16 +40,18 @@ class Branch:
                 held = {item.id: item for item in self.items}
                 kept = (held.get(part) if isinstance(part, int) else part for part in entry.window)
                 self.items = without_thinking(item for item in kept if item)
-                self.tokens = sum(item.tokens for item in self.items)
+                self.tokens = size_of(self.items)
                 self.rewrite, self.last_step, self.unanswered = entry, None, {}
+                if entry.reason == "drop":
+                    revised = {item.id: item for item in self.items}
+                    self.said = [revised.get(item.id, item) for item in self.said]
             case Charge(purpose="step", agent=None, error=None):
                 self.last_step = entry
             case Record():
                 self.records[entry.topic].append(entry)
 
     def latest(self, topic: str, shape: type[T]) -> T | None:
-        records = self.records.get(topic)
-        return msgspec.convert(records[-1].data, shape) if records else None
+        return _latest(self.records[topic], shape)
 
     def _add(self, item: Item) -> None:
         self.items.append(item)
@@ -74,6 +77,7 @@ class History:
         self.entries: list[Entry] = []
         self.branch = Branch()
         self.pin: Pin | None = None
+        self.prefix = 0  # the plain estimate of system text and tools
         self.window = 0
         self.hard_limit = 0  # the largest prompt that the provider takes
         self.queue: dict[int, Prompt] = {}
@@ -93,7 +97,8 @@ class History:
         self.last_id = max(self.last_id, entry.id)
         match entry:
             case Pin():
-                self.pin, self.window, self.hard_limit = entry, entry.window, entry.model.input_limit
+                self.pin, self.prefix = entry, prefix_tokens(entry.system, entry.tools)
+                self.window, self.hard_limit = entry.window, max(entry.window, entry.model.input_limit)
             case Limit():
                 self.window = entry.window
                 self.hard_limit = entry.window if entry.hard else max(self.hard_limit, entry.window)
@@ -120,8 +125,7 @@ class History:
 
     def latest(self, topic: str, shape: type[T]) -> T | None:
         """The newest record on a topic that a rewind does not undo."""
-        records = self.records.get(topic)
-        return msgspec.convert(records[-1].data, shape) if records else None
+        return _latest(self.records[topic], shape)
 
     def branch_at(self, head: int) -> Branch:
         """The conversation as it stood just after entry `head`."""
@@ -146,18 +150,19 @@ class History:
 
     def _charge(self, charge: Charge) -> None:
         self.charges.append(charge)
-        if charge.purpose == "step" and not charge.agent and trusted(charge):
-            self.scale = charge.usage.prompt / charge.estimate
+        if anchors(charge):
+            low, high = PLAUSIBLE_SCALE
+            self.scale = min(max(charge.usage.prompt / charge.estimate, low), high)
 
 
-# No tokenizer is this far from the plain estimate. Fewer tokens mean that the server cut the prompt.
-PLAUSIBLE_SCALE = (0.55, 4.0)
+def anchors(charge: Charge) -> bool:
+    """Whether the request's reported size can stand for this agent's window."""
+    is_own_step = charge.purpose == "step" and not charge.agent and not charge.error
+    return is_own_step and not charge.usage.estimated and charge.estimate > 0 and charge.usage.prompt > 0
 
 
-def trusted(charge: Charge) -> bool:
-    """Whether the reported prompt size can anchor the meter."""
-    low, high = PLAUSIBLE_SCALE
-    return not charge.usage.estimated and 0 < charge.estimate * low <= charge.usage.prompt <= charge.estimate * high
+def size_of(items: Iterable[Item]) -> int:
+    return sum(item.tokens for item in items)
 
 
 def without_thinking(items: Iterable[Item]) -> list[Item]:
@@ -171,3 +176,7 @@ def without_thinking(items: Iterable[Item]) -> list[Item]:
             message = Message(item.message.role, blocks)
             kept.append(replace(item, message=message, tokens=message_tokens(message)))
     return kept
+
+
+def _latest(records: list[Record], shape: type[T]) -> T | None:
+    return msgspec.convert(records[-1].data, shape) if records else None

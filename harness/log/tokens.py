@@ -12,6 +12,7 @@ from agent.tool import ToolSpec
 # tells hashes and base64, at under two characters a token, from prose at over four.
 _WEIGHTS = {b"a": 0.21, b"A": 0.3, b"0": 0.4, b".": 0.6, b"\n": 0.9, b" ": 0.03, b"^": 0.4}
 _WEIGHTS |= {b"aA": 0.9, b"a0": 0.9, b"0a": 0.9, b"A0": 0.9, b"0A": 0.9, b" 0": 0.6}
+_WEIGHTS |= {b"......": -2.6}  # rules and underlines merge into few tokens
 _MEMBERS = {"a": string.ascii_lowercase, "A": string.ascii_uppercase, "0": string.digits, "\n": "\n", " ": " \t"}
 _CLASSES = bytes(
     ord(next((name for name, members in _MEMBERS.items() if chr(byte) in members), "." if byte < 128 else "^"))

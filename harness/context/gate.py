@@ -1,0 +1,157 @@
+"""The one way into the window. It applies each source's budget, stores what it cuts, and says how to get the rest."""
+
+import asyncio
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from agent.messages import Block, Image, Message, Text, ToolCall, ToolResult
+from agent.text import encodable, settled, show_bytes
+from agent.tool import Output, Page
+from harness.context.describe import SAMPLE_BYTES, is_binary
+from harness.context.exact import densities, has_vocabulary
+from harness.context.excerpt import excerpt
+from harness.context.markers import not_shown
+from harness.context.pages import render_page
+from harness.context.rereads import find_repeats, wants_full_text
+from harness.context.store import Store, label
+from harness.context.window import Window
+from harness.log.entries import Item, Source, View
+from harness.log.history import History
+from harness.log.tokens import CALL_TOKENS, message_tokens, text_tokens
+
+LOADED_BYTES = 1_000_000  # up to here, output may still fit once its progress redraws are gone
+NEAR_GATE = 0.7  # the plain estimate can be this far under on unusual text
+DIFF_CHARACTERS = 20_000  # of a diff that is logged for the screen
+
+
+class Body(NamedTuple):
+    text: str
+    pointer: str | None = None
+    saved: int = 0
+    summary: str = ""
+
+
+def make_item(source: Source, text: str, call_id: str | None = None, *, is_error: bool = False) -> Item:
+    """An item from text that is already within its budget."""
+    text = encodable(text)
+    message = Message("user", (ToolResult(call_id, text, is_error) if call_id else Text(text),))
+    return Item(source, message, message_tokens(message))
+
+
+class Gate:
+    def __init__(self, history: History, window: Window, store: Store) -> None:
+        self._history, self._window, self._store = history, window, store
+
+    async def result(self, call: ToolCall, result: Output | Page, title: str, room: int) -> Item:
+        """A call's result, within its source's budget and the `room` that its step has left."""
+        room -= CALL_TOKENS
+        if isinstance(result, Page):
+            fresh = wants_full_text(self._history.branch, result.path)
+            item = await self.page(result, [] if fresh else self._history.branch.items, room, call.id)
+        else:
+            item = await self.output(result.source, result, f"{call.name} {title}", room, call.id)
+            item = replace(item, view=_written(call, result, title))
+        return replace(item, title=encodable(title))
+
+    async def page(self, page: Page, in_view: list[Item], room: int, call_id: str | None = None) -> Item:
+        if Path(page.path).parent == self._store.folder:
+            page = replace(page, lines=[settled(line) for line in page.lines])
+        whole = "\n".join(page.lines)
+        size = text_tokens(whole)
+        room = min(room, self._window.allowance(self._window.budgets.read))
+        if size > room * NEAR_GATE and has_vocabulary():
+            room = int(room / await self._density(whole))
+        repeats = find_repeats(self._history, in_view, page, self._window.budgets)
+        rendered = render_page(page, repeats, room)
+        shown = sum(span.count for span in rendered.view.spans)
+        repeated = (line for run in repeats for line in page.lines[run.at : min(shown, run.at + run.length)])
+        view = replace(rendered.view, path=encodable(page.path), name=encodable(page.name))
+        item = make_item("file", rendered.text, call_id)
+        return replace(item, view=view, summary=rendered.summary, saved=text_tokens("\n".join(repeated)))
+
+    async def output(
+        self, source: Source, output: Output, origin: str, room: int | None = None, call_id: str | None = None
+    ) -> Item:
+        tokens, characters = self._limits(source)
+        tokens = tokens if room is None else min(tokens, room)
+        if text_tokens(output.head + output.foot) > tokens // 2 and not output.body:
+            output = replace(output, head="", body=f"{output.head}\n{output.foot}".strip(), foot="")
+        tokens -= text_tokens(output.head + output.foot)
+        body = await self.fit(output.body, origin, tokens, characters, verbatim=source not in ("output", "report"))
+        images, left_out = self._images(output.images, room)
+        text = "\n".join(part for part in (output.head, body.text, output.foot, left_out) if part)
+        text = encodable(text if text.strip() else "(no output)")
+        blocks: tuple[Block, ...] = (
+            (ToolResult(call_id, text, output.is_error, images),) if call_id else (Text(text), *images)
+        )
+        message = Message("user", blocks)
+        return Item(
+            source,
+            message,
+            message_tokens(message),
+            summary=encodable(" · ".join(filter(None, (output.summary, body.summary)))),
+            diff=encodable(output.diff[:DIFF_CHARACTERS]),
+            pointer=body.pointer,
+            saved=body.saved,
+            changes=tuple(replace(change, path=encodable(change.path)) for change in output.changes),
+        )
+
+    async def fit(
+        self, value: str | bytes | Path, origin: str, tokens: int, characters: int = LOADED_BYTES, verbatim: bool = True
+    ) -> Body:
+        """The value itself if it fits; otherwise its head and tail, and a pointer to all of it."""
+        loaded = value
+        if isinstance(value, Path):
+            with value.open("rb") as file:
+                loaded = file.read(LOADED_BYTES + 1)
+        assert not isinstance(loaded, Path)
+        binary = isinstance(loaded, bytes) and is_binary(loaded[:SAMPLE_BYTES])
+        text = loaded.decode(errors="replace") if isinstance(loaded, bytes) else loaded
+        if not binary and len(loaded) <= LOADED_BYTES:
+            text = text if verbatim else settled(text).rstrip("\n")
+            if len(text) <= characters and text_tokens(text) <= tokens:
+                if isinstance(value, Path):
+                    value.unlink()
+                return Body(text)
+        stored = self._store.put(value, encodable(origin[:120]))
+        if binary:
+            shown = not_shown(f"binary data, stored as {label(stored)}. Pass the pointer to a tool")
+        else:
+            shown = await asyncio.to_thread(excerpt, stored, self._store.file(stored.pointer), characters, tokens)
+        sample = text[:SAMPLE_BYTES]
+        whole = int(text_tokens(sample) * stored.size / max(1, len(sample.encode(errors="replace"))))
+        summary = f"{show_bytes(stored.size)} stored as {stored.pointer}"
+        return Body(shown, stored.pointer, max(0, whole - text_tokens(shown)), summary)
+
+    def _limits(self, source: Source) -> tuple[int, int]:
+        budgets, allowance = self._window.budgets, self._window.allowance
+        if source in ("output", "note"):
+            return allowance(budgets.result), budgets.result_characters
+        return allowance(budgets.report if source == "report" else budgets.read), LOADED_BYTES
+
+    def _images(self, images: tuple[Image, ...], room: int | None) -> tuple[tuple[Image, ...], str]:
+        if images and not self._window.pin.model.images:
+            return (), not_shown("an image, since this model takes none")
+        most = self._window.allowance(self._window.budgets.step) if room is None else room
+        kept = images
+        while kept and message_tokens(Message("user", kept)) > most:
+            kept = kept[:-1]
+        return kept, not_shown(f"{len(images) - len(kept)} image(s), past the budget") if kept != images else ""
+
+    async def _density(self, text: str) -> float:
+        """How dense the text is beside the window's, whose real size is known."""
+        known = "\n".join([*self._window.pin.system, *(item.message.text for item in self._history.branch.items)])
+        found = await densities([text, known])
+        return found[0] / found[1] if found else 1.0
+
+
+def _written(call: ToolCall, output: Output, name: str) -> View | None:
+    """A file that the model has just written out in full is in view too."""
+    if len(output.changes) != 1 or not output.changes[0].whole:
+        return None
+    if not isinstance(msgspec.json.decode(call.arguments).get("content"), str):
+        return None
+    return View(encodable(output.changes[0].path), encodable(name), 1, written=True)

@@ -1,0 +1,122 @@
+"""AGENTS.md and CLAUDE.md: the user's and the root's go in the system text, nested ones arrive when first needed."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from agent.text import encodable
+from agent.tool import Output, Page
+from harness.context.gate import make_item
+from harness.context.markers import not_shown
+from harness.context.surroundings import repository_top
+from harness.log.entries import Item
+from harness.log.tokens import text_tokens
+from harness.paths import config_dir
+from tools.encoding import decode_text
+
+if TYPE_CHECKING:
+    from harness.session.executor import Invocation
+    from harness.session.session import Session
+
+NAMES = ("agents.md", "claude.md", "claude.local.md")
+IMPORT = re.compile(r"(?m)^@(\S+\.md)[ \t]*$")
+HEAD_SHARE = 0.75
+LARGEST_BYTES = 1_000_000
+SMALLEST_TOKENS = 60  # with the budget spent, a file is still named
+
+
+def within(text: str, characters: int, tokens: int, way_to_rest: str) -> str:
+    """The text, or its head and tail."""
+    room = min(characters, int(len(text) * tokens / max(1, text_tokens(text))))
+    if room >= len(text):
+        return text
+    gap = not_shown(f"the middle, past the budget: {way_to_rest}")
+    room = max(0, room - len(gap))
+    head = int(room * HEAD_SHARE)
+    return f"{text[:head]}\n{gap}\n{text[len(text) - (room - head) :]}"
+
+
+def rule_files(folder: Path, boundary: Path | None) -> Iterator[tuple[Path, str]]:
+    """A repository's file may not be, or import, a link to outside `boundary`."""
+    try:
+        paths = sorted((path for path in folder.iterdir() if path.name.lower() in NAMES), key=lambda p: p.name.lower())
+    except OSError:
+        return
+    for path in paths:
+        text = _read(path, boundary)
+        for name in IMPORT.findall(text):
+            if imported := _read(folder / os.path.expanduser(name), boundary):
+                yield folder / name, imported
+                text = text.replace(f"@{name}", "").strip()
+        if text:
+            yield path, text
+
+
+def _read(path: Path, boundary: Path | None) -> str:
+    real = Path(os.path.realpath(path))
+    if not os.path.isfile(real) or not os.access(real, os.R_OK) or (boundary and not real.is_relative_to(boundary)):
+        return ""
+    with real.open("rb") as file:
+        return decode_text(file.read(LARGEST_BYTES)).strip()
+
+
+class Rules:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._touched: dict[Path, None] = {}
+
+    def section(self, window: int) -> str:
+        root, budgets = self._session.root, self._session.settings.budgets
+        top = repository_top(root) or root
+        found = [file for folder in (config_dir(), Path.home() / ".claude") for file in rule_files(folder, None)]
+        for folder in [*reversed(root.parents), root]:
+            found += rule_files(folder, top) if folder.is_relative_to(top) else ()
+        unique = {text: path for path, text in reversed(found)}
+        tokens, characters, shown = budgets.rules.of(window), budgets.rules_characters, {}
+        for done, text in enumerate(sorted(unique, key=len)):  # short files first, so that long ones get what is left
+            left = len(unique) - done
+            shown[text] = self._shown(unique[text], text, characters // left, tokens // left)
+            tokens, characters = tokens - text_tokens(shown[text]), characters - len(shown[text])
+        return "\n\n".join(shown[text] for text in reversed(unique))
+
+    async def notice_folders(self, invocation: Invocation, result: Output | Page) -> Output | Page:
+        root = self._session.root
+        for path in (*invocation.effects.reads, *invocation.effects.writes, self._session.workspace.cwd):
+            folders = [*reversed(path.parents), path]
+            self._touched |= dict.fromkeys(
+                folder for folder in folders if folder != root and folder.is_relative_to(root)
+            )
+        return result
+
+    async def add_nested(self) -> None:
+        session = self._session
+        touched, self._touched = self._touched, {}
+        for path, text in (file for folder in touched for file in rule_files(folder, session.root)):
+            known = [item for item in session.history.branch.items if item.source == "rules"]
+            name = encodable(session.workspace.name(path))
+            if not any(item.title == name or text in item.message.text for item in known):
+                session.append(replace(self._nested(path, text, known), title=name))
+
+    def _nested(self, path: Path, text: str, known: list[Item]) -> Item:
+        session, budgets = self._session, self._session.settings.budgets
+        used = "".join([*session.window.pin.system[1:], *(item.message.text for item in known)])
+        tokens = max(SMALLEST_TOKENS, budgets.rules.of(session.window.size) - text_tokens(used))
+        return make_item("rules", self._shown(path, text, max(0, budgets.rules_characters - len(used)), tokens))
+
+    def _shown(self, path: Path, text: str, characters: int, tokens: int) -> str:
+        name = self._session.workspace.name(path)
+        characters = min(characters, self._session.settings.budgets.rule_file_characters)
+        return f"# Rules from {name}\n" + within(text, characters, tokens, f'read(path="{name}")')
+
+
+def install(session: Session) -> None:
+    rules = Rules(session)
+    session.seams.system.append(rules.section)
+    session.seams.after_call.append(rules.notice_folders)
+    session.seams.before_request.append(rules.add_nested)

@@ -1,0 +1,123 @@
+"""The part of a checkpoint that the model writes, and what stands in when it does not."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from agent.messages import user_text
+from agent.provider import ProviderError
+from agent.text import one_line
+from harness.context.gate import make_item
+from harness.context.shrink import shrunk
+from harness.log.entries import Item
+from harness.log.history import size_of, without_thinking
+from harness.log.tokens import text_tokens
+
+if TYPE_CHECKING:
+    from harness.session.session import Session
+
+HEADINGS = (
+    "Request, Constraints, Key concepts, Decisions, Files and code, Errors and fixes, Problems solved, "
+    "Pending work, Current work, Next step"
+)
+INSTRUCTION = (
+    "[Plimsoll] Write a checkpoint now, and call no tool. It will replace the history above, so that you can carry on "
+    "from it. The user's messages, the rules, the to-do list and the newest steps are kept for you; do not copy them. "
+    "Keep exact paths, names, commands, error texts and out: pointers, and say what was tried and failed. "
+    "Use at most {words} words, under these ## headings: " + HEADINGS + "."
+)
+REMEMBER = (
+    " If you learnt lasting facts about this project that a later session would need, such as how to run its tests, "
+    "end with ## Remember and up to five one-line bullets."
+)
+TITLE = "summary"
+CALLS_LISTED = 40
+WORDS_PER_TOKEN = 0.35  # summaries are thick with paths and code, and one that overruns is cut
+
+
+class Summary(NamedTuple):
+    text: str
+    facts: tuple[str, ...] = ()
+    by_model: bool = True
+
+
+def steps_of(items: Sequence[Item]) -> list[list[Item]]:
+    """Each reply with all that follows it; and first, what came before any reply. History is only cut between these."""
+    steps: list[list[Item]] = []
+    for item in items:
+        if item.source == "reply" or not steps:
+            steps.append([])
+        steps[-1].append(item)
+    return steps
+
+
+async def write_summary(session: Session, focus: str, remember: bool) -> Summary:
+    """The warm prefix and one last message. What does not fit one request follows in stages."""
+    window, history = session.window, session.history
+    budget = session.settings.budgets.kept_summary.of(window.size)
+    instruction = INSTRUCTION.format(words=int(budget * WORDS_PER_TOKEN)) + REMEMBER * remember
+    instruction += f" The user asks you to focus on: {focus}" if focus else ""
+    unread, text = steps_of(history.branch.items), ""
+    while unread:
+        spare = history.hard_limit - budget - session.settings.budgets.margin.of(window.size) // 2
+        room = window.allowance(spare) - history.prefix - text_tokens(instruction)
+        stage, rest = await _next_stage(session, unread, text, room)
+        try:
+            answer = await _ask(session, stage, instruction)
+        except ProviderError as error:
+            if error.kind == "overflow" and session.conversation.adopt_limit(error):
+                continue
+            if error.kind not in ("overflow", "history", "image", "invalid"):
+                raise  # an outage is no reason to settle for less: the history stays, for another try
+            answer = None
+        if answer is None:
+            return Summary(without_model(history.branch.items, text), by_model=False)
+        unread, text = rest if len(rest) > 1 else [], answer  # the newest step stays in the window anyway
+    body, *tail = re.split(r"(?im)^#+ *remember:? *$", re.sub(r"</?summary>", "", text), maxsplit=1)
+    facts = re.findall(r"(?m)^ *[-*] +(\S.*)$", tail[0]) if tail and remember else []
+    return Summary(
+        body.strip() or without_model(history.branch.items), tuple(one_line(fact, 300) for fact in facts[:5])
+    )
+
+
+async def _next_stage(
+    session: Session, steps: list[list[Item]], so_far: str, room: int
+) -> tuple[list[Item], list[list[Item]]]:
+    stage = [make_item("checkpoint", f"[Plimsoll] Your checkpoint of the history so far:\n{so_far}")] if so_far else []
+    room -= size_of(stage)
+    for count, step in enumerate(steps):
+        step = without_thinking(step) if so_far else step
+        size = size_of(step)
+        if size > room and count:
+            return stage, steps[count:]
+        if size > room:
+            step = [await shrunk(session, item, max(room, 0) // len(step)) for item in step]
+            return stage + step, steps[1:]
+        stage, room = stage + step, room - size
+    return stage, []
+
+
+async def _ask(session: Session, stage: list[Item], instruction: str) -> str | None:
+    request = session.conversation.request(stage, "checkpoint", user_text(instruction))
+    reply = await session.sender.complete(request, lambda delta: None)
+    text = reply.message.text.strip()
+    # Words beside a call, such as "let me look first", are no summary, unless they have its headings.
+    usable = reply.stop == "end" and text and (not reply.message.calls or "## " in text)
+    return text if usable else None
+
+
+def without_model(items: Sequence[Item], so_far: str = "") -> str:
+    """The earlier summary, the latest calls and the last words. The gate cuts it to fit."""
+    earlier = so_far or next((item.message.text for item in items if item.title == TITLE), "")
+    earlier = earlier.partition("## Latest calls")[0].removeprefix("[Plimsoll] Your summary:").strip()
+    names = {call.id: call.name for item in items for call in item.message.calls}
+    calls = [
+        f"- {names.get(item.message.result.call_id)} {one_line(item.title)} {item.summary}".rstrip()
+        for item in items
+        if item.message.result
+    ]
+    words = next((item.message.text for item in reversed(items) if item.source == "reply" and item.message.text), "")
+    parts = [earlier, "## Latest calls (listed by the harness; no summary was written)", *calls[-CALLS_LISTED:]]
+    return "\n".join([*parts, f"## Your last words\n{one_line(words, 600)}" if words else ""]).strip()

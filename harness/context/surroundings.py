@@ -1,0 +1,89 @@
+"""The date, the folder, the branch and outside edits. They arrive as notes, so the prefix never changes for them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent.text import encodable
+from tools.watch import Watcher
+from tools.workspace import content_hash
+
+if TYPE_CHECKING:
+    from harness.session.session import Session
+
+NAMES_LISTED = 10
+
+
+def repository_top(folder: Path) -> Path | None:
+    return next((parent for parent in (folder, *folder.parents) if os.path.exists(parent / ".git")), None)
+
+
+def git_branch(folder: Path) -> str | None:
+    """Read from the file, since running git would run whatever the repository's config names."""
+    if (top := repository_top(folder)) is None:
+        return None
+    with contextlib.suppress(OSError, ValueError):
+        git = top / ".git"
+        git = top / git.read_text().removeprefix("gitdir:").strip() if git.is_file() else git
+        head = (git / "HEAD").read_text().strip()
+        return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else head[:8]
+    return None
+
+
+class Surroundings:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._suspects: set[Path] = set()
+        self._told: dict[Path, str | None] = {}
+        self.watcher = Watcher(self._suspects.update)
+
+    async def tell_place(self) -> None:
+        session = self._session
+        branch = git_branch(session.root)
+        date = time.strftime("%Y-%m-%d", time.localtime(session.clock()))
+        git = f"git branch {branch}" if branch else "no git repository"
+        place = encodable(f"Date {date}. Workspace {session.root} ({sys.platform}, {git}).")
+        if place != session.history.branch.latest("place", str):
+            session.note(place)
+            session.record("place", place)
+
+    async def tell_changes(self) -> None:
+        session = self._session
+        in_view = {item.view.path for item in session.history.branch.items if item.view}
+        seen = session.history.branch.seen
+        changed = []
+        for path in sorted(self._suspects):
+            known = seen.get(str(path)) if str(path) in in_view else None
+            if known and self._told.get(path) != known and self._hash(path) not in (known, ""):
+                self._told[path] = known
+                changed.append(session.workspace.name(path))
+        self._suspects.clear()
+        if changed:
+            more = f" and {len(changed) - NAMES_LISTED} more" if len(changed) > NAMES_LISTED else ""
+            session.note(f"Changed on disk since you last saw it: {', '.join(changed[:NAMES_LISTED])}{more}.")
+        self.watcher.watch(Path(path) for path in in_view if not path.startswith(str(session.store.folder)))
+
+    def _hash(self, path: Path) -> str | None:
+        """None for a file that is gone; empty for one too big to check between steps."""
+        with contextlib.suppress(OSError):
+            small = path.is_file() and path.stat().st_size <= self._session.settings.budgets.whole_file_bytes
+            return content_hash(path.read_bytes()) if small else "" if path.exists() else None
+        return None
+
+    def carried(self) -> str:
+        workspace = self._session.workspace
+        shell = f" The shell is in {workspace.cwd}." if workspace.cwd != workspace.root else ""
+        return (self._session.history.branch.latest("place", str) or "") + shell
+
+
+def install(session: Session) -> None:
+    surroundings = Surroundings(session)
+    session.seams.before_turn.append(surroundings.tell_place)
+    session.seams.before_request.append(surroundings.tell_changes)
+    session.seams.carried.append(surroundings.carried)
+    session.seams.on_close.append(surroundings.watcher.close)

@@ -1,0 +1,36 @@
+"""Items as plain text: for the archive of what leaves the window, and for the inspector."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from agent.messages import Block, Image, Thinking, ToolCall, ToolResult
+from harness.log.entries import Item
+
+
+def transcript(items: Iterable[Item]) -> str:
+    return "".join(f"## {' '.join(filter(None, (item.source, item.title)))}\n{item_text(item)}\n\n" for item in items)
+
+
+def item_text(item: Item) -> str:
+    return "\n".join(filter(None, map(_block_text, item.message.blocks)))
+
+
+def _block_text(block: Block) -> str:
+    match block:
+        case Image():
+            return f"[image, {block.width}x{block.height}]"
+        case Thinking():
+            return f"[thinking] {block.text}" if block.text else ""
+        case ToolCall():
+            return f"[call {block.name}]\n{_arguments_text(msgspec.json.decode(block.arguments))}"
+        case ToolResult():
+            return "\n".join([block.text, *map(_block_text, block.images)])
+    return block.text
+
+
+def _arguments_text(value: object) -> str:
+    """With real line breaks, so that a written file can be searched and paged."""
+    if isinstance(value, dict):
+        return "\n".join(f"{name}: {_arguments_text(inner)}" for name, inner in value.items())
+    return "\n".join(map(_arguments_text, value)) if isinstance(value, list) else str(value)

@@ -1,0 +1,66 @@
+"""How full the window is, and how much each source may add. Pure arithmetic on the history."""
+
+from agent.model import Model
+from harness.log.entries import Pin
+from harness.log.history import History, anchors
+from harness.settings.schema import Budget, Budgets, Settings
+
+LONGEST_REPLY = 64_000  # room for a 200 KB write, and no more, since a runaway reply is billed
+SHORTEST_REPLY = 256
+
+
+def working_window(model: Model, settings: Settings) -> int:
+    if settings.window:
+        return settings.window if model.limit_guessed else min(settings.window, model.input_limit)
+    jumps = [size for size, _ in model.price.jumps] if model.price else []
+    return min(model.input_limit, settings.budgets.window, *jumps)
+
+
+def checkpoint_line(window: int, budgets: Budgets) -> int:
+    return window - budgets.output.of(window) - budgets.margin.of(window)
+
+
+class Window:
+    """Sizes called `tokens` are the provider's. An `estimate` is in plain units, as `Item.tokens` is."""
+
+    def __init__(self, history: History, budgets: Budgets) -> None:
+        self._history, self.budgets = history, budgets
+
+    @property
+    def pin(self) -> Pin:
+        assert self._history.pin, "the first message pins the model"
+        return self._history.pin
+
+    @property
+    def size(self) -> int:
+        return self._history.window
+
+    @property
+    def line(self) -> int:
+        return checkpoint_line(self.size, self.budgets)
+
+    @property
+    def estimate(self) -> int:
+        return self._history.prefix + self._history.branch.tokens
+
+    @property
+    def tokens(self) -> int:
+        """The last reported size, plus an estimate of what has come since."""
+        step = self._history.branch.last_step
+        if step and anchors(step):
+            return step.usage.prompt + self.scaled(self.estimate - step.estimate)
+        return self.scaled(self.estimate)
+
+    def scaled(self, estimate: int) -> int:
+        return round(estimate * self._history.scale)
+
+    def allowance(self, budget: Budget | int) -> int:
+        """A budget in plain units."""
+        return int((budget if isinstance(budget, int) else budget.of(self.size)) / self._history.scale)
+
+    def max_output(self, prompt_tokens: int) -> int:
+        model, limit = self.pin.model, self._history.hard_limit
+        most = min(model.max_output, LONGEST_REPLY)
+        if model.first_party and not model.shared_window and limit >= model.input_limit:
+            return most
+        return max(SHORTEST_REPLY, min(most, limit - prompt_tokens - self.budgets.margin.of(self.size)))

@@ -1,0 +1,5 @@
+from harness.session.session import Session
+
+
+def install(session: Session) -> None:
+    pass

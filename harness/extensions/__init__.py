@@ -1,0 +1,1 @@
+"""The user's own additions: MCP servers, skills, commands and hooks."""

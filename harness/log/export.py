@@ -1,0 +1,52 @@
+"""A session as Markdown. Outside text goes in fences, so that it stays text wherever the file is shown."""
+
+import re
+
+from agent.text import one_line, plain, show_tokens
+from harness.log.entries import Item, Notice, Rewrite
+from harness.log.history import History
+
+
+def export_markdown(history: History) -> str:
+    parts = [f"# Plimsoll session\n\nModel: {_code(history.pin.model.ref if history.pin else 'none')}"]
+    for entry in history.branch.entries:
+        match entry:
+            case Item(source="user"):
+                prompt = history.prompts.get(entry.prompt)
+                parts.append("## You\n\n" + _fenced(prompt.text if prompt else entry.message.text))
+            case Item(source="reply") if entry.message.text:
+                parts.append("## Plimsoll\n\n" + _inert(plain(entry.message.text)))
+            case Item() if entry.source not in ("reply", "note"):
+                result = entry.message.result
+                call = result and history.calls.get(result.call_id)
+                body = _fenced(entry.diff, "diff") if entry.diff else _fenced(entry.message.text)
+                parts.append(f"{_code(f'{call.name if call else entry.source} {entry.title}')}\n\n{body}")
+            case Rewrite():
+                parts.append(f"*{entry.reason}: {show_tokens(entry.before)} → {show_tokens(entry.after)} tokens*")
+            case Notice():
+                parts.append(_code(entry.text))
+    return "\n\n".join(parts) + "\n"
+
+
+def _fence_for(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _fenced(text: str, language: str = "text") -> str:
+    text = plain(text).rstrip()
+    return f"{_fence_for(text, 3)}{language}\n{text}\n{_fence_for(text, 3)}"
+
+
+def _code(text: str) -> str:
+    text = one_line(text, 300)
+    return f"{_fence_for(text, 1)} {text} {_fence_for(text, 1)}"
+
+
+def _inert(markdown: str) -> str:
+    """A reply keeps its Markdown, unless that holds HTML or an image, which a viewer would run or fetch."""
+    from markdown_it import MarkdownIt
+
+    tokens = MarkdownIt().parse(markdown + "\n\n---")
+    kinds = {inner.type for token in tokens for inner in (token, *(token.children or ()))}
+    closed = tokens[-1].type == "hr"  # an open fence would swallow the next one and set its text free
+    return markdown if closed and not kinds & {"html_block", "html_inline", "image"} else _fenced(markdown, "markdown")

@@ -1,0 +1,74 @@
+"""The one way to change a session: an entry is written, then applied, then announced."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from harness.log.entries import Entry, Header, Item, Prompt
+from harness.log.file import LogFile, read_log
+from harness.log.history import History
+from tools.spool import mask
+
+E = TypeVar("E", bound=Entry)
+
+
+class Journal:
+    def __init__(self, path: Path, header: Header, clock: Callable[[], float] = time.time) -> None:
+        """Open the log at `path`. A new one reaches the disk with its first message, so an unused one leaves none."""
+        self.path, self.clock = path, clock
+        self.announce: Callable[[Entry], None] = lambda entry: None
+        self.secrets: Callable[[], Sequence[bytes]] = tuple
+        self._file = LogFile(path) if path.exists() else None
+        try:
+            entries, self.damaged_lines = read_log(path) if self._file else ([], [])
+        except BaseException:
+            self.close()
+            raise
+        self.history = History(entries)
+        if not entries:
+            self.append(header)
+
+    @property
+    def saved(self) -> bool:
+        return self._file is not None
+
+    def new_id(self) -> int:
+        self.history.last_id += 1
+        return self.history.last_id
+
+    def append(self, entry: E) -> E:
+        entry = self._masked(replace(entry, id=self.new_id(), at=round(self.clock(), 3)))
+        if self._file:
+            self._file.append([entry])
+        elif isinstance(entry, Prompt | Item):
+            self.save(entry)
+        self.history.apply(entry)
+        self.announce(entry)
+        return entry
+
+    def save(self, *more: Entry) -> None:
+        """Put a new log on disk."""
+        if self._file:
+            return
+        file = LogFile(self.path)
+        try:
+            file.append([*self.history.entries, *more])
+        except BaseException:
+            self.path.unlink(missing_ok=True)
+            file.close()
+            raise
+        self._file = file
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _masked(self, entry: E) -> E:
+        """Masked before it is applied, so that what is sent is still what is logged."""
+        line = msgspec.json.encode(entry)
+        masked = mask(line, self.secrets())
+        return entry if masked == line else msgspec.json.decode(masked, type=type(entry))

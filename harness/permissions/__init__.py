@@ -1,0 +1,1 @@
+"""What may run unasked, and the sandbox that it runs in."""

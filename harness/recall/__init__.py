@@ -1,0 +1,1 @@
+"""Search over whatever is outside the window, and attached documents."""

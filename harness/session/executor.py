@@ -1,0 +1,150 @@
+"""Runs the calls of one reply: side by side where that is safe, and each to exactly one logged result."""
+
+from __future__ import annotations
+
+import asyncio
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from agent.events import CallBegan, CallEnded, CallOutput
+from agent.messages import ToolCall
+from agent.schema import parse_arguments
+from agent.text import encodable
+from agent.tool import Effects, Output, Page, Scope, Tool, ToolError
+from harness.context.rewrite import NO_RESULT
+from harness.context.store import POINTER
+from harness.errors import UserError
+
+if TYPE_CHECKING:
+    from harness.session.session import Session
+
+SMALLEST_RESULT = 150  # tokens held back for each later result of a step, so that it can at least point to itself
+NOT_RUN = "Not run: the user interrupted first."
+
+
+@dataclass
+class Invocation:
+    call: ToolCall
+    tool: Tool[Any]
+    arguments: Any
+    effects: Effects
+    scope: Scope
+    started: bool = False
+
+
+Work = asyncio.Task[Output | Page]
+
+
+class Executor:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def run(self, calls: Sequence[ToolCall]) -> None:
+        planned: list[tuple[ToolCall, Invocation | None, Work | Output]] = []
+        running: list[tuple[Invocation, Work]] = []
+        for call in calls:
+            try:
+                invocation = self.prepare(call)
+            except Exception as error:
+                planned.append((call, None, _failure(error)))
+                continue
+            earlier = [task for other, task in running if self._conflict(other.effects, invocation.effects)]
+            running.append((invocation, asyncio.create_task(self._invoke(invocation, earlier))))
+            planned.append((call, *running[-1]))
+        # An interrupt stops the tools but not the logging of their results.
+        logging = asyncio.create_task(self._log_results(planned))
+        try:
+            await asyncio.shield(logging)
+        finally:
+            for _, task in running:
+                task.cancel()
+            if not logging.done():
+                await logging
+
+    def prepare(self, call: ToolCall) -> Invocation:
+        session = self._session
+        if (tool := session.tools.get(call.name.lower())) is None:
+            names = [spec.name for spec in session.window.pin.tools]
+            nearest = difflib.get_close_matches(call.name, names, len(names), 0)
+            raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(nearest)}.")
+        arguments = parse_arguments(tool, call)
+        resolved = {name: self._resolved(getattr(arguments, name)) for name in tool.pointer_arguments}
+        arguments = replace(arguments, **resolved)
+        scope = Scope(call.id, lambda text: session.emit(CallOutput(call.id, text)))
+        return Invocation(call, tool, arguments, tool.effects(arguments), scope)
+
+    def _resolved(self, value: object) -> object:
+        match value:
+            case str() if POINTER.fullmatch(value):
+                return self._session.store.resolve(value)
+            case list():
+                return [self._resolved(inner) for inner in value]
+            case dict():
+                return {name: self._resolved(inner) for name, inner in value.items()}
+        return value
+
+    def _conflict(self, first: Effects, second: Effects) -> bool:
+        """A command may touch anything, unless it provably only reads."""
+        for one, other in ((first, second), (second, first)):
+            if _overlap(one.writes, (*other.reads, *other.writes)) or (one.writes and other.command):
+                return True
+            touches = other.reads or other.command
+            if one.command and touches and not self._session.seams.is_read_only(one.command):
+                return True
+        return False
+
+    async def _invoke(self, invocation: Invocation, earlier: list[Work]) -> Output | Page:
+        session, call = self._session, invocation.call
+        if earlier:
+            await asyncio.wait(earlier)
+        try:
+            if earlier:  # they may have moved the shell, or turned a path into a link
+                invocation.effects = invocation.tool.effects(invocation.arguments)
+            session.emit(CallBegan(call.id, call.name, encodable(invocation.effects.title)))
+            for before in session.seams.before_call:
+                await before(invocation)
+            invocation.started = True
+            result = await invocation.tool.run(invocation.arguments, invocation.scope)
+            for after in session.seams.after_call:
+                result = await after(invocation, result)
+            return result
+        except Exception as error:
+            return _failure(error)
+        finally:
+            session.emit(CallEnded(call.id))
+
+    async def _log_results(self, planned: list[tuple[ToolCall, Invocation | None, Work | Output]]) -> None:
+        session = self._session
+        room = session.window.allowance(session.settings.budgets.step)
+        smallest = min(SMALLEST_RESULT, room // len(planned))
+        for done, (call, invocation, work) in enumerate(planned, 1):
+            result = work if isinstance(work, Output) else await _outcome(work, invocation)
+            effects = invocation.effects if invocation else Effects("")
+            share = max(smallest, room - smallest * (len(planned) - done))
+            item = await session.gate.result(call, result, effects.title, share)
+            paths = effects.writes or (effects.reads if isinstance(result, Page) else ())
+            room -= session.append(replace(item, paths=tuple(encodable(str(path)) for path in paths))).tokens
+
+
+async def _outcome(work: Work, invocation: Invocation | None) -> Output | Page:
+    await asyncio.wait([work])
+    if work.cancelled():
+        return Output(
+            head=NO_RESULT if invocation and invocation.started else NOT_RUN, is_error=True, summary="interrupted"
+        )
+    return work.result()
+
+
+def _failure(error: Exception) -> Output:
+    """Even a fault of our own becomes a result, since a call without one would end the session."""
+    expected = isinstance(error, ToolError | UserError | OSError)
+    return Output(str(error) if expected else f"The tool failed: {type(error).__name__}: {error}", is_error=True)
+
+
+def _overlap(written: Sequence[Path], used: Sequence[Path]) -> bool:
+    return any(path.is_relative_to(other) for path in written for other in used)

@@ -1,0 +1,144 @@
+"""Settings files, layered: the user's, a trusted repository's, the user's for this workspace, then flags."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from agent.messages import Json
+from harness.errors import UserError
+from harness.paths import config_dir, project_dir, write_private
+from harness.settings.schema import Settings
+from harness.settings.trust import PROJECT_SETTINGS
+from tools.encoding import decode_text
+
+# A repository may not say where code or keys are sent, nor lift the guards.
+USER_ONLY = ("endpoints", "models", "aliases", "tiers", "add_dirs", "agents.allow_models", "permissions.sandbox")
+ADDED_UP = ("allow", "deny", "hooks")  # a later layer adds to these lists, so it cannot remove a deny rule
+
+
+class SettingsError(UserError):
+    pass
+
+
+def user_settings_path() -> Path:
+    return config_dir() / "settings.toml"
+
+
+def workspace_settings_path(root: Path) -> Path:
+    return project_dir(root) / "settings.toml"
+
+
+def load_settings(
+    root: Path, flags: Json, trusted: dict[str, bytes] | None = None, warn: Callable[[str], None] = lambda text: None
+) -> Settings:
+    project = _parse((trusted or {}).get(PROJECT_SETTINGS, b""), root / PROJECT_SETTINGS)
+    for key in _remove_user_only(project):
+        warn(f"{PROJECT_SETTINGS}: `{key}` is ignored. Only your own settings can set it.")
+    merged: Json = msgspec.json.decode(msgspec.json.encode(Settings()))
+    layers = [
+        (user_settings_path(), _read(user_settings_path())),
+        (root / PROJECT_SETTINGS, project),
+        (workspace_settings_path(root), _read(workspace_settings_path(root))),
+        ("the command line", flags),
+    ]
+    for origin, layer in layers:
+        merged = _merge(merged, layer)
+        if "tier" in layer and "model" not in layer:
+            merged["model"] = None
+        settings = _validate(merged, origin)
+    return settings
+
+
+def save_setting(path: Path, key: Sequence[str], value: object, *, append: bool = False) -> None:
+    """Change one key, keeping the file's comments and layout."""
+    import tomlkit
+
+    try:
+        document = tomlkit.parse(decode_text(path.read_bytes()) if path.exists() else "")
+        table: Any = document
+        for name in key[:-1]:
+            table = table.setdefault(name, {})
+        if append:
+            table.setdefault(key[-1], []).append(value)
+        else:
+            table[key[-1]] = value
+        write_private(path, tomlkit.dumps(document))
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"Cannot save {'.'.join(key)} in {path}: {error}") from error
+
+
+def _read(path: Path) -> Json:
+    try:
+        return _parse(path.read_bytes(), path)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _parse(data: bytes, path: Path) -> Json:
+    try:
+        return tomllib.loads(decode_text(data))
+    except ValueError as error:
+        raise SettingsError(f"{path} is not valid TOML: {error}.") from error
+
+
+def _remove_user_only(layer: Json) -> Iterator[str]:
+    for key in USER_ONLY:
+        section, _, name = key.rpartition(".")
+        table = layer.get(section) if section else layer
+        if isinstance(table, dict) and table.pop(name, None) is not None:
+            yield key
+    if layer.get("mode") == "unrestricted":
+        yield f'mode = "{layer.pop("mode")}"'
+
+
+def _merge(below: Json, above: Json) -> Json:
+    merged = dict(below)
+    for key, value in above.items():
+        if isinstance(value, dict) and isinstance(below.get(key), dict):
+            value = _merge(below[key], value)
+        elif key in ADDED_UP and isinstance(value, list) and isinstance(below.get(key), list):
+            value = below[key] + value
+        merged[key] = value
+    return merged
+
+
+def _validate(values: Json, origin: object) -> Settings:
+    try:
+        return msgspec.convert(values, Settings)
+    except msgspec.ValidationError as error:
+        problem = next(_misspellings(values, inspect.type_info(Settings), ""), None)
+        problem = problem or re.sub(r"(.*) - at `\$\.(.*)`", r"`\2`: \1", str(error))
+        raise SettingsError(f"{origin}: {problem}.") from None
+
+
+def _misspellings(value: object, shape: inspect.Type, key: str) -> Iterator[str]:
+    """Unknown keys and choices, each with the nearest valid one, which msgspec does not offer."""
+    match shape, value:
+        case inspect.StructType(), dict():
+            fields = {field.name: field.type for field in shape.fields}
+            for name, inner in value.items():
+                if name in fields:
+                    yield from _misspellings(inner, fields[name], f"{key}{name}.")
+                else:
+                    nearest = difflib.get_close_matches(name.lower(), fields, 1, 0)[0]
+                    yield f"`{key}{name}` is not a setting. The nearest is `{key}{nearest}`"
+        case inspect.DictType(), dict():
+            for name, inner in value.items():
+                yield from _misspellings(name, shape.key_type, key)
+                yield from _misspellings(inner, shape.value_type, f"{key}{name}.")
+        case inspect.VarTupleType(), list():
+            for inner in value:
+                yield from _misspellings(inner, shape.item_type, key)
+        case inspect.UnionType(), str() | dict():
+            for member in shape.types:
+                yield from _misspellings(value, member, key)
+        case inspect.LiteralType(), _ if value not in shape.values:
+            yield f"`{key[:-1]}` cannot be {value!r}. It is one of {', '.join(map(str, shape.values))}"

@@ -1,0 +1,1 @@
+"""Sessions that start empty and hand back a report."""

@@ -1,0 +1,1 @@
+"""Snapshots of the workspace, and going back to them."""

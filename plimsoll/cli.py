@@ -1,0 +1,135 @@
+"""The command line. It imports next to nothing until it knows what is wanted."""
+
+import argparse
+import importlib
+import os
+import sys
+from typing import Any
+
+from plimsoll import __version__
+
+SUBCOMMANDS = {
+    "demo": "watch a scripted session; needs no key and no network",
+    "sessions": "list saved sessions",
+    "report": "show what sessions cost, and why",
+    "doctor": "check an endpoint",
+    "mcp": "add, list or remove MCP servers",
+    "trust": "review and trust this repository's configuration",
+    "acp": "serve the Agent Client Protocol to an editor",
+}
+SETTING_FLAGS = (
+    "model",
+    "tier",
+    "effort",
+    "window",
+    "mode",
+    "max_cost",
+    "max_steps",
+    "add_dirs",
+    "append_system_prompt",
+)
+CLOSED_PIPE = 141
+INTERRUPTED = 130
+
+
+def run(argv: list[str]) -> int:
+    try:
+        return _dispatch(argv)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
+        return CLOSED_PIPE
+    except Exception as error:
+        from agent.provider import ProviderError
+        from agent.text import plain
+        from harness.errors import UserError
+
+        if not isinstance(error, UserError | ProviderError | OSError):
+            raise
+        print(f"plimsoll: {plain(str(error))}", file=sys.stderr)
+        return 1
+
+
+def _dispatch(argv: list[str]) -> int:
+    if argv and argv[0] in SUBCOMMANDS:
+        code: int = importlib.import_module(f"plimsoll.commands.{argv[0]}").main(argv[1:])
+        return code
+    parser = _parser()
+    options = parser.parse_intermixed_args(argv)
+    prompt = " ".join(options.prompt)
+    if options.fork and not options.latest and options.resume is None:
+        parser.error("--fork goes with --continue or --resume")
+    if options.print:
+        if options.resume == "":
+            parser.error("--resume needs an id in print mode; `plimsoll sessions` lists them")
+        from plimsoll.printing import print_mode
+
+        resume = "" if options.latest else options.resume
+        return print_mode(prompt, setting_flags(options), resume, options.fork, options.output_format or "text")
+    if options.output_format:
+        parser.error("--output-format goes with -p")
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        parser.error("the TUI needs a terminal; use -p in a pipe or a script")
+    from tui.start import run_tui
+
+    resume = "" if options.latest else options.resume or None
+    return run_tui(prompt, setting_flags(options), resume=resume, fork=options.fork, pick=options.resume == "")
+
+
+def add_setting_flags(parser: argparse.ArgumentParser) -> None:
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--tier", type=str.lower, choices=("fast", "standard", "deep"))
+    choice.add_argument("-m", "--model", metavar="PROVIDER/ID")
+    parser.add_argument("--effort", type=str.lower, metavar="E", help="none, low, medium, high, xhigh or max")
+    parser.add_argument("--window", type=_tokens, metavar="N", help="the working window in tokens, such as 64k")
+    parser.add_argument("--mode", type=str.lower, choices=("plan", "ask", "auto", "unrestricted"))
+    parser.add_argument(
+        "--allow", action="append", metavar="RULE", help="grant what would ask, such as 'bash(git push *)'"
+    )
+    parser.add_argument("--max-cost", type=_dollars, metavar="D", help="stop before the bill passes D dollars")
+    parser.add_argument("--max-steps", type=int, metavar="N", help="stop a turn after N requests")
+    parser.add_argument("--add-dir", action="append", dest="add_dirs", metavar="DIR", help="one more workspace folder")
+    parser.add_argument("--append-system-prompt", metavar="TEXT")
+
+
+def setting_flags(options: argparse.Namespace) -> dict[str, Any]:
+    flags = {name: getattr(options, name) for name in SETTING_FLAGS if getattr(options, name) is not None}
+    return flags | ({"permissions": {"allow": options.allow}} if options.allow else {})
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="plimsoll",
+        usage="plimsoll [options] [PROMPT]\n       plimsoll COMMAND [--help]",
+        description="A terminal coding agent that shows its context window, cache and cost as they change.",
+        epilog="commands:\n" + "\n".join(f"  {name:10}{text}" for name, text in SUBCOMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("prompt", nargs="*", metavar="PROMPT", help="the first message")
+    parser.add_argument("--version", action="version", version=f"plimsoll {__version__}")
+    parser.add_argument("-p", "--print", action="store_true", help="answer without the TUI; piped input is attached")
+    parser.add_argument("--output-format", choices=("text", "json", "stream-json"))
+    earlier = parser.add_mutually_exclusive_group()
+    earlier.add_argument(
+        "-c", "--continue", dest="latest", action="store_true", help="go on with the latest session here"
+    )
+    earlier.add_argument("-r", "--resume", nargs="?", const="", metavar="ID", help="go on with a session, or pick one")
+    parser.add_argument("--fork", action="store_true", help="go on in a copy of that session")
+    add_setting_flags(parser)
+    return parser
+
+
+def _tokens(text: str) -> int:
+    digits = text.lower().replace(",", "").replace("_", "")
+    try:
+        return int(float(digits.rstrip("km")) * {"k": 1e3, "m": 1e6}.get(digits[-1:], 1))
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of tokens, such as 64000 or 64k") from None
+
+
+def _dollars(text: str) -> float:
+    try:
+        return float(text.removeprefix("$"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an amount of dollars, such as 2.50") from None

@@ -1,0 +1,36 @@
+"""`plimsoll sessions`."""
+
+import argparse
+import time
+from pathlib import Path
+
+import msgspec
+
+from agent.text import one_line, show_dollars, show_tokens
+from harness.log.sessions import delete_session, find_session, list_sessions
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="plimsoll sessions", description="List saved sessions, newest first.")
+    parser.add_argument("--all", action="store_true", help="of every workspace, not only this one")
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--delete", metavar="ID", help="delete a session and its stored outputs")
+    options = parser.parse_args(arguments)
+    root = Path.cwd().resolve()
+    if options.delete:
+        folder = find_session(root, options.delete)
+        delete_session(folder)
+        print(f"Deleted {folder.name}.")
+        return 0
+    summaries = list_sessions(None if options.all else root)
+    if options.json:
+        print(msgspec.json.encode(summaries).decode())
+        return 0
+    for summary in summaries:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated))
+        cache = "warm" if (summary.warm_until or 0) > time.time() else ""
+        size, cost = show_tokens(summary.tokens), show_dollars(summary.dollars)
+        print(f"{summary.id}  {when}  {size:>6} {cost:>8}  {cache:4}  {one_line(summary.title, 200)}")
+    if not summaries:
+        print("There is no saved session here.")
+    return 0

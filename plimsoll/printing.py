@@ -1,0 +1,184 @@
+"""Print mode: one turn with no screen and nobody to ask."""
+
+import asyncio
+import os
+import select
+import signal
+import stat
+import sys
+from pathlib import Path
+
+import msgspec
+
+from agent.messages import Json
+from agent.text import plain
+from agent.tool import Output
+from harness.cost.meter import cost_meter
+from harness.errors import Outcome, UserError
+from harness.events import Answer, Event, Question, Show, Waiting
+from harness.log.entries import Charge, Item, Notice, TurnEnded
+from harness.routing.endpoints import choose
+from harness.session.launch import Launch, open_session
+from harness.session.session import Session
+
+EXIT_CODES: dict[Outcome, int] = {
+    "done": 0,
+    "failed": 1,
+    "max_cost": 3,
+    "max_steps": 4,
+    "refused": 5,
+    "blocked": 5,
+    "stuck": 6,
+    "interrupted": 130,
+}
+SILENT_PIPE_S = 3.0  # a caller that leaves its pipe open and sends nothing would otherwise hang us
+CHUNK_BYTES = 1 << 20
+
+
+class Printer:
+    interactive = False
+
+    def __init__(self, output_format: str) -> None:
+        self._format = output_format
+        self.session: Session | None = None
+        self.answer = ""
+        self.charges: list[Charge] = []
+        self.notices: list[Notice] = []
+        self.error = ""  # of a slash command
+        self.pipe_closed = False
+
+    def emit(self, event: Event) -> None:
+        if self._format == "stream-json":
+            self._write(msgspec.json.encode(event))
+        match event:
+            case Item(source="reply"):
+                self.answer = event.message.text
+            case Charge():
+                self.charges.append(event)
+            case Notice():
+                self.notices.append(event)
+                if event.level != "info":
+                    _tell(event.text)
+            case Show(level="info"):
+                self.answer = event.text
+            case Show():
+                self.error = event.text if event.level == "error" else self.error
+                _tell(event.text)
+            case Waiting(until=float()):
+                _tell(event.reason)
+
+    async def ask(self, question: Question) -> Answer | None:
+        return None
+
+    def switch(self, session: Session) -> None:
+        raise UserError("That command opens another session, which needs the TUI.")
+
+    def finish(self, session: Session, ended: TurnEnded) -> None:
+        if ended.message and ended.message != self.error:
+            kept = " Your message is saved; go on with --continue." if session.journal.saved else ""
+            _tell(ended.message + kept * (ended.outcome == "failed"))
+        if self._format != "text":
+            self._write(msgspec.json.encode(self._result(session, ended)))
+        elif self.answer and ended.outcome != "failed":
+            self._write((plain(self.answer) if sys.stdout.isatty() else self.answer).encode())
+
+    def _result(self, session: Session, ended: TurnEnded) -> Json:
+        answered = [charge for charge in self.charges if not charge.error]
+        own = [charge for charge in answered if not charge.agent]
+        usage = {
+            name: [getattr(charge.usage, name) for charge in answered]
+            for name in ("uncached", "read", "write", "output")
+        }
+        prices = [charge.dollars for charge in self.charges]
+        return {
+            "type": "result",
+            "outcome": ended.outcome,
+            "result": self.answer,
+            "error": ended.message or None,
+            "session": session.id,
+            "model": session.history.pin.model.ref if session.history.pin else None,
+            "served": own[-1].served if own else None,
+            "fallback": any(charge.fallback for charge in self.charges),
+            "steps": sum(charge.purpose == "step" for charge in own),
+            "usage": {name: None if None in counts else sum(counts) for name, counts in usage.items()}
+            | {"estimated": any(charge.usage.estimated for charge in answered)},
+            "dollars": None if None in prices else sum(price or 0 for price in prices),
+            "session_dollars": cost_meter(session).dollars,
+            "denials": [notice.text for notice in self.notices if notice.topic == "denied"],
+        }
+
+    def _write(self, line: bytes) -> None:
+        if self.pipe_closed:
+            return
+        try:
+            sys.stdout.buffer.write(line + b"\n")
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            self.pipe_closed = True
+            if self.session:
+                self.session.interrupt()
+
+
+def print_mode(prompt: str, flags: Json, resume: str | None, fork: bool, output_format: str) -> int:
+    printer = Printer(output_format)
+    code = asyncio.run(_run(prompt, Launch(Path.cwd(), flags, resume, fork), printer))
+    if printer.pipe_closed:
+        raise BrokenPipeError
+    return code
+
+
+async def _run(prompt: str, launch: Launch, printer: Printer) -> int:
+    session = printer.session = await open_session(launch, printer)
+    try:
+        pin = session.history.pin
+        if not prompt.startswith("/"):
+            session.connections.preload(pin.model.ref if pin else choose(session.settings)[0])
+        prompt = _with_stdin(session, prompt)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, session.interrupt)
+        ended = await session.run(prompt) or TurnEnded("failed" if printer.error else "done", printer.error)
+        if not printer.pipe_closed:
+            printer.finish(session, ended)
+        return EXIT_CODES[ended.outcome]
+    finally:
+        await session.close()
+        await session.connections.close()
+
+
+def _with_stdin(session: Session, prompt: str) -> str:
+    """Piped input is attached to the prompt, through the gate; or is the prompt, when there is no other."""
+    body = _piped(session, patient=not prompt)
+    if prompt and body:
+        session.inbox.add("attachment", Output(body, head="[Plimsoll] Piped to you on standard input:"), "stdin")
+    elif isinstance(body, Path):
+        session.inbox.add("attachment", Output(body, head="[Plimsoll] The user's message:"), "stdin")
+        return "Do what the message above asks."
+    prompt = prompt or (body.decode("utf-8-sig", errors="replace") if isinstance(body, bytes) else "")
+    if not prompt.strip():
+        raise UserError("Give a prompt after -p, or pipe one in.")
+    return prompt
+
+
+def _piped(session: Session, patient: bool) -> bytes | Path:
+    if sys.stdin is None or sys.stdin.isatty():
+        return b""
+    is_socket = stat.S_ISSOCK(os.fstat(0).st_mode)  # what Node and other parents hand over, often never to close it
+    if not select.select([0], [], [], SILENT_PIPE_S)[0] and not patient:
+        if is_socket:
+            return b""
+        _tell("Waiting for standard input. Add </dev/null if there is none.")
+    spool = session.store.new_spool()
+    while (chunk := os.read(0, CHUNK_BYTES)) and not spool.full:
+        spool.write(chunk)
+    body = spool.finish()
+    if spool.full:
+        if isinstance(body, Path):
+            body.unlink()
+        raise UserError(
+            "Standard input does not fit the store (budgets.value_bytes) or the disk. Name the file instead."
+        )
+    return body
+
+
+def _tell(text: str) -> None:
+    print(f"plimsoll: {plain(text)}", file=sys.stderr)

@@ -1,0 +1,52 @@
+"""Drives a real session against the fake provider, as an interface would."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from harness.events import Answer, Show
+from harness.log.entries import Item, Notice
+
+COMMAND = [str(Path(sys.executable).with_name("plimsoll"))]
+SONNET = "anthropic/claude-sonnet-5-6"
+# One model for each protocol.
+MODELS = {"messages": SONNET, "responses": "openai/gpt-6.2-sol", "chat": "openai/local-model"}
+
+
+class Person:
+    """A frontend that keeps every event, and answers questions from `answers` (keys or Answers), else dismisses."""
+
+    def __init__(self, interactive=True):
+        self.interactive = interactive
+        self.events, self.questions, self.answers, self.switched = [], [], [], []
+
+    def emit(self, event):
+        self.events.append(event)
+
+    async def ask(self, question):
+        self.questions.append(question)
+        answer = self.answers.pop(0) if self.answers else None
+        return Answer(answer) if isinstance(answer, str) else answer
+
+    def switch(self, session):
+        self.switched.append(session)
+
+    def seen(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    @property
+    def shown(self):
+        """Everything that commands and notices told the person."""
+        return "\n".join(event.text for event in self.seen(Show | Notice))
+
+    @property
+    def results(self):
+        return [item.message.result for item in self.seen(Item) if item.message.result]
+
+
+def plimsoll(*arguments, cwd, env=None, **options):
+    """Run the real command."""
+    options = options if "input" in options or "stdin" in options else options | {"stdin": subprocess.DEVNULL}
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, **options)
