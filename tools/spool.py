@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 IN_MEMORY_BYTES = 64_000  # nearly all output is smaller, and never touches the disk
+TAIL_BYTES = 4_000  # a screenful
 SECRET_MASK = b"[provider key removed]"
 
 
@@ -15,7 +16,9 @@ class Spool:
         self.full = False  # the cap or the disk's end was reached; the writer should stop its source and say so
         self.path: Path | None = None
         self._folder, self._cap, self._secrets = folder, cap, secrets
-        self._held = b""
+        self._overlap = max(map(len, secrets), default=0)  # a key may straddle two writes
+        self._held = bytearray()
+        self._stored = 0
 
     def write(self, data: bytes) -> None:
         if self.full:
@@ -23,29 +26,40 @@ class Spool:
         self.full = self.size + len(data) > self._cap
         data = data[: self._cap - self.size]
         self.size += len(data)
-        self._held = mask(self._held + data, self._secrets)
+        joint = max(0, len(self._held) - self._overlap)
+        self._held[joint:] = mask(bytes(self._held[joint:]) + data, self._secrets)
         if len(self._held) > IN_MEMORY_BYTES:
-            self._spill(keep=max(map(len, self._secrets), default=0))  # a key may straddle two writes
+            self._spill(keep=max(self._overlap, TAIL_BYTES))
+
+    def tail(self, size: int = TAIL_BYTES) -> str:
+        """The newest output, until `finish` is called."""
+        return self._held[-min(size, TAIL_BYTES) :].decode(errors="replace") if size else ""
 
     def finish(self) -> bytes | Path:
         """The whole output, as the body of an `Output`."""
         if self.path is None:
-            return self._held
+            return bytes(self._held)
         self._spill(keep=0)
         return self.path
 
+    def discard(self) -> None:
+        if self.path is not None:
+            self.path.unlink(missing_ok=True)
+
     def _spill(self, keep: int) -> None:
-        cut = len(self._held) - keep
+        cut = max(0, len(self._held) - keep)
         try:
             if self.path is None:
                 descriptor, name = tempfile.mkstemp(dir=self._folder(), prefix="spool-")
                 os.close(descriptor)
                 self.path = Path(name)
-            with self.path.open("ab") as file:
-                file.write(self._held[:cut])
+            with self.path.open("r+b") as file:
+                file.seek(self._stored)  # over whatever a failed attempt left
+                file.write(memoryview(self._held)[:cut])
         except OSError:
             self.full = True
             return
+        self._stored += cut
         self._held = self._held[cut:]
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +28,7 @@ class Workspace:
     new_spool: Callable[[], Spool]
     notify: Callable[[str], None]  # a note for the model's next request
     secret_variables: frozenset[str] = frozenset()  # kept out of a command's environment
+    private: tuple[Path, ...] = ()  # the folders of spools and stored values, which searches never enter
 
     def resolve(self, path: str) -> Path:
         if isinstance(path, Pointer):
@@ -36,10 +37,21 @@ class Workspace:
             raise ToolError("A path cannot hold a NUL character.")
         return Path(os.path.realpath(self.root / os.path.expanduser(path)))
 
+    def paths(self, path: str) -> tuple[Path, ...]:
+        """The path as `Effects` lists it."""
+        return () if isinstance(path, Pointer) else (self.resolve(path),)
+
     def name(self, path: Path) -> str:
         """The shortest way to give this path to a tool."""
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
 
 def content_hash(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=12).hexdigest()
+    return streamed_hash([data])
+
+
+def streamed_hash(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.blake2b(digest_size=12)
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()

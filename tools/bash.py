@@ -1,0 +1,101 @@
+"""The `bash` tool."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from agent.text import one_line
+from agent.tool import Effects, Output, Pointer, Scope, Tool, ToolError
+from tools.command import Channel, Command, launch
+from tools.files import reporting
+from tools.jobs import Jobs, outcome
+from tools.slips import respelled
+from tools.workspace import Workspace
+
+
+class BashArguments(Struct):
+    command: str
+    timeout: Annotated[float, Meta(ge=0, description="Seconds")] | None = None
+    stdin: Annotated[str, Meta(description="A pointer to feed in")] | None = None
+    background: Annotated[bool, Meta(description="Return now; you are told when it ends, so never poll")] = False
+    outside_sandbox: Annotated[str, Meta(description="Why it must run unsandboxed; asks the user")] | None = None
+
+
+class Bash(Tool[BashArguments]):
+    name = "bash"
+    description = (
+        "Run a bash command, with no terminal or input. The working folder persists; variables do not. Long output "
+        "is stored behind a pointer, so do not pipe to head or tail. For files, prefer read, grep and edit."
+    )
+    small_description = "Run a bash command, with no terminal or input. The working folder persists."
+    small_arguments = ("timeout",)
+    arguments = BashArguments
+    pointer_arguments = ("stdin",)
+
+    def __init__(self, workspace: Workspace, jobs: Jobs) -> None:
+        self._workspace, self._jobs = workspace, jobs
+
+    def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
+        mended = respelled(raw, command=("cmd",), background=("run_in_background",))
+        return {name: value for name, value in mended.items() if value or name == "command"}
+
+    def effects(self, arguments: BashArguments) -> Effects:
+        command = arguments.command
+        if "\0" in command:  # the shell would stop reading there, and run less than was judged
+            raise ToolError("A command cannot hold a NUL character.")
+        if arguments.stdin and not isinstance(arguments.stdin, Pointer):
+            raise ToolError("stdin takes only a pointer. For text or a file, use a here-document or <.")
+        reason = arguments.outside_sandbox or None
+        return Effects(one_line(command), command=command, cwd=self._workspace.cwd, outside_sandbox=reason)
+
+    async def run(self, arguments: BashArguments, scope: Scope) -> Output:
+        workspace = self._workspace
+        self.effects(arguments)
+        cwd = workspace.cwd
+        if not cwd.is_dir():
+            workspace.cwd = workspace.root
+            raise ToolError(f"Not run: the working folder {cwd} is gone. It is now {workspace.root}.")
+        stdin = arguments.stdin.file if isinstance(arguments.stdin, Pointer) else None
+        channel = Channel(arguments.command)
+        with channel.file:
+            with reporting("start", "the command"):
+                command = await launch(workspace, channel, cwd, stdin, scope.confinement, self._jobs.family)
+            if arguments.background:
+                number = self._jobs.add(command, arguments.command, timeout=arguments.timeout or None)
+                return Output(head=f"Started job {number}.", summary=f"job {number}")
+            timeout = arguments.timeout or workspace.limits.command_s
+            in_time = await _attend(command, timeout, scope)
+            moved = self._move(cwd, channel.last_folder())
+        failed, ending = outcome(command, None if in_time else timeout)
+        body = command.spool.finish()
+        notes = [ending if failed or not body else "", moved, self._hand_over(command, arguments.command)]
+        return Output(body, foot="\n".join(filter(None, notes)), is_error=failed, summary=ending.partition("\n")[0])
+
+    def _move(self, start: Path, end: Path | None) -> str:
+        if end is None or end == start:
+            return ""
+        self._workspace.cwd = end
+        if end == self._workspace.root:
+            return "The shell is back in the project's root."
+        return f"The shell is now in {self._workspace.name(end)}; other tools' paths still start at the project's root."
+
+    def _hand_over(self, command: Command, text: str) -> str:
+        if not command.has_leftovers():
+            command.group.release()
+            return ""
+        command.spool = self._workspace.new_spool()
+        return f"What it left running is job {self._jobs.add(command, text, leftovers=True)}."
+
+
+async def _attend(command: Command, timeout: float, scope: Scope) -> bool:
+    command.progress = scope.progress
+    try:
+        return await command.wait(timeout)
+    except BaseException:
+        command.group.stop()
+        command.close()
+        command.spool.discard()
+        raise
+    finally:
+        command.progress = None

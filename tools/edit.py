@@ -1,0 +1,166 @@
+"""The `edit` tool: exact replacements that leave every other byte alone."""
+
+import bisect
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from agent.tool import Effects, Output, Scope, Tool, ToolError
+from tools.diffs import common_ends
+from tools.encoding import Form, fitted, is_binary, line_ending, view_of
+from tools.files import missing, reporting
+from tools.nearest import explain_miss
+from tools.revision import QUICK_BYTES, Revision, Target, write_effects
+from tools.slips import PATH_SPELLINGS, respelled
+from tools.threads import perform, stop_if_cancelled
+from tools.workspace import Workspace, content_hash
+
+_LINES_LISTED = 10
+_SPELLINGS = {
+    "old": ("old_string", "oldString", "old_str", "old_text", "oldText"),
+    "new": ("new_string", "newString", "new_str", "new_text", "newText"),
+    "all": ("replace_all", "replaceAll"),
+}
+
+
+class Replacement(Struct):
+    old: str
+    new: str
+    all: bool = False
+
+
+class EditArguments(Struct):
+    path: str
+    edits: Annotated[list[Replacement], Meta(min_length=1)]
+
+
+class Edit(Tool[EditArguments]):
+    name = "edit"
+    description = (
+        "Replace text in a file. Each old must match exactly, whitespace included, and only once (unless all is "
+        "true): use the fewest lines that are unique. Put all changes to a file in one call; they apply in order, "
+        "all or none. No need to re-read afterwards."
+    )
+    small_description = "Replace text in a file. Copy each old exactly from the file; it must occur only once."
+    arguments = EditArguments
+    pointer_arguments = ("path",)  # so that one is refused, not taken for a file's name
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
+        mended = respelled(raw, path=PATH_SPELLINGS, **_SPELLINGS)
+        edits = mended.get("edits", [])
+        if isinstance(edits, str):
+            with suppress(ValueError):
+                edits = json.loads(edits, strict=False)
+        if isinstance(edits, dict):
+            edits = [edits]
+        if not isinstance(edits, list):
+            return mended
+        edits = [_tidied(edit) if isinstance(edit, dict) else edit for edit in edits]
+        loose = {name: mended[name] for name in _SPELLINGS if name in mended}
+        if loose.get("old") and loose not in edits:
+            edits.append(loose)
+        return mended | {"edits": edits}
+
+    def effects(self, arguments: EditArguments) -> Effects:
+        return write_effects(self._workspace, arguments.path)
+
+    def preview(self, arguments: EditArguments) -> str:
+        with reporting("edit", arguments.path):
+            return _revised(Target.of(self._workspace, arguments.path), arguments.edits)[0].diff()
+
+    async def run(self, arguments: EditArguments, scope: Scope) -> Output:
+        with reporting("edit", arguments.path):
+            target = Target.of(self._workspace, arguments.path)
+            if target.status is None:
+                raise await missing(self._workspace, target.path)
+            seen = self._workspace.seen(target.path)
+            return await perform(lambda: _edit(target, arguments.edits, seen), slow=target.size > QUICK_BYTES)
+
+
+def _tidied(edit: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in respelled(edit, **_SPELLINGS).items() if value is not None}
+
+
+def _edit(target: Target, edits: list[Replacement], seen: str | None) -> Output:
+    revision, count = _revised(target, edits)
+    report = f"Edited {target.name}" + (f" in {count} places." if count > len(edits) else ".")
+    if seen is not None and seen != content_hash(revision.before):
+        report += " It had changed since you last saw it; those changes are kept."
+    return revision.apply(report)
+
+
+def _revised(target: Target, edits: list[Replacement]) -> tuple[Revision, int]:
+    """The change, and the number of places that it touches."""
+    if target.status is None:
+        raise ToolError(f"{target.name} does not exist. Use write to create it.")
+    before = target.path.read_bytes()
+    if is_binary(before):
+        raise ToolError(f"{target.name} is binary, or UTF-16 with no byte order mark, and cannot be edited as text.")
+    form = Form.of(before)
+    exact, count = form.exact(before), 0
+    for number, edit in enumerate(edits, 1):
+        stop_if_cancelled()
+        try:
+            exact, places = _replaced(exact, edit)
+        except ToolError as error:
+            which = f"edit {number} of {len(edits)}: " if len(edits) > 1 else ""
+            raise ToolError(f"{target.name} is unchanged: {which}{error}") from None
+        count += places
+    after = form.encode(exact)
+    if after == before:
+        raise ToolError(f"{target.name} is unchanged: old and new are the same.")
+    return Revision(target, before, after), count
+
+
+def _replaced(exact: str, edit: Replacement) -> tuple[str, int]:
+    """Matches in the text as `read` shows it, and splices into the text as it is saved."""
+    view = view_of(exact)
+    old, new = (text.replace("\r\n", "\n") for text in (edit.old, edit.new))
+    starts = _places(view, old, new, edit.all)
+    # The unchanged ends of the match keep their own bytes, whatever their line endings or encoding.
+    head, tail = common_ends(old, new)
+    middle = fitted(new[head : len(new) - tail], exact)
+    returns: list[int] = []
+    if len(view) != len(exact):
+        returns = [found.start() - n for n, found in enumerate(re.finditer("\r\n", exact))]
+
+    def saved_position(position: int) -> int:
+        return position + bisect.bisect_left(returns, position)
+
+    parts, done = [], 0
+    for start in starts:
+        begin = saved_position(start + head)
+        parts += [exact[done:begin], middle.replace("\n", line_ending(exact, begin)) if "\n" in middle else middle]
+        done = saved_position(start + len(old) - tail)
+    return "".join(parts) + exact[done:], len(starts)
+
+
+def _places(view: str, old: str, new: str, everywhere: bool) -> list[int]:
+    if not old:
+        if view:
+            raise ToolError("old is empty. To insert, give a neighbouring line as old and repeat it in new.")
+        return [0]
+    found = _occurrences(view, old, len(old) if everywhere else 1)
+    starts = list(found if everywhere else itertools.islice(found, _LINES_LISTED + 1))
+    if not starts:
+        raise ToolError(f"old was not found. {explain_miss(view, old, new)}")
+    if len(starts) > 1 and not everywhere:
+        lines = ", ".join(str(view.count("\n", 0, start) + 1) for start in starts[:_LINES_LISTED])
+        more = " and more" if len(starts) > _LINES_LISTED else ""
+        raise ToolError(f"old matches at lines {lines}{more}. Add a neighbouring line, or set all to change each.")
+    return starts
+
+
+def _occurrences(text: str, wanted: str, step: int) -> Iterator[int]:
+    start = text.find(wanted)
+    while start >= 0:
+        yield start
+        start = text.find(wanted, start + step)

@@ -1,0 +1,188 @@
+"""The `grep` tool: file contents and file names, in path order and bounded."""
+
+import asyncio
+import os
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from agent.tool import Effects, Output, Pointer, Scope, Tool, ToolError
+from tools import matches, ripgrep
+from tools.files import missing, name_of, reporting, status_of
+from tools.globs import compile_glob, narrowing_options
+from tools.slips import PATH_SPELLINGS, respelled
+from tools.threads import perform
+from tools.workspace import Workspace
+
+MATCHES_SHOWN = 200  # about what fits in one result
+FILES_SHOWN = 300
+_ONE_PASS_BYTES = 300_000  # past this, counting first and then fetching only what is shown is quicker
+_OUTPUT_BYTES = 200_000_000  # the names of some two million files
+_QUICK_ITEMS = 300
+
+
+class GrepArguments(Struct):
+    pattern: str = ""
+    path: Annotated[str, Meta(description="Folder, file or pointer")] = "."
+    glob: Annotated[str, Meta(description="e.g. *.{ts,tsx} or !*.md")] = ""
+    context: Annotated[int, Meta(ge=0, le=100, description="Lines round each match")] = 0
+    files_only: bool = False
+
+
+class Grep(Tool[GrepArguments]):
+    name = "grep"
+    description = (
+        "Search file contents with a ripgrep regex; (?i) ignores case. With no pattern, list file names. "
+        "Skips ignored files."
+    )
+    arguments = GrepArguments
+    pointer_arguments = ("path",)
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
+        mended = respelled(raw, path=PATH_SPELLINGS, pattern=("query", "regex"), glob=("include",), context=("-C",))
+        if mended.get("pattern") and any(mended.get(name) for name in ("-i", "ignore_case", "ignoreCase")):
+            mended["pattern"] = f"(?i){mended['pattern']}"
+        return mended
+
+    def effects(self, arguments: GrepArguments) -> Effects:
+        name = name_of(self._workspace, arguments.path)
+        title = " ".join(filter(None, [arguments.pattern, arguments.glob, "" if name == "." else f"in {name}"]))
+        return Effects(title or "all files", reads=self._workspace.paths(arguments.path))
+
+    async def run(self, arguments: GrepArguments, scope: Scope) -> Output:
+        workspace = self._workspace
+        path, name = workspace.resolve(arguments.path), name_of(workspace, arguments.path)
+        if "\0" in arguments.pattern + arguments.glob:
+            raise ToolError(r"A pattern cannot hold a NUL character. Write it as \x00.")
+        stored = isinstance(arguments.path, Pointer)
+        if not stored and any(path.is_relative_to(os.path.realpath(folder)) for folder in workspace.private):
+            raise ToolError("Stored output is searched only by its pointer.")
+        with reporting("search", name):
+            status = status_of(path, name)
+            if status is None:
+                raise await missing(workspace, path)
+            is_folder = stat.S_ISDIR(status.st_mode)
+            if not is_folder and not stored and scope.hidden(path):
+                raise ToolError(f"{name} is secret or denied, and is kept out of searches.")
+            search = _Search(workspace, arguments, scope, path, name, is_folder)
+            try:
+                async with asyncio.timeout(workspace.limits.command_s):
+                    return await search.run()
+            except TimeoutError:
+                raise ToolError("The search took too long. Narrow the path or glob.") from None
+
+
+class _Search:
+    """One call. Files go by their names within `folder`, where ripgrep runs."""
+
+    def __init__(
+        self, workspace: Workspace, arguments: GrepArguments, scope: Scope, path: Path, name: str, is_folder: bool
+    ) -> None:
+        self._arguments, self._scope, self._name, self._is_folder = arguments, scope, name, is_folder
+        self._folder = path if is_folder else path.parent
+        self._prefix = "" if name == "." else name.rstrip("/") + "/"
+        self._glob = None
+        self._matching = ["--crlf", "--engine=auto", f"--regexp={arguments.pattern}"]
+        if not is_folder:
+            self._where = ["--text", "--", f"./{path.name}"]
+            return
+        self._where = ripgrep.walk_options(path, workspace.private)
+        if arguments.glob.startswith("!"):
+            self._where.append(f"--glob={arguments.glob}")
+        elif arguments.glob:
+            self._glob = compile_glob(arguments.glob)
+            self._where += narrowing_options(arguments.glob)
+        self._where.append("./")
+
+    async def run(self) -> Output:
+        if not self._arguments.pattern:
+            return await self._names(["--files"])
+        if self._arguments.files_only:
+            return await self._names([*self._matching, "--files-with-matches"])
+        options = [*self._matching, *matches.OPTIONS, f"--context={self._arguments.context}"]
+        try:
+            found = matches.by_file(await ripgrep.run(options + self._where, self._folder, _ONE_PASS_BYTES))
+            counts = {file: sum(bool(line.column) for line in found[file]) for file in await self._allowed(found)}
+        except ripgrep.TooMuchOutput:
+            counts = await self._counts()
+            first, total = [], 0
+            for file, count in counts.items():
+                if total >= MATCHES_SHOWN:
+                    break
+                first.append(f"./{file}")
+                total += count
+            options += [f"--max-count={MATCHES_SHOWN}", "--text", "--", *first]
+            found = matches.by_file(await ripgrep.run(options, self._folder, _OUTPUT_BYTES)) if first else {}
+        far = any(line.column > matches.LINE_BYTES for lines in found.values() for line in lines)
+        return await perform(lambda: self._report(found, counts), slow=far)
+
+    async def _counts(self) -> dict[str, int]:
+        options = [*self._matching, "--count", "--with-filename", *self._where]
+        output = os.fsdecode(await ripgrep.run(options, self._folder, _OUTPUT_BYTES))
+        rows = await perform(lambda: [row.partition("\0") for row in f"\n{output}".split("\n./")[1:]])
+        counts = {file: count for file, _, count in rows if count}
+        return {file: int(counts[file]) for file in await self._allowed(counts)}
+
+    async def _names(self, options: list[str]) -> Output:
+        output = await ripgrep.run(options + self._where, self._folder, _OUTPUT_BYTES)
+        files = self._wanted(file.removeprefix("./") for file in os.fsdecode(output).split("\0")[:-1])
+        if self._arguments.pattern:
+            files = await self._allowed(files)
+        else:
+            files = await perform(lambda: sorted(files), slow=len(files) > _QUICK_ITEMS)
+        first = files[:FILES_SHOWN]
+        listed = [self._label(file) for file in first if not self._is_hidden(file)]
+        notes = [] if files else [_nothing("files")]
+        if len(listed) < len(first):
+            notes.append(f"{_some(len(first) - len(listed), 'secret or denied file')} left out.")
+        if len(first) < len(files):
+            notes.append(f"The first {len(first)} of {len(files):,} files. Narrow the path or glob.")
+        return Output("\n".join(listed), foot="\n".join(notes), summary=_some(len(files), "file"))
+
+    def _wanted(self, files: Iterable[str]) -> list[str]:
+        return [file for file in files if self._glob is None or self._glob.search(self._prefix + file)]
+
+    async def _allowed(self, files: Iterable[str]) -> list[str]:
+        """Hidden files go without a word: to say that one matched would give away its text, guess by guess."""
+        wanted = self._wanted(files)
+        return await perform(
+            lambda: sorted(file for file in wanted if not self._is_hidden(file)), slow=len(wanted) > _QUICK_ITEMS
+        )
+
+    def _is_hidden(self, file: str) -> bool:
+        return self._is_folder and self._scope.hidden(self._folder / file)
+
+    def _label(self, file: str) -> str:
+        return self._prefix + file if self._is_folder else self._name
+
+    def _report(self, found: dict[str, list[matches.Line]], counts: dict[str, int]) -> Output:
+        rows, shown, total = [], 0, sum(counts.values())
+        for file in counts:
+            if shown == MATCHES_SHOWN:
+                break
+            rows.append(self._label(file))
+            path = self._folder / file
+            for line in found.get(file, ()):
+                if line.column and shown == MATCHES_SHOWN:
+                    break
+                shown += bool(line.column)
+                rows.append(matches.render(line, path))
+        summary = f"{_some(total, 'matching line')} in {_some(len(counts), 'file')}"
+        foot = f"The first {shown} of {summary}. Narrow the search, or use files_only." if shown < total else ""
+        if not total:
+            return Output(foot=_nothing("matches") if self._is_folder else "No matches.", summary="no matches")
+        return Output("\n".join(rows), foot=foot, summary=summary)
+
+
+def _nothing(what: str) -> str:
+    return f"No {what}. Ignored and secret files are left out."
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

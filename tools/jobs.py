@@ -1,0 +1,129 @@
+"""The commands of one agent that go on after their call has returned."""
+
+import asyncio
+import os
+import time
+from dataclasses import dataclass, field
+
+from agent.text import one_line, settled, show_bytes
+from agent.tool import Output, ToolError
+from tools import processes
+from tools.command import Command
+from tools.workspace import Workspace
+
+_NOTE_LINES = 10
+_NOTE_CHARACTERS = 800
+
+
+@dataclass
+class _Job:
+    number: int
+    title: str
+    command: Command
+    task: asyncio.Task[None] = field(init=False)
+    started: float = field(default_factory=time.monotonic)
+    outcome: str = ""  # empty while it runs
+    failed: bool = False
+    stopped: bool = False
+    waiters: int = 0
+    shown: int = 0  # how much of its output had come when the model last looked
+    collected: bool = False
+
+    def __str__(self) -> str:
+        return f"job {self.number} ({self.outcome.partition(chr(10))[0] or 'running'}): {self.title}"
+
+
+class Jobs:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.family = os.urandom(4).hex()  # marks every process that this agent's commands start
+        self._jobs: dict[int, _Job] = {}
+
+    def running(self) -> list[str]:
+        return [str(job) for job in self._jobs.values() if not job.outcome]
+
+    def listing(self) -> list[str]:
+        return [str(job) for job in self._jobs.values() if not job.collected]
+
+    def add(self, command: Command, text: str, *, timeout: float | None = None, leftovers: bool = False) -> int:
+        """Takes over a command, or what its shell left running."""
+        job = _Job(len(self._jobs) + 1, one_line(text), command)
+        job.task = asyncio.create_task(self._follow(job, timeout, leftovers))
+        self._jobs[job.number] = job
+        return job.number
+
+    async def wait(self, number: int, timeout: float) -> Output:
+        job = self._find(number)
+        job.waiters += 1
+        try:
+            await asyncio.wait([job.task], timeout=timeout)
+        finally:
+            job.waiters -= 1
+        return self._result(job)
+
+    async def stop(self, number: int) -> Output:
+        job = self._find(number)
+        await self._stop(job)
+        return self._result(job)
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self._stop, self._jobs.values()))
+        await processes.stop_family(self.family)
+        for job in self._jobs.values():
+            if not job.collected:
+                job.command.spool.discard()
+
+    def _find(self, number: int) -> _Job:
+        if number not in self._jobs:
+            raise ToolError("\n".join([f"There is no job {number}. Jobs end with their session.", *self.listing()]))
+        return self._jobs[number]
+
+    async def _stop(self, job: _Job) -> None:
+        if not job.outcome:
+            job.stopped = True
+            await job.command.stop()
+            await asyncio.wait([job.task])
+
+    async def _follow(self, job: _Job, timeout: float | None, leftovers: bool) -> None:
+        command = job.command
+        in_time = leftovers or await command.wait(timeout)
+        await command.wait_for_leftovers()
+        command.group.release()
+        if job.stopped:
+            job.outcome = "stopped"
+        elif leftovers and not command.spool.full:
+            job.outcome = "ended"  # only their own parent could have learnt their exit codes
+        else:
+            job.failed, job.outcome = outcome(command, None if in_time else timeout)
+        if not job.stopped and not job.waiters:
+            self.workspace.notify(_note(job))
+
+    def _result(self, job: _Job) -> Output:
+        spool = job.command.spool
+        if not job.outcome:
+            fresh, job.shown = spool.size - job.shown, spool.size
+            seconds = time.monotonic() - job.started
+            head = f"job {job.number} is still running after {seconds:.0f} s; {show_bytes(fresh)} of new output"
+            return Output(spool.tail(fresh), head=head, summary="running")
+        if job.collected:
+            return Output(head=f"{job}\nIts output is in an earlier result.")
+        job.collected = True
+        foot = f"job {job.number}: {job.outcome}"
+        return Output(spool.finish(), foot=foot, is_error=job.failed, summary=job.outcome.partition("\n")[0])
+
+
+def outcome(command: Command, timed_out_after: float | None) -> tuple[bool, str]:
+    """Whether a command failed, and how it ended. The first line stands alone."""
+    if command.spool.full:
+        return True, f"stopped after {show_bytes(command.spool.size)} of output\nNo more can be stored."
+    if timed_out_after is not None:
+        return True, f"timed out after {timed_out_after:g} s\nRaise timeout, or run it in the background."
+    return command.exit_code != 0, f"exit {command.exit_code}\n{command.denial()}".strip()
+
+
+def _note(job: _Job) -> str:
+    spool = job.command.spool
+    whole = settled(spool.tail()).strip()
+    tail = "\n".join(whole.split("\n")[-_NOTE_LINES:])[-_NOTE_CHARACTERS:]
+    rest = f"job(id={job.number}) gives all {show_bytes(spool.size)} of its output." if tail != whole else ""
+    return "\n".join(filter(None, [str(job), tail, job.outcome.partition("\n")[2], rest]))

@@ -1,0 +1,104 @@
+"""A page of lines from a text file of any size, in bounded memory."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+from agent.tool import Page, ToolError
+from tools.encoding import decode_chunks, decode_text
+from tools.files import HASHED_BYTES, chunks_of, file_hash
+from tools.outline import outliner
+from tools.workspace import Limits, content_hash
+
+_LINES_IN_A_PART = 5  # a part of a long line is as long as this many clipped lines: enough to see round a match
+
+
+def text_page(path: Path, name: str, limits: Limits, offset: int, limit: int | None, column: int | None) -> Page:
+    size = path.stat().st_size
+    digest, total = None, None
+    if size <= limits.whole_file_bytes:
+        data = path.read_bytes()
+        text = decode_text(data)
+        digest, total, chunks = content_hash(data), _count_lines(iter([text])), iter([text])
+    else:
+        if size <= HASHED_BYTES:
+            digest, total = file_hash(path), _count_lines(decode_chunks(chunks_of(path)))
+        chunks = decode_chunks(chunks_of(path))
+
+    passed, chunks = _skip_lines(chunks, offset - 1)
+    if column is None:
+        source = _lines(chunks, 0, limits.line_characters)
+        count = min(limit or limits.read_lines, limits.read_lines)
+    else:
+        source = _lines(chunks, column - 1, min(limits.line_characters * _LINES_IN_A_PART, limits.read_bytes))
+        count = limit = 1
+    lines, lengths, ended = _take(source, count, limits.read_bytes)
+
+    if not lines and offset > 1:
+        raise ToolError(f"{name} ends at line {passed}, before offset {offset}.")
+    if column is not None and lines and column > max(lengths[0], 1):
+        raise ToolError(f"Line {offset} of {name} ends at column {lengths[0]}.")
+    skipped = (column or 1) - 1
+    return Page(
+        path=str(path),
+        name=name,
+        first=offset,
+        lines=lines,
+        total=offset - 1 + len(lines) if ended else total,
+        more=not ended and len(lines) != limit,
+        wanted_last=offset + limit - 1 if limit else None,
+        hash=digest,
+        clipped={offset + n: length for n, length in enumerate(lengths) if length > skipped + len(lines[n])},
+        column=column if lines else None,
+        outline=outliner(path, size),
+    )
+
+
+def _count_lines(chunks: Iterator[str]) -> int:
+    count, last = 0, "\n"
+    for chunk in filter(None, chunks):
+        count, last = count + chunk.count("\n"), chunk[-1]
+    return count + (last != "\n")
+
+
+def _skip_lines(chunks: Iterator[str], count: int) -> tuple[int, Iterator[str]]:
+    """How many lines there were to skip, up to `count`, and the text after them."""
+    if not count:
+        return 0, chunks
+    passed, last = 0, "\n"
+    for chunk in filter(None, chunks):
+        here = chunk.count("\n")
+        if passed + here >= count:
+            return count, itertools.chain([chunk.split("\n", count - passed)[-1]], chunks)
+        passed, last = passed + here, chunk[-1]
+    return passed + (last != "\n"), chunks
+
+
+def _lines(chunks: Iterator[str], start: int, width: int) -> Iterator[tuple[str, int]]:
+    """At most `width` characters of each line from `start`, with the line's full length."""
+    kept, length, end = "", 0, start + width
+    for chunk in chunks:
+        *whole, rest = chunk.split("\n")
+        for piece in whole:
+            if length:
+                yield kept + piece[max(0, start - length) : max(0, end - length)], length + len(piece)
+                kept, length = "", 0
+            else:
+                yield piece[start:end], len(piece)
+        kept += rest[max(0, start - length) : max(0, end - length)]
+        length += len(rest)
+    if length:
+        yield kept, length
+
+
+def _take(source: Iterator[tuple[str, int]], count: int, room: int) -> tuple[list[str], list[int], bool]:
+    """The lines that fit, their full lengths, and whether the file ends there."""
+    lines: list[str] = []
+    lengths: list[int] = []
+    for line, length in source:
+        room -= (len(line) if line.isascii() else len(line.encode())) + 1
+        if len(lines) == count or (room < 0 and lines):
+            return lines, lengths, False
+        lines.append(line)
+        lengths.append(length)
+    return lines, lengths, True

@@ -1,0 +1,71 @@
+"""Finding and ending all that a command started.
+
+It also runs as a script, once Plimsoll has died, so it imports only the standard library.
+"""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+GRACE_S = 1.0  # between TERM and KILL: time to remove a lock file, but not to hold up an exit
+POLL_S = 0.02
+HAS_PROC = sys.platform == "linux"
+
+
+def survivors(leaders: Collection[int], mark: str) -> list[int]:
+    """What to signal: processes in these sessions, and ones with an environment entry that starts with `mark`."""
+    if not HAS_PROC:
+        return [-leader for leader in leaders if exists(-leader)]
+    found, wanted = [], b"\0" + mark.encode()
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
+        session = _session(pid)
+        if session is not None and (session in leaders or wanted in b"\0" + _read(pid, "environ")):
+            found.append(pid)
+    return found
+
+
+def exists(target: int) -> bool:
+    """Whether a process, or with a negative number a group, is still there."""
+    if HAS_PROC and target > 0:
+        return _session(target) is not None
+    try:
+        os.kill(target, 0)
+    except OSError:
+        return False
+    return True
+
+
+def end(leaders: Collection[int], mark: str) -> None:
+    """TERM, then KILL. Returns when they are gone, or have outlasted both."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        deadline, told = time.monotonic() + GRACE_S, set[int]()
+        while time.monotonic() < deadline:
+            targets = survivors(leaders, mark)
+            if not targets:
+                return
+            for target in set(targets) - told:
+                with suppress(OSError):
+                    os.kill(target, number)
+            told.update(targets)
+            time.sleep(POLL_S)
+
+
+def _session(pid: int) -> int | None:
+    """None for a process that has ended, even if nothing has collected it."""
+    fields = _read(pid, "stat").rpartition(b")")[2].split()
+    return int(fields[3]) if fields and fields[0] != b"Z" else None
+
+
+def _read(pid: int, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+if __name__ == "__main__":
+    end([int(leader) for leader in sys.argv[2:]], sys.argv[1])

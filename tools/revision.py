@@ -1,0 +1,65 @@
+"""A change to one text file, worked out in full before anything is written. `edit` and `write` share it."""
+
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.text import show_bytes
+from agent.tool import Change, Effects, Output, Pointer, ToolError
+from tools.diffs import unified_diff
+from tools.encoding import decode_text
+from tools.files import HASHED_BYTES, status_of
+from tools.saving import save
+from tools.syntax import syntax_warning
+from tools.workspace import Workspace, content_hash
+
+QUICK_BYTES = 64_000  # a change to a smaller file is over before a person could notice the wait
+
+
+@dataclass(frozen=True)
+class Target:
+    path: Path
+    name: str
+    status: os.stat_result | None  # None when there is no such file yet
+
+    @classmethod
+    def of(cls, workspace: Workspace, argument: str) -> "Target":
+        (path,) = write_effects(workspace, argument).writes
+        name = workspace.name(path)
+        status = status_of(path, name)
+        if argument.endswith("/") or (status and stat.S_ISDIR(status.st_mode)):
+            raise ToolError(f"{name} is a folder. Give the path of a file.")
+        if status and status.st_size > HASHED_BYTES:
+            raise ToolError(f"{name} is over {show_bytes(HASHED_BYTES)}. Change it with a command.")
+        return cls(path, name, status)
+
+    @property
+    def size(self) -> int:
+        return self.status.st_size if self.status else 0
+
+
+@dataclass(frozen=True)
+class Revision:
+    target: Target
+    before: bytes
+    after: bytes
+
+    def diff(self) -> str:
+        return unified_diff(self.target.name, decode_text(self.before), decode_text(self.after))[0]
+
+    def apply(self, report: str, *, whole: bool = False) -> Output:
+        before, after = decode_text(self.before), decode_text(self.after)
+        diff, summary = unified_diff(self.target.name, before, after)
+        warning = syntax_warning(self.target.path, before, after)
+        if self.after != self.before or self.target.status is None:
+            save(self.target.path, [self.after], self.target.status)
+        change = Change(str(self.target.path), content_hash(self.after), whole)
+        return Output(head=report, foot=warning, changes=(change,), summary=summary, diff=diff)
+
+
+def write_effects(workspace: Workspace, argument: str) -> Effects:
+    if isinstance(argument, Pointer):
+        raise ToolError(f"{argument} is a stored value and cannot be changed. Write it to a file first.")
+    path = workspace.resolve(argument)
+    return Effects(workspace.name(path), writes=(path,))

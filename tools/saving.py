@@ -1,0 +1,95 @@
+"""Replacing a file's bytes so that a crash leaves the old file or the new one, with all else about it kept."""
+
+import errno
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from agent.tool import ToolError
+from tools.threads import stop_if_cancelled
+
+
+def save(path: Path, chunks: Iterable[bytes], expected: os.stat_result | None) -> None:
+    """`expected` is the file's status when the new bytes were worked out, or None if there was no file."""
+    if expected is None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    elif not os.access(path, os.W_OK):  # a rename would get round the file's mode
+        raise PermissionError(errno.EACCES, "it is read-only")
+    staged = path.with_name(f".plimsoll-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if expected else 0o666), "wb") as file:
+            file.writelines(chunks)
+            file.flush()
+            can_stand_in = expected is None or (expected.st_nlink == 1 and _copy_metadata(path, expected, staged))
+            os.fsync(file.fileno())
+        stop_if_cancelled()
+        if _version(path) != (expected and _version_of(expected)):
+            raise ToolError(f"{path.name} changed while it was being written, so it is left alone. Read it again.")
+        if can_stand_in:
+            staged.replace(path)
+        else:
+            _overwrite(path, staged)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def _version(path: Path) -> tuple[int, ...] | None:
+    try:
+        return _version_of(path.lstat())
+    except FileNotFoundError:
+        return None
+
+
+def _version_of(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _copy_metadata(path: Path, status: os.stat_result, staged: Path) -> bool:
+    try:
+        own = staged.stat()
+        if (own.st_uid, own.st_gid) != (status.st_uid, status.st_gid):
+            os.chown(staged, status.st_uid, status.st_gid)
+        _copy_attributes(path, staged)
+        staged.chmod(stat.S_IMODE(status.st_mode))
+    except OSError:
+        return False
+    return True
+
+
+def _copy_attributes(source: Path, target: Path) -> None:
+    """Extended attributes, access control lists among them."""
+    if sys.platform == "darwin":
+        import ctypes
+
+        acl_and_attributes = 0b101
+        system = ctypes.CDLL(None, use_errno=True)
+        if system.copyfile(bytes(source), bytes(target), None, acl_and_attributes):
+            raise OSError(ctypes.get_errno(), "copyfile failed")
+    else:
+        names: list[str] = []
+        with suppress(OSError):  # the file system has none
+            names = os.listxattr(source)
+        for name in names:
+            os.setxattr(target, name, os.getxattr(source, name))
+
+
+def _overwrite(path: Path, staged: Path) -> None:
+    """For a file whose hard links or owner a rename would lose. After a crash here, `staged` has the new bytes."""
+    with staged.open("rb") as source, path.open("r+b", buffering=0) as raw:
+        # The part that needs new space goes first, so that a full disk leaves the old bytes whole.
+        old_size = source.seek(raw.seek(0, os.SEEK_END))
+        try:
+            with open(raw.fileno(), "wb", closefd=False) as target:
+                shutil.copyfileobj(source, target)
+        except OSError:
+            raw.truncate(old_size)
+            raise
+        source.seek(raw.seek(0))
+        with open(raw.fileno(), "wb", closefd=False) as target:
+            shutil.copyfileobj(source, target)
+            target.truncate()
+        os.fsync(raw.fileno())
