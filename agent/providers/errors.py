@@ -1,0 +1,134 @@
+"""Every provider's way of saying no, sorted into the few kinds that the harness acts on."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+
+from agent.provider import Failure, ProviderError
+from agent.text import one_line
+
+_LINE_WIDTH = 320  # the longest recorded message that is useful to its end
+
+_OVERFLOW = re.compile(
+    r"prompt (is )?too long|context_length_exceeded|exceed_context_size|request_too_large|input is too long"
+    r"|exceeds? the (available |model's |maximum )*context|maximum (context|prompt|model) length|ContextWindowExceeded"
+    r"|exceeded? (max )?context (length|limit)|exceeds the maximum number of tokens|greater than the context length"
+    r"|reduce the length of the messages|exceeded model token limit|input tokens exceed the configured limit",
+    re.IGNORECASE,
+)
+_LIMIT = re.compile(
+    r"(?:tokens > |(?:context|prompt|model) length (?:is|of) (?:only )?|context size \(|tokens allowed \("
+    r"|configured limit of |Max Input Tokens=)(\d[\d,]*)",
+    re.IGNORECASE,
+)
+_QUOTA = re.compile(
+    r"spend_limit|credit_balance|credit balance|insufficient[_ ](quota|credits|balance)|billing_error|usage limits"
+    r"|budget_exceeded|budget has been exceeded",
+    re.IGNORECASE,
+)
+_HISTORY = re.compile(
+    r"bound to a different conversation|invalid `?signature|`(redacted_)?thinking`.* cannot be modified"
+    r"|ids were found without|unexpected `?tool_use_id|No tool (call|output) found|without its required"
+    r"|invalid_encrypted_content|must be followed by tool messages|must be a response to a prec"
+    r"|reasoning_content.*(passed back|missing)|Missing `?reasoning_content",
+    re.IGNORECASE,
+)
+_IMAGE = re.compile(r"(?<![a-z])images?(?![a-z])|multimodal", re.IGNORECASE)
+_MODEL = re.compile(
+    r"model_not_found|not a valid model|invalid model|unknown model|model\b.{0,120}(not found|does not exist)|^model: ",
+    re.IGNORECASE,
+)
+_KEY = re.compile(r"\bsk-[\w*.-]{8,}")
+
+# Inside a 200 stream only the error's type tells what its status would have been.
+_STATUS_OF = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "invalid_image": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+}
+_LEADS: dict[Failure, str] = {
+    "auth": "The key was refused; check it",
+    "quota": "The account is out of credit or over its limit",
+    "model": "The endpoint does not know this model; check --model",
+    "overflow": "The prompt does not fit the model's window",
+    "history": "The provider rejected the history",
+    "image": "The provider rejected an image",
+    "invalid": "The provider rejected the request",
+    "transient": "The provider failed",
+}
+
+
+def classify(status: int, body: object, headers: Mapping[str, str] | None = None) -> ProviderError:
+    """`body` is parsed JSON or plain text. The status is 200 for an error that came inside a stream."""
+    message, fields = _read(body)
+    if status == 200:
+        stated = (fields.get("status_code"), fields.get("code"))
+        named = (_STATUS_OF.get(str(fields.get(name))) for name in ("type", "code"))
+        status = next((code for code in (*stated, *named) if isinstance(code, int) and code >= 400), 200)
+    evidence = " ".join([message[:4000], *(str(fields.get(name, "")) for name in ("type", "code", "details"))])
+    kind = _kind(status, evidence)
+    lead = _LEADS[kind]
+    if kind == "transient" and status == 429:
+        lead = "Rate limited"
+    elif kind == "invalid" and status in (404, 405):
+        lead = "Nothing is served at this path; check the base URL and the protocol"
+    said = one_line(_KEY.sub("[key]", message), _LINE_WIDTH) or "no reason given"
+    stated_limit = _LIMIT.search(evidence) if kind == "overflow" else None
+    return ProviderError(
+        kind,
+        f"{lead} ({said})" if status == 200 else f"{lead} ({status}: {said})",
+        retry_after_s=_retry_after(headers or {}),
+        limit=int(stated_limit[1].replace(",", "")) if stated_limit else None,
+    )
+
+
+def _read(body: object) -> tuple[str, Mapping[str, object]]:
+    if isinstance(body, list) and body:
+        body = body[0]
+    if not isinstance(body, dict):
+        return str(body or ""), {}
+    error = body.get("error") or body.get("detail") or body
+    if not isinstance(error, dict):
+        return str(error), body
+    message = str(error.get("message") or json.dumps(error))
+    if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
+        message += f": {metadata['raw']}"  # OpenRouter keeps the upstream reason here
+    return message, error
+
+
+def _kind(status: int, evidence: str) -> Failure:
+    if status == 402 or _QUOTA.search(evidence):
+        return "quota"
+    if status in (401, 403):
+        return "auth"
+    if status in (408, 409, 429) or "tool_use_failed" in evidence:  # the last is one bad sample from the model
+        return "transient"
+    if status == 413 or _OVERFLOW.search(evidence):
+        return "overflow"
+    if _HISTORY.search(evidence):
+        return "history"
+    # llama.cpp answers 500 to two things that no retry cures.
+    if "Failed to parse tool call arguments" in evidence:
+        return "history"
+    if "image input is not supported" in evidence:
+        return "image"
+    if status == 200 or status >= 500:
+        return "transient"
+    if _MODEL.search(evidence):
+        return "model"
+    return "image" if _IMAGE.search(evidence) else "invalid"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "").strip()):
+            return float(value) / scale
+    from email.utils import mktime_tz, parsedate_tz
+
+    date = parsedate_tz(headers.get("retry-after", ""))
+    return max(0.0, mktime_tz(date) - time.time()) if date else None

@@ -1,0 +1,188 @@
+"""Anthropic's Messages protocol."""
+
+import msgspec
+
+from agent.messages import Block, Image, Json, Text, Thinking, ToolCall, ToolResult
+from agent.model import Usage
+from agent.provider import Request, Stop
+from agent.providers import encoding
+from agent.providers.decoding import Decoder, Draft, arguments, count, string
+from agent.providers.errors import classify
+from agent.tool import ToolSpec
+
+PATH = "/v1/messages"
+
+_THINKING = ("thinking", "redacted_thinking")
+_LEAST_BUDGET = 1_024  # the API's own minimum
+_BUDGETS = {"low": _LEAST_BUDGET, "medium": 4_096, "high": 12_000}  # each leaves room in the default output reserve
+# Eager streaming gives up the server's check of the JSON, which pays only where an argument can take minutes.
+_LONG_ARGUMENTS = frozenset({"content", "edits"})
+_STOPS: dict[str, Stop] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "window",
+    "pause_turn": "pause",
+    "refusal": "refusal",
+    "schema_enforcement_failed": "discard",
+    "server_timeout": "discard",
+}
+_FRAGMENTS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+
+
+def encode(request: Request) -> bytes:
+    model = request.model
+    marker = encoding.cache_control(request) if model.cache.style == "markers" else None
+    body: Json = {"model": model.id}
+    if request.tools:
+        body["tools"] = [_tool(tool, model.first_party) for tool in request.tools]
+    system: list[Json] = [{"type": "text", "text": section} for section in encoding.sections(request)]
+    if system:
+        body["system"] = system
+        if marker:
+            system[0]["cache_control"] = system[-1]["cache_control"] = marker
+    body["messages"] = history = []
+    for role, blocks, ends in encoding.turns(request):
+        content = [_block(block, model.first_party) for block in blocks]
+        if marker:
+            for end in ends:
+                _mark(content[: end + 1], marker)
+        history.append({"role": role, "content": list(filter(None, content))})
+    body |= _thinking(request)
+    if request.purpose == "refresh":
+        body["max_tokens"] = 0
+    else:
+        body |= {"max_tokens": request.max_output, "stream": True}
+    if model.first_party:
+        body["diagnostics"] = {"previous_message_id": request.cache.previous_response}
+    return msgspec.json.encode(body)
+
+
+def _tool(tool: ToolSpec, first_party: bool) -> Json:
+    wire: Json = {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+    if first_party and not _LONG_ARGUMENTS.isdisjoint(tool.schema.get("properties", ())):
+        wire["eager_input_streaming"] = True
+    return wire
+
+
+def _block(block: Block, first_party: bool) -> Json | None:
+    if type(block) is ToolResult:
+        content: str | list[Json] = encoding.result_text(block)
+        if block.images:
+            content = [{"type": "text", "text": content}, *map(_image, block.images)]
+        wire: Json = {"type": "tool_result", "tool_use_id": block.call_id, "content": content}
+        return wire | {"is_error": True} if block.is_error else wire
+    if type(block) is ToolCall:
+        return {"type": "tool_use", "id": block.id, "name": block.name, "input": msgspec.Raw(block.arguments)}
+    if type(block) is Text:
+        return {"type": "text", "text": block.text}
+    if type(block) is Image:
+        return _image(block)
+    assert type(block) is Thinking
+    replay = block.replay or {}
+    if replay.get("type") == "thinking" and (replay.get("signature") or not first_party):
+        return {"type": "thinking", "thinking": block.text, "signature": replay.get("signature", "")}
+    return replay if replay.get("type") == "redacted_thinking" else None
+
+
+def _image(image: Image) -> Json:
+    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}}
+
+
+def _mark(content: list[Json | None], marker: Json) -> None:
+    if last := next((block for block in reversed(content) if block and block["type"] not in _THINKING), None):
+        last["cache_control"] = marker
+
+
+def _thinking(request: Request) -> Json:
+    effort = encoding.effort(request)
+    if request.model.thinking == "adaptive":
+        # By default the text is left out, and with it all narration between calls.
+        thinking = {"thinking": {"type": "adaptive", "display": "summarized"}}
+        return thinking | ({"output_config": {"effort": effort}} if effort else {})
+    if request.model.thinking == "budget" and effort in _BUDGETS and request.max_output > _LEAST_BUDGET:
+        return {"thinking": {"type": "enabled", "budget_tokens": min(_BUDGETS[effort], request.max_output - 1)}}
+    return {}
+
+
+class MessagesDecoder(Decoder):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._at: dict[int, Draft | None] = {}  # None for a kind of block that we have no use for
+        self._counts: Json = {}
+
+    def _event(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._delta(self._at[event["index"]], event["delta"])
+            case "content_block_start":
+                self._at[event["index"]] = self._start(event["content_block"])
+            case "message_start":
+                self._opening(event["message"])
+            case "message_delta":
+                self._closing(event["delta"])
+                self._count(event.get("usage"))
+            case "message_stop":
+                self.ended = self._began
+            case kind if kind == "error" or event.get("error"):
+                raise classify(200, event)
+
+    def _whole(self, body: Json) -> None:
+        if body.get("error"):
+            raise classify(200, body)
+        self._opening(body)
+        for block in body["content"]:
+            self._start(block)
+        self._closing(body)
+        self.ended = True
+
+    def _opening(self, message: Json) -> None:
+        self._served, self._id = string(message.get("model")), string(message.get("id"))
+        reason = string(((message.get("diagnostics") or {}).get("cache_miss_reason") or {}).get("type"))
+        self._miss = reason if reason.endswith("_changed") else ""  # the others say that the provider cannot tell
+        self._count(message.get("usage"))
+        self._begin()
+
+    def _start(self, block: Json) -> Draft | None:
+        match block["type"]:
+            case "text":
+                self._add(draft := self._open("text"), block.get("text"))
+            case "thinking":
+                self._add(draft := self._open("thinking"), block.get("thinking"))
+                draft.replay = {"type": "thinking", "signature": string(block.get("signature"))}
+            case "redacted_thinking":
+                draft = self._open("thinking")
+                draft.replay = {"type": "redacted_thinking", "data": string(block["data"])}
+            case "tool_use":
+                draft = self._open("call", block.get("id"), block["name"])
+                self._add(draft, arguments(block.get("input") or None))
+            case _:
+                return None
+        return draft
+
+    def _delta(self, draft: Draft | None, delta: Json) -> None:
+        if draft is None:
+            return
+        if name := _FRAGMENTS.get(delta["type"]):
+            self._add(draft, delta[name])
+        elif delta["type"] == "signature_delta":
+            draft.replay["signature"] += delta["signature"]
+
+    def _closing(self, delta: Json) -> None:
+        if reason := string(delta.get("stop_reason")):
+            self._stop = _STOPS.get(reason, "end")
+            details = delta.get("stop_details") or {}
+            self._detail = reason if self._stop == "discard" else string(details.get("category"))
+
+    def _count(self, usage: Json | None) -> None:
+        counts = self._counts
+        counts |= {name: value for name, value in (usage or {}).items() if value is not None}
+        write = count(counts.get("cache_creation_input_tokens"))
+        split = counts.get("cache_creation")
+        long = count(split.get("ephemeral_1h_input_tokens")) if split else write if self.request.cache.long else 0
+        reported = Usage(
+            uncached=count(counts.get("input_tokens")) or 0,
+            read=count(counts.get("cache_read_input_tokens")),
+            write=write,
+            write_long=min(long or 0, write or 0),
+            output=count(counts.get("output_tokens")) or 0,
+        )
+        self._usage = reported if reported.prompt else None

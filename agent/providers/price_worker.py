@@ -1,0 +1,44 @@
+"""Run as a script with model ids: prints what genai-prices knows of each, so that its 40 MB leave with the process."""
+
+import gc
+import json
+import sys
+from typing import Any
+
+_FIELDS = {
+    "input": ("input_mtok",),
+    "output": ("output_mtok",),
+    "read": ("cache_read_mtok", "input_mtok"),
+    "write": ("cache_write_mtok", "input_mtok"),
+    "write_long": ("cache_write_1h_mtok", "cache_write_mtok", "input_mtok"),
+}
+
+
+def listing(model_id: str) -> dict[str, Any] | None:
+    import genai_prices
+
+    vendor = "anthropic" if model_id.startswith("claude") else "openai"
+    try:
+        found = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), model_id, provider_id=vendor)
+    except LookupError:
+        return None
+    prices = {}
+    for name, sources in _FIELDS.items():
+        stated = (getattr(found.model_price, source, None) for source in sources)
+        prices[name] = next((price for price in stated if price is not None), None)
+    if None in prices.values():
+        return {"window": found.model.context_window}
+    starts = sorted({tier.start for price in prices.values() for tier in getattr(price, "tiers", ())})
+    rates = [{name: _above(price, start) for name, price in prices.items()} for start in (0, *starts)]
+    jumps = list(zip(starts, rates[1:], strict=True))
+    return {"window": found.model.context_window, "price": {"base": rates[0], "jumps": jumps}}
+
+
+def _above(price: Any, size: int) -> float:
+    passed = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= size]
+    return float(passed[-1] if passed else getattr(price, "base", price))
+
+
+if __name__ == "__main__":
+    gc.disable()
+    print(json.dumps({model_id: listing(model_id) for model_id in sys.argv[1:]}))

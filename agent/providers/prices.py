@@ -1,0 +1,73 @@
+"""Prices and windows from genai-prices, looked up in a worker at most once a day and kept in a small file."""
+
+import functools
+import importlib.util
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from agent.model import Price
+
+_WORKER_S = 60  # it takes under a second; this only bounds a hang
+
+
+class Listing(msgspec.Struct, frozen=True):
+    window: int | None = None
+    price: Price | None = None
+
+
+Listings = dict[str, Listing | None]
+
+
+class PriceList:
+    def __init__(self, folder: Path, usual: tuple[str, ...] = ()) -> None:
+        """The `usual` ids ride along with any look-up, so that one worker serves a whole session."""
+        self._file = folder / "prices.json"
+        self._usual = usual
+        self._lock = threading.Lock()
+        self._known: Listings = {}
+
+    def find(self, model_id: str) -> Listing | None:
+        """Blocks while the worker runs. None for a model that genai-prices does not know."""
+        with self._lock:
+            if model_id not in self._known:
+                edition = _edition()
+                self._known |= self._stored(edition)
+                if model_id not in self._known:
+                    with suppress(OSError, subprocess.SubprocessError, msgspec.DecodeError):
+                        self._known |= _ask_worker(tuple(sorted({model_id, *self._usual})), edition)
+                        self._store(edition)
+            return self._known.get(model_id)
+
+    def _stored(self, edition: str) -> Listings:
+        try:
+            stored, listings = msgspec.json.decode(self._file.read_bytes(), type=tuple[str, Listings])
+        except (OSError, ValueError):
+            return {}
+        return listings if stored == edition else {}
+
+    def _store(self, edition: str) -> None:
+        self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft = self._file.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(msgspec.json.encode((edition, self._known)))
+        draft.replace(self._file)
+
+
+def _edition() -> str:
+    """The package's version, and the date because its prices are dated. `importlib.metadata` is slow to import."""
+    spec = importlib.util.find_spec("genai_prices")
+    installed = Path(spec.origin).parents[1].glob("genai_prices-*.dist-info") if spec and spec.origin else ()
+    return " ".join([*sorted(folder.stem for folder in installed), time.strftime("%Y-%m-%d", time.gmtime())])
+
+
+@functools.cache
+def _ask_worker(ids: tuple[str, ...], edition: str) -> Listings:
+    command = [sys.executable, "-I", str(Path(__file__).with_name("price_worker.py")), *ids]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=_WORKER_S)
+    return msgspec.json.decode(done.stdout, type=Listings)

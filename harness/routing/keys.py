@@ -1,0 +1,99 @@
+"""Provider keys: in the environment, in the OS keyring, or in a file that only the user can read."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from harness import paths
+from harness.errors import UserError
+from harness.settings.schema import Settings
+
+VENDOR_VARIABLES = {
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    "openai": ("OPENAI_API_KEY",),
+    "openrouter": ("OPENROUTER_API_KEY",),
+    "ollama": ("OLLAMA_API_KEY",),
+}
+_OTHER_SECRETS = ("OPENAI_ADMIN_KEY", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS")
+_SERVICE = "plimsoll"
+_SHORTEST_KEY = 8  # a shorter one is a placeholder such as `none`, and masking it would garble ordinary text
+_loaded: set[str] = set()
+
+
+def key_file() -> Path:
+    """Maps an endpoint to its key, or to null where the keyring has it, so that no start asks the keyring in vain."""
+    return paths.data_dir() / "keys.json"
+
+
+def store_key(endpoint: str, key: str) -> str:
+    """Returns where the key now is, in words for the screen."""
+    import keyring
+
+    key = key.strip()
+    if not key or not key.isascii() or not key.isprintable() or " " in key:
+        raise UserError("That is not a key: a key is one word of ASCII letters, digits and signs.")
+    stored = _stored()
+    try:
+        keyring.set_password(_SERVICE, endpoint, key)
+        in_keyring = keyring.get_password(_SERVICE, endpoint) == key  # the null backend takes it and keeps nothing
+    except Exception:  # each backend fails in its own way
+        in_keyring = False
+    try:
+        paths.write_private(key_file(), msgspec.json.encode(stored | {endpoint: None if in_keyring else key}).decode())
+    except OSError as error:
+        raise UserError(f"Cannot write {key_file()}: {error.strerror}.") from error
+    _loaded.add(key)
+    return "the OS keyring" if in_keyring else str(key_file())
+
+
+def from_environment(variables: Iterable[str]) -> str | None:
+    return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), None)
+
+
+def is_stored(endpoint: str) -> bool:
+    return endpoint in _stored()
+
+
+def lookup(endpoint: str | None, variables: Iterable[str]) -> str | None:
+    """The first of the variables that is set, else the key stored for the endpoint. A keyring may block."""
+    if key := from_environment(variables):
+        return key
+    if endpoint is None or endpoint not in (stored := _stored()):
+        return None
+    key = stored[endpoint] or _from_keyring(endpoint)
+    _loaded.add(key)
+    return key
+
+
+def secret_variables(settings: Settings) -> frozenset[str]:
+    own = (endpoint.api_key_env for endpoint in settings.endpoints.values() if endpoint.api_key_env)
+    return frozenset(_OTHER_SECRETS).union(own, *VENDOR_VARIABLES.values())
+
+
+def known_keys(settings: Settings) -> list[str]:
+    """Longest first, so that masking one key never leaves the end of another."""
+    keys = _loaded | {os.environ.get(name, "").strip() for name in secret_variables(settings)}
+    return sorted((key for key in keys if len(key) >= _SHORTEST_KEY), key=len, reverse=True)
+
+
+def _stored() -> dict[str, str | None]:
+    try:
+        return msgspec.json.decode(key_file().read_text(encoding="utf-8-sig"), type=dict[str, str | None])
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError):
+        raise UserError(f"Cannot read the keys in {key_file()}. Mend or delete that file.") from None
+
+
+def _from_keyring(endpoint: str) -> str:
+    import keyring
+
+    try:
+        key = keyring.get_password(_SERVICE, endpoint)
+    except Exception:  # each backend fails in its own way
+        key = None
+    if not key:
+        raise UserError(f"The OS keyring did not give the {endpoint} key. Unlock it, or set the key in a variable.")
+    return key
