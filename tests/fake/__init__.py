@@ -1,0 +1,47 @@
+"""A strict fake provider: a real HTTP server on loopback that speaks Messages, Responses and Chat Completions.
+
+    with FakeProvider() as fake:
+        fake.script(Call("read", path="a.py"), [Call("bash", command="ls"), Call("bash", command="pwd")], "Fixed.")
+        run(["plimsoll", "--model", REFS["messages"], "-p", "go"], env=os.environ | fake.env())
+        assert not fake.refused and fake.requests[1].extends(fake.requests[0])
+
+Setting up
+    FakeProvider(window=None, flavour="vllm", require_key=False, port=0); each is an attribute too.
+        window   None is the model's own, and 128,000 for a model that is neither Claude nor GPT
+        flavour  how such a model is served: vllm, ollama, llama.cpp, litellm, openrouter, deepseek (wants its
+                 reasoning back) or bare (no discovery, no cache counts)
+    fake.url, fake.env()   all four provider variables; fake.env("openai") or fake.env("anthropic") for one pair
+    REFS[dialect]          a model ref that reaches the fake in that dialect, given fake.env()
+
+Replies: a str, a Call(name, **arguments), a list of Calls, or Say(text, calls, thinking, stop).
+    Call(name, {...}) takes a dict too, and Call(name, '{"cut') sends that text as it is.
+    stop is end, length, window, pause, refusal or discard, as far as the dialect can say it.
+    fake.script(*replies)  queues replies to steps. When it is empty, `fake.respond` answers, and else "done"
+    fake.respond, fake.on_checkpoint, fake.on_aside   function(request) -> reply, or a reply. They may block
+
+What was seen
+    fake.requests  every Seen request, refused and failed ones too; fake.steps has the answered steps alone
+        .raw .body .headers .purpose (step, checkpoint, aside) .prewarm .dialect .model .fault .at .dollars
+        .usage (uncached, read, write, write_long, output, prompt; None unless billed)   .tokens
+        .blocks (role, kind, text, id, name, is_error; kinds: tool, text, thinking, image, call, result)
+        .text .system .tools (names) .results [(text, is_error)] .marks {block index: seconds} .extends(earlier)
+    fake.refused   the message of each request that a real provider would have rejected
+    fake.bill      dollars at list prices, worked out here and not by the product
+    fake.clock(), fake.advance(seconds)   the cache's clock: real time plus an offset
+
+Faults: fake.fail(kind, times=1, purpose=None, after=0, **options) hits the next requests, or the next of that
+purpose, once `after` have passed. times=None lasts until fake.heal(). A failed request does not use up the script.
+    429, 529, 401, 404, 500, ...  that status (retry_after=, message=)
+    quota, image, history, overflow   the provider's own rejection
+    reset, early_end, error_in_200, malformed, stall (seconds=)   half a reply, and then that. The prompt is billed
+    silent (seconds=)  headers, a wait, then the reply      slow (seconds=)  that long between events
+    no_usage   evict (empties the cache)   truncate (tokens=4096)   other_model (model=, litellm=False)
+
+`python -m tests.fake --help` serves a script by hand.
+"""
+
+from tests.fake.prompt import Block, Seen
+from tests.fake.provider import KEY, REFS, FakeProvider
+from tests.fake.script import Call, Say
+
+__all__ = ["KEY", "REFS", "Block", "Call", "FakeProvider", "Say", "Seen"]
