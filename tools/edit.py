@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from agent.tool import Effects, Output, Scope, Tool, ToolError
+from tools import notebook_edits
 from tools.diffs import common_ends
 from tools.encoding import Form, fitted, is_binary, line_ending, view_of
 from tools.files import missing, reporting
@@ -106,14 +107,19 @@ def _revised(target: Target, edits: list[Replacement]) -> tuple[Revision, int]:
         raise ToolError(f"{target.name} is binary, or UTF-16 with no byte order mark, and cannot be edited as text.")
     form = Form.of(before)
     exact, count = form.exact(before), 0
+    in_notebook = target.path.suffix.lower() == ".ipynb" and notebook_edits.is_valid(view_of(exact))
     for number, edit in enumerate(edits, 1):
         stop_if_cancelled()
+        if in_notebook:
+            edit = Replacement(*notebook_edits.respell(view_of(exact), edit.old, edit.new), edit.all)
         try:
             exact, places = _replaced(exact, edit)
         except ToolError as error:
             which = f"edit {number} of {len(edits)}: " if len(edits) > 1 else ""
             raise ToolError(f"{target.name} is unchanged: {which}{error}") from None
         count += places
+    if in_notebook and not notebook_edits.is_valid(view_of(exact)):
+        raise ToolError(f"{target.name} is unchanged: the edit would break the notebook's JSON.")
     after = form.encode(exact)
     if after == before:
         raise ToolError(f"{target.name} is unchanged: old and new are the same.")

@@ -71,11 +71,9 @@ def _known_bytes(target: Target, seen: str | None) -> bytes:
     """What is about to be replaced, provided that the agent has seen it."""
     before = target.path.read_bytes() if target.status else b""
     if before and seen is None:
-        raise ToolError(
-            f"{target.name} exists and is not text. Remove it first, or choose another name."
-            if is_binary(before)
-            else f"{target.name} exists and you have not read it as text. Read it first, or use edit."
-        )
+        if is_binary(before) or target.path.suffix.lower() in (".ipynb", ".pdf"):  # `read` never shows all their bytes
+            raise ToolError(f"{target.name} exists and is not plain text. To replace it, remove it first.")
+        raise ToolError(f"{target.name} exists and you have not read it. Read it first, or use edit.")
     if before and seen != content_hash(before):
         raise ToolError(f"{target.name} has changed since you last saw it. Read it again, or use edit.")
     return before

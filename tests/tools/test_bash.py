@@ -1,0 +1,180 @@
+import asyncio
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+from agent.tool import ToolError
+from tools import reaper
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+# One child in the group, one that left it, and one that dropped its environment.
+CHILDREN = "sleep 300 & echo $! >>pids; setsid sleep 300 >&- 2>&- & echo $! >>pids; env -i sleep 300 & echo $! >>pids"
+
+
+@pytest.fixture(autouse=True)
+def short_grace(monkeypatch):
+    monkeypatch.setattr(reaper, "GRACE_S", 0.3)
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+def living(root):
+    path = root / "pids"
+    return [pid for pid in path.read_text().split() if reaper.exists(int(pid))] if path.exists() else []
+
+
+@pytest.mark.parametrize("rest", ["", "; exit 3", "; set -e; false", "; trap true EXIT", "; exec 3>log 4>log 9>log"])
+async def test_the_folder_persists(kit, rest):
+    (kit.root / "a b").mkdir()
+    await kit("bash", command=f"cd 'a b'{rest}")
+    assert (await kit("bash", command="pwd")).body == f"{kit.root}/a b\n".encode()
+    assert kit.tools["bash"].effects(kit.arguments("bash", command="ls")).cwd == kit.root / "a b"
+
+
+async def test_a_command_never_runs_in_the_wrong_folder(kit):
+    await kit("bash", command="mkdir a; cd a")
+    (kit.root / "a").rmdir()
+    with pytest.raises(ToolError, match="is gone"):
+        await kit("bash", command="touch marker")
+    assert (await kit("bash", command="ls")).body == b""
+
+
+async def test_the_environment(kit, monkeypatch):
+    for name, value in {"PROVIDER_KEY": "k", "PYTHONPATH": ".:x", "EDITOR": "vi", "GIT_PAGER": "less"}.items():
+        monkeypatch.setenv(name, value)
+    result = await kit("bash", command='echo "[$PROVIDER_KEY]" $PYTHONPATH $GIT_PAGER $GIT_SEQUENCE_EDITOR $#; cat')
+    assert result.body == b"[] .:x cat false 0\n"
+    commit = "git init -q . && git -c user.name=t -c user.email=t@example.invalid commit --allow-empty"
+    assert (await kit("bash", command=commit)).foot == "exit 1"
+    assert (await kit("bash", command="read x </dev/tty")).foot == "exit 1"
+
+
+async def test_a_long_command_and_binary_data_pass_unaltered(kit):
+    text = "line $x\n" * 40_000
+    assert (await kit("bash", command=f"cat <<'E'\n{text}E")).body.read_text() == text
+    data = random.Random(1).randbytes(128**3 * 4)
+    assert (await kit("bash", command="cat", stdin=kit.pointer(data))).body.read_bytes() == data
+    with pytest.raises(ToolError, match="only a pointer"):
+        await kit("bash", command="cat", stdin="some/file")
+
+
+async def test_much_output_takes_bounded_memory_and_keeps_its_tail(kit):
+    seen = []
+    kit.scope.progress = seen.append
+    tracemalloc.start()
+    result = await kit("bash", command="head -c 50000000 /dev/zero; echo sk-very-secret FAILED; sleep 0.3; exit 1")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (result.is_error, result.foot) == (True, "exit 1")
+    assert result.body.read_bytes()[50_000_000:] == b"[provider key removed] FAILED\n"
+    result.body.unlink()
+    assert peak < 8_000_000
+    assert seen[-1].endswith("removed] FAILED\n")
+    assert max(map(len, seen)) <= 4_000
+
+
+@pytest.mark.parametrize("background", [True, False])
+async def test_a_full_spool_stops_the_command(kit, background):
+    kit.cap = 1_000_000
+    result = await kit("bash", command="yes; sleep 300", background=background)
+    result = await kit("job", id=1) if background else result
+    assert "stopped after 1.0 MB" in result.foot
+    assert (result.is_error, result.body.stat().st_size, kit.jobs.running()) == (True, 1_000_000, [])
+
+
+@pytest.mark.parametrize("child", ["sleep 300", "sleep 300 >&- 2>&-", "while :; do echo x; sleep 0.01; done"])
+async def test_it_returns_when_the_shell_exits(kit, child):
+    result = await kit("bash", command=f"{child} & echo $! >pids; echo started")
+    assert b"started" in result.body
+    assert "job 1" in result.foot
+    assert len(kit.jobs.running()) == len(living(kit.root)) == 1
+    await kit("job", id=1, stop=True)
+    assert kit.jobs.running() == living(kit.root) == kit.notes == []
+
+
+async def test_a_job_reports_once(kit):
+    await kit("bash", command="seq 100; exit 2", background=True)
+    await until(lambda: kit.notes)
+    assert kit.notes[0].startswith("job 1 (exit 2): seq 100; exit 2\n91\n")
+    result = await kit("job", id=1)
+    assert (result.body.count(b"\n"), result.is_error) == (100, True)
+    await kit("bash", command="echo early; until [ -e go ]; do sleep 0.01; done; echo late", background=True)
+    assert "still running" in (await kit("job", id=2, timeout=0)).head
+    assert (await kit("job")).body.startswith("job 2 (running)")
+    kit.file("go", "")
+    assert (await kit("job", id=2)).body == b"early\nlate\n"
+    assert len(kit.notes) == 1
+
+
+@linux
+async def test_a_timeout_ends_even_those_that_ignore_term(kit):
+    result = await kit("bash", command=f"trap '' TERM; {CHILDREN}; echo so far; wait", timeout=0.5)
+    assert (result.body, result.is_error, living(kit.root)) == (b"so far\n", True, [])
+    assert result.foot.startswith("timed out after 0.5 s")
+
+
+@linux
+async def test_cancelling_leaves_no_child_and_no_spool(kit):
+    call = asyncio.create_task(kit("bash", command=f"seq 100000; {CHILDREN}; wait"))
+    await until(lambda: len(living(kit.root)) == 3)
+    call.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await call
+    await until(lambda: not living(kit.root))
+    assert os.listdir(kit.store) == []
+
+
+@linux
+async def test_closing_ends_daemons_too(kit):
+    await kit("bash", command="setsid sleep 300 >&- 2>&- & echo $! >>pids; sleep 0.1")
+    await kit("bash", command=CHILDREN)
+    assert len(living(kit.root)) == 4
+    await kit.jobs.close()
+    assert living(kit.root) == []
+
+
+@linux
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGHUP])
+async def test_children_die_with_plimsoll(repo, number):
+    program = f"""
+import asyncio, pathlib
+from tools import processes
+async def main():
+    await processes.start(["bash", "-c", {CHILDREN!r}], cwd=pathlib.Path({str(repo)!r}), env=processes.environment())
+    await asyncio.sleep(60)
+asyncio.run(main())
+"""
+    with subprocess.Popen([sys.executable, "-c", program], cwd=Path(reaper.__file__).parent.parent) as parent:
+        await until(lambda: len(living(repo)) == 3)
+        parent.send_signal(number)
+    await until(lambda: not living(repo))
+
+
+async def test_in_a_sandbox(kit):
+    prefix = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--tmpfs", "/tmp", "--ro-bind", *[str(kit.root)] * 2]
+    if not shutil.which("bwrap") or subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("bubblewrap cannot run here")
+
+    class ReadOnly:
+        async def wrap(self, argv, cwd, env):
+            return [*prefix, "--chdir", str(cwd), *argv], env
+
+        def explain(self, output_tail, exit_code):
+            return "Denied: a write." if "Read-only" in output_tail else ""
+
+    (kit.root / "a").mkdir()
+    kit.scope.confinement = ReadOnly()
+    result = await kit("bash", command="cd a; touch x")
+    assert result.foot.startswith("exit 1\nDenied: a write.")
+    assert kit.workspace.cwd == kit.root / "a"
