@@ -28,7 +28,7 @@ class Bash(Tool[BashArguments]):
         "Run a bash command, with no terminal or input. The working folder persists; variables do not. Long output "
         "is stored behind a pointer, so do not pipe to head or tail. For files, prefer read, grep and edit."
     )
-    small_description = "Run a bash command, with no terminal or input. The working folder persists."
+    small_description = "Run a bash command, with no input."
     small_arguments = ("timeout",)
     arguments = BashArguments
     pointer_arguments = ("stdin",)

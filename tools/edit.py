@@ -47,7 +47,7 @@ class Edit(Tool[EditArguments]):
         "true): use the fewest lines that are unique. Put all changes to a file in one call; they apply in order, "
         "all or none. No need to re-read afterwards."
     )
-    small_description = "Replace text in a file. Copy each old exactly from the file; it must occur only once."
+    small_description = "Replace text in a file. Each old must match exactly, and only once."
     arguments = EditArguments
     pointer_arguments = ("path",)  # so that one is refused, not taken for a file's name
 

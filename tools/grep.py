@@ -61,7 +61,7 @@ class Grep(Tool[GrepArguments]):
         if "\0" in arguments.pattern + arguments.glob:
             raise ToolError(r"A pattern cannot hold a NUL character. Write it as \x00.")
         stored = isinstance(arguments.path, Pointer)
-        if not stored and any(path.is_relative_to(os.path.realpath(folder)) for folder in workspace.private):
+        if not stored and _is_private(workspace, path):
             raise ToolError("Stored output is searched only by its pointer.")
         with reporting("search", name):
             status = status_of(path, name)
@@ -131,11 +131,12 @@ class _Search:
 
     async def _names(self, options: list[str]) -> Output:
         output = await ripgrep.run(options + self._where, self._folder, _OUTPUT_BYTES)
-        files = self._wanted(file.removeprefix("./") for file in os.fsdecode(output).split("\0")[:-1])
+        names = os.fsdecode(output).split("\0")[:-1]
+        files = await perform(
+            lambda: sorted(self._wanted(name.removeprefix("./") for name in names)), slow=len(names) > _QUICK_ITEMS
+        )
         if self._arguments.pattern:
             files = await self._allowed(files)
-        else:
-            files = await perform(lambda: sorted(files), slow=len(files) > _QUICK_ITEMS)
         first = files[:FILES_SHOWN]
         listed = [self._label(file) for file in first if not self._is_hidden(file)]
         notes = [] if files else [_nothing("files")]
@@ -178,6 +179,13 @@ class _Search:
         if not total:
             return Output(foot=_nothing("matches") if self._is_folder else "No matches.", summary="no matches")
         return Output("\n".join(rows), foot=foot, summary=summary)
+
+
+def _is_private(workspace: Workspace, path: Path) -> bool:
+    # A scratch project may itself lie in a private folder.
+    own = path.is_relative_to(workspace.root)
+    folders = map(os.path.realpath, workspace.private)
+    return any(path.is_relative_to(each) and not (own and workspace.root.is_relative_to(each)) for each in folders)
 
 
 def _nothing(what: str) -> str:

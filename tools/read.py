@@ -41,7 +41,7 @@ class Read(Tool[ReadArguments]):
         "Read a text file, folder, image, PDF, notebook, http(s) URL or pointer. Text is verbatim, without line "
         "numbers; a cut result gives the call that continues. offset and limit count lines, or PDF pages, or cells."
     )
-    small_description = "Read a file, folder or pointer. offset (from 1) and limit count lines."
+    small_description = "Read a file, folder or pointer."
     small_arguments = ("offset", "limit")
     arguments = ReadArguments
     pointer_arguments = ("path",)
@@ -81,7 +81,10 @@ class Read(Tool[ReadArguments]):
             if is_binary(start):
                 return _binary(name, status.st_size, start)
             slow = status.st_size > self._workspace.limits.whole_file_bytes or arguments.symbol is not None
-            return await perform(lambda: self._text(path, name, arguments), slow=slow)
+            page = await perform(lambda: self._text(path, name, arguments), slow=slow)
+            if page.more and (outline_from := page.outline):  # it is about to be wanted, so parse off the loop
+                await perform(lambda: outline_from(page.first))
+            return page
 
     def _text(self, path: Path, name: str, arguments: ReadArguments) -> Page:
         offset, limit = arguments.offset or 1, arguments.limit

@@ -4,8 +4,10 @@ import asyncio
 import functools
 import os
 import shutil
+import signal
 import sysconfig
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from agent.tool import ToolError
@@ -62,5 +64,6 @@ async def run(options: Sequence[str], folder: Path, most_bytes: int) -> bytes:
 
 async def _discard(process: asyncio.subprocess.Process) -> None:
     if process.returncode is None:
-        process.kill()
+        with suppress(ProcessLookupError):
+            os.kill(process.pid, signal.SIGKILL)  # `process.kill` could collect it behind asyncio's back
     await process.communicate()

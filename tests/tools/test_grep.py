@@ -74,3 +74,11 @@ async def test_pointers_context_and_bad_patterns(kit):
     assert (await kit("grep", pattern="--flag", path=pointer, context=1)).body == "out:7\n2-before\n3:--flag\n4-after"
     with pytest.raises(ToolError, match="regex parse error"):
         await kit("grep", pattern="call(")
+
+
+async def test_a_project_inside_a_private_folder_is_searched(kit):
+    kit.workspace.private = (kit.root.parent,)
+    kit.file("a", "needle")
+    assert (await kit("grep", pattern="needle")).body == "a\n1:needle"
+    with pytest.raises(ToolError, match="only by its pointer"):
+        await kit("grep", pattern="needle", path=str(kit.store))
