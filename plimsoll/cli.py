@@ -71,10 +71,11 @@ def _dispatch(argv: list[str]) -> int:
         parser.error("--output-format goes with -p")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         parser.error("the TUI needs a terminal; use -p in a pipe or a script")
-    from tui.start import run_tui
+    from tui.start import WANTS_DEMO, run_tui
 
     resume = "" if options.latest else options.resume or None
-    return run_tui(prompt, setting_flags(options), resume=resume, fork=options.fork, pick=options.resume == "")
+    code = run_tui(prompt, setting_flags(options), resume=resume, fork=options.fork, pick=options.resume == "")
+    return _dispatch(["demo"]) if code == WANTS_DEMO else code
 
 
 def add_setting_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,5 +1,6 @@
 """Drives a real session against the fake provider, as an interface would."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -50,3 +51,22 @@ def plimsoll(*arguments, cwd, env=None, **options):
     options = options if "input" in options or "stdin" in options else options | {"stdin": subprocess.DEVNULL}
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, **options)
+
+
+async def until(condition, patience_s=60):
+    async with asyncio.timeout(patience_s):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+def source_lines(count, tag="a"):
+    """Python in which every line is different."""
+    lines = [f"    {tag}_value_{number} = compute({number}, 'north')" for number in range(1, count + 1)]
+    lines[::25] = [f"def {tag}_part_{number}():" for number in range(1, count + 1, 25)]
+    return lines
+
+
+def write_source(path, count, tag="a"):
+    lines = source_lines(count, tag)
+    path.write_text("\n".join(lines) + "\n")
+    return lines

@@ -1,7 +1,161 @@
-from collections.abc import Callable
+"""The ways to start a subagent: the model's `task` tool, and the user's /spawn and /agents."""
 
+import asyncio
+from collections.abc import Callable
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from agent.model import TIERS, Tier
+from agent.text import one_line, show_dollars, show_tokens
+from agent.tool import Effects, Output, Scope, Tool, ToolError
+from harness.context.rules import within
+from harness.errors import UserError
+from harness.events import Show
+from harness.session.commands import Command
+from harness.session.meters import read_meters
 from harness.session.session import Session
+from harness.subagents.choice import choose_model
+from harness.subagents.crew import Crew, Errand
+from harness.subagents.kinds import Kind, find_kinds
+
+INDEX_SHARE = 0.3  # of the index budget; skills have the rest
+DESCRIPTION_WIDTH = 160
+AGENTS = "explore (read-only, cheap), review, general, or an earlier one's name to follow up"
+
+
+class TaskArguments(Struct):
+    brief: str
+    agent: Annotated[str, Meta(description=AGENTS)] = "general"
+    tier: Tier | None = None
+    background: bool = False
+
+
+class Task(Tool[TaskArguments]):
+    name = "task"
+    description = (
+        "Run a subagent in a fresh context and get only its report. Use it for wide searches, bulk reading or "
+        "a separate piece of work. It sees only the brief, so give the goal, paths, pointers and what to report."
+    )
+    arguments = TaskArguments
+
+    def __init__(self, session: Session, crew: Crew) -> None:
+        self._session, self._crew = session, crew
+        self._approved: set[str] = set()
+        self._background: set[asyncio.Task[None]] = set()
+
+    def mend(self, raw: dict[str, object]) -> dict[str, object]:
+        return {"brief": raw["prompt"]} | raw if "prompt" in raw else raw
+
+    def effects(self, arguments: TaskArguments) -> Effects:
+        return Effects(one_line(arguments.brief))
+
+    async def run(self, arguments: TaskArguments, scope: Scope) -> Output:
+        errand = await self._errand(arguments.agent.lower(), arguments.tier, arguments.brief)
+        if not arguments.background:
+            return await self._crew.start(errand, scope.progress)
+        self._in_background(errand, by_user=False)
+        return Output(head=f"{errand.name} is running. Its report will arrive by itself, so do not wait or poll.")
+
+    async def spawn(self, line: str) -> None:
+        session, words = self._session, line.split()
+        tier = words.pop(0).lower() if words and words[0].lower() in TIERS else None
+        named = words and words[0].endswith(":") and words[0][:-1].lower() in {*self._kinds(), *self._crew.names()}
+        agent = words.pop(0)[:-1].lower() if named else "general"
+        if not words:
+            raise UserError("Give a brief: /spawn [TIER] [AGENT:] BRIEF")
+        if session.history.pin is None:
+            await session.turns.make_ready()
+        brief = line.split(None, len(line.split()) - len(words))[-1]
+        try:
+            errand = await self._errand(agent, tier, brief, approved={tier} if tier else None)
+            self._in_background(errand, by_user=True)
+        except ToolError as error:
+            raise UserError(str(error)) from error
+        session.emit(Show(f"{errand.name} is running on {errand.model}. /agents stop {errand.name} stops it."))
+        if not session.frontend.interactive:
+            await self.collect()
+
+    async def agents(self, line: str) -> None:
+        verb, _, name = line.partition(" ")
+        if verb == "stop":
+            if name not in ("", "all", *self._crew.running):
+                raise UserError(f"No subagent named {name} is running.")
+            return await self._crew.stop([name] if name in self._crew.running else list(self._crew.running))
+        rows = [
+            f"{row.name:14} {'running' if row.running else 'ended':8} {row.model}  {show_tokens(row.tokens)}  "
+            f"{show_dollars(row.dollars)}  {one_line(row.brief, 40)}"
+            for row in read_meters(self._session).agents
+        ]
+        return self._session.emit(Show("\n".join([*rows, f"Kinds: {', '.join(self._kinds())}"]), "Subagents"))
+
+    async def collect(self) -> bool:
+        """With no person to keep the session open, a turn waits for its background subagents."""
+        if self._session.frontend.interactive or not self._background:
+            return False
+        await asyncio.wait(self._background)
+        return True
+
+    def index(self, window: int) -> str:
+        settings = self._session.settings
+        lines = [
+            f"- {kind.name}: {one_line(kind.description, DESCRIPTION_WIDTH)}"
+            for kind in self._kinds().values()
+            if kind.description
+        ]
+        if not lines or window < settings.budgets.small_profile_below:
+            return ""
+        text, tokens = "\n".join(lines), int(settings.budgets.index.of(window) * INDEX_SHARE)
+        return "# More agents for task\n" + within(text, len(text), tokens, "task names them all on a wrong name")
+
+    def _kinds(self) -> dict[str, Kind]:
+        return find_kinds(self._session.root, lambda text: self._session.emit(Show(text, level="warning")))
+
+    async def _errand(self, agent: str, tier: str | None, brief: str, approved: set[str] | None = None) -> Errand:
+        session, kinds = self._session, self._kinds()
+        if not brief.strip():
+            raise ToolError("The brief is empty.")
+        earlier = session.history.latest(f"subagent {agent}", tuple[str, str])
+        if earlier and earlier[0] in kinds:
+            return Errand(agent, kinds[earlier[0]], earlier[1], brief)
+        if agent not in kinds:
+            raise ToolError(
+                f"There is no agent {agent!r}. Use one of: {', '.join([*kinds, *sorted(self._crew.names())])}."
+            )
+        model = await choose_model(session, tier or kinds[agent].model, approved or self._approved)
+        name = self._crew.new_name(kinds[agent])
+        session.record(f"subagent {name}", (agent, model))
+        return Errand(name, kinds[agent], model, brief)
+
+    def _in_background(self, errand: Errand, *, by_user: bool) -> None:
+        session, work = self._session, self._crew.start(errand)
+
+        async def report() -> None:
+            output = await work
+            who = "The user ran a subagent" if by_user else "Your background subagent has ended"
+            head = f"[Plimsoll] {who}: {one_line(errand.brief, 200)}\n{output.head}".strip()
+            session.inbox.add("report", replace(output, head=head), errand.name)
+            if by_user:
+                session.emit(Show(f"{output.head}\n\n{output.body!s}".strip(), errand.name, "markdown"))
+            if not by_user and not work.cancelling():
+                session.turns.wake()
+            elif not session.turns.busy and not session.history.branch.unanswered:
+                await session.inbox.deliver_notes()
+
+        self._background.add(task := session.spawn(report()))
+        task.add_done_callback(self._background.discard)
 
 
 def install(session: Session, assemble: Callable[[Session], None]) -> None:
-    pass
+    if session.parent:
+        return  # subagents do not nest
+    crew = Crew(session, assemble)
+    task = Task(session, crew)
+    session.add_tool(task)
+    session.seams.system.append(task.index)
+    session.seams.before_stop.append(task.collect)
+    session.seams.carried.append(lambda: "\n".join(f"Running: subagent {name}" for name in crew.running))
+    session.seams.on_close.append(lambda: crew.stop(list(crew.running)))
+    session.commands.add(Command("spawn", "Send off a subagent", task.spawn, usage="[TIER] [AGENT:] BRIEF"))
+    session.commands.add(Command("agents", "List subagents, or stop them", task.agents, usage="[stop NAME|all]"))

@@ -1,0 +1,1 @@
+"""A scripted model that drives the real tools and harness in a scratch repository."""

@@ -1,0 +1,91 @@
+"""What the scripted model says and calls. It takes offsets and pointers from the real results that it is sent."""
+
+import re
+from collections.abc import Generator
+from typing import NamedTuple
+
+from agent.messages import Json
+
+FIRST_MESSAGE = "check.py fails. Find out why and fix it, and don't change any function's signature."
+SECOND_MESSAGE = "Back from a coffee. Are any fresh-water ports too shallow for our ships?"
+CHECK = "python -B check.py"
+AFTERWARDS = "I am only a script, so I cannot answer that. Try `/context`, `/cost` or `/diff`, or leave with `/exit`."
+SUMMARY = """\
+## Request
+Fix check.py without changing signatures; then look for fresh-water ports that are too shallow.
+## Errors and fixes
+capacity() in loading.py added the fresh-water allowance. It now subtracts it, and check.py passes.
+## Next step
+Compare the depths in ports.py with the draughts in ships.py."""
+
+
+class Line(NamedTuple):
+    text: str
+    calls: tuple[tuple[str, Json], ...] = ()
+
+
+Script = Generator[Line, str, None]  # each line is answered with the text of its results
+
+
+def _todo(*statuses: str) -> tuple[str, Json]:
+    texts = ("Reproduce the failure", "Find the cause", "Fix it and check")
+    return "todo", {"items": [{"text": text, "status": status} for text, status in zip(texts, statuses, strict=True)]}
+
+
+def _next_page(path: str, results: str) -> tuple[str, Json]:
+    offset = re.findall(r"offset=(\d+), limit", results)
+    return "read", {"path": path, "offset": int(offset[-1]) if offset else 1}
+
+
+def main_agent() -> Script:
+    results = yield Line(
+        "I'll run the check first. Its output is big, so it is **stored whole**; I get head, tail and a pointer.",
+        (_todo("active", "pending", "pending"), ("bash", {"command": CHECK})),
+    )
+    pointer = re.findall(r"out:\d+", results)[:1] or ["."]
+    yield Line(
+        "The pointer works like a path, so I can search it without running anything again.",
+        (("grep", {"pattern": "FAILED", "path": pointer[0]}), ("read", {"path": "loading.py"})),
+    )
+    yield Line(
+        "Is the data wrong? `ships.py` is long, so the read is **paged**. Watch the window fill.",
+        (_todo("done", "active", "pending"), ("read", {"path": "ships.py"})),
+    )
+    yield Line(
+        "The data is fine. A **subagent** can find the callers in a fresh, cheaper context, and I get only its report.",
+        (("task", {"agent": "explore", "brief": "Find the callers of capacity() and can_load()."}),),
+    )
+    yield Line(
+        "One more look at `loading.py`. It has not changed, so this re-read is a **stub**.",
+        (("read", {"path": "loading.py"}),),
+    )
+    fix = {"old": "tonnes *= 1 + FRESH_WATER_ALLOWANCE", "new": "tonnes *= 1 - FRESH_WATER_ALLOWANCE"}
+    results = yield Line(
+        "A hull floats deeper in fresh water, so the allowance must come off the capacity.",
+        (("edit", {"path": "loading.py", "edits": [fix]}), ("bash", {"command": f"{CHECK} | tail -1"})),
+    )
+    outcome = re.findall(r"\d+ passed, \d+ failed", results)[-1:] or ["no result"]
+    yield Line("", (_todo("done", "done", "done"),))
+    yield Line(f"Fixed in `loading.py:11`: the allowance was added, not subtracted. `check.py`: {outcome[0]}.")
+
+    results = yield Line(
+        "With refreshing off, the cache expired in those ten minutes. That **miss** is named and priced above.",
+        (("read", {"path": "ports.py"}),),
+    )
+    results = yield Line("On to the next page, and toward the checkpoint line.", (_next_page("ports.py", results),))
+    yield Line(
+        "The window crossed the line, so there was a **checkpoint**. Your messages were carried word for word.",
+        (("grep", {"pattern": r'"fresh", "depth": 8\}', "path": "ports.py"}),),
+    )
+    yield Line(
+        "Yes: the berths above have 8 m of fresh water, and many of the ships draw more.\n\n"
+        "That is the demo. Try `/context`, `/cost` or `/diff`, then `/exit` and run `plimsoll` in a repository."
+    )
+
+
+def subagent() -> Script:
+    yield Line("", (("grep", {"pattern": r"capacity\(|can_load\("}),))
+    yield Line("", (("read", {"path": "voyage.py"}), ("read", {"path": "ports.py"})))
+    yield Line(
+        "`capacity` is called by `can_load` (loading.py:16) and check.py. `can_load` has one caller, voyage.py:7."
+    )
