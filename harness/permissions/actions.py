@@ -1,0 +1,78 @@
+"""The vocabulary in which the parts of a shell command are described to the judge."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Kind = Literal[
+    "reads",  # provably changes nothing, apart from its redirects
+    "files",  # changes only the files that it names
+    "opaque",  # could do anything
+    "git",  # adds to a repository, and loses nothing
+    "history",  # changes a repository in a way that undo cannot take back
+    "remote",  # a git command that the sandbox would stop
+]
+
+
+class Unknown(str):
+    """A word whose value is settled only when the command runs. The text is its source."""
+
+
+@dataclass(frozen=True)
+class Action:
+    """What a program does, given its arguments. Paths are as they were written."""
+
+    kind: Kind
+    reads: Sequence[str] = ()
+    lists: Sequence[str] = ()  # only names and sizes are read
+    searches: Sequence[str] = ()  # everything under these is read
+    writes: Sequence[str] = ()
+    runs: Sequence[Sequence[str]] = ()  # other commands that it starts
+    danger: str = ""  # why no rule with a wildcard may allow it
+
+
+@dataclass(frozen=True)
+class Part:
+    """One simple command. Paths are absolute, with links resolved."""
+
+    text: str
+    kind: Kind
+    words: tuple[str, ...] = ()
+    spellings: tuple[str, ...] = ()  # other forms of `text`, which deny rules match too
+    reads: tuple[Path, ...] = ()
+    lists: tuple[Path, ...] = ()
+    searches: tuple[Path, ...] = ()
+    writes: tuple[Path, ...] = ()
+    mentions: tuple[Path, ...] = ()  # files that exist and are named to a program that we know nothing of
+    danger: str = ""
+
+
+def has_flag(arguments: Iterable[str], letters: str = "", *names: str) -> bool:
+    """Letters count inside a cluster, and long options however far they are abbreviated."""
+    for word in arguments:
+        if word.startswith("--"):
+            given = word[2:].partition("=")[0]
+            if given and any(name.startswith(given) for name in names):
+                return True
+        elif word.startswith("-") and any(letter in word for letter in letters):
+            return True
+    return False
+
+
+def operands(arguments: Sequence[str], valued: str = "") -> list[str]:
+    """The words that are no options. `valued` holds the letters that take the next word as their value."""
+    found: list[str] = []
+    words = iter(arguments)
+    for word in words:
+        if word == "--":
+            found += words
+        elif not word.startswith("-"):
+            found.append(word)
+        elif len(word) == 2 and word[1] in valued:
+            next(words, None)
+    return found
+
+
+def is_settled(arguments: Iterable[str]) -> bool:
+    return not any(isinstance(word, Unknown) for word in arguments)

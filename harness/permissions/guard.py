@@ -1,0 +1,125 @@
+"""Puts each call before the judge, and the judge's concerns before the user."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shlex
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent.text import one_line
+from agent.tool import ToolError
+from harness.errors import UserError
+from harness.events import Option, Question, Show
+from harness.paths import cache_dir, config_dir, data_dir
+from harness.permissions.judge import Policy, Verdict, is_hidden, judge
+from harness.permissions.modes import effective_mode
+from harness.permissions.places import Places
+from harness.permissions.rules import parse_rules
+from harness.permissions.shell import parts_of
+from harness.settings.load import save_setting, workspace_settings_path
+
+if TYPE_CHECKING:
+    from harness.session.executor import Invocation
+    from harness.session.session import Session
+
+REASONS_SHOWN = 6
+
+
+class Guard:
+    """One for a session and all its subagents."""
+
+    def __init__(self, session: Session) -> None:
+        settings, root = session.settings, session.root
+        own = tuple(folder.resolve() for folder in (config_dir(), data_dir(), cache_dir()))
+        self.places = Places(root, Path.home().resolve(), tuple(_added(root, name) for name in settings.add_dirs), own)
+        self.allow = parse_rules(settings.permissions.allow, root, session.tools)
+        self.deny = parse_rules(settings.permissions.deny, root, session.tools)
+        self._asking = asyncio.Lock()
+
+    async def check(self, session: Session, invocation: Invocation) -> None:
+        if effective_mode(session) == "unrestricted" and not self.deny:
+            return
+        policy, verdict = await self._judge(session, invocation)
+        if verdict.concerns:
+            async with self._asking:  # the answer to an earlier question may have settled this one
+                policy, verdict = await self._judge(session, invocation)
+                if verdict.concerns:
+                    await self._approve(session, invocation, policy, verdict)
+        opened = invocation.effects.reads
+        invocation.scope.hidden = lambda path: path not in opened and is_hidden(policy, path)
+
+    async def _judge(self, session: Session, invocation: Invocation) -> tuple[Policy, Verdict]:
+        effects = invocation.effects
+        policy = Policy(effective_mode(session), self.places, self.allow, self.deny)
+        parts = () if effects.command is None else parts_of(effects.command, effects.cwd or session.root)
+        verdict = judge(policy, invocation.tool.name, effects, parts)
+        if verdict.refusal:
+            session.notice(f"Denied {_named(invocation)}. {verdict.refusal.partition('. ')[0]}.", "warning", "denied")
+            raise ToolError(f"Not run. {verdict.refusal}")
+        return policy, verdict
+
+    async def _approve(self, session: Session, invocation: Invocation, policy: Policy, verdict: Verdict) -> None:
+        effects = invocation.effects
+        reasons = [concern.reason for concern in verdict.concerns]
+        if len(reasons) > REASONS_SHOWN:
+            reasons[REASONS_SHOWN:] = [f"And {len(reasons) - REASONS_SHOWN} more like these."]
+        rules = list(dict.fromkeys(concern.rule for concern in verdict.concerns))
+        rules = rules if all(rules) else []
+        preview = invocation.tool.preview(invocation.arguments) if session.frontend.interactive else ""
+        if not session.frontend.interactive:
+            flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in rules)
+            remedy = f" To grant it: {flags}" if flags else ""
+            session.notice(f"Denied {_named(invocation)}. {' '.join(reasons)}{remedy}", "warning", "denied")
+            raise ToolError(f"Not run: it needs approval, and nobody is there to give it. {' '.join(reasons)}")
+        if effects.command is not None and policy.sandbox and verdict.grant is None:
+            reasons.append("The whole command would run outside the sandbox.")
+        if effects.outside_sandbox:
+            reasons.append(f"The model's reason: {effects.outside_sandbox}")
+        if effects.cwd and effects.cwd != session.root:
+            reasons.append(f"It starts in {self.places.name(effects.cwd)}.")
+        always = [Option("always", "Always allow", f"saves {', '.join(rules)}", kind="always")] if rules else []
+        arguments = invocation.call.arguments if effects.external else effects.title
+        question = Question(
+            "Run this command?" if effects.command is not None else f"Allow {_named(invocation)}?",
+            (
+                Option("once", "Allow once"),
+                *always,
+                Option("no", "Refuse", asks="Why, or what to do instead", kind="no"),
+            ),
+            reason="\n".join(reasons),
+            body=effects.command or preview or arguments,
+            syntax="command" if effects.command else "diff" if preview and effects.writes else "text",
+            call_id=invocation.call.id,
+        )
+        answer = await session.ask(question)
+        if answer is None or answer.key not in ("once", "always"):
+            said = f" They said: {answer.text.strip()}" if answer and answer.text.strip() else ""
+            raise ToolError(f"Not run: the user refused.{said or ' Do not try another way to the same end.'}")
+        if answer.key == "always":
+            self._remember(session, rules)
+        if invocation.tool.effects(invocation.arguments) != effects:
+            raise ToolError("Not run: a link or the working folder changed while the user was being asked.")
+
+    def _remember(self, session: Session, rules: list[str]) -> None:
+        self.allow = replace(self.allow, rules=self.allow.rules + parse_rules(rules, session.root).rules)
+        save = partial(save_setting, workspace_settings_path(session.root), ("permissions", "allow"), append=True)
+        try:
+            for rule in rules:
+                save(rule)
+        except UserError as error:
+            session.emit(Show(f"{error}. The rule holds for this session.", level="warning"))
+
+
+def _named(invocation: Invocation) -> str:
+    return f"{invocation.tool.name} {one_line(invocation.effects.title)}".strip()
+
+
+def _added(root: Path, name: str) -> Path:
+    folder = Path(os.path.realpath(root / os.path.expanduser(name)))
+    if not folder.is_dir():
+        raise UserError(f"{name}, given with --add-dir or in add_dirs, is not a folder.")
+    return folder

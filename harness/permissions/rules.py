@@ -1,0 +1,93 @@
+"""Allow and deny rules, such as `bash(git push *)` or `edit(src/**)`."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import UserError
+
+COMMAND_KINDS = ("bash", "unsandboxed")
+PATH_KINDS = ("read", "edit")
+KINDS = (*COMMAND_KINDS, *PATH_KINDS, "fetch", "mcp")
+OTHER_TOOLS = ("write", "grep", "job", "task", "todo", "search")
+
+_SHAPE = re.compile(r"([\w-]+)\s*(?:\((.*)\))?", re.DOTALL)
+_TOKEN = re.compile(r"\\[*\\]|/\*\*(?=/|$)|\*\*|.", re.DOTALL)
+_PATH_WILDCARDS = {"/**": "(?:/.*)?", "**": ".*", "*": "[^/]*"}
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    kind: str
+    pattern: re.Pattern[str]
+    exact: bool = False  # it has no wildcard
+    base: Path | None = None  # the part of a path that comes before any wildcard
+
+
+@dataclass(frozen=True)
+class Rules:
+    rules: tuple[Rule, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.rules)
+
+    def of(self, *kinds: str) -> "Rules":
+        return Rules(tuple(rule for rule in self.rules if rule.kind in kinds))
+
+    def match(self, kind: str, subject: object = "", *, exactly: bool = False) -> Rule | None:
+        candidates = (rule for rule in self.rules if rule.kind == kind and (rule.exact or not exactly))
+        return next((rule for rule in candidates if rule.pattern.fullmatch(str(subject))), None)
+
+
+def parse_rules(texts: Iterable[str], root: Path, tools: Iterable[str] = ()) -> Rules:
+    names = (*KINDS, *OTHER_TOOLS, *tools)
+    return Rules(tuple(_parse(text.strip(), root, names) for text in texts))
+
+
+def literal(text: object) -> str:
+    """The pattern that matches this text and no other."""
+    return re.sub(r"\*|\\(?=[*\\])", r"\\\g<0>", str(text))
+
+
+def _parse(text: str, root: Path, names: tuple[str, ...]) -> Rule:
+    shape = _SHAPE.fullmatch(text)
+    if shape is None or (shape[2] is not None and not shape[2].strip()):
+        raise UserError(
+            f"The permission rule {text!r} is malformed. A rule looks like bash(git push *) or edit(src/**)."
+        )
+    kind, pattern = shape[1].lower(), (shape[2] or "").strip()
+    if kind not in (valid := KINDS if pattern else names):
+        nearest = "edit" if kind == "write" else difflib.get_close_matches(kind, valid, 1, 0)[0]
+        raise UserError(f"The permission rule {text!r} is of no known kind. The nearest is `{nearest}`.")
+    if not pattern:
+        return Rule(text, kind, re.compile(".*", re.DOTALL))
+    if kind in PATH_KINDS:
+        return _path_rule(text, kind, pattern, root)
+    if kind == "fetch" and "/" in pattern:
+        raise UserError(f"The permission rule {text!r} must name a host alone, as in fetch(example.com).")
+    if kind in COMMAND_KINDS and pattern.endswith(":*"):
+        raise UserError(f"The permission rule {text!r} would not match arguments. Write {kind}({pattern[:-2]} *).")
+    open_ended = kind in COMMAND_KINDS and pattern.endswith(" *")
+    tokens = re.findall(r"\\[*\\]|.", pattern[:-2] if open_ended else pattern, re.DOTALL)
+    body = "".join(".*" if token == "*" else re.escape(token[-1]) for token in tokens)
+    body = body.replace(r"\ ", r"\ +") + ("(?: .*)?" if open_ended else r"\.?" if kind == "fetch" else "")
+    flags = re.DOTALL | (re.IGNORECASE if kind == "fetch" else re.NOFLAG)
+    return Rule(text, kind, re.compile(body, flags), exact=not open_ended and "*" not in tokens)
+
+
+def _path_rule(text: str, kind: str, pattern: str, root: Path) -> Rule:
+    """As in .gitignore, a folder covers what is in it, and a pattern with no slash matches at any depth."""
+    anywhere = "/" not in pattern and pattern not in ("~", ".", "..")
+    whole = os.path.join(literal(root), "**" if anywhere else "", os.path.expanduser(pattern))
+    tokens = _TOKEN.findall(os.path.normpath(whole))
+    first = next((index for index, token in enumerate(tokens) if token in _PATH_WILDCARDS), len(tokens))
+    if first < len(tokens) and tokens[first] != "/**":
+        first = max(index for index in range(first) if tokens[index] == "/")
+    base = os.path.realpath("".join(token[-1] for token in tokens[:first]) or "/")
+    rest = "".join(_PATH_WILDCARDS.get(token) or re.escape(token[-1]) for token in tokens[first:])
+    compiled = re.compile(f"{re.escape(base.rstrip('/'))}{rest}(?:/.*)?", re.DOTALL)
+    return Rule(text, kind, compiled, exact=not rest, base=Path(base))
