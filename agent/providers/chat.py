@@ -60,7 +60,7 @@ def _messages(request: Request) -> list[Json]:
                 last = {"type": "text", "text": text}
                 messages.append({"role": "tool", "tool_call_id": block.call_id, "content": [last] if marker else text})
                 if block.images:  # a tool message holds only text
-                    said += map(_part, (Text(f"From call {block.call_id}:"), *block.images))
+                    said += [_part(Text(f"From call {block.call_id}:")), *map(_part, block.images)]
             else:
                 said.append(_part(block))
             last = said[-1] if said else last

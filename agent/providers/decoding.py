@@ -101,8 +101,8 @@ class Decoder(ABC):
         blocks: list[Block] = []
         taken = self._earlier_ids()
         for draft in drafts:
+            draft.replay = msgspec.json.decode(msgspec.json.encode(draft.replay))  # as the log will give it back
             text, replay = _joined(draft.parts), draft.replay or None
-            msgspec.json.encode(replay)  # what the log could not hold is malformed
             if draft.kind == "call":
                 cut = draft is drafts[-1] and self._stop != "end"
                 blocks.append(_call(draft, text, taken, cut))

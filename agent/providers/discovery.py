@@ -49,7 +49,7 @@ async def served_models(transport: Transport) -> list[Json]:
 
 
 async def discover(transport: Transport, model: Model) -> Model:
-    """Improve on a guess, or return it. Fails only where the request itself would: a dead server or a bad key."""
+    """Improve on a guess, or return it. Fails where the server is dead or not yet ready, as a request would."""
     entries = await served_models(transport)
     entry = next((entry for entry in entries if entry["id"] in (model.id, f"{model.id}:latest")), None)
     if entry is None and len(entries) == 1:  # llama.cpp answers to any name

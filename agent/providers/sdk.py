@@ -4,6 +4,7 @@ import asyncio
 import gc
 import importlib
 import os
+import ssl
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -59,7 +60,7 @@ class Client:
             raise ProviderError("auth", "The key holds a character that no key has; copy it again")
         with _one_import:
             collecting = gc.isenabled()
-            gc.disable()  # the import makes a million objects and next to no garbage
+            gc.disable()  # the import makes many objects and next to no garbage
             try:
                 self._build(address)
                 gc.freeze()
@@ -73,7 +74,7 @@ class Client:
 
         sdk: Any = importlib.import_module(address.vendor)
         self.status_error: type[Any] = sdk.APIStatusError
-        self.connection_errors: tuple[type[Exception], ...] = (sdk.APIConnectionError, httpx2.HTTPError, OSError)
+        self.connection_errors: tuple[type[Exception], ...] = (sdk.APIConnectionError, httpx2.HTTPError, ssl.SSLError)
         self.connect_errors = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
         self._response = httpx2.Response
         try:

@@ -1,6 +1,6 @@
 """Server-sent events as plain dicts.
 
-The SDKs' own readers cost several times as much for each event, hide `[DONE]`, and skip events that have no name.
+The SDKs' own readers cost more for each event, hide `[DONE]`, and skip events that have no name.
 """
 
 import json

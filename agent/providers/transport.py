@@ -43,7 +43,9 @@ class Transport:
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
         path, encode, decoder_type = PROTOCOLS[request.model.dialect]
         body, decoder = encode(request), decoder_type(request)
-        headers = {"x-plimsoll-purpose": "aside" if request.purpose == "refresh" else request.purpose}
+        headers: dict[str, str] = {"x-plimsoll-purpose": "aside" if request.purpose == "refresh" else request.purpose}
+        if request.model.local:  # llama.cpp hangs up just after a stream, under a quick next request
+            headers["Connection"] = "close"
         client = await result_of(self._client)
         with self._failures(client):
             try:
@@ -52,7 +54,8 @@ class Transport:
                     try:
                         await self._read(response, decoder, deadline, on_delta)
                     finally:
-                        await response.aclose()
+                        with suppress(OSError):
+                            await response.aclose()
             except TimeoutError:
                 if not decoder.ended:
                     raise self._stalled(decoder) from None

@@ -95,7 +95,8 @@ class Connections:
         return self._transports[endpoint.name]
 
     def _listing(self, ref: str) -> Future[Listing | None] | None:
-        if not (name := catalogue.vendor_id(ref)):
+        # People copy an Ollama model to a vendor's name, for tools that know no other.
+        if ref.startswith("ollama/") or not (name := catalogue.vendor_id(ref)):
             return None
         if name not in self._listings:
             self._listings[name] = in_background(lambda: self._prices.find(name))

@@ -26,6 +26,7 @@ What was seen
         .blocks (role, kind, text, id, name, is_error; kinds: tool, text, thinking, image, call, result)
         .text .system .tools (names) .results [(text, is_error)] .marks {block index: seconds} .extends(earlier)
     fake.refused   the message of each request that a real provider would have rejected
+    fake.probes    the path of each discovery request
     fake.bill      dollars at list prices, worked out here and not by the product
     fake.clock(), fake.advance(seconds)   the cache's clock: real time plus an offset
 
