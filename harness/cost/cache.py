@@ -1,9 +1,90 @@
 """What the log says about the provider's cache."""
 
-from harness.log.history import History
+from typing import NamedTuple
+
+from agent.model import Model
+from harness.cost.books import books_of
+from harness.cost.lifetime import prefers_hour, terms_for
+from harness.cost.prices import prompt_dollars
+from harness.log.entries import Charge, Item, Rewrite
+from harness.log.history import Branch, History
+from harness.settings.schema import CacheSettings
+
+
+class Cached(NamedTuple):
+    """The longest prefix of the window that a model has been sent."""
+
+    step: Charge | None = None  # None when that is no more than the system text and tools
+    tokens: int = 0
+    touched: float = 0.0
+    lifetime_s: int | None = None
+
+    @property
+    def expires_at(self) -> float | None:
+        return self.touched + self.lifetime_s if self.lifetime_s else None
+
+    def warm(self, now: float) -> bool:
+        return self.tokens > 0 and (self.expires_at is None or now < self.expires_at)
+
+    def readable(self, now: float) -> int:
+        return self.tokens if self.warm(now) else 0
+
+
+def cached(history: History, ref: str | None = None, branch: Branch | None = None) -> Cached:
+    """On the model `ref`; by default, on the one that answered last."""
+    books, branch = books_of(history), branch or history.branch
+    latest = branch.last_step or books.step
+    ref = ref or (latest.asked if latest else None)
+    step, touches = _last_step(branch, ref)
+    if step is None:
+        touch = books.touch
+        if touch is None or touch.asked != ref:
+            return Cached()
+        return Cached(None, round(history.prefix * history.scale), touch.started, touch.lifetime_s)
+    if (following := books.following.get(step.id)) and following.asked == ref and following.sent > step.sent:
+        touches.append(following)  # a rewind has taken it off the branch
+    return Cached(step, step.usage.prompt, max(touch.started for touch in [step, *touches]), step.lifetime_s)
+
+
+def _last_step(branch: Branch, ref: str | None) -> tuple[Charge | None, list[Charge]]:
+    """This epoch's latest step on a model, and the requests that have renewed its entry, even while it ran."""
+    step, touches = None, []
+    for entry in reversed(branch.entries):
+        if isinstance(entry, Rewrite) or (step and isinstance(entry, Item)):
+            break
+        if isinstance(entry, Charge) and not entry.agent and entry.asked == ref:
+            if step is None and entry.purpose == "step" and not entry.error:
+                step = entry
+            elif entry.lifetime_s:
+                touches.append(entry)
+    return step, touches
 
 
 def expires_at(history: History) -> float | None:
     """When this agent's cached prefix lapses. None before any request, or where no lifetime is documented."""
-    last = next((charge for charge in reversed(history.charges) if not charge.agent and not charge.error), None)
-    return last.started + last.lifetime_s if last and last.lifetime_s else None
+    return cached(history).expires_at
+
+
+def is_long(model: Model, held: Cached) -> bool:
+    return held.lifetime_s is not None and held.lifetime_s == model.cache.long_lifetime_s
+
+
+def writes_long(history: History, model: Model, settings: CacheSettings, held: Cached, now: float, tokens: int) -> bool:
+    """Whether the next step asks for the hour. `auto` changes its mind only when all must be written anyway."""
+    if not model.cache.long_lifetime_s or settings.lifetime != "auto":
+        return bool(model.cache.long_lifetime_s) and settings.lifetime == "1h"
+    if held.step and held.warm(now):
+        return is_long(model, held)
+    if model.price is None:
+        return False
+    books, rates = books_of(history), model.price.rates(tokens)
+    short, long = (terms_for(rates, model.cache, settings, long) for long in (False, True))
+    return bool(short and long and prefers_hour(short, long, books.pauses, books.written, tokens))
+
+
+def next_dollars(
+    history: History, model: Model, settings: CacheSettings, held: Cached, now: float, tokens: int
+) -> float | None:
+    """The price of a step's prompt, if it were sent at `now`."""
+    long = writes_long(history, model, settings, held, now, tokens)
+    return prompt_dollars(model, tokens, held.readable(now), long=long)

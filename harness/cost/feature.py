@@ -1,5 +1,8 @@
+from harness.cost.warmer import Warmer
 from harness.session.session import Session
 
 
 def install(session: Session) -> None:
-    pass
+    warmer = session.provide(Warmer(session))
+    session.seams.before_request.append(warmer.start)
+    session.seams.on_close.append(warmer.stop)

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+import math
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from harness.cost.cache import expires_at
+from harness.cost.books import Bar, books_of
+from harness.cost.cache import Cached, next_dollars
+from harness.cost.prices import prompt_dollars
+from harness.cost.warmer import Warmer
 
 if TYPE_CHECKING:
     from harness.session.session import Session
 
-
-class Bar(Struct, frozen=True):
-    """One request in the chart."""
-
-    dollars: float | None
-    tokens: int
-    kind: Literal["step", "miss", "checkpoint", "refresh"] = "step"
+__all__ = ["Bar", "CostMeter", "cost_meter"]
 
 
 class CostMeter(Struct, frozen=True):
@@ -38,9 +36,26 @@ class CostMeter(Struct, frozen=True):
 
 
 def cost_meter(session: Session) -> CostMeter:
-    prices = [charge.dollars for charge in session.history.charges if not charge.inherited]
+    history, settings = session.history, session.settings
+    if history.pin is None:
+        return CostMeter(cap=settings.max_cost)
+    books, warmer, model = books_of(history), session.feature(Warmer), session.sender.model
+    held, tokens, step = warmer.held(), session.window.tokens, books.step
+    banner = None
+    if step and step.fallback and not step.inherited:
+        stand_in = step.served if step.asked == model.ref else step.asked
+        banner = f"{stand_in} is answering in place of {model.ref}"
     return CostMeter(
-        dollars=None if None in prices else sum(price or 0 for price in prices),
-        cap=session.settings.max_cost,
-        expires_at=expires_at(session.history),
+        dollars=books.dollars,
+        estimated=books.estimated,
+        cap=settings.max_cost,
+        hit_share=books.read / books.measured if books.measured else None,
+        last_read=step.usage.read if step and not step.usage.estimated else None,
+        expires_at=held.expires_at,
+        keeping_warm=warmer.plan() is not None,
+        next_warm=next_dollars(history, model, settings.cache, held, -math.inf, tokens),
+        next_cold=next_dollars(history, model, settings.cache, Cached(), 0, tokens),
+        new_task=prompt_dollars(model, session.window.scaled(history.prefix)),
+        bars=tuple(books.bars),
+        fallback=banner,
     )

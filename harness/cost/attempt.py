@@ -1,0 +1,129 @@
+"""One try at one request: its cache plan, its place under the cap, and its line in the ledger however it ends."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from agent.events import Delta, ReplyBegan
+from agent.model import Price, Usage
+from agent.provider import Provider, ProviderError, Reply, Request
+from agent.text import encodable
+from harness.cost.books import books_of
+from harness.cost.cache import cached, is_long, writes_long
+from harness.cost.cap import LEAST_REPLY
+from harness.cost.markers import cache_plan
+from harness.cost.misses import diagnose, first_difference
+from harness.cost.prices import expected_usage
+from harness.log.entries import Charge
+from harness.log.tokens import message_tokens
+
+if TYPE_CHECKING:
+    from harness.session.session import Session
+
+
+class Attempt:
+    def __init__(self, session: Session, request: Request, sent: int) -> None:
+        """`request` begins with the first `sent` items of the window."""
+        history, model, now = session.history, request.model, session.clock()
+        self._session, self.sent, self.started = session, sent, now
+        self._held = held = cached(history, model.ref)
+        self.estimate, self.tokens = session.window.estimate, session.window.tokens
+        if request.purpose == "refresh" and held.step and held.step.sent == sent:
+            self.tokens = held.tokens
+        if session.parent:
+            long = False
+        elif request.purpose != "step" and held.warm(now):
+            long = is_long(model, held)
+        else:
+            long = writes_long(history, model, session.settings.cache, held, now, self.tokens)
+        self.request = replace(request, cache=cache_plan(request.purpose, sent, held, now, long))
+        self.lifetime_s = model.cache.long_lifetime_s if long else model.cache.lifetime_s
+        self._expected = expected_usage(model, self.tokens, held.readable(now), long=long)
+        self.began = False
+        self._reported: Usage | None = None
+
+    @property
+    def expected_dollars(self) -> float | None:
+        price = self.request.model.price
+        reply = max(LEAST_REPLY, books_of(self._session.history).usual_output) * (self.request.purpose != "refresh")
+        return price.dollars(replace(self._expected, output=reply)) if price else None
+
+    async def send(self, provider: Provider, on_delta: Callable[[Delta], None]) -> Reply:
+        """A failure is charged here. A reply is for the caller to `settle`."""
+
+        def watch(delta: Delta) -> None:
+            if isinstance(delta, ReplyBegan):
+                self.began, self._reported = True, delta.usage
+            on_delta(delta)
+
+        try:
+            return await provider.complete(self.request, watch)
+        except ProviderError as error:
+            self._failed(self._reported, str(error))
+            raise
+        except asyncio.CancelledError:
+            # Once a reply has begun its prompt is billed, also where usage comes only at the end.
+            self._failed(self._reported or (self._expected if self.began else None), "interrupted")
+            raise
+
+    def keep_within(self, dollars: float) -> None:
+        """Shorten the reply allowance, so that not even the longest reply takes the request past `dollars`."""
+        model = self.request.model
+        rate = model.price.rates(self.tokens).output / 1e6 if model.price else 0
+        # A thinking budget follows the allowance, and changing it would cost the cache.
+        if model.price and rate and not (model.thinking == "budget" and self.request.effort):
+            affordable = max(LEAST_REPLY, (dollars - model.price.dollars(self._expected)) / rate)
+            self.request = replace(self.request, max_output=int(min(self.request.max_output, affordable)))
+
+    def settle(self, reply: Reply, price: Price | None, *, fallback: bool, cut: bool, before: Request | None) -> Charge:
+        """`price` is that of the model that served. `before` is the step that this request should have extended."""
+        usage = reply.usage or replace(self._expected, output=message_tokens(reply.message))
+        charge = self._charge(usage, price)
+        charge = replace(charge, served=reply.served or charge.served, response_id=reply.response_id, fallback=fallback)
+        if cut:
+            return self._session.append(replace(charge, estimate=0))
+        return self._log(charge, price, before, reply.miss_reason)
+
+    def _failed(self, usage: Usage | None, error: str) -> None:
+        price = self.request.model.price
+        charge = replace(self._charge(usage or Usage(), price), error=encodable(error))
+        self._log(charge if usage else replace(charge, dollars=0.0, lifetime_s=None), price, None, None)
+
+    def _charge(self, usage: Usage, price: Price | None) -> Charge:
+        request, model = self.request, self.request.model
+        return Charge(
+            request.purpose,
+            model.ref,
+            model.id,
+            usage,
+            usage.billed if usage.billed is not None else price.dollars(usage) if price else None,
+            self.started,
+            sent=self.sent,
+            estimate=self.estimate if request.purpose == "step" else 0,
+            lifetime_s=self.lifetime_s if request.cache.marks else None,
+        )
+
+    def _log(self, charge: Charge, price: Price | None, before: Request | None, provider_says: str | None) -> Charge:
+        session, model = self._session, self.request.model
+
+        def difference() -> str | None:
+            ours = first_difference(before, self.request) if before else None
+            return ours or (f"the provider reports {provider_says.replace('_', ' ')}" if provider_says else None)
+
+        miss = diagnose(session.history, charge, model, price, self._held, difference)
+        charge = session.append(replace(charge, miss=miss.cause, miss_dollars=miss.dollars) if miss else charge)
+        if miss and miss.reason:
+            session.notice(miss.line, topic="miss")
+        return charge
+
+
+def shared_items(session: Session, request: Request) -> int:
+    """How many items of the window a request begins with."""
+    if request.purpose in ("step", "refresh"):
+        return len(request.messages)
+    pairs = list(zip(session.history.branch.items, request.messages, strict=False))
+    return next((count for count, (item, message) in enumerate(pairs) if item.message is not message), len(pairs))

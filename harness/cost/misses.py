@@ -1,0 +1,92 @@
+"""The miss doctor: compares what a request read from the cache with what it should have, and names the cause."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from agent.model import Model, Price
+from agent.provider import Request
+from agent.text import one_line, show_dollars, show_tokens
+from harness.cost.books import books_of
+from harness.cost.cache import Cached
+from harness.cost.prices import same_model
+from harness.log.entries import Charge
+from harness.log.history import History
+
+# Tokens that a full hit may still leave unread: the framing after a marker, or a server's unit of caching.
+SLACK = {"markers": 128, "breakpoints": 256, "automatic": 2_048}
+UNEXPLAINED = "provider-side"
+Difference = Callable[[], str | None]  # compares two whole requests, so it runs only after a miss
+
+
+class Miss(NamedTuple):
+    cause: str  # one of a few names, for the ledger
+    tokens: int
+    dollars: float | None  # beyond what reading them would have cost
+    reason: str = ""  # empty when the transcript has already said it
+
+    @property
+    def line(self) -> str:
+        cost = "at an unknown price" if self.dollars is None else f"for {show_dollars(self.dollars)} extra"
+        return f"Cache miss: {self.reason}. {show_tokens(self.tokens)} tokens were sent again {cost}."
+
+
+def diagnose(
+    history: History, charge: Charge, model: Model, price: Price | None, held: Cached, difference: Difference
+) -> Miss | None:
+    """Call before `charge` is logged. `held` is what the cache was believed to hold when the request started."""
+    usage, last, rewrite = charge.usage, history.branch.last_step, history.branch.rewrite
+    earlier = books_of(history).step
+    if usage.read is None or usage.estimated or earlier is None:
+        return None
+    if last is None:
+        could = rewrite.after if rewrite and charge.purpose == "step" else 0
+    else:
+        could = last.usage.prompt if charge.sent >= last.sent and last.estimate and not last.usage.estimated else 0
+    tokens = min(could, usage.prompt) - usage.read
+    if could < model.cache.minimum or tokens <= SLACK[model.cache.style]:
+        return None
+    dollars = None
+    if price:
+        rates, written = price.rates(usage.prompt), min(tokens, usage.write or 0)
+        write = rates.write_long if usage.write_long else rates.write
+        dollars = (written * write + (tokens - written) * rates.input - tokens * rates.read) / 1e6
+    if last is None:  # planned, and priced in the rewrite's receipt
+        assert rewrite
+        return Miss(rewrite.reason if earlier.asked == charge.asked else "model changed", tokens, dollars)
+    cause, reason = _cause(charge, last, held, difference)
+    repeated = cause == last.miss == UNEXPLAINED and not model.first_party  # such a server may have no cache at all
+    return Miss(cause, tokens, dollars, "" if repeated else reason)
+
+
+def _cause(charge: Charge, last: Charge, held: Cached, difference: Difference) -> tuple[str, str]:
+    if charge.asked != last.asked:
+        return "model changed", f"the model changed from {last.asked} to {charge.asked}"
+    if (charge.fallback or last.fallback) and not same_model(charge.served, last.served):
+        return "model changed", f"the model changed from {last.served} to {charge.served}"
+    if held.lifetime_s and not held.warm(charge.started):
+        return "expired", f"it expired after {show_span(charge.started - held.touched)} unused"
+    if found := difference():
+        return "prefix changed", found
+    return UNEXPLAINED, "provider-side; the prompt was unchanged" + " and within its lifetime" * bool(held.lifetime_s)
+
+
+def first_difference(before: Request, after: Request) -> str | None:
+    """The first block, in the cache's order, at which a request stops extending the one before."""
+    if before.tools != after.tools:
+        changed = [new.name for old, new in zip(before.tools, after.tools, strict=False) if old != new]
+        return f"the tool {changed[0]} changed" if changed else "the list of tools changed"
+    if before.system != after.system:
+        return "the system text changed"
+    if before.effort != after.effort:
+        return "the effort changed"
+    for number, (old, new) in enumerate(zip(before.messages, after.messages, strict=False), 1):
+        if old is not new and old != new:
+            return f"message {number} ({one_line(old.text, 40) or old.role}) changed"
+    return None
+
+
+def show_span(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if minutes < 120:
+        return f"{minutes} minute{'s' * (minutes != 1)}"
+    return f"{round(minutes / 60)} hours" if minutes < 48 * 60 else f"{round(minutes / 1440)} days"

@@ -1,0 +1,56 @@
+"""Arithmetic on price lists. None means unknown, and spreads to every sum that it enters."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from agent.model import Model, Price, Rates, Usage
+from harness.settings.schema import ModelSettings, Settings
+
+_SNAPSHOT = re.compile(r"([-@](\d{8}|\d{4}-\d\d-\d\d|latest))?(-v\d+:\d+|:[\w.-]+)?$")
+
+
+def total(amounts: Iterable[float | None]) -> float | None:
+    known = list(amounts)
+    return None if None in known else sum(amount or 0.0 for amount in known)
+
+
+def own_settings(settings: Settings, ref: str) -> ModelSettings:
+    """What the user says about a model, under its ref, an alias or its bare id."""
+    aliases = (alias for alias, target in settings.aliases.items() if target == ref)
+    names = (ref, *aliases, ref.partition("/")[2])
+    return next((settings.models[name] for name in names if name in settings.models), ModelSettings())
+
+
+def repriced(model: Model, settings: Settings) -> Model:
+    """A pinned model with the price that the user has set since it was logged."""
+    own = own_settings(settings, model.ref).price if settings.models else None
+    if own is None:
+        return model
+    cached = (own.input if rate is None else rate for rate in (own.read, own.write, own.write_long))
+    return replace(model, price=Price(Rates(own.input, own.output, *cached)))
+
+
+def expected_usage(model: Model, tokens: int, read: int = 0, *, long: bool = False, output: int = 0) -> Usage:
+    """The usage of a step of `tokens` that finds `read` of them in the cache."""
+    if tokens < model.cache.minimum:
+        return Usage(tokens, output=output, estimated=True)
+    read = min(read, tokens)
+    if model.cache.style == "automatic":
+        return Usage(tokens - read, read, output=output, estimated=True)
+    return Usage(0, read, tokens - read, (tokens - read) * long, output, estimated=True)
+
+
+def prompt_dollars(model: Model, tokens: int, read: int = 0, *, long: bool = False) -> float | None:
+    return model.price.dollars(expected_usage(model, tokens, read, long=long)) if model.price else None
+
+
+def same_model(one: str, other: str) -> bool:
+    """A dated snapshot, a vendor's prefix or a gateway's spelling does not make another model."""
+    return _plain_name(one) == _plain_name(other)
+
+
+def _plain_name(name: str) -> str:
+    name = name.lower().rpartition("/")[2].rpartition("anthropic.")[2]
+    return _SNAPSHOT.sub("", name, count=1).replace(".", "-")
