@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from agent.model import Model, Price, Rates, Usage
 from harness.settings.schema import ModelSettings, Settings
 
-_SNAPSHOT = re.compile(r"([-@](\d{8}|\d{4}-\d\d-\d\d|latest))?(-v\d+:\d+|:[\w.-]+)?$")
+_SNAPSHOT = re.compile(r"([-@](\d{8}|\d{4}-\d\d-\d\d|latest))?(-v\d+:\d+|:[a-z]+)?$")
 
 
 def total(amounts: Iterable[float | None]) -> float | None:

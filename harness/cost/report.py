@@ -1,0 +1,199 @@
+"""What sessions cost and why, from their logs alone. The fields of `Report` are public, as JSON."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from agent.model import Model, Price, Rates
+from agent.provider import Purpose
+from harness.cost.prices import same_model, total
+from harness.log.entries import Charge, Entry, Item, Rewind, Rewrite
+from harness.log.file import read_log
+from harness.log.history import History
+from harness.log.sessions import LOG
+
+MAIN = "main"
+KEPT_OUT = ("stubs", "pointers")
+
+
+class Row(Struct, frozen=True):
+    session: str
+    at: float
+    agent: str
+    purpose: Purpose
+    asked: str
+    served: str
+    uncached: int
+    read: int | None
+    write: int | None
+    output: int
+    dollars: float | None
+    estimated: bool
+    fallback: bool
+    error: str | None
+    miss: str | None
+    miss_dollars: float | None
+
+    @property
+    def prompt(self) -> int:
+        return self.uncached + (self.read or 0) + (self.write or 0)
+
+
+class Total(Struct, frozen=True):
+    requests: int
+    prompt: int
+    read: int | None
+    output: int
+    dollars: float | None
+    estimated: bool
+
+
+class Missed(Struct, frozen=True):
+    count: int
+    dollars: float | None
+
+
+class Report(Struct, frozen=True):
+    total: Total
+    by_model: dict[str, Total]
+    by_agent: dict[str, Total]
+    by_purpose: dict[str, Total]
+    by_day: dict[str, Total]
+    by_session: dict[str, Total]
+    misses: dict[str, Missed]
+    saved: dict[str, float | None]  # dollars, by caching, stubs and pointers
+    requests: list[Row]
+
+
+def make_report(sessions: Iterable[tuple[Path, Sequence[Entry]]]) -> Report:
+    """Of each session's folder and entries. A subagent's charges are among these; its own log adds what it saved."""
+    rows: list[Row] = []
+    savings = []
+    for folder, entries in sessions:
+        rows += (_row(folder.name, entry) for entry in entries if isinstance(entry, Charge) and not entry.inherited)
+        savings.append(_savings(entries))
+        savings += (_savings(read_log(log).entries) for log in folder.glob(f"agents/*/{LOG}"))
+    rows.sort(key=lambda row: row.at)
+    missed = _grouped((row for row in rows if row.miss), lambda row: row.miss or "")
+
+    def totals(key: Callable[[Row], str]) -> dict[str, Total]:
+        return {name: _total(group) for name, group in _grouped(rows, key).items()}
+
+    return Report(
+        _total(rows),
+        totals(_model),
+        totals(lambda row: row.agent),
+        totals(lambda row: row.purpose),
+        totals(lambda row: time.strftime("%Y-%m-%d", time.localtime(row.at))),
+        totals(lambda row: row.session),
+        {cause: Missed(len(group), total(row.miss_dollars for row in group)) for cause, group in missed.items()},
+        {name: total(saved[name] for saved in savings) for name in ("caching", *KEPT_OUT)},
+        rows,
+    )
+
+
+def as_json(report: Report) -> str:
+    return msgspec.json.encode(report).decode()
+
+
+def _row(session: str, charge: Charge) -> Row:
+    usage = charge.usage
+    return Row(
+        session,
+        charge.started,
+        charge.agent or MAIN,
+        charge.purpose,
+        charge.asked,
+        charge.served,
+        usage.uncached,
+        usage.read,
+        usage.write,
+        usage.output,
+        charge.dollars,
+        usage.estimated,
+        charge.fallback,
+        charge.error,
+        charge.miss,
+        charge.miss_dollars,
+    )
+
+
+def _model(row: Row) -> str:
+    swapped = row.fallback and not same_model(row.asked, row.served)
+    return f"{row.asked.partition('/')[0]}/{row.served}" if swapped else row.asked
+
+
+def _grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> dict[str, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups
+
+
+def _total(rows: list[Row]) -> Total:
+    reads = [row.read for row in rows if row.prompt]
+    return Total(
+        len(rows),
+        sum(row.prompt for row in rows),
+        None if None in reads else sum(read or 0 for read in reads),
+        sum(row.output for row in rows),
+        total(row.dollars for row in rows),
+        any(row.estimated for row in rows),
+    )
+
+
+def _savings(entries: Sequence[Entry]) -> dict[str, float | None]:
+    """Caching is set against the same requests at the input price, and is charged for the refreshes.
+
+    Text that was kept out would have been written once, then read by each later step while its item was in view.
+    No item counts for more than one window of it, since more could never have been sent.
+    """
+    history = History()
+    saved: defaultdict[str, list[float | None]] = defaultdict(list)
+    sent, unsent = Counter[str](), Counter[str]()
+    for entry in entries:
+        history.apply(entry)
+        if isinstance(entry, Item):
+            unsent += _kept_out([entry], history.window)
+        elif isinstance(entry, Rewrite | Rewind):
+            kept = _kept_out(history.branch.items, history.window)
+            sent, unsent = (Counter(), kept) if isinstance(entry, Rewrite) else (kept, Counter())
+        elif isinstance(entry, Charge) and history.pin and entry.usage.prompt and not entry.agent:
+            price, usage = _price_paid(history.pin.model, entry), entry.usage
+            is_step = entry.purpose == "step" and not entry.error
+            if price is None and not entry.inherited:
+                saved["caching"].append(None if usage.read != 0 or usage.write else 0)
+                for name in sent + unsent:
+                    saved[name].append(None)
+            elif price and not entry.inherited:
+                rates = price.rates(usage.prompt)
+                plain = (usage.prompt * rates.input + usage.output * rates.output) / 1e6 * (entry.purpose != "refresh")
+                saved["caching"].append(plain - price.dollars(usage))
+                new = rates.write_long if usage.write_long else rates.write if usage.write else rates.input
+                old = rates.read if usage.read and not entry.miss else new
+                for name in KEPT_OUT if is_step else ():
+                    saved[name].append((unsent[name] * new + sent[name] * old) * history.scale / 1e6)
+            if is_step:
+                sent, unsent = sent + unsent, Counter()
+    return {name: total(saved[name]) for name in ("caching", *KEPT_OUT)}
+
+
+def _kept_out(items: Iterable[Item], window: int) -> Counter[str]:
+    kept = Counter[str]()
+    for item in items:
+        kept["pointers" if item.pointer else "stubs"] += min(item.saved, window)
+    return +kept
+
+
+def _price_paid(pinned: Model, charge: Charge) -> Price | None:
+    """The pinned model's price list, scaled to what this request was really billed, as by a standby or a gateway."""
+    if pinned.price is None or charge.dollars is None:
+        return None
+    listed = pinned.price.dollars(charge.usage)
+    factor = charge.dollars / listed if listed else 1
+    rates = pinned.price.rates(charge.usage.prompt)
+    return Price(Rates(*(rate * factor for rate in msgspec.structs.astuple(rates))))

@@ -1,0 +1,96 @@
+"""A report as plain text that fits 80 columns."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from agent.text import one_line, show_dollars, show_tokens
+from harness.cost.report import MAIN, Report, Row, Total
+
+LEVELS = "▁▂▃▄▅▆▇█"
+CHART_COLUMNS = 72
+
+
+def as_text(report: Report, last: int | None = None) -> str:
+    """`last` limits the table of requests to the newest."""
+    if not report.requests:
+        return "No request has been made."
+    total = report.total
+    share = "an unknown share" if total.read is None else f"{total.read / max(total.prompt, 1):.0%}"
+    sections = [
+        f"{_dollars(total.dollars, total.estimated)} for {total.requests} request{'s' * (total.requests != 1)}; "
+        f"{share} of {show_tokens(total.prompt)} prompt tokens came from the cache.",
+        _requests(report.requests, last),
+        _chart(report.requests),
+        _totals("Model", report.by_model),
+    ]
+    groups = {"Agent": report.by_agent, "Purpose": report.by_purpose, "Session": report.by_session}
+    sections += [_totals(title, group) for title, group in groups.items() if len(group) > 1]
+    sections.append(_totals("Day", report.by_day))
+    missed = [(cause, str(miss.count), show_dollars(miss.dollars)) for cause, miss in report.misses.items()]
+    sections.append(_table([("Cache misses", "count", "extra"), *missed]) if missed else "No cache misses.")
+    saved = [(name, _dollars(dollars, name != "caching" and bool(dollars))) for name, dollars in report.saved.items()]
+    sections.append(_table([("Saved by", ""), *saved]))
+    return "\n\n".join(filter(None, sections))
+
+
+def _requests(rows: list[Row], last: int | None) -> str:
+    first = 0 if last is None else max(0, len(rows) - last)
+    if first == len(rows):
+        return ""
+    cells = [("#", "time", "read", "write", "plain", "out", "cost")]
+    notes = [""]
+    for number, row in enumerate(rows[first:], first + 1):
+        counts = (row.read, row.write, row.uncached, row.output)
+        shown = ("-" if not row.prompt else "?" if count is None else show_tokens(count) for count in counts)
+        read, write, plain, output = shown
+        when = time.strftime("%H:%M:%S", time.localtime(row.at))
+        cells.append((str(number), when, read, write, plain, output, _dollars(row.dollars, row.estimated)))
+        notes.append(_note(row))
+    lines = [f"{line}  {note}".rstrip() for line, note in zip(_table(cells).split("\n"), notes, strict=True)]
+    return "\n".join(lines) + f"\n({first} earlier requests are left out of this table.)" * bool(first)
+
+
+def _note(row: Row) -> str:
+    parts = [
+        row.agent if row.agent != MAIN else "",
+        row.purpose if row.purpose != "step" else "",
+        f"served by {row.served}" if row.fallback else "",
+        f"miss: {row.miss}" if row.miss else "",
+        one_line(row.error or "", 28),
+    ]
+    return one_line(", ".join(filter(None, parts)))
+
+
+def _chart(rows: list[Row]) -> str:
+    """A column stands for its dearest request, so that no miss is averaged away."""
+    priced = all(row.dollars is not None for row in rows)
+    sizes = [(row.dollars or 0) if priced else row.prompt for row in rows]
+    each, top = math.ceil(len(rows) / CHART_COLUMNS), max(sizes)
+    if not top or len(rows) < 2:
+        return ""
+    columns = (max(sizes[at : at + each]) for at in range(0, len(sizes), each))
+    scale = f"Cost of each request, up to {show_dollars(top)}" if priced else f"Prompt sizes, up to {show_tokens(top)}"
+    return f"{scale}\n" + "".join(LEVELS[round(size / top * (len(LEVELS) - 1))] for size in columns)
+
+
+def _totals(title: str, totals: dict[str, Total]) -> str:
+    rows = [(title, "requests", "prompt", "cached", "out", "cost")]
+    for name, total in totals.items():
+        cached = "?" if total.read is None else f"{total.read / max(total.prompt, 1):.0%}"
+        prompt, output = show_tokens(total.prompt), show_tokens(total.output)
+        rows.append(
+            (one_line(name, 38), str(total.requests), prompt, cached, output, _dollars(total.dollars, total.estimated))
+        )
+    return _table(rows)
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
+    )
+
+
+def _dollars(dollars: float | None, estimated: bool) -> str:
+    return "~" * (estimated and dollars is not None) + show_dollars(dollars)

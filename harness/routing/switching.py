@@ -1,0 +1,162 @@
+"""/model, /effort and /new. A session never changes its model: each way to another one starts with its price."""
+
+from __future__ import annotations
+
+from typing import cast, get_args
+
+from msgspec.structs import replace
+
+from agent.messages import Json
+from agent.model import Effort, Model, Tier
+from agent.text import show_dollars
+from harness.context.rewrite import rewrite
+from harness.context.window import working_window
+from harness.cost.quotes import model_quote, summary_dollars
+from harness.errors import UserError
+from harness.events import Draft, Option, Question, Show
+from harness.routing import choices
+from harness.routing.endpoints import endpoint_of
+from harness.routing.handover import hand_over, write_handover
+from harness.session.session import Session
+
+CANCEL = Option("cancel", "Cancel", kind="no")
+
+
+class Switching:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def model(self, name: str) -> None:
+        session, pin = self._session, self._session.history.pin
+        if not (name := name.strip() or await self._pick_tier()):
+            return
+        if pin is None:
+            choices.select(session, name)
+            session.emit(Show(f"The first message will pin {choices.current(session)[0]}."))
+        elif (ref := choices.ref_for(session, name)) == pin.model.ref:
+            session.emit(Show(f"This session is already on {ref}."))
+        else:
+            there = await self._describe(ref)
+            effort = pin.effort if pin.effort in there.efforts else None
+            await self._offer_ways(f"Switch to {ref}?", there, choices.tier_named(name), effort)
+
+    async def effort(self, name: str) -> None:
+        session, pin = self._session, self._session.history.pin
+        model = session.sender.model if pin else await session.connections.describe(choices.current(session)[0])
+        levels = model.efforts if model and model.first_party else get_args(Effort)
+        now = (pin.effort if pin else session.settings.effort) or "default"
+        options = [Option(level, level, "now" * (level == now)) for level in ("default", *levels)]
+        if not (name := name.strip().lower() or await self._pick("Effort", options)):
+            return
+        if name not in ("default", *levels):
+            raise UserError(f"There is no effort {name!r} here. Use {', '.join(('default', *levels))}.")
+        effort = None if name == "default" else cast(Effort, name)
+        if pin is None:
+            session.settings = replace(session.settings, effort=effort)
+            session.emit(Show(f"The first message will pin {name} effort."))
+        elif effort == pin.effort:
+            session.emit(Show(f"This session is already at {name} effort."))
+        else:
+            await self._offer_ways(f"Change to {name} effort?", session.sender.model, pin.tier, effort)
+
+    async def new(self, line: str) -> None:
+        session, words = self._session, line.split()
+        carry = "carry" in (word.lower() for word in words)
+        names = [word for word in words if word.lower() != "carry"]
+        if len(names) > 1:
+            raise UserError("Use /new [TIER or MODEL] [carry].")
+        self._need_person()
+        if carry and not session.history.branch.said:
+            raise UserError("There is nothing to hand over yet.")
+        flags: Json = {}
+        if names:
+            ref = choices.ref_for(session, names[0])
+            endpoint_of(session.settings, ref).require_key()
+            flags = self._flags(ref, choices.tier_named(names[0]))
+        if not carry:
+            session.frontend.switch(await self._open(flags))
+        elif await self._pick("Carry a hand-over?", [Option("yes", "Write it", self._handover_price())]):
+            await self._hand_over(flags)
+
+    async def _offer_ways(self, title: str, there: Model, tier: Tier | None, effort: Effort | None) -> None:
+        session, here = self._session, self._session.sender.model
+        quote, options = model_quote(session, there), []
+        if not session.frontend.interactive:
+            return session.emit(Show(quote, title))
+        if tier and there.ref != here.ref:
+            options.append(Option("subagent", "Send a subagent", "it starts empty, and this cache stays warm"))
+        options.append(Option("handover", "Start a new task with a hand-over", self._handover_price()))
+        if there.dialect == here.dialect:
+            options.append(Option("fork", "Fork the whole history", "this session stays as it is"))
+        match await self._pick(title, options, quote):
+            case "subagent":
+                session.emit(Draft(f"/spawn {tier} "))
+            case "handover":
+                await self._hand_over(self._flags(there.ref, tier) | ({"effort": effort} if effort else {}))
+            case "fork":
+                await self._fork(there.ref, tier, effort)
+        return None
+
+    async def _hand_over(self, flags: Json) -> None:
+        await self._session.turns.make_ready()
+        text = await write_handover(self._session)
+        successor = await self._open(flags)
+        hand_over(self._session, successor, text)
+        self._session.frontend.switch(successor)
+        successor.emit(Show(text, "The hand-over goes in with your first message", "markdown"))
+
+    async def _fork(self, ref: str, tier: Tier | None, effort: Effort | None) -> None:
+        session = self._session
+        model = (await session.connections.open(ref)).model
+        await session.turns.make_ready()
+        session.journal.save()
+        copy = await self._open({}, fork=True)
+        pin = copy.window.pin
+        window = copy.history.window if ref == pin.model.ref else working_window(model, copy.settings)
+        session.frontend.switch(copy)
+        copy.append(replace(pin, model=model, window=window, tier=tier, effort=effort))
+        detail = f"forked from {session.id} onto {ref} at {effort or 'default'} effort"
+        rewrite(copy, "repair", copy.history.branch.items, detail=detail)
+
+    async def _open(self, flags: Json, *, fork: bool = False) -> Session:
+        from harness.session.launch import open_next  # it assembles this module
+
+        return await open_next(self._session, flags, resume=self._session.id if fork else None, fork=fork)
+
+    def _flags(self, ref: str, tier: Tier | None) -> Json:
+        if tier is None:
+            return {"model": ref}
+        tiers = {each: choices.ref_for(self._session, each) for each in get_args(Tier)}
+        return {"tier": tier, "tiers": tiers}
+
+    async def _describe(self, ref: str) -> Model:
+        connections = self._session.connections
+        return await connections.describe(ref) or (await connections.open(ref)).model
+
+    async def _pick_tier(self) -> str:
+        options = []
+        for offer in await choices.offers(self._session):
+            rates = offer.rates
+            price = f"${rates.input:g} in, ${rates.output:g} out a million tokens" if rates else "price unknown"
+            options.append(Option(offer.tier, f"{offer.tier}: {offer.ref}", price + ", in use" * offer.selected))
+        return await self._pick("Model", [*options, Option("other", "Another model", asks="ENDPOINT/ID")])
+
+    async def _pick(self, title: str, options: list[Option], reason: str = "") -> str:
+        """The key or the text that was chosen; nothing when cancelled. With nobody to ask, the options are shown."""
+        session = self._session
+        if not session.frontend.interactive:
+            rows = [f"{option.label}  {option.detail}".rstrip() for option in options if not option.asks]
+            session.emit(Show("\n".join(rows), title))
+            return ""
+        answer = await session.ask(Question(title, (*options, CANCEL), reason))
+        if answer is None or answer.key == CANCEL.key:
+            return ""
+        return answer.text.strip() if answer.key == "other" else answer.key
+
+    def _handover_price(self) -> str:
+        dollars = summary_dollars(self._session)
+        return "its price is unknown" if dollars is None else f"writing it costs about {show_dollars(dollars)}"
+
+    def _need_person(self) -> None:
+        if not self._session.frontend.interactive:
+            raise UserError("/new needs the TUI. In print mode, a run without --continue is a new task.")

@@ -1,0 +1,53 @@
+"""`plimsoll doctor`."""
+
+import argparse
+import asyncio
+from pathlib import Path
+
+import msgspec
+
+from agent.text import plain, show_dollars
+from harness.routing.checkup import Checkup
+from harness.routing.connections import Connections
+from harness.routing.endpoints import choose
+from harness.routing.standby import check_standbys
+from harness.settings import trust
+from harness.settings.load import load_settings
+from harness.settings.schema import Settings
+from plimsoll.cli import add_setting_flags, setting_flags
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="plimsoll doctor",
+        description="Check an endpoint with three requests, of about 20,000 tokens in all. Exits 1 if a check fails.",
+    )
+    parser.add_argument("--json", action="store_true")
+    add_setting_flags(parser)
+    options = parser.parse_args(arguments)
+    root = Path.cwd().resolve()
+    config = trust.project_config(root)
+    settings = load_settings(root, setting_flags(options), config if trust.is_trusted(root, config) else {})
+    check_standbys(settings)
+    return asyncio.run(_check(settings, choose(settings)[0], options.json))
+
+
+async def _check(settings: Settings, ref: str, as_json: bool) -> int:
+    def tell(line: str) -> None:
+        if not as_json:
+            print(plain(line), flush=True)
+
+    connections = Connections(settings)
+    checkup, findings = Checkup(settings, connections, ref), []
+    tell(f"Checking {ref}")
+    try:
+        async for finding in checkup.run():
+            findings.append(finding)
+            tell(f"{finding.status:8} {finding.check:11} {finding.detail}")
+    finally:
+        await connections.close()
+    if checkup.dollars:
+        tell(f"This check cost {show_dollars(checkup.dollars)}.")
+    if as_json:
+        print(msgspec.json.encode({"model": ref, "findings": findings, "dollars": checkup.dollars}).decode())
+    return int(any(finding.status == "failed" for finding in findings))

@@ -1,0 +1,50 @@
+"""`plimsoll report`."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from agent.text import plain
+from harness.cost.report import as_json, make_report
+from harness.cost.report_text import as_text
+from harness.log.entries import Entry
+from harness.log.file import LogError, read_log
+from harness.log.sessions import LOG, find_session, session_folders
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="plimsoll report", description="Show what sessions cost, and why.")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("id", nargs="?", metavar="ID", help="a session; by default, the latest one here")
+    which.add_argument("--workspace", action="store_true", help="totals of every session of this workspace")
+    which.add_argument("--all", action="store_true", help="totals of every session of every workspace")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args(arguments)
+    root, many = Path.cwd().resolve(), options.all or options.workspace
+    if many:
+        report = make_report(_readable(session_folders(None if options.all else root)))
+    else:
+        folder = find_session(root, options.id)
+        report = make_report([(folder, _entries(folder))])
+    print(as_json(report) if options.json else as_text(report, 0 if many else None))
+    return 0
+
+
+def _readable(folders: list[Path]) -> Iterator[tuple[Path, list[Entry]]]:
+    for folder in folders:
+        try:
+            yield folder, _entries(folder)
+        except LogError as error:
+            _warn(f"Left out: {error}")
+
+
+def _entries(folder: Path) -> list[Entry]:
+    entries, damaged = read_log(folder / LOG)
+    if damaged:
+        _warn(f"{folder.name} has {len(damaged)} damaged line(s), so its bill may be short.")
+    return entries
+
+
+def _warn(text: str) -> None:
+    print(f"plimsoll: {plain(text)}", file=sys.stderr)
