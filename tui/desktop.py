@@ -1,0 +1,103 @@
+"""What lies outside the screen: the clipboard, the user's editor, the shell and the bell."""
+
+import asyncio
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from textual.app import App, SuspendNotSupported
+
+from agent.text import one_line
+from harness.errors import UserError
+from harness.paths import cache_dir, private_dir
+from tui.lines import counted
+
+# Each with the variable that shows that it has something to talk to.
+COPIERS = (
+    ("WAYLAND_DISPLAY", ("wl-copy",)),
+    ("DISPLAY", ("xclip", "-selection", "clipboard")),
+    ("DISPLAY", ("xsel", "--clipboard", "--input")),
+    ("HOME", ("pbcopy",)),
+    ("WSL_DISTRO_NAME", ("clip.exe",)),
+    ("TMUX", ("tmux", "load-buffer", "-w", "-")),
+)
+COPY_S = 3
+
+
+class Desktop:
+    def __init__(self, app: App[Any]) -> None:
+        self._app = app
+        self.focused: bool | None = None  # None where the terminal does not say
+
+    async def copy(self, text: str) -> str:
+        """Returns what happened. A terminal never confirms OSC 52, so that alone is not called a copy."""
+        self._app.copy_to_clipboard(text)
+        size = counted(len(text), "character")
+        if tool := await asyncio.to_thread(_copy_natively, text):
+            return f"Copied {size} with {tool}."
+        return f"Sent {size} to the terminal's clipboard, if it takes OSC 52."
+
+    async def save_clipboard_image(self) -> Path:
+        return await asyncio.to_thread(_save_clipboard_image)
+
+    def edit(self, text: str) -> str:
+        from tools.encoding import decode_text
+
+        command = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+        with tempfile.TemporaryDirectory(prefix="plimsoll-") as folder:
+            file = Path(folder, "message.md")
+            file.write_text(text, encoding="utf-8")
+            try:
+                with self._app.suspend():
+                    code = subprocess.call(f"{command} {shlex.quote(str(file))}", shell=True)
+            except SuspendNotSupported as error:
+                raise UserError("This terminal cannot be handed to an editor.") from error
+            if code:
+                raise UserError(f"{command} ended with exit code {code}, so the text is unchanged.")
+            return decode_text(file.read_bytes()).replace("\r\n", "\n").removesuffix("\n")
+
+    def suspend(self) -> None:
+        self._app.action_suspend_process()
+
+    def alert(self, how: str, text: str) -> None:
+        """Call the user back, unless they are known to be looking."""
+        if how == "off" or self.focused:
+            return
+        if how == "bell":
+            self._app.bell()
+        elif self._app._driver:  # Textual has no public way to write a sequence of one's own
+            self._app._driver.write(f"\x1b]9;Plimsoll: {one_line(text)}\x07")
+
+
+def _copy_natively(text: str) -> str | None:
+    for variable, command in COPIERS:
+        if os.environ.get(variable) and shutil.which(command[0]):
+            data = text.encode("utf-16" if command[0] == "clip.exe" else "utf-8", "replace")
+            quiet = subprocess.DEVNULL
+            try:
+                subprocess.run(command, input=data, stdout=quiet, stderr=quiet, timeout=COPY_S, check=True)
+            except (OSError, subprocess.SubprocessError):
+                continue
+            return command[0]
+    return None
+
+
+def _save_clipboard_image() -> Path:
+    from PIL import Image, ImageGrab
+
+    try:
+        image = ImageGrab.grabclipboard()
+    except (NotImplementedError, OSError) as error:
+        needs = " It needs wl-paste or xclip." if sys.platform == "linux" else ""
+        raise UserError(f"Cannot read the clipboard.{needs}") from error
+    if not isinstance(image, Image.Image):
+        raise UserError("There is no image in the clipboard.")
+    folder = private_dir(cache_dir() / "pasted")
+    with tempfile.NamedTemporaryFile(dir=folder, prefix="", suffix=".png", delete=False) as file:
+        image.save(file, "PNG")
+    return Path(file.name)

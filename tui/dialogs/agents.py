@@ -1,0 +1,50 @@
+"""/watch: a subagent's transcript, live."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from agent.text import show_dollars, show_tokens
+from harness.errors import UserError
+from harness.events import Event
+from harness.session.meters import AgentRow, read_meters
+from harness.session.session import Session
+from tui.dialogs.pager import Pager
+from tui.dialogs.picker import Picker
+from tui.meters.charts import model_name, running_first
+from tui.transcript.feed import Feed
+
+if TYPE_CHECKING:
+    from tui.view import View
+
+
+async def watch(view: View, session: Session, name: str) -> None:
+    rows = running_first(read_meters(session).agents)
+    rows = [row for row in rows if name in ("", row.name)]
+    if not rows:
+        raise UserError(
+            f"There is no subagent named {name}." if name else "No subagent has run since this session opened."
+        )
+    picker = Picker("Subagents", rows, lambda row: (f"{row.name}  {_state(row)}", row.brief))
+    if (row := rows[0] if len(rows) == 1 else await view.show(picker)) is None:
+        return
+    child = session.children[row.name]
+    feed = Feed(child.history)
+
+    def follow(event: Event) -> None:
+        feed.apply(event)
+        view.redraw_soon()
+
+    pager = Pager(view, f"Subagent {row.name}", feed.blocks, follows=True)
+    pager.note = lambda: "".join(_state(each) for each in read_meters(session).agents if each.name == row.name)
+    pager.actions["x"] = ("stop it", child.interrupt)
+    child.seams.listeners.append(follow)
+    try:
+        await view.show(pager)
+    finally:
+        child.seams.listeners.remove(follow)
+
+
+def _state(row: AgentRow) -> str:
+    fill = f"{show_tokens(row.tokens)}/{show_tokens(row.window)}"
+    return f"{'running' if row.running else 'ended'} · {model_name(row.model)} · {fill} · {show_dollars(row.dollars)}"

@@ -1,0 +1,133 @@
+"""/resume: saved sessions, with what each cost and whether its cache is still warm."""
+
+from __future__ import annotations
+
+import asyncio
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent.text import one_line, show_dollars, show_tokens
+from harness.errors import UserError
+from harness.log.entries import Record
+from harness.log.journal import Journal
+from harness.log.sessions import LOG, Summary, delete_session, find_session, header_for, list_sessions
+from harness.session.launch import open_next
+from harness.session.session import Session
+from tui.dialogs.base import Choices, Dialog, dismisses
+from tui.dialogs.field import Field
+from tui.keys import Press
+from tui.lines import Line, counted, hints, indented, paragraphs, rule, spread
+from tui.meters.charts import countdown, model_name
+
+if TYPE_CHECKING:
+    from tui.view import View
+
+PREVIEW_ROWS = 8
+TITLE_CHARACTERS = 80
+
+
+class ResumePicker(Dialog[tuple[str, bool]]):
+    """The result is a session's id, and whether to go on in a copy."""
+
+    full = True
+
+    def __init__(self, view: View, session: Session, summaries: list[Summary]) -> None:
+        super().__init__()
+        self._view, self._session = view, session
+        self._choices = Choices(summaries, _searched, "type to search")
+        self._doomed: Summary | None = None
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        if self._doomed:
+            keys = [(" Delete this session and its stored outputs for good? ", "bad bold"), ("y", "accent")]
+            keys += [(" deletes, any other key keeps it", "muted")]
+        else:
+            actions = (("ctrl+f", "fork"), ("ctrl+r", "rename"), ("ctrl+d", "delete"))
+            keys = hints(width, ("enter", "resume"), *actions, ("esc", "close"))
+        head = [rule(width, [("Resume", "accent bold")], style="accent"), self._choices.filter_line(width)]
+        preview = min(PREVIEW_ROWS, height // 3)
+        room = height - len(head) - preview - 1
+        rows = self._choices.draw(width, room, self._row) + [[]] * room
+        return [*head, *rows[:room], *(self._preview(width) + [[]] * preview)[:preview], keys]
+
+    def _row(self, summary: Summary, width: int) -> Line:
+        now = self._session.clock()
+        left = (summary.warm_until or 0) - now
+        cache = (f"warm {countdown(left)}", "good") if left > 0 else ("cold" if summary.warm_until else "", "muted")
+        figures = f"{_ago(now - summary.updated):>8}{show_tokens(summary.tokens):>7}{show_dollars(summary.dollars):>9}"
+        title = [(one_line(summary.title, width), ""), ("  open now" * (summary.id == self._session.id), "accent")]
+        return spread(title, [(figures, "muted"), (f"  {cache[0]:10}", cache[1])], width)
+
+    def _preview(self, width: int) -> list[Line]:
+        if (summary := self._choices.chosen) is None:
+            return []
+        facts = f"{summary.id} · {model_name(summary.model)} · {counted(summary.messages, 'message')}"
+        said = paragraphs(one_line(summary.first_message, 400), width - 4)[:2]
+        answer = paragraphs(one_line(summary.last_answer, 400), width - 4, "muted")
+        return [rule(width, [(facts, "muted")]), *indented(said, [(" › ", "accent")]), *indented(answer, [("   ", "")])]
+
+    def key(self, press: Press) -> None:
+        summary, doomed, self._doomed = self._choices.chosen, self._doomed, None
+        if doomed:
+            if press.text.lower() == "y":
+                delete_session(self._folder(doomed))
+                self._choices.replace([each for each in self._choices.entries if each is not doomed])
+        elif dismisses(press):
+            self.finish()
+        elif summary and press.key in ("enter", "ctrl+f"):
+            self.finish((summary.id, press.key == "ctrl+f"))
+        elif summary and press.key == "ctrl+r":
+            self._view.spawn(self._rename(summary))
+        elif press.key == "ctrl+d":
+            self._doomed = summary
+        else:
+            self._choices.key(press)
+
+    def paste(self, text: str) -> bool:
+        self._choices.paste(text)
+        return True
+
+    def scroll(self, rows: int) -> bool:
+        self._choices.move(rows)
+        return True
+
+    def _folder(self, summary: Summary) -> Path:
+        return find_session(self._session.root, summary.id)
+
+    async def _rename(self, summary: Summary) -> None:
+        session, folder = self._session, self._folder(summary)
+        if not (title := await self._view.show(Field("Rename", text=one_line(summary.title, TITLE_CHARACTERS)))):
+            return
+        journal = (
+            session.journal if summary.id == session.id else Journal(folder / LOG, header_for(folder, session.root))
+        )
+        try:
+            journal.append(Record("title", one_line(title, TITLE_CHARACTERS)))
+        finally:
+            if journal is not session.journal:
+                journal.close()
+        self._choices.replace(await asyncio.to_thread(list_sessions, session.root))
+
+
+async def resume(view: View, session: Session, name: str = "") -> None:
+    if name:
+        picked: tuple[str, bool] | None = (find_session(session.root, name).name, False)
+    elif summaries := await asyncio.to_thread(list_sessions, session.root):
+        picked = await view.show(ResumePicker(view, session, summaries))
+    else:
+        raise UserError(f"There is no saved session for {session.root}.")
+    if picked and picked != (session.id, False):
+        if session.turns.busy:
+            raise UserError("A turn is running. Wait, or interrupt it, before you leave this session.")
+        session.frontend.switch(await open_next(session, {}, resume=picked[0], fork=picked[1]))
+
+
+def _searched(summary: Summary) -> str:
+    return f"{summary.title} {summary.id} {summary.model} {summary.first_message} {summary.last_answer}"
+
+
+def _ago(seconds: float) -> str:
+    for size, unit in ((86_400, "d"), (3_600, "h"), (60, "m")):
+        if seconds >= size:
+            return f"{int(seconds // size)}{unit} ago"
+    return "now"

@@ -1,0 +1,37 @@
+"""/theme: each theme is shown as the cursor reaches it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from harness.errors import UserError
+from harness.settings.load import save_setting, user_settings_path
+from tui.dialogs.picker import Picker
+from tui.theme import Theme, theme_files
+
+if TYPE_CHECKING:
+    from tui.view import View
+
+
+async def choose_theme(view: View, name: str) -> None:
+    if chosen := Theme(name) if name else await _pick(view):
+        view.theme = chosen
+        save_setting(user_settings_path(), ("theme",), chosen.name)
+        view.flash(f"The theme is now {chosen.name}.")
+
+
+async def _pick(view: View) -> Theme | None:
+    def preview(theme: Theme) -> None:
+        view.theme = theme
+
+    before, themes = view.theme, []
+    for name in theme_files():
+        try:
+            themes.append(Theme(name))
+        except UserError as error:
+            view.flash(str(error), "warn")
+    at = next((at for at, theme in enumerate(themes) if theme.name == before.name), 0)
+    try:
+        return await view.show(Picker("Theme", themes, lambda theme: (theme.name, theme.about), at=at, preview=preview))
+    finally:
+        view.theme = before

@@ -1,0 +1,146 @@
+"""Styled lines, which are all that the screen is made of. There is no markup, so outside text cannot become any."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+
+from rich.cells import cell_len, chop_cells
+
+from agent.text import plain
+
+Span = tuple[str, str]  # text, and the theme's roles for it, such as "accent bold"
+Line = list[Span]
+
+TAB = 4
+_WORD = re.compile(r" *[^ ]+ *| +")
+
+
+def cells(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
+
+
+def width_of(line: Line) -> int:
+    return sum([cells(text) for text, _ in line])
+
+
+def text_of(line: Line) -> str:
+    return "".join([text for text, _ in line])
+
+
+def clean(text: str) -> str:
+    """Outside text, ready to be split at newlines and measured."""
+    return plain(text).expandtabs(TAB)
+
+
+def styled(line: Line, style: str) -> Line:
+    return [(text, f"{own} {style}") for text, own in line]
+
+
+def offset_at(text: str, column: int) -> int:
+    """How many characters fit in that many cells."""
+    if text.isascii() or column <= 0:
+        return max(0, min(column, len(text)))
+    first = next(iter(chop_cells(text[: column * 8], column)), "")
+    return len(first) if cells(first) <= column else 0
+
+
+def part(line: Line, start: int, end: int | None = None) -> Line:
+    """The characters from `start` to `end`."""
+    taken, at = [], 0
+    for text, style in line:
+        if piece := text[max(0, start - at) : None if end is None else max(0, end - at)]:
+            taken.append((piece, style))
+        at += len(text)
+    return taken
+
+
+def marked(line: Line, start: int, end: int, style: str) -> Line:
+    return [*part(line, 0, start), *styled(part(line, start, end), style), *part(line, end)]
+
+
+def clip(line: Line, width: int) -> Line:
+    if width_of(line) <= width:
+        return line
+    kept = part(line, 0, offset_at(text_of(line), width - 1))
+    return [*kept, ("…", kept[-1][1] if kept else "")] if width > 0 else []
+
+
+def fit(line: Line, width: int, fill: str = "") -> Line:
+    """Exactly that wide."""
+    spare = width - width_of(line)
+    if spare < 0:
+        line = clip(line, width)
+        spare = width - width_of(line)
+    return [*line, (" " * spare, fill)] if spare > 0 else line
+
+
+def spread(left: Line, right: Line, width: int) -> Line:
+    """One part at each edge. The left one gives way."""
+    return [*fit(left, width - width_of(right) - 1), (" ", ""), *right] if right else clip(left, width)
+
+
+def joined(parts: Iterable[Line], gap: Span = (" · ", "faint")) -> Line:
+    return [span for line in parts if line for span in (gap, *line)][1:]
+
+
+def packed(parts: Sequence[tuple[int, Line]], width: int, gap: Span = (" · ", "faint")) -> Line:
+    """The parts in their order. Those with the highest rank are left out until the rest fit."""
+    kept = [(rank, line) for rank, line in parts if line]
+    while width_of(whole := joined((line for _, line in kept), gap)) > width and len(kept) > 1:
+        kept.remove(max(reversed(kept), key=lambda ranked: ranked[0]))
+    return clip(whole, width)
+
+
+def breaks(text: str, width: int, measure: Callable[[str], int] = cells) -> list[int]:
+    """Where each row of a wrapped line starts. Spaces stay at the end of the row before."""
+    starts, used, width = [0], 0, max(width, 2)
+    if measure(text) <= width:
+        return starts
+    for match in _WORD.finditer(text):
+        word = match[0].rstrip(" ")
+        size = measure(word)
+        if size > width or (not word.isascii() and size > len(word)):  # scripts with wide letters break anywhere
+            for at, letter in enumerate(word, match.start()):
+                if used + (step := measure(letter)) > width and used:
+                    starts.append(at)
+                    used = 0
+                used += step
+            size = 0
+        elif used + size > width and word:
+            starts.append(match.start())
+            used = 0
+        used += size + len(match[0]) - len(word)
+    return starts
+
+
+def wrap(line: Line, width: int) -> list[Line]:
+    text = text_of(line)
+    if cells(text) <= width:
+        return [line]
+    bounds = pairwise([*breaks(text, width), len(text)])
+    return [part(line, start, start + len(text[start:end].rstrip(" "))) for start, end in bounds]
+
+
+def paragraphs(text: str, width: int, style: str = "") -> list[Line]:
+    return [row for line in clean(text).split("\n") for row in wrap([(line, style)], width)]
+
+
+def indented(lines: Iterable[Line], first: Line, rest: Line | None = None) -> list[Line]:
+    rest = [(" " * width_of(first), "")] if rest is None else rest
+    return [[*(rest if number else first), *line] for number, line in enumerate(lines)]
+
+
+def rule(width: int, title: Line | None = None, note: Line | None = None, style: str = "faint") -> Line:
+    right = [(" ", ""), *note, (" ─", style)] if note else []
+    left = [("─ ", style), *clip(title, width - width_of(right) - 4), (" ", "")] if title else []
+    return [*left, ("─" * (width - width_of(left) - width_of(right)), style), *right]
+
+
+def hints(width: int, *pairs: tuple[str, str]) -> Line:
+    """Keys and what they do. The last is the way out, so it stays when others do not fit."""
+    parts = [(rank, [(key, "accent"), (f" {what}", "muted")]) for rank, (key, what) in enumerate(pairs, 1)]
+    return [(" ", ""), *packed([*parts[:-1], (0, parts[-1][1])], width - 2, ("   ", ""))]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Context, cache and cost, drawn from a snapshot of the session."""

@@ -1,0 +1,138 @@
+"""The small pictures and phrases that the meters share."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+
+from agent.text import one_line, show_dollars, show_tokens
+from harness.cost.meter import Bar, CostMeter
+from harness.session.meters import AgentRow, ContextMeter
+from tui.lines import Line, Span, counted
+from tui.theme import Theme
+
+# Each is a role of the theme: its sources, and the shape that stands in where colour cannot be relied on.
+GROUPS = {
+    "system": (("system", "rules", "note"), "▒"),
+    "summary": (("checkpoint",), "◆"),
+    "chat": (("user", "reply"), "●"),
+    "files": (("file", "attachment"), "■"),
+    "output": (("output",), "▲"),
+    "agents": (("report",), "▼"),
+}
+_GROUP_OF = {source: group for group, (sources, _) in GROUPS.items() for source in sources}
+HEIGHTS = "▁▂▃▄▅▆▇█"
+BAR_KINDS = {"step": (" ", "accent"), "miss": ("!", "bad"), "checkpoint": ("◆", "summary"), "refresh": ("·", "muted")}
+NEAR_LIMIT = 0.85  # from here on, a meter warns
+LAST_SECONDS = 60
+
+
+def group_of(source: str) -> str:
+    return _GROUP_OF.get(source, "system")
+
+
+def grouped(context: ContextMeter) -> dict[str, int]:
+    sizes = dict.fromkeys(GROUPS, 0)
+    for source, size in context.sources.items():
+        sizes[group_of(source)] += size
+    return {group: size for group, size in sizes.items() if size}
+
+
+def swatch(group: str, theme: Theme) -> Span:
+    return GROUPS[group][1] if theme.patterns else "■", group
+
+
+def window_cells(context: ContextMeter, count: int, theme: Theme) -> list[Span]:
+    """The window in `count` cells: what fills it, what is free, the checkpoint line and the reserve beyond."""
+    per_cell = context.window / count
+    filled: list[Span] = []
+    total = 0
+    for group, size in grouped(context).items():
+        total += size
+        glyph = GROUPS[group][1] if theme.patterns else "▆"
+        filled += [(glyph, group)] * (max(1, round(total / per_cell)) - len(filled))
+    line = min(count - 1, round(context.line / per_cell))
+    cells = [*filled, *(("·" if at < line else "░", "faint") for at in range(len(filled), count))][:count]
+    cells[line] = ("┃", "warn")
+    return cells
+
+
+def merged(cells: Sequence[Span]) -> Line:
+    return [("".join(text for text, _ in run), style) for style, run in groupby(cells, key=lambda cell: cell[1])]
+
+
+def gauge(share: float, width: int, style: str) -> Line:
+    full = min(width, math.ceil(share * width))
+    return [("━" * full, "warn" if share >= NEAR_LIMIT else style), ("╌" * (width - full), "faint")]
+
+
+def request_chart(bars: Sequence[Bar], width: int) -> list[Line]:
+    """A bar for each request, by dollars where they are known, and under it a mark for what was no plain step."""
+    bars = bars[-width:]
+    priced = all(bar.dollars is not None for bar in bars)
+    sizes = [(bar.dollars or 0) if priced else bar.tokens for bar in bars]
+    tallest = max(sizes, default=0) or 1
+    levels = [HEIGHTS[round(size / tallest * (len(HEIGHTS) - 1))] for size in sizes]
+    chart = merged([(level, BAR_KINDS[bar.kind][1]) for level, bar in zip(levels, bars, strict=True)])
+    kinds = [kind for kind in BAR_KINDS if kind != "step" and any(bar.kind == kind for bar in bars)]
+    legend = [(f"{BAR_KINDS[kind][0]} {kind}  ", BAR_KINDS[kind][1]) for kind in kinds if kind != "refresh"]
+    marks = [merged([BAR_KINDS[bar.kind] for bar in bars])] if kinds else []
+    return [[*chart, ("▁" * (width - len(bars)), "faint")], *marks, *([legend] if legend else [])]
+
+
+def fill(context: ContextMeter) -> Line:
+    size = f"{'~' * context.estimated}{show_tokens(context.tokens)}"
+    near = context.tokens >= context.line * NEAR_LIMIT
+    return [(size, "warn bold" if near else "bold"), (f" / {show_tokens(context.window)}", "muted")]
+
+
+def forecast(context: ContextMeter) -> Line:
+    steps = context.steps_to_line
+    if steps is None or steps > 999:
+        return [(f"checkpoint at {show_tokens(context.line)}", "muted")]
+    return [(f"checkpoint in ~{counted(steps, 'step')}" if steps else "checkpoint next", "muted")]
+
+
+def warmth(cost: CostMeter, now: float) -> Line:
+    if cost.expires_at is None:
+        return []
+    if (left := cost.expires_at - now) <= 0:
+        return [("cold", "bad bold")]
+    running_out = left < LAST_SECONDS and not cost.keeping_warm
+    return [(f"{'kept ' * cost.keeping_warm}warm {countdown(left)}", "warn" if running_out else "good")]
+
+
+def hit_share(cost: CostMeter) -> str:
+    return "?" if cost.hit_share is None else f"{math.floor(cost.hit_share * 100)}%"
+
+
+def spent(cost: CostMeter) -> Line:
+    near = cost.cap and cost.dollars and cost.dollars >= cost.cap * NEAR_LIMIT
+    total = (f"{'~' * cost.estimated}{show_dollars(cost.dollars)}", "warn bold" if near else "bold")
+    return [total, (f" of ${cost.cap:g}" if cost.cap else "", "muted")]
+
+
+def next_price(cost: CostMeter, now: float) -> Line:
+    if cost.next_cold is None:
+        return []
+    if cost.expires_at is not None and cost.expires_at <= now:
+        return [("next ", "muted"), (f"~{show_dollars(cost.next_cold)}", "warn"), (" cold", "muted")]
+    warm = f"~{show_dollars(cost.next_warm)}"
+    return [("next ", "muted"), (warm, ""), (f" · {show_dollars(cost.next_cold)} cold", "muted")]
+
+
+def running_first(agents: Sequence[AgentRow]) -> list[AgentRow]:
+    """And within each kind, the newest."""
+    return sorted(agents, key=lambda row: row.running)[::-1]
+
+
+def agent_figures(row: AgentRow) -> Line:
+    figures = f" {show_tokens(row.tokens):>5} {show_dollars(row.dollars):>7}"
+    return [*gauge(row.tokens / max(1, row.window), 5, "agents"), (figures, "muted")]
+
+
+def countdown(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(int(seconds), 60))
+
+
+def model_name(ref: str) -> str:
+    return one_line(ref.rpartition("/")[2].removeprefix("claude-"), 40)

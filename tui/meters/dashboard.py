@@ -1,0 +1,160 @@
+"""Follows a session's events, and draws all that says what state it is in. A snapshot is taken once a frame at most."""
+
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agent.events import CallDelta, CallOutput, ReplyBegan, TextDelta, ThinkingDelta
+from agent.text import one_line, show_bytes, show_dollars
+from harness.events import Event, Idle, ReplyDropped, TurnBegan, Waiting
+from harness.log.entries import Item
+from harness.session.meters import Meters, read_meters
+from harness.session.session import Session
+from tui.keys import Keymap
+from tui.lines import Line, clip, counted, indented, paragraphs, spread
+from tui.meters import charts
+from tui.meters.panel import panel_lines
+from tui.meters.status import status_lines
+from tui.theme import Theme
+from tui.transcript.feed import Feed
+
+CHARACTERS_A_TOKEN = 4  # good enough until the reply's usage is reported
+SPINNER = "◐◓◑◒"
+SPIN_S = 0.25
+DOCKED_ROWS = 3  # of waiting messages, and of subagents
+
+
+class Dashboard:
+    def __init__(self, session: Session, feed: Feed) -> None:
+        self._session, self._feed = session, feed
+        self._snapshot: Meters | None = None
+        self._streamed = self._call_size = 0
+        self._doing = ""
+        self._until: float | None = None
+        self._began = time.monotonic()
+        self._place = _place(session.root)
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case TextDelta() | ThinkingDelta():
+                self._streamed += len(event.text)
+                self._doing = "Writing" if isinstance(event, TextDelta) else "Thinking"
+                return
+            case CallDelta():
+                self._streamed += event.size
+                self._call_size += event.size
+                self._doing = f"Writing a call to {event.name}, {show_bytes(self._call_size)}"
+                return
+            case CallOutput():
+                return
+            case Waiting():
+                self._until = event.until
+                self._doing = f"Waiting for {event.reason}" if event.reason.startswith("the ") else event.reason
+            case ReplyBegan():
+                self._until = None
+            case Item() | ReplyDropped():
+                self._streamed, self._call_size, self._doing, self._until = 0, 0, "", None
+            case TurnBegan():
+                self._began, self._doing = time.monotonic(), ""
+            case Idle():
+                self._place = _place(self._session.root)
+        self._snapshot = None
+
+    @property
+    def pinned(self) -> bool:
+        return self._session.history.pin is not None
+
+    @property
+    def meters(self) -> Meters:
+        if self._snapshot is None or self._snapshot.mode != self._session.mode:
+            self._snapshot = read_meters(self._session)
+        meters, context = self._snapshot, self._snapshot.context
+        if not (streamed := self._streamed // CHARACTERS_A_TOKEN):
+            return meters
+        sources = context.sources | {"reply": context.sources.get("reply", 0) + streamed}
+        return replace(
+            meters, context=replace(context, tokens=context.tokens + streamed, estimated=True, sources=sources)
+        )
+
+    def next_change(self) -> float | None:
+        """Seconds until the screen goes out of date with no event to say so."""
+        if self._session.turns.busy:
+            return SPIN_S
+        left = (self.meters.cost.expires_at or 0) - self._session.clock()
+        return left % 1 + 0.01 if left > 0 else None
+
+    def panel(self, theme: Theme, height: int) -> list[Line]:
+        return panel_lines(self.meters, theme, self._session.clock(), height)
+
+    def status(self, theme: Theme, width: int, *, folded: bool) -> list[Line]:
+        return status_lines(self.meters, self._place, theme, self._session.clock(), width, folded=folded)
+
+    def dock(self, keys: Keymap, width: int, *, folded: bool, asking: bool) -> list[Line]:
+        """What sits between the transcript and the prompt."""
+        meters, session = self.meters, self._session
+        lines: list[Line] = []
+        if meters.cost.fallback:
+            lines += indented(paragraphs(meters.cost.fallback, width - 4, "warn bold"), [(" ▲ ", "warn")])
+        if folded:
+            lines += self._folded_panel(meters, width)
+        if not session.turns.busy:
+            lines += self._cold_warning(meters, width)
+        elif not asking:
+            lines.append(self._activity(keys, width))
+        queue = session.inbox.queue
+        for prompt in queue[:DOCKED_ROWS]:
+            when = "after this turn" if prompt.after_turn else "next step" if self.pinned else "sending"
+            text = [(" ↳ ", "accent"), (one_line(prompt.text, width), "")]
+            lines.append(spread(text, [(f"{when} · ", "muted"), ("↑", "accent"), (" takes back", "muted")], width - 1))
+        if len(queue) > DOCKED_ROWS:
+            lines.append([(f"   and {counted(len(queue) - DOCKED_ROWS, 'more message')}", "muted")])
+        return [[], *lines]
+
+    def _activity(self, keys: Keymap, width: int) -> Line:
+        elapsed = time.monotonic() - self._began
+        running = ", ".join(dict.fromkeys(call.name for call in self._feed.running))
+        doing = f"Running {running}" if running else self._doing or "Working"
+        wait = f" (in {max(0, round(self._until - self._session.clock()))} s)" if self._until else ""
+        spinner = (f" {SPINNER[int(elapsed / SPIN_S) % len(SPINNER)]} ", "accent")
+        right = [(f"{wait} {charts.countdown(elapsed)} · ", "muted"), (keys.label("interrupt"), "accent")]
+        left = [spinner, (one_line(doing[0].upper() + doing[1:], width), "warn" if wait else "accent")]
+        return spread(left, [*right, (" interrupts", "muted")], width - 1)
+
+    def _folded_panel(self, meters: Meters, width: int) -> list[Line]:
+        running = [row for row in meters.agents if row.running]
+        lines = [
+            spread(
+                [(" ◌ ", "agents"), (one_line(row.name, 20), "bold"), (" " + one_line(row.brief), "muted")],
+                [(charts.model_name(row.model) + " ", "muted"), *charts.agent_figures(row)],
+                width - 1,
+            )
+            for row in running[:DOCKED_ROWS]
+        ]
+        if len(running) > DOCKED_ROWS:
+            lines.append([(f"   and {counted(len(running) - DOCKED_ROWS, 'more subagent')}", "muted")])
+        if open_items := [todo for todo in meters.todos if todo.status != "done"]:
+            todo = next((todo for todo in open_items if todo.status == "active"), open_items[0])
+            done = [(f"{len(meters.todos) - len(open_items)} of {len(meters.todos)} done", "muted")]
+            lines.append(spread([(" ▸ ", "accent"), (one_line(todo.text, width), "")], done, width - 1))
+        return lines
+
+    def _cold_warning(self, meters: Meters, width: int) -> list[Line]:
+        cost = meters.cost
+        if cost.expires_at is None or cost.expires_at > self._session.clock() or cost.next_cold is None:
+            return []
+        line = [(" ▲ ", "warn"), (f"Cold cache: the next message costs ~{show_dollars(cost.next_cold)}.", "warn")]
+        if cost.new_task is not None and cost.new_task < cost.next_cold:
+            line += [(" /new", "accent"), (f" starts at ~{show_dollars(cost.new_task)}.", "muted")]
+        return [clip(line, width)]
+
+
+def _place(root: Path) -> str:
+    """The folder's name, and its branch. Running git for this would cost a process a turn."""
+    try:
+        head = next(
+            (folder / ".git/HEAD").read_text() for folder in (root, *root.parents) if (folder / ".git").exists()
+        )
+    except (OSError, ValueError, StopIteration):
+        return one_line(root.name)
+    return one_line(f"{root.name} on {head.partition('refs/heads/')[2] or head[:7]}", 60)

@@ -1,0 +1,87 @@
+"""The side panel."""
+
+from agent.text import one_line, show_dollars, show_tokens
+from harness.context.goal import Todo
+from harness.cost.meter import CostMeter
+from harness.session.meters import AgentRow, ContextMeter, Meters
+from tui.lines import Line, fit, indented, paragraphs, spread
+from tui.meters import charts
+from tui.theme import Theme
+
+WIDTH = 32
+MAP_ROWS = 5
+TODO_MARKS = {"done": ("✓", "muted"), "active": ("▸", "accent"), "pending": ("○", "")}
+
+
+def panel_lines(meters: Meters, theme: Theme, now: float, height: int) -> list[Line]:
+    lines = [[], *_context(meters.context, theme), [], *_cache(meters.cost, now), [], *_cost(meters.cost)]
+    if meters.agents:
+        lines += [[], *_agents(meters.agents, max(1, (height - len(lines) - 2) // (4 if meters.todos else 2)))]
+    if meters.todos:
+        lines += [[], *_todos(meters.todos, height - len(lines) - 2)]
+    return lines[:height]
+
+
+def _heading(name: str, figure: Line) -> Line:
+    return spread([(name, "muted bold")], figure, WIDTH)
+
+
+def _context(context: ContextMeter, theme: Theme) -> list[Line]:
+    cells = charts.window_cells(context, WIDTH * MAP_ROWS, theme)
+    half = (WIDTH - 2) // 2
+    legend = [
+        spread([charts.swatch(group, theme), (f" {group}", "muted")], [(f"~{show_tokens(size)}", "")], half)
+        for group, size in charts.grouped(context).items()
+    ]
+    return [
+        _heading("CONTEXT", charts.fill(context)),
+        *(charts.merged(cells[at : at + WIDTH]) for at in range(0, len(cells), WIDTH)),
+        *([*fit(legend[at], half + 2), *(legend[at + 1 :] or [[]])[0]] for at in range(0, len(legend), 2)),
+        [("┃ ", "warn"), *charts.forecast(context)],
+    ]
+
+
+def _cache(cost: CostMeter, now: float) -> list[Line]:
+    read = "?" if cost.last_read is None else f"{cost.last_read:,}"
+    lines = [
+        _heading("CACHE", charts.warmth(cost, now)),
+        spread([("hit ", "muted"), (charts.hit_share(cost), "")], [("last read ", "muted"), (read, "")], WIDTH),
+    ]
+    lines += charts.request_chart(cost.bars, WIDTH) if cost.bars else []
+    if cost.next_cold is not None:
+        cold = cost.expires_at is not None and cost.expires_at <= now
+        prices = [
+            [(f"~{show_dollars(price)}", "" if applies else "muted"), (f" {state}", "muted")]
+            for price, state, applies in ((cost.next_warm, "warm", not cold), (cost.next_cold, "cold", cold))
+        ]
+        lines += [spread([("next request", "muted")], prices[0], WIDTH), spread([], prices[1], WIDTH)]
+    return lines
+
+
+def _cost(cost: CostMeter) -> list[Line]:
+    against_cap = [charts.gauge(cost.dollars / cost.cap, WIDTH, "good")] if cost.cap and cost.dollars else []
+    return [_heading("COST", charts.spent(cost)), *against_cap]
+
+
+def _agents(agents: tuple[AgentRow, ...], most: int) -> list[Line]:
+    running = sum(row.running for row in agents)
+    lines = [_heading("AGENTS", [(f"{running} running" if running else f"{len(agents)} ended", "muted")])]
+    for row in charts.running_first(agents)[:most]:
+        mark = ("◌ ", "agents") if row.running else ("✓ ", "muted")
+        lines.append(
+            fit([mark, (one_line(row.name, 20), "bold" * row.running), (" " + one_line(row.brief), "muted")], WIDTH)
+        )
+        lines.append(spread([("  " + charts.model_name(row.model), "muted")], charts.agent_figures(row), WIDTH))
+    return lines
+
+
+def _todos(todos: tuple[Todo, ...], height: int) -> list[Line]:
+    done = sum(todo.status == "done" for todo in todos)
+    lines: list[Line] = []
+    current = None
+    for todo in todos:
+        mark, style = TODO_MARKS[todo.status]
+        current = len(lines) if current is None and todo.status != "done" else current
+        lines += indented(paragraphs(one_line(todo.text, 2 * WIDTH - 12), WIDTH - 2, style), [(f"{mark} ", style)])
+    top = max(0, min(current or 0, len(lines) - height))  # what is done scrolls away first
+    return [_heading("TO DO", [(f"{done} of {len(todos)}", "muted")]), *lines[top:]]

@@ -1,0 +1,1 @@
+"""The box that the user types in."""

@@ -1,0 +1,73 @@
+"""Themes: TOML files that give each role a style. A user's file hides a built-in one of the same name."""
+
+import contextlib
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from rich.errors import StyleSyntaxError
+from rich.style import Style
+
+import themes
+from harness.errors import UserError
+from harness.paths import config_dir
+
+DEFAULT = "dark"
+COLOURLESS = "mono"
+ATTRIBUTES = ("bold", "italic", "underline", "strike", "reverse")
+BUILT_IN = Path(themes.__file__).parent
+
+
+class Theme:
+    def __init__(self, name: str = DEFAULT) -> None:
+        self.name = name
+        files = theme_files()
+        if name not in files:
+            raise UserError(f"There is no theme {name!r}. The themes are: {', '.join(files)}.")
+        own = _read(files[name])
+        base = _read(BUILT_IN / f"{own.pop('extends', DEFAULT)}.toml")
+        self.about = str(own.pop("about", ""))
+        self.patterns = bool(own.pop("patterns", base.get("patterns")))  # each source has a shape as well as a colour
+        roles = {role: style for role, style in base.items() if role not in ("about", "patterns")}
+        if unknown := own.keys() - roles.keys():
+            raise UserError(f"{files[name]}: `{min(unknown)}` is not a role. The roles are: {', '.join(roles)}.")
+        try:
+            self._roles = {role: Style.parse(str(style)) for role, style in (roles | own).items()}
+        except StyleSyntaxError as error:
+            raise UserError(f"{files[name]}: {error}.") from error
+        self._roles |= {attribute: Style.parse(attribute) for attribute in ATTRIBUTES}
+        self._styles: dict[str, Style] = {}
+
+    def style(self, roles: str) -> Style:
+        if (style := self._styles.get(roles)) is None:
+            style = self._styles[roles] = Style.combine(self._roles[role] for role in ("base", *roles.split()))
+        return style
+
+
+def theme_files() -> dict[str, Path]:
+    folders = (BUILT_IN, config_dir() / "themes")
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+
+
+def chosen_theme(name: str) -> Theme:
+    return Theme(COLOURLESS if os.environ.get("NO_COLOR") else name)
+
+
+def early_settings() -> dict[str, Any]:
+    """Enough for the first paint, which comes before the settings proper are loaded and their faults reported."""
+    with contextlib.suppress(UserError):
+        return _read(config_dir() / "settings.toml")
+    return {}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+        if not data.isascii() or b"\0" in data:
+            from tools.encoding import decode_text  # slow to import, and most files have no need of it
+
+            return tomllib.loads(decode_text(data))
+        return tomllib.loads(data.decode())
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read {path}: {error}.") from error

@@ -1,0 +1,187 @@
+"""What each kind of thing in a conversation looks like."""
+
+import re
+
+from agent.text import one_line, show_dollars, show_tokens
+from harness.events import Show, Syntax
+from harness.log.entries import Item, Rewrite
+from tui.lines import Line, clean, counted, fit, indented, paragraphs, rule, spread, styled, wrap
+from tui.transcript.code import diff_lines, highlight
+from tui.transcript.markdown import Stream, markdown_lines
+from tui.transcript.viewport import Block
+
+MARGIN: Line = [("   ", "")]
+FOLDED_MESSAGE_ROWS = 12
+FOLDED_SHOW_ROWS = 200  # an answer to a command is there to be read, so only a flood is folded
+LEVELS = {"info": ("·", "muted"), "warning": ("▲", "warn"), "error": ("✗", "bad")}
+LAST_COLUMN = re.compile(r".*\S {2,}(?=\S)")
+
+
+def body_lines(text: str, syntax: Syntax, width: int) -> list[Line]:
+    match syntax:
+        case "markdown":
+            return markdown_lines(text, width)
+        case "diff":
+            return diff_lines(text, width)
+        case "command":
+            code = [row for line in highlight(clean(text), "bash") for row in wrap(line, width - 2)]
+            return indented(code, [("$ ", "muted")])
+    return [row for line in clean(text).split("\n") for row in _columns_kept(line, width)]
+
+
+def _columns_kept(line: str, width: int) -> list[Line]:
+    """A row of a table wraps within its last column."""
+    lead = LAST_COLUMN.match(line[: width // 2]) if len(line) > width else None
+    start = lead.end() if lead else 0
+    return indented(wrap([(line[start:], "")], width - start), [(line[:start], "")])
+
+
+def more(count: int) -> Line:
+    return [(f"… {counted(count, 'more line')}", "muted")]
+
+
+def folded(lines: list[Line], most: int, expanded: bool) -> list[Line]:
+    return lines if expanded or len(lines) <= most + 1 else [*lines[:most], more(len(lines) - most)]
+
+
+def token_note(item: Item, scale: float) -> Line:
+    added = [(f"+{show_tokens(item.tokens * scale)}", "muted")]
+    return [(f"saved {show_tokens(item.saved * scale)}  ", "good"), *added] if item.saved else added
+
+
+class TextBlock(Block):
+    def __init__(self, text: str = "") -> None:
+        super().__init__()
+        self.text = text
+
+    @property
+    def source(self) -> str:
+        return self.text
+
+
+class Said(TextBlock):
+    folds = True
+
+    def render(self, width: int, expanded: bool) -> list[Line]:
+        lines = folded(paragraphs(self.text.strip("\n"), width - 4), FOLDED_MESSAGE_ROWS, expanded)
+        return [styled(fit(line, width), "surface") for line in indented(lines, [(" › ", "accent bold")])]
+
+
+class Streamed(TextBlock):
+    def __init__(self, text: str = "", *, growing: bool = False) -> None:
+        super().__init__(text)
+        self.growing = growing
+
+    def extend(self, text: str) -> None:
+        self.text += text
+        self.changed()
+
+
+class Reply(Streamed):
+    _stream: Stream | None = None
+
+    def render(self, width: int, expanded: bool) -> list[Line]:
+        stream = self._stream or Stream()
+        self._stream = stream if self.growing else None
+        return indented(stream.lines(self.text, width - 4, growing=self.growing), MARGIN)
+
+
+class Thought(Streamed):
+    tight = folds = True
+    LIVE_ROWS = 3
+
+    def render(self, width: int, expanded: bool) -> list[Line]:
+        head = [(" ∴ ", "agents"), ("thinking", "muted italic")]
+        if expanded:
+            return [head, *indented(paragraphs(self.text.strip(), width - 4, "muted italic"), MARGIN)]
+        if self.growing:
+            tail = self.text.rstrip().rpartition("\n")[2]
+            return [head, *indented(paragraphs(tail, width - 4, "muted italic")[-self.LIVE_ROWS :], MARGIN)]
+        return [fit([*head, ("  " + one_line(self.text, width), "muted italic")], width - 1)]
+
+
+class Remark(TextBlock):
+    tight = True
+
+    def __init__(self, text: str, level: str = "info") -> None:
+        super().__init__(text)
+        self._level = level
+
+    def render(self, width: int, expanded: bool) -> list[Line]:
+        mark, style = LEVELS[self._level]
+        return indented(paragraphs(self.text, width - 4, style), [(f" {mark} ", style)])
+
+
+class Shown(Block):
+    folds = True
+
+    def __init__(self, show: Show) -> None:
+        super().__init__()
+        self._show = show
+
+    @property
+    def source(self) -> str:
+        return f"{self._show.title}\n{self._show.text}"
+
+    def render(self, width: int, expanded: bool) -> list[Line]:
+        show = self._show
+        colour = "accent" if show.level == "info" else LEVELS[show.level][1]
+        title = paragraphs(show.title, width - 4, f"{colour} bold") if show.title else []
+        body = body_lines(show.text.rstrip(), show.syntax, width - 4) if show.text.strip() else []
+        return indented(title + folded(body, FOLDED_SHOW_ROWS, expanded), bar := [(" │ ", "faint")], bar)
+
+
+class Added(Block):
+    """Something that went into the window and is neither a message nor a result, such as a note or a file."""
+
+    tight = folds = True
+
+    def __init__(self, item: Item, scale: float) -> None:
+        super().__init__()
+        self._item, self._scale = item, scale
+
+    @property
+    def source(self) -> str:
+        return f"{self._item.title}\n{self._item.message.text}"
+
+    def render(self, width: int, expanded: bool) -> list[Line]:
+        item = self._item
+        title = one_line(item.title or item.message.text.removeprefix("[Plimsoll] "), width)
+        head = [(f" + {item.source:5} {title}  {one_line(item.summary)}".rstrip(), "muted")]
+        body = paragraphs(item.message.text, width - 6, "muted") if expanded else []
+        return [spread(head, token_note(item, self._scale), width - 1), *indented(body, [("     ", "")])]
+
+
+class Receipt(Block):
+    """A rewrite of the window. The transcript above it stays whole."""
+
+    folds = True
+
+    def __init__(self, rewrite: Rewrite) -> None:
+        super().__init__()
+        self._rewrite = rewrite
+
+    @property
+    def source(self) -> str:
+        return "\n".join([self._rewrite.reason, self._rewrite.detail, *self._rewrite.remembered, self._summary()])
+
+    def _summary(self) -> str:
+        new = (part for part in self._rewrite.window if isinstance(part, Item) and part.source == "checkpoint")
+        return "\n\n".join(item.message.text for item in new)
+
+    def render(self, width: int, expanded: bool) -> list[Line]:
+        rewrite, summary = self._rewrite, self._summary()
+        sizes = f"  {show_tokens(rewrite.before)} → ~{show_tokens(rewrite.after)} tokens"
+        title = [(rewrite.reason.capitalize(), "summary bold"), (sizes, "")]
+        left = ", ".join(f"{source} {show_tokens(size)}" for source, size in rewrite.left.items() if size)
+        facts = [
+            ("why", rewrite.detail),
+            ("left", left),
+            ("kept as", rewrite.archive and f"{rewrite.archive}, which the model can read and search"),
+            *(("remembered", fact) for fact in rewrite.remembered),
+            ("summary", "" if expanded or not summary else "click to read it; /checkpoint corrects it"),
+        ]
+        lines = [[(" ", ""), *rule(width - 2, title, [(f"~{show_dollars(rewrite.dollars)}", "")], "summary")]]
+        for name, text in facts:
+            lines += indented(paragraphs(text, width - 16), [(f"   {name:12}", "muted")]) if text else []
+        return [*lines, [], *indented(markdown_lines(summary, width - 4), MARGIN)] if expanded and summary else lines

@@ -1,0 +1,92 @@
+"""A tool call: one row with what it added to the window, and under it its output or diff."""
+
+from agent.messages import Message, ToolCall
+from agent.text import one_line, settled
+from harness.context.transcript import item_text
+from harness.log.entries import Item
+from tui.lines import Line, cells, clean, clip, indented, paragraphs, spread, width_of
+from tui.transcript.blocks import more, token_note
+from tui.transcript.code import diff_lines
+from tui.transcript.viewport import Block
+
+LIVE_CHARACTERS = 8_000  # of a running command's output; the log gets all of it
+LIVE_ROWS = 6
+RESULT_ROWS = 3
+DIFF_ROWS = 16
+BAR: Line = [("   │ ", "faint")]
+COLOURS = {"file": "files", "report": "agents"}
+
+
+class Call(Block):
+    tight = folds = True
+
+    def __init__(self, name: str, call: ToolCall | None = None) -> None:
+        super().__init__()
+        self.name, self.call = name, call
+        self.title = self.output = ""
+        self.running = False
+        self.result: Item | None = None
+        self.scale = 1.0
+
+    @property
+    def source(self) -> str:
+        result = self.result
+        return f"{self.name} {self.title}\n{(result.diff or result.message.text) if result else self.output}"
+
+    def add_output(self, text: str) -> None:
+        self.output = (self.output + text)[-LIVE_CHARACTERS:]
+
+    def render(self, width: int, expanded: bool) -> list[Line]:
+        return [self._head(width - 1), *(self._whole(width - 1) if expanded else self._glance(width - 1))]
+
+    @property
+    def _failed(self) -> bool:
+        return bool(self.result and self.result.message.result and self.result.message.result.is_error)
+
+    def _head(self, width: int) -> Line:
+        result = self.result
+        if result is None:
+            mark = (" ◌ ", "accent" if self.running else "muted")
+        else:
+            mark = (" ✗ ", "bad") if self._failed else (" ● ", COLOURS.get(result.source, "output"))
+        left = [mark, (f"{one_line(self.name, 40):5} ", "bold")]
+        note = token_note(result, self.scale) if result else []
+        summary = one_line(result.summary) if result else ""
+        room = width - width_of(left) - width_of(note) - 2
+        title = clip([(one_line(self.title, width), "")], max(room // 3, room - cells(summary) - 2))
+        gap = "  " if self.title else ""
+        return spread([*left, *title, (gap + summary, "bad" if self._failed else "muted")], note, width)
+
+    def _glance(self, width: int) -> list[Line]:
+        result = self.result
+        if result and result.diff:
+            lines = diff_lines(result.diff, width - 3, names=False, most=DIFF_ROWS + 3)
+            hidden = result.diff.rstrip("\n").count("\n") - DIFF_ROWS - 2
+            return indented([*lines, [("      ", ""), *more(hidden)]] if hidden > 0 else lines, [("   ", "")])
+        if result is None:
+            texts = _last_lines(self.output, 1 if self.name == "task" else LIVE_ROWS)
+        elif self.name == "bash" and result.summary != "interrupted":
+            texts = [text for text in _last_lines(result.message.text, RESULT_ROWS + 1) if _says_more(text, result)]
+            texts = texts[-RESULT_ROWS:]
+        elif self._failed and result.summary != "interrupted":
+            return indented(paragraphs(result.message.text[:1000], width - 5, "muted")[:RESULT_ROWS], BAR, BAR)
+        else:
+            return []
+        return [clip([*BAR, (text[: width * 2], "muted")], width) for text in texts]
+
+    def _whole(self, width: int) -> list[Line]:
+        result = self.result
+        if result and result.diff:
+            return indented(diff_lines(result.diff, width - 3, names=False), [("   ", "")])
+        asked = item_text(Item("reply", Message("assistant", (self.call,)), 0)).partition("\n")[2] if self.call else ""
+        lines = paragraphs(asked, width - 5, "muted") if asked else []
+        lines += paragraphs(result.message.text if result else settled(self.output), width - 5)
+        return indented(lines, BAR, BAR)
+
+
+def _last_lines(output: str, count: int) -> list[str]:
+    return [clean(line) for line in settled(output[-LIVE_CHARACTERS:]).split("\n") if line.strip()][-count:]
+
+
+def _says_more(line: str, result: Item) -> bool:
+    return line.strip("[].").lower() not in result.summary.lower() and line != "(no output)"

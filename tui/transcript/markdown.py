@@ -1,0 +1,138 @@
+"""Markdown as lines. A text that grows is laid out again only from its last unfinished block."""
+
+import functools
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markdown_it.tree import SyntaxTreeNode
+
+from tui.lines import Line, clean, fit, indented, joined, styled, text_of, width_of, wrap
+from tui.transcript.code import highlight
+
+# With these rules off, what they would have hidden stays on screen as text.
+_OPTIONS = {"html": False}
+_BLOCKS = MarkdownIt("commonmark", _OPTIONS).enable("table").disable(["inline", "reference"])
+_INLINE = MarkdownIt("commonmark", _OPTIONS).enable("strikethrough")
+EMPHASIS = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline"}
+COLUMN_GAP = "  "
+
+
+class Stream:
+    def __init__(self) -> None:
+        self._width = 0
+        self._settled: list[Line] = []
+        self._settled_to = 0
+
+    def lines(self, text: str, width: int, *, growing: bool) -> list[Line]:
+        if width != self._width:
+            self._width, self._settled, self._settled_to = width, [], 0
+        source = text[self._settled_to :].split("\n")
+        nodes = SyntaxTreeNode(_BLOCKS.parse(clean("\n".join(source)))).children
+        # A block is finished once a later one has a whole line: half a line can still turn out to belong to it.
+        starts = [(at, node.map[0]) for at, node in enumerate(nodes) if node.map and node.map[0] < len(source) - 1]
+        if growing and starts and starts[-1][0]:
+            finished, line = starts[-1]
+            self._settled += [*_blocks(nodes[:finished], width), []]
+            self._settled_to += sum(map(len, source[:line])) + line
+            nodes = nodes[finished:]
+        return self._settled + _blocks(nodes, width, growing)
+
+
+def markdown_lines(text: str, width: int) -> list[Line]:
+    return Stream().lines(text, width, growing=False)
+
+
+def _blocks(nodes: list[SyntaxTreeNode], width: int, growing: bool = False, *, tight: bool = False) -> list[Line]:
+    lines: list[Line] = []
+    for node in nodes:
+        lines += [[]] if lines and not tight else []
+        lines += _block(node, max(width, 8), growing)
+    return lines
+
+
+def _block(node: SyntaxTreeNode, width: int, growing: bool) -> list[Line]:
+    match node.type:
+        case "paragraph":
+            return _prose(node.children[0].content, width)
+        case "heading":
+            style = "accent bold" if node.tag in ("h1", "h2") else "bold"
+            return [styled(line, style) for line in _prose(node.children[0].content, width)]
+        case "fence" | "code_block":
+            code = highlight(node.content.removesuffix("\n"), node.info.strip().partition(" ")[0], growing=growing)
+            return [row for line in code for row in _code_rows(tuple(line), width)]
+        case "blockquote":
+            return indented(_blocks(node.children, width - 2, growing), bar := [("▎ ", "faint")], bar)
+        case "bullet_list" | "ordered_list":
+            return _list(node, width, growing)
+        case "table":
+            return _table(node, width)
+    return [[("─" * width, "faint")]]
+
+
+@functools.lru_cache(maxsize=2048)
+def _code_rows(line: tuple[tuple[str, str], ...], width: int) -> list[Line]:
+    return [styled(fit([(" ", ""), *row], width), "surface") for row in wrap(list(line), width - 2)]
+
+
+def _list(node: SyntaxTreeNode, width: int, growing: bool) -> list[Line]:
+    lines = []
+    for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
+        mark = f"{number}. " if node.type == "ordered_list" else "• "
+        lines += indented(_blocks(item.children, width - len(mark), growing, tight=True) or [[]], [(mark, "accent")])
+    return lines
+
+
+def _table(node: SyntaxTreeNode, width: int) -> list[Line]:
+    rows = [row.children for section in node.children for row in section.children]
+    cells = [[joined(_inline(cell.children[0].content), (" ", "")) for cell in row] for row in rows]
+    widths = [max(1, *map(width_of, column)) for column in zip(*cells, strict=True)]
+    room = width - len(COLUMN_GAP) * (len(widths) - 1)
+    if room < 6 * len(widths) and sum(widths) > room:  # columns this thin cannot be read, so each row becomes a list
+        pairs = ([*styled(name, "bold"), (": ", ""), *value] if name or value else []
+                 for row in cells[1:] for name, value in (*zip(cells[0], row, strict=True), ([], [])))  # fmt: skip
+        return [line for pair in pairs for line in wrap(pair, width)][:-1]
+    widths = [min(size, room) for size in widths]
+    while sum(widths) > room:
+        widths[widths.index(max(widths))] -= 1
+    to_right = ["right" in str(cell.attrs.get("style", "")) for cell in rows[0]]
+    lines: list[Line] = []
+    for number, row in enumerate(cells):
+        wrapped = [wrap(cell, size) for cell, size in zip(row, widths, strict=True)]
+        for at in range(max(map(len, wrapped))):
+            parts = []
+            for column, size, right in zip(wrapped, widths, to_right, strict=True):
+                piece = column[at] if at < len(column) else []
+                parts.append(fit([(" " * (size - width_of(piece)) * right, ""), *piece], size))
+            lines.append(styled(joined(parts, (COLUMN_GAP, "")), "" if number else "bold"))
+        if not number:
+            lines.append([(COLUMN_GAP.join("─" * size for size in widths), "faint")])
+    return lines
+
+
+@functools.lru_cache(maxsize=512)
+def _prose(text: str, width: int) -> list[Line]:
+    return [row for line in _inline(text) for row in wrap(line, width)]
+
+
+@functools.lru_cache(maxsize=512)
+def _inline(text: str) -> list[Line]:
+    lines: list[Line] = [[]]
+    opened: list[Token] = []
+    for token in _INLINE.parseInline(text)[0].children or ():
+        style = " ".join(EMPHASIS[outer.type.removesuffix("_open")] for outer in opened)
+        if token.nesting > 0:
+            opened.append(token)
+        elif token.nesting < 0:
+            # A link's address is always shown, so that its label cannot disguise it.
+            if (address := str(opened.pop().attrs.get("href", ""))) and not text_of(lines[-1]).endswith(address):
+                lines[-1].append((f" ({address})", "muted"))
+        elif token.type in ("softbreak", "hardbreak"):
+            lines.append([])
+        elif token.type == "image":
+            lines[-1].append((clean(f"[image: {token.content} {token.attrs['src']}]").replace("\n", " "), "muted"))
+        else:
+            role = "name" if token.type == "code_inline" else ""
+            lines[-1].append(
+                (clean(token.content).replace("\n", " "), f"{style} {role}")
+            )  # entities decode to controls
+    return lines

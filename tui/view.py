@@ -1,0 +1,163 @@
+"""What is on the screen, and where. Changing it only asks for a frame; `draw` does the work."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from agent.text import one_line
+from harness.errors import UserError
+from tui.desktop import Desktop
+from tui.dialogs.base import Dialog
+from tui.keys import Keymap
+from tui.lines import Line, fit, rule
+from tui.prompt.box import PromptBox
+from tui.theme import Theme
+from tui.transcript.viewport import Viewport
+from tui.welcome import welcome_lines
+
+if TYPE_CHECKING:
+    from tui.link import Link
+
+T = TypeVar("T")
+FRAME_S = 0.05  # smooth enough for text, and most steps of a quick run meet no frame
+PANEL_FROM = 110  # columns; below this the transcript needs them all
+PANEL_WIDTH = 35
+FLASH_S = 4.0
+
+
+class View:
+    def __init__(self, root: Path, theme: Theme, desktop: Desktop, banner: str, paint: Callable[[], None]) -> None:
+        self.theme, self.desktop, self.keys = theme, desktop, Keymap()
+        self.transcript, self.prompt = Viewport(), PromptBox(root)
+        self.link: Link | None = None
+        self.early: list[str] = []  # sent before the session was open
+        self.wants_panel = True
+        self.last_input = 0.0
+        self.width = 80
+        self.selectable: tuple[Viewport, int] | None = None  # what the mouse acts on, and its first row
+        self._banner, self._paint = banner, paint
+        self._dialogs: list[Dialog[Any]] = []
+        self._flash: tuple[Line, float] = ([], 0.0)
+        self._frame: asyncio.TimerHandle | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def redraw_in(self, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        if self._frame and self._frame.when() <= loop.time() + seconds:
+            return
+        if self._frame:
+            self._frame.cancel()
+        self._frame = loop.call_later(seconds, self._paint)
+
+    def redraw_soon(self) -> None:
+        self.redraw_in(FRAME_S)
+
+    def flash(self, text: str, style: str = "accent") -> None:
+        """A passing remark, just above the prompt."""
+        self._flash = ([(one_line(text, 400), style)], time.monotonic() + FLASH_S)
+        self.redraw_in(0)
+
+    @property
+    def panel_fits(self) -> bool:
+        return self.width >= PANEL_FROM
+
+    @property
+    def dialogs(self) -> list[Dialog[Any]]:
+        return [dialog for dialog in self._dialogs if not dialog.result.done()]
+
+    def open(self, dialog: Dialog[T]) -> None:
+        self._dialogs = [*self.dialogs, dialog]
+        dialog.result.add_done_callback(lambda _: self.redraw_in(0))
+        self.redraw_in(0)
+
+    async def show(self, dialog: Dialog[T]) -> T | None:
+        """Cancelling the caller closes the dialog."""
+        self.open(dialog)
+        return await dialog.result
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            self.redraw_in(0)
+            try:
+                task.cancelled() or task.result()
+            except (UserError, OSError) as error:
+                self.flash(str(error), "bad")
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(finished)
+        return task
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._paint = lambda: None
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        if self._frame:
+            self._frame.cancel()
+        self._frame, self.width = None, width
+        board, dialogs = self.link and self.link.dashboard, self.dialogs
+        page = next((dialog for dialog in reversed(dialogs) if dialog.full), None)
+        docked = dialogs[-1] if dialogs and not dialogs[-1].full else None
+        beside = bool(board and board.pinned and self.wants_panel and self.panel_fits and not page)
+        top = [fit([(f" {self._banner}", "match bold")], width, "match")] if self._banner else []
+        bottom = board.status(self.theme, width, folded=not beside) if board else [[]]
+        if not page:
+            has_keys = not any(dialog.has_keys() for dialog in dialogs)
+            bottom = [*self.prompt.draw(width, 2 if docked else max(1, height // 3), focused=has_keys), *bottom]
+        room = height - len(top) - len(bottom) - 1
+        above = docked.draw(width, max(room - 2, room * 3 // 4))[:room] if docked else []
+        above += [] if page else self.prompt.draw_menu(width, max(0, room - len(above) - 1))
+        room -= len(above)
+        if page:
+            middle = page.draw(width, room)
+            self.selectable = page.viewport and (page.viewport, len(top) + 1)
+        else:
+            middle = self._conversation(width, room, beside, bool(docked))
+            self.selectable = (self.transcript, len(top))
+        if board and (wait := board.next_change()):
+            self.redraw_in(wait)
+        edge = self._edge(
+            width, joins_panel=beside and not docked, scrolled=not page and self.transcript.top is not None
+        )
+        rows = [*top, *middle, *above, edge, *bottom] if docked else [*top, *middle, edge, *above, *bottom]
+        return rows[-height:]
+
+    def _conversation(self, width: int, height: int, beside: bool, asking: bool) -> list[Line]:
+        width -= PANEL_WIDTH * beside
+        link, board = self.link, self.link and self.link.dashboard
+        dock = [[(" ↳ ", "accent"), (one_line(text, width), "")] for text in self.early]
+        if link and board:
+            dock += board.dock(self.keys, width, folded=not beside, asking=asking)
+            dock += link.choice_lines(width) if not asking and not self.prompt.menu else []
+        dock = dock[: max(0, height - 1)]
+        if self.transcript.blocks or (board and board.pinned):
+            lines = self.transcript.draw(width, height - len(dock)) + dock
+        else:
+            lines = welcome_lines(self.keys, width, height - len(dock)) + dock
+        if not (board and beside):
+            return lines
+        panel = board.panel(self.theme, height) + [[]] * height
+        return [[*fit(left, width), ("│ ", "faint"), *right] for left, right in zip(lines, panel, strict=False)]
+
+    def _edge(self, width: int, *, joins_panel: bool, scrolled: bool) -> Line:
+        flash, until = self._flash
+        if (left := until - time.monotonic()) > 0:
+            self.redraw_in(left)
+            return rule(width, flash)
+        key, note = "", ""
+        if scrolled:
+            key, note = self.keys.label("bottom"), "goes to the end ↓"
+        elif self.prompt.has_folds:
+            key, note = self.keys.label("unfold"), "unfolds the paste"
+        hint = [(key, "accent"), (f" {note}", "muted")] if note else None
+        if joins_panel:
+            return [*rule(width - PANEL_WIDTH, note=hint), ("┴" + "─" * (PANEL_WIDTH - 1), "faint")]
+        return rule(width, note=hint)
