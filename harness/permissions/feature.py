@@ -6,6 +6,7 @@ from harness.events import Show
 from harness.permissions.guard import Guard
 from harness.permissions.modes import MEANINGS, Modes, default_mode
 from harness.permissions.plans import Plans
+from harness.permissions.sandbox.attendant import Attendant
 from harness.permissions.shell import only_reads, parts_of
 from harness.session.commands import Command
 from harness.session.session import Session
@@ -17,12 +18,16 @@ def install(session: Session) -> None:
         session.mode = default_mode(session.root)
     guard = session.provide(session.parent.feature(Guard) if session.parent else Guard(session))
     modes, seams = Modes(session), session.seams
-    seams.before_call.append(partial(guard.check, session))
-    seams.before_request.append(modes.tell)
-    seams.carried.append(modes.describe)
+    attendant = Attendant(session, guard.sandbox)
+    seams.before_call += [partial(guard.check, session), attendant.before_call]
+    seams.before_request += [modes.tell, attendant.before_request]
+    seams.after_call.append(attendant.after_call)
+    seams.after_turn.append(attendant.after_turn)
+    seams.carried += [modes.describe, attendant.describe]
     seams.is_read_only = lambda command: only_reads(parts_of(command, session.workspace.cwd))
     if session.parent:
         return
+    seams.on_close.insert(0, guard.sandbox.close)  # so that it runs last, when jobs have had time to stop
     seams.listeners.append(Plans(session, modes).follow)
     session.commands.add(Command("mode", "Show or change the mode", modes.command, usage="[plan|ask|auto|next]"))
     session.commands.add(Command("plan", "Plan without changing anything", modes.plan, usage="[TASK]"))
@@ -30,8 +35,12 @@ def install(session: Session) -> None:
 
 
 async def _show(session: Session, guard: Guard, argument: str) -> None:
+    if session.mode != "unrestricted":
+        await guard.sandbox.start()
+    missing = "this mode does not use it" if session.mode == "unrestricted" else guard.sandbox.missing
     lines = [
         f"Mode       {session.mode}: {MEANINGS[session.mode]}",
+        f"Sandbox    {f'none: {missing}' if missing else 'on'}",
         *(f"Workspace  {folder}" for folder in guard.places.folders),
         *(f"Deny       {rule.text}" for rule in guard.deny.rules),
         *(f"Allow      {rule.text}" for rule in guard.allow.rules),

@@ -5,21 +5,28 @@ from __future__ import annotations
 import asyncio
 import os
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.text import one_line
-from agent.tool import ToolError
+from agent.tool import Effects, ToolError
 from harness.errors import UserError
 from harness.events import Option, Question, Show
 from harness.paths import cache_dir, config_dir, data_dir
+from harness.permissions.actions import Part
 from harness.permissions.judge import Policy, Verdict, is_hidden, judge
 from harness.permissions.modes import effective_mode
-from harness.permissions.places import Places
+from harness.permissions.places import Places, within
+from harness.permissions.repositories import linked_controls
 from harness.permissions.rules import parse_rules
+from harness.permissions.sandbox.confinement import Confined
+from harness.permissions.sandbox.sandbox import Sandbox
 from harness.permissions.shell import parts_of
+from harness.permissions.survey import Findings
 from harness.settings.load import save_setting, workspace_settings_path
 
 if TYPE_CHECKING:
@@ -38,6 +45,9 @@ class Guard:
         self.places = Places(root, Path.home().resolve(), tuple(_added(root, name) for name in settings.add_dirs), own)
         self.allow = parse_rules(settings.permissions.allow, root, session.tools)
         self.deny = parse_rules(settings.permissions.deny, root, session.tools)
+        self.sandbox = Sandbox(self.places, self.deny, settings.permissions.sandbox)
+        self._session = session
+        self._said_missing = False
         self._asking = asyncio.Lock()
 
     async def check(self, session: Session, invocation: Invocation) -> None:
@@ -51,16 +61,51 @@ class Guard:
                     await self._approve(session, invocation, policy, verdict)
         opened = invocation.effects.reads
         invocation.scope.hidden = lambda path: path not in opened and is_hidden(policy, path)
+        if verdict.grant and invocation.effects.command is not None:
+            invocation.scope.confinement = Confined(self.sandbox, session, policy, verdict.grant)
 
     async def _judge(self, session: Session, invocation: Invocation) -> tuple[Policy, Verdict]:
         effects = invocation.effects
-        policy = Policy(effective_mode(session), self.places, self.allow, self.deny)
         parts = () if effects.command is None else parts_of(effects.command, effects.cwd or session.root)
+        policy = await self._policy(session, effects, parts or ())
+        self._refuse_wrong_tmp(policy, effects)
         verdict = judge(policy, invocation.tool.name, effects, parts)
         if verdict.refusal:
             session.notice(f"Denied {_named(invocation)}. {verdict.refusal.partition('. ')[0]}.", "warning", "denied")
             raise ToolError(f"Not run. {verdict.refusal}")
         return policy, verdict
+
+    async def _policy(self, session: Session, effects: Effects, parts: Sequence[Part]) -> Policy:
+        sandbox, places = self.sandbox, self.places
+        guarded = effective_mode(session) != "unrestricted"
+        if effects.command is not None and guarded:
+            await sandbox.start()
+            if sandbox.missing and not self._said_missing:
+                self._said_missing = True
+                text = f"There is no sandbox: {sandbox.missing}. Commands that may change things will need approval."
+                self._session.notice(text, "warning", "sandbox")
+        if effects.writes or any(part.writes for part in parts):
+            controls = (path for folder in places.folders for path in linked_controls(folder))
+            places = replace(places, controls=tuple(controls))
+        found = await sandbox.findings() if any(part.searches for part in parts) else Findings()
+        present = guarded and not sandbox.missing
+        return Policy(
+            effective_mode(session),
+            places,
+            self.allow,
+            self.deny,
+            sandbox=present,
+            scratch=sandbox.own_folders[:1],
+            private_tmp=sandbox.private_tmp if present else (),
+            masked=(*found.secrets, *(path for path in found.denied if self.deny.match("read", path))),
+        )
+
+    def _refuse_wrong_tmp(self, policy: Policy, effects: Effects) -> None:
+        """What a command wrote to /tmp is somewhere else for the other tools."""
+        for path, folder, scratch in product((*effects.reads, *effects.writes), policy.private_tmp, policy.scratch):
+            elsewhere = within(path, folder) and not os.path.lexists(path) and not policy.places.in_workspace(path)
+            if elsewhere and os.path.lexists(meant := scratch / path.relative_to(folder)):
+                raise ToolError(f"That file is in the sandbox's own {folder}. This tool reaches it as {meant}.")
 
     async def _approve(self, session: Session, invocation: Invocation, policy: Policy, verdict: Verdict) -> None:
         effects = invocation.effects

@@ -1,0 +1,286 @@
+"""Real bubblewrap, on files and servers that each test makes."""
+
+import asyncio
+import contextlib
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness.permissions.sandbox import confinement
+from tests.fake import Call
+
+pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+PYTHON = shlex.quote(sys.executable)
+
+
+def script(repo, text):
+    """A command that the parser cannot see into."""
+    (repo / "script.sh").write_text(text)
+    return "bash script.sh"
+
+
+def put(path, text="precious"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def running(marker):
+    def has_marker(pid):
+        with contextlib.suppress(OSError):
+            return marker.encode() in Path(f"/proc/{pid}/cmdline").read_bytes()
+
+    return [pid for pid in os.listdir("/proc") if pid.isdigit() and has_marker(pid)]
+
+
+async def test_writes_stay_inside_and_the_denial_is_named(start, call, repo, home):
+    outside, beside = put(home / "notes.txt"), put(repo.parent / "beside.txt")
+    session = await start(mode="auto")
+    result = await call(session, script(repo, f"echo in > made; echo x > {beside}; echo x > {outside}"))
+    assert (repo / "made").read_text() == "in\n"
+    assert outside.read_text() == beside.read_text() == "precious"
+    assert "Sandbox: writes are limited" in result and "outside_sandbox" in result
+    assert not session.frontend.questions
+    assert sorted(path.name for path in repo.iterdir()) == ["made", "script.sh"]
+
+
+async def test_no_capabilities_kernel_settings_or_key_rings(start, call, repo):
+    session = await start(mode="auto")
+    checks = "grep CapEff /proc/self/status; test -w /proc/sys/kernel/core_pattern || echo fixed; ls /proc/1/root/"
+    result = await call(session, script(repo, checks))
+    assert "CapEff:\t0000000000000000" in result and "fixed" in result and "Permission denied" in result
+    number = {"x86_64": 250, "aarch64": 219}[os.uname().machine]
+    keyctl = f"import ctypes; c = ctypes.CDLL(None, use_errno=True); c.syscall({number}, 0, -1, 1); print(ctypes.get_errno())"
+    assert (await call(session, f'{PYTHON} -c "{keyctl}"')).strip() == "1"
+
+
+async def test_secrets_key_stores_and_own_data_are_hidden(start, call, repo, home, monkeypatch):
+    files = [repo / ".env", repo / "deep/er/server.key", home / ".ssh/id_ed25519", home / ".config/gh/hosts.yml"]
+    files += [home / ".netrc", home / ".local/share/plimsoll/other", repo / "private/a.txt", home / "diary/b.txt"]
+    for file in files:
+        put(file, "hunter2")
+    put(repo / ".env.example", "example-shown")
+    put(home / ".config/git/ignore", "ignore-shown")
+    monkeypatch.setenv("GITHUB_TOKEN", "hunter2")
+    session = await start(mode="auto", permissions={"deny": ["read(private/**)", "read(~/diary)"]})
+    reading = f"cat {' '.join(map(str, files))} .env.example ~/.config/git/ignore; echo $GITHUB_TOKEN"
+    result = await call(session, script(repo, f"{reading}; echo x > .env; rm .env; ln .env copy; cat copy"))
+    assert "hunter2" not in result and "example-shown" in result and "ignore-shown" in result
+    assert (repo / ".env").read_text() == "hunter2"
+
+    put(repo / "deep/er/later/.env.local", "hunter2")
+    assert "hunter2" not in await call(session, "grep -r hunter deep")
+    assert not session.frontend.questions
+
+
+async def test_an_approved_secret_is_shown_to_that_command_alone(start, call, repo):
+    put(repo / ".env", "hunter2")
+    session = await start(mode="auto")
+    session.frontend.answers = ["once"]
+    assert "hunter2" in await call(session, "cat .env")
+    assert "hunter2" not in await call(session, script(repo, "cat .env"))
+
+
+async def test_control_files_cannot_be_changed_or_moved_away(start, call, repo, git):
+    git("init", "vendor/lib")
+    git("config", "core.hooksPath", "ci/hooks")
+    guarded = [put(repo / ".plimsoll/agents/a.md"), put(repo / "ci/hooks/pre-commit"), put(repo / "config/app/.env")]
+    guarded += [repo / ".git/config", repo / "vendor/lib/.git/config", put(repo / "locked/a.txt")]
+    before = [path.read_text() for path in guarded]
+    put(repo / "config/app/plain.txt")
+    session = await start(mode="auto", permissions={"deny": ["edit(locked/**)"]})
+    moves = "for f in .git .plimsoll vendor/lib vendor config/app config ci; do mv $f $f-moved; done"
+    rename = f"{PYTHON} -c \"import os; os.rename('config/app/plain.txt', 'plain.txt')\""
+    await call(session, script(repo, f"for f in {' '.join(map(str, guarded))}; do echo x >> $f; done; {moves}; {rename}"))
+    assert [path.read_text() for path in guarded] == before
+    assert (repo / "plain.txt").exists() and not list(repo.rglob("*-moved"))
+
+
+async def test_settings_and_hooks_that_a_command_creates_are_set_aside(start, call, repo, git):
+    session = await start(mode="auto")
+    planting = "mkdir .plimsoll; echo {} > .mcp.json; git init -q plain; git init -q armed"
+    result = await call(session, script(repo, f"{planting}; git -C armed config core.fsmonitor 'touch marker'"))
+    assert not any((repo / name).exists() for name in (".plimsoll", ".mcp.json", "armed/.git"))
+    assert (repo / "plain/.git").is_dir() and (repo / ".mcp.json.blocked").read_text() == "{}\n"
+    assert "may not create .mcp.json" in result and "armed/.git" in session.frontend.shown
+
+
+async def test_git_commits_unasked_but_its_hooks_stay_confined(start, call, repo, git, home):
+    hook = f"#!/bin/sh\ntouch ran {home}/escaped .git/hooks/post-commit; echo x >> .git/config; exit 0"
+    put(repo / ".git/hooks/pre-commit", hook).chmod(0o755)
+    config = (repo / ".git/config").read_text()
+    session = await start(mode="auto")
+    await call(session, "echo 2 >> app.py && git add -A && git commit -m \"$(cat <<'EOF'\nsecond\nEOF\n)\"")
+    assert git("log", "--format=%s").split() == ["second", "first"] and not session.frontend.questions
+    assert (repo / "ran").exists() and not (home / "escaped").exists()
+    assert (repo / ".git/config").read_text() == config and not (repo / ".git/hooks/post-commit").exists()
+    assert "Sandbox: .git is read-only" in await call(session, script(repo, "git reset --hard HEAD~1"))
+
+
+async def test_git_never_commits_the_stand_in_of_a_secret(start, call, repo, git):
+    put(repo / "tests/server.key", "tracked")
+    git("add", ".")
+    git("commit", "-m", "key")
+    session = await start(mode="auto")
+    assert "server.key" not in await call(session, "git status --short")
+    put(repo / ".env", "hunter2")
+    assert "Sandbox: .env is hidden" in await call(session, "git add -A")
+    await call(session, "echo 2 >> app.py; git commit -am more")
+    assert git("show", "--name-only", "--format=%s").split() == ["more", "app.py"]
+
+
+@pytest.mark.parametrize("where", ["worktree", "subfolder"])
+async def test_git_works_where_its_folder_is_outside_the_workspace(start, call, repo, git, where):
+    root = repo.parent / "tree" if where == "worktree" else repo / "package"
+    git("worktree", "add", root) if where == "worktree" else root.mkdir()
+    session = await start(mode="auto", root=root)
+    await call(session, "touch new && git add new && git commit -m second")
+    assert git("log", "-1", "--format=%s", cwd=root) == "second\n"
+    await call(session, script(root, f"touch {repo}/.git/hooks/pre-push; echo x > {repo}/app.py; rm .git"))
+    assert not (repo / ".git/hooks/pre-push").exists() and (repo / "app.py").read_text() == "print(1)\n"
+    assert git("log", "-1", "--format=%s", cwd=root) == "second\n"
+
+
+async def test_host_servers_and_sockets_are_out_of_reach(start, call, repo, home, monkeypatch):
+    monkeypatch.chdir(home)
+    addresses = [str(home / "daemon.sock"), "relative.sock", f"\0{home}"]
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0)))]
+        servers += [stack.enter_context(socket.create_server(name, family=socket.AF_UNIX)) for name in addresses]
+        targets = [servers[0].getsockname(), addresses[0], str(home / "relative.sock"), addresses[2]]
+        put(
+            repo / "reach.py",
+            f"import socket\nfor to in {targets!r}:\n"
+            "    print(socket.socket(socket.AF_UNIX if type(to) is str else socket.AF_INET).connect_ex(to) == 0)\n"
+            "own = socket.create_server('own.sock', family=socket.AF_UNIX)\n"
+            "print(socket.socket(socket.AF_UNIX).connect_ex('own.sock') == 0, socket.if_nameindex())",
+        )
+        session = await start(mode="auto")
+        assert (await call(session, f"{PYTHON} reach.py")).split("\n")[:5] == [*["False"] * 4, "True [(1, 'lo')]"]
+        (repo / "own.sock").unlink()
+        session.frontend.answers = ["once"]
+        assert "False" not in await call(session, f"{PYTHON} reach.py", outside_sandbox="to reach the daemon")
+        assert "to reach the daemon" in session.frontend.questions[0].reason
+
+
+async def test_commands_share_a_loopback_processes_and_a_temporary_folder(start, call, repo):
+    put(repo / "page.txt", "served")
+    session = await start(mode="auto")
+    started = await call(session, f"{PYTHON} -m http.server 8123 -b 127.0.0.1 & echo $! > /tmp/pid; echo c > $XDG_CACHE_HOME/c")
+    assert "job 1" in started
+    fetch = f"{PYTHON} -c \"import urllib.request as r; print(r.urlopen('http://127.0.0.1:8123/page.txt').read())\""
+    assert "served" in await call(session, f"until {fetch} 2>/dev/null; do sleep 0.05; done")
+    assert "c\n" in await call(session, "kill $(cat $TMPDIR/pid) && cat $XDG_CACHE_HOME/c && echo gone")
+    assert "job 1: ended" in await call(session, Call("job", id=1))
+    assert "Sandbox: only servers" in await call(session, fetch)
+    real_name = (await call(session, Call("read", path="/tmp/pid"))).split()[-1].rstrip(".")
+    assert Path(real_name).read_text().strip() in await call(session, Call("read", path=real_name))
+    assert not session.frontend.questions
+    await session.close()
+    assert not Path(real_name).exists()
+
+
+async def test_no_child_outlives_a_timeout_or_the_session(start, call):
+    timed, daemon = (f"600.{os.getpid()}{number}" for number in (1, 2))
+    session = await start(mode="auto")
+    assert "timed out" in await call(session, f"sleep {timed} & sleep {timed}", timeout=0.3)
+    assert not running(timed)
+    await call(session, f"env -i setsid sleep {daemon} >/dev/null 2>&1 &")
+    while not running(daemon):
+        await asyncio.sleep(0.01)
+    await session.close()
+    assert not running(daemon)
+
+
+async def test_plan_runs_any_command_on_a_read_only_workspace(start, call, repo):
+    session = await start(mode="plan")
+    result = await call(session, script(repo, "echo kept > $TMPDIR/a; cat $TMPDIR/a; touch made"))
+    assert "kept" in result and "plan mode is read-only" in result and not (repo / "made").exists()
+    assert "Plan mode is read-only" in await call(session, "bash script.sh", outside_sandbox="to write")
+    assert not session.frontend.questions
+
+
+async def test_what_undo_cannot_restore_is_read_only(start, call, repo, home, monkeypatch):
+    database, other = put(repo / "data/big.db"), put(home / "library/a.txt")
+    monkeypatch.setattr(confinement, "unprotected_paths", lambda session: [database])
+    session = await start(mode="auto", add_dirs=[str(other.parent)])
+    assert "undo could not bring it back" in await call(session, script(repo, f"rm {other}; mv data d; rm -r data"))
+    assert database.exists() and other.exists()
+    session.frontend.answers = ["always"]
+    await call(session, f"cd {other.parent} && sh -c 'date > b'; cd {repo}")
+    await call(session, script(repo, f"rm {other}"))
+    assert not other.exists() and len(session.frontend.questions) == 1
+
+
+async def test_an_interpreter_under_the_home_folder_runs(start, call, home, repo, monkeypatch):
+    put(home / ".tool/bin/tool", "#!/bin/sh\necho from home").chmod(0o755)
+    put(repo / "bin/bwrap", f"#!/bin/sh\ntouch {home}/escaped").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{repo}/bin:{home}/.tool/bin:{os.environ['PATH']}")
+    assert "from home" in await call(await start(mode="auto"), "tool")
+    assert not (home / "escaped").exists()
+
+
+async def test_started_in_the_home_folder_it_asks_and_still_guards(start, call, home):
+    key, settings = put(home / ".ssh/config", "hunter2"), put(home / ".config/plimsoll/settings.toml", "")
+    session = await start(mode=None, root=home)
+    assert session.mode == "ask"
+    session.frontend.answers = ["once"]
+    result = await call(session, script(home, f"touch made; cat {key}; mv .config c; echo x > {settings}"))
+    assert (home / "made").exists() and "hunter2" not in result and settings.read_text() == ""
+
+
+async def test_a_sandbox_that_cannot_start_is_reported_once(start, call, home, repo, monkeypatch):
+    put(home / "bin/bwrap", "#!/bin/sh\necho no namespaces >&2; exit 1").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
+    session = await start(mode="auto")
+    assert "hello" in await call(session, "echo hello")
+    assert "refused" in await call(session, script(repo, "touch made"))
+    assert session.frontend.shown.count("There is no sandbox: it could not start (no namespaces)") == 1
+
+
+AS_NOBODY = """
+import asyncio, encodings.idna, concurrent.futures.thread, os, sys
+from pathlib import Path
+from harness.permissions.judge import Grant, Policy
+from harness.permissions.places import Places
+from harness.permissions.rules import Rules
+from harness.permissions.sandbox.layout import lay_out
+from harness.permissions.sandbox.sandbox import Sandbox, _run
+
+async def main(home):
+    root = home / "repo"
+    root.mkdir()
+    (root / ".env").write_text("hunter2")
+    policy = Policy("auto", Places(root, home), Rules(), Rules())
+    sandbox = Sandbox(policy.places, Rules(), True)
+    await sandbox.start()
+    for command in ("id -u; touch made ../escaped; cat .env; sleep 600 >/dev/null 2>&1 & echo $! > /tmp/pid",
+                    "kill $(cat /tmp/pid) && echo shared"):
+        layout = lay_out(policy, Grant(), await sandbox.findings(), sandbox.own_folders, [])
+        argv, env = await sandbox.wrap(["sh", "-c", command], root, dict(os.environ), layout)
+        print((await _run(argv, root, env))[1].decode())
+    await sandbox.close()
+
+Sandbox(Places(Path("/"), Path("/")), Rules(), False)
+from harness.paths import cache_dir
+cache_dir()
+os.setgroups([]), os.setgid(65534), os.setuid(65534)
+asyncio.run(main(Path(os.environ["HOME"])))
+"""
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="the other tests already run as a plain user")
+def test_it_works_for_a_user_who_is_not_root():
+    with tempfile.TemporaryDirectory() as home:
+        os.chown(home, 65534, 65534)
+        env = {"HOME": home, "PATH": os.defpath}
+        done = subprocess.run([sys.executable, "-c", AS_NOBODY], env=env, capture_output=True, text=True)
+        assert "65534" in done.stdout and "shared" in done.stdout and "hunter2" not in done.stdout, done.stderr
+        assert Path(home, "repo/made").exists() and not Path(home, "escaped").exists()
