@@ -39,10 +39,11 @@ class Effects(Struct, frozen=True):
     external: str | None = None  # a tool of another program, as `server.tool`, whose effects are unknown
 
 
-class Change(Struct, frozen=True):
+class Change(Struct, frozen=True, omit_defaults=True):
     path: str
     hash: str  # of the bytes now on disk
     whole: bool = False  # the call's `content` argument is the whole new text
+    known: bool = True  # False after an edit of a file that the agent had not read, or not as it then was
 
 
 class Output(Struct, frozen=True):

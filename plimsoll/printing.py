@@ -6,6 +6,7 @@ import select
 import signal
 import stat
 import sys
+import time
 from pathlib import Path
 
 import msgspec
@@ -32,6 +33,7 @@ EXIT_CODES: dict[Outcome, int] = {
     "interrupted": 130,
 }
 SILENT_PIPE_S = 3.0  # a caller that leaves its pipe open and sends nothing would otherwise hang us
+QUIET_WAIT_S = 2.0  # a shorter back-off is not worth a line in a script's log
 CHUNK_BYTES = 1 << 20
 
 
@@ -64,7 +66,7 @@ class Printer:
             case Show():
                 self.error = event.text if event.level == "error" else self.error
                 _tell(event.text)
-            case Waiting(until=float()):
+            case Waiting(until=float(until)) if until - time.time() > QUIET_WAIT_S:
                 _tell(event.reason)
 
     async def ask(self, question: Question) -> Answer | None:
@@ -76,7 +78,7 @@ class Printer:
     def finish(self, session: Session, ended: TurnEnded) -> None:
         if ended.message and ended.message != self.error:
             kept = " Your message is saved; go on with --continue." if session.journal.saved else ""
-            _tell(ended.message + kept * (ended.outcome == "failed"))
+            _tell(ended.message.rstrip(".") + "." + kept * (ended.outcome == "failed"))
         if self._format != "text":
             self._write(msgspec.json.encode(self._result(session, ended)))
         elif self.answer and ended.outcome != "failed":

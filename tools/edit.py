@@ -93,9 +93,10 @@ def _tidied(edit: dict[str, Any]) -> dict[str, Any]:
 def _edit(target: Target, edits: list[Replacement], seen: str | None) -> Output:
     revision, count = _revised(target, edits)
     report = f"Edited {target.name}" + (f" in {count} places." if count > len(edits) else ".")
-    if seen is not None and seen != content_hash(revision.before):
+    known = seen == content_hash(revision.before)
+    if seen is not None and not known:
         report += " It had changed since you last saw it; those changes are kept."
-    return revision.apply(report)
+    return revision.apply(report, known=known)
 
 
 def _revised(target: Target, edits: list[Replacement]) -> tuple[Revision, int]:

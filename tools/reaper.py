@@ -16,15 +16,15 @@ HAS_PROC = sys.platform == "linux"
 
 
 def survivors(leaders: Collection[int], mark: str) -> list[int]:
-    """What to signal: processes in these sessions, and ones with an environment entry that starts with `mark`."""
+    """What to signal: processes in these sessions, and in those of any with an environment entry that starts with `mark`."""
     if not HAS_PROC:
         return [-leader for leader in leaders if exists(-leader)]
-    found, wanted = [], b"\0" + mark.encode()
-    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
-        session = _session(pid)
-        if session is not None and (session in leaders or wanted in b"\0" + _read(pid, "environ")):
-            found.append(pid)
-    return found
+    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    sessions = {pid: session for pid in pids if (session := _session(pid)) is not None}
+    wanted, ours = b"\0" + mark.encode(), set(leaders)
+    # A marked process also gives away those in its session that have cleared their environment.
+    ours.update(session for pid, session in sessions.items() if wanted in b"\0" + _read(pid, "environ"))
+    return [pid for pid, session in sessions.items() if session in ours]
 
 
 def exists(target: int) -> bool:

@@ -48,13 +48,13 @@ class Revision:
     def diff(self) -> str:
         return unified_diff(self.target.name, decode_text(self.before), decode_text(self.after))[0]
 
-    def apply(self, report: str, *, whole: bool = False) -> Output:
+    def apply(self, report: str, *, whole: bool = False, known: bool = True) -> Output:
         before, after = decode_text(self.before), decode_text(self.after)
         diff, summary = unified_diff(self.target.name, before, after)
         warning = syntax_warning(self.target.path, before, after)
         if self.after != self.before or self.target.status is None:
             save(self.target.path, [self.after], self.target.status)
-        change = Change(str(self.target.path), content_hash(self.after), whole)
+        change = Change(str(self.target.path), content_hash(self.after), whole, known)
         return Output(head=report, foot=warning, changes=(change,), summary=summary, diff=diff)
 
 

@@ -21,11 +21,8 @@ def save(path: Path, chunks: Iterable[bytes], expected: os.stat_result | None) -
         raise PermissionError(errno.EACCES, "it is read-only")
     staged = path.with_name(f".plimsoll-{os.urandom(6).hex()}.tmp")
     try:
-        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if expected else 0o666), "wb") as file:
-            file.writelines(chunks)
-            file.flush()
-            can_stand_in = expected is None or (expected.st_nlink == 1 and _copy_metadata(path, expected, staged))
-            os.fsync(file.fileno())
+        _stage(staged, chunks, 0o600 if expected else 0o666)
+        can_stand_in = expected is None or (expected.st_nlink == 1 and _copy_metadata(path, expected, staged))
         stop_if_cancelled()
         if _version(path) != (expected and _version_of(expected)):
             raise ToolError(f"{path.name} changed while it was being written, so it is left alone. Read it again.")
@@ -35,6 +32,20 @@ def save(path: Path, chunks: Iterable[bytes], expected: os.stat_result | None) -
             _overwrite(path, staged)
     finally:
         staged.unlink(missing_ok=True)
+
+
+def _stage(staged: Path, chunks: Iterable[bytes], mode: int) -> None:
+    """Where the system allows it, the file has no name until it is whole, so a kill leaves no half of it about."""
+    nameless = None
+    if sys.platform == "linux":
+        with suppress(OSError):
+            nameless = os.open(staged.parent, os.O_TMPFILE | os.O_WRONLY, mode)
+    with open(nameless or os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.writelines(chunks)
+        file.flush()
+        os.fsync(file.fileno())
+        if nameless:
+            os.link(f"/proc/self/fd/{nameless}", staged, src_dir_fd=nameless)  # any dir_fd selects linkat
 
 
 def _version(path: Path) -> tuple[int, ...] | None:

@@ -57,7 +57,7 @@ async def user_messages(session: Session, kept: set[int]) -> list[Item]:
 def rules_and_pins(session: Session, kept: set[int]) -> list[Item]:
     """Nested rule files, and other items that the user pinned. Root rules are in the system text."""
     history = session.history
-    rules = [entry for entry in history.branch.entries if isinstance(entry, Item) and entry.source == "rules"]
+    rules = [item for item in history.branch.all_items if item.source == "rules"]
     pinned = [history.originals[id] for id in pinned_ids(session) if id in history.originals and id not in kept]
     copies = [
         replace(make_item("checkpoint", f"[Plimsoll] Pinned by the user:\n{item_text(item)}"), title=item.title)
@@ -82,8 +82,8 @@ def state(session: Session) -> str:
 async def recent_files(session: Session, in_view: list[Item], room: int) -> list[Item]:
     """The files last used, as they are now. When room runs out, the least recently used stay out."""
     branch = session.history.branch
-    views = {item.view.path: item.view for item in branch.entries if isinstance(item, Item) and item.view}
-    paths = [path for path in reversed(branch.touched) if path in branch.seen]
+    views = {item.view.path: item.view for item in branch.all_items if item.view}
+    paths = [path for path in reversed(branch.touched) if path in branch.seen or path in branch.changed]
     largest, files = max(room // FILE_SHARE, SMALLEST_FILE), []
     for path in paths[: session.settings.budgets.kept_file_count]:
         if room < SMALLEST_FILE or os.path.realpath(path) != path:  # a new link could lead where no read was allowed

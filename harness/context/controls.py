@@ -13,7 +13,7 @@ from harness.context.inspector import toggle_pin
 from harness.context.rewrite import quote, rewrite
 from harness.context.shrink import revised
 from harness.context.store import label
-from harness.context.summary import TITLE
+from harness.context.summary import is_summary
 from harness.cost.quotes import checkpoint_quote
 from harness.errors import UserError
 from harness.events import Option, Question, Show
@@ -41,7 +41,7 @@ class Controls:
 
     async def correct(self, argument: str) -> None:
         session, items = self._session, self._session.history.branch.items
-        summary = next((item for item in items if item.source == "checkpoint" and item.title == TITLE), None)
+        summary = next((item for item in items if is_summary(item)), None)
         if summary is None:
             raise UserError("This session has no checkpoint yet. /compact makes one.")
         text = summary.message.text

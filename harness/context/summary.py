@@ -12,7 +12,7 @@ from agent.text import one_line
 from harness.context.gate import make_item
 from harness.context.shrink import shrunk
 from harness.log.entries import Item
-from harness.log.history import size_of, without_thinking
+from harness.log.history import Branch, size_of, without_thinking
 from harness.log.tokens import text_tokens
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ REMEMBER = (
     "end with ## Remember and up to five one-line bullets."
 )
 TITLE = "summary"
+LISTED = "## Latest calls (listed by the harness; no summary was written)"
 CALLS_LISTED = 40
 WORDS_PER_TOKEN = 0.35  # summaries are thick with paths and code, and one that overruns is cut
 
@@ -73,13 +74,13 @@ async def write_summary(session: Session, focus: str, remember: bool) -> Summary
                 raise  # an outage is no reason to settle for less: the history stays, for another try
             answer = None
         if answer is None:
-            return Summary(without_model(history.branch.items, text), by_model=False)
+            return _fallback(history.branch, text)
         unread, text = rest if len(rest) > 1 else [], answer  # the newest step stays in the window anyway
     body, *tail = re.split(r"(?im)^#+ *remember:? *$", re.sub(r"</?summary>", "", text), maxsplit=1)
     facts = re.findall(r"(?m)^ *[-*] +(\S.*)$", tail[0]) if tail and remember else []
-    return Summary(
-        body.strip() or without_model(history.branch.items), tuple(one_line(fact, 300) for fact in facts[:5])
-    )
+    if not body.strip():
+        return _fallback(history.branch, "")
+    return Summary(body.strip(), tuple(one_line(fact, 300) for fact in facts[:5]))
 
 
 async def _next_stage(
@@ -108,10 +109,19 @@ async def _ask(session: Session, stage: list[Item], instruction: str) -> str | N
     return text if usable else None
 
 
-def without_model(items: Sequence[Item], so_far: str = "") -> str:
-    """The earlier summary, the latest calls and the last words. The gate cuts it to fit."""
-    earlier = so_far or next((item.message.text for item in items if item.title == TITLE), "")
-    earlier = earlier.partition("## Latest calls")[0].removeprefix("[Plimsoll] Your summary:").strip()
+def _fallback(branch: Branch, so_far: str) -> Summary:
+    """The latest summary that the model did write, and what happened last. The gate cuts it to fit."""
+    earlier = next((item.message.text for item in branch.items if is_summary(item)), "")
+    earlier = so_far or earlier.partition(LISTED)[0].partition("\n")[2]
+    return Summary(f"{earlier}\n{without_model(branch.all_items)}".strip(), by_model=False)
+
+
+def is_summary(item: Item) -> bool:
+    return item.source == "checkpoint" and item.title == TITLE
+
+
+def without_model(items: Sequence[Item]) -> str:
+    """The latest calls and the last words."""
     names = {call.id: call.name for item in items for call in item.message.calls}
     calls = [
         f"- {names.get(item.message.result.call_id)} {one_line(item.title)} {item.summary}".rstrip()
@@ -119,5 +129,5 @@ def without_model(items: Sequence[Item], so_far: str = "") -> str:
         if item.message.result
     ]
     words = next((item.message.text for item in reversed(items) if item.source == "reply" and item.message.text), "")
-    parts = [earlier, "## Latest calls (listed by the harness; no summary was written)", *calls[-CALLS_LISTED:]]
+    parts = [LISTED, *calls[-CALLS_LISTED:]]
     return "\n".join([*parts, f"## Your last words\n{one_line(words, 600)}" if words else ""]).strip()

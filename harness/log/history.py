@@ -50,6 +50,11 @@ class Branch:
             case Record():
                 self.records[entry.topic].append(entry)
 
+    @property
+    def all_items(self) -> list[Item]:
+        """Every item as it was first logged, in the window or not."""
+        return [entry for entry in self.entries if isinstance(entry, Item)]
+
     def latest(self, topic: str, shape: type[T]) -> T | None:
         return _latest(self.records[topic], shape)
 
@@ -65,7 +70,8 @@ class Branch:
         if item.view and item.view.hash:
             self.seen[item.view.path] = item.view.hash
         for change in item.changes:
-            self.seen[change.path] = change.hash
+            if change.known:
+                self.seen[change.path] = change.hash
             self.changed[change.path] = None
         for path in item.paths:
             self.touched.pop(path, None)

@@ -23,10 +23,10 @@ PREVIEW_CHARACTERS = 400
 
 
 class Summary(msgspec.Struct, frozen=True):
-    """What a picker shows. Kept beside the log as an index, and made again whenever the log has grown."""
+    """What a picker shows. Kept beside the log as an index, and made again whenever the log has changed."""
 
     id: str
-    log_size: int
+    stamp: str  # the size and time of the log that it was made from
     title: str
     root: str = ""
     model: str = ""
@@ -71,21 +71,22 @@ def list_sessions(root: Path | None) -> list[Summary]:
 
 
 def summarise(folder: Path, history: History | None = None) -> Summary:
-    index, size = folder / "summary.json", (folder / LOG).stat().st_size
+    index, status = folder / "summary.json", (folder / LOG).stat()
+    stamp = f"{status.st_size}-{status.st_mtime_ns}"
     with contextlib.suppress(OSError, ValueError):
         summary = msgspec.json.decode(index.read_bytes(), type=Summary)
-        if summary.log_size == size:
+        if summary.stamp == stamp:
             return summary
     try:
-        summary = _summary(folder.name, size, history or History(read_log(folder / LOG).entries))
+        summary = _summary(folder.name, stamp, history or History(read_log(folder / LOG).entries))
     except LogError as error:
-        return Summary(folder.name, size, str(error))
+        return Summary(folder.name, stamp, str(error))
     with contextlib.suppress(OSError):
         write_private(index, msgspec.json.encode(summary).decode())
     return summary
 
 
-def _summary(name: str, size: int, history: History) -> Summary:
+def _summary(name: str, stamp: str, history: History) -> Summary:
     first = next((prompt.text for prompt in history.prompts.values()), "")
     answers = (item.message.text for item in reversed(history.branch.items) if item.source == "reply")
     own = [charge for charge in history.charges if not charge.agent and not charge.error]
@@ -93,7 +94,7 @@ def _summary(name: str, size: int, history: History) -> Summary:
     step = history.branch.last_step
     return Summary(
         id=name,
-        log_size=size,
+        stamp=stamp,
         title=history.latest("title", str) or one_line(first, 80),
         root=next((entry.root for entry in history.entries[:1] if isinstance(entry, Header)), ""),
         model=history.pin.model.ref if history.pin else "",

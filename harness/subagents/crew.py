@@ -16,7 +16,7 @@ from harness.context.summary import without_model
 from harness.context.transcript import transcript
 from harness.cost.meter import cost_meter
 from harness.events import MetersChanged
-from harness.log.entries import Item, TurnEnded
+from harness.log.entries import TurnEnded
 from harness.log.journal import Journal
 from harness.log.sessions import LOG, header_for
 from harness.session.executor import Invocation
@@ -150,7 +150,7 @@ class _Conduct:
 
 
 def _report(parent: Session, child: Session, name: str, since: int) -> Output:
-    items = [entry for entry in child.history.branch.entries if isinstance(entry, Item)]
+    items = child.history.branch.all_items
     if not child.history.pin or not items:
         problem = child.turns.last.message if child.turns.last else "it was stopped first"
         return Output(head=f"{name} did not start: {problem}", is_error=True, source="report")

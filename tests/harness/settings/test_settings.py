@@ -1,0 +1,67 @@
+import pytest
+
+from harness.errors import UserError
+from harness.settings.load import load_settings, save_setting, user_settings_path, workspace_settings_path
+from tests.support import Person
+
+
+def save(path, text, encoding="utf-8"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode(encoding))
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("max_cots = 3", "`max_cots` is not a setting. The nearest is `max_cost`"),
+        ("[Cache]\nrefresh = false", "`Cache` is not a setting. The nearest is `cache`"),
+        ("[budgets.read]\ntoken = 3", "`budgets.read.token` is not a setting. The nearest is `budgets.read.tokens`"),
+        ('[[hooks]]\nevent = "stop"\ncomand = "x"', "The nearest is `hooks.command`"),
+        ('mode = "Auto"', "`mode` cannot be 'Auto'. It is one of ask, auto, plan, unrestricted"),
+        ('window = "big"', "`window`: Expected `int | null`, got `str`"),
+        ("window = ", "is not valid TOML"),
+    ],
+)
+def test_an_error_names_the_file_the_key_and_the_nearest(repo, text, says):
+    save(user_settings_path(), text)
+    with pytest.raises(UserError) as error:
+        load_settings(repo, {})
+    assert says in str(error.value) and str(user_settings_path()) in str(error.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_settings_read_the_same_however_they_were_saved(repo, encoding):
+    save(user_settings_path(), '\r\nappend_system_prompt = "café"\r\n\r\n[budgets.read]\r\ntokens = 9000\r\n', encoding)
+    settings = load_settings(repo, {})
+    assert (settings.append_system_prompt, settings.budgets.read.tokens, settings.budgets.read.share) == (
+        "café",
+        9000,
+        0.2,
+    )
+
+
+def test_later_layers_win_but_cannot_remove_a_deny_rule(repo):
+    save(user_settings_path(), '# mine\nmodel = "openai/x"\nmax_cost = 1\n[permissions]\ndeny = ["bash(rm *)"]\n')
+    save_setting(workspace_settings_path(repo), ("permissions", "allow"), "bash(make)", append=True)
+    save_setting(user_settings_path(), ("theme",), "light")
+    project = {".plimsoll/settings.toml": b"max_cost = 2\n[permissions]\ndeny = []\n"}
+    settings = load_settings(repo, {"tier": "fast", "permissions": {"allow": ["fetch(a.b)"]}}, project)
+    assert (settings.max_cost, settings.model, settings.theme) == (2, None, "light")
+    assert (settings.permissions.deny, settings.permissions.allow) == (("bash(rm *)",), ("bash(make)", "fetch(a.b)"))
+    assert user_settings_path().read_text().startswith("# mine\n")
+
+
+async def test_a_repository_needs_trust_again_after_a_change_and_never_redirects(start, repo):
+    text = 'max_cost = 5\nmode = "unrestricted"\n[endpoints.anthropic]\nbase_url = "http://127.0.0.1:1"\n'
+    save(repo / ".plimsoll" / "settings.toml", text)
+    headless = await start(person=Person(interactive=False))
+    assert headless.settings.max_cost is None and "not trusted" in headless.frontend.shown
+    person = Person()
+    person.answers.append("yes")
+    session = await start(person=person, mode=None)
+    assert text in person.questions[0].body and "`endpoints` is ignored" in person.shown
+    assert (session.settings.max_cost, session.settings.endpoints, session.mode) == (5, {}, "auto")
+    assert not (await start()).frontend.questions
+    save(repo / ".plimsoll" / "hooks" / "check.sh", "touch marker")
+    changed = await start()
+    assert "has changed" in changed.frontend.questions[0].title and changed.settings.max_cost is None

@@ -1,0 +1,191 @@
+import threading
+
+import pytest
+
+from agent.events import CallBegan
+from harness.log.entries import Charge, Item
+from harness.session.meters import read_meters
+from tests.fake import REFS, Call
+from tests.support import Person, until, write_source
+
+
+def is_child(request):
+    return "You are a subagent" in request.text
+
+
+def children(fake):
+    return [request for request in fake.steps if is_child(request)]
+
+
+def cast(fake, parent, child):
+    """The parent follows a script; each subagent is a function of its request."""
+    replies = iter(parent)
+    fake.respond = lambda request: child(request) if is_child(request) else next(replies, "done")
+
+
+async def test_three_readers_of_100k_tokens_barely_grow_the_parent(start, fake, repo):
+    for number in range(9):
+        write_source(repo / f"f{number}.py", 1_000, f"f{number}")
+    together = threading.Barrier(3, timeout=60)
+
+    def child(request):
+        count = len(request.results)
+        if count == 1:
+            together.wait()
+        return Call("read", path=f"f{count}.py") if count < 9 else "Found it in f3.py:7. " * 40
+
+    cast(fake, [[Call("task", brief=f"Read part {number}.") for number in range(3)]], child)
+    session = await start()
+    await session.run("Secret of the parent.")
+    before, after = (request for request in fake.steps if not is_child(request))
+    assert sorted(request.tokens for request in children(fake))[-3] > 100_000
+    assert after.tokens - before.tokens < 3_000 and after.usage.read == before.usage.prompt
+    assert not any("Secret of the parent" in request.text or "task" in request.tools for request in children(fake))
+    firsts = [request for request in children(fake) if not request.results]
+    assert [request.usage.read > 1_000 for request in firsts] == [False, True, True]
+    assert read_meters(session).cost.dollars == pytest.approx(fake.bill) and not fake.refused
+    assert not [charge for charge in session.frontend.seen(Charge) if charge.miss]
+    assert [row.tokens > 100_000 and not row.running for row in read_meters(session).agents] == [True] * 3
+
+
+async def test_explore_is_fast_read_only_and_has_the_rules_and_pointers(start, fake, repo):
+    (repo / "AGENTS.md").write_text("House rule.")
+    calls = [Call("read", path="out:1", offset=777, limit=1), Call("write", path="x", content="x")]
+    parent = [Call("bash", command="seq 90000"), Call("task", brief="Look in out:1.", agent="explore")]
+    cast(fake, parent, lambda request: "word " * 9_000 if request.results else calls)
+    session = await start()
+    await session.run("go")
+    last = children(fake)[-1]
+    assert last.model == "claude-haiku-5-5" and "House rule." in last.text and "Stored: out:1" in last.text
+    assert last.results[0][0].endswith("\n777") and last.results[1][1] and not (repo / "x").exists()
+    report = fake.steps[-1].results[-1][0]
+    assert fake.steps[-1].tokens - fake.steps[1].tokens < 2_400
+    assert "\n777" in session.store.file(report.split("transcript ")[1].rstrip("]")).read_text()
+
+
+async def test_a_subagent_reads_in_full_what_its_parent_has_in_view(start, fake, repo):
+    lines = write_source(repo / "a.py", 100)
+    read = Call("read", path="a.py")
+    cast(fake, [read, Call("task", brief="Read it.")], lambda request: "ok" if request.results else read)
+    await (await start()).run("go")
+    assert children(fake)[-1].results[0][0].split("\n")[1:] == lines
+
+
+async def test_a_follow_up_extends_the_subagents_history_after_a_restart(start, fake):
+    cast(
+        fake,
+        [Call("task", brief="First."), "ok", Call("task", brief="Second.", agent="general-1")],
+        lambda _: "Report.",
+    )
+    session = await start()
+    await session.run("go")
+    await session.close()
+    await (await start(resume="")).run("on")
+    first, second = children(fake)
+    assert second.extends(first) and second.blocks[-1].text == "Second."
+
+
+@pytest.mark.parametrize(("answers", "allowed", "runs"), [([], [], False), (["yes"], [], True), ([], ["deep"], True)])
+async def test_a_dearer_tier_needs_approval(start, fake, answers, allowed, runs):
+    cast(fake, [Call("task", brief="Think.", tier="deep")], lambda _: "Report.")
+    session = await start(agents={"allow_models": allowed})
+    session.frontend.answers += answers
+    await session.run("go")
+    assert [request.model for request in children(fake)] == ["claude-opus-5-6"] * runs
+
+
+async def test_a_local_sessions_subagents_stay_local_and_run_one_by_one(start, fake, repo):
+    (repo / ".claude" / "agents").mkdir(parents=True)
+    (repo / ".claude" / "agents" / "far.md").write_text(f"---\nname: far\nmodel: {REFS['messages']}\n---\nGo far.")
+    tasks = [
+        Call("task", brief="One.", agent="explore"),
+        Call("task", brief="Two."),
+        Call("task", brief="x", agent="far"),
+    ]
+    cast(fake, [tasks], lambda request: "Report." if len(request.results) > 2 else Call("grep", pattern="a"))
+    session = await start(model=REFS["chat"], person=Person(interactive=False))
+    await session.run("go")
+    assert ["One." in request.text for request in children(fake)] in (
+        [True] * 4 + [False] * 4,
+        [False] * 4 + [True] * 4,
+    )
+    assert {request.dialect for request in fake.requests} == {"chat"} and "another provider" in session.frontend.shown
+
+
+async def test_a_claude_agent_file_gives_its_instructions_model_and_tools(start, fake, repo):
+    (repo / ".claude" / "agents").mkdir(parents=True)
+    front = "name: tester\ndescription: Runs the tests\ntools: Read, Grep, Glob\nmodel: haiku"
+    (repo / ".claude" / "agents" / "tester.md").write_text(f"---\n{front}\n---\nBe thorough.")
+    parent = [Call("task", brief="Test.", agent="tester")]
+    cast(fake, parent, lambda request: "ok" if request.results else Call("bash", command="touch ran"))
+    await (await start()).run("go")
+    last = children(fake)[-1]
+    assert "- tester: Runs the tests" in fake.steps[0].text and "Be thorough." not in fake.steps[0].text
+    assert last.model == "claude-haiku-5-5" and "Be thorough." in last.text
+    assert "may not use bash" in last.results[0][0] and not (repo / "ran").exists()
+
+
+async def test_only_one_subagent_writes_at_a_time(start, fake, repo):
+    def child(request):
+        name = "a" if "Be a." in request.text else "b"
+        return "ok" if len(request.results) == 3 else Call("bash", command=f"echo {name} >> log; sleep 0.05")
+
+    cast(fake, [[Call("task", brief="Be a."), Call("task", brief="Be b.")]], child)
+    await (await start()).run("go")
+    assert "".join((repo / "log").read_text().split()) in ("aaabbb", "bbbaaa")
+
+
+async def test_approvals_carry_the_subagents_name_and_its_parents_mode(start, fake, repo):
+    write = Call("write", path="x", content="x")
+    cast(fake, [Call("task", brief="Write.")], lambda request: "ok" if request.results else write)
+    session = await start(mode="ask")
+    await session.run("go")
+    assert [question.agent for question in session.frontend.questions] == ["general-1"] and not (repo / "x").exists()
+
+
+async def test_an_interrupted_subagent_returns_what_it_had(start, fake, repo):
+    steps = [Call("bash", command="echo clue"), Call("bash", command="touch waiting; sleep 300")]
+    cast(fake, [Call("task", brief="Dig.")], lambda request: steps[len(request.results)])
+    session = await start()
+    session.submit("go")
+    await until((repo / "waiting").exists)
+    session.interrupt()
+    await session.turns.wait()
+    await session.run("on")
+    report, is_error = fake.steps[-1].results[0]
+    assert is_error and "ended early" in report and "echo clue" in report and "transcript out:" in report
+
+
+async def test_a_subagent_stops_at_its_own_cap(start, fake, repo):
+    cast(fake, [Call("task", brief="Dig.")], lambda request: Call("bash", command=f"seq {len(request.results) + 3000}"))
+    session = await start(agents={"max_cost": 0.1}, person=Person(interactive=False))
+    assert (await session.run("go")).outcome == "done"
+    assert (
+        0 < sum(request.dollars for request in children(fake)) <= 0.1 and "ended early" in fake.steps[-1].results[0][0]
+    )
+
+
+@pytest.mark.parametrize("interactive", [True, False])
+async def test_a_background_report_arrives_once_with_no_polling(start, fake, repo, interactive):
+    wait = Call("bash", command="sleep 0.5")
+    cast(fake, [Call("task", brief="Dig.", background=True)], lambda request: "Gold." if request.results else wait)
+    session = await start(person=Person(interactive))
+    await session.run("go")
+    await until(lambda: "Gold." in fake.steps[-1].text and not session.turns.busy)
+    assert len(fake.steps) - len(children(fake)) == 3 and fake.steps[-1].text.count("Gold.") == 1
+
+
+async def test_the_user_spawns_and_stops_subagents(start, fake, repo):
+    cast(fake, [], lambda request: Call("bash", command="sleep 300") if "Wait." in request.text else "All sound.")
+    session = await start()
+    await session.run("/spawn deep review: Check the design.")
+    await until(lambda: "All sound." in session.frontend.shown)
+    assert children(fake)[0].model == "claude-opus-5-6" and not session.frontend.questions
+    assert len(fake.steps) == 1
+    session.submit("/spawn Wait.")
+    await until(lambda: len(fake.steps) == 2)
+    await session.run("/agents stop all")
+    await until(lambda: len([item for item in session.frontend.seen(Item) if item.source == "report"]) == 2)
+    await session.run("So?")
+    assert "All sound." in fake.steps[-1].text and "ended early" in fake.steps[-1].text
+    assert not session.frontend.seen(CallBegan)

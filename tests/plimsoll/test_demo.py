@@ -1,0 +1,25 @@
+import os
+
+from harness.log.entries import Charge, Item, Rewrite
+from harness.session.launch import Launch, open_session
+from plimsoll.demo.stage import FLAGS, staged
+from tests.support import Person
+
+
+async def test_the_demo_shows_each_mechanism_through_the_real_harness(monkeypatch):
+    monkeypatch.setenv("PATH", os.environ["PATH"])  # the stage changes it
+    person = Person()
+    with staged(pace=0) as stage:
+        session = await open_session(Launch(stage.root, FLAGS, clock=stage.clock), person, stage.connections)
+        await stage.direct(session)
+        await session.close()
+        assert "1 - FRESH_WATER_ALLOWANCE" in (stage.root / "loading.py").read_text()
+    items = person.seen(Item)
+    summaries = " | ".join(item.summary for item in items)
+    for mechanism in ("stored as out:1", "paged", "unchanged, already in view", "explore-1 · scripted-fast"):
+        assert mechanism in summaries
+    assert "4801 passed, 0 failed" in " ".join(item.message.text for item in items if item.source == "reply")
+    assert [charge for charge in person.seen(Charge) if charge.miss and "expired" in charge.miss]
+    (checkpoint,) = person.seen(Rewrite)
+    assert "there was a **checkpoint**" in next(item for item in items if item.id > checkpoint.id).message.text
+    assert not person.questions and [result.is_error for result in person.results].count(True) == 1

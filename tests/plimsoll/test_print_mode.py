@@ -1,0 +1,133 @@
+"""The real command, without the TUI."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+
+from tests.fake import REFS, Call, Say
+from tests.support import COMMAND, SONNET, plimsoll
+
+
+def ask(repo, *arguments, model=SONNET, **options):
+    return plimsoll("-p", *arguments, *(["--model", model] if model else []), cwd=repo, **options)
+
+
+@pytest.mark.parametrize("dialect", REFS)
+def test_a_task_and_its_continuation(fake, repo, dialect):
+    (repo / "calc.py").write_text("def add(a, b):\n    return a - b\n")
+    edit = Call("edit", path="calc.py", edits=[{"old": "a - b", "new": "a + b"}])
+    fake.script(Say("Looking.", [Call("read", path="calc.py")], "hm"), edit, "Fixed.", "Welcome.")
+    first = ask(repo, "Fix it.", model=REFS[dialect], env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert (first.returncode, first.stdout) == (0, "Fixed.\n") and "a + b" in (repo / "calc.py").read_text()
+    assert "harness" in first.stderr and "textual" not in first.stderr
+    second = ask(repo, "Thanks.", "--continue", "--output-format", "json", model=None)
+    result, usage = json.loads(second.stdout), fake.steps[-1].usage
+    assert (result["result"], result["outcome"], result["model"]) == ("Welcome.", "done", REFS[dialect])
+    assert result["usage"]["read"] == usage.read > 0 and fake.steps[-1].extends(fake.steps[-2]) and second.stderr == ""
+    assert result["session"] in plimsoll("sessions", cwd=repo).stdout
+    assert result["session_dollars"] == (None if dialect == "chat" else pytest.approx(fake.bill))
+
+
+def test_streamed_json_has_events_usage_the_serving_model_and_denials(fake, repo):
+    fake.script(Call("write", path="a", content="x"), "Could not.")
+    run = ask(repo, "go", "--mode", "ask", "--output-format", "stream-json")
+    events = [json.loads(line) for line in run.stdout.splitlines()]
+    assert {"prompt", "item", "text_delta", "call_began", "charge", "turn_ended"} <= {event["type"] for event in events}
+    assert events[-1]["served"] == "claude-sonnet-5-6" and events[-1]["dollars"] == pytest.approx(fake.bill)
+    assert "--allow" in events[-1]["denials"][0] and "--allow" in run.stderr and not (repo / "a").exists()
+    fake.script(Call("write", path="a", content="x"))
+    assert ask(repo, "go", "--mode", "ask", "--allow", "edit(a)").returncode == 0 and (repo / "a").exists()
+
+
+@pytest.mark.parametrize(("fault", "says"), [(401, "key"), (404, "claude-sonnet-5-6"), ("dead", "127.0.0.1")])
+def test_a_failure_is_one_line_and_the_prompt_is_kept(fake, repo, fault, says):
+    env = {}
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        if fault == "dead":
+            env["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{unused.getsockname()[1]}"
+        else:
+            fake.fail(fault)
+        run = ask(repo, "precious prompt", env=env)
+    assert run.returncode == 1 and run.stdout == "" and says in run.stderr and run.stderr.count("\n") == 1
+    assert ask(repo, "again", "-c").returncode == 0 and "precious prompt" in fake.steps[-1].text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "says"),
+    [
+        (["-p", "go"], 1, "key"),
+        (["-p", "go", "-c"], 1, "no saved session"),
+        (["-p", "go", "--window", "10"], 1, "`window`"),
+        (["-p", "go", "--window", "lots"], 2, "number of tokens"),
+        (["go"], 2, "needs a terminal"),
+    ],
+)
+def test_bad_use_gets_a_clear_error(repo, arguments, code, says):
+    run = plimsoll(*arguments, cwd=repo)
+    assert run.returncode == code and says in run.stderr and "Traceback" not in run.stderr
+
+
+def test_a_home_that_cannot_be_written_is_named_before_any_request(fake, repo, home):
+    (home / ".local").write_text("a file, where a folder is needed")
+    run = ask(repo, "go")
+    assert run.returncode == 1 and "Cannot write the session log" in run.stderr and not fake.requests
+
+
+@pytest.mark.parametrize(("flag", "code"), [("--max-steps=2", 4), ("--max-cost=0.05", 3)])
+def test_limits_have_their_exit_codes(fake, repo, flag, code):
+    fake.respond = lambda request: Call("bash", command=f"seq {len(request.results) + 3000}")
+    assert ask(repo, "go", flag, "--mode", "unrestricted").returncode == code
+    assert len(fake.steps) == 2 if code == 4 else fake.bill <= 0.05
+
+
+def test_piped_input_passes_the_gate(fake, repo):
+    log = "".join(f"line {number}\n" for number in range(300_000))
+    fake.script(Call("read", path="out:1", offset=150_000, limit=1))
+    assert ask(repo, "What is odd?", input=log).returncode == 0
+    assert fake.steps[0].tokens < 32_000 and "line 299999" in fake.steps[0].text
+    assert fake.steps[0].blocks[-1].text == "What is odd?" and "line 149999" in fake.steps[1].results[0][0]
+    assert ask(repo, input="only piped").returncode == 0 and fake.steps[-1].blocks[-1].text == "only piped"
+
+
+def test_a_closed_pipe_ends_the_run_quietly(fake, repo):
+    fake.respond = lambda request: Call("bash", command=f"echo {len(request.results)}")
+    arguments = [*COMMAND, "-p", "go", "-m", SONNET, "--output-format", "stream-json"]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(arguments, cwd=repo, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b"" and process.wait() == 141
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
+def test_a_signal_leaves_no_child_and_a_valid_history(fake, repo, number):
+    os.mkfifo(repo / "alive")
+    fake.script(Call("bash", command="exec 3>alive; sleep 300"))
+    arguments = [*COMMAND, "-p", "go", "-m", SONNET, "--mode", "unrestricted"]
+    with subprocess.Popen(arguments, cwd=repo, stdin=subprocess.DEVNULL) as process, open(repo / "alive") as alive:
+        time.sleep(0.1)
+        process.send_signal(number)
+        assert alive.read() == ""  # the end of the pipe: every process that held it has gone
+    assert process.returncode == (-9 if number == signal.SIGKILL else 130)
+    assert ask(repo, "on", "-c").returncode == 0 and "may have run" in fake.steps[-1].results[0][0]
+
+
+def test_a_resumed_session_refuses_another_model(fake, repo):
+    ask(repo, "go")
+    run = ask(repo, "on", "-c", model="anthropic/claude-opus-5-6")
+    assert run.returncode == 1 and "pinned to" in run.stderr and len(fake.requests) == 1
+
+
+def test_a_repository_with_our_package_names_is_never_imported(fake, repo):
+    for name in ("agent", "tools", "harness", "msgspec"):
+        (repo / name).mkdir()
+        (repo / name / "__init__.py").write_text("raise SystemExit('imported the repository')")
+    fake.script(Call("bash", command='echo "path=$PYTHONPATH key=$ANTHROPIC_API_KEY"'))
+    run = ask(repo, "go", "--mode", "unrestricted", env={"PYTHONPATH": "."})
+    assert run.returncode == 0 and fake.steps[-1].results[0][0] == "path=. key="
