@@ -42,10 +42,14 @@ def find_definitions(root: Path, kind: Kind, warn: Callable[[str], None]) -> dic
     return dict(sorted(found.items()))
 
 
+def user_folders() -> tuple[Path, ...]:
+    return (config_dir(), Path.home() / ".claude")
+
+
 def _folders(root: Path) -> dict[Path, Path | None]:
     """Each folder, with the boundary that its links must stay inside."""
     top = Path(os.path.realpath(repository_top(root) or root))
-    own = (config_dir(), Path.home() / ".claude")
+    own = user_folders()
     shared = (base / name for base in (top, root) for name in (".claude", ".agents", PROJECT_FOLDER))
     return {**dict.fromkeys(own), **{folder: top for folder in shared if folder not in own}}
 
@@ -63,8 +67,11 @@ def _files(
         wanted = path.name.lower() == "skill.md" if kind == "skills" else path.suffix.lower() == ".md"
         if not wanted and not os.path.isdir(path):
             continue
-        if boundary and not Path(os.path.realpath(path)).is_relative_to(boundary):
+        real = Path(os.path.realpath(path))
+        if boundary and not real.is_relative_to(boundary):
             warn(f"Skipped {path}: it is a link to outside the repository.")
+        elif boundary and wanted and real.suffix.lower() != ".md":  # such as .env, which would reach the prompt
+            warn(f"Skipped {path}: it is a link to a file that is not Markdown.")
         elif os.path.isfile(path):
             yield path
         elif depth < DEEPEST:

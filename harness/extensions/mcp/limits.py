@@ -1,0 +1,8 @@
+"""How long Plimsoll waits for a server, and how much it takes from one."""
+
+CONNECT_S = 60  # `npx` and `uvx` may first have to download the server
+PATIENCE_S = 10  # a search does not wait longer for one slow server
+LAST_WORDS_S = 0.5  # for the exit code and stderr of a server that has hung up
+MESSAGE_BYTES = 64_000_000  # a message is held whole in memory, several times over
+STDERR_BYTES = 2_000  # the end of a traceback
+TOOL_PAGES = 100  # ends a listing that never would

@@ -1,0 +1,88 @@
+"""Values on their way to a server, and results on their way to the gate."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import contextlib
+import json
+import zlib
+from typing import TYPE_CHECKING, Any
+
+from agent.messages import Image
+from agent.text import show_bytes
+from agent.tool import Output, Pointer, ToolError
+from harness.context.describe import SAMPLE_BYTES, is_binary
+from harness.context.store import Store, label
+from harness.extensions.mcp.limits import MESSAGE_BYTES
+from tools.images import is_image, load_image
+
+if TYPE_CHECKING:
+    from mcp_types import CallToolResult
+
+PNG = b"\x89PNG\r\n\x1a\n"
+
+
+def with_stored_values(value: Any) -> Any:
+    """Each pointer becomes its text, or base64 if it is binary."""
+    match value:
+        case Pointer():
+            if (size := value.file.stat().st_size) > MESSAGE_BYTES:
+                raise ToolError(f"{value} is {show_bytes(size)}. A server takes at most {show_bytes(MESSAGE_BYTES)}.")
+            data = value.file.read_bytes()
+            binary = is_image(data) or is_binary(data[:SAMPLE_BYTES])
+            return base64.b64encode(data).decode() if binary else data.decode(errors="replace")
+        case list():
+            return [with_stored_values(inner) for inner in value]
+        case dict():
+            return {name: with_stored_values(inner) for name, inner in value.items()}
+    return value
+
+
+async def to_output(result: CallToolResult, store: Store, origin: str) -> Output:
+    texts: list[str] = []
+    notes: list[str] = []
+    images: list[Image] = []
+    for block in result.content:
+        part: Any = block.resource if block.type == "resource" else block
+        if block.type == "resource_link":
+            texts.append(f"Resource {block.uri}: {block.description or block.name}")
+        elif hasattr(part, "text"):
+            texts.append(part.text)
+        else:
+            try:
+                data = base64.b64decode(part.blob if block.type == "resource" else part.data)
+                notes.append(f"{part.mime_type or 'Data'} stored as {label(store.put(data, origin))}")
+                images += [await asyncio.to_thread(load_image, _sound_chunks(data))] if is_image(data) else []
+            except (ValueError, ToolError) as error:
+                notes.append(f"A damaged {block.type} block is left out: {error}")
+    text, structured = "\n".join(texts), result.structured_content
+    if structured is not None and not _repeats(structured, text):
+        encoded = json.dumps(structured, ensure_ascii=False)
+        if result.content:
+            notes.append(f"Structured form: {label(store.put(encoded, origin))}")
+        else:
+            text = encoded
+    return Output(text, foot="\n".join(notes), is_error=result.is_error, images=tuple(images))
+
+
+def _sound_chunks(data: bytes) -> bytes:
+    """Browsers skip a PNG's damaged metadata, so servers ship some, the reference one too. Pillow refuses the image."""
+    if not data.startswith(PNG):
+        return data
+    kept, at = [PNG], len(PNG)
+    while at < len(data):
+        chunk = data[at : at + 12 + int.from_bytes(data[at : at + 4])]  # length, kind, content, checksum
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept.append(chunk)
+        at += len(chunk)
+    return b"".join(kept)
+
+
+def _repeats(structured: object, text: str) -> bool:
+    """Most servers send the same value twice, the structured copy often under a single key."""
+    forms: list[object] = [text]
+    with contextlib.suppress(ValueError, RecursionError):
+        forms.append(json.loads(text))
+    wrapped = list(structured.values()) if isinstance(structured, dict) else []
+    return structured in forms or (len(wrapped) == 1 and wrapped[0] in forms)

@@ -1,0 +1,131 @@
+"""`plimsoll mcp`."""
+
+import argparse
+import json
+import os
+import sys
+from pathlib import Path
+
+import msgspec
+
+from agent.messages import Json
+from agent.text import plain, visible
+from harness.errors import UserError
+from harness.extensions.mcp.config import (
+    TABLE,
+    ServerConfig,
+    configured_servers,
+    read_document,
+    server_name,
+    user_mcp_path,
+)
+from harness.paths import write_private
+from harness.settings import trust
+
+ADD_USAGE = "plimsoll mcp add [options] NAME URL\n       plimsoll mcp add [options] NAME -- COMMAND [ARGUMENT...]"
+
+
+def main(arguments: list[str]) -> int:
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    parser = _parser()
+    options, stray = parser.parse_known_args(arguments[:split])
+    if stray and (options.action != "add" or any(word.startswith("-") for word in stray)):
+        parser.error(f"unrecognized arguments: {' '.join(stray)}. A server's own options go after --")
+    root = Path.cwd().resolve()
+    if options.action == "add":
+        _add(root, options, [*stray, *arguments[split + 1 :]])
+    elif options.action == "remove":
+        _remove(root, options.name, options.scope)
+    else:
+        _list(root)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="plimsoll mcp", description="Add, list or remove MCP servers.")
+    actions = parser.add_subparsers(dest="action")
+    add = actions.add_parser("add", usage=ADD_USAGE, help="add a server")
+    remove = actions.add_parser("remove", help="remove a server")
+    actions.add_parser("list", help="list the servers, without starting any")
+    for action in (add, remove):
+        action.add_argument("name", metavar="NAME")
+        action.add_argument(
+            "-s", "--scope", choices=("user", "project"), help="your own file (add's default), or .mcp.json here"
+        )
+    add.add_argument("-t", "--transport", choices=("stdio", "http", "sse"), help="by default, http for a URL")
+    add.add_argument("-e", "--env", action="append", default=[], metavar="NAME=VALUE")
+    add.add_argument("-H", "--header", action="append", default=[], metavar="'NAME: VALUE'")
+    return parser
+
+
+def _add(root: Path, options: argparse.Namespace, target: list[str]) -> None:
+    name, path = options.name, _files(root)[options.scope or "user"]
+    if not name or name != server_name(name):
+        raise UserError("A server's name is up to 64 letters, digits, - and _.")
+    if not target or not target[0]:
+        raise UserError(f"Give a URL or a command:\nusage: {ADD_USAGE}")
+    remote = target[0].lower().startswith(("http://", "https://"))
+    if options.transport and remote == (options.transport == "stdio"):
+        raise UserError("stdio takes a command; http and sse take a URL that starts with http:// or https://.")
+    if (options.env or target[1:]) if remote else options.header:
+        raise UserError("--header goes with a URL; --env and arguments go with a command.")
+    if remote:
+        config = ServerConfig(options.transport or "http", url=target[0], headers=_pairs(options.header, ":"))
+    else:
+        config = ServerConfig(command=target[0], args=tuple(target[1:]), env=_pairs(options.env, "="))
+    document = read_document(path)
+    if name in document[TABLE]:
+        raise UserError(f"{path} already has a server {name}. Remove it first.")
+    document[TABLE][name] = msgspec.to_builtins(config)
+    _save(root, path, document)
+    print(f"Added {name} to {path}. New sessions start it.")
+
+
+def _remove(root: Path, name: str, scope: str | None) -> None:
+    documents = {path: read_document(path) for origin, path in _files(root).items() if scope in (None, origin)}
+    holders = [path for path, document in documents.items() if name in document[TABLE]]
+    if not holders:
+        raise UserError(f"There is no server {name} in {' or '.join(map(str, documents))}.")
+    if len(holders) > 1:
+        raise UserError(f"Both your file and this repository's have a server {name}. Choose one with --scope.")
+    del documents[holders[0]][TABLE][name]
+    _save(root, holders[0], documents[holders[0]])
+    print(f"Removed {name} from {holders[0]}.")
+
+
+def _list(root: Path) -> None:
+    config = trust.project_config(root)
+    trusted = trust.is_trusted(root, config)
+    servers = configured_servers(config.get(trust.PROJECT_MCP, b""), lambda text: print(plain(text), file=sys.stderr))
+    for name, (origin, server) in sorted(servers.items()):
+        state = ", disabled" if server.disabled else ", not trusted yet" if origin == "project" and not trusted else ""
+        print(f"{name} ({origin}{state}): {visible(server.target)}")
+    if not servers:
+        print("No MCP server is configured.")
+
+
+def _files(root: Path) -> dict[str, Path]:
+    return {"user": user_mcp_path(), "project": root / trust.PROJECT_MCP}
+
+
+def _pairs(given: list[str], separator: str) -> Json:
+    pairs = [text.partition(separator) for text in given]
+    if not all(name.strip() and found for name, found, _ in pairs):
+        raise UserError(f"Write each of them as NAME{separator}VALUE.")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _save(root: Path, path: Path, document: Json) -> None:
+    text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    if path == user_mcp_path():
+        return write_private(path, text)
+    if not path.resolve().is_relative_to(root):
+        raise UserError(f"{path} is a link to outside this repository. Edit that file yourself.")
+    before = trust.project_config(root)
+    mode = path.stat().st_mode if path.exists() else 0o644
+    write_private(path, text)
+    os.chmod(path, mode)
+    # The user's own change needs no review, but it does not vouch for what was there before.
+    if trust.is_trusted(root, before):
+        trust.trust(root, before | {trust.PROJECT_MCP: text.encode()})
+    return None

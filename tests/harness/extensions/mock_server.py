@@ -1,0 +1,55 @@
+"""A stdio MCP server for what the real ones will not do: offer 200 tools, change, hang and die."""
+
+import json
+import os
+import random
+import sys
+import time
+
+NAMES = ["mirror", "reply", "die", "grow", "hang", "environment", *(f"filler_{number}" for number in range(200))]
+PAGE = 80
+
+
+def call(name, arguments):
+    if name == "reply":
+        return arguments["result"]
+    if name == "die":
+        sys.exit("out of cheese")
+    if name == "grow":
+        NAMES.append("newborn")
+    if name == "hang":
+        return None
+    value = {"environment": {**os.environ, "pid": os.getpid()}, "mirror": arguments}.get(name, name)
+    return {"content": [{"type": "text", "text": json.dumps(value)}]}
+
+
+def answer(method, params):
+    if method == "initialize":
+        server = {"name": "mock", "version": "1"}
+        return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": server}
+    if method == "tools/list":
+        at = int(params.get("cursor") or 0)
+        tools = [
+            {
+                "name": name,
+                "description": f"Does {name}. " + "Some more words. " * 20,
+                "inputSchema": {"type": "object"},
+            }
+            for name in NAMES[at : at + PAGE]
+        ]
+        return {"tools": tools} | ({"nextCursor": str(at + PAGE)} if at + PAGE < len(NAMES) else {})
+    return call(params["name"], params.get("arguments") or {})
+
+
+if __name__ == "__main__":
+    random.shuffle(NAMES)
+    print("a banner where the protocol should be", flush=True)
+    print("server noise \x1b[31m", file=sys.stderr, flush=True)
+    while len(sys.argv) > 1 and not os.path.exists(sys.argv[1]):  # starts late
+        time.sleep(0.02)
+    for request in map(json.loads, sys.stdin):
+        reply = {"error": {"code": -32601, "message": "Method not found"}}
+        if request["method"] in ("initialize", "tools/list", "tools/call"):
+            reply = {"result": answer(request["method"], request.get("params") or {})}
+        if "id" in request and any(reply.values()):
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | reply), flush=True)
