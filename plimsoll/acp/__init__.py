@@ -1,0 +1,1 @@
+"""The Agent Client Protocol: an editor as the third consumer of a session's events."""

@@ -1,0 +1,46 @@
+"""A question as a permission request, which is the one dialog that every editor has."""
+
+from typing import Literal
+
+from acp import schema
+
+from agent.text import one_line, visible
+from harness.events import Option, Question
+from plimsoll.acp.content import diff_content, text_content
+
+KINDS: dict[str, Literal["allow_once", "allow_always", "reject_once"]] = {
+    "yes": "allow_once",
+    "always": "allow_always",
+    "no": "reject_once",
+}
+
+
+def options_of(question: Question) -> list[schema.PermissionOption]:
+    """The dialog takes no text, so choices that need some are left out, unless one is the only way to refuse."""
+    usable = [option for option in question.options if not option.asks]
+    if all(option.kind != "no" for option in usable):
+        usable.append(
+            next((option for option in question.options if option.kind == "no"), Option("", "Cancel", kind="no"))
+        )
+    return [
+        schema.PermissionOption(
+            option_id=option.key or "dismiss",
+            name=one_line(visible(f"{option.label}: {option.detail}" if option.detail else option.label), 200),
+            kind=KINDS[option.kind],
+        )
+        for option in usable
+    ]
+
+
+def subject_of(question: Question, call_id: str, call: schema.ToolCallStart | None) -> schema.ToolCallUpdate:
+    body = visible(question.body)
+    shown = diff_content(call.locations[0].path, body) if question.syntax == "diff" and call and call.locations else []
+    title = f"{question.agent}: {question.title}" if question.agent else question.title
+    return schema.ToolCallUpdate(
+        tool_call_id=call_id,
+        title=one_line(visible(title), 200),
+        kind=call.kind if call else "other",
+        status="pending",
+        content=[*text_content(visible(question.reason)), *(shown or text_content(body))],
+        raw_input=call.raw_input if call else None,
+    )
