@@ -137,7 +137,7 @@ _BY_FLAG = (
     ("init", "", "template separate-git-dir", CONFIGURES, ADDS),
     ("commit", "", "amend", REWRITES, ADDS),
     ("mv rm", "f", "force", DISCARDS, ADDS),
-    ("merge cherry-pick revert am", "s", "abort skip strategy", REWRITES, ADDS),
+    ("merge cherry-pick revert am", "", "abort skip", DISCARDS, ADDS),
     ("apply", "3", "index cached 3way", ADDS, OPAQUE),
     ("rebase", "x", "exec", DELETES, REWRITES),
     ("fetch pull clone ls-remote", "uc", "upload-pack config template force", CONFIGURES, REMOTE),

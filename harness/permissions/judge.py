@@ -121,7 +121,7 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None) -> 
     if escapes and policy.sandbox and (rule := policy.deny.match("unsandboxed", whole)):
         return Verdict(f"The user's rule denies this: {rule.text}.")
     writes_git = any(part.kind in ("git", "history") for part in parts)
-    concerns = [_running(policy, part, sandboxed, writes_git) for part in parts]
+    concerns = [_running(policy, part, whole, sandboxed, writes_git) for part in parts]
     concerns += [_reading(policy, path, sandboxed=False) for path in exposed]
     for part in parts:
         concerns += _touching(policy, part, sandboxed)
@@ -173,12 +173,14 @@ def _fits_plan(policy: Policy, part: Part, sandboxed: bool) -> bool:
     return all(sandboxed and _is_temporary(policy, path, sandboxed) for path in part.writes)
 
 
-def _running(policy: Policy, part: Part, sandboxed: bool, writes_git: bool) -> Concern | None:
+def _running(policy: Policy, part: Part, whole: str, sandboxed: bool, writes_git: bool) -> Concern | None:
     if part.kind == "reads":
         return None
     leaves = policy.sandbox and not sandboxed
     kinds = ["unsandboxed"] if leaves and part.kind in ("opaque", "git", "history") else ["bash", "unsandboxed"]
     if any(policy.allow.match(kind, part.text, exactly=bool(part.danger)) for kind in kinds):
+        return None
+    if any(policy.allow.match(kind, whole, exactly=True) for kind in kinds):
         return None
     if part.danger:
         reason = part.danger
@@ -194,14 +196,16 @@ def _running(policy: Policy, part: Part, sandboxed: bool, writes_git: bool) -> C
         reason = "may change things"
     else:
         return None
-    return Concern(f"`{one_line(part.text)}` {reason}.", f"{kinds[0]}({_pattern_for(part)})")
+    return Concern(f"`{one_line(part.text)}` {reason}.", f"{kinds[0]}({_pattern_for(part, whole)})")
 
 
-def _pattern_for(part: Part) -> str:
+def _pattern_for(part: Part, whole: str) -> str:
     """The program and its subcommand, so that the rule covers similar commands."""
     words = part.words
     if not words or part.danger:
         return literal(part.text)
+    if _NEVER_WIDENED.fullmatch(words[0].rpartition("/")[2]) and all(word.startswith("-") for word in words[1:]):
+        return literal(whole)  # it takes its code from a pipe or a here-document
     takes_name = words[1:2] in (("-m",), ("run",), ("exec",))
     stem = words[: 3 if takes_name else 2]
     if not (len(stem) > 1 + takes_name and re.fullmatch(r"[a-z][\w:-]*", stem[-1])):

@@ -15,9 +15,7 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_NO_FILES = _names(
-    "echo true false : pwd whoami id uname basename dirname seq sleep tr which type nproc exit wait expr"
-)
+_NO_FILES = _names("echo true false : pwd whoami id uname basename dirname seq sleep tr which type nproc exit expr")
 _LISTERS = _names("ls du df stat realpath readlink test [")
 # Each with the letters and long options that write a file, run a program or read a list of files.
 _READERS = {
@@ -168,6 +166,7 @@ _SPECIAL: dict[str, Callable[[list[str]], Action]] = {
     "jq": _jq,
     "tree": lambda words: OPAQUE if has_flag(words, "oRl", "fromfile") else Action("reads", lists=operands(words)),
     "date": _only(r"(-u ?|-I\w* ?)*(\+.*)?"),
+    "wait": _only(r"[%\d ]*"),
     "printf": _only(r"(?!-)(?!.*%[^a-zA-Z%]*n).*"),
     "set": _only(r"([-+][eux]+ ?|[-+][eux]*o pipefail ?)+"),
 }

@@ -24,6 +24,8 @@ MOST_FOLDERS = 16  # that a command may be in at one point; each doubtful `cd` d
 _DEVICE = re.compile(r"/dev/(null|zero|u?random|std(in|out|err)|fd/[012])")
 _HARMLESS_VARIABLE = re.compile(r"[a-z][a-z_\d]*|LANG|LC_\w+|TZ|NO_COLOR|COLUMNS|GIT_(AUTHOR|COMMITTER)_\w+")
 _PLAIN_EXPANSION = re.compile(r"\$\{\w+(?:(?::-|##?|%%?)[\w./*-]*)?\}")
+# The parser sees white space, a comment or a plain word in these, where bash does not.
+_MISREAD = re.compile(r"[\r\f\v]|(?:\\\s|[)`])#|\{\w+\}[<>]")
 _BRANCHING = {"if_statement", "elif_clause", "else_clause", "case_statement", "case_item", "negated_command"}
 _REPEATING = {"for_statement", "while_statement", "c_style_for_statement"}
 _OWN_SHELL = {"subshell", "command_substitution", "process_substitution"}
@@ -63,7 +65,7 @@ class _Reader:
         tree = parse("bash", os.fsencode(text))
         if tree is None or tree.root_node.has_error:
             raise Unparsed
-        if re.search(r"[\r\f\v]", text):  # white space to the parser, but not to bash
+        if _MISREAD.search(text):
             self.parts.append(Part(text, "opaque"))
         self._visit(tree.root_node)
 
@@ -79,6 +81,8 @@ class _Reader:
             for child in sorted(node.named_children, key=lambda child: (child == body) != first):
                 self._visit(child)
         elif kind in _OWN_SHELL or kind == "pipeline":
+            if source_of(node).startswith("`"):  # quoting inside these follows rules of its own
+                self.parts.append(Part(source_of(node), "opaque"))
             before = self._here, self._ever
             for child in node.named_children:
                 self._visit(child)
@@ -104,7 +108,7 @@ class _Reader:
 
     def _check(self, node: Node) -> None:
         text, kind = source_of(node), node.type
-        if kind == "heredoc_redirect" and node.child_by_field_name("argument"):
+        if (kind == "heredoc_redirect" and node.child_by_field_name("argument")) or (kind == "word" and "\n" in text):
             raise Unparsed
         if kind == "test_command":
             plain = re.fullmatch(r"\[\[? (?:! )?-[defsxrL] [\w.-]+(?:/\w[\w.-]*)*/? \]\]?", text) and ".." not in text

@@ -111,17 +111,19 @@ class Bubblewrap:
         words = ["--ro-bind", "/", "/", *(word for path in pinned for word in ("--tmpfs", str(path)))]
         words += [word for path in sorted(mounts) for word in mounts[path]]
         return words + [
-            word for path, mount in mounts.items() if mount[0] == "--tmpfs" for word in ("--remount-ro", str(path))
+            word for path, mount in mounts.items() if "--tmpfs" in mount for word in ("--remount-ro", str(path))
         ]
 
     def _mount(self, path: Path, layout: Layout) -> list[str]:
         access = layout.access[path]
         if access != "hide":
             return ["--bind" if access == "write" else "--ro-bind-try", str(path), str(path)]
+        # Git must fail on what is hidden, rather than commit a stand-in or take a folder's files for deleted.
         if path.is_dir():
-            return ["--tmpfs", str(path)]
-        # Git must fail on a hidden file, rather than commit its stand-in.
-        return ["--ro-bind", str(self._scratch / ("unreadable" if layout.git else "stand-in")), str(path)]
+            sealed = layout.grant.tracked and layout.at(path.parent) == "write"
+            sealed = sealed and not any(within(other.parent, path) for other in layout.access)
+            return [*(["--perms", "000"] if sealed else []), "--tmpfs", str(path)]
+        return ["--ro-bind", str(self._scratch / ("unreadable" if layout.grant.git else "stand-in")), str(path)]
 
     def _is_covered(self, path: Path, layout: Layout) -> bool:
         """Whether the sandbox's own /tmp or /run is in front of it."""

@@ -38,13 +38,7 @@ class Confined:
 
     def explain(self, output_tail: str, exit_code: int) -> str:
         policy = self._policy
-        return denials.explain(
-            output_tail,
-            self._layout,
-            policy.places,
-            planning=policy.mode == "plan",
-            private_tmp=bool(policy.private_tmp),
-        )
+        return denials.explain(output_tail, self._layout, policy.places, private_tmp=bool(policy.private_tmp))
 
     async def set_aside(self) -> list[str]:
         """A mount can guard only what exists, so settings and hooks that the command created are renamed after it."""

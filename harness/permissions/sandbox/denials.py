@@ -17,7 +17,7 @@ _NETWORK = re.compile(
 _LOOPBACK = re.compile(r"connection refused|ECONNREFUSED|could(?: not|n't) connect|cannot connect|\.sock\b", re.I)
 
 
-def explain(output: str, layout: Layout, places: Places, *, planning: bool, private_tmp: bool) -> str:
+def explain(output: str, layout: Layout, places: Places, *, private_tmp: bool) -> str:
     if _NETWORK.search(output):
         return f"Sandbox: there is no network. {WAY_OUT}"
     complaints = "\n".join(line for line in output.splitlines() if _WRITE.search(line) or _READ.search(line))
@@ -26,7 +26,7 @@ def explain(output: str, layout: Layout, places: Places, *, planning: bool, priv
         if access == "hide" and named and not any(str(folder).startswith(f"{path}/") for folder in layout.access):
             return f"Sandbox: {places.name(path)} is hidden. {WAY_OUT}"
     if _WRITE.search(output):
-        return _write_denial(complaints, layout, places, planning)
+        return _write_denial(complaints, layout, places)
     if "Plimsoll's sandbox hides this file" in output:
         return f"Sandbox: secret files are hidden. {WAY_OUT}"
     if _LOOPBACK.search(output):
@@ -36,10 +36,10 @@ def explain(output: str, layout: Layout, places: Places, *, planning: bool, priv
     return ""
 
 
-def _write_denial(complaints: str, layout: Layout, places: Places, planning: bool) -> str:
-    if planning:
+def _write_denial(complaints: str, layout: Layout, places: Places) -> str:
+    if not layout.grant.workspace:
         return "Sandbox: plan mode is read-only, apart from $TMPDIR."
-    if ".git/" in complaints and not layout.git:
+    if ".git/" in complaints and not layout.grant.git:
         return f"Sandbox: .git is read-only, except to a call that holds git commands alone. {WAY_OUT}"
     for path in layout.uncovered:
         if path.name in complaints or "readonly database" in complaints:

@@ -25,7 +25,7 @@ class Layout:
     absent: list[Path] = field(default_factory=list)  # must not be created
     shown: list[Path] = field(default_factory=list)  # must stay readable, even inside a temporary folder
     uncovered: list[Path] = field(default_factory=list)  # read-only because undo could not bring them back
-    git: bool = False
+    grant: Grant = field(default_factory=Grant)
 
     def at(self, path: Path) -> Access:
         return self.access.get(path) or next((self.access[up] for up in path.parents if up in self.access), "read")
@@ -59,7 +59,7 @@ def lay_out(
     unprotected: Iterable[Path],
     tracked: Collection[Path] = (),
 ) -> Layout:
-    places, layout = policy.places, Layout(git=grant.git)
+    places, layout = policy.places, Layout(grant=grant)
     top = repository_top(places.root)
     markers = {*findings.repositories, *([top / ".git"] if top else [])}
     repositories = {folder for marker in markers for folder in git_folders(marker)}

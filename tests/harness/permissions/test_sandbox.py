@@ -98,7 +98,9 @@ async def test_control_files_cannot_be_changed_or_moved_away(start, call, repo, 
     session = await start(mode="auto", permissions={"deny": ["edit(locked/**)"]})
     moves = "for f in .git .plimsoll vendor/lib vendor config/app config ci; do mv $f $f-moved; done"
     rename = f"{PYTHON} -c \"import os; os.rename('config/app/plain.txt', 'plain.txt')\""
-    await call(session, script(repo, f"for f in {' '.join(map(str, guarded))}; do echo x >> $f; done; {moves}; {rename}"))
+    await call(
+        session, script(repo, f"for f in {' '.join(map(str, guarded))}; do echo x >> $f; done; {moves}; {rename}")
+    )
     assert [path.read_text() for path in guarded] == before
     assert (repo / "plain.txt").exists() and not list(repo.rglob("*-moved"))
 
@@ -134,6 +136,16 @@ async def test_git_never_commits_the_stand_in_of_a_secret(start, call, repo, git
     assert "Sandbox: .env is hidden" in await call(session, "git add -A")
     await call(session, "echo 2 >> app.py; git commit -am more")
     assert git("show", "--name-only", "--format=%s").split() == ["more", "app.py"]
+
+
+async def test_git_never_takes_a_hidden_folder_for_deleted(start, call, repo, git):
+    put(repo / "private/a.txt")
+    git("add", ".")
+    git("commit", "-m", "private")
+    session = await start(mode="auto", permissions={"deny": ["read(private)"]})
+    assert " D " not in await call(session, "git status --short")
+    await call(session, "echo 2 >> app.py; git add -A; git commit -am more")
+    assert git("ls-files").split() == ["app.py", "private/a.txt"] and git("status", "--short") == ""
 
 
 @pytest.mark.parametrize("where", ["worktree", "subfolder"])
@@ -173,7 +185,9 @@ async def test_host_servers_and_sockets_are_out_of_reach(start, call, repo, home
 async def test_commands_share_a_loopback_processes_and_a_temporary_folder(start, call, repo):
     put(repo / "page.txt", "served")
     session = await start(mode="auto")
-    started = await call(session, f"{PYTHON} -m http.server 8123 -b 127.0.0.1 & echo $! > /tmp/pid; echo c > $XDG_CACHE_HOME/c")
+    started = await call(
+        session, f"{PYTHON} -m http.server 8123 -b 127.0.0.1 & echo $! > /tmp/pid; echo c > $XDG_CACHE_HOME/c"
+    )
     assert "job 1" in started
     fetch = f"{PYTHON} -c \"import urllib.request as r; print(r.urlopen('http://127.0.0.1:8123/page.txt').read())\""
     assert "served" in await call(session, f"until {fetch} 2>/dev/null; do sleep 0.05; done")
