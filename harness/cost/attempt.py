@@ -13,10 +13,10 @@ from agent.model import Price, Usage
 from agent.provider import Provider, ProviderError, Reply, Request
 from agent.text import encodable
 from harness.cost.books import books_of
-from harness.cost.cache import cached, is_long, writes_long
+from harness.cost.cache import is_long, writes_long
 from harness.cost.cap import LEAST_REPLY
 from harness.cost.markers import cache_plan
-from harness.cost.misses import diagnose, first_difference
+from harness.cost.misses import diagnose, first_difference, forecast
 from harness.cost.prices import expected_usage
 from harness.log.entries import Charge
 from harness.log.tokens import message_tokens
@@ -30,7 +30,8 @@ class Attempt:
         """`request` begins with the first `sent` items of the window."""
         history, model, now = session.history, request.model, session.clock()
         self._session, self.sent, self.started = session, sent, now
-        self._held = held = cached(history, model.ref)
+        self._forecast = forecast(history, model.ref)
+        held = self._forecast.held
         self.estimate, self.tokens = session.window.estimate, session.window.tokens
         if request.purpose == "refresh" and held.step and held.step.sent == sent:
             self.tokens = held.tokens
@@ -114,7 +115,7 @@ class Attempt:
             ours = first_difference(before, self.request) if before else None
             return ours or (f"the provider reports {provider_says.replace('_', ' ')}" if provider_says else None)
 
-        miss = diagnose(session.history, charge, model, price, self._held, difference)
+        miss = diagnose(self._forecast, charge, model, price, difference)
         charge = session.append(replace(charge, miss=miss.cause, miss_dollars=miss.dollars) if miss else charge)
         if miss and miss.reason:
             session.notice(miss.line, topic="miss")

@@ -7,9 +7,9 @@ from agent.model import Model, Price
 from agent.provider import Request
 from agent.text import one_line, show_dollars, show_tokens
 from harness.cost.books import books_of
-from harness.cost.cache import Cached
+from harness.cost.cache import Cached, cached
 from harness.cost.prices import same_model
-from harness.log.entries import Charge
+from harness.log.entries import Charge, Rewrite
 from harness.log.history import History
 
 # Tokens that a full hit may still leave unread: the framing after a marker, or a server's unit of caching.
@@ -30,12 +30,23 @@ class Miss(NamedTuple):
         return f"Cache miss: {self.reason}. {show_tokens(self.tokens)} tokens were sent again {cost}."
 
 
+class Forecast(NamedTuple):
+    """What the log said when a request started. Others may be logged before it ends."""
+
+    held: Cached
+    last: Charge | None  # the step that it extends, on whichever model
+    rewrite: Rewrite | None
+    earlier: Charge | None  # the latest step of any epoch
+
+
+def forecast(history: History, ref: str) -> Forecast:
+    return Forecast(cached(history, ref), history.branch.last_step, history.branch.rewrite, books_of(history).step)
+
+
 def diagnose(
-    history: History, charge: Charge, model: Model, price: Price | None, held: Cached, difference: Difference
+    expected: Forecast, charge: Charge, model: Model, price: Price | None, difference: Difference
 ) -> Miss | None:
-    """Call before `charge` is logged. `held` is what the cache was believed to hold when the request started."""
-    usage, last, rewrite = charge.usage, history.branch.last_step, history.branch.rewrite
-    earlier = books_of(history).step
+    usage, (held, last, rewrite, earlier) = charge.usage, expected
     if usage.read is None or usage.estimated or earlier is None:
         return None
     if last is None:

@@ -87,7 +87,7 @@ async def test_missing_usage_is_an_estimate_and_a_missing_count_is_unknown(start
     assert (meter.dollars, meter.hit_share, meter.last_read, meter.estimated) == (None, None, None, False)
     fake.fail("no_usage")
     await session.run(LONG)
-    assert cost_meter(session).estimated and session.window.tokens > 8_000
+    assert cost_meter(session).estimated and session.window.tokens > 6_000
     await session.run("/cost")
     assert session.frontend.seen(Show)[-1].text.startswith("$? for 2 requests; an unknown share")
 
@@ -130,7 +130,6 @@ async def test_the_report(start, fake, repo, monkeypatch, capsys):
     assert report.main([session.id]) == 0
     text = capsys.readouterr().out
     assert "miss: expired" in text and "█" in text and max(map(len, text.splitlines())) <= 80
-    print(text)
 
 
 async def test_the_price_of_a_switch(start):

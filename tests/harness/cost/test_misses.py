@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 from msgspec.structs import replace
@@ -93,7 +94,8 @@ async def test_side_requests_read_the_cache_and_a_checkpoint_is_a_planned_miss(s
     await session.run("/compact")
     assert "About $" in session.frontend.questions[0].reason
     for side in fake.requests[1:]:
-        assert (side.usage.read, side.usage.write) == (fake.steps[0].usage.prompt, 0)
+        assert side.usage.read == fake.steps[0].usage.prompt
+        assert side.usage.write <= (0 if dialect == "messages" else 500)  # OpenAI adds a breakpoint of its own
     await session.run("on")
     assert session.history.charges[-1].miss == "checkpoint" and not miss_lines(session)
     assert session.history.charges[-1].miss_dollars == pytest.approx(
@@ -143,6 +145,23 @@ async def test_an_aside_during_a_step_is_no_miss(start, fake):
         await asyncio.sleep(0.01)
     await session.commands.parse("/btw x")[0].run("what now?")
     assert fake.requests[-1].usage.read == fake.steps[1].usage.prompt and not miss_lines(session)
+
+
+async def test_an_aside_that_a_step_overtakes_is_no_miss(start, fake):
+    session = await start()
+    await session.run("first")
+    arrived, overtaken = threading.Event(), threading.Event()
+    fake.on_aside = lambda seen: (arrived.set(), overtaken.wait(), "ok")[-1]
+    fake.script(lambda seen: (arrived.wait(), "ok")[-1])
+    session.submit(LONG)
+    while not session.sender.flight:
+        await asyncio.sleep(0.01)
+    aside = asyncio.create_task(session.commands.parse("/btw x")[0].run("what now?"))
+    await session.turns.wait()
+    overtaken.set()
+    await aside
+    assert [charge.purpose for charge in session.history.charges] == ["step", "step", "aside"]
+    assert not miss_lines(session)
 
 
 async def test_a_rewind_is_quoted_by_the_age_of_its_own_entry(start, fake):

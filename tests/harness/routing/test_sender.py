@@ -30,7 +30,8 @@ async def test_every_failure_is_retried_and_charged_and_no_tool_runs_twice(start
     assert sum(bool(event.until) for event in session.frontend.seen(Waiting)) == len(faults)
     assert len(session.frontend.seen(ReplyDropped)) >= len(faults)
     if dialect == "messages":  # the others report usage only at the end
-        assert cost_meter(session).dollars == pytest.approx(fake.bill, rel=0.01)
+        for at in (3, 4):  # the two faults that cannot take the reply's opening with them
+            assert charges[at].dollars == pytest.approx(fake.requests[at].dollars, abs=2e-5) and charges[at].dollars
 
 
 def test_waits_grow_with_jitter_and_retry_after_is_capped():
