@@ -16,7 +16,7 @@ HAS_PROC = sys.platform == "linux"
 
 
 def survivors(leaders: Collection[int], mark: str) -> list[int]:
-    """What to signal: processes in these sessions, and in those of any with an environment entry that starts with `mark`."""
+    """What to signal: processes in these sessions, or in that of one whose environment holds `mark`."""
     if not HAS_PROC:
         return [-leader for leader in leaders if exists(-leader)]
     pids = (int(name) for name in os.listdir("/proc") if name.isdigit())

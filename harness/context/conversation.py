@@ -42,10 +42,9 @@ class Conversation:
         session = self._session
         if session.settings.max_steps and self._steps >= session.settings.max_steps:
             raise TurnStopped("max_steps", f"Stopped at the limit of {self._steps} steps.")
-        await session.inbox.deliver()
         for seam in session.seams.before_request:
             await seam()
-        await session.inbox.deliver_notes()
+        await session.inbox.deliver()
         await sweep_if_cold(session)
         if self._overflowed or session.window.tokens > session.window.line:
             await checkpoint(session)

@@ -9,7 +9,7 @@ from harness.context.markers import not_shown
 from harness.context.store import label
 from harness.log.entries import Stored
 from harness.log.tokens import text_tokens
-from tools import ripgrep
+from tools.ripgrep import executable
 
 HEAD, TAIL, ERRORS = 0.40, 0.48, 0.12  # shares of the room; a failure is mostly told at the end
 ERROR_LINE = r"\b(error|failed|failure|fatal|panic(ked)?|traceback)\b|\w(?-i:Error|Exception)\b|(?-i:\bFAIL\b)"
@@ -57,7 +57,7 @@ def _error_lines(opened: BinaryIO, start: int, first: int, last: int, room: int)
         return []
     opened.seek(start)
     options = f"--no-config -ain --max-count={ERROR_LINES} --max-columns={ERROR_WIDTH} --max-columns-preview"
-    found = subprocess.run([ripgrep.executable(), *options.split(), ERROR_LINE, "-"], stdin=opened, capture_output=True)
+    found = subprocess.run([executable(), *options.split(), ERROR_LINE, "-"], stdin=opened, capture_output=True)
     lines = []
     for match in found.stdout.split(b"\n")[:-1]:
         number, _, text = match.partition(b":")

@@ -88,6 +88,8 @@ def repeated_failures(history: History) -> int:
 
 def install(session: Session) -> None:
     async def keep_in_sight() -> None:
+        if session.inbox.steering:
+            return
         branch = session.history.branch
         failures = repeated_failures(session.history)
         if failures > FAILURES_FOR_NOTE:

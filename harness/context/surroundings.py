@@ -47,7 +47,9 @@ class Surroundings:
         branch = git_branch(session.root)
         date = time.strftime("%Y-%m-%d", time.localtime(session.clock()))
         git = f"git branch {branch}" if branch else "no git repository"
-        place = encodable(f"Date {date}. Workspace {session.root} ({sys.platform}, {git}).")
+        # A small model takes the full path for the file that it was asked about.
+        folder = f"folder {session.root.name}" if session.window.is_small else session.root
+        place = encodable(f"Date {date}. Workspace {folder} ({sys.platform}, {git}).")
         if place != session.history.branch.latest("place", str):
             session.note(place)
             session.record("place", place)

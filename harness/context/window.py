@@ -36,6 +36,10 @@ class Window:
         return self._history.window
 
     @property
+    def is_small(self) -> bool:
+        return self.pin.window < self.budgets.small_profile_below
+
+    @property
     def line(self) -> int:
         return checkpoint_line(self.size, self.budgets)
 

@@ -25,6 +25,7 @@ class Inbox:
     def __init__(self, session: Session) -> None:
         self._session = session
         self.notes: list[Pending] = []
+        self._opening = 0  # the message that begins this turn
         self._delivering = 0
 
     @property
@@ -33,7 +34,11 @@ class Inbox:
 
     @property
     def steering(self) -> bool:
-        return any(not prompt.after_turn for prompt in self.queue)
+        """Whether a message goes in with the next request."""
+        return any(map(self._is_due, self.queue))
+
+    def begin_turn(self) -> None:
+        self._opening = next(iter(self._session.history.queue), 0)
 
     def add(self, source: Source, output: Output, title: str = "") -> None:
         self.notes.append(Pending(source, output, title))
@@ -45,11 +50,11 @@ class Inbox:
             self._session.append(Withdrawn(prompt.id))
         return [prompt.text for prompt in waiting]
 
-    async def deliver(self, *, opening: bool = False) -> None:
-        """Notes, then the messages that steer. At the opening of a turn, also the first one that waited for it."""
+    async def deliver(self) -> None:
+        """Notes first, so that the user's words are the last that the model reads."""
         await self.deliver_notes()
-        for number, prompt in enumerate(self.queue):
-            if prompt.id in self._session.history.queue and (not prompt.after_turn or (opening and not number)):
+        for prompt in self.queue:
+            if prompt.id in self._session.history.queue and self._is_due(prompt):
                 self._delivering = prompt.id
                 try:
                     await self._deliver(prompt)
@@ -63,6 +68,9 @@ class Inbox:
             item = await session.gate.output(source, output, title or source)
             session.append(replace(item, title=encodable(title)))
             del self.notes[0]
+
+    def _is_due(self, prompt: Prompt) -> bool:
+        return not prompt.after_turn or prompt.id == self._opening
 
     async def _deliver(self, prompt: Prompt) -> None:
         session = self._session

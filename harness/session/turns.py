@@ -114,9 +114,9 @@ class Turns:
         try:
             await self.make_ready()
             session.conversation.begin_turn()
+            session.inbox.begin_turn()
             for seam in session.seams.before_turn:
                 await seam()
-            await session.inbox.deliver(opening=True)
             await run_turn(session.conversation, session.sender, session.executor, session.emit)
             ended = TurnEnded("done")
         except asyncio.CancelledError:
