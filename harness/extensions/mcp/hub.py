@@ -6,12 +6,13 @@ import asyncio
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from agent.events import ReplyBegan
 from agent.tool import ToolError
 from harness.errors import UserError
-from harness.events import Show
+from harness.events import Event, Show
 from harness.extensions.mcp.catalogue import summary
 from harness.extensions.mcp.config import Origin, ServerConfig, configured_servers
-from harness.extensions.mcp.limits import PATIENCE_S
+from harness.extensions.mcp.limits import HEAD_START_S, PATIENCE_S
 from harness.extensions.mcp.server import Server
 from harness.settings.trust import PROJECT_MCP
 
@@ -25,17 +26,20 @@ class Hub:
     def __init__(self, session: Session) -> None:
         self._session = session
         self.servers: dict[str, Server] = {}
+        self._timer: asyncio.TimerHandle | None = None
 
-    def start(self, more: dict[str, tuple[Origin, ServerConfig]]) -> None:
+    def add(self, more: dict[str, tuple[Origin, ServerConfig]]) -> None:
         """A name that is taken keeps its server."""
         for name, (origin, config) in more.items():
             if name not in self.servers and not config.disabled:
                 self.servers[name] = Server(name, origin, config, self._session.workspace, self._warn)
-                self.servers[name].start()
         self.servers = dict(sorted(self.servers.items()))
+        if self.servers and not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(HEAD_START_S, self._boot)
+            self._session.seams.listeners.append(self._follow)
 
-    def start_configured(self) -> None:
-        self.start(configured_servers(self._session.trusted.get(PROJECT_MCP, b""), self._warn))
+    def add_configured(self) -> None:
+        self.add(configured_servers(self._session.trusted.get(PROJECT_MCP, b""), self._warn))
 
     async def refresh(self, servers: Iterable[Server]) -> None:
         """Bring the lists up to date, as far as the servers answer soon."""
@@ -74,7 +78,17 @@ class Hub:
         return session.emit(Show("\n".join(lines), "MCP servers"))
 
     async def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
         await asyncio.gather(*(server.stop() for server in self.servers.values()))
+
+    def _follow(self, event: Event) -> None:
+        if isinstance(event, ReplyBegan):  # the first request is out
+            self._boot()
+
+    def _boot(self) -> None:
+        for server in self.servers.values():
+            server.boot()
 
     def _warn(self, text: str) -> None:
         self._session.emit(Show(text, level="warning"))

@@ -1,5 +1,6 @@
 """How long Plimsoll waits for a server, and how much it takes from one."""
 
+HEAD_START_S = 3  # for Plimsoll's own start-up: servers that boot beside it take its cores
 CONNECT_S = 60  # `npx` and `uvx` may first have to download the server
 PATIENCE_S = 10  # a search does not wait longer for one slow server
 LAST_WORDS_S = 0.5  # for the exit code and stderr of a server that has hung up

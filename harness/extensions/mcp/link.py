@@ -30,11 +30,19 @@ async def connect(config: ServerConfig, process: asyncio.subprocess.Process | No
         elif config.type.lower() == "sse":
             transport = sse_client(config.url, headers, max_sse_event_size=MESSAGE_BYTES)
         else:
-            http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(CONNECT_S, read=None))
+            http = httpx2.AsyncClient(
+                headers=headers, timeout=httpx2.Timeout(CONNECT_S, read=None), event_hooks={"response": [_check_login]}
+            )
             await stack.enter_async_context(http)
             transport = streamable_http_client(config.url, http_client=http, max_sse_event_size=MESSAGE_BYTES)
         # A result that breaks its own schema is still worth showing, since the tool has run.
         yield await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
+
+
+async def _check_login(response: httpx2.Response) -> None:
+    """The package would report only that there was an error."""
+    if response.status_code == httpx2.codes.UNAUTHORIZED:
+        raise ConnectionError("HTTP 401. Give it a valid token in `headers`")
 
 
 async def list_tools(client: Client) -> dict[str, mcp_types.Tool]:

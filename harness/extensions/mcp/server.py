@@ -1,4 +1,4 @@
-"""The life of one server. Its process starts with the session; the handshake waits until it is first needed."""
+"""The life of one server. Its process starts early; the handshake waits until it is first needed."""
 
 from __future__ import annotations
 
@@ -37,12 +37,17 @@ class Server:
         self._life: asyncio.Task[None] | None = None
         self._wanted, self._settled = asyncio.Event(), asyncio.Event()
         self._stderr = b""
+        self._reported = ""  # a problem that each new try repeats is shown once
 
     @property
     def status(self) -> str:
         return f"{len(self.tools)} tools" if self._client else self.problem or "still starting"
 
-    def start(self) -> None:
+    def boot(self) -> None:
+        if self._life is None:
+            self._start()
+
+    def _start(self) -> None:
         self.problem, self._stderr, self._client = "", b"", None
         self._wanted, self._settled = asyncio.Event(), asyncio.Event()
         self._life = asyncio.create_task(self._live())
@@ -74,7 +79,7 @@ class Server:
         if self._life and self._settled.is_set() and self._client is None:
             await asyncio.wait([self._life])  # it is on its way out
         if self._life is None or self._life.done():
-            self.start()
+            self._start()
         self._wanted.set()
         await self._settled.wait()
         if self._client is None:
@@ -120,7 +125,9 @@ class Server:
         except Exception as error:
             last_words = one_line(settled(self._stderr.decode(errors="replace")), STDERR_BYTES)
             self.problem = self._cause(error) + (f". It said: {last_words}" if last_words else "")
-            self._warn(f"MCP server {self.name}: {one_line(self.problem, 300)}")
+            if self.problem != self._reported:
+                self._reported = self.problem
+                self._warn(f"MCP server {self.name}: {one_line(self.problem, 300)}")
         finally:
             self._client = None
             if group and group.process.stdin:

@@ -106,14 +106,14 @@ class McpTool(Tool[McpArguments]):
 
 
 def add_editor_servers(session: Session, configs: dict[str, ServerConfig]) -> None:
-    session.feature(Hub).start({name: ("editor", config) for name, config in configs.items()})
+    session.feature(Hub).add({name: ("editor", config) for name, config in configs.items()})
     _offer(session)
 
 
 def install(session: Session) -> None:
     hub = session.provide(session.parent.feature(Hub) if session.parent else Hub(session))
     if not session.parent:
-        hub.start_configured()
+        hub.add_configured()
         session.seams.on_close.append(hub.close)
         session.commands.add(Command("mcp", "Show or restart MCP servers", hub.command, usage=USAGE))
     session.seams.system.append(session.provide(McpTool(session, hub)).section)

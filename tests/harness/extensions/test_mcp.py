@@ -151,6 +151,12 @@ async def test_provider_keys_stay_out_of_a_repositorys_servers(start, fake, repo
     assert not own[1] and '"K": ' in own[0]
 
 
+async def test_a_server_boots_before_it_is_needed(start, repo):
+    trusted(repo, early={"command": "touch", "args": ["marker"]})
+    await (await start()).run("hi")
+    await until((repo / "marker").exists)
+
+
 async def test_only_the_trusted_bytes_are_used(start, repo):
     configure(repo / ".mcp.json", first={"command": "touch", "args": ["first"]})
     skipped = await start(person=Person(interactive=False))
@@ -177,6 +183,26 @@ async def test_bad_configuration_is_named_and_the_rest_works(start, repo):
     shown = session.frontend.shown
     assert ".mcp.json is not valid JSON" in shown and "empty is left out" in shown and "off" not in shown
     assert "gone (user): cannot run it: no-such-program" in shown and "  mirror: Does mirror" in shown
+
+
+async def test_headers_are_sent_and_a_refused_login_is_named_once(start, monkeypatch):
+    heads = []
+
+    async def refuse(reader, writer):
+        heads.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 401 No\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
+        await reader.read()
+        writer.close()
+
+    monkeypatch.setenv("TOKEN", "sesame")
+    async with await asyncio.start_server(refuse, "127.0.0.1") as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/?t=${{TOKEN}}"
+        configure(web={"url": url, "headers": {"Authorization": "Bearer ${TOKEN}"}})
+        session = await start()
+        await session.run("/mcp")
+        await session.run("/mcp")
+    assert b"Bearer sesame" in heads[0] and "sesame" not in session.frontend.shown
+    assert session.frontend.shown.count("MCP server web: HTTP 401") == 1
 
 
 async def test_a_subagent_uses_its_parents_connection(start, fake):
