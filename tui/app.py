@@ -35,8 +35,7 @@ class PlimsollApp(App[int], inherit_bindings=False):
             colours = chosen_theme(theme)
         except UserError:  # reported once the session is open
             colours = chosen_theme(DEFAULT)
-        self.view = View(options.root, colours, Desktop(self), options.banner, self.paint)
-        self.view.early = [options.prompt] if options.prompt.strip() else []
+        self.view = View(options, colours, Desktop(self), self.paint)
         self._controls = Controls(self.view, lambda: self.exit(0))
         self._opening: asyncio.Task[None] | None = None
         self.opened = asyncio.Event()  # the session takes messages

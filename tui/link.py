@@ -28,6 +28,7 @@ from tui.theme import chosen_theme
 from tui.transcript.feed import Feed
 from tui.view import View
 
+PROMPT_ANSWER_S = 2  # a question this soon after a command is that command's
 LONG_TURN_S = 10  # after a shorter turn the user is still looking
 
 
@@ -58,10 +59,13 @@ class Link:
 
     async def ask(self, question: Question) -> Answer | None:
         view = self._view
-        expected = self._commanded_at >= view.last_input > 0 and not question.call_id and not view.dialogs
+        just_commanded = self._commanded_at > max(view.last_input, time.monotonic() - PROMPT_ANSWER_S)
+        expected = just_commanded and not (question.call_id or question.agent or view.dialogs)
         if not expected:
             self._alert(question.title)
-        return await view.show(QuestionDialog(question, view, expected=expected))
+        answer = await view.show(QuestionDialog(question, view, expected=expected))
+        self._commanded_at = time.monotonic() if expected else 0.0  # a command may have a second question
+        return answer
 
     def switch(self, session: Session) -> None:
         if old := self.session:
@@ -113,7 +117,7 @@ class Link:
         session = await open_session(self._launch, self, options.connections)
         self._attach(session)
         while problem := _missing_provider(session):
-            if options.pick or (outcome := await set_up(view, problem, session.settings)) is None:
+            if options.pick or (outcome := await set_up(view, session.settings)) is None:
                 session.emit(Show(problem, level="warning"))
                 break
             if outcome == "demo":

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from agent.text import one_line
@@ -13,7 +12,8 @@ from harness.errors import UserError
 from tui.desktop import Desktop
 from tui.dialogs.base import Dialog
 from tui.keys import Keymap
-from tui.lines import Line, fit, rule
+from tui.lines import Line, fit, paragraphs, rule, styled
+from tui.options import Options
 from tui.prompt.box import PromptBox
 from tui.theme import Theme
 from tui.transcript.viewport import Viewport
@@ -26,20 +26,21 @@ T = TypeVar("T")
 FRAME_S = 0.05  # smooth enough for text, and most steps of a quick run meet no frame
 PANEL_FROM = 110  # columns; below this the transcript needs them all
 PANEL_WIDTH = 35
+ROOMY_FROM = 30  # rows; from here one can be spared to set the prompt off from the status
 FLASH_S = 4.0
 
 
 class View:
-    def __init__(self, root: Path, theme: Theme, desktop: Desktop, banner: str, paint: Callable[[], None]) -> None:
+    def __init__(self, options: Options, theme: Theme, desktop: Desktop, paint: Callable[[], None]) -> None:
         self.theme, self.desktop, self.keys = theme, desktop, Keymap()
-        self.transcript, self.prompt = Viewport(), PromptBox(root)
+        self.transcript, self.prompt = Viewport(), PromptBox(options.root)
         self.link: Link | None = None
-        self.early: list[str] = []  # sent before the session was open
+        self.early = [options.prompt] if options.prompt.strip() else []  # sent before the session was open
         self.wants_panel = True
         self.last_input = 0.0
-        self.width = 80
+        self.width, self.height = 80, 24
         self.selectable: tuple[Viewport, int] | None = None  # what the mouse acts on, and its first row
-        self._banner, self._paint = banner, paint
+        self._options, self._paint = options, paint
         self._dialogs: list[Dialog[Any]] = []
         self._flash: tuple[Line, float] = ([], 0.0)
         self._frame: asyncio.TimerHandle | None = None
@@ -102,16 +103,19 @@ class View:
     def draw(self, width: int, height: int) -> list[Line]:
         if self._frame:
             self._frame.cancel()
-        self._frame, self.width = None, width
+        self._frame, self.width, self.height = None, width, height
         board, dialogs = self.link and self.link.dashboard, self.dialogs
         page = next((dialog for dialog in reversed(dialogs) if dialog.full), None)
         docked = dialogs[-1] if dialogs and not dialogs[-1].full else None
         beside = bool(board and board.pinned and self.wants_panel and self.panel_fits and not page)
-        top = [fit([(f" {self._banner}", "match bold")], width, "match")] if self._banner else []
+        banner = paragraphs(self._options.banner, width - 2) if self._options.banner else []
+        top = [styled(fit([(" ", ""), *line], width), "match bold") for line in banner]
         bottom = board.status(self.theme, width, folded=not beside) if board else [[]]
         if not page:
             has_keys = not any(dialog.has_keys() for dialog in dialogs)
-            bottom = [*self.prompt.draw(width, 2 if docked else max(1, height // 3), focused=has_keys), *bottom]
+            self.prompt.editor.placeholder = self._invitation()
+            typed = self.prompt.draw(width, 2 if docked else max(1, height // 3), focused=has_keys)
+            bottom = [*typed, *([rule(width)] if height >= ROOMY_FROM else []), *bottom]
         room = height - len(top) - len(bottom) - 1
         above = docked.draw(width, max(room - 2, room * 3 // 4))[:room] if docked else []
         above += [] if page else self.prompt.draw_menu(width, max(0, room - len(above) - 1))
@@ -130,6 +134,19 @@ class View:
         rows = [*top, *middle, *above, edge, *bottom] if docked else [*top, *middle, edge, *above, *bottom]
         return rows[-height:]
 
+    @property
+    def _resuming(self) -> bool:
+        return self._options.resume is not None and not (self.link and self.link.session)
+
+    def _invitation(self) -> str:
+        if self.link and self.link.busy:
+            return (
+                f"Steer it: {self.keys.label('send')} for the next step, {self.keys.label('complete')} for afterwards"
+            )
+        if self.link and self.link.dashboard and self.link.dashboard.pinned:
+            return f"Reply, or / for commands and {self.keys.label('help')} for keys"
+        return "Describe a task"
+
     def _conversation(self, width: int, height: int, beside: bool, asking: bool) -> list[Line]:
         width -= PANEL_WIDTH * beside
         link, board = self.link, self.link and self.link.dashboard
@@ -138,10 +155,10 @@ class View:
             dock += board.dock(self.keys, width, folded=not beside, asking=asking)
             dock += link.choice_lines(width) if not asking and not self.prompt.menu else []
         dock = dock[: max(0, height - 1)]
-        if self.transcript.blocks or (board and board.pinned):
+        if self.transcript.blocks or self._resuming or (board and board.pinned):
             lines = self.transcript.draw(width, height - len(dock)) + dock
         else:
-            lines = welcome_lines(self.keys, width, height - len(dock)) + dock
+            lines = welcome_lines(self.keys, width, height - len(dock), self.height) + dock
         if not (board and beside):
             return lines
         panel = board.panel(self.theme, height) + [[]] * height

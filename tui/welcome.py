@@ -4,9 +4,10 @@ from tui.keys import Keymap
 from tui.lines import Line, hints
 
 MARK = ("  ▄▀▀▀▀▀▄  ", "▄█▄▄▄▄▄▄▄█▄", " █       █ ", "  ▀▄▄▄▄▄▀  ")
+ABOVE_BOTTOM = 19  # rows: near the prompt, and clear of the tiers, so that it stays put when they appear
 
 
-def welcome_lines(keys: Keymap, width: int, height: int) -> list[Line]:
+def welcome_lines(keys: Keymap, width: int, height: int, screen_height: int) -> list[Line]:
     beside: list[Line] = [
         [],
         [("Plimsoll", "bold")],
@@ -16,5 +17,5 @@ def welcome_lines(keys: Keymap, width: int, height: int) -> list[Line]:
     mark = [[(f"   {row}   ", "accent"), *text] for row, text in zip(MARK, beside, strict=True)]
     pairs = (("/", "commands"), ("@", "files"), ("!", "shell"), (keys.label("newline"), "new line"))
     lines = [*mark, [], [("  ", ""), *hints(width - 2, *pairs, (keys.label("help"), "keys"))]]
-    above = max(0, min(2, (height - len(lines)) // 2))
+    above = max(0, min(screen_height - ABOVE_BOTTOM, height - len(lines) - 1))
     return ([[]] * above + lines * (height >= len(lines)) + [[]] * height)[:height]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from agent.text import one_line, show_dollars, show_tokens
+from agent.text import one_line, show_dollars, show_tokens, visible
 from harness.context.inspector import Row, drop, quote_drop, toggle_pin, window_rows
 from harness.errors import UserError
 from harness.session.session import Session
@@ -20,6 +20,7 @@ from tui.meters.charts import group_of, swatch
 if TYPE_CHECKING:
     from tui.view import View
 
+PREVIEW_FROM = 30  # rows
 ORDERS: dict[str, Callable[[Row], float | str]] = {
     "position": lambda row: 0,
     "tokens": lambda row: -row.tokens,
@@ -55,8 +56,13 @@ class Inspector(Dialog[None]):
         chosen = self._choices.chosen
         keys += [("o", f"open {chosen.pointer}")] if chosen and chosen.pointer else []
         foot.append(hints(width, *keys, ("s", "sort"), ("/", "filter"), ("esc", "close")))
+        foot = self._preview(chosen, width, height // 3) + foot if chosen and height >= PREVIEW_FROM else foot
         room = height - len(head) - len(foot)
         return [*head, *(self._choices.draw(width, room, self._row) + [[]] * room)[:room], *foot]
+
+    def _preview(self, row: Row, width: int, height: int) -> list[Line]:
+        lines = indented(paragraphs(visible(row.text[: width * height]), width - 4, "muted"), [("   ", "")])
+        return [rule(width, [("How it begins", "muted")]), *(lines + [[]] * height)[:height]]
 
     def _bar_width(self, width: int) -> int:
         return 16 if width >= 100 else 6
@@ -114,11 +120,11 @@ class Inspector(Dialog[None]):
     def _price(self) -> str:
         quote = quote_drop(self._session, self._marked)
         steps = quote.payback_steps
-        payback = "does not pay back" if quote.dollars is not None else "prices are unknown"
-        payback = payback if steps is None else f"pays back after {counted(max(1, round(steps)), 'step')}"
+        payback = "it does not pay back" if quote.dollars is not None else "prices are unknown"
+        payback = payback if steps is None else f"it pays back in {counted(max(1, round(steps)), 'step')}"
         return (
-            f"Dropping {counted(len(self._marked), 'item')}: {show_tokens(quote.before)} → "
-            f"~{show_tokens(quote.after)}. The rewrite costs ~{show_dollars(quote.dollars)}; {payback}."
+            f"Drop {len(self._marked)}: {show_tokens(quote.before)} → ~{show_tokens(quote.after)}. "
+            f"The rewrite costs ~{show_dollars(quote.dollars)}; {payback}."
         )
 
     def scroll(self, rows: int) -> bool:

@@ -16,8 +16,9 @@ from harness.session.session import Session
 from tui.dialogs.base import Choices, Dialog, dismisses
 from tui.dialogs.field import Field
 from tui.keys import Press
-from tui.lines import Line, counted, hints, indented, paragraphs, rule, spread
+from tui.lines import Line, counted, hints, indented, paragraphs, rule, spread, styled
 from tui.meters.charts import countdown, model_name
+from tui.transcript.markdown import markdown_lines
 
 if TYPE_CHECKING:
     from tui.view import View
@@ -63,7 +64,7 @@ class ResumePicker(Dialog[tuple[str, bool]]):
             return []
         facts = f"{summary.id} · {model_name(summary.model)} · {counted(summary.messages, 'message')}"
         said = paragraphs(one_line(summary.first_message, 400), width - 4)[:2]
-        answer = paragraphs(one_line(summary.last_answer, 400), width - 4, "muted")
+        answer = [styled(line, "muted") for line in markdown_lines(summary.last_answer, width - 4) if line]
         return [rule(width, [(facts, "muted")]), *indented(said, [(" › ", "accent")]), *indented(answer, [("   ", "")])]
 
     def key(self, press: Press) -> None:

@@ -25,8 +25,8 @@ OPTIONS = (
 )
 
 
-async def set_up(view: View, problem: str, settings: Settings) -> Literal["demo", "done"] | None:
-    question = Question("Connect a model", OPTIONS, f"{problem}\nNothing is contacted until you choose.")
+async def set_up(view: View, settings: Settings) -> Literal["demo", "done"] | None:
+    question = Question("Connect a model", OPTIONS, "No key was found. Nothing is contacted until you choose.")
     while answer := await view.show(QuestionDialog(question, view, expected=False)):
         if answer.key == "demo":
             return "demo"

@@ -7,7 +7,7 @@ from itertools import groupby
 from agent.text import one_line, show_dollars, show_tokens
 from harness.cost.meter import Bar, CostMeter
 from harness.session.meters import AgentRow, ContextMeter
-from tui.lines import Line, Span, counted
+from tui.lines import Line, Span, counted, spread
 from tui.theme import Theme
 
 # Each is a role of the theme: its sources, and the shape that stands in where colour cannot be relied on.
@@ -74,9 +74,11 @@ def request_chart(bars: Sequence[Bar], width: int) -> list[Line]:
     levels = [HEIGHTS[round(size / tallest * (len(HEIGHTS) - 1))] for size in sizes]
     chart = merged([(level, BAR_KINDS[bar.kind][1]) for level, bar in zip(levels, bars, strict=True)])
     kinds = [kind for kind in BAR_KINDS if kind != "step" and any(bar.kind == kind for bar in bars)]
-    legend = [(f"{BAR_KINDS[kind][0]} {kind}  ", BAR_KINDS[kind][1]) for kind in kinds if kind != "refresh"]
+    legend = [(f"{BAR_KINDS[kind][0]} {kind} ", BAR_KINDS[kind][1]) for kind in kinds if kind != "refresh"]
     marks = [merged([BAR_KINDS[bar.kind] for bar in bars])] if kinds else []
-    return [[*chart, ("▁" * (width - len(bars)), "faint")], *marks, *([legend] if legend else [])]
+    measure = "cost " if priced else "size "
+    by = [(f"{measure * (len(legend) < 2)}per request", "muted")]
+    return [[*chart, ("▁" * (width - len(bars)), "faint")], *marks, spread(legend, by, width)]
 
 
 def fill(context: ContextMeter) -> Line:

@@ -96,7 +96,7 @@ class Dashboard:
         lines: list[Line] = []
         if meters.cost.fallback:
             lines += indented(paragraphs(meters.cost.fallback, width - 4, "warn bold"), [(" ▲ ", "warn")])
-        if folded:
+        if folded and not asking:
             lines += self._folded_panel(meters, width)
         if not session.turns.busy:
             lines += self._cold_warning(meters, width)

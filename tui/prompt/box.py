@@ -25,7 +25,7 @@ class Completion(NamedTuple):
 
 class PromptBox:
     def __init__(self, root: Path) -> None:
-        self.editor = Editor(placeholder="Describe a task")
+        self.editor = Editor()
         self.history = History(root)
         self.complete: Callable[[str], list[Completion]] = lambda before_cursor: []
         self.menu: list[Completion] = []

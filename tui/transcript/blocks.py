@@ -45,8 +45,8 @@ def folded(lines: list[Line], most: int, expanded: bool) -> list[Line]:
 
 
 def token_note(item: Item, scale: float) -> Line:
-    added = [(f"+{show_tokens(item.tokens * scale)}", "muted")]
-    return [(f"saved {show_tokens(item.saved * scale)}  ", "good"), *added] if item.saved else added
+    added = [(f"+~{show_tokens(item.tokens * scale)}", "muted")]
+    return [(f"saved ~{show_tokens(item.saved * scale)}  ", "good"), *added] if item.saved else added
 
 
 class TextBlock(Block):

@@ -1,0 +1,83 @@
+"""The real command in a pseudo-terminal."""
+
+import os
+import signal
+import subprocess
+import sys
+import termios
+import time
+from pathlib import Path
+
+import pyte
+import pytest
+
+from tests.fake import Call
+from tests.support import COMMAND, SONNET
+from tests.tui.terminal import Terminal
+
+LEAVES_THE_SCREEN = b"\x1b[?1049l"
+
+
+def launch(repo, *arguments, **env):
+    argv = [*COMMAND, "--model", SONNET, "--mode", "unrestricted", *arguments]
+    return Terminal(argv, os.environ | {"TERM": "xterm-256color"} | env, repo, (100, 30))
+
+
+def screen_of(terminal):
+    screen = pyte.Screen(100, 30)
+    pyte.ByteStream(screen).feed(bytes(terminal.output))
+    return "\n".join(screen.display)
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_restored(terminal):
+    modes = termios.tcgetattr(terminal.fd)[3]
+    return modes & termios.ECHO and modes & termios.ICANON and LEAVES_THE_SCREEN in terminal.output
+
+
+def test_from_keys_typed_during_launch_to_the_farewell(fake, repo):
+    fake.script("The answer is **42**.\x1b]0;title\x07")
+    with launch(repo, EDITOR="sed -i s/rough/fine/") as terminal:
+        terminal.type("rough ")
+        terminal.shows("unrestricted")
+        terminal.type("\x1b[O\x1b[49;;20320:22909u\x1b[13;2u\x1b[200~one\rtwo\x1b[201~\x07")
+        terminal.shows("fine")
+        terminal.type("\r")
+        until(lambda: "The answer is 42." in screen_of(terminal) and "interrupts" not in screen_of(terminal))
+        terminal.type("\x04")
+        assert terminal.wait() == 0 and is_restored(terminal)
+    assert "fine 你好\none\ntwo" in fake.steps[0].text
+    farewell = terminal.output.rpartition(LEAVES_THE_SCREEN)[2].decode()
+    assert "The answer is **42**." in farewell and "Cost $0.0" in farewell and "plimsoll --resume 20" in farewell
+    assert b"\x1b]0;" not in terminal.output and b"\x07" in terminal.output  # the bell, since the focus had left
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
+def test_an_ending_signal_leaves_no_child(fake, repo, ending):
+    fake.script(Call("bash", command="echo $$ > pid.new; mv pid.new pid; exec sleep 600"))
+    with launch(repo, "go") as terminal:
+        until((repo / "pid").exists)
+        child = Path("/proc", (repo / "pid").read_text().strip())
+        terminal.process.send_signal(ending)
+        assert terminal.wait() == 128 + ending and is_restored(terminal)
+        until(lambda: not child.exists() or ") Z " in (child / "stat").read_text())
+
+
+def test_a_refusal_to_start_is_one_line_and_keeps_the_message(fake, repo):
+    with launch(repo, "--continue", "my words") as terminal:
+        assert terminal.wait() == 1 and is_restored(terminal)
+    last = terminal.output.rpartition(LEAVES_THE_SCREEN)[2].decode()
+    assert "There is no saved session" in last and "my words" in last and "Traceback" not in last
+
+
+def test_nothing_slow_is_imported_before_the_first_paint():
+    code = "import sys, tui.start, tui.app; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    slow = ("msgspec", "markdown_it", "pygments", "anthropic", "openai", "harness.session", "tools")
+    assert "textual.app" in loaded and not [name for name in loaded if name.startswith(slow)]

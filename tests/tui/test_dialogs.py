@@ -1,0 +1,227 @@
+import threading
+
+import pytest
+
+from harness.events import Answer, Option, Question
+from harness.log.sessions import list_sessions
+from harness.paths import config_dir
+from harness.routing.keys import key_file
+from tests.fake import Call
+from tests.tui import scenes
+from tests.tui.driver import running
+from tui.dialogs import question
+from tui.options import WANTS_DEMO, Options
+
+
+async def asked(ui, asking):
+    task = ui.view.spawn(ui.session.ask(asking))
+    await ui.until(lambda: ui.view.dialogs)
+    return task
+
+
+async def test_an_approval_takes_no_key_from_someone_typing(tui, fake, repo, monkeypatch):
+    monkeypatch.setattr(question, "QUIET_S", 1e6)
+    fake.script(Call("write", path="a.txt", content="new text\n"))
+    async with tui(mode="ask") as ui:
+        await ui.send("go")
+        await ui.sees("+ new text")
+        await ui.type("1 yes 1")
+        await ui.press("enter", "enter")
+        await ui.type("1")
+        assert [prompt.text for prompt in ui.session.inbox.queue] == ["1 yes 1"]
+        monkeypatch.setattr(question, "QUIET_S", 0)  # after a pause, a draft still keeps the keys
+        await ui.type("1")
+        assert ui.view.dialogs and not (repo / "a.txt").exists()
+        await ui.press("tab", "enter")
+        await ui.idle()
+        assert (repo / "a.txt").read_text() == "new text\n" and ui.view.prompt.text == "11"
+
+
+async def test_a_refusal_carries_its_reason(tui, fake, repo):
+    fake.script(Call("write", path="a.txt", content="x"))
+    async with tui(mode="ask") as ui:
+        await ui.send("go")
+        await ui.until(lambda: ui.view.dialogs)
+        await ui.press(*["down"] * 5, "enter")
+        await ui.type("use b.txt, 2nd")
+        await ui.press("enter")
+        await ui.idle()
+    assert "use b.txt, 2nd" in fake.steps[1].text and not (repo / "a.txt").exists()
+
+
+async def test_escape_at_an_approval_interrupts_the_turn(tui, fake, repo):
+    fake.script(Call("write", path="a.txt", content="x"))
+    async with tui(mode="ask") as ui:
+        await ui.send("go")
+        await ui.until(lambda: ui.view.dialogs)
+        await ui.press("escape")
+        await ui.idle()
+        assert "Interrupted." in ui.screen and len(fake.steps) == 1 and not (repo / "a.txt").exists()
+
+
+async def test_a_long_body_scrolls_and_a_cancelled_question_goes(tui):
+    body = "\n".join(f"echo {number}" for number in range(60))
+    async with tui() as ui:
+        task = await asked(ui, Question("Run?", scenes.APPROVAL, body=body, syntax="command"))
+        assert "of 60" in ui.screen and "echo 59" not in ui.screen
+        await ui.press(*["pagedown"] * 6)
+        assert "echo 59" in ui.screen
+        task.cancel()
+        await ui.until(lambda: "Run?" not in ui.screen)
+
+
+async def test_an_editable_body_comes_back_edited(tui):
+    async with tui() as ui:
+        task = await asked(ui, Question("Memory", (Option("save", "Save"),), body="fact\n", editable=True))
+        await ui.type("1st")
+        await ui.press("enter", "tab", "enter")
+        assert await task == Answer("save", "1st\nfact\n")
+
+
+async def test_the_inspector_shows_exact_text_pins_and_drops(tui, fake, repo):
+    (repo / "big.txt").write_text("".join(f"row {number} of the file\n" for number in range(900)))
+    fake.script(Call("read", path="big.txt"))
+    async with tui(size=(100, 24)) as ui:
+        await ui.say("read it")
+        await ui.press("ctrl+l")
+        await ui.sees("so far")
+        await ui.type("s")
+        await ui.press("enter")
+        assert fake.steps[1].results[0][0].splitlines()[0] in ui.screen
+        await ui.type("qp")
+        assert "pinned big.txt" in ui.screen
+        await ui.type(" ")
+        assert "The rewrite costs ~$" in ui.screen
+        await ui.type("d")
+        await ui.sees("you dropped 1")
+        await ui.say("next")
+    assert "row 450 of" in fake.steps[1].text and "row 450 of" not in fake.steps[2].text and not fake.refused
+
+
+async def test_the_picker_renames_deletes_forks_and_resumes(tui, fake, repo):
+    for text in ("about apples", "about pears"):
+        async with tui() as ui:
+            await ui.say(text)
+    async with tui(pick=True) as ui:
+        await ui.sees("2 of 2")
+        assert "warm " in ui.screen
+        await ui.press("ctrl+d")
+        await ui.type("y")
+        await ui.press("ctrl+r")
+        await ui.sees("Rename")
+        await ui.press("ctrl+u")
+        await ui.send("Fruit")
+        await ui.until(lambda: ui.screen.count("Fruit") == 1 and len(ui.view.dialogs) == 1)
+        (original,) = list_sessions(repo)
+        assert (original.title, original.first_message) == ("Fruit", "about apples")
+        await ui.press("ctrl+f")
+        await ui.until(lambda: ui.session.history.pin)
+        assert ui.session.id != original.id and "about apples" in ui.screen
+        await ui.send(f"/resume {original.id}")
+        await ui.until(lambda: ui.session.id == original.id)
+        await ui.say("more")
+    assert fake.steps[-1].extends(fake.steps[0])
+
+
+async def test_tab_picks_the_tier_that_the_first_message_pins(tui, fake):
+    async with tui(tier="standard") as ui:
+        await ui.sees("▸ standard")
+        await ui.press("tab")
+        assert "▸ deep" in ui.screen
+        await ui.say("hello")
+        assert "opus" in fake.steps[0].model and "▸ deep" not in ui.screen
+
+
+async def test_a_subagent_can_be_watched_and_stopped(tui, fake):
+    release = threading.Event()
+    fake.script(Call("task", brief="count the crates"), Call("bash", command="echo 41 crates"))
+    fake.script(lambda request: release.wait(60) and "never seen")
+    async with tui(size=(130, 40)) as ui:
+        await ui.send("go")
+        await ui.until(lambda: len(fake.requests) == 3)
+        await ui.sees("1 running")
+        await ui.press("ctrl+t")
+        await ui.sees("x stop it")
+        assert "│ 41 crates" in ui.screen
+        await ui.type("x")
+        await ui.sees("Interrupted.")
+        release.set()
+
+
+async def test_a_theme_is_previewed_and_saved_only_when_chosen(tui):
+    (config_dir() / "themes").mkdir(parents=True)
+    (config_dir() / "themes/mine.toml").write_bytes('base = "#000001 on #123456"\r\n'.encode("utf-8-sig"))
+
+    def ground():
+        return next(iter(ui.strips[0])).style.bgcolor.name
+
+    async with tui() as ui:
+        for key, expected in (("escape", ground()), ("enter", "#123456")):
+            await ui.send("/theme")
+            await ui.until(lambda: ui.view.dialogs)
+            await ui.type("mine")
+            assert ground() == "#123456"
+            await ui.press(key)
+            await ui.until(lambda: ground() == expected and not ui.view.dialogs)  # noqa: B023
+        await ui.sees("The theme is now mine")
+    assert (config_dir() / "settings.toml").read_text() == 'theme = "mine"\n'
+
+
+async def test_with_no_key_a_server_can_be_named(repo, unhurried):
+    from tests.fake import FakeProvider
+
+    with FakeProvider() as server:
+        async with running(Options("early words", {}, repo), wait=False) as ui:
+            await ui.sees("Connect a model")
+            await ui.type("4")
+            for title, text in (("address", f"{server.url}/v1"), ("model's id", "local-model"), ("server's key", "")):
+                await ui.sees(title)
+                assert not server.requests and not server.probes
+                await ui.send(text)
+            await ui.sees("done")
+        assert "early words" in server.steps[0].text
+
+
+async def test_a_key_is_stored_and_never_shown(repo, unhurried, monkeypatch):
+    monkeypatch.setattr("harness.routing.connections.Connections.preload", lambda self, ref: None)
+    async with running(Options("", {}, repo), wait=False) as ui:
+        await ui.sees("Connect a model")
+        await ui.press("enter")
+        await ui.sees("Anthropic API key")
+        await ui.paste("sk-made-up-for-this-test\n")
+        assert "made-up" not in ui.screen
+        await ui.press("enter")
+        await ui.sees("▸ standard")
+    assert "sk-made-up-for-this-test" in key_file().read_text()
+
+
+async def test_the_demo_can_be_chosen(repo, unhurried):
+    async with running(Options("", {}, repo), wait=False) as ui:
+        await ui.sees("Connect a model")
+        await ui.type("5")
+        await ui.until(lambda: ui.app.return_value == WANTS_DEMO)
+
+
+async def test_the_trust_question_comes_before_the_session(tui, repo):
+    (repo / ".plimsoll").mkdir()
+    (repo / ".plimsoll/settings.toml").write_text("max_cost = 3")
+    async with tui(wait=False) as ui:
+        await ui.sees("max_cost = 3")
+        await ui.press("enter")
+        await ui.sees("Skipped, since you have not trusted it")
+
+
+async def test_a_bug_in_a_session_task_ends_the_app_and_closes_the_session(tui):
+    async def bug():
+        raise ZeroDivisionError
+
+    async def note_closing():
+        closed.append(True)
+
+    closed = []
+    with pytest.raises(ZeroDivisionError):
+        async with tui() as ui:
+            ui.session.seams.on_close.append(note_closing)
+            ui.session.spawn(bug())
+            await ui.until(lambda: False)
+    assert closed
