@@ -15,6 +15,7 @@ from agent.messages import Json
 from agent.text import plain
 from agent.tool import Output
 from harness.cost.meter import cost_meter
+from harness.cost.prices import total
 from harness.errors import Outcome, UserError
 from harness.events import Answer, Event, Question, Show, Waiting
 from harness.log.entries import Charge, Item, Notice, TurnEnded
@@ -91,7 +92,6 @@ class Printer:
             name: [getattr(charge.usage, name) for charge in answered]
             for name in ("uncached", "read", "write", "output")
         }
-        prices = [charge.dollars for charge in self.charges]
         return {
             "type": "result",
             "outcome": ended.outcome,
@@ -104,7 +104,7 @@ class Printer:
             "steps": sum(charge.purpose == "step" for charge in own),
             "usage": {name: None if None in counts else sum(counts) for name, counts in usage.items()}
             | {"estimated": any(charge.usage.estimated for charge in answered)},
-            "dollars": None if None in prices else sum(price or 0 for price in prices),
+            "dollars": total(charge.dollars for charge in self.charges),
             "session_dollars": cost_meter(session).dollars,
             "denials": [notice.text for notice in self.notices if notice.topic == "denied"],
         }

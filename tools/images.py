@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import zlib
 from typing import TYPE_CHECKING
 
 from agent.messages import Image
@@ -15,6 +16,7 @@ LONGEST_SIDE = 2_000  # Anthropic's limit once a request holds more than 20 imag
 _SENT_BYTES = 3_700_000  # under 5 MB as base64, the lowest limit among providers
 _PIXELS = 80_000_000  # above any camera's usual output; decoding takes four bytes for each
 _SENT_AS_IS = ("PNG", "JPEG", "WEBP", "GIF")
+_PNG = b"\x89PNG\r\n\x1a\n"
 _SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*", re.DOTALL)
 
 
@@ -26,6 +28,7 @@ def load_image(data: bytes) -> Image:
     import PIL.Image
     from PIL import ExifTags, ImageOps
 
+    data = _sound_chunks(data)
     try:
         picture: PIL.Image.Image = PIL.Image.open(io.BytesIO(data), formats=(*_SENT_AS_IS, "BMP", "TIFF"))
         if picture.width * picture.height > _PIXELS:
@@ -55,6 +58,19 @@ def encode_image(picture: "PIL.Image.Image", *, photograph: bool = False) -> Ima
     while len(data := _saved(picture, "JPEG")) > _SENT_BYTES:
         picture = picture.reduce(2)
     return _block(data, "JPEG", picture)
+
+
+def _sound_chunks(data: bytes) -> bytes:
+    """Browsers skip a PNG's damaged metadata, so such files are about. Pillow refuses the image."""
+    if not data.startswith(_PNG):
+        return data
+    kept, at = [_PNG], len(_PNG)
+    while at < len(data):
+        chunk = data[at : at + 12 + int.from_bytes(data[at : at + 4])]  # length, kind, content, checksum
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept.append(chunk)
+        at += len(chunk)
+    return b"".join(kept)
 
 
 def _saved(picture: "PIL.Image.Image", kind: str) -> bytes:

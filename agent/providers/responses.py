@@ -44,6 +44,8 @@ def encode(request: Request) -> bytes:
     options: Json = {}
     if model.first_party and model.cache.style == "breakpoints" and request.cache.previous_response:
         options["comparison_response_id"] = request.cache.previous_response
+    if model.cache.style == "breakpoints" and _is_dead_end(request):
+        options["mode"] = "explicit"
     if request.purpose == "refresh":
         options["prewarm"] = True
     else:
@@ -51,6 +53,11 @@ def encode(request: Request) -> bytes:
     if options:
         body["prompt_cache_options"] = options
     return msgspec.json.encode(body)
+
+
+def _is_dead_end(request: Request) -> bool:
+    """Nothing will extend it, so the automatic breakpoint would pay to write its tail for no one."""
+    return request.purpose in ("checkpoint", "aside")
 
 
 def _input(request: Request) -> list[Json]:
@@ -84,7 +91,7 @@ def _input(request: Request) -> list[Json]:
         if said:
             items.append({"role": "user", "content": said})
     if in_parts:
-        for part in [part for part in marked if part is not last][-_EXPLICIT_BREAKPOINTS:]:
+        for part in [part for part in marked if part is not last or _is_dead_end(request)][-_EXPLICIT_BREAKPOINTS:]:
             part["prompt_cache_breakpoint"] = {"mode": "explicit"}
     return items
 

@@ -59,14 +59,12 @@ class Client:
         if self.key and not (self.key.isascii() and self.key.isprintable()):
             raise ProviderError("auth", "The key holds a character that no key has; copy it again")
         with _one_import:
-            collecting = gc.isenabled()
             gc.disable()  # the import makes many objects and next to no garbage
             try:
                 self._build(address)
                 gc.freeze()
             finally:
-                if collecting:
-                    gc.enable()
+                gc.enable()  # also when the launch turned it off
 
     def _build(self, address: Address) -> None:
         import anyio

@@ -4,6 +4,7 @@ The SDKs' own readers cost more for each event, hide `[DONE]`, and skip events t
 """
 
 import json
+from collections.abc import Iterator
 
 import msgspec
 
@@ -29,14 +30,13 @@ class EventReader:
         self._unfinished: list[bytes] = []
         self._data: list[bytes] = []
 
-    def feed(self, chunk: bytes) -> list[object]:
+    def feed(self, chunk: bytes) -> Iterator[object]:
         """The events that this chunk completes. An empty chunk ends the stream."""
         self._unfinished.append(chunk or b"\n\n")
         if chunk and b"\n" not in chunk:
-            return []
+            return
         *lines, rest = b"".join(self._unfinished).split(b"\n")
         self._unfinished = [rest]
-        events: list[object] = []
         for line in lines:
             if line.startswith(b"data:"):
                 self._data.append(line[5:])
@@ -44,5 +44,4 @@ class EventReader:
                 data = b"\n".join(self._data).strip()
                 self._data.clear()
                 if data:
-                    events.append(DONE if data == b"[DONE]" else parse(data))
-        return events
+                    yield DONE if data == b"[DONE]" else parse(data)

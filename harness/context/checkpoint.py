@@ -13,6 +13,7 @@ from harness.context.gate import make_item
 from harness.context.rewrite import archive, rewrite, sound
 from harness.context.shrink import shrunk
 from harness.context.summary import TITLE, steps_of, write_summary
+from harness.cost.prices import total
 from harness.errors import TurnStopped
 from harness.events import Waiting
 from harness.log.entries import Item, Rewrite
@@ -48,7 +49,7 @@ async def checkpoint(session: Session, focus: str = "") -> Rewrite:
         "checkpoint",
         items,
         detail="" if summary.by_model else "the model wrote no usable summary, so it was made without one",
-        spent=None if None in prices else sum(price or 0 for price in prices),
+        spent=total(prices),
         archived=archived,
         remembered=memory.remember(session, summary.facts),
     )

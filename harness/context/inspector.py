@@ -57,7 +57,7 @@ async def window_rows(session: Session) -> list[Row]:
     weights = await densities([part[4] for part in parts]) or [1.0] * len(parts)
     scale = session.window.tokens / sum(part[3] * weight for part, weight in zip(parts, weights, strict=True))
     charges = [charge for charge in history.charges if not charge.agent and charge.usage.prompt]
-    ids, price = [charge.id for charge in charges], pin.model.price
+    ids, price = [charge.id for charge in charges], session.sender.model.price
     # An item is written once, and then read by each later request.
     reads = [price.rates(charge.usage.prompt).read if price else 0.0 for charge in reversed(charges)]
     later = [0.0, 0.0, *itertools.accumulate(reads)]

@@ -71,7 +71,7 @@ def quote(session: Session, window: Sequence[Item]) -> Quote:
     """A rewrite drops thinking from the first reply on, so all the messages are written to the cache again."""
     messages = session.window.scaled(size_of(window))
     before, after = session.window.tokens, session.window.scaled(session.history.prefix) + messages
-    price = session.window.pin.model.price
+    price = session.sender.model.price
     if price is None:
         return Quote(before, after, None, None)
     rates = price.rates(after)

@@ -11,6 +11,7 @@ from harness.context.describe import describe
 from harness.errors import UserError
 from harness.log.entries import Stored
 from harness.log.journal import Journal
+from harness.log.sessions import link_values
 from harness.paths import private_dir, private_opener
 from harness.settings.schema import Budgets
 from tools.spool import Spool, mask
@@ -71,6 +72,12 @@ class Store:
         if key:
             self._by_content[key] = stored
         return stored
+
+    def inherit(self, earlier: "Store") -> None:
+        """Take over another session's values, under the same pointers."""
+        link_values(earlier.folder, private_dir(self.folder.parent) / self.folder.name)
+        for value in earlier.values.values():
+            self._journal.append(value)
 
     def _write(self, data: bytes | Path, file: Path) -> int:
         private_dir(self.folder)

@@ -23,14 +23,14 @@ def _block_text(block: Block) -> str:
         case Thinking():
             return f"[thinking] {block.text}" if block.text else ""
         case ToolCall():
-            return f"[call {block.name}]\n{_arguments_text(msgspec.json.decode(block.arguments))}"
+            return f"[call {block.name}]\n{arguments_text(msgspec.json.decode(block.arguments))}"
         case ToolResult():
             return "\n".join([block.text, *map(_block_text, block.images)])
     return block.text
 
 
-def _arguments_text(value: object) -> str:
+def arguments_text(value: object) -> str:
     """With real line breaks, so that a written file can be searched and paged."""
     if isinstance(value, dict):
-        return "\n".join(f"{name}: {_arguments_text(inner)}" for name, inner in value.items())
-    return "\n".join(map(_arguments_text, value)) if isinstance(value, list) else str(value)
+        return "\n".join(f"{name}: {arguments_text(inner)}" for name, inner in value.items())
+    return "\n".join(map(arguments_text, value)) if isinstance(value, list) else str(value)

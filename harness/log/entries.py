@@ -13,7 +13,7 @@ from harness.errors import Outcome
 FORMAT = 1
 
 Source = Literal["user", "reply", "file", "output", "report", "attachment", "rules", "note", "checkpoint"]
-Reason = Literal["checkpoint", "sweep", "drop", "correction", "repair"]
+Reason = Literal["checkpoint", "sweep", "drop", "correction", "repair", "switch"]
 
 
 class _Entry(Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="type"):

@@ -12,6 +12,8 @@ import msgspec
 from msgspec.structs import replace
 
 from agent.text import one_line
+from harness.cost.cache import expires_at
+from harness.cost.prices import total
 from harness.errors import UserError
 from harness.log.entries import FORMAT, Charge, Header
 from harness.log.file import LogError, LogFile, read_log
@@ -89,8 +91,6 @@ def summarise(folder: Path, history: History | None = None) -> Summary:
 def _summary(name: str, stamp: str, history: History) -> Summary:
     first = next((prompt.text for prompt in history.prompts.values()), "")
     answers = (item.message.text for item in reversed(history.branch.items) if item.source == "reply")
-    own = [charge for charge in history.charges if not charge.agent and not charge.error]
-    prices = [charge.dollars for charge in history.charges if not charge.inherited]
     step = history.branch.last_step
     return Summary(
         id=name,
@@ -101,8 +101,8 @@ def _summary(name: str, stamp: str, history: History) -> Summary:
         updated=history.entries[-1].at if history.entries else 0.0,
         messages=len(history.branch.said),
         tokens=step.usage.prompt + step.usage.output if step else history.branch.tokens,
-        dollars=None if None in prices else sum(price or 0 for price in prices),
-        warm_until=own[-1].started + own[-1].lifetime_s if own and own[-1].lifetime_s else None,
+        dollars=total(charge.dollars for charge in history.charges if not charge.inherited),
+        warm_until=expires_at(history),
         first_message=first[:PREVIEW_CHARACTERS],
         last_answer=next(filter(None, answers), "")[:PREVIEW_CHARACTERS],
     )
@@ -111,8 +111,7 @@ def _summary(name: str, stamp: str, history: History) -> Summary:
 def fork_session(folder: Path, root: Path) -> Path:
     """A copy with the same history and stored values. The bill so far stays with the original."""
     copy = private_dir(new_folder(root))
-    if (folder / "store").is_dir():
-        shutil.copytree(folder / "store", copy / "store", copy_function=os.link)  # values never change
+    link_values(folder / "store", copy / "store")
     entries = [
         replace(entry, inherited=True) if isinstance(entry, Charge) else entry
         for entry in read_log(folder / LOG).entries
@@ -121,6 +120,12 @@ def fork_session(folder: Path, root: Path) -> Path:
     with contextlib.closing(LogFile(copy / LOG)) as file:
         file.append([header, *(entry for entry in entries if not isinstance(entry, Header))])
     return copy
+
+
+def link_values(store: Path, copy: Path) -> None:
+    """Stored values never change, so sessions can share their bytes."""
+    if store.is_dir():
+        shutil.copytree(store, copy, copy_function=os.link, ignore=shutil.ignore_patterns("spool-*"))
 
 
 def delete_session(folder: Path) -> None:

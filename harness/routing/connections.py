@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from agent.model import Model, Price, Rates
+from agent.model import Model
 from agent.provider import Provider
 from agent.providers import catalogue, discovery
 from agent.providers.prices import Listing, PriceList
 from agent.providers.sdk import Address, in_background, result_of
 from agent.providers.transport import Transport
 from harness import paths
+from harness.cost.prices import own_settings, repriced
 from harness.errors import UserError
 from harness.routing import endpoints
 from harness.routing.endpoints import Endpoint, endpoint_of
-from harness.settings.schema import ModelSettings, Settings
+from harness.settings.schema import Settings
 
 
 class Connection(NamedTuple):
@@ -52,9 +53,9 @@ class Connections:
                 self.preload(ref)
                 transport = self._transport(endpoint)
                 model = await self._without_asking(endpoint, ref)
-                if model.limit_guessed and not self._overrides(ref).window:
+                if model.limit_guessed and not own_settings(self._settings, ref).window:
                     model = await discovery.discover(transport, model)
-                self._open[ref] = Connection(transport, _overridden(model, self._overrides(ref)))
+                self._open[ref] = Connection(transport, self._overridden(model))
         return self._open[ref]
 
     async def describe(self, ref: str) -> Model | None:
@@ -63,7 +64,7 @@ class Connections:
             return self._open[ref].model
         try:
             model = await self._without_asking(endpoint_of(self._settings, ref), ref)
-            model = _overridden(model, self._overrides(ref))
+            model = self._overridden(model)
         except UserError:
             return None
         return None if model.limit_guessed and not model.price else model
@@ -112,22 +113,12 @@ class Connections:
                 return catalogue.vendor_model(endpoint.name, model_id, dialect, listing)
         return discovery.guess(endpoint.name, model_id, dialect, endpoint.base_url)
 
-    def _overrides(self, ref: str) -> ModelSettings:
-        models = self._settings.models
-        aliases = (alias for alias, target in self._settings.aliases.items() if target == ref)
-        return next(
-            (models[name] for name in (ref, *aliases, ref.partition("/")[2]) if name in models), ModelSettings()
-        )
-
-
-def _overridden(model: Model, own: ModelSettings) -> Model:
-    if own.window:
-        model = replace(model, input_limit=own.window, limit_guessed=False)
-    if own.max_output:
-        model = replace(model, max_output=own.max_output)
-    if own.images is not None:
-        model = replace(model, images=own.images)
-    if price := own.price:
-        cached = (price.input if rate is None else rate for rate in (price.read, price.write, price.write_long))
-        model = replace(model, price=Price(Rates(price.input, price.output, *cached)))
-    return model
+    def _overridden(self, model: Model) -> Model:
+        own = own_settings(self._settings, model.ref)
+        if own.window:
+            model = replace(model, input_limit=own.window, limit_guessed=False)
+        if own.max_output:
+            model = replace(model, max_output=own.max_output)
+        if own.images is not None:
+            model = replace(model, images=own.images)
+        return repriced(model, self._settings)

@@ -2,7 +2,6 @@
 
 from agent.tool import Output
 from harness.context import carried
-from harness.context.store import POINTER
 from harness.context.summary import write_summary
 from harness.context.transcript import item_text
 from harness.events import Waiting
@@ -21,8 +20,10 @@ async def write_handover(session: Session) -> str:
     return "\n\n".join([*parts, "## State", state] if (state := carried.state(session)) else parts)
 
 
-def hand_over(session: Session, successor: Session, text: str) -> None:
-    """Pointers are numbered afresh in each session, so the old ones must not be taken for new ones."""
-    text = POINTER.sub(lambda match: f"[output {match[0].partition(':')[2]} of the earlier session]", text)
+async def hand_over(session: Session, successor: Session, text: str) -> None:
+    """Logged at once, since it has been paid for, and with the stored values that it points to."""
+    await successor.turns.make_ready()
+    successor.store.inherit(session.store)
     head = f"[Plimsoll] A hand-over from the earlier session {session.id}. The user's new message follows it."
     successor.inbox.add("attachment", Output(text, head=head), "hand-over")
+    await successor.inbox.deliver_notes()

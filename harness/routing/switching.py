@@ -101,7 +101,7 @@ class Switching:
         await self._session.turns.make_ready()
         text = await write_handover(self._session)
         successor = await self._open(flags)
-        hand_over(self._session, successor, text)
+        await hand_over(self._session, successor, text)
         self._session.frontend.switch(successor)
         successor.emit(Show(text, "The hand-over goes in with your first message", "markdown"))
 
@@ -116,7 +116,7 @@ class Switching:
         session.frontend.switch(copy)
         copy.append(replace(pin, model=model, window=window, tier=tier, effort=effort))
         detail = f"forked from {session.id} onto {ref} at {effort or 'default'} effort"
-        rewrite(copy, "repair", copy.history.branch.items, detail=detail)
+        rewrite(copy, "switch", copy.history.branch.items, detail=detail)
 
     async def _open(self, flags: Json, *, fork: bool = False) -> Session:
         from harness.session.launch import open_next  # it assembles this module

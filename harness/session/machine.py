@@ -13,6 +13,7 @@ from agent.messages import ToolCall
 from agent.text import settled
 from agent.tool import Output, ToolError
 from harness.context.markers import MARKER
+from harness.context.transcript import arguments_text
 from harness.errors import UserError
 from harness.events import Show
 from harness.session.commands import Command
@@ -52,15 +53,14 @@ def install(session: Session) -> None:
 
 async def refuse_markers(invocation: Invocation) -> None:
     """A model that takes a stub or a truncation notice for content would write it over the real text."""
-    arguments = invocation.arguments
-    if not invocation.effects.writes:
+    effects = invocation.effects
+    if not (effects.writes or effects.external) or not MARKER.search(invocation.call.arguments):
         return
-    path = invocation.effects.writes[0]
-    texts = [edit.new for edit in getattr(arguments, "edits", ())] or [getattr(arguments, "content", "")]
-    for marker in (marker for text in texts for marker in MARKER.findall(text)):
-        if not (os.path.isfile(path) and marker.encode() in path.read_bytes()):
+    present = b"".join(path.read_bytes() for path in effects.writes if os.path.isfile(path))
+    for marker in MARKER.findall(arguments_text(msgspec.json.decode(invocation.call.arguments))):
+        if marker.encode() not in present:
             raise ToolError(
-                f"Not written: the text holds {marker[:60]}, which is a marker for text left out, not content. "
+                f"Not run: the text holds {marker[:60]}, which is a marker for text left out, not content. "
                 "Use edit to change only the lines that you mean to."
             )
 

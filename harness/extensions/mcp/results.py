@@ -6,7 +6,6 @@ import asyncio
 import base64
 import contextlib
 import json
-import zlib
 from typing import TYPE_CHECKING, Any
 
 from agent.messages import Image
@@ -19,8 +18,6 @@ from tools.images import is_image, load_image
 
 if TYPE_CHECKING:
     from mcp_types import CallToolResult
-
-PNG = b"\x89PNG\r\n\x1a\n"
 
 
 def with_stored_values(value: Any) -> Any:
@@ -53,7 +50,7 @@ async def to_output(result: CallToolResult, store: Store, origin: str) -> Output
             try:
                 data = base64.b64decode(part.blob if block.type == "resource" else part.data)
                 notes.append(f"{part.mime_type or 'Data'} stored as {label(store.put(data, origin))}")
-                images += [await asyncio.to_thread(load_image, _sound_chunks(data))] if is_image(data) else []
+                images += [await asyncio.to_thread(load_image, data)] if is_image(data) else []
             except (ValueError, ToolError) as error:
                 notes.append(f"A damaged {block.type} block is left out: {error}")
     text, structured = "\n".join(texts), result.structured_content
@@ -64,19 +61,6 @@ async def to_output(result: CallToolResult, store: Store, origin: str) -> Output
         else:
             text = encoded
     return Output(text, foot="\n".join(notes), is_error=result.is_error, images=tuple(images))
-
-
-def _sound_chunks(data: bytes) -> bytes:
-    """Browsers skip a PNG's damaged metadata, so servers ship some, the reference one too. Pillow refuses the image."""
-    if not data.startswith(PNG):
-        return data
-    kept, at = [PNG], len(PNG)
-    while at < len(data):
-        chunk = data[at : at + 12 + int.from_bytes(data[at : at + 4])]  # length, kind, content, checksum
-        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
-            kept.append(chunk)
-        at += len(chunk)
-    return b"".join(kept)
 
 
 def _repeats(structured: object, text: str) -> bool:

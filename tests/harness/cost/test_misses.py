@@ -95,7 +95,7 @@ async def test_side_requests_read_the_cache_and_a_checkpoint_is_a_planned_miss(s
     assert "About $" in session.frontend.questions[0].reason
     for side in fake.requests[1:]:
         assert side.usage.read == fake.steps[0].usage.prompt
-        assert side.usage.write <= (0 if dialect == "messages" else 500)  # OpenAI adds a breakpoint of its own
+        assert side.usage.write == 0
     await session.run("on")
     assert session.history.charges[-1].miss == "checkpoint" and not miss_lines(session)
     assert session.history.charges[-1].miss_dollars == pytest.approx(
