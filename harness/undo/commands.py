@@ -204,7 +204,7 @@ class UndoCommands:
 def head_before(branch: Branch, message: Item) -> int:
     """The last entry before a message and its attachments. A message only ever goes in between whole steps."""
     for entry in reversed(branch.entries):
-        attached = isinstance(entry, Stored) or (isinstance(entry, Record) and entry.topic == "attachments")
+        attached = isinstance(entry, Stored) or (isinstance(entry, Record) and entry.topic.startswith("attachments"))
         if entry.id < message.id and not attached and not (isinstance(entry, Item) and entry.source == "attachment"):
             return entry.id
     return 0

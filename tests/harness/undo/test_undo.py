@@ -195,6 +195,22 @@ async def test_the_heaviest_folder_is_left_out(session, fake, repo, monkeypatch)
     assert (repo / "a").exists() and (repo / "data/set").exists()
 
 
+async def test_in_the_sandbox_an_ignored_file_is_saved_or_read_only(start, fake, repo, monkeypatch):
+    monkeypatch.setattr(versions, "FILE_BYTES", 100)
+    (repo / ".gitignore").write_text("*.db\n")
+    (repo / "big.db").write_text("x" * 200)
+    (repo / "small.db").write_text("rows")
+    (repo / "careless.sh").write_text("echo > big.db; rm -f *.db")
+    before = tree(repo)
+    session = await start(mode="auto", person=Person(interactive=False))
+    await turn(session, fake, bash("sh careless.sh"))
+    if "There is no sandbox" in session.frontend.shown:
+        pytest.skip("there is no sandbox here")
+    assert not (repo / "small.db").exists()
+    await session.run("/undo")
+    assert tree(repo) == before
+
+
 async def test_a_background_job_belongs_to_its_turn(unattended, fake, repo):
     await turn(unattended, fake, bash("sleep 0.1; touch late", background=True), Call("job", id=1))
     assert (repo / "late").exists()

@@ -1,0 +1,91 @@
+"""One attached file as an item of the window, within the room that it is given."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from agent.messages import Image, Message
+from agent.text import encodable
+from agent.tool import Page, Scope
+from harness.context.gate import make_item
+from harness.log.entries import Item
+from harness.log.tokens import message_tokens, text_tokens
+from harness.recall.library import Document
+from tools.documents import NotANotebook, document_text
+from tools.images import encode_image
+from tools.paging import text_page
+from tools.read import Read, ReadArguments
+from tools.threads import perform
+
+if TYPE_CHECKING:
+    from harness.session.session import Session
+
+FRAMING_TOKENS = 60  # the lines around an image
+
+
+async def view_of(session: Session, path: Path, characters: int, room: int) -> tuple[Item, Document | None]:
+    """The item and, unless it shows all there is, the document behind it. Raises ToolError."""
+    name = encodable(session.workspace.name(path))
+    about = f"[Plimsoll] The user attached {name}"
+    if parts := await _parsed(path):
+        text = "".join(f"--- {label} ---\n{part or '[no text]'}\n" for label, part in parts)
+        pointer = session.store.put(text, f"attached {name}").pointer
+        file, limits = session.store.file(pointer), session.workspace.limits
+        page = await perform(lambda: text_page(file, pointer, limits, 1, None, None))
+        about += f", which ends at {parts[-1][0]}. Its text is {pointer}"
+        about += "" if all(part for _, part in parts) else ". To see a page with no text, read it from the file"
+    elif isinstance(read := await Read(session.workspace).run(ReadArguments(str(path)), Scope()), Page):
+        page = read
+    else:
+        images = [await perform(lambda: _fitted(image, room - FRAMING_TOKENS)) for image in read.images]  # noqa: B023
+        output = replace(read, head=f"{about}{'' if images else ': ' + read.head}", images=tuple(images))
+        return replace(await session.gate.output("attachment", output, f"attached {name}", room), title=name), None
+
+    rest = f"{about}. The above is its start; search finds passages in all of it."
+    part = _within(page, characters)
+    item = await session.gate.page(part, session.history.branch.items, room - text_tokens(rest))
+    shown = sum(span.count for span in item.view.spans) if item.view else 0
+    whole = shown == len(page.lines) and not page.more and not page.clipped
+    closed = make_item("attachment", f"{item.message.text}\n{about + '.' if whole else rest}")
+    item = replace(item, source="attachment", message=closed.message, tokens=closed.tokens, title=name)
+    if not whole:
+        return item, Document(name, encodable(str(path)), encodable(page.name))
+    return replace(item, paths=() if parts else (encodable(str(path)),)), None
+
+
+async def _parsed(path: Path) -> list[tuple[str, str]]:
+    if path.suffix.lower() not in (".pdf", ".ipynb") or not path.is_file():
+        return []
+    try:
+        return await perform(lambda: list(document_text(path)))
+    except NotANotebook:  # it goes in as the text that it is
+        return []
+
+
+def _within(page: Page, characters: int) -> Page:
+    for count, line in enumerate(page.lines):
+        characters -= len(line) + 1
+        if characters < -1 and count:
+            return replace(page, lines=page.lines[:count], more=True)
+    return page
+
+
+def _fitted(image: Image, tokens: int) -> Image:
+    """Smaller, rather than left out."""
+    import PIL.Image
+
+    size = image
+    while (excess := message_tokens(Message("user", (size,))) / max(tokens, 1)) > 1:
+        scale = min(0.95, 1 / math.sqrt(excess))
+        size = replace(size, width=max(1, int(size.width * scale)), height=max(1, int(size.height * scale)))
+    if size is image:
+        return image
+    picture = PIL.Image.open(io.BytesIO(base64.b64decode(image.base64)))
+    picture.thumbnail((size.width, size.height))
+    return encode_image(picture, photograph=image.media_type == "image/jpeg")
