@@ -45,7 +45,6 @@ class Grant:
     workspace: bool = True  # write to it
     git: bool = False  # write to repositories, but not to their hooks or configuration
     tracked: bool = False  # see secret files that git tracks, or git would take them for changed
-    added: tuple[Path, ...] = ()  # the added folders that it may write to
     opened: tuple[Path, ...] = ()  # secret files that it may read
 
 
@@ -127,25 +126,11 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None) -> 
         concerns += _touching(policy, part, sandboxed)
     if effects.cwd and parts:
         concerns.append(_reading(policy, effects.cwd, sandboxed=sandboxed, contents=False))
-    grant = _grant(policy, parts, effects.cwd) if sandboxed else None
-    for folder in grant.added if grant else ():
-        if not policy.allow.match("edit", folder):
-            reason = f"It may change {policy.places.name(folder)}, where undo does not cover commands."
-            concerns.append(Concern(reason, _path_rule("edit", policy.places, folder)))
+    grant = _grant(policy, parts, writes_git) if sandboxed else None
     return Verdict(concerns=_distinct(concerns) or _distinct(doubts), grant=grant)
 
 
-def _grant(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
-    writes_git = any(part.kind in ("git", "history") for part in parts)
-    used = [path for part in parts for path in part.writes]
-    if any(part.kind == "opaque" for part in parts):
-        used += [path for part in parts if part.words[:1] == ("cd",) for path in part.lists] + ([cwd] if cwd else [])
-    added = [
-        folder
-        for folder in (policy.places.added if policy.mode != "plan" else ())
-        if policy.allow.match("edit", folder)
-        or any(within(path, folder) and not within(path, policy.places.root) for path in used)
-    ]
+def _grant(policy: Policy, parts: Sequence[Part], writes_git: bool) -> Grant:
     named = [path for part in parts for path in (*part.reads, *part.mentions)]
     git = [part for part in parts if part.words[:1] == ("git",)]
     understood = all(part.kind != "opaque" and not part.searches for part in parts)
@@ -153,7 +138,6 @@ def _grant(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
         workspace=policy.mode != "plan",
         git=writes_git,
         tracked=writes_git or (bool(git) and understood),
-        added=tuple(added),
         opened=tuple(filter(policy.places.is_secret, named)),
     )
 

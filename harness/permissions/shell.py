@@ -80,30 +80,35 @@ class _Reader:
             first = body is not None and body.type in ("list", "pipeline")  # the redirect belongs to its last command
             for child in sorted(node.named_children, key=lambda child: (child == body) != first):
                 self._visit(child)
+        elif kind == "pipeline" and _holds_list(node):
+            self._visit(node.named_children[0])
+            self._in_own_shells(node.named_children[1:], each=True)
         elif kind in _OWN_SHELL or kind == "pipeline":
             if source_of(node).startswith("`"):  # quoting inside these follows rules of its own
                 self.parts.append(Part(source_of(node), "opaque"))
-            before = self._here, self._ever
-            for child in node.named_children:
-                self._visit(child)
-                self._here, self._ever = before if kind == "pipeline" else (self._ever, self._ever)
-            self._here, self._ever = before
+            self._in_own_shells(node.named_children, each=kind == "pipeline")
         else:
             self._check(node)
             self._sequence(node)
+
+    def _in_own_shells(self, nodes: Sequence[Node], *, each: bool) -> None:
+        before = self._here, self._ever
+        for node in nodes:
+            self._visit(node)
+            self._here, self._ever = before if each else (self._ever, self._ever)
+        self._here, self._ever = before
 
     def _sequence(self, node: Node) -> None:
         self._loops += node.type in _REPEATING
         for child in node.children:
             if child.is_named:
-                certain = node.type == "program" and child.type == "command" and not _is_background(child)
                 if child.prev_named_sibling and (child.prev_sibling or child).type != "&&":
                     self._here = self._ever
                 self._visit(child)
-                if certain and all(map(os.path.isdir, self._here)):
-                    self._ever = self._here
         if node.type in _BRANCHING | _REPEATING or any(child.type in ("||", "&") for child in node.children):
             self._here = self._ever
+        if node.type == "list" and _holds_list(node.parent or node) and "cd" in source_of(node.children[-1]):
+            self._here = self._ever  # the redirect or pipe starts from before that `cd`
         self._loops -= node.type in _REPEATING
 
     def _check(self, node: Node) -> None:
@@ -147,6 +152,8 @@ class _Reader:
             elif not _HARMLESS_VARIABLE.fullmatch(source_of(child).partition("=")[0]):
                 settings.append(source_of(child))
         self._run(words, settings)
+        if words[:1] == ["cd"] and _always_runs(node) and all(os.access(f"{to}/.", os.X_OK) for to in self._here):
+            self._ever = self._here
 
     def _run(self, given: Sequence[str], settings: Sequence[str] = ()) -> None:
         if not (given := unwrapped(given)):
@@ -173,12 +180,12 @@ class _Reader:
                 mentions=self._paths(filter(self._exists, named)),
             )
         )
-        before = self._here
+        here, ever = self._here, self._ever
         for inner in action.runs:
             self._run(inner)
         if (script := script_of(words)) is not None:
             self.script(script)
-        self._here |= before
+        self._here, self._ever = self._here | here, self._ever | ever
 
     def _change_folder(self, words: Sequence[str], text: str, plain: bool) -> None:
         target = words[1] if len(words) > 1 else os.path.expanduser("~")
@@ -229,5 +236,16 @@ def _child_source(node: Node, kind: str) -> str:
     return "".join(source_of(child) for child in node.children if child.type == kind)
 
 
-def _is_background(node: Node) -> bool:
-    return node.next_sibling is not None and node.next_sibling.type == "&"
+def _holds_list(node: Node) -> bool:
+    """The parser hangs a redirect or a pipe on a whole `a && b`, where bash hangs it on `b`."""
+    if node.type not in ("pipeline", "redirected_statement"):
+        return False
+    return node.children[0].type == "list" or _holds_list(node.children[0])
+
+
+def _always_runs(node: Node) -> bool:
+    """Whether it is the start of a statement of the script itself, and runs in the script's own shell."""
+    while (up := node.parent) and node.prev_sibling is None and (up.type == "list" or _holds_list(up)):
+        node = up
+    in_background = node.next_sibling is not None and node.next_sibling.type == "&"
+    return node.parent is not None and node.parent.type in ("program", "subshell") and not in_background

@@ -42,16 +42,17 @@ class Confined:
 
     async def set_aside(self) -> list[str]:
         """A mount can guard only what exists, so settings and hooks that the command created are renamed after it."""
-        before = self._before
+        before, places = self._before, self._policy.places
         if before is None or not self._grant.workspace:
             return []
         made = [path for path in self._layout.absent if os.path.lexists(path)]
         made += [path for path, target in self._links.items() if os.path.lexists(path) and _target(path) != target]
         known = [folder for marker in before.repositories if marker not in made for folder in git_folders(marker)]
         for marker in set((await self._sandbox.findings()).repositories) - set(before.repositories):
-            if any(runs_programs(folder) for folder in git_folders(marker) if not within(folder, *known)):
+            folders = [folder for folder in git_folders(marker) if not within(folder, *known)]
+            if any(runs_programs(folder) or not places.in_workspace(folder) for folder in folders):
                 made.append(marker)
-        name = self._policy.places.name
+        name = places.name
         return [f"A sandboxed command may not create {name(path)}. It is now {name(_rename(path))}." for path in made]
 
 

@@ -42,7 +42,7 @@ def _write_denial(complaints: str, layout: Layout, places: Places) -> str:
     if ".git/" in complaints and not layout.grant.git:
         return f"Sandbox: .git is read-only, except to a call that holds git commands alone. {WAY_OUT}"
     for path in layout.uncovered:
-        if path.name in complaints or "readonly database" in complaints:
+        if path in places.folders or path.name in complaints or "readonly database" in complaints:
             return f"Sandbox: {places.name(path)} is read-only, since undo could not bring it back. {WAY_OUT}"
     return (
         "Sandbox: writes are limited to the workspace and $TMPDIR, and leave out .git, hooks, Plimsoll's settings, "

@@ -1,7 +1,7 @@
 """What one command may see and change, in terms that both bubblewrap and Seatbelt can enforce."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -9,7 +9,7 @@ from typing import Literal
 from harness.context.surroundings import repository_top
 from harness.paths import PROJECT_FOLDER
 from harness.permissions.judge import Grant, Policy, is_hidden
-from harness.permissions.places import KEY_STORES, SYSTEM_KEY_STORES, TOOL_SETTINGS, within
+from harness.permissions.places import KEY_STORES, SYSTEM_KEY_STORES, TOOL_SETTINGS, Places, within
 from harness.permissions.repositories import control_files, git_folders, linked_controls, real
 from harness.permissions.survey import Findings
 from harness.settings.trust import PROJECT_MCP
@@ -60,56 +60,51 @@ def lay_out(
     tracked: Collection[Path] = (),
 ) -> Layout:
     places, layout = policy.places, Layout(grant=grant)
-    top = repository_top(places.root)
-    markers = {*findings.repositories, *([top / ".git"] if top else [])}
-    repositories = {folder for marker in markers for folder in git_folders(marker)}
-    layout.shown = [places.home, *filter(None, [top]), *repositories]
-    layout.hide(_key_stores(policy))
-    layout.access |= dict.fromkeys(
-        _existing(real(places.home / ".config") / Path(name).name for name in TOOL_SETTINGS), "read"
-    )
-    layout.hide(_existing([real(places.home / ".config/git/credentials")]))
-    for folder in places.folders:
-        writable = grant.workspace and (folder == places.root or folder in grant.added or within(folder, places.root))
-        layout.access[folder] = "write" if writable else "read"
-    layout.uncovered = [folder for folder in places.added if grant.workspace and layout.access[folder] == "read"]
-    if grant.git and top and not within(places.home, top):
-        layout.access[top] = "write"  # a checkout changes the whole tree, wherever in it the session began
+    _hide_key_stores(layout, policy)
+    layout.access |= dict.fromkeys(places.folders, "write" if grant.workspace else "read")
     layout.hide(_existing(places.own))
     layout.access |= dict.fromkeys(own_folders, "write")
-
-    controls = {
-        *findings.controls,
-        *markers,
-        *(folder / name for folder in places.folders for name in (PROJECT_FOLDER, PROJECT_MCP)),
-    }
-    controls |= {
-        path for folder in {*places.folders, *(marker.parent for marker in markers)} for path in linked_controls(folder)
-    }
-    controls |= {real(places.home / ".gitconfig"), Path("/proc"), Path("/sys")}
-    if grant.git:
-        mine = [
-            folder for folder in repositories if places.in_workspace(folder) or (top and not within(places.home, top))
-        ]
-        layout.access |= dict.fromkeys(mine, "write")
-        controls = (controls - repositories) | {path for folder in mine for path in control_files(folder)}
-    layout.freeze(sorted(controls))
-    layout.uncovered += (uncovered := _existing(map(real, unprotected)))
-    layout.freeze(uncovered)
+    repositories = _guard_controls(layout, places, findings)
+    layout.uncovered = [path for path in _existing(map(real, unprotected)) if path not in repositories]
+    layout.freeze(layout.uncovered)
     _apply_rules(layout, policy, findings)
-    secrets = [path for path in findings.secrets if is_hidden(policy, path) and path not in tracked]
-    layout.hide(path for path in _existing(map(real, secrets)) if path not in grant.opened)
-    layout.freeze(path for path in _existing(map(real, findings.secrets)) if path not in tracked)
+    secrets = {path: real(path) for path in findings.secrets if path not in tracked and os.path.isfile(path)}
+    layout.hide(target for path, target in secrets.items() if is_hidden(policy, path) and target not in grant.opened)
+    layout.freeze(secrets.values())
     layout.access |= {path: "read" for path in _existing(grant.opened) if layout.at(path) == "hide"}
     return layout
 
 
-def _key_stores(policy: Policy) -> Iterator[Path]:
-    home = str(policy.places.home)
+def _hide_key_stores(layout: Layout, policy: Policy) -> None:
+    home = policy.places.home
     names = [*(f"{home}/{name}" for name in KEY_STORES), *SYSTEM_KEY_STORES]
-    for path in (Path(name) for name in names if os.path.exists(name)):
-        if is_hidden(policy, path) or (policy.places.in_workspace(path) and path.is_dir()):
-            yield real(path)
+    stores = [Path(name) for name in names if os.path.exists(name)]
+    # Not `real`, since a link in a hidden folder is hidden too, and its target has to stand in its place.
+    shown = (real(home / ".config") / Path(name).name for name in TOOL_SETTINGS if os.path.exists(f"{home}/{name}"))
+    layout.access |= dict.fromkeys(shown, "read")
+    layout.hide(real(path) for path in stores if is_hidden(policy, path))
+
+
+def _guard_controls(layout: Layout, places: Places, findings: Findings) -> set[Path]:
+    """Returns git's folders."""
+    top = repository_top(places.root)
+    markers = {*findings.repositories, *([top / ".git"] if top else [])}
+    repositories = {folder for marker in markers for folder in git_folders(marker)}
+    layout.shown = [places.home, *([top, *git_folders(top / ".git")] if top else [])]
+    controls = {*findings.controls, *markers, real(places.home / ".gitconfig"), Path("/proc"), Path("/sys")}
+    controls |= {folder / name for folder in places.folders for name in (PROJECT_FOLDER, PROJECT_MCP)}
+    for folder in {*places.folders, *(marker.parent for marker in markers)}:
+        controls.update(linked_controls(folder))
+    if layout.grant.git:
+        # A command can write a .git file that points anywhere, so only the workspace's own leads out of it.
+        writable = {folder for folder in repositories if places.in_workspace(folder)}
+        if top and not within(places.home, top):
+            layout.access[top] = "write"  # a checkout changes the whole tree, wherever in it the session began
+            writable.update(git_folders(top / ".git"))
+        layout.access |= dict.fromkeys(writable, "write")
+        controls = (controls - writable) | {path for folder in writable for path in control_files(folder)}
+    layout.freeze(sorted(controls))
+    return repositories
 
 
 def _apply_rules(layout: Layout, policy: Policy, findings: Findings) -> None:

@@ -81,7 +81,7 @@ async def test_a_deny_rule_can_name_a_tool(start, call):
     assert "rule denies this: todo" in await call(session, Call("todo", items=[]))
 
 
-async def test_unrestricted_parses_nothing(start, call, monkeypatch, home):
+async def test_unrestricted_judges_nothing(start, call, monkeypatch, home):
     monkeypatch.setattr(guard, "parts_of", None)
     await call(await start(), "touch ~/made")
     assert (home / "made").exists()

@@ -44,6 +44,7 @@ def wrong(decide, commands, expected, **options):
 READ_ONLY = [
     "cd src && git status && ls 2>&1 | head",
     "cd src; cat ../README.md",
+    "cd src && ls 2>&1 | head; cd .. && cat README.md",
     "(cd src && ls); cat README.md",
     "git log --oneline -5 | cut -d/ -f1 | sort | uniq -c",
     "git --no-pager diff HEAD~1 -- src > /dev/null",
@@ -78,6 +79,8 @@ NOT_PROVABLY_READ_ONLY = [
         "cd .. && ls",
     ),
     *("false && cd src; cat ../README.md", "cd missing; cat ../README.md", "cd src | cat ../README.md", "cd; ls"),
+    *("cd src && ls & cat ../README.md", "true || cd src && cat ../README.md", "! cd src || cat ../../README.md"),
+    *("ls && cd src 2>&1 | ls; cat ../README.md", "ls && cd src 2>&1 | cat ../README.md", "(cd src); cat ../README.md"),
     *("grep -e x ~/a", "grep -ex ~/a", "grep -A 1 x ~/a", "cat -- ~/a", "head -n1 $HOME/a", "git -C ~ log"),
     *("echo ${PATH:=x}", "exec > a", "wait -p PATH", "echo x {PATH}>/dev/null", "ls a#; rm b", "echo \\ #; rm a"),
     *("echo a\n\\rm b", "echo $(ls)#; rm a", "echo a\\\n#; rm b", "echo `echo \\`rm a\\``", "echo 'a'#; rm b"),

@@ -57,7 +57,7 @@ async def test_no_capabilities_kernel_settings_or_key_rings(start, call, repo):
     result = await call(session, script(repo, checks))
     assert "CapEff:\t0000000000000000" in result and "fixed" in result and "Permission denied" in result
     number = {"x86_64": 250, "aarch64": 219}[os.uname().machine]
-    keyctl = f"import ctypes; c = ctypes.CDLL(None, use_errno=True); c.syscall({number}, 0, -1, 1); print(ctypes.get_errno())"
+    keyctl = f"from ctypes import *; CDLL(None, use_errno=True).syscall({number}, 0, -1, 1); print(get_errno())"
     assert (await call(session, f'{PYTHON} -c "{keyctl}"')).strip() == "1"
 
 
@@ -221,16 +221,22 @@ async def test_plan_runs_any_command_on_a_read_only_workspace(start, call, repo)
     assert not session.frontend.questions
 
 
-async def test_what_undo_cannot_restore_is_read_only(start, call, repo, home, monkeypatch):
-    database, other = put(repo / "data/big.db"), put(home / "library/a.txt")
+async def test_what_undo_cannot_restore_is_read_only(start, call, repo, monkeypatch):
+    database = put(repo / "data/big.db")
     monkeypatch.setattr(confinement, "unprotected_paths", lambda session: [database])
-    session = await start(mode="auto", add_dirs=[str(other.parent)])
-    assert "undo could not bring it back" in await call(session, script(repo, f"rm {other}; mv data d; rm -r data"))
-    assert database.exists() and other.exists()
-    session.frontend.answers = ["always"]
-    await call(session, f"cd {other.parent} && sh -c 'date > b'; cd {repo}")
-    await call(session, script(repo, f"rm {other}"))
-    assert not other.exists() and len(session.frontend.questions) == 1
+    session = await start(mode="auto")
+    assert "undo could not bring it back" in await call(session, script(repo, "mv data d; rm -r data"))
+    assert database.exists()
+
+
+async def test_an_added_folder_is_workspace_and_a_nested_repository_takes_commits(start, call, repo, home, git):
+    library = put(home / "library/.env", "hunter2").parent
+    git("init", "nested")
+    session = await start(mode="auto", add_dirs=["~/library"])
+    assert "hunter2" not in await call(session, script(repo, f"cd {library}; touch made; cat .env"))
+    await call(session, "git -C nested commit --allow-empty -m inner")
+    assert (library / "made").exists() and git("-C", "nested", "log", "--format=%s") == "inner\n"
+    assert not session.frontend.questions
 
 
 async def test_an_interpreter_under_the_home_folder_runs(start, call, home, repo, monkeypatch):
