@@ -15,7 +15,7 @@ from agent.model import CacheRules, Rates
 from harness.cost.lifetime import Pause, Terms, play, prefers_hour, terms_for
 from harness.settings.schema import CacheSettings
 
-RECORDING = Path(__file__).parents[2] / "shared" / "yardstick" / "pauses.json"
+RECORDING = Path(__file__).parent / "yardstick" / "pauses.json"
 RATES = Rates(input=2, output=10, read=0.10, write=2.5, write_long=4)
 RULES = CacheRules("markers", 300, 3600, 512, can_refresh=True)
 POLICIES = {

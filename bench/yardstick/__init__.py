@@ -1,0 +1,1 @@
+"""Measures terminal coding agents side by side, through their real interfaces. See docs/benchmarks.md."""
