@@ -8,6 +8,7 @@ import msgspec
 
 from harness.log.entries import Item
 from harness.undo.ledger import CHANGES, OPEN, Batch, Ledger, Opened, keep_edits
+from harness.undo.shadow import ShadowError
 from harness.undo.tracker import PAUSE_S, Tracker
 from harness.undo.versions import Edit, Sighting
 from tools.threads import perform
@@ -34,10 +35,12 @@ class Recovery:
         if not self._marks:
             return
         session, tracker = self._session, self._tracker
-        if tracker.snapshot.baseline.exists() or any(mark.outside for mark in self._marks):
-            ledger = Ledger(session.history, tracker.shadow)
+        ledger = Ledger(session.history, tracker.shadow)
+        try:
             if edits := await perform(lambda: self._find(ledger)):
                 session.record(CHANGES, Batch(self._marks[0].owner, keep_edits(tracker.shadow, edits), commands=True))
+        except (ShadowError, OSError) as error:
+            session.notice(f"The changes of the turn that was cut short cannot be undone: {error}", "warning", "undo")
         session.record(OPEN, None)
         self._marks = []
         tracker.snapshot.baseline.unlink(missing_ok=True)
@@ -45,8 +48,7 @@ class Recovery:
     def _find(self, ledger: Ledger) -> list[Edit]:
         snapshot, edits = self._tracker.snapshot, []
         logged = ledger.edits(number for number in sorted(ledger.batches | ledger.moves) if number > self._closed)
-        if snapshot.baseline.exists():
-            snapshot.load(snapshot.baseline)
+        if snapshot.load(snapshot.baseline):
             for edit in logged:
                 if snapshot.covers(edit.path):
                     snapshot.update(edit.path, Sighting(edit.after) if edit.after else None)

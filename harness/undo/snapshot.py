@@ -28,11 +28,13 @@ class Snapshot:
         self.baseline = shadow.folder / "open" / session_id  # exists only while a turn is under way
         self._cached = True
 
-    def load(self, path: Path | None = None) -> None:
+    def load(self, path: Path | None = None) -> bool:
         """Start from a baseline or else from what any session saw last, so that unchanged files are not read."""
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
             self.known = msgspec.msgpack.decode((path or self._cache).read_bytes(), type=Known)
             self.unsaved = {name: seen.version.unsaved for name, seen in self.known.items() if seen.version.unsaved}
+            return True
+        return False
 
     def survey(self) -> Findings:
         if any(holds_home(Path(os.fsdecode(root))) for root in self.roots):

@@ -8,6 +8,7 @@ the file's own time says that no command was running.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
 import time
 from collections import defaultdict
@@ -174,7 +175,7 @@ class Tracker:
         await self.go.wait()
         began = time.time_ns()
         try:
-            if baseline and self.shadow.was_deleted():
+            if deleted := baseline and self.shadow.was_deleted():
                 self.snapshot.known.clear()
                 self.snapshot.unsaved.clear()
             if not self.shadow.is_open:
@@ -184,13 +185,18 @@ class Tracker:
             if baseline or not self.failure:
                 self._handled.clear()
                 began = time.time_ns()
-                self._absorb(await perform(self.snapshot.survey))
+                found = await perform(self.snapshot.survey)
+                if deleted or self.failure:  # with nothing to compare with, every file would pass for the agent's
+                    found.shifted = set(found.changed)
+                self._absorb(found)
                 self._walk_s = (time.time_ns() - began) / 1e9
                 if baseline:
                     await perform(self.snapshot.save)
                 self.failure = ""
-        except (ShadowError, OSError) as error:
-            self.failure = str(error)
+        except (ShadowError, OSError, RecursionError) as error:
+            self.failure = "folders are nested too deeply" if isinstance(error, RecursionError) else str(error)
+            with contextlib.suppress(OSError):
+                self.snapshot.baseline.unlink()
         self.spells = [spell for spell in self.spells if not spell.end or spell.end > began]
         self._walked_at = began
         self._warn()

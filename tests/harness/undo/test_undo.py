@@ -250,7 +250,8 @@ async def test_two_sessions_undo_their_own(start, fake, repo):
     assert os.listdir(repo) == ["two"]
 
 
-async def test_after_a_kill(fake, repo, tmp_path):
+@pytest.mark.parametrize("damaged", [False, True])
+async def test_after_a_kill(fake, repo, tmp_path, damaged):
     (repo / "precious.db").write_text("rows")
     (outside := tmp_path / "outside.txt").write_text("old")
     fake.script(edit(str(outside), "old", "new"), bash("rm precious.db; touch started; sleep 60"))
@@ -260,8 +261,10 @@ async def test_after_a_kill(fake, repo, tmp_path):
             assert process.poll() is None
             await asyncio.sleep(0.02)
         process.send_signal(signal.SIGKILL)
+    for baseline in (project_dir(repo) / "snapshots/open").iterdir() if damaged else ():
+        baseline.write_bytes(b"")
     done = plimsoll("--continue", "-p", "/undo", cwd=repo)
-    assert os.listdir(repo) == ["precious.db"] and outside.read_text() == "old", done
+    assert os.listdir(repo) == ["started" if damaged else "precious.db"] and outside.read_text() == "old", done
 
 
 async def test_deleted_snapshots_give_a_message(unattended, fake, repo):
