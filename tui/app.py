@@ -18,7 +18,7 @@ from tui.surface import Surface
 from tui.theme import DEFAULT, chosen_theme
 from tui.view import View
 
-ENDING_SIGNALS = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
+ENDING_SIGNALS = (signal.SIGHUP, signal.SIGTERM)
 
 
 class PlimsollApp(App[int], inherit_bindings=False):
@@ -51,6 +51,7 @@ class PlimsollApp(App[int], inherit_bindings=False):
         if not self.is_headless:
             for number in ENDING_SIGNALS:
                 loop.add_signal_handler(number, self.exit, 128 + number)
+        self.app_resume_signal.subscribe(self, lambda app: self.surface.refresh())
         self.paint()
 
     def on_ready(self) -> None:

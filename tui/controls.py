@@ -107,6 +107,7 @@ class Controls:
         else:
             view.early.append(text)
         self._prompt.set("")
+        view.flash("")
         view.transcript.to_end()
 
     def _complete(self) -> None:

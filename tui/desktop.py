@@ -1,16 +1,20 @@
 """What lies outside the screen: the clipboard, the user's editor, the shell and the bell."""
 
 import asyncio
+import contextlib
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import termios
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from textual.app import App, SuspendNotSupported
+from textual.app import App
 
 from agent.text import one_line
 from harness.errors import UserError
@@ -32,6 +36,7 @@ COPY_S = 3
 class Desktop:
     def __init__(self, app: App[Any]) -> None:
         self._app = app
+        self.shell_modes: list[Any] | None = None  # the terminal's, as they were before the launch
         self.focused: bool | None = None  # None where the terminal does not say
 
     async def copy(self, text: str) -> str:
@@ -52,17 +57,31 @@ class Desktop:
         with tempfile.TemporaryDirectory(prefix="plimsoll-") as folder:
             file = Path(folder, "message.md")
             file.write_text(text, encoding="utf-8")
-            try:
-                with self._app.suspend():
-                    code = subprocess.call(f"{command} {shlex.quote(str(file))}", shell=True)
-            except SuspendNotSupported as error:
-                raise UserError("This terminal cannot be handed to an editor.") from error
+            with self._handed_over():
+                code = subprocess.call(f"{command} {shlex.quote(str(file))}", shell=True)
             if code:
                 raise UserError(f"{command} ended with exit code {code}, so the text is unchanged.")
             return decode_text(file.read_bytes()).replace("\r\n", "\n").removesuffix("\n")
 
     def suspend(self) -> None:
-        self._app.action_suspend_process()
+        """Stop the whole job, as the terminal would: a launcher such as `uv run` must stop too."""
+        with self._handed_over():
+            handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+            os.killpg(0, signal.SIGTSTP)
+            signal.signal(signal.SIGTSTP, handler)
+
+    @contextlib.contextmanager
+    def _handed_over(self) -> Iterator[None]:
+        if self.shell_modes is None:
+            raise UserError("There is no terminal to hand over.")
+        with self._app.suspend():
+            termios.tcsetattr(0, termios.TCSANOW, self.shell_modes)
+            # A Ctrl+C meant for the editor reaches us too. A handler, unlike SIG_IGN, is not inherited.
+            handler = signal.signal(signal.SIGINT, lambda *ignored: None)
+            try:
+                yield
+            finally:
+                signal.signal(signal.SIGINT, handler)
 
     def alert(self, how: str, text: str) -> None:
         """Call the user back, unless they are known to be looking."""

@@ -9,7 +9,7 @@ from agent.text import show_dollars, show_tokens
 from harness.cost.quotes import resume_quote
 from harness.errors import UserError
 from harness.events import Answer, Draft, Event, Idle, Question, Show, TurnBegan
-from harness.log.entries import Item, Rewind, TurnEnded
+from harness.log.entries import Item, Rewind
 from harness.routing.endpoints import NoProvider, choose
 from harness.session.launch import Launch, open_session
 from harness.session.meters import read_meters
@@ -47,7 +47,6 @@ class Link:
         self._unplaced: list[Event] = []
         self._closing: set[asyncio.Task[None]] = set()
         self._commanded_at = self._turn_began = 0.0
-        self._stopped_short = False
 
     # What a session calls.
 
@@ -59,8 +58,7 @@ class Link:
 
     async def ask(self, question: Question) -> Answer | None:
         view = self._view
-        just_commanded = self._commanded_at > max(view.last_input, time.monotonic() - PROMPT_ANSWER_S)
-        expected = just_commanded and not (question.call_id or question.agent or view.dialogs)
+        expected = self._just_commanded and not (question.call_id or question.agent or view.dialogs)
         if not expected:
             self._alert(question.title)
         answer = await view.show(QuestionDialog(question, view, expected=expected))
@@ -143,6 +141,7 @@ class Link:
         return None
 
     async def close(self) -> None:
+        self.ready = False  # waiting messages now stay in the log, for the next resume
         try:
             await asyncio.gather(*self._closing, *([self.session.close()] if self.session else []))
         finally:
@@ -161,6 +160,10 @@ class Link:
         figures = f"Cost {cost}, with {show_tokens(meters.context.tokens)} tokens in the window."
         way_back = "" if self._options.director else f"\nResume with: plimsoll --resume {session.id}"
         return f"{answer.strip()}\n\n{figures}{way_back}".strip()
+
+    @property
+    def _just_commanded(self) -> bool:
+        return self._commanded_at > max(self._view.last_input, time.monotonic() - PROMPT_ANSWER_S)
 
     def _attach(self, session: Session) -> None:
         view, first = self._view, self.session is None
@@ -222,8 +225,6 @@ class Link:
         match event:
             case TurnBegan():
                 self._turn_began = time.monotonic()
-            case TurnEnded():
-                self._stopped_short = event.outcome != "done"
             case Idle():
                 self._on_idle()
             case Rewind():
@@ -232,16 +233,17 @@ class Link:
                 view.prompt.give_back([event.text])
             case Show():
                 self._refresh_tiers()
+                if self._just_commanded and view.transcript.top is None and not self.busy:
+                    view.transcript.top = (len(self._feed.blocks) - 1, 0)  # a long answer is read from its start
         self._followed = event
         view.redraw_soon()
 
     def _on_idle(self) -> None:
-        if self._stopped_short and self.ready:
+        if self.ready:  # whatever still waits was left by a turn that stopped short
             try:
                 self._view.prompt.give_back(self.take_back())
             except UserError as error:  # the log cannot be written, so the messages stay in sight, waiting
                 self._view.flash(str(error), "bad")
-        self._stopped_short = False
         self._refresh_tiers()
         if self._view.desktop.focused is False or time.monotonic() - self._turn_began > LONG_TURN_S:
             self._alert("The turn has ended")

@@ -40,7 +40,7 @@ def run_tui(
     options = Options(
         prompt, flags, (root or Path.cwd()).resolve(), resume, fork, pick, connections, banner, director, clock
     )
-    with _keys_kept():
+    with _keys_kept() as shell_modes:
         with _textual_environment():
             from agent.text import plain
             from tui.app import PlimsollApp
@@ -49,6 +49,7 @@ def run_tui(
         sys.setswitchinterval(SWITCH_S)
         settings = early_settings()
         app = PlimsollApp(options, str(settings.get("theme", DEFAULT)))
+        app.view.desktop.shell_modes = shell_modes
         code = app.run(mouse=settings.get("mouse") is not False)
     view = app.view
     unsent = "\n\n".join(filter(None, [*view.early, view.prompt.text]))
@@ -62,7 +63,7 @@ def run_tui(
 
 
 @contextlib.contextmanager
-def _keys_kept() -> Iterator[None]:
+def _keys_kept() -> Iterator[list[Any]]:
     """Keys typed during the launch wait unechoed and unaltered. Whatever happens, the terminal's modes come back."""
     terminal = sys.stdin.fileno()
     before, waiting = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
@@ -70,7 +71,7 @@ def _keys_kept() -> Iterator[None]:
     waiting[3] &= ~(termios.ECHO | termios.ICANON)
     termios.tcsetattr(terminal, termios.TCSANOW, waiting)
     try:
-        yield
+        yield before
     finally:
         with contextlib.suppress(termios.error):
             termios.tcsetattr(terminal, termios.TCSANOW, before)

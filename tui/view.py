@@ -59,7 +59,7 @@ class View:
 
     def flash(self, text: str, style: str = "accent") -> None:
         """A passing remark, just above the prompt."""
-        self._flash = ([(one_line(text, 400), style)], time.monotonic() + FLASH_S)
+        self._flash = ([(one_line(text, 400), style)], time.monotonic() + FLASH_S * bool(text))
         self.redraw_in(0)
 
     @property
@@ -113,7 +113,7 @@ class View:
         bottom = board.status(self.theme, width, folded=not beside) if board else [[]]
         if not page:
             has_keys = not any(dialog.has_keys() for dialog in dialogs)
-            self.prompt.editor.placeholder = self._invitation()
+            self.prompt.editor.placeholder = "" if docked else self._invitation()
             typed = self.prompt.draw(width, 2 if docked else max(1, height // 3), focused=has_keys)
             bottom = [*typed, *([rule(width)] if height >= ROOMY_FROM else []), *bottom]
         room = height - len(top) - len(bottom) - 1
@@ -121,7 +121,7 @@ class View:
         above += [] if page else self.prompt.draw_menu(width, max(0, room - len(above) - 1))
         room -= len(above)
         if page:
-            middle = page.draw(width, room)
+            middle = page.draw(width, room + bool(docked))[:room]  # its last row lists keys that it has lent away
             self.selectable = page.viewport and (page.viewport, len(top) + 1)
         else:
             middle = self._conversation(width, room, beside, bool(docked))

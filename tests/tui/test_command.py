@@ -69,6 +69,25 @@ def test_an_ending_signal_leaves_no_child(fake, repo, ending):
         until(lambda: not child.exists() or ") Z " in (child / "stat").read_text())
 
 
+def test_a_crash_restores_the_terminal_and_is_shown(fake, repo):
+    code = (
+        "from tui.start import run_tui\n"
+        "async def bug(session): raise ZeroDivisionError('in a session task')\n"
+        "run_tui('', {}, director=bug)"
+    )
+    with Terminal([sys.executable, "-c", code], dict(os.environ), repo) as terminal:
+        assert terminal.wait() == 1 and is_restored(terminal)
+    assert b"ZeroDivisionError: in a session task" in terminal.output.rpartition(LEAVES_THE_SCREEN)[2]
+
+
+def test_suspend_hands_the_terminal_to_the_shell_and_repaints_afterwards(fake, repo):
+    with Terminal(["bash", "--norc", "-i"], os.environ | {"PS1": "shell>"}, repo) as terminal:
+        terminal.echo_s(f"{COMMAND[0]}\r", "haiku")
+        terminal.echo_s("\x1a", "shell>")
+        terminal.echo_s("fg\r", "haiku")
+        terminal.echo_s("\x04", "shell>")
+
+
 def test_a_refusal_to_start_is_one_line_and_keeps_the_message(fake, repo):
     with launch(repo, "--continue", "my words") as terminal:
         assert terminal.wait() == 1 and is_restored(terminal)

@@ -97,10 +97,10 @@ async def test_a_resumed_session_looks_as_it_did_live(tui, fake, repo):
     fake.script(Say("Looking.", Call("read", path="a.py"), "hmm"), edit, "**Fixed.**")
     async with tui(size=(100, 40)) as ui:
         await ui.say("fix it")
-        live = [row.partition("+~")[0].rstrip() for row in ui.rows[: ui.place_of("Fixed.")[1] + 1]]
+        live = [row.partition("adds ~")[0].rstrip() for row in ui.rows[: ui.place_of("Fixed.")[1] + 1]]
     assert any("+ x = 2" in row for row in live)
     async with tui(size=(100, 40), resume="") as ui:
-        assert [row.partition("+~")[0].rstrip() for row in ui.rows[: len(live)]] == live
+        assert [row.partition("adds ~")[0].rstrip() for row in ui.rows[: len(live)]] == live
 
 
 async def test_output_of_a_running_command_is_live(tui, fake, repo):

@@ -10,7 +10,7 @@ from agent.text import one_line, visible
 from harness.events import Answer, Option, Question
 from tui.dialogs.base import PAGES, STEPS, Choices, Dialog, dismisses
 from tui.keys import Press
-from tui.lines import Line, cells, clip, fit, hints, indented, paragraphs, rule, text_of
+from tui.lines import Line, cells, clip, fit, hints, indented, paragraphs, rule, styled, text_of
 from tui.prompt.editor import Editor
 from tui.transcript.blocks import body_lines
 
@@ -21,6 +21,7 @@ QUIET_S = 0.35  # a key that comes sooner after the question, or after the key b
 NUMBERED = 9  # a longer list has a filter in place of digits
 LIST_ROWS = 10
 EDGE: Line = [(" ", "")]
+INSET: Line = [(" " * 6, "")]
 
 
 class QuestionDialog(Dialog[Answer]):
@@ -31,7 +32,7 @@ class QuestionDialog(Dialog[Answer]):
         options = question.options or (Option("ok", "OK"),)
         self._choices = Choices(options, lambda option: f"{option.label} {option.detail}")
         self._filters = len(options) > NUMBERED
-        self._column = max(cells(one_line(option.label, 200)) for option in options) + 3
+        self._column = max(cells(one_line(option.label, 200)) * bool(option.detail) for option in options) + 3
         self._chosen_by_user = expected
         self._shown_at = time.monotonic()
         self._reply: Editor | None = None  # the line that the chosen option asks for
@@ -140,7 +141,7 @@ class QuestionDialog(Dialog[Answer]):
             head += indented(paragraphs(title, width - 2, "bold"), EDGE)
         if question.reason:
             head += indented(body_lines(visible(question.reason), "text", width - 2), EDGE)
-        foot = self._options(width, max(3, min(LIST_ROWS, height - len(head) - 4)), active)
+        foot = self._options(width, max(3, height - len(head) - (6 if question.body else 3)), active)
         foot.append(self._hints(width, active))
         head = head[: max(1, height - len(foot) - 3 * bool(question.body))]
         return [*head, *self._middle(width, max(2, height - len(head) - len(foot)), active), *foot]
@@ -171,21 +172,32 @@ class QuestionDialog(Dialog[Answer]):
                 [("   " + one_line(option.label, width), "bold")],
                 [(" ▸ ", "accent"), *self._reply.draw(width - 4)[0]],
             ]
-        lines = self._choices.draw(width, height, self._row, active=active and not self._editing)
-        if any(cells(each.detail) + self._label_width(width - 4) > width - 7 for each in self._choices.shown[:50]):
-            whole = paragraphs(visible(f"{option.label}: {option.detail}"), width - 7, "muted") if option else []
-            lines += indented([*whole, [], []][:2] if option and option.detail else [[], []], [("      ", "")])
-        return [self._choices.filter_line(width), *lines] if self._filters else lines
+        active &= not self._editing
+        if self._filters:
+            return [self._choices.filter_line(width), *self._choices.draw(width, min(height, LIST_ROWS), self._row)]
+        lines = self._choices.draw(width, height, self._row, active=active)
+        if all("…" not in text_of(line) for line in lines):
+            return lines
+        stacked = [self._stacked(number, each, width, active) for number, each in enumerate(self._choices.shown)]
+        if sum(map(len, stacked)) <= height:
+            return [line for option_lines in stacked for line in option_lines]
+        whole = paragraphs(visible(f"{option.label}  {option.detail}"), width - 7, "muted") if option else []
+        return [*self._choices.draw(width, height - 2, self._row, active=active), *indented([*whole, []][:2], INSET)]
 
-    def _label_width(self, width: int) -> int:
-        return min(self._column, width * 3 // 5)
+    def _stacked(self, number: int, option: Option, width: int, active: bool) -> list[Line]:
+        """An option in full, for when one row would cut it short."""
+        chosen = active and number == self._choices.at
+        lines = paragraphs(visible(option.label), width - 7)
+        lines += paragraphs(visible(option.detail), width - 7, "muted") if option.detail else []
+        lead = [(" ▸ " if chosen else "   ", "accent bold"), (f"{number + 1}  ", "muted")]
+        return [styled(fit(line, width), "surface" * chosen) for line in indented(lines, lead)]
 
     def _row(self, option: Option, width: int) -> Line:
         number = [] if self._filters else [(f"{self._choices.shown.index(option) + 1}  ", "muted")]
         label = [(one_line(visible(option.label), width), "")]
         if not option.detail:
-            return [*number, *label]
-        column = self._label_width(width)
+            return clip([*number, *label], width)
+        column = min(self._column, width * 3 // 5)
         detail = (one_line(visible(option.detail), width), "muted")
         return clip([*number, *fit(clip(label, column - 2), column), detail], width)
 

@@ -104,7 +104,7 @@ def warmth(cost: CostMeter, now: float) -> Line:
 
 
 def hit_share(cost: CostMeter) -> str:
-    return "?" if cost.hit_share is None else f"{math.floor(cost.hit_share * 100)}%"
+    return "?" if cost.hit_share is None else f"{min(cost.hit_share, 0.99):.0%}"  # the first request is never a hit
 
 
 def spent(cost: CostMeter) -> Line:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tui.keys import Press
-from tui.lines import Line, cells, counted, fit, indented, styled
+from tui.lines import Line, cells, clip, counted, fit, indented, styled
 from tui.prompt.editor import Editor, typed
 from tui.prompt.history import History
 
@@ -106,12 +106,15 @@ class PromptBox:
         height = min(height, MENU_ROWS)
         top = max(0, self._chosen - height + 1)
         shown = self.menu[top : top + height]
-        column = min(width // 2, max((cells(choice.label) for choice in self.menu), default=0)) + 2
+        column = min(width // 3, max((cells(choice.label) for choice in self.menu), default=0)) + 2
         lines = []
         for number, choice in enumerate(shown, top):
             chosen = number == self._chosen
             label = [(choice.label, "accent bold" if chosen else "")]
-            line = [(" ▸ " if chosen else "   ", "accent"), *(fit(label, column) if choice.detail else label)]
+            line = [
+                (" ▸ " if chosen else "   ", "accent"),
+                *(fit(clip(label, column - 2), column) if choice.detail else label),
+            ]
             line = fit([*line, (choice.detail, "muted")], width)
             lines.append(styled(line, "surface") if chosen else line)
         return lines

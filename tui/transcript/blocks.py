@@ -1,6 +1,7 @@
 """What each kind of thing in a conversation looks like."""
 
 import re
+import time
 
 from agent.text import one_line, show_dollars, show_tokens
 from harness.events import Show, Syntax
@@ -13,6 +14,8 @@ from tui.transcript.viewport import Block
 MARGIN: Line = [("   ", "")]
 FOLDED_MESSAGE_ROWS = 12
 FOLDED_SHOW_ROWS = 200  # an answer to a command is there to be read, so only a flood is folded
+SLOW_LAYOUT_S = 0.015  # only one huge unfinished list, table or fence takes this long
+REST_FACTOR = 4  # it then waits that many times as long before the next layout, so that keys get their turn
 LEVELS = {"info": ("·", "muted"), "warning": ("▲", "warn"), "error": ("✗", "bad")}
 LAST_COLUMN = re.compile(r".*\S {2,}(?=\S)")
 
@@ -45,7 +48,7 @@ def folded(lines: list[Line], most: int, expanded: bool) -> list[Line]:
 
 
 def token_note(item: Item, scale: float) -> Line:
-    added = [(f"+~{show_tokens(item.tokens * scale)}", "muted")]
+    added = [(f"adds ~{show_tokens(item.tokens * scale)}", "muted")]
     return [(f"saved ~{show_tokens(item.saved * scale)}  ", "good"), *added] if item.saved else added
 
 
@@ -71,10 +74,22 @@ class Streamed(TextBlock):
     def __init__(self, text: str = "", *, growing: bool = False) -> None:
         super().__init__(text)
         self.growing = growing
+        self._behind = False
+        self._rests_until = 0.0
 
     def extend(self, text: str) -> None:
         self.text += text
+        self._behind = True
+
+    def lines(self, width: int, expanded: bool) -> list[Line]:
+        if not self._behind or (self.growing and time.monotonic() < self._rests_until):
+            return super().lines(width, expanded)
+        self._behind, began = False, time.thread_time()
         self.changed()
+        lines = super().lines(width, expanded)
+        if (spent := time.thread_time() - began) > SLOW_LAYOUT_S:
+            self._rests_until = time.monotonic() + spent * REST_FACTOR
+        return lines
 
 
 class Reply(Streamed):

@@ -61,7 +61,7 @@ def _block(node: SyntaxTreeNode, width: int, growing: bool) -> list[Line]:
             code = highlight(node.content.removesuffix("\n"), node.info.strip().partition(" ")[0], growing=growing)
             return [row for line in code for row in _code_rows(tuple(line), width)]
         case "blockquote":
-            return indented(_blocks(node.children, width - 2, growing), bar := [("▎ ", "faint")], bar)
+            return indented(_blocks(node.children, width - 2, growing) or [[]], bar := [("▎ ", "faint")], bar)
         case "bullet_list" | "ordered_list":
             return _list(node, width, growing)
         case "table":

@@ -10,6 +10,7 @@ from tui.lines import Line, marked, offset_at, text_of
 
 Place = tuple[int, int]
 Point = tuple[int, int, int]  # a place, and a character of that row
+KEPT_LAYOUTS = 150  # more blocks than the tallest screen shows; older ones give their memory back
 SEARCH_SLICE_S = 0.01  # a search lets keys through this often
 
 
@@ -52,6 +53,7 @@ class Viewport:
         self._selection: tuple[Point, Point] | None = None
         self._width, self._height = 80, 20
         self._shown: list[Place] = []
+        self._laid_out: dict[Block, None] = {}  # least recently used first
 
     @property
     def at_end(self) -> bool:
@@ -153,6 +155,10 @@ class Viewport:
     def _rows(self, number: int) -> list[Line]:
         block = self.blocks[number]
         lines = block.lines(self._width, self.expanded)
+        self._laid_out[block] = self._laid_out.pop(block, None)
+        if len(self._laid_out) > KEPT_LAYOUTS:
+            del self._laid_out[oldest := next(iter(self._laid_out))]
+            oldest.changed()
         if not lines or (block.tight and (not number or self.blocks[number - 1].tight)):
             return lines
         return [[], *lines]
