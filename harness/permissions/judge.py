@@ -124,7 +124,8 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None) -> 
     concerns += [_reading(policy, path, sandboxed=False) for path in exposed]
     for part in parts:
         concerns += _touching(policy, part, sandboxed)
-    if effects.cwd and parts:
+    starts_elsewhere = bool(parts) and parts[0].words[:1] == ("cd",) and parts[0].words[-1].startswith("/")
+    if effects.cwd and not (starts_elsewhere and sandboxed):
         concerns.append(_reading(policy, effects.cwd, sandboxed=sandboxed, contents=False))
     grant = _grant(policy, parts, writes_git) if sandboxed else None
     return Verdict(concerns=_distinct(concerns) or _distinct(doubts), grant=grant)

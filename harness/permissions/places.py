@@ -31,6 +31,7 @@ KEY_STORES = """
     .local/share/keyrings .local/share/kwalletd .local/share/fish .local/share/opencode .local/share/uv/credentials
     Library/Keychains Library/Cookies Library/Safari Library/Mail Library/Messages
 """.split()  # noqa: SIM905
+KEY_STORES += [f"Library/Application Support/{name}" for name in ("Google", "Firefox", "BraveSoftware", "1Password")]
 TOOL_SETTINGS = tuple(f".config/{name}" for name in ("git", "go", "nvm", "mise", "fnm", "ruff", "yarn", "fontconfig"))
 SYSTEM_KEY_STORES = ("/etc/shadow", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private")
 

@@ -50,7 +50,7 @@ class Bubblewrap:
                 await self._hold()
         # The loader's variables may name libraries in the workspace, which must not load before the sandbox stands.
         loader = {name: value for name, value in env.items() if name.startswith("LD_")}
-        options = ["--unshare-user", "--cap-drop", "ALL", *self._mounts(layout, cwd, env), "--chdir", str(cwd)]
+        options = ["--unshare-user", "--cap-drop", "ALL", *self._mounts(layout, env), "--chdir", str(cwd)]
         options += [word for pair in loader.items() for word in ("--setenv", *pair)]
         data = b"".join(os.fsencode(word) + b"\0" for word in options)
         if not (file := self._scratch / hashlib.sha256(data).hexdigest()).exists():
@@ -83,13 +83,16 @@ class Bubblewrap:
             info.seek(0)
             self._holder, self._pid = holder, json.load(info)["child-pid"]
 
-    def _mounts(self, layout: Layout, cwd: Path, env: dict[str, str]) -> list[str]:
+    def _mounts(self, layout: Layout, env: dict[str, str]) -> list[str]:
         layout.hide([Path("/run"), self._scratch])
-        mounts = {path: ["--bind", str(self._scratch / "tmp"), str(path)] for path in PRIVATE_TMP if path.is_dir()}
+        private = [
+            path for path in PRIVATE_TMP if path.is_dir() and not path.is_symlink() and path not in layout.access
+        ]
+        mounts = {path: ["--bind", str(self._scratch / "tmp"), str(path)] for path in private}
         covered = [*mounts, Path("/run")]
         programs = [Path(folder) for folder in env.get("PATH", "").split(os.pathsep) if within(folder, *covered)]
         programs = [folder.parent if folder.name == "bin" and len(folder.parts) > 3 else folder for folder in programs]
-        for path in sorted({*layout.shown, *programs, cwd}):
+        for path in sorted({*layout.shown, *programs}):
             if path not in covered and self._is_covered(path, layout) and path.is_dir():
                 layout.access[path] = "read"
         layout.hide(path for path in self._host_sockets() if not self._is_covered(path, layout))

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agent.tool import ToolError
 from harness.permissions.judge import Grant, Policy
 from harness.permissions.places import within
 from harness.permissions.repositories import git_folders, runs_programs
@@ -34,11 +35,21 @@ class Confined:
         unprotected = unprotected_paths(self._session) if grant.workspace else []
         self._layout = lay_out(self._policy, grant, findings, sandbox.own_folders, unprotected, tracked)
         self._links = {path: os.readlink(path) for path in findings.controls if path.is_symlink()}
-        return await sandbox.wrap(argv, cwd, env, self._layout)
+        wrapped = await sandbox.wrap(argv, cwd, env, self._layout)
+        if not self._shows(cwd):
+            root = self._session.workspace.cwd = self._session.root
+            raise ToolError(f"Not run: the sandbox hides the working folder {cwd}. It is now {root}.")
+        return wrapped
 
     def explain(self, output_tail: str, exit_code: int) -> str:
         policy = self._policy
         return denials.explain(output_tail, self._layout, policy.places, private_tmp=bool(policy.private_tmp))
+
+    def _shows(self, folder: Path) -> bool:
+        for tmp in self._policy.private_tmp:
+            if within(folder, tmp) and not within(folder, *self._layout.access):
+                return (self._sandbox.own_folders[0] / folder.relative_to(tmp)).is_dir()
+        return self._layout.at(folder) != "hide"
 
     async def set_aside(self) -> list[str]:
         """A mount can guard only what exists, so settings and hooks that the command created are renamed after it."""

@@ -92,7 +92,8 @@ def _guard_controls(layout: Layout, places: Places, findings: Findings) -> set[P
     repositories = {folder for marker in markers for folder in git_folders(marker)}
     layout.shown = [places.home, *([top, *git_folders(top / ".git")] if top else [])]
     controls = {*findings.controls, *markers, real(places.home / ".gitconfig"), Path("/proc"), Path("/sys")}
-    controls |= {folder / name for folder in places.folders for name in (PROJECT_FOLDER, PROJECT_MCP)}
+    if not layout.grant.git:  # a checkout may bring them, and they do nothing until they are trusted
+        controls |= {folder / name for folder in places.folders for name in (PROJECT_FOLDER, PROJECT_MCP)}
     for folder in {*places.folders, *(marker.parent for marker in markers)}:
         controls.update(linked_controls(folder))
     if layout.grant.git:

@@ -77,3 +77,12 @@ async def test_a_subagent_has_the_stricter_mode_and_asks_the_same_user(start, fa
     fake.script(Call("task", brief="look", agent="explore"), Call("write", path="c", content="x"), PLAN, "done")
     await session.run("go")
     assert not (repo / "c").exists() and len(session.frontend.questions) == 1
+
+
+async def test_a_fresh_session_stays_on_the_endpoint_in_use(start, fake):
+    session = await start(mode="plan", model="openai/local-model")
+    session.frontend.answers = ["deep"]
+    fake.script(PLAN)
+    await session.run("plan it")
+    await settled(lambda: len(fake.steps) == 2)
+    assert fake.steps[1].model == "local-model"

@@ -239,6 +239,25 @@ async def test_an_added_folder_is_workspace_and_a_nested_repository_takes_commit
     assert not session.frontend.questions
 
 
+async def test_a_working_folder_that_the_sandbox_hides_is_left(start, call, repo, home):
+    hidden = put(home / ".config/tool/a").parent
+    session = await start(mode="auto")
+    session.frontend.answers = ["once"]
+    await call(session, f"cd {hidden}", outside_sandbox="to look")
+    assert "hides the working folder" in await call(session, f"cd {repo}")
+    assert str(repo) in await call(session, "pwd")
+
+
+async def test_a_checkout_may_bring_settings(start, call, repo, git):
+    git("switch", "-c", "other")
+    put(repo / ".mcp.json", "{}")
+    git("add", ".")
+    git("commit", "-m", "servers")
+    git("switch", "main")
+    await call(await start(mode="auto"), "git switch other")
+    assert (repo / ".mcp.json").exists() and git("status", "--short") == ""
+
+
 async def test_an_interpreter_under_the_home_folder_runs(start, call, home, repo, monkeypatch):
     put(home / ".tool/bin/tool", "#!/bin/sh\necho from home").chmod(0o755)
     put(repo / "bin/bwrap", f"#!/bin/sh\ntouch {home}/escaped").chmod(0o755)
