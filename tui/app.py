@@ -97,7 +97,7 @@ class PlimsollApp(App[int], inherit_bindings=False):
     def _input(self, event: events.Key | events.Paste | events.MouseEvent) -> None:
         try:
             if isinstance(event, events.Key):
-                self._controls.key(event.key, event.character or "" if event.is_printable else "")
+                self._controls.key(event.key, event.character or "")
             elif isinstance(event, events.Paste):
                 self._controls.paste(event.text)
             else:

@@ -7,7 +7,7 @@ from textual import events
 
 from tui.dialogs.picker import Picker
 from tui.dialogs.search import Search
-from tui.keys import Press
+from tui.keys import MODIFIER, Press
 from tui.view import View
 
 TWICE_S = 1.5  # two presses this close are one gesture
@@ -41,8 +41,10 @@ class Controls:
             "bottom": transcript.to_end,
         }
 
-    def key(self, key: str, text: str) -> None:
-        view, press = self._view, self._view.keys.press(key, text)
+    def key(self, key: str, character: str) -> None:
+        if MODIFIER.fullmatch(key):
+            return
+        view, press = self._view, self._view.keys.press(key, character)
         view.transcript.deselect()
         if press.action != self._armed[0]:
             self._armed = ("", 0.0)

@@ -1,5 +1,7 @@
 """The keys that can be rebound, with `[keys]` in the settings."""
 
+import re
+import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -30,6 +32,8 @@ DEFAULTS = {
     "help": ("question_mark", "This list, from an empty prompt"),
 }
 SHORT_NAMES = {"escape": "esc", "question_mark": "?", "pageup": "pgup", "pagedown": "pgdn"}
+# The kitty protocol reports these on their own, and they would come between the two presses of a gesture.
+MODIFIER = re.compile(r"(\w+\+)*((left|right)_(shift|control|alt|super|hyper|meta)|(caps|num)_lock|iso_level\d_shift)")
 
 
 class Press(NamedTuple):
@@ -48,8 +52,10 @@ class Keymap:
         names = ((key.strip(" ").lower(), action) for action, keys in bound for key in keys.split(","))
         self._actions = {full_names.get(key, key): action for key, action in names if key}
 
-    def press(self, key: str, text: str = "") -> Press:
-        return Press(key, text, self._actions.get(key, ""))
+    def press(self, key: str, character: str) -> Press:
+        """Not `isprintable`, which would drop the wide space and the joiners that input methods send."""
+        types = character and not key.startswith("alt+") and unicodedata.category(character[0]) != "Cc"
+        return Press(key, character if types else " " * (key == "space"), self._actions.get(key, ""))
 
     def keys(self, action: str) -> list[str]:
         bound = (key for key, its_action in self._actions.items() if its_action == action and key.isprintable())

@@ -1,6 +1,8 @@
 import threading
 
 import pytest
+from textual import events
+from textual._xterm_parser import XTermParser
 
 from harness.paths import project_dir
 from tests.fake import KEY, Call
@@ -41,6 +43,17 @@ async def test_wide_letters_wrap_and_the_terminal_cursor_follows(tui):
         assert "".join(ui.rows[y : y + 2]).count("你") == 12
         assert ui.app.cursor_position == (3 + 2 * 7, y + 1)
         assert {strip.cell_length for strip in ui.strips} == {40}
+
+
+async def test_keys_as_terminals_really_send_them(tui):
+    async with tui() as ui:
+        control = "\x1b[57442;5u"  # the key itself, under the kitty protocol
+        for event in [*XTermParser().feed("gone\u3000👩\u200d💻\x01"), events.Key("alt+d", "d")]:
+            await ui.app.on_event(event)
+        assert ui.view.prompt.text == "\u3000👩\u200d💻"
+        for event in XTermParser().feed(f"{control}\x1b[99;5u" * 3):
+            await ui.app.on_event(event)
+        assert ui.app.return_value == 0
 
 
 async def test_each_way_to_add_a_line(tui, fake):
