@@ -13,7 +13,7 @@ from typing import NamedTuple
 from harness.permissions.places import CONTROL_NAMES, SECRET_NAME
 from harness.permissions.rules import Rules
 
-GLANCED_FOLDERS = 400  # about a millisecond's worth, and all of most projects
+GLANCED_FOLDERS = 400  # a few milliseconds' worth, and all of most projects
 MOST_FOLDERS = 100_000  # only a home folder or a whole disk has more
 SETTLED_NS = 20_000_000  # a file system's clock is coarse, so a folder this fresh may change again unnoticed
 
