@@ -1,9 +1,10 @@
 """The vocabulary in which the parts of a shell command are described to the judge."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 Kind = Literal[
     "reads",  # provably changes nothing, apart from its redirects
@@ -19,8 +20,7 @@ class Unknown(str):
     """A word whose value is settled only when the command runs. The text is its source."""
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(Struct, frozen=True):
     """What a program does, given its arguments. Paths are as they were written."""
 
     kind: Kind
@@ -32,8 +32,7 @@ class Action:
     danger: str = ""  # why no rule with a wildcard may allow it
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     """One simple command. Paths are absolute, with links resolved."""
 
     text: str

@@ -6,11 +6,12 @@ import asyncio
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from agent.text import one_line
 from agent.tool import Effects, ToolError

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from agent.text import one_line
 from agent.tool import Effects
@@ -21,8 +22,7 @@ _NEVER_WIDENED = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True):
     mode: Mode
     places: Places
     allow: Rules
@@ -38,8 +38,7 @@ class Concern(NamedTuple):
     rule: str  # one that would settle it
 
 
-@dataclass(frozen=True)
-class Grant:
+class Grant(Struct, frozen=True):
     """What one command may do in the sandbox."""
 
     workspace: bool = True  # write to it
@@ -48,8 +47,7 @@ class Grant:
     opened: tuple[Path, ...] = ()  # secret files that it may read
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     refusal: str = ""
     concerns: tuple[Concern, ...] = ()  # it asks when there is any
     grant: Grant | None = None  # None for a command outside the sandbox

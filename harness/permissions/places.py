@@ -1,8 +1,9 @@
 """What a path is to the user: their workspace, a secret, something that controls programs, or elsewhere."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.paths import PROJECT_FOLDER
 from harness.settings.trust import PROJECT_MCP
@@ -39,8 +40,7 @@ _INSTALLED = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt", "/nix", "/etc/o
 _SYSTEM = ("/etc", "/proc", "/sys", "/dev")  # the sandbox has its own view of these
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(Struct, frozen=True):
     """Every path here, and every path that is asked about, has its links resolved."""
 
     root: Path

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import dropwhile, takewhile
+
+from msgspec.structs import replace
 
 from harness.permissions.actions import Action, Unknown, has_flag, is_settled, operands
 from harness.permissions.git import git_action

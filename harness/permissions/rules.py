@@ -4,8 +4,9 @@ import difflib
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.errors import UserError
 
@@ -19,8 +20,7 @@ _TOKEN = re.compile(r"\\[*\\]|/\*\*(?=/|$)|\*\*|.", re.DOTALL)
 _PATH_WILDCARDS = {"/**": "(?:/.*)?", "**": ".*", "*": "[^/]*"}
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     text: str
     kind: str
     pattern: re.Pattern[str]
@@ -28,8 +28,7 @@ class Rule:
     base: Path | None = None  # the part of a path that comes before any wildcard
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(Struct, frozen=True):
     rules: tuple[Rule, ...] = ()
 
     def __bool__(self) -> bool:

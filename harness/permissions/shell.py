@@ -6,9 +6,10 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from harness.permissions.actions import Part, Unknown, is_settled
 from harness.permissions.git import split_options
