@@ -52,4 +52,6 @@ def show_dollars(dollars: float | None) -> str:
     if dollars is None:
         return "$?"
     size = abs(dollars)
+    if 0 < dollars < 0.00005:
+        return "<$0.0001"
     return f"{'-' if dollars < 0 else ''}${size:.{2 if size >= 10 or not size else 3 if size >= 0.01 else 4}f}"

@@ -16,7 +16,7 @@ from tools import processes
 from tools.spool import Spool
 from tools.workspace import Workspace
 
-_READ_BYTES = 1 << 20
+_READ_BYTES = 1 << 16  # what a pipe holds; a larger buffer is mapped and unmapped at each read
 _DRAIN_S = 0.05  # for output that is still on its way through `tee` or the like when the shell exits
 _PROGRESS_S = 0.1
 _CHANNEL = 197  # a descriptor that scripts are unlikely to choose, below the 256 that macOS allows

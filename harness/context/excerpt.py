@@ -56,7 +56,9 @@ def _error_lines(opened: BinaryIO, start: int, first: int, last: int, room: int)
     if room < ERROR_WIDTH // 2:
         return []
     opened.seek(start)
-    options = f"--no-config -ain --max-count={ERROR_LINES} --max-columns={ERROR_WIDTH} --max-columns-preview"
+    options = (
+        f"--no-config --no-unicode -ain --max-count={ERROR_LINES} --max-columns={ERROR_WIDTH} --max-columns-preview"
+    )
     found = subprocess.run([executable(), *options.split(), ERROR_LINE, "-"], stdin=opened, capture_output=True)
     lines = []
     for match in found.stdout.split(b"\n")[:-1]:

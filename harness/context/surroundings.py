@@ -47,9 +47,9 @@ class Surroundings:
         branch = git_branch(session.root)
         date = time.strftime("%Y-%m-%d", time.localtime(session.clock()))
         git = f"git branch {branch}" if branch else "no git repository"
-        # A small model takes the full path for the file that it was asked about.
-        folder = f"folder {session.root.name}" if session.window.is_small else session.root
-        place = encodable(f"Date {date}. Workspace {folder} ({sys.platform}, {git}).")
+        # A small model takes any folder that is named for the file that it was asked about.
+        where = "" if session.window.is_small else f" Workspace {session.root} ({sys.platform}, {git})."
+        place = encodable(f"Date {date}.{where}")
         if place != session.history.branch.latest("place", str):
             session.note(place)
             session.record("place", place)
