@@ -47,7 +47,9 @@ class Edit(Tool[EditArguments]):
         "true): use the fewest lines that are unique. Put all changes to a file in one call; they apply in order, "
         "all or none. No need to re-read afterwards."
     )
-    small_description = "Replace text in a file. Each old must match exactly, and only once."
+    small_description = (
+        "Replace lines in a file. old is the lines as they are now, copied exactly. new is the corrected lines."
+    )
     arguments = EditArguments
     pointer_arguments = ("path",)  # so that one is refused, not taken for a file's name
 

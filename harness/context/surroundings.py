@@ -44,12 +44,12 @@ class Surroundings:
 
     async def tell_place(self) -> None:
         session = self._session
+        if session.window.is_small:
+            return  # a small model takes the folder, or even the date, for the file that it was asked about
         branch = git_branch(session.root)
         date = time.strftime("%Y-%m-%d", time.localtime(session.clock()))
         git = f"git branch {branch}" if branch else "no git repository"
-        # A small model takes any folder that is named for the file that it was asked about.
-        where = "" if session.window.is_small else f" Workspace {session.root} ({sys.platform}, {git})."
-        place = encodable(f"Date {date}.{where}")
+        place = encodable(f"Date {date}. Workspace {session.root} ({sys.platform}, {git}).")
         if place != session.history.branch.latest("place", str):
             session.note(place)
             session.record("place", place)

@@ -30,7 +30,9 @@ class Attendant:
         self._surveying: asyncio.Task[None] | None = None
 
     def describe(self) -> str:
-        return "" if effective_mode(self._session) == "unrestricted" or self._sandbox.missing else PRESENT
+        """A small model is only distracted by it, and each denial explains itself."""
+        confined = effective_mode(self._session) != "unrestricted" and not self._sandbox.missing
+        return PRESENT if confined and not self._session.window.is_small else ""
 
     async def before_request(self) -> None:
         session, now = self._session, self.describe()
