@@ -57,7 +57,8 @@ def staged(pace: float) -> Iterator[Stage]:
         repository.create(home / "cargo")
         tools = home / "cargo" / ".venv" / "bin"  # the script says `python`, which the user may not have
         tools.mkdir(parents=True)
-        (tools / "python").write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
+        python = shlex.quote(os.path.realpath(sys.executable))  # the sandbox hides one that is under /tmp
+        (tools / "python").write_text(f'#!/bin/sh\n[ -x {python} ] && exec {python} "$@"\nexec python3 "$@"\n')
         (tools / "python").chmod(0o700)
         for variable in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"):
             os.environ.pop(variable, None)
