@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any
 
 from harness.context.store import label
 from harness.errors import UserError
-from harness.log.entries import Item
 from harness.session.commands import Command
 from harness.session.session import Session
 from tui.dialogs.agents import watch
@@ -19,6 +18,7 @@ from tui.dialogs.picker import Picker
 from tui.dialogs.resume import resume
 from tui.dialogs.search import Search
 from tui.dialogs.themes import choose_theme
+from tui.farewell import answers
 
 if TYPE_CHECKING:
     from tui.view import View
@@ -29,15 +29,11 @@ class ScreenCommands:
         self._view, self._session, self._leave = view, session, leave
 
     async def copy(self, argument: str) -> None:
-        entries = reversed(self._session.history.branch.entries)
-        items = (entry for entry in entries if isinstance(entry, Item) and entry.source == "reply")
-        answers = [item.message.text for item in items if item.message.text.strip()]
+        texts = answers(self._session)
         back = int(argument) if argument.isdecimal() else 0 if argument else 1
-        if not 0 < back <= len(answers):
-            raise UserError(
-                f"Give a number from 1 to {len(answers)}." if answers else "There is no answer to copy yet."
-            )
-        self._view.flash(await self._view.desktop.copy(answers[back - 1]))
+        if not 0 < back <= len(texts):
+            raise UserError(f"Give a number from 1 to {len(texts)}." if texts else "There is no answer to copy yet.")
+        self._view.flash(await self._view.desktop.copy(texts[back - 1]))
 
     async def open(self, pointer: str) -> None:
         view, store = self._view, self._session.store
@@ -70,7 +66,9 @@ class ScreenCommands:
         self._leave()
 
 
-def install(view: View, session: Session, leave: Callable[[], None]) -> None:
+def install(
+    view: View, session: Session, leave: Callable[[], None], log_in: Callable[[str], Coroutine[Any, Any, None]]
+) -> None:
     own = ScreenCommands(view, session, leave)
     for command in (
         Command("context", "Inspect, pin or drop what is in the window", lambda _: inspect(view, session)),
@@ -81,6 +79,7 @@ def install(view: View, session: Session, leave: Callable[[], None]) -> None:
         Command("open", "Page through a stored output", own.open, usage="[POINTER]"),
         Command("meters", "Show or hide the side panel", own.meters),
         Command("find", "Search the transcript", own.find, usage="[TEXT]"),
+        Command("login", "Store or replace a key, or name a server", log_in),
         Command("help", "List keys and commands", own.help, ("?",)),
         Command("exit", "Leave; the session is saved", own.exit, ("quit",)),
     ):

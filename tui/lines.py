@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from rich.cells import cell_len, chop_cells
 
-from agent.text import plain
+from agent.text import one_line, plain
 
 Span = tuple[str, str]  # text, and the theme's roles for it, such as "accent bold"
 Line = list[Span]
@@ -30,6 +30,11 @@ def text_of(line: Line) -> str:
 def clean(text: str) -> str:
     """Outside text, ready to be split at newlines and measured."""
     return plain(text).expandtabs(TAB)
+
+
+def headline(text: str, width: int) -> str:
+    """On one row, with its line ends marked, since two commands must not read as one."""
+    return one_line(" ↵ ".join(filter(str.strip, text[: width * 8].split("\n"))), width)
 
 
 def styled(line: Line, style: str) -> Line:

@@ -4,20 +4,21 @@ import asyncio
 import gc
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
 
-from agent.text import show_dollars, show_tokens
 from harness.cost.quotes import resume_quote
 from harness.errors import UserError
 from harness.events import Answer, Draft, Event, Idle, Question, Show, TurnBegan
-from harness.log.entries import Item, Rewind
+from harness.log.entries import Rewind
 from harness.routing.endpoints import NoProvider, choose
 from harness.session.launch import Launch, open_session
-from harness.session.meters import read_meters
 from harness.session.session import Session
 from tools.spool import mask
 from tui import commands
 from tui.dialogs.question import QuestionDialog
 from tui.dialogs.setup import set_up
+from tui.farewell import farewell
 from tui.keys import Keymap
 from tui.lines import Line
 from tui.meters.dashboard import Dashboard
@@ -116,13 +117,11 @@ class Link:
         self._attach(session)
         while problem := _missing_provider(session):
             if options.pick or (outcome := await set_up(view, session.settings)) is None:
-                session.emit(Show(problem, level="warning"))
+                session.emit(Show(f"{problem} /login offers the choices again.", level="warning"))
                 break
             if outcome == "demo":
                 return self._leave(WANTS_DEMO)
-            await session.connections.close()
-            session = await open_session(self._launch, self)
-            self.switch(session)
+            session = await self._reconnect(session, outcome)
         self.ready = True
         early, view.early = view.early, []
         if options.pick:
@@ -149,28 +148,42 @@ class Link:
                 await self.session.connections.close()
 
     def farewell(self) -> str:
-        """What stays in the terminal: the last answer, the cost and the way back."""
-        session = self.session
-        if not (session and session.journal.saved):
-            return ""
-        items = (entry for entry in reversed(session.history.branch.entries) if isinstance(entry, Item))
-        answer = next((item.message.text for item in items if item.source == "reply" and item.message.text), "")
-        meters = read_meters(session)
-        cost = f"{'~' * meters.cost.estimated}{show_dollars(meters.cost.dollars)}"
-        figures = f"Cost {cost}, with {show_tokens(meters.context.tokens)} tokens in the window."
-        way_back = "" if self._options.director else f"\nResume with: plimsoll --resume {session.id}"
-        return f"{answer.strip()}\n\n{figures}{way_back}".strip()
+        return farewell(self.session, resumable=not self._options.director) if self.session else ""
 
     @property
     def _just_commanded(self) -> bool:
         return self._commanded_at > max(self._view.last_input, time.monotonic() - PROMPT_ANSWER_S)
+
+    async def _log_in(self, argument: str) -> None:
+        assert self.session
+        if self._options.director:
+            raise UserError("The demo needs no key. Leave it, and run `plimsoll`.")
+        if self.busy:
+            raise UserError("A turn is running. Wait, or interrupt it, before you change a key.")
+        outcome = await set_up(self._view, self.session.settings, asked_for=True)
+        if outcome == "demo":
+            self._leave(WANTS_DEMO)
+        elif outcome:
+            await self._reconnect(self.session, outcome)
+
+    async def _reconnect(self, session: Session, stored: Literal["key", "server"]) -> Session:
+        """A new key serves the session as it is. A new server is another model, and so another session."""
+        if stored == "key" and session.history.pin:
+            await session.connections.close()
+            return session
+        flags = self._launch.flags
+        kept = flags if stored == "key" else {name: flags[name] for name in flags.keys() - {"model", "tier"}}
+        fresh = await open_session(replace(self._launch, flags=kept, resume=None), self)
+        await session.connections.close()
+        self.switch(fresh)
+        return fresh
 
     def _attach(self, session: Session) -> None:
         view, first = self._view, self.session is None
         self.session, self._feed = session, Feed(session.history)
         self.dashboard, self._tiers = Dashboard(session, self._feed), TierChooser(session)
         session.seams.listeners.append(self._follow)
-        commands.install(view, session, lambda: self._leave(0))
+        commands.install(view, session, lambda: self._leave(0), self._log_in)
         view.transcript.blocks, view.transcript.top = self._feed.blocks, None
         view.prompt.complete = Completer(session, self._files_listed)
         view.prompt.refresh_menu()

@@ -12,7 +12,7 @@ from harness.errors import UserError
 from tui.desktop import Desktop
 from tui.dialogs.base import Dialog
 from tui.keys import Keymap
-from tui.lines import Line, fit, paragraphs, rule, styled
+from tui.lines import Line, fit, indented, paragraphs, rule, styled
 from tui.options import Options
 from tui.prompt.box import PromptBox
 from tui.theme import Theme
@@ -27,7 +27,9 @@ FRAME_S = 0.05  # smooth enough for text, and most steps of a quick run meet no 
 PANEL_FROM = 110  # columns; below this the transcript needs them all
 PANEL_WIDTH = 35
 ROOMY_FROM = 30  # rows; from here one can be spared to set the prompt off from the status
+TALL_FROM = 34  # rows; a shorter panel has no room for subagents and to-dos, so they stand above the prompt
 FLASH_S = 4.0
+READ_A_SECOND = 30  # characters, so that a long remark stays longer
 
 
 class View:
@@ -42,7 +44,7 @@ class View:
         self.selectable: tuple[Viewport, int] | None = None  # what the mouse acts on, and its first row
         self._options, self._paint = options, paint
         self._dialogs: list[Dialog[Any]] = []
-        self._flash: tuple[Line, float] = ([], 0.0)
+        self._flash = ("", "", 0.0)  # text, style and until when
         self._frame: asyncio.TimerHandle | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -59,7 +61,8 @@ class View:
 
     def flash(self, text: str, style: str = "accent") -> None:
         """A passing remark, just above the prompt."""
-        self._flash = ([(one_line(text, 400), style)], time.monotonic() + FLASH_S * bool(text))
+        text = one_line(text, 400)
+        self._flash = (text, style, time.monotonic() + max(FLASH_S, len(text) / READ_A_SECOND))
         self.redraw_in(0)
 
     @property
@@ -116,6 +119,8 @@ class View:
             self.prompt.editor.placeholder = "" if docked else self._invitation()
             typed = self.prompt.draw(width, 2 if docked else max(1, height // 3), focused=has_keys)
             bottom = [*typed, *([rule(width)] if height >= ROOMY_FROM else []), *bottom]
+        remark = self._remark(width)
+        bottom = [*indented(remark[1:], [("  ", "")]), *bottom]
         room = height - len(top) - len(bottom) - 1
         above = docked.draw(width, max(room - 2, room * 3 // 4))[:room] if docked else []
         above += [] if page else self.prompt.draw_menu(width, max(0, room - len(above) - 1))
@@ -128,9 +133,8 @@ class View:
             self.selectable = (self.transcript, len(top))
         if board and (wait := board.next_change()):
             self.redraw_in(wait)
-        edge = self._edge(
-            width, joins_panel=beside and not docked, scrolled=not page and self.transcript.top is not None
-        )
+        scrolled = not page and self.transcript.top is not None
+        edge = rule(width, remark[0]) if remark else self._edge(width, beside and not docked, scrolled)
         rows = [*top, *middle, *above, edge, *bottom] if docked else [*top, *middle, edge, *above, *bottom]
         return rows[-height:]
 
@@ -149,10 +153,10 @@ class View:
 
     def _conversation(self, width: int, height: int, beside: bool, asking: bool) -> list[Line]:
         width -= PANEL_WIDTH * beside
-        link, board = self.link, self.link and self.link.dashboard
+        link, board, tall = self.link, self.link and self.link.dashboard, self.height >= TALL_FROM
         dock = [[(" ↳ ", "accent"), (one_line(text, width), "")] for text in self.early]
         if link and board:
-            dock += board.dock(self.keys, width, folded=not beside, asking=asking)
+            dock += board.dock(self.keys, width, folded=not (beside and tall), asking=asking)
             dock += link.choice_lines(width) if not asking and not self.prompt.menu else []
         dock = dock[: max(0, height - 1)]
         if self.transcript.blocks or self._resuming or (board and board.pinned):
@@ -161,14 +165,17 @@ class View:
             lines = welcome_lines(self.keys, width, height - len(dock), self.height) + dock
         if not (board and beside):
             return lines
-        panel = board.panel(self.theme, height) + [[]] * height
+        panel = board.panel(self.theme, height, tall=tall) + [[]] * height
         return [[*fit(left, width), ("│ ", "faint"), *right] for left, right in zip(lines, panel, strict=False)]
 
-    def _edge(self, width: int, *, joins_panel: bool, scrolled: bool) -> Line:
-        flash, until = self._flash
-        if (left := until - time.monotonic()) > 0:
-            self.redraw_in(left)
-            return rule(width, flash)
+    def _remark(self, width: int) -> list[Line]:
+        text, style, until = self._flash
+        if not text or (left := until - time.monotonic()) <= 0:
+            return []
+        self.redraw_in(left)
+        return paragraphs(text, width - 4, style)[: max(1, self.height // 4)]
+
+    def _edge(self, width: int, joins_panel: bool, scrolled: bool) -> Line:
         key, note = "", ""
         if scrolled:
             key, note = self.keys.label("bottom"), "goes to the end ↓"

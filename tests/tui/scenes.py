@@ -83,7 +83,7 @@ def work(session):
     summary = "exit 1 · 4.1 MB stored as out:1"
     step(session, "bash", "pytest -q", "output", 17_000, output, error=True, summary=summary, pointer=pointer)
     step(session, "task", "find callers of backoff()", "report", 3_900, summary="fast · 18k · $0.004")
-    session.append(Notice("Cache miss: it expired after 12 minutes, for $0.11 extra.", "warning", "miss"))
+    session.append(Notice("Cache miss: it expired after 12 minutes, for $0.11 extra.", topic="miss"))
     step(session, "edit", "src/retry.py", "output", 90, summary="+1 −1", diff=DIFF, miss="expired")
 
 
@@ -104,7 +104,7 @@ async def answer(ui):
 async def receipt(ui):
     work(ui.session)
     summary = Item("checkpoint", Message("user", (Text("## Goal\nFix the flaky test."),)), 2_100, id=900)
-    left = {"file": 24_040, "output": 17_090}
+    left = {"output": 17_090, "file": 24_040}
     ui.session.append(
         Rewrite("checkpoint", (summary,), 167_200, 31_000, 0.142, "out:2", left, "the line", ("Tests use pytest.",))
     )

@@ -71,13 +71,13 @@ def test_an_ending_signal_leaves_no_child(fake, repo, ending):
 
 def test_a_crash_restores_the_terminal_and_is_shown(fake, repo):
     code = (
-        "from tui.start import run_tui\n"
-        "async def bug(session): raise ZeroDivisionError('in a session task')\n"
+        "import asyncio; from tui.start import run_tui\n"
+        "async def bug(session): asyncio.get_running_loop().call_soon(lambda: 1 / 0)\n"
         "run_tui('', {}, director=bug)"
     )
     with Terminal([sys.executable, "-c", code], dict(os.environ), repo) as terminal:
         assert terminal.wait() == 1 and is_restored(terminal)
-    assert b"ZeroDivisionError: in a session task" in terminal.output.rpartition(LEAVES_THE_SCREEN)[2]
+    assert b"ZeroDivisionError" in terminal.output.rpartition(LEAVES_THE_SCREEN)[2]
 
 
 def test_suspend_hands_the_terminal_to_the_shell_and_repaints_afterwards(fake, repo):

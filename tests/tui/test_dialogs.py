@@ -5,8 +5,8 @@ import pytest
 from harness.events import Answer, Option, Question
 from harness.log.sessions import list_sessions
 from harness.paths import config_dir
-from harness.routing.keys import key_file
-from tests.fake import Call
+from harness.routing.keys import key_file, store_key
+from tests.fake import KEY, Call, FakeProvider
 from tests.tui import scenes
 from tests.tui.driver import running
 from tui.dialogs import question
@@ -68,6 +68,18 @@ async def test_a_long_body_scrolls_and_a_cancelled_question_goes(tui):
         assert "echo 59" in ui.screen
         task.cancel()
         await ui.until(lambda: "Run?" not in ui.screen)
+
+
+async def test_a_question_leaves_the_keys_that_it_has_no_use_for(tui):
+    async with tui(size=(80, 24), mode="ask") as ui:
+        await scenes.answer(ui)
+        task = await asked(ui, Question("Run this plan?", scenes.APPROVAL))
+        assert "flaky retry" not in ui.screen
+        await ui.press("pageup", "pageup", "pageup", "pageup", "shift+tab")
+        await ui.until(lambda: ui.session.mode == "auto")
+        assert "flaky retry" in ui.screen
+        await ui.press("pagedown", "enter")
+        assert await task == Answer("once")
 
 
 async def test_an_editable_body_comes_back_edited(tui):
@@ -168,12 +180,14 @@ async def test_a_theme_is_previewed_and_saved_only_when_chosen(tui):
 
 
 async def test_with_no_key_a_server_can_be_named(repo, unhurried):
-    from tests.fake import FakeProvider
-
     with FakeProvider() as server:
         async with running(Options("early words", {}, repo), wait=False) as ui:
             await ui.sees("Connect a model")
             await ui.type("4")
+            await ui.sees("address")
+            await ui.send("localhost:8000")
+            assert "Give the whole address" in ui.screen and "▸ localhost:8000" in ui.screen
+            await ui.press("ctrl+u")
             for title, text in (("address", f"{server.url}/v1"), ("model's id", "local-model"), ("server's key", "")):
                 await ui.sees(title)
                 assert not server.requests and not server.probes
@@ -195,6 +209,44 @@ async def test_a_key_is_stored_and_never_shown(repo, unhurried, monkeypatch):
     assert "sk-made-up-for-this-test" in key_file().read_text()
 
 
+async def test_login_replaces_a_refused_key_and_the_session_goes_on(tui, fake, monkeypatch):
+    fake.require_key = True
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    store_key("anthropic", "sk-mistyped-for-this-test")
+    async with tui() as ui:
+        await ui.say("first words")
+        assert not fake.steps
+        await ui.send("/login")
+        await ui.sees("Connect a model")
+        await ui.press("enter")
+        await ui.sees("Anthropic API key")
+        await ui.send(KEY)
+        await ui.sees("The key is in")
+        await ui.say("again")
+    assert "first words" in fake.steps[0].text
+
+
+async def test_login_comes_back_to_the_first_screen_and_one_model_is_one_row(repo, unhurried):
+    async with running(Options("", {}, repo), wait=False) as ui:
+        await ui.sees("Connect a model")
+        await ui.press("escape")
+        await ui.sees("/login")
+        await ui.say("not sent")
+        assert ui.view.link.farewell() == ""
+        await ui.press("ctrl+c")
+        await ui.send("/login")
+        await ui.sees("Connect a model")
+        await ui.type("4")
+        with FakeProvider() as server:
+            for title, text in (("address", server.url), ("model's id", "local-model"), ("server's key", "")):
+                await ui.sees(title)
+                await ui.send(text)
+            await ui.sees("local-model")
+            assert ui.screen.count("local-model") == 1
+            await ui.say("hello")
+        assert "hello" in server.steps[0].text
+
+
 async def test_the_demo_can_be_chosen(repo, unhurried):
     async with running(Options("", {}, repo), wait=False) as ui:
         await ui.sees("Connect a model")
@@ -211,7 +263,7 @@ async def test_the_trust_question_comes_before_the_session(tui, repo):
         await ui.sees("Skipped, since you have not trusted it")
 
 
-async def test_a_bug_in_a_session_task_ends_the_app_and_closes_the_session(tui):
+async def test_a_bug_in_the_screen_ends_the_app_and_closes_the_session(tui):
     async def bug():
         raise ZeroDivisionError
 
@@ -222,6 +274,6 @@ async def test_a_bug_in_a_session_task_ends_the_app_and_closes_the_session(tui):
     with pytest.raises(ZeroDivisionError):
         async with tui() as ui:
             ui.session.seams.on_close.append(note_closing)
-            ui.session.spawn(bug())
+            ui.view.spawn(bug())
             await ui.until(lambda: False)
     assert closed

@@ -41,6 +41,22 @@ async def test_the_window_fills_while_a_reply_streams(tui):
         assert re.search(r"~57\.\dk / 200k", ui.screen) and ui.screen.count("▆") > before
 
 
+async def test_a_wide_but_short_terminal_keeps_the_cost_and_the_to_do(tui):
+    async with tui(size=(120, 24)) as ui:
+        await scenes.answer(ui)
+        assert "COST" in ui.screen and "Use the injected clock" in ui.screen
+
+
+async def test_the_cause_of_a_retry_and_a_long_remark_are_shown_whole(tui, fake):
+    fake.fail(529, retry_after=30, message="the servers are busier than they have ever been, sorry")
+    async with tui(size=(80, 24)) as ui:
+        await ui.send("go")
+        await ui.sees("Trying again in")
+        ui.view.flash("word " * 25 + "end.")
+        assert "sorry" in ui.screen and "word end." in ui.screen and len(ui.rows) == 24
+        await ui.press("escape")
+
+
 async def test_no_color_leaves_shapes(tui, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     async with tui(size=WIDE) as ui:

@@ -1,3 +1,6 @@
+import re
+from unittest import mock
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +14,7 @@ from tests.fake import Call, Say
 from tests.tui import scenes
 from tui.dialogs.pager import CHUNK_BYTES, file_blocks
 from tui.lines import text_of, width_of
+from tui.transcript import markdown
 from tui.transcript.code import diff_lines
 from tui.transcript.markdown import Stream, markdown_lines
 
@@ -32,6 +36,7 @@ PIECES = [
     "---",
     "&#27;",
 ]
+ROWS = ["- a", "- a", " - b", "  - c", "-", "1. d", "2. e", "3. f", "", "text", "|a|b|\n|-|-|", "|1|2|", "|wider|2|"]
 
 
 def fill(session, count):
@@ -75,6 +80,35 @@ def test_the_pager_covers_a_file_exactly_once(tmp_path, line):
     text = line * (CHUNK_BYTES * 5 // len(line))
     (tmp_path / "out").write_text(text)
     assert "".join(block.source for block in file_blocks(tmp_path / "out")) == text
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.sampled_from(ROWS), max_size=20), st.integers(1, 25))
+def test_lists_and_tables_laid_out_in_pieces_end_as_they_would_whole(rows, size):
+    text, stream = "\n".join(rows), Stream()
+    with mock.patch.object(markdown, "PIECE_LINES", 2):
+        for end in range(0, len(text), size):
+            stream.lines(text[:end], 30, growing=True)
+        assert stream.lines(text, 30, growing=False) == markdown_lines(text, 30)
+
+
+@pytest.mark.parametrize(("head", "row"), [("", "- row{}.\n"), ("|a|b|\n|-|-|\n", "|row{}.|x|\n")])
+def test_a_long_list_or_table_shows_each_row_once_and_is_not_parsed_again(head, row):
+    stream, text = Stream(), head
+    with mock.patch.object(markdown, "_parsed", wraps=markdown._parsed) as parsed:
+        for start in range(0, 400, 10):
+            text += "".join(map(row.format, range(start, start + 10)))
+            lines = stream.lines(text, 40, growing=True)
+    assert re.findall(r"row(\d+)", "".join(map(text_of, lines))) == list(map(str, range(400)))
+    assert max(len(call.args[0]) for call in parsed.call_args_list) < 100
+
+
+async def test_a_call_keeps_its_line_ends_and_its_pointer_in_80_columns(tui):
+    async with tui(size=(80, 24)) as ui:
+        scenes.work(ui.session)
+        summary = "exit 0 · 59.3 KB stored as out:12"
+        scenes.step(ui.session, "bash", "make\nls -l", "output", 4_200, summary=summary, saved=11_900)
+        assert "make ↵ ls -l" in ui.screen and summary in ui.screen
 
 
 async def test_outside_text_stays_text(tui, fake):

@@ -1,5 +1,7 @@
 """One line of text."""
 
+from collections.abc import Callable
+
 from tui.dialogs.base import Dialog, dismisses
 from tui.keys import Press
 from tui.lines import Line, hints, indented, paragraphs, rule
@@ -7,9 +9,19 @@ from tui.prompt.editor import Editor
 
 
 class Field(Dialog[str]):
-    def __init__(self, title: str, about: str = "", *, text: str = "", example: str = "", secret: bool = False) -> None:
+    def __init__(
+        self,
+        title: str,
+        about: str = "",
+        *,
+        text: str = "",
+        example: str = "",
+        secret: bool = False,
+        check: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        """If `check` raises a UserError, the text stays to be corrected."""
         super().__init__()
-        self._title, self._about = title, about
+        self._title, self._about, self._check = title, about, check
         self._editor = Editor(text, placeholder=example, single_line=True, secret=secret)
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -24,7 +36,8 @@ class Field(Dialog[str]):
         if dismisses(press):
             self.finish()
         elif press.key == "enter":
-            self.finish(self._editor.text.strip())
+            self._check(text := self._editor.text.strip())
+            self.finish(text)
         else:
             self._editor.key(press)
 

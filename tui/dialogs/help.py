@@ -34,10 +34,12 @@ class _Table(Block):
         return "\n".join(" ".join(row) for row in self._rows)
 
     def render(self, width: int, expanded: bool) -> list[Line]:
-        column = min(WIDEST_NAME, max(cells(name) for name, _ in self._rows))
+        column = min(WIDEST_NAME, width // 3, max(cells(name) for name, _ in self._rows))
         lines: list[Line] = [[(f" {self._title}", "bold")]]
         for name, about in self._rows:
-            label = [("   ", ""), *fit([(name, "accent")], column), ("  ", "")]
+            apart = cells(name) > column
+            lines += indented(paragraphs(name, width - 4, "accent"), [("   ", "")]) if apart else []
+            label = [("   ", ""), *fit([("" if apart else name, "accent")], column), ("  ", "")]
             lines += indented(paragraphs(about, width - column - 6), label)
         return lines
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from agent.text import one_line, show_dollars, show_tokens, visible
+from agent.text import show_dollars, show_tokens, visible
 from harness.context.inspector import Row, drop, quote_drop, toggle_pin, window_rows
 from harness.errors import UserError
 from harness.session.session import Session
 from tui.dialogs.base import Choices, Dialog, dismisses
 from tui.dialogs.pager import Pager, file_blocks, text_blocks
 from tui.keys import Press
-from tui.lines import Line, counted, fit, hints, indented, paragraphs, rule, spread
+from tui.lines import Line, counted, fit, headline, hints, indented, paragraphs, rule, spread
 from tui.meters.charts import group_of, swatch
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Inspector(Dialog[None]):
         note = f"{counted(len(self._rows), 'item')} · {total} · by {self._order}"
         head = [rule(width, [("Context", "accent bold")], [(note, "muted")], "accent")]
         head += [self._choices.filter_line(width)] if self._filtering or self._choices.filter.text else []
-        columns = f"{'~tokens':>8}{'':{self._bar_width(width - 4) + 1}}{'age':>5}{'so far':>9}"
+        columns = f"{'~tokens':>8}{'steps old':>{self._bar_width(width - 4) + 6}}{'~$ so far':>11}"
         head.append(spread([(f"     {'source':11}item", "muted")], [(columns, "muted")], width - 1))
         foot = indented(paragraphs(self._quote, width - 2, "warn"), [(" ", "")]) if self._quote else []
         keys = [("enter", "read"), ("space", "mark"), *([("d", "drop")] if self._marked else []), ("p", "pin")]
@@ -74,8 +74,9 @@ class Inspector(Dialog[None]):
         size = self._bar_width(width)
         halves = round(2 * size * row.tokens / self._largest)
         bar = fit([("━" * (halves // 2) + "╸" * (halves % 2), group_of(row.source))], size)
-        right = [(f"{show_tokens(row.tokens):>8} ", ""), *bar, (f"{row.age:>5}{show_dollars(row.dollars):>9}", "muted")]
-        return spread([*left, (one_line(row.title, width), "strike" if dropping else "")], right, width)
+        past = f"{row.age:>5}{show_dollars(row.dollars):>11}"
+        right = [(f"{show_tokens(row.tokens):>8} ", ""), *bar, (past, "muted")]
+        return spread([*left, (headline(row.title, width), "strike" if dropping else "")], right, width)
 
     def key(self, press: Press) -> None:
         row = self._choices.chosen
@@ -126,6 +127,10 @@ class Inspector(Dialog[None]):
             f"Drop {len(self._marked)}: {show_tokens(quote.before)} → ~{show_tokens(quote.after)}. "
             f"The rewrite costs ~{show_dollars(quote.dollars)}; {payback}."
         )
+
+    def paste(self, text: str) -> bool:
+        self._choices.paste(text)
+        return True
 
     def scroll(self, rows: int) -> bool:
         self._choices.move(rows)

@@ -56,16 +56,25 @@ class QuestionDialog(Dialog[Answer]):
         return time.monotonic() - max(self._shown_at, self._view.last_input) >= QUIET_S
 
     def takes(self, press: Press) -> bool:
-        if self._chosen_by_user:
+        """Only what it has a use for, so that the transcript can be read and the mode changed before the answer."""
+        if self.has_keys() and (self._reply or self._filters or self._editing):
             return True
-        if press.key == "tab" or press.key in PAGES or (press.key == "escape" and len(self._view.dialogs) == 1):
-            return not self._view.prompt.menu
+        if press.key in PAGES:
+            return self._overflows
+        if press.key == "tab" or (press.key == "escape" and len(self._view.dialogs) == 1):
+            return self._chosen_by_user or not self._view.prompt.menu
         if press.key in STEPS:
-            return self._unopposed
-        return self.has_keys() and (self._filters or self._editing or not press.text or press.text.isdigit())
+            return self._chosen_by_user or self._unopposed
+        if press.text:
+            return self._chosen_by_user or (self.has_keys() and press.text.isdigit())
+        return self.has_keys() and (press.key == "enter" or dismisses(press))
+
+    @property
+    def _overflows(self) -> bool:
+        return not self._text and len(self._body(self._view.width)) > self._page
 
     def key(self, press: Press) -> None:
-        if press.key in PAGES and self._question.body and not self._text:
+        if press.key in PAGES and self._overflows:
             self._scrolled += PAGES[press.key] * self._page
         elif dismisses(press):
             self._back_out()
@@ -99,7 +108,7 @@ class QuestionDialog(Dialog[Answer]):
 
     def scroll(self, rows: int) -> bool:
         self._scrolled += rows
-        return not self._text and len(self._body(self._view.width)) > self._page
+        return self._overflows
 
     def _back_out(self) -> None:
         if self._reply:
@@ -210,4 +219,5 @@ class QuestionDialog(Dialog[Answer]):
         if self._reply:
             return hints(width, ("enter", "answer"), way_out)
         digits = [] if self._filters else [(f"1–{len(self._choices.shown)}", "pick")]
-        return hints(width, ("↑↓", "move"), ("enter", "choose"), *digits, way_out)
+        scroll = [("pgup", "scroll")] if digits and self._view.transcript.blocks else []
+        return hints(width, ("↑↓", "move"), ("enter", "choose"), *digits, *scroll, way_out)

@@ -110,7 +110,10 @@ def hit_share(cost: CostMeter) -> str:
 def spent(cost: CostMeter) -> Line:
     near = cost.cap and cost.dollars and cost.dollars >= cost.cap * NEAR_LIMIT
     total = (f"{'~' * cost.estimated}{show_dollars(cost.dollars)}", "warn bold" if near else "bold")
-    return [total, (f" of ${cost.cap:g}" if cost.cap else "", "muted")]
+    if not cost.cap:
+        return [total]
+    cap = f"${cost.cap:.2f}".removesuffix(".00") if round(cost.cap, 2) == cost.cap else show_dollars(cost.cap)
+    return [total, (f" of {cap}", "muted")]
 
 
 def next_price(cost: CostMeter, now: float) -> Line:
@@ -119,7 +122,7 @@ def next_price(cost: CostMeter, now: float) -> Line:
     if cost.expires_at is not None and cost.expires_at <= now:
         return [("next ", "muted"), (f"~{show_dollars(cost.next_cold)}", "warn"), (" cold", "muted")]
     warm = f"~{show_dollars(cost.next_warm)}"
-    return [("next ", "muted"), (warm, ""), (f" · {show_dollars(cost.next_cold)} cold", "muted")]
+    return [("next ", "muted"), (warm, ""), (f" · ~{show_dollars(cost.next_cold)} cold", "muted")]
 
 
 def running_first(agents: Sequence[AgentRow]) -> list[AgentRow]:

@@ -51,12 +51,12 @@ class Dashboard:
             case Waiting():
                 self._until = event.until
                 self._doing = f"Waiting for {event.reason}" if event.reason.startswith("the ") else event.reason
-            case ReplyBegan():
-                self._until = None
+            case ReplyBegan() if self._until:
+                self._doing, self._until = "", None
             case Item() | ReplyDropped():
                 self._streamed, self._call_size, self._doing, self._until = 0, 0, "", None
             case TurnBegan():
-                self._began, self._doing = time.monotonic(), ""
+                self._began, self._doing, self._until = time.monotonic(), "", None
             case Idle():
                 self._place = _place(self._session.root)
         self._snapshot = None
@@ -84,8 +84,8 @@ class Dashboard:
         left = (self.meters.cost.expires_at or 0) - self._session.clock()
         return left % 1 + 0.01 if left > 0 else None
 
-    def panel(self, theme: Theme, height: int) -> list[Line]:
-        return panel_lines(self.meters, theme, self._session.clock(), height)
+    def panel(self, theme: Theme, height: int, *, tall: bool = True) -> list[Line]:
+        return panel_lines(self.meters, theme, self._session.clock(), height, tall=tall)
 
     def status(self, theme: Theme, width: int, *, folded: bool) -> list[Line]:
         return status_lines(self.meters, self._place, theme, self._session.clock(), width, folded=folded)
@@ -95,12 +95,13 @@ class Dashboard:
         meters, session = self.meters, self._session
         lines: list[Line] = []
         if meters.cost.fallback:
-            lines += indented(paragraphs(meters.cost.fallback, width - 4, "warn bold"), [(" ▲ ", "warn")])
+            lines += _warning(meters.cost.fallback, width, "warn bold")
         if folded and not asking:
             lines += self._folded_panel(meters, width)
         if not session.turns.busy:
             lines += self._cold_warning(meters, width)
         elif not asking:
+            lines += _warning(self._doing, width)[:DOCKED_ROWS] if self._until else []
             lines.append(self._activity(keys, width))
         queue = session.inbox.queue
         for prompt in queue[:DOCKED_ROWS]:
@@ -115,10 +116,11 @@ class Dashboard:
         elapsed = time.monotonic() - self._began
         running = ", ".join(dict.fromkeys(call.name for call in self._feed.running))
         doing = f"Running {running}" if running else self._doing or "Working"
-        wait = f" (in {max(0, round(self._until - self._session.clock()))} s)" if self._until else ""
+        if self._until:
+            doing = f"Trying again in {max(0, round(self._until - self._session.clock()))} s"
         spinner = (f" {SPINNER[int(elapsed / SPIN_S) % len(SPINNER)]} ", "accent")
-        right = [(f"{wait} {charts.countdown(elapsed)} · ", "muted"), (keys.label("interrupt"), "accent")]
-        left = [spinner, (one_line(doing[0].upper() + doing[1:], width), "warn" if wait else "accent")]
+        right = [(f" {charts.countdown(elapsed)} · ", "muted"), (keys.label("interrupt"), "accent")]
+        left = [spinner, (one_line(doing[0].upper() + doing[1:], width), "accent")]
         return spread(left, [*right, (" interrupts", "muted")], width - 1)
 
     def _folded_panel(self, meters: Meters, width: int) -> list[Line]:
@@ -147,6 +149,10 @@ class Dashboard:
         if cost.new_task is not None and cost.new_task < cost.next_cold:
             line += [(" /new", "accent"), (f" starts at ~{show_dollars(cost.new_task)}.", "muted")]
         return [clip(line, width)]
+
+
+def _warning(text: str, width: int, style: str = "warn") -> list[Line]:
+    return indented(paragraphs(text, width - 4, style), [(" ▲ ", "warn")])
 
 
 def _place(root: Path) -> str:

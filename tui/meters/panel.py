@@ -9,15 +9,16 @@ from tui.meters import charts
 from tui.theme import Theme
 
 WIDTH = 32
-MAP_ROWS = 5
+MAP_ROWS, SHORT_MAP_ROWS = 5, 3
 TODO_MARKS = {"done": ("✓", "muted"), "active": ("▸", "accent"), "pending": ("○", "")}
 
 
-def panel_lines(meters: Meters, theme: Theme, now: float, height: int) -> list[Line]:
-    lines = [[], *_context(meters.context, theme), [], *_cache(meters.cost, now), [], *_cost(meters.cost)]
-    if meters.agents:
+def panel_lines(meters: Meters, theme: Theme, now: float, height: int, *, tall: bool) -> list[Line]:
+    context = _context(meters.context, theme, MAP_ROWS if tall else SHORT_MAP_ROWS)
+    lines = [[], *context, [], *_cache(meters.cost, now), [], *_cost(meters.cost)]
+    if tall and meters.agents:
         lines += [[], *_agents(meters.agents, max(1, (height - len(lines) - 2) // (4 if meters.todos else 2)))]
-    if meters.todos:
+    if tall and meters.todos:
         lines += [[], *_todos(meters.todos, height - len(lines) - 2)]
     return lines[:height]
 
@@ -26,8 +27,8 @@ def _heading(name: str, figure: Line) -> Line:
     return spread([(name, "muted bold")], figure, WIDTH)
 
 
-def _context(context: ContextMeter, theme: Theme) -> list[Line]:
-    cells = charts.window_cells(context, WIDTH * MAP_ROWS, theme)
+def _context(context: ContextMeter, theme: Theme, rows: int) -> list[Line]:
+    cells = charts.window_cells(context, WIDTH * rows, theme)
     half = (WIDTH - 2) // 2
     legend = [
         spread([charts.swatch(group, theme), (f" {group}", "muted")], [(f"~{show_tokens(size)}", "")], half)

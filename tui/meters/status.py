@@ -28,7 +28,7 @@ def status_lines(meters: Meters, place: str, theme: Theme, now: float, width: in
     choice = joined([pinned if width >= 100 else model if width >= 60 else [], mode], NARROW_GAP)
     return [
         _row([(0, [*bar, SPACE, *charts.fill(context)]), (1, charts.forecast(context))], choice, width, NARROW_GAP),
-        _row([(0, cache), (1, read), (2, charts.next_price(cost, now))], charts.spent(cost), width, NARROW_GAP),
+        _row([(0, cache), (2, read), (1, charts.next_price(cost, now))], charts.spent(cost), width, NARROW_GAP),
     ]
 
 

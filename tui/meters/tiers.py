@@ -29,10 +29,12 @@ class TierChooser:
         if at == len(rows):
             model = await self._session.connections.describe(ref := current(self._session)[0])
             rows.append(("", ref, model.price.base if model and model.price else None))
+        if len({ref for _, ref, _ in rows}) == 1:  # as on a custom server, where there is nothing to choose
+            rows, at = [("", *rows[0][1:])], 0
         self._rows, self._at = rows, at
 
     def select_next(self) -> None:
-        if self._rows:
+        if len(self._rows) > 1:
             at = (self._at + 1) % len(self._rows)
             select(self._session, self._rows[at][0] or self._rows[at][1])
             self._at = at
@@ -40,12 +42,12 @@ class TierChooser:
     def draw(self, keys: Keymap, width: int, draft: str) -> list[Line]:
         if not self._rows:
             return []
-        is_task = draft.strip() and draft[0] not in "/!" and len({ref for _, ref, _ in self._rows}) > 1
+        is_task = draft.strip() and draft[0] not in "/!" and len(self._rows) > 1
         suggested, reason = suggest_tier(draft) if is_task else (None, "")
         table, notes = min(width, WIDTH), NOTE_WIDTH * (width >= WIDTH)
         column = max(cells(model_name(ref)) for _, ref, _ in self._rows) + 2
         heading = f"{'input':>7}{'cached':>8}{'output':>8}{'':{notes}}"
-        lines = [spread([("   Dollars a million tokens", "muted")], [(heading, "muted")], table - 1)]
+        lines = [spread([("   Dollars per million tokens", "muted")], [(heading, "muted")], table - 1)]
         for at, (tier, ref, rates) in enumerate(self._rows):
             chosen = at == self._at
             price = f"{rates.input:>7.2f}{rates.read:>8.2f}{rates.output:>8.2f}" if rates else "price unknown"
@@ -55,4 +57,5 @@ class TierChooser:
             line = fit(spread([name, *fit([(model_name(ref), "")], column)], figures, table - 1), table)
             lines.append(styled(line, "surface") if chosen else line)
         about = (suggested, f"is suggested: {reason}") if suggested else ("enter", "pins it for the session")
-        return [*lines, [("  ", ""), *hints(width - 2, about, (keys.label("complete"), "next tier"))]]
+        other = (keys.label("complete"), "next tier") if len(self._rows) > 1 else ("/model", "names another")
+        return [*lines, [("  ", ""), *hints(width - 2, about, other)]]

@@ -27,7 +27,7 @@ class FileIndex:
 
         self._extract, self._common_letters = process.extract, distance.LCSseq.similarity
         self.paths = sorted(sorted(paths), key=len)
-        self._lowered = [path.lower() for path in self.paths]
+        self._lowered = [path if path.islower() else path.lower() for path in self.paths]  # most need no copy
         self._whole = _Lines(self._lowered)
         self._names = _Lines([path.rpartition("/")[2] for path in self._lowered])
 

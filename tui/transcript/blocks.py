@@ -6,7 +6,7 @@ import time
 from agent.text import one_line, show_dollars, show_tokens
 from harness.events import Show, Syntax
 from harness.log.entries import Item, Rewrite
-from tui.lines import Line, clean, counted, fit, indented, paragraphs, rule, spread, styled, wrap
+from tui.lines import Line, clean, counted, fit, headline, indented, paragraphs, rule, spread, styled, wrap
 from tui.transcript.code import diff_lines, highlight
 from tui.transcript.markdown import Stream, markdown_lines
 from tui.transcript.viewport import Block
@@ -14,9 +14,19 @@ from tui.transcript.viewport import Block
 MARGIN: Line = [("   ", "")]
 FOLDED_MESSAGE_ROWS = 12
 FOLDED_SHOW_ROWS = 200  # an answer to a command is there to be read, so only a flood is folded
-SLOW_LAYOUT_S = 0.015  # only one huge unfinished list, table or fence takes this long
+SLOW_LAYOUT_S = 0.015  # only one huge unfinished paragraph, quote or list item takes this long
 REST_FACTOR = 4  # it then waits that many times as long before the next layout, so that keys get their turn
 LEVELS = {"info": ("·", "muted"), "warning": ("▲", "warn"), "error": ("✗", "bad")}
+SOURCE_NOUNS = {
+    "user": "your messages",
+    "reply": "replies",
+    "file": "files",
+    "attachment": "attachments",
+    "output": "tool output",
+    "report": "subagent reports",
+    "note": "notes",
+    "checkpoint": "the earlier checkpoint",
+}
 LAST_COLUMN = re.compile(r".*\S {2,}(?=\S)")
 
 
@@ -161,7 +171,7 @@ class Added(Block):
 
     def render(self, width: int, expanded: bool) -> list[Line]:
         item = self._item
-        title = one_line(item.title or item.message.text.removeprefix("[Plimsoll] "), width)
+        title = headline(item.title or item.message.text.removeprefix("[Plimsoll] "), width)
         head = [(f" + {item.source:5} {title}  {one_line(item.summary)}".rstrip(), "muted")]
         body = paragraphs(item.message.text, width - 6, "muted") if expanded else []
         return [spread(head, token_note(item, self._scale), width - 1), *indented(body, [("     ", "")])]
@@ -188,13 +198,14 @@ class Receipt(Block):
         rewrite, summary = self._rewrite, self._summary()
         sizes = f"  {show_tokens(rewrite.before)} → ~{show_tokens(rewrite.after)} tokens"
         title = [(rewrite.reason.capitalize(), "summary bold"), (sizes, "")]
-        left = ", ".join(f"{source} {show_tokens(size)}" for source, size in rewrite.left.items() if size)
+        sizes_left = sorted(((size, source) for source, size in rewrite.left.items() if size), reverse=True)
+        left = ", ".join(f"~{show_tokens(size)} of {SOURCE_NOUNS.get(source, source)}" for size, source in sizes_left)
         facts = [
             ("why", rewrite.detail),
-            ("left", left),
+            ("moved out", left),
             ("kept as", rewrite.archive and f"{rewrite.archive}, which the model can read and search"),
             *(("remembered", fact) for fact in rewrite.remembered),
-            ("summary", "" if expanded or not summary else "click to read it; /checkpoint corrects it"),
+            ("summary", "" if expanded or not summary else "/checkpoint shows it, and takes corrections"),
         ]
         lines = [[(" ", ""), *rule(width - 2, title, [(f"~{show_dollars(rewrite.dollars)}", "")], "summary")]]
         for name, text in facts:

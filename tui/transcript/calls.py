@@ -4,7 +4,7 @@ from agent.messages import Message, ToolCall
 from agent.text import one_line, settled
 from harness.context.transcript import item_text
 from harness.log.entries import Item
-from tui.lines import Line, cells, clean, clip, indented, paragraphs, spread, width_of
+from tui.lines import Line, cells, clean, clip, headline, indented, paragraphs, spread, width_of
 from tui.transcript.blocks import more, token_note
 from tui.transcript.code import diff_lines
 from tui.transcript.viewport import Block
@@ -37,13 +37,13 @@ class Call(Block):
         self.output = (self.output + text)[-LIVE_CHARACTERS:]
 
     def render(self, width: int, expanded: bool) -> list[Line]:
-        return [self._head(width - 1), *(self._whole(width - 1) if expanded else self._glance(width - 1))]
+        return [*self._head(width - 1), *(self._whole(width - 1) if expanded else self._glance(width - 1))]
 
     @property
     def _failed(self) -> bool:
         return bool(self.result and self.result.message.result and self.result.message.result.is_error)
 
-    def _head(self, width: int) -> Line:
+    def _head(self, width: int) -> list[Line]:
         result = self.result
         if result is None:
             mark = (" ◌ ", "accent" if self.running else "muted")
@@ -53,9 +53,12 @@ class Call(Block):
         note = token_note(result, self.scale) if result else []
         summary = one_line(result.summary) if result else ""
         room = width - width_of(left) - width_of(note) - 2
-        title = clip([(one_line(self.title, width), "")], max(room // 3, room - cells(summary) - 2))
-        gap = "  " if self.title else ""
-        return spread([*left, *title, (gap + summary, "bad" if self._failed else "muted")], note, width)
+        title, style = headline(self.title, width), "bad" if self._failed else "muted"
+        if summary and cells(summary) + 2 + min(cells(title), room // 2) > room:  # it may end in a pointer
+            below = indented(paragraphs(summary, width - 9, style), [(" " * 9, "")])
+            return [spread([*left, (title, "")], note, width), *below]
+        after = [("  " * bool(title) + summary, style)] if summary else []
+        return [spread([*left, *clip([(title, "")], room - width_of(after)), *after], note, width)]
 
     def _glance(self, width: int) -> list[Line]:
         result = self.result

@@ -38,6 +38,8 @@ class Feed:
                 self.blocks.append(Receipt(event))
             case Rewind():
                 self._rebuild()
+            case Notice(topic="miss"):
+                self.blocks.append(Remark(event.text, "warning"))
             case Notice() | Show(title="", level="warning" | "error"):
                 self.blocks.append(Remark(event.text, event.level))
             case Show():

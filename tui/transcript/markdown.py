@@ -15,27 +15,58 @@ _BLOCKS = MarkdownIt("commonmark", _OPTIONS).enable("table").disable(["inline", 
 _INLINE = MarkdownIt("commonmark", _OPTIONS).enable("strikethrough")
 EMPHASIS = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline"}
 COLUMN_GAP = "  "
+PIECE_LINES = 60  # of a growing list or table; more would not be laid out within a frame
 
 
 class Stream:
     def __init__(self) -> None:
-        self._width = 0
+        self._start(0)
+
+    def _start(self, width: int) -> None:
+        self._width = width
         self._settled: list[Line] = []
         self._settled_to = 0
+        self._header: list[str] = []  # of a table whose earlier rows are settled
+        self._rough = False  # what is settled differs from what the whole text gives
 
     def lines(self, text: str, width: int, *, growing: bool) -> list[Line]:
-        if width != self._width:
-            self._width, self._settled, self._settled_to = width, [], 0
-        source = text[self._settled_to :].split("\n")
-        nodes = SyntaxTreeNode(_BLOCKS.parse(clean("\n".join(source)))).children
+        if width != self._width or (self._rough and not growing):
+            self._start(width)
+        source = self._header + text[self._settled_to :].split("\n")
+        nodes = _parsed(source)
         # A block is finished once a later one has a whole line: half a line can still turn out to belong to it.
         starts = [(at, node.map[0]) for at, node in enumerate(nodes) if node.map and node.map[0] < len(source) - 1]
         if growing and starts and starts[-1][0]:
             finished, line = starts[-1]
-            self._settled += [*_blocks(nodes[:finished], width), []]
-            self._settled_to += sum(map(len, source[:line])) + line
+            self._settle([*_blocks(nodes[:finished], width), []], source[:line], [])
             nodes = nodes[finished:]
+        elif growing and len(source) > PIECE_LINES and nodes and self._settle_piece(nodes[0], source):
+            return self.lines(text, width, growing=True)
         return self._settled + _blocks(nodes, width, growing)
+
+    def _settle_piece(self, node: SyntaxTreeNode, source: list[str]) -> bool:
+        """A long list or table up to its last whole item or row. Each piece of a table has columns of its own."""
+        is_table = node.type == "table"
+        parts = node.children[-1].children if is_table else node.children if node.type.endswith("_list") else []
+        begun = [part.map[0] for part in parts if part.map and part.map[0] < len(source) - 1]
+        if len(begun) < 2 or not node.map:
+            return False
+        numbered = parts[len(begun) - 1].info  # items may all be written as "1."
+        self._rough |= is_table or numbered not in ("", str(int(node.attrs.get("start", 1)) + len(begun) - 1))
+        piece = source[: begun[-1]]
+        self._settle(
+            _blocks(_parsed(piece), self._width) + [[]] * is_table, piece, piece[node.map[0] :][: 2 * is_table]
+        )
+        return True
+
+    def _settle(self, lines: list[Line], source: list[str], header: list[str]) -> None:
+        self._settled += lines
+        self._settled_to += sum(len(line) + 1 for line in source[len(self._header) :])
+        self._header = header
+
+
+def _parsed(source: list[str]) -> list[SyntaxTreeNode]:
+    return SyntaxTreeNode(_BLOCKS.parse(clean("\n".join(source)))).children
 
 
 def markdown_lines(text: str, width: int) -> list[Line]:
@@ -132,7 +163,6 @@ def _inline(text: str) -> list[Line]:
             lines[-1].append((clean(f"[image: {token.content} {token.attrs['src']}]").replace("\n", " "), "muted"))
         else:
             role = "name" if token.type == "code_inline" else ""
-            lines[-1].append(
-                (clean(token.content).replace("\n", " "), f"{style} {role}")
-            )  # entities decode to controls
+            content = clean(token.content).replace("\n", " ")  # entities decode to controls
+            lines[-1].append((content, f"{style} {role}"))
     return lines
