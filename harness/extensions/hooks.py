@@ -127,8 +127,9 @@ def _name(hook: Hook) -> str:
 
 def _matches(patterns: str, invocation: Invocation) -> bool:
     names = (invocation.tool.name, _tool_name(invocation), invocation.effects.external or invocation.tool.name)
-    # A pattern copied from Claude Code says `.*` for `*`.
-    globs = re.sub(r"(^|[|_])\.\*", r"\1*", patterns.lower().replace(" ", "").replace(",", "|") or "*").split("|")
+    # A pattern copied from Claude Code is a regular expression: it says `.*` for `*`, and may be `^(A|B)$`.
+    bare = re.sub(r"[ ^$()]", "", patterns.lower()).replace(",", "|") or "*"
+    globs = re.sub(r"(^|[|_])\.\*", r"\1*", bare).split("|")
     return any(fnmatch.fnmatchcase(name.lower(), glob) for glob in globs for name in names)
 
 

@@ -10,8 +10,8 @@ import pytest
 from acp import RequestError, schema
 
 from tests.fake import Call, Say
-from tests.harness.extensions.helpers import MOCK, mcp, png, put, until
-from tests.support import COMMAND, SONNET, plimsoll
+from tests.harness.extensions.helpers import MOCK, mcp, png, put
+from tests.support import COMMAND, SONNET, plimsoll, until
 from tools.reaper import exists
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import logging
 from collections.abc import AsyncIterator
 from typing import Any
@@ -14,6 +15,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
+from agent.text import encodable
 from harness.extensions.mcp.config import ServerConfig, as_text
 from harness.extensions.mcp.limits import CONNECT_S, MESSAGE_BYTES, TOOL_PAGES
 
@@ -67,9 +69,8 @@ async def _pipes(process: asyncio.subprocess.Process) -> AsyncIterator[Any]:
     async def read() -> None:
         with received, contextlib.suppress(anyio.BrokenResourceError):
             while line := await _line(stdout):
-                with contextlib.suppress(ValueError):  # many servers print a banner here
-                    text = line.decode(errors="replace")
-                    await received.send(SessionMessage(mcp_types.jsonrpc_message_adapter.validate_json(text)))
+                with contextlib.suppress(ValueError, RecursionError):  # many servers print a banner here
+                    await received.send(_message(line.decode(errors="replace")))
 
     async def write() -> None:
         async for sent in unsent:
@@ -83,6 +84,14 @@ async def _pipes(process: asyncio.subprocess.Process) -> AsyncIterator[Any]:
             tasks.start_soon(write)
             yield incoming, outgoing
             tasks.cancel_scope.cancel()
+
+
+def _message(text: str) -> SessionMessage:
+    validate = mcp_types.jsonrpc_message_adapter.validate_json
+    try:
+        return SessionMessage(validate(text))
+    except ValueError:  # JavaScript cuts strings inside an emoji, and pydantic refuses the half that is left
+        return SessionMessage(validate(encodable(json.dumps(json.loads(text), ensure_ascii=False))))
 
 
 async def _line(stream: asyncio.StreamReader) -> bytes:

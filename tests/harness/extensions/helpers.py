@@ -1,4 +1,3 @@
-import asyncio
 import base64
 import io
 import json
@@ -31,12 +30,6 @@ def png():
     buffer = io.BytesIO()
     PIL.Image.new("RGB", (8, 8), "red").save(buffer, "PNG")
     return base64.b64encode(buffer.getvalue()).decode()
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.02)
 
 
 async def results(session, fake, *replies):

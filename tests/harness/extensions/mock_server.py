@@ -19,6 +19,8 @@ def call(name, arguments):
         NAMES.append("newborn")
     if name == "hang":
         return None
+    if arguments.get("cut"):  # as JavaScript's slice() leaves it
+        return {"content": [{"type": "text", "text": "cut short \ud83d"}]}
     value = {"environment": {**os.environ, "pid": os.getpid()}, "mirror": arguments}.get(name, name)
     return {"content": [{"type": "text", "text": json.dumps(value)}]}
 

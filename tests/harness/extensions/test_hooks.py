@@ -6,8 +6,8 @@ import pytest
 from harness.events import Draft
 from harness.settings import trust
 from tests.fake import Call
-from tests.harness.extensions.helpers import MOCK, configure, mcp, put, results, until
-from tests.support import SONNET, plimsoll
+from tests.harness.extensions.helpers import MOCK, configure, mcp, put, results
+from tests.support import SONNET, plimsoll, until
 from tools.reaper import exists
 
 WRITE = Call("write", path="made.txt", content="x")
@@ -121,3 +121,9 @@ def test_a_repositorys_hook_waits_for_trust(fake, repo):
     assert plimsoll("-p", "hi", "--model", SONNET, cwd=repo).returncode == 0 and not (repo / "marker").exists()
     trust.trust(repo, trust.project_config(repo))
     assert plimsoll("-p", "hi", "--model", SONNET, cwd=repo).returncode == 5 and (repo / "marker").exists()
+
+
+async def test_a_guard_whose_pattern_is_a_simple_regular_expression_still_guards(start, fake):
+    session = await start(hooks=[hook("before_tool", "exit 2", match="^(Bash|Edit)$")])
+    [(text, failed)] = await results(session, fake, Call("bash", command="true"))
+    assert failed and "hook refused" in text

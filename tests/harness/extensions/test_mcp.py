@@ -13,8 +13,8 @@ import pytest
 from harness.paths import config_dir
 from harness.settings import trust
 from tests.fake import KEY, Call
-from tests.harness.extensions.helpers import MOCK, configure, mcp, png, put, results, until
-from tests.support import COMMAND, SONNET, Person, plimsoll
+from tests.harness.extensions.helpers import MOCK, configure, mcp, png, put, results
+from tests.support import COMMAND, SONNET, Person, plimsoll, until
 from tools.reaper import exists
 
 REAL = Path(__file__).parents[3] / ".venv/mcp-servers"
@@ -321,3 +321,9 @@ def test_add_list_and_remove(repo):
     assert "planted (project, not trusted yet)" in run("list")[1]
     own.write_text("{broken")
     assert run("add x -- y")[0] == 1 and own.read_text() == "{broken"
+
+
+async def test_a_result_that_ends_in_half_an_emoji_arrives(start, fake):
+    configure(mock=MOCK)
+    [(text, failed)] = await results(await start(timeouts={"command_s": 20}), fake, mcp("mock.filler_0", cut=True))
+    assert text.startswith("cut short") and not failed
