@@ -7,6 +7,8 @@ from agent.providers.prices import Listing
 
 _CLAUDE = re.compile(r"claude-(?:([a-z]+)-)?(\d+)(?:-(\d{1,2})(?!\d))?")
 _GPT = re.compile(r"gpt-(\d+)(?:\.(\d+))?|o\d")
+_BEDROCK = re.compile(r"^(?:\w+\.)?anthropic\.|-v\d+:\d+$")
+_VERSION_FIRST = re.compile(r"^claude-([4-9](?:-\d)?)-([a-z]+)")  # OpenRouter's dated names, such as claude-4.6-sonnet
 _EFFORTS: tuple[Effort, ...] = ("low", "medium", "high", "xhigh", "max")
 _UNLISTED_WINDOW = 200_000  # no current model of either vendor has less
 
@@ -20,9 +22,9 @@ _CACHE_MINIMUMS = {
 
 def vendor_id(model_id: str) -> str | None:
     """The vendor's own id for a model that a gateway may call `anthropic/claude-opus-5.6`. None for all others."""
-    name = model_id.rpartition("/")[2]
+    name = _BEDROCK.sub("", model_id.rpartition("/")[2])
     if _CLAUDE.match(name):
-        return name.replace(".", "-")
+        return _VERSION_FIRST.sub(r"claude-\2-\1", name.replace(".", "-"))
     return name if _GPT.match(name) else None
 
 
@@ -54,6 +56,8 @@ def vendor_model(endpoint: str, model_id: str, dialect: Dialect, listing: Listin
     version = (int(gpt[1]), int(gpt[2] or 0)) if gpt[1] else (5, 0)  # the o-series behaves as GPT-5 does
     native, reasons = dialect == "responses", version >= (5, 0) and "chat" not in name
     max_output = 16_384 if not reasons else 128_000 if gpt[1] else 100_000
+    if version < (4, 1) and "4o" not in name:
+        max_output = 4_096
     efforts = _EFFORTS[: 5 if version >= (5, 6) else 4 if version >= (5, 2) else 3]
     if version >= (5, 1) and not ("astra" in name or ("sol" in name and version >= (6, 1))):
         efforts = ("none", *efforts)

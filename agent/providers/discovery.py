@@ -36,7 +36,7 @@ def guess(endpoint: str, model_id: str, dialect: Dialect, base_url: str) -> Mode
         max_output=_OUTPUT,
         shared_window=True,
         limit_guessed=True,
-        efforts=() if dialect == "messages" else ("low", "medium", "high"),
+        efforts=() if dialect == "messages" else ("none", "low", "medium", "high"),
         local=is_local(base_url),
     )
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from agent.messages import Block, Image, Json, Text, Thinking, ToolCall, ToolResult
-from agent.model import Usage
+from agent.model import Effort, Model, Usage
 from agent.provider import Request, Stop
 from agent.providers import encoding
 from agent.providers.decoding import Decoder, Draft, arguments, count, string
@@ -98,9 +98,14 @@ def _thinking(request: Request) -> Json:
         # By default the text is left out, and with it all narration between calls.
         thinking = {"thinking": {"type": "adaptive", "display": "summarized"}}
         return thinking | ({"output_config": {"effort": effort}} if effort else {})
-    if request.model.thinking == "budget" and effort in _BUDGETS and request.max_output > _LEAST_BUDGET:
-        return {"thinking": {"type": "enabled", "budget_tokens": min(_BUDGETS[effort], request.max_output - 1)}}
+    if (budget := thinking_budget(request.model, effort)) and request.max_output > _LEAST_BUDGET:
+        return {"thinking": {"type": "enabled", "budget_tokens": min(budget, request.max_output - 1)}}
     return {}
+
+
+def thinking_budget(model: Model, effort: Effort | None) -> int:
+    """The tokens that an older Claude may think for. 0 for a model that has no such budget, or does not think."""
+    return _BUDGETS.get(effort or "", 0) if model.thinking == "budget" else 0
 
 
 class MessagesDecoder(Decoder):
@@ -120,6 +125,7 @@ class MessagesDecoder(Decoder):
             case "message_delta":
                 self._closing(event["delta"])
                 self._count(event.get("usage"))
+                self._waive()
             case "message_stop":
                 self.ended = self._began
             case kind if kind == "error" or event.get("error"):
@@ -132,6 +138,7 @@ class MessagesDecoder(Decoder):
         for block in body["content"]:
             self._start(block)
         self._closing(body)
+        self._waive()
         self.ended = True
 
     def _opening(self, message: Json) -> None:
@@ -171,6 +178,11 @@ class MessagesDecoder(Decoder):
             self._stop = _STOPS.get(reason, "end")
             details = delta.get("stop_details") or {}
             self._detail = reason if self._stop == "discard" else string(details.get("category"))
+
+    def _waive(self) -> None:
+        """Anthropic reports usage for a refusal that comes before any output, but does not bill it."""
+        if self._stop == "refusal" and self._usage and not self._drafts and self.request.model.first_party:
+            self._usage = msgspec.structs.replace(self._usage, billed=0.0)
 
     def _count(self, usage: Json | None) -> None:
         counts = self._counts

@@ -39,6 +39,8 @@ def encode(request: Request) -> bytes:
         reasoning["effort"] = effort
     if reasoning:
         body["reasoning"] = reasoning
+    if model.first_party and model.thinking:
+        body["include"] = ["reasoning.encrypted_content"]  # OpenAI's default; a reseller may still wait to be asked
     if model.first_party and request.cache.key:
         body["prompt_cache_key"] = request.cache.key[:64]
     options: Json = {}
@@ -155,7 +157,8 @@ class ResponsesDecoder(Decoder):
         known = (self._at.get(key) for key in (index, item.get("id"), item.get("call_id")))
         draft = next((draft for draft in known if draft and draft.kind == kind), None) or self._new(kind, item, index)
         content = item.get("content") or []
-        # No id goes back: an item with an id needs its reasoning item, and the reverse, and a rewrite parts them.
+        # No id goes back. With `store: false` some servers look it up and fail. Besides, an item with an id needs its
+        # reasoning item, and the reverse, and a rewrite parts them.
         if kind == "call":
             draft.id, draft.name = string(item.get("call_id")), string(item["name"])
             text, draft.replay = arguments(item.get("arguments")), _kept(item, "namespace", "caller")

@@ -89,6 +89,7 @@ class Client:
         if not address.vendor_headers:
             lines = os.environ.get(f"{address.vendor.upper()}_CUSTOM_HEADERS", "").split("\n")
             names = [line.partition(":")[0].strip() for line in lines if ":" in line]
+            names = [name for name in names if name.lower() != "anthropic-version"]  # no request may go without
             self._headers = dict.fromkeys([*names, "OpenAI-Organization", "OpenAI-Project"], sdk.omit)
             self._headers["Authorization"] = f"Bearer {self.key}"
         if not self.key:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from agent.events import Delta, ReplyBegan
+from agent.events import CallDelta, Delta, ReplyBegan
 from agent.model import Price, Usage
 from agent.provider import Provider, ProviderError, Reply, Request
+from agent.providers.messages import thinking_budget
 from agent.text import encodable
 from harness.cost.books import books_of
 from harness.cost.cache import is_long, writes_long
@@ -23,6 +24,8 @@ from harness.log.tokens import message_tokens
 
 if TYPE_CHECKING:
     from harness.session.session import Session
+
+CHARACTERS_A_TOKEN = 4  # for a reply that broke off: sizing each fragment properly would slow every stream
 
 
 class Attempt:
@@ -43,14 +46,19 @@ class Attempt:
             long = writes_long(history, model, session.settings.cache, held, now, self.tokens)
         self.request = replace(request, cache=cache_plan(request.purpose, sent, held, now, long))
         self.lifetime_s = model.cache.long_lifetime_s if long else model.cache.lifetime_s
-        self._expected = expected_usage(model, self.tokens, held.readable(now), long=long)
+        readable = self.tokens if self._repeats_a_broken_try() else held.readable(now)
+        self._expected = expected_usage(model, self.tokens, readable, long=long)
         self.began = False
         self._reported: Usage | None = None
+        self._streamed = 0  # characters
+        # A thinking budget must fit the allowance whole, since changing it would cost the cache.
+        self._least_reply = LEAST_REPLY + thinking_budget(model, request.effort)
 
     @property
     def expected_dollars(self) -> float | None:
         price = self.request.model.price
-        reply = max(LEAST_REPLY, books_of(self._session.history).usual_output) * (self.request.purpose != "refresh")
+        usual = books_of(self._session.history).usual_output
+        reply = 0 if self.request.purpose == "refresh" else max(self._least_reply, usual)
         return price.dollars(replace(self._expected, output=reply)) if price else None
 
     async def send(self, provider: Provider, on_delta: Callable[[Delta], None]) -> Reply:
@@ -59,25 +67,25 @@ class Attempt:
         def watch(delta: Delta) -> None:
             if isinstance(delta, ReplyBegan):
                 self.began, self._reported = True, delta.usage
+            else:
+                self._streamed += delta.size if isinstance(delta, CallDelta) else len(delta.text)
             on_delta(delta)
 
         try:
             return await provider.complete(self.request, watch)
         except ProviderError as error:
-            self._failed(self._reported, str(error))
+            self._failed(str(error))
             raise
         except asyncio.CancelledError:
-            # Once a reply has begun its prompt is billed, also where usage comes only at the end.
-            self._failed(self._reported or (self._expected if self.began else None), "interrupted")
+            self._failed("interrupted")
             raise
 
     def keep_within(self, dollars: float) -> None:
         """Shorten the reply allowance, so that not even the longest reply takes the request past `dollars`."""
         model = self.request.model
         rate = model.price.rates(self.tokens).output / 1e6 if model.price else 0
-        # A thinking budget follows the allowance, and changing it would cost the cache.
-        if model.price and rate and not (model.thinking == "budget" and self.request.effort):
-            affordable = max(LEAST_REPLY, (dollars - model.price.dollars(self._expected)) / rate)
+        if model.price and rate:
+            affordable = max(self._least_reply, (dollars - model.price.dollars(self._expected)) / rate)
             self.request = replace(self.request, max_output=int(min(self.request.max_output, affordable)))
 
     def settle(self, reply: Reply, price: Price | None, *, fallback: bool, cut: bool, before: Request | None) -> Charge:
@@ -87,12 +95,25 @@ class Attempt:
         charge = replace(charge, served=reply.served or charge.served, response_id=reply.response_id, fallback=fallback)
         if cut:
             return self._session.append(replace(charge, estimate=0))
-        return self._log(charge, price, before, reply.miss_reason)
+        return self._log(charge, usage, price, before, reply.miss_reason)
 
-    def _failed(self, usage: Usage | None, error: str) -> None:
-        price = self.request.model.price
-        charge = replace(self._charge(usage or Usage(), price), error=encodable(error))
-        self._log(charge if usage else replace(charge, dollars=0.0, lifetime_s=None), price, None, None)
+    def _repeats_a_broken_try(self) -> bool:
+        """A reply that broke off has still left its whole prompt in the cache."""
+        last = books_of(self._session.history).touch
+        if last is None or not last.error or self.started >= last.started + (last.lifetime_s or 0):
+            return False
+        return (last.asked, last.sent, last.estimate) == (self.request.model.ref, self.sent, self.estimate)
+
+    def _failed(self, error: str) -> None:
+        """Once a reply has begun, its prompt and what it has said are billed, though the counts may never come."""
+        price, error = self.request.model.price, encodable(error)
+        if not self.began:
+            self._session.append(replace(self._charge(Usage(), None), dollars=0.0, lifetime_s=None, error=error))
+            return
+        usage = known = self._reported or self._expected
+        if (output := self._streamed // CHARACTERS_A_TOKEN) > known.output:
+            usage = replace(known, output=output, estimated=True)
+        self._log(replace(self._charge(usage, price), error=error), known, price, None, None)
 
     def _charge(self, usage: Usage, price: Price | None) -> Charge:
         request, model = self.request, self.request.model
@@ -108,14 +129,17 @@ class Attempt:
             lifetime_s=self.lifetime_s if request.cache.marks else None,
         )
 
-    def _log(self, charge: Charge, price: Price | None, before: Request | None, provider_says: str | None) -> Charge:
+    def _log(
+        self, charge: Charge, known: Usage, price: Price | None, before: Request | None, provider_says: str | None
+    ) -> Charge:
+        """`known` is the usage before any estimate of output was added, which is what can show a miss."""
         session, model = self._session, self.request.model
 
         def difference() -> str | None:
             ours = first_difference(before, self.request) if before else None
             return ours or (f"the provider reports {provider_says.replace('_', ' ')}" if provider_says else None)
 
-        miss = diagnose(self._forecast, charge, model, price, difference)
+        miss = diagnose(self._forecast, replace(charge, usage=known), model, price, difference)
         charge = session.append(replace(charge, miss=miss.cause, miss_dollars=miss.dollars) if miss else charge)
         if miss and miss.reason:
             session.notice(miss.line, topic="miss")

@@ -33,6 +33,7 @@ class Cap:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._in_flight: list[float] = []  # the expected price of each request under way, subagents' too
+        self._assumed = 0.0  # for requests that the ledger cannot price
         self._warned_of: float | None = None
         self._told_unpriced = False
 
@@ -53,7 +54,11 @@ class Cap:
 
     @property
     def _spent(self) -> float:
-        return books_of(self._session.history).known_dollars
+        return books_of(self._session.history).known_dollars + self._assumed
+
+    def assume(self, dollars: float) -> None:
+        for cap in self._chain:
+            cap._assumed += dollars
 
     def set(self, limit: float | None) -> None:
         self._session.settings = replace(self._session.settings, max_cost=limit)

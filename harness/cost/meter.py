@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from harness.cost.books import Bar, books_of
 from harness.cost.cache import Cached, next_dollars
-from harness.cost.prices import prompt_dollars
+from harness.cost.quotes import new_task_dollars
 from harness.cost.warmer import Warmer
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def cost_meter(session: Session) -> CostMeter:
         keeping_warm=warmer.plan() is not None,
         next_warm=next_dollars(history, model, settings.cache, held, -math.inf, tokens),
         next_cold=next_dollars(history, model, settings.cache, Cached(), 0, tokens),
-        new_task=prompt_dollars(model, session.window.scaled(history.prefix)),
+        new_task=new_task_dollars(session),
         bars=tuple(books.bars),
         fallback=banner,
     )

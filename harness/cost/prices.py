@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from agent.model import Model, Price, Rates, Usage
+from agent.providers.catalogue import vendor_id
 from harness.settings.schema import ModelSettings, Settings
 
-_SNAPSHOT = re.compile(r"([-@](\d{8}|\d{4}-\d\d-\d\d|latest))?(-v\d+:\d+|:[a-z]+)?$")
+_SNAPSHOT = re.compile(r"([-@](\d{8}|\d{4}-\d\d-\d\d|latest))?(:[a-z]+)?$")
 
 
 def total(amounts: Iterable[float | None]) -> float | None:
@@ -28,8 +29,12 @@ def repriced(model: Model, settings: Settings) -> Model:
     own = own_settings(settings, model.ref).price if settings.models else None
     if own is None:
         return model
-    cached = (own.input if rate is None else rate for rate in (own.read, own.write, own.write_long))
-    return replace(model, price=Price(Rates(own.input, own.output, *cached)))
+    # A cache rate that is left out stands to the input rate as it does in the price list.
+    listed = model.price.base if model.price and model.price.base.input else Rates(1, 1, 1, 1, 1)
+    read = own.input * listed.read / listed.input if own.read is None else own.read
+    write = own.input * listed.write / listed.input if own.write is None else own.write
+    long = max(write, own.input * listed.write_long / listed.input) if own.write_long is None else own.write_long
+    return replace(model, price=Price(Rates(own.input, own.output, read, write, long)))
 
 
 def expected_usage(model: Model, tokens: int, read: int = 0, *, long: bool = False, output: int = 0) -> Usage:
@@ -39,6 +44,7 @@ def expected_usage(model: Model, tokens: int, read: int = 0, *, long: bool = Fal
     read = min(read, tokens)
     if model.cache.style == "automatic":
         return Usage(tokens - read, read, output=output, estimated=True)
+    long = long and model.cache.long_lifetime_s is not None
     return Usage(0, read, tokens - read, (tokens - read) * long, output, estimated=True)
 
 
@@ -52,5 +58,5 @@ def same_model(one: str, other: str) -> bool:
 
 
 def _plain_name(name: str) -> str:
-    name = name.lower().rpartition("/")[2].rpartition("anthropic.")[2]
-    return _SNAPSHOT.sub("", name, count=1).replace(".", "-")
+    name = vendor_id(name.lower()) or name.lower().rpartition("/")[2]
+    return _SNAPSHOT.sub("", name, count=1).replace(".", "-").removesuffix("-0")

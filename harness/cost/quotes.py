@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
-from agent.model import Model
+from agent.model import Model, Rates
 from agent.text import show_dollars, show_tokens
 from harness.cost.books import books_of
-from harness.cost.cache import Cached, cached, next_dollars
+from harness.cost.cache import Cached, cached, next_dollars, writes_long
 from harness.cost.cap import LEAST_REPLY
 from harness.cost.misses import show_span
 from harness.cost.prices import prompt_dollars
@@ -29,12 +29,12 @@ class Switch(NamedTuple):
     payoff_steps: int | None  # None when the switch never pays
 
 
-def switch_quote(here: Model, there: Model, tokens: int, read: int, output: int) -> Switch | None:
+def switch_quote(here: Model, there: Model, tokens: int, read: int, output: int, long: bool = False) -> Switch | None:
     """`read` is how much of the prompt is warm here. None when a price is unknown."""
     if here.price is None or there.price is None:
         return None
     stay, first, back = (
-        prompt_dollars(model, tokens, warm) or 0.0 for model, warm in ((here, read), (there, 0), (here, 0))
+        prompt_dollars(model, tokens, warm, long=long) or 0.0 for model, warm in ((here, read), (there, 0), (here, 0))
     )
     ours, theirs = here.price.rates(tokens), there.price.rates(tokens)
     output_saving = output * (ours.output - theirs.output) / 1e6
@@ -50,7 +50,7 @@ def model_quote(session: Session, there: Model) -> str:
     here, tokens = session.sender.model, session.window.tokens
     read = cached(session.history, here.ref).readable(session.clock())
     output = max(books_of(session.history).usual_output, LEAST_REPLY)
-    quote = switch_quote(here, there, tokens, read, output)
+    quote = switch_quote(here, there, tokens, read, output, _writes_long(session))
     if quote is None:
         return (
             f"A change sends all {show_tokens(tokens)} tokens again, uncached. A price is unknown, so its cost is too."
@@ -89,7 +89,8 @@ def checkpoint_quote(session: Session) -> str:
     kept = min(before - prefix, said + budgets.kept_steps.of(window.size) + files)
     after = prefix + kept + _summary_tokens(session)
     rates = model.price.rates(before)
-    dollars, saving = summary + (after - prefix) * (rates.write - rates.read) / 1e6, (before - after) * rates.read / 1e6
+    dollars = summary + (after - prefix) * (write_rate(session, rates) - rates.read) / 1e6
+    saving = (before - after) * rates.read / 1e6
     if saving <= 0:
         return f"About {show_dollars(dollars)}. With only {show_tokens(before)} tokens in view, it may save nothing."
     return (
@@ -119,6 +120,23 @@ def rewind_quote(session: Session, head: int) -> str:
     return _next_message(session, cached(history, history.pin.model.ref, branch), tokens)
 
 
+def new_task_dollars(session: Session) -> float | None:
+    prefix = session.window.scaled(session.history.prefix)
+    return prompt_dollars(session.sender.model, prefix, long=session.settings.cache.lifetime == "1h")
+
+
+def write_rate(session: Session, rates: Rates) -> float:
+    """What this session pays to write its whole prompt again."""
+    return rates.write_long if _writes_long(session) and session.sender.model.cache.long_lifetime_s else rates.write
+
+
+def _writes_long(session: Session) -> bool:
+    cache, model, tokens = session.settings.cache, session.sender.model, session.window.tokens
+    if session.parent:
+        return False
+    return cache.lifetime == "1h" or writes_long(session.history, model, cache, Cached(), session.clock(), tokens)
+
+
 def _next_message(session: Session, held: Cached, tokens: int) -> str:
     model, now = session.sender.model, session.clock()
     dollars = next_dollars(session.history, model, session.settings.cache, held, now, tokens)
@@ -130,7 +148,7 @@ def _next_message(session: Session, held: Cached, tokens: int) -> str:
         if held.expires_at is None:
             return f"If the server still has its cache, the {sends}"
         return f"The cache is warm for another {show_span(max(60, held.expires_at - now))}: the {sends}"
-    fresh = prompt_dollars(model, session.window.scaled(session.history.prefix))
+    fresh = new_task_dollars(session)
     cheaper = fresh is not None and dollars is not None and fresh * 2 < dollars
     return f"The cache is cold: the {sends}" + f" A /new task starts at {show_dollars(fresh)}." * cheaper
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from agent.model import TIERS, Rates, Tier
 from harness.errors import UserError
-from harness.routing.endpoints import choose, resolve, tier_refs
+from harness.routing.endpoints import choose, resolve, tier_named, tier_refs
 from harness.settings.schema import Settings
 
 if TYPE_CHECKING:
@@ -53,10 +53,6 @@ def ref_for(session: Session, tier_or_model: str) -> str:
     pin, settings = session.history.pin, session.settings
     within = pin.model.ref if pin else resolve(settings, settings.model) if settings.model else None
     return resolve(settings, tier_or_model, within)
-
-
-def tier_named(name: str) -> Tier | None:
-    return next((tier for tier in TIERS if tier == name.strip().lower()), None)
 
 
 def with_choice(settings: Settings, name: str, ref: str) -> Settings:

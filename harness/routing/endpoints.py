@@ -11,7 +11,7 @@ from harness.routing import keys
 from harness.routing.keys import secret_variables
 from harness.settings.schema import Settings
 
-__all__ = ["Endpoint", "NoProvider", "choose", "endpoint_of", "resolve", "secret_variables", "tier_refs"]
+__all__ = ["Endpoint", "NoProvider", "choose", "endpoint_of", "resolve", "secret_variables", "tier_named", "tier_refs"]
 
 _CLAUDE = re.compile(r"claude-")
 _GPT = re.compile(r"gpt-\d|o\d")  # not gpt-oss, which other servers run
@@ -67,13 +67,13 @@ def choose(settings: Settings) -> tuple[str, Tier | None]:
     ref = resolve(settings, name)
     if ref.partition("/")[0] in _BUILT_IN:
         endpoint_of(settings, ref).require_key()
-    return ref, _tier(name)
+    return ref, tier_named(name)
 
 
 def resolve(settings: Settings, name: str, within: str | None = None) -> str:
     """A tier, an alias, a ref or a vendor's bare id, as a ref. Tiers stay at the endpoint of the ref `within`."""
     name = _unaliased(settings, name)
-    if tier := _tier(name):
+    if tier := tier_named(name):
         return tier_refs(settings, within)[tier] if within else _first_choice(settings, tier)
     return _ref(name)
 
@@ -123,7 +123,7 @@ def endpoint_of(settings: Settings, ref: str) -> Endpoint:
 def _first_choice(settings: Settings, tier: Tier) -> str:
     if tier in settings.tiers:
         return _ref(_unaliased(settings, settings.tiers[tier]))
-    if settings.model and not _tier(pinned := _unaliased(settings, settings.model)):
+    if settings.model and not tier_named(pinned := _unaliased(settings, settings.model)):
         return tier_refs(settings, _ref(pinned))[tier]
     endpoints = [endpoint_of(settings, name) for name in dict.fromkeys([*settings.endpoints, *_BUILT_IN])]
     usable = [e for e in endpoints if e.tiers and (not e.built_in or e.has_key())]
@@ -144,7 +144,7 @@ def _unaliased(settings: Settings, name: str) -> str:
     return seen[-1]
 
 
-def _tier(name: str) -> Tier | None:
+def tier_named(name: str) -> Tier | None:
     return next((tier for tier in TIERS if tier == name.strip().lower()), None)
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from agent.events import Delta
 from agent.model import Model, Price
 from agent.provider import ProviderError, Reply, Request
+from agent.providers.messages import thinking_budget
 from harness.cost.attempt import Attempt, shared_items
 from harness.cost.books import books_of
 from harness.cost.cap import Cap
@@ -43,8 +44,11 @@ class Sender:
     @property
     def model(self) -> Model:
         """The pinned model, at today's prices."""
-        pinned = self._session.window.pin.model
-        return repriced(replace(pinned, price=self._listed_price or pinned.price), self._session.settings)
+        pin = self._session.window.pin
+        model = replace(pin.model, price=self._listed_price or pin.model.price)
+        if thinking_budget(model, pin.effort):  # the API refuses a refresh that has one
+            model = replace(model, cache=replace(model.cache, can_refresh=False))
+        return repriced(model, self._session.settings)
 
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
         if request.purpose == "refresh":  # a late one is worthless, and a standby has nothing to renew
@@ -136,6 +140,8 @@ class Sender:
                 price = await self._price_as_served(model, reply.served)
         finally:  # an interrupt must not lose the charge
             charge = attempt.settle(reply, price, fallback=swapped or stood_in, cut=cut, before=before)
+        if charge.dollars is None and model.price:  # an unpriced substitute must not be a way round the cap
+            self.cap.assume(model.price.dollars(charge.usage))
         self._fallback.answered(charge, shown, swapped)
         if request.purpose == "step":
             self._previous = charge.id, request

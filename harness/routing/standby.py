@@ -62,7 +62,9 @@ def was_swapped(asked: Model, reply: Reply, usual_name: str | None) -> bool:
 
 def shares_thinking(pinned: Model, standby: Model) -> bool:
     """Plain reasoning is text to any server. Claude's is signed for a model, and OpenAI's sealed for an account."""
-    return pinned.dialect == "chat" or (pinned.dialect == "messages" and same_model(pinned.id, standby.id))
+    if pinned.dialect == "chat" and not (pinned.thinking or standby.thinking):
+        return True
+    return pinned.dialect != "responses" and same_model(pinned.id, standby.id)
 
 
 def for_standby(request: Request, standby: Model) -> Request:

@@ -15,7 +15,7 @@ from harness.cost.quotes import model_quote, summary_dollars
 from harness.errors import UserError
 from harness.events import Draft, Option, Question, Show
 from harness.routing import choices
-from harness.routing.endpoints import endpoint_of
+from harness.routing.endpoints import endpoint_of, tier_named
 from harness.routing.handover import hand_over, write_handover
 from harness.session.session import Session
 
@@ -38,12 +38,12 @@ class Switching:
         else:
             there = await self._describe(ref)
             effort = pin.effort if pin.effort in there.efforts else None
-            await self._offer_ways(f"Switch to {ref}?", there, choices.tier_named(name), effort)
+            await self._offer_ways(f"Switch to {ref}?", there, tier_named(name), effort)
 
     async def effort(self, name: str) -> None:
         session, pin = self._session, self._session.history.pin
         model = session.sender.model if pin else await session.connections.describe(choices.current(session)[0])
-        levels = model.efforts if model and model.first_party else get_args(Effort)
+        levels = model.efforts if model else get_args(Effort)
         now = (pin.effort if pin else session.settings.effort) or "default"
         options = [Option(level, level, "now" * (level == now)) for level in ("default", *levels)]
         if not (name := name.strip().lower() or await self._pick("Effort", options)):
@@ -72,7 +72,7 @@ class Switching:
         if names:
             ref = choices.ref_for(session, names[0])
             endpoint_of(session.settings, ref).require_key()
-            flags = self._flags(ref, choices.tier_named(names[0]))
+            flags = self._flags(ref, tier_named(names[0]))
         if not carry:
             session.frontend.switch(await self._open(flags))
         elif await self._pick("Carry a hand-over?", [Option("yes", "Write it", self._handover_price())]):

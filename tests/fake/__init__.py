@@ -34,7 +34,7 @@ Faults: fake.fail(kind, times=1, purpose=None, after=0, **options) hits the next
 purpose, once `after` have passed. times=None lasts until fake.heal(). A failed request does not use up the script.
     429, 529, 401, 404, 500, ...  that status (retry_after=, message=)
     quota, image, history, overflow   the provider's own rejection
-    reset, early_end, error_in_200, malformed, stall (seconds=)   half a reply, and then that. The prompt is billed
+    reset, early_end, error_in_200, malformed, stall (seconds=)   most of a reply, and then that. All is billed
     silent (seconds=)  headers, a wait, then the reply      slow (seconds=)  that long between events
     no_usage   evict (empties the cache)   truncate (tokens=4096)   other_model (model=, litellm=False)
 

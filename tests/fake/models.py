@@ -40,6 +40,7 @@ MODELS = {
     "gpt-6.1-terra": _gpt(1, 0.05, 5),
     "gpt-6-sol": _gpt(2, 0.20, 10),
     "gpt-6-luna": _gpt(0.10, 0.01, 0.50),
+    "gpt-5.4-mini": Spec(272_000, 0.75, 0.075, 4.5, 1024, vendor="openai"),
 }
 OPEN_WEIGHTS = Spec(128_000, 0, 0, 0, 0, vendor="")
 

@@ -179,13 +179,12 @@ class FakeProvider:
 
     def _settle(self, seen, body, spec, fault, say):
         served = fault.options.get("model", "claude-haiku-4-5") if fault.kind == "other_model" else seen.model
-        if fault.kind in BREAKS:
-            seen.usage.output = 1
-        else:
+        if fault.kind not in BREAKS:
             seen.reply, self._paused = say, say.stop == "pause"
-            said = count(say.text) + count(say.thinking or "")
-            seen.usage.output = said + sum(count(call.arguments) + 37 for call in say.calls)
-        seen.dollars = models.dollars(models.spec_of(served) or spec, seen.usage)
+        said = count(say.text) + count(say.thinking or "")
+        seen.usage.output = said + sum(count(call.arguments) + 37 for call in say.calls)
+        free = seen.dialect == "messages" and say.stop == "refusal" and not seen.usage.output
+        seen.dollars = 0.0 if free else models.dollars(models.spec_of(served) or spec, seen.usage)
         self.bill += seen.dollars
         asked = seen.dialect != "chat" or not body.get("stream") or body.get("stream_options", {}).get("include_usage")
         usage = seen.usage if asked and fault.kind != "no_usage" else None

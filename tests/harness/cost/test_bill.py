@@ -1,17 +1,17 @@
-import asyncio
 import json
 
 import pytest
 from msgspec.structs import replace
 
+from agent.events import TextDelta
 from harness.cost.meter import cost_meter
 from harness.cost.prices import same_model
 from harness.cost.quotes import switch_quote
 from harness.events import Answer, Show
 from harness.log.entries import Notice
 from plimsoll.commands import report
-from tests.fake import Call
-from tests.support import MODELS, Person
+from tests.fake import Call, Say
+from tests.support import MODELS, SONNET, Person, until
 
 LONG = "Keep the harbour log in order. " * 1500
 
@@ -70,13 +70,65 @@ async def test_an_interrupted_request_is_billed(start, fake, dialect):
     session = await start(model=MODELS[dialect], models={MODELS["chat"]: {"price": {"input": 1, "output": 1}}})
     fake.fail("stall", seconds=100)
     session.submit(LONG)
-    while not (session.sender.flight and session.sender.flight.began):
-        await asyncio.sleep(0.01)
+    await until(lambda: session.frontend.seen(TextDelta))
     session.interrupt()
     await session.turns.wait()
     [charge] = session.history.charges
-    assert charge.error == "interrupted" and charge.usage.estimated == (dialect != "messages")
+    assert charge.error == "interrupted" and charge.usage.estimated
     assert charge.usage.prompt == pytest.approx(fake.requests[0].usage.prompt, rel=0.3) and charge.dollars > 0
+
+
+@pytest.mark.parametrize("dialect", MODELS)
+async def test_a_broken_stream_is_charged_as_an_estimate_with_its_output(start, fake, dialect):
+    session = await start(model=MODELS[dialect], models={MODELS["chat"]: {"price": {"input": 1, "output": 1}}})
+    fake.script(LONG)
+    fake.fail("early_end")
+    await session.run("go")
+    broken, billed = session.history.charges[0], fake.requests[0].usage
+    assert broken.error and broken.usage.estimated and broken.dollars > 0 and cost_meter(session).estimated
+    assert (broken.usage.prompt, broken.usage.output) == pytest.approx((billed.prompt, billed.output), rel=0.35)
+
+
+async def test_claudes_refusal_is_free_until_it_has_said_something(start, fake):
+    session = await start()
+    fake.script(Say(stop="refusal"), Say("Well,", stop="refusal"))
+    await session.run("one")
+    assert cost_meter(session).dollars == 0
+    await session.run("two")
+    assert cost_meter(session).dollars == pytest.approx(fake.bill) and fake.bill > 0
+
+
+async def test_the_cap_bounds_a_reply_that_thinks_on_a_budget(start, fake):
+    session = await start(model="anthropic/claude-haiku-4-5", effort="medium", max_cost=0.05)
+    await session.run("go")
+    [step] = fake.steps
+    assert step.body["thinking"]["budget_tokens"] == 4_096 and step.body["max_tokens"] * 5e-6 < 0.05
+
+
+async def test_a_substitute_of_unknown_price_still_uses_up_the_cap(start, fake):
+    session = await start(max_cost=0.06, max_steps=30, person=Person(interactive=False))
+    fake.fail("other_model", model="mystery", times=None)
+    fake.respond = lambda seen: Call("bash", command=f"echo {len(seen.blocks)}")
+    assert (await session.run("go")).outcome == "max_cost"
+    assert cost_meter(session).dollars is None and fake.bill <= 0.06
+
+
+async def test_cache_prices_that_the_user_leaves_out_keep_the_lists_proportions(start, fake):
+    session = await start(models={SONNET: {"price": {"input": 1, "output": 5, "write": 1.25}}})
+    await session.run(LONG)
+    await session.run("two")
+    assert set(fake.steps[0].marks.values()) == {300}
+    assert cost_meter(session).dollars == pytest.approx(fake.bill / 2)
+
+
+async def test_quotes_use_the_hours_price_when_that_is_the_lifetime(start, fake):
+    session = await start(cache={"lifetime": "1h"})
+    await session.run(LONG)
+    session.frontend.answers.append("fork")
+    await session.run("/model deep")
+    quoted = float(session.frontend.questions[0].reason.partition("switching $")[2].partition(",")[0])
+    await session.frontend.switched[0].run("on")
+    assert quoted == pytest.approx(fake.steps[-1].dollars, rel=0.05)
 
 
 async def test_missing_usage_is_an_estimate_and_a_missing_count_is_unknown(start, fake):
@@ -143,5 +195,7 @@ async def test_the_price_of_a_switch(start):
 def test_which_names_are_one_model():
     assert same_model("claude-haiku-4-5", "claude-haiku-4-5-20251001")
     assert same_model("anthropic/claude-sonnet-5.6", "us.anthropic.claude-sonnet-5-6-20261101-v1:0")
+    assert same_model("anthropic/claude-sonnet-4.6", "anthropic/claude-4.6-sonnet-20260217")
+    assert same_model("claude-sonnet-4-0", "claude-sonnet-4-20250514")
     assert same_model("gpt-6.2-sol", "gpt-6.2-sol-2026-11-05") and same_model("qwen3", "qwen3:latest")
     assert not same_model("claude-sonnet-5", "claude-sonnet-5-6") and not same_model("qwen3:8b", "qwen3:32b")

@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 
 from bench.pauses import POLICIES, RATES, RULES, added
@@ -8,7 +6,7 @@ from harness.cost.lifetime import play, terms_for
 from harness.cost.meter import cost_meter
 from harness.cost.warmer import Warmer
 from tests.fake import Call
-from tests.support import MODELS
+from tests.support import MODELS, until
 
 LONG = "Keep the harbour log in order. " * 1500
 
@@ -23,11 +21,6 @@ async def idle(session, fake, seconds):
         fake.advance(5)
         await session.feature(Warmer).tick()
     return [request for request in fake.requests if request.prewarm]
-
-
-async def until(condition):
-    while not condition():
-        await asyncio.sleep(0.01)
 
 
 @pytest.mark.parametrize(("dialect", "minutes", "count"), [("messages", 12, 2), ("responses", 40, 1)])
@@ -147,3 +140,9 @@ def test_the_benchmark_on_a_session_worked_by_hand():
     assert added(session, POLICIES["auto"]) == pytest.approx(
         {"rewrites": 0, "refreshes": 0.02, "wasted": 0.05, "premium": 0}
     )
+
+
+async def test_no_refresh_is_planned_for_a_model_that_thinks_on_a_budget(start, fake):
+    session = await start(model="anthropic/claude-haiku-4-5", effort="low")
+    await session.run(LONG)
+    assert not cost_meter(session).keeping_warm and not await idle(session, fake, 400)

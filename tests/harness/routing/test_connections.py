@@ -81,7 +81,8 @@ async def test_the_users_word_on_a_model_wins(fake, connect):
 @pytest.mark.parametrize("key", [None, "own-key-0001"])
 async def test_no_endpoint_gets_anothers_key(fake, connect, monkeypatch, protocol, key):
     for vendor in ("OPENAI", "ANTHROPIC"):
-        monkeypatch.setenv(f"{vendor}_CUSTOM_HEADERS", f"X-Gateway-Key: {KEY}\nauthorization: Bearer {KEY}")
+        lines = f"X-Gateway-Key: {KEY}\nauthorization: Bearer {KEY}\nanthropic-version: 2023-06-01"
+        monkeypatch.setenv(f"{vendor}_CUSTOM_HEADERS", lines)
     for name in ("OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "ANTHROPIC_AUTH_TOKEN"):
         monkeypatch.setenv(name, KEY)
     monkeypatch.setenv("BOX_KEY", key or "")
@@ -89,6 +90,7 @@ async def test_no_endpoint_gets_anothers_key(fake, connect, monkeypatch, protoco
     await ask(await connect(endpoints={"box": box}).open("box/local-model"))
     assert KEY not in str(fake.requests[0].headers)
     assert fake.requests[0].headers.get("authorization") == (key and f"Bearer {key}")
+    assert protocol != "messages" or "anthropic-version" in fake.requests[0].headers
 
 
 async def test_what_cannot_be_opened(connect):
@@ -120,3 +122,15 @@ def test_prices_are_kept_for_the_day_and_survive_a_bad_cache(monkeypatch, tmp_pa
     assert find(paths.cache_dir()) == listing
     monkeypatch.setattr(prices.time, "strftime", lambda *_: "another day")
     assert find(paths.cache_dir()) is None
+
+
+@pytest.mark.parametrize("name", ["aws/us.anthropic.claude-sonnet-4-6-v1:0", "anthropic/claude-4.6-sonnet-20260217"])
+async def test_claude_under_a_gateways_spelling_keeps_its_cache_and_price(start, name):
+    connections = (await start(endpoints={"gate": {"base_url": "http://127.0.0.1:9"}})).connections
+    model = await connections.describe(f"gate/{name}")
+    assert (model.id, model.cache.style, model.cache.minimum, model.price.base.input) == (name, "markers", 1024, 3)
+
+
+async def test_an_old_gpt_with_a_small_window_has_room_for_a_prompt(start):
+    model = await (await start()).connections.describe("openai/gpt-4")
+    assert (model.input_limit, model.max_output) == (4_096, 4_096)

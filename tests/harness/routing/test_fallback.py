@@ -101,3 +101,15 @@ def test_print_mode_tells_of_the_same_model_at_another_url(fake, repo):
         done = plimsoll("-p", "go", "-m", SONNET, "--mode", "unrestricted", "--output-format", "json", cwd=repo)
     assert json.loads(done.stdout)["fallback"] and "Falling back to spare/claude-sonnet-5-6" in done.stderr
     assert any(block.kind == "thinking" for block in spare.steps[0].blocks) and not spare.refused
+
+
+async def test_over_chat_signed_thinking_stays_with_the_model_that_signed_it(start, fake):
+    pinned, standby = "gate/anthropic/claude-sonnet-5.6", "gate/local-model"
+    session = await start(
+        model=pinned, endpoints={"gate": {"base_url": fake.url}}, models={pinned: {"standby": [standby]}}
+    )
+    fake.script(STEP, STEP, "ok")
+    fake.fail(529, times=3, after=1)
+    await session.run("go")
+    assert [seen.model for seen in fake.steps[1:3]] == ["local-model"] * 2
+    assert not any(block.kind == "thinking" for seen in fake.steps[1:3] for block in seen.blocks)

@@ -29,9 +29,9 @@ async def test_every_failure_is_retried_and_charged_and_no_tool_runs_twice(start
     assert charges[0].dollars == 0 and not any(charge.miss for charge in charges)
     assert sum(bool(event.until) for event in session.frontend.seen(Waiting)) == len(faults)
     assert len(session.frontend.seen(ReplyDropped)) >= len(faults)
-    if dialect == "messages":  # the others report usage only at the end
-        for at in (3, 4):  # the two faults that cannot take the reply's opening with them
-            assert charges[at].dollars == pytest.approx(fake.requests[at].dollars, abs=2e-5) and charges[at].dollars
+    for at in (3, 4):  # the two faults that cannot take the reply's opening with them
+        assert charges[at].usage.prompt == pytest.approx(fake.requests[at].usage.prompt, rel=0.3)
+    assert charges[4].usage.read == charges[4].usage.prompt or dialect == "chat"  # the try before has cached it
 
 
 def test_waits_grow_with_jitter_and_retry_after_is_capped():
