@@ -12,6 +12,7 @@ from tui.view import View
 
 TWICE_S = 1.5  # two presses this close are one gesture
 WHEEL_ROWS = 3
+SCROLLS = ("page_up", "page_down", "top", "bottom")  # reading is not typing, so a question keeps the keys
 COMMAND_KEYS = {"mode": "/mode next", "context": "/context", "agents": "/watch", "help": "/help"}
 
 
@@ -53,7 +54,8 @@ class Controls:
         elif dialog := next((dialog for dialog in reversed(view.dialogs) if dialog.takes(press)), None):
             dialog.key(press)
         else:
-            view.last_input = time.monotonic()
+            if press.action not in SCROLLS:
+                view.last_input = time.monotonic()
             self._prompt_key(press)
 
     def paste(self, text: str) -> None:

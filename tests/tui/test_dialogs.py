@@ -78,7 +78,9 @@ async def test_a_question_leaves_the_keys_that_it_has_no_use_for(tui):
         await ui.press("pageup", "pageup", "pageup", "pageup", "shift+tab")
         await ui.until(lambda: ui.session.mode == "auto")
         assert "flaky retry" in ui.screen
+        typed_at = ui.view.last_input
         await ui.press("pagedown", "enter")
+        assert ui.view.last_input == typed_at
         assert await task == Answer("once")
 
 

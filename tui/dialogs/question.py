@@ -10,7 +10,7 @@ from agent.text import one_line, visible
 from harness.events import Answer, Option, Question
 from tui.dialogs.base import PAGES, STEPS, Choices, Dialog, dismisses
 from tui.keys import Press
-from tui.lines import Line, cells, clip, fit, hints, indented, paragraphs, rule, styled, text_of
+from tui.lines import Line, cells, clip, fit, hints, indented, paragraphs, rule, styled, text_of, width_of
 from tui.prompt.editor import Editor
 from tui.transcript.blocks import body_lines
 
@@ -206,9 +206,10 @@ class QuestionDialog(Dialog[Answer]):
         label = [(one_line(visible(option.label), width), "")]
         if not option.detail:
             return clip([*number, *label], width)
-        column = min(self._column, width * 3 // 5)
-        detail = (one_line(visible(option.detail), width), "muted")
-        return clip([*number, *fit(clip(label, column - 2), column), detail], width)
+        detail = [(one_line(visible(option.detail), width), "muted")]
+        whole_from = max(width_of(label) + 3, width - width_of(number) - width_of(detail))  # a long one starts early
+        column = min(self._column, width * 3 // 5, whole_from)
+        return clip([*number, *fit(clip(label, column - 2), column), *detail], width)
 
     def _hints(self, width: int, active: bool) -> Line:
         way_out = ("esc", "back" if self._reply else "interrupt" if self._question.call_id else "cancel")

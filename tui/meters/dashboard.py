@@ -50,7 +50,8 @@ class Dashboard:
                 return
             case Waiting():
                 self._until = event.until
-                self._doing = f"Waiting for {event.reason}" if event.reason.startswith("the ") else event.reason
+                reason = f"waiting for {event.reason}" if event.reason.startswith("the ") else event.reason
+                self._doing = reason[:1].upper() + reason[1:]
             case ReplyBegan() if self._until:
                 self._doing, self._until = "", None
             case Item() | ReplyDropped():
@@ -120,7 +121,7 @@ class Dashboard:
             doing = f"Trying again in {max(0, round(self._until - self._session.clock()))} s"
         spinner = (f" {SPINNER[int(elapsed / SPIN_S) % len(SPINNER)]} ", "accent")
         right = [(f" {charts.countdown(elapsed)} · ", "muted"), (keys.label("interrupt"), "accent")]
-        left = [spinner, (one_line(doing[0].upper() + doing[1:], width), "accent")]
+        left = [spinner, (one_line(doing, width), "accent")]
         return spread(left, [*right, (" interrupts", "muted")], width - 1)
 
     def _folded_panel(self, meters: Meters, width: int) -> list[Line]:
