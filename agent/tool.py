@@ -37,6 +37,7 @@ class Effects(Struct, frozen=True):
     outside_sandbox: str | None = None  # the model's reason for wanting that
     host: str | None = None
     external: str | None = None  # a tool of another program, as `server.tool`, whose effects are unknown
+    delegates: bool = False  # it starts a subagent, whose own calls are judged one by one
 
 
 class Change(Struct, frozen=True, omit_defaults=True):

@@ -7,13 +7,17 @@ import signal
 import stat
 import sys
 import time
+from collections.abc import Coroutine
 from pathlib import Path
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from agent.messages import Json
-from agent.text import plain
+from agent.text import encodable, plain
 from agent.tool import Output
+from harness.context.transcript import last_answer
 from harness.cost.meter import cost_meter
 from harness.cost.prices import total
 from harness.errors import Outcome, UserError
@@ -22,6 +26,7 @@ from harness.log.entries import Charge, Item, Notice, TurnEnded
 from harness.routing.endpoints import choose
 from harness.session.launch import Launch, open_session
 from harness.session.session import Session
+from tools.encoding import decode_text
 
 EXIT_CODES: dict[Outcome, int] = {
     "done": 0,
@@ -36,6 +41,7 @@ EXIT_CODES: dict[Outcome, int] = {
 SILENT_PIPE_S = 3.0  # a caller that leaves its pipe open and sends nothing would otherwise hang us
 QUIET_WAIT_S = 2.0  # a shorter back-off is not worth a line in a script's log
 CHUNK_BYTES = 1 << 20
+PROMPT_BYTES = 4_000_000  # a piped prompt is logged whole; a larger one is attached instead
 
 
 class Printer:
@@ -48,14 +54,19 @@ class Printer:
         self.charges: list[Charge] = []
         self.notices: list[Notice] = []
         self.error = ""  # of a slash command
-        self.pipe_closed = False
+        self.write_error: OSError | None = None  # a closed pipe or a full disk
+        self._said: list[Item] = []
 
     def emit(self, event: Event) -> None:
+        if isinstance(event, Show):  # it may name a path that is not UTF-8
+            event = replace(event, text=encodable(event.text), title=encodable(event.title))
         if self._format == "stream-json":
             self._write(msgspec.json.encode(event))
         match event:
-            case Item(source="reply"):
-                self.answer = event.message.text
+            case Item(source="reply" | "note"):
+                self._said.append(event)
+            case TurnEnded():
+                self.answer = last_answer(self._said)
             case Charge():
                 self.charges.append(event)
             case Notice():
@@ -110,13 +121,13 @@ class Printer:
         }
 
     def _write(self, line: bytes) -> None:
-        if self.pipe_closed:
+        if self.write_error:
             return
         try:
             sys.stdout.buffer.write(line + b"\n")
             sys.stdout.buffer.flush()
-        except BrokenPipeError:
-            self.pipe_closed = True
+        except OSError as error:
+            self.write_error = error
             if self.session:
                 self.session.interrupt()
 
@@ -124,8 +135,9 @@ class Printer:
 def print_mode(prompt: str, flags: Json, resume: str | None, fork: bool, output_format: str) -> int:
     printer = Printer(output_format)
     code = asyncio.run(_run(prompt, Launch(Path.cwd(), flags, resume, fork), printer))
-    if printer.pipe_closed:
-        raise BrokenPipeError
+    if error := printer.write_error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
+        raise error if isinstance(error, BrokenPipeError) else UserError(f"Cannot write the output: {error.strerror}.")
     return code
 
 
@@ -135,11 +147,10 @@ async def _run(prompt: str, launch: Launch, printer: Printer) -> int:
         pin = session.history.pin
         if not prompt.startswith("/"):
             session.connections.preload(pin.model.ref if pin else choose(session.settings)[0])
-        prompt = _with_stdin(session, prompt)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, session.interrupt)
-        ended = await session.run(prompt) or TurnEnded("failed" if printer.error else "done", printer.error)
-        if not printer.pipe_closed:
+        text = _with_stdin(session, prompt)
+        ended = await _until_signalled(session, session.run(text) if prompt else _send(session, text))
+        ended = ended or TurnEnded("failed" if printer.error else "done", printer.error)
+        if not printer.write_error:
             printer.finish(session, ended)
         return EXIT_CODES[ended.outcome]
     finally:
@@ -147,15 +158,39 @@ async def _run(prompt: str, launch: Launch, printer: Printer) -> int:
         await session.connections.close()
 
 
+async def _send(session: Session, message: str) -> TurnEnded | None:
+    """Piped text is a message even if it begins with ! or /, since it may be anybody's."""
+    session.turns.prompt(message)
+    return await session.turns.wait()
+
+
+async def _until_signalled(session: Session, work: Coroutine[Any, Any, TurnEnded | None]) -> TurnEnded | None:
+    """A signal stops a command, such as /compact or /spawn, as it does a turn."""
+    task = asyncio.create_task(work)
+
+    def stop() -> None:
+        session.interrupt()
+        task.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+    await asyncio.wait([task])
+    await session.turns.wait()
+    return TurnEnded("interrupted") if task.cancelled() else task.result()
+
+
 def _with_stdin(session: Session, prompt: str) -> str:
     """Piped input is attached to the prompt, through the gate; or is the prompt, when there is no other."""
     body = _piped(session, patient=not prompt)
+    if not prompt and isinstance(body, Path) and body.stat().st_size <= PROMPT_BYTES:
+        spool, body = body, body.read_bytes()
+        spool.unlink()
     if prompt and body:
         session.inbox.add("attachment", Output(body, head="[Plimsoll] Piped to you on standard input:"), "stdin")
     elif isinstance(body, Path):
         session.inbox.add("attachment", Output(body, head="[Plimsoll] The user's message:"), "stdin")
         return "Do what the message above asks."
-    prompt = prompt or (body.decode("utf-8-sig", errors="replace") if isinstance(body, bytes) else "")
+    prompt = prompt or (encodable(decode_text(body)) if isinstance(body, bytes) else "")
     if not prompt.strip():
         raise UserError("Give a prompt after -p, or pipe one in.")
     return prompt

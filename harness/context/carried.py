@@ -32,11 +32,17 @@ def pinned_ids(session: Session) -> list[int]:
     return session.history.branch.latest("pins", list[int]) or []
 
 
+def lasting_ids(session: Session) -> set[int]:
+    """What is never cut: pinned items and the first message, which a /pin may have come before."""
+    first = next((item.id for item in session.history.branch.said if item.prompt), None)
+    return {*pinned_ids(session), *([first] if first else [])}
+
+
 async def user_messages(session: Session, kept: set[int]) -> list[Item]:
     """Word for word. Past the budget, pastes and then the oldest go by pointer; the first and pinned ones never do."""
     said = session.history.branch.said
     budget = session.window.allowance(session.settings.budgets.kept_messages)
-    safe = {*pinned_ids(session), *(item.id for item in said[:1])}
+    safe = lasting_ids(session)
     messages = [item for item in said if item.id not in kept]
     for index, item in enumerate(messages):
         if item.id not in safe and size_of(messages) > budget and item.tokens > budget // HUGE_SHARE:
@@ -57,7 +63,12 @@ async def user_messages(session: Session, kept: set[int]) -> list[Item]:
 def rules_and_pins(session: Session, kept: set[int]) -> list[Item]:
     """Nested rule files, and other items that the user pinned. Root rules are in the system text."""
     history = session.history
-    rules = [item for item in history.branch.all_items if item.source == "rules"]
+    rules, room = [], session.settings.budgets.rules.of(session.window.size)
+    for item in {item.title: item for item in history.branch.all_items if item.source == "rules"}.values():
+        # Past the budget a file was little more than named, and it comes again when its folder is next touched.
+        if room > 0 or item.id in pinned_ids(session):
+            rules.append(item)
+            room -= item.tokens
     pinned = [history.originals[id] for id in pinned_ids(session) if id in history.originals and id not in kept]
     copies = [
         replace(make_item("checkpoint", f"[Plimsoll] Pinned by the user:\n{item_text(item)}"), title=item.title)

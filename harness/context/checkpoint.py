@@ -13,6 +13,7 @@ from harness.context.gate import make_item
 from harness.context.rewrite import archive, rewrite, sound
 from harness.context.shrink import shrunk
 from harness.context.summary import TITLE, steps_of, write_summary
+from harness.context.transcript import transcript
 from harness.cost.prices import total
 from harness.errors import TurnStopped
 from harness.events import Waiting
@@ -27,6 +28,8 @@ OPENING = (
     "the newest steps and recent files. Carry on from there. The full history is in {archive}: use search, or read it."
 )
 SMALLEST_ITEM = 150  # tokens; a pointer and its framing take nearly this much
+FOLDED_TITLE = "newest step"
+FOLDED = "Your newest step was too large to keep. It ran; make fewer or smaller calls in one reply. Its record:"
 LOW_GAIN = 0.9  # a checkpoint that leaves this share of the line filled has bought less than one step
 LOW_GAIN_IN_A_ROW = 3
 CAUSES = {
@@ -37,13 +40,14 @@ CAUSES = {
 }
 
 
-async def checkpoint(session: Session, focus: str = "") -> Rewrite:
+async def checkpoint(session: Session, focus: str = "", share: float = 1.0) -> Rewrite:
+    """The new window may take `share` of its usual size."""
     session.emit(Waiting("writing a checkpoint"))
     charged = len(session.history.charges)
     summary = await write_summary(session, focus, remember=session.frontend.interactive and not session.parent)
     prices = [charge.dollars for charge in session.history.charges[charged:] if charge.purpose == "checkpoint"]
     archived = archive(session, session.history.branch.items)
-    items = await _new_window(session, summary.text, archived)
+    items = await _new_window(session, summary.text, archived, share)
     return rewrite(
         session,
         "checkpoint",
@@ -55,9 +59,9 @@ async def checkpoint(session: Session, focus: str = "") -> Rewrite:
     )
 
 
-async def _new_window(session: Session, summary: str, archived: str | None) -> list[Item]:
+async def _new_window(session: Session, summary: str, archived: str | None, share: float) -> list[Item]:
     window, budgets = session.window, session.settings.budgets
-    target = window.allowance(int(window.line * budgets.kept_share_of_line)) - session.history.prefix
+    target = window.allowance(int(window.line * budgets.kept_share_of_line * share)) - session.history.prefix
     page = window.allowance(budgets.read)
     written = [
         await _section(session, TITLE, f"Your summary:\n{summary}", window.allowance(budgets.kept_summary)),
@@ -66,7 +70,8 @@ async def _new_window(session: Session, summary: str, archived: str | None) -> l
         ),
     ]
     opening = make_item("checkpoint", OPENING.format(archive=archived))
-    steps = steps_of([item for item in without_thinking(session.history.branch.items) if item.source != "checkpoint"])
+    items = without_thinking(session.history.branch.items)
+    steps = steps_of([item for item in items if item.source != "checkpoint" or item.title == FOLDED_TITLE])
     count = _steps_within(steps, window.allowance(budgets.kept_steps))
     while True:
         newest = sound(session.history, [opening, *(item for step in steps[-count:] for item in step)], page)[1:]
@@ -75,7 +80,8 @@ async def _new_window(session: Session, summary: str, archived: str | None) -> l
         if count == 1 or (size_of(head + newest) <= target and size_of(newest) <= window.allowance(budgets.kept_steps)):
             break
         count -= 1
-    newest = await _paged_again(session, newest, target - size_of(head))
+    most = window.allowance(int(window.line * LOW_GAIN * share)) - session.history.prefix
+    newest = await _fitted(session, newest, target - size_of(head), most - size_of(head))
     room = min(window.allowance(budgets.kept_files), target - size_of(head + newest))
     # Files go before a message that is still to be answered, so that the request comes last.
     answered = max(
@@ -98,10 +104,32 @@ def _steps_within(steps: list[list[Item]], tokens: int) -> int:
     return max(1, count)
 
 
-async def _paged_again(session: Session, items: list[Item], room: int) -> list[Item]:
-    """The newest step always stays. Its bulk is cut evenly, and the user's words and rules never."""
-    safe = set(carried.pinned_ids(session))
-    bulk = [item for item in items if item.source not in ("user", "rules") and item.id not in safe]
+async def _fitted(session: Session, step: list[Item], room: int, most: int) -> list[Item]:
+    """The newest step always stays, its bulk cut to `room`. If that leaves more than `most`, its form gives way."""
+    items = await _paged_again(session, step, room, spared=("user", "rules"))
+    if size_of(items) > most and any(item.message.calls for item in step):  # each call and result has a least size
+        rest = [item for item in step if item.source != "reply" and not item.message.result]
+        record = transcript(item for item in step if item not in rest)
+        tokens = max(2 * SMALLEST_ITEM, room - size_of(rest))
+        items = [await _section(session, FOLDED_TITLE, f"{FOLDED}\n{record}", tokens), *rest]
+    if size_of(items) > most:  # several pastes in a row
+        items = await _paged_again(session, items, room, spared=("rules", "checkpoint"))
+    return items
+
+
+async def _paged_again(session: Session, items: list[Item], room: int, spared: tuple[str, ...]) -> list[Item]:
+    """Cut evenly. A stub whose text has been cut away is spelled out, and then takes its share."""
+    page = session.window.allowance(session.settings.budgets.read)
+    while True:
+        cut = await _cut_evenly(session, items, room, spared)
+        items = sound(session.history, [make_item("note", ""), *cut], page)[1:]
+        if size_of(items) <= size_of(cut):
+            return items
+
+
+async def _cut_evenly(session: Session, items: list[Item], room: int, spared: tuple[str, ...]) -> list[Item]:
+    safe = carried.lasting_ids(session)
+    bulk = [item for item in items if item.source not in spared and item.id not in safe]
     room -= size_of(items) - size_of(bulk)
     smaller = {}
     for done, item in enumerate(sorted(bulk, key=lambda item: item.tokens)):

@@ -15,6 +15,7 @@ from harness.context.markers import not_shown
 from harness.context.rewrite import rewrite
 from harness.context.shrink import revised
 from harness.context.sweep import sweep_if_cold
+from harness.context.transcript import CUT_OFF
 from harness.errors import TurnStopped
 from harness.events import ReplyDropped
 from harness.log.entries import Item, Limit
@@ -32,7 +33,8 @@ class Conversation:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._steps = self._recoveries = 0
-        self._overflowed = False
+        self._overflowed = False  # a checkpoint is due, whatever the estimate says
+        self._overflows = 0  # requests rejected for their size since one was answered
         self._sent_tokens = 0
 
     def begin_turn(self) -> None:
@@ -45,9 +47,13 @@ class Conversation:
         for seam in session.seams.before_request:
             await seam()
         await session.inbox.deliver()
+        items = session.history.branch.items
+        if not items or items[-1].source == "reply":  # what this request was for has been taken back
+            raise TurnStopped("done", "")
         await sweep_if_cold(session)
         if self._overflowed or session.window.tokens > session.window.line:
-            await checkpoint(session)
+            # An overflow straight after a checkpoint shows that what it kept is far above its estimate.
+            await checkpoint(session, share=0.5 ** max(0, self._overflows - 1))
             self._overflowed = False
             stop_if_futile(session)
         return self.request(session.history.branch.items, "step")
@@ -59,9 +65,9 @@ class Conversation:
             self._session.history.prefix + size_of(items) + sum(map(message_tokens, more))
         )
         messages = [*(item.message for item in items), *more]
-        return Request(
-            pin.model, pin.system, pin.tools, messages, window.max_output(self._sent_tokens), pin.effort, purpose
-        )
+        least = window.budgets.kept_summary if purpose == "checkpoint" else window.budgets.output
+        most = window.max_output(self._sent_tokens, least, after_overflow=self._overflows > 0)
+        return Request(pin.model, pin.system, pin.tools, messages, most, pin.effort, purpose)
 
     async def recover(self, error: ProviderError) -> bool:
         self._recoveries += 1
@@ -70,7 +76,7 @@ class Conversation:
             return False
         if error.kind == "overflow":
             self.adopt_limit(error)
-            self._overflowed = True
+            self._overflowed, self._overflows = True, self._overflows + 1
         elif error.kind == "history" and self._recoveries == 1:
             rewrite(self._session, "repair", items, detail=f"the provider rejected the history: {error}")
         elif error.kind == "image" and any(map(_has_image, items)):
@@ -96,6 +102,7 @@ class Conversation:
     def record(self, reply: Reply) -> Sequence[ToolCall]:
         session = self._session
         self._steps += 1
+        self._overflows = 0
         void = reply.stop in ("discard", "refusal")
         if void or not any(isinstance(block, Text | ToolCall) for block in reply.message.blocks):
             session.emit(ReplyDropped())
@@ -126,7 +133,8 @@ class Conversation:
             raise TurnStopped("failed", f"The model {problem} {self._recoveries} times running.")
         self._overflowed = reply.stop == "window"
         if reply.stop in ("length", "window"):
-            session.note("Your reply was cut off by the output limit. Go on from where it stopped, in smaller pieces.")
+            advice = "Your reply was cut off by the output limit. Go on from where it stopped, in smaller pieces."
+            session.note(advice, title=CUT_OFF)
         elif reply.stop == "end":
             session.note("Your reply was empty. Go on, or say that you are done.")
         elif answered:

@@ -1,5 +1,6 @@
 """The head, the tail and the error lines of a stored text, in bounded memory."""
 
+import codecs
 import subprocess
 from pathlib import Path
 from typing import BinaryIO
@@ -16,12 +17,14 @@ ERROR_LINE = r"\b(error|failed|failure|fatal|panic(ked)?|traceback)\b|\w(?-i:Err
 ERROR_LINES = 12
 ERROR_WIDTH = 200
 CHUNK_BYTES = 1 << 20
+CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+MOST_BYTES_A_TOKEN = 6  # a first guess at the room, which then shrinks until the text fits
 
 
 def excerpt(value: Stored, file: Path, characters: int, tokens: int) -> str:
     with file.open("rb", buffering=0) as opened:
         total = sum(chunk.count(b"\n") for chunk in iter(lambda: opened.read(CHUNK_BYTES), b""))
-        room = min(characters, tokens * 6, value.size - 1)
+        room = min(characters, tokens * MOST_BYTES_A_TOKEN, value.size - 1)
         while True:
             text = _cut(value, opened, total, max(room, 0))
             excess = max(text_tokens(text) / max(tokens, 1), len(text) / characters)
@@ -35,8 +38,9 @@ def _cut(value: Stored, opened: BinaryIO, newlines: int, room: int) -> str:
     head = opened.read(int(room * HEAD))
     if (end := head.rfind(b"\n")) >= len(head) // 2:
         head = head[: end + 1]
+    head = head[: codecs.utf_8_decode(head, "replace", False)[1]]  # neither cut may fall inside a character
     opened.seek(value.size - int(room * TAIL))
-    tail = opened.read()
+    tail = opened.read().lstrip(CONTINUATION_BYTES)
     if 0 <= (start := tail.find(b"\n")) < len(tail) // 2:
         tail = tail[start + 1 :]
     first = head.count(b"\n") + 1

@@ -24,6 +24,7 @@ from harness.log.tokens import CALL_TOKENS, message_tokens, text_tokens
 
 LOADED_BYTES = 1_000_000  # up to here, output may still fit once its progress redraws are gone
 NEAR_GATE = 0.7  # the plain estimate can be this far under on unusual text
+SHORT_FRAME = 200  # tokens; a head and foot within this are no longer than the pointers that would stand for them
 DIFF_CHARACTERS = 20_000  # of a diff that is logged for the screen
 
 
@@ -79,6 +80,9 @@ class Gate:
         tokens = tokens if room is None else min(tokens, room)
         if text_tokens(output.head + output.foot) > tokens // 2 and not output.body:
             output = replace(output, head="", body=f"{output.head}\n{output.foot}".strip(), foot="")
+        elif text_tokens(output.head + output.foot) > (most := max(tokens // 2, SHORT_FRAME)):
+            head, foot = [(await self.fit(part, origin, most // 2)).text for part in (output.head, output.foot)]
+            output = replace(output, head=head, foot=foot)
         tokens -= text_tokens(output.head + output.foot)
         body = await self.fit(output.body, origin, tokens, characters, verbatim=source not in ("output", "report"))
         images, left_out = self._images(output.images, room)

@@ -99,7 +99,8 @@ def install(session: Session) -> None:
                 f"That same call has failed {failures} times. Do something else, or tell the user what blocks you."
             )
         if branch.said and steps_since_goal(branch) >= REMIND_AFTER_STEPS:
-            request = one_line(branch.said[-1].message.text, REQUEST_CHARACTERS)
+            latest = next((item for item in reversed(branch.said) if item.prompt), branch.said[-1])  # not a /pin
+            request = one_line(latest.message.text, REQUEST_CHARACTERS)
             session.note(f"The user's latest request: {request}\n{open_todos(branch)}".strip(), title=REMINDER)
 
     session.add_tool(TodoTool(session))

@@ -15,7 +15,7 @@ STUB_SOURCES = 8  # text that is spread over more reads than this is easier to s
 
 
 class Repeat(NamedTuple):
-    """`count` lines of the page from index `at` are those from index `start` in the view of item `source`."""
+    """`length` lines of the page from index `at` are those from index `start` in the view of item `source`."""
 
     at: int
     length: int
@@ -29,15 +29,29 @@ class Earlier(NamedTuple):
     lines: list[str]
 
 
-def view_lines(history: History, item: Item) -> list[str]:
-    """Every line that an item's view stands for. Raises KeyError if a damaged log has lost one of its sources."""
+def view_lines(history: History, item: Item, known: dict[int, list[str]]) -> list[str]:
+    """Every line that an item's view stands for. Raises KeyError if a damaged log has lost one of its sources.
+
+    Re-reads lean on re-reads, in chains as long as an editing session, so `known` keeps each source's lines.
+    """
+    needed, unvisited = set[int](), [item]
+    while unvisited:
+        view = unvisited.pop().view
+        new = {source for source in view.relies_on if source not in known} - needed if view else set()
+        needed |= new
+        unvisited += (history.originals[source] for source in new)
+    for source in sorted(needed):
+        known[source] = _lines(history, history.originals[source], known)
+    return _lines(history, item, known)
+
+
+def _lines(history: History, item: Item, sources: dict[int, list[str]]) -> list[str]:
     view, result = item.view, item.message.result
     assert view
     if view.written and result:
         content: str = msgspec.json.decode(history.calls[result.call_id].arguments)["content"]
         return content.replace("\r\n", "\n").removesuffix("\n").split("\n")
     rows, lines = item.message.text.split("\n"), []
-    sources = {source: view_lines(history, history.originals[source]) for source in view.relies_on}
     for span in view.spans:
         lines += sources.get(span.source, rows)[span.start : span.start + span.count]
     return lines
@@ -59,8 +73,9 @@ def find_repeats(history: History, window: Sequence[Item], page: Page, budgets: 
     """Repeats that cover the whole page, which make a stub, or else the few longest."""
     if page.clipped or page.column or not page.lines:
         return []
+    known: dict[int, list[str]] = {}
     views = [
-        Earlier(item.id, item.view.first, view_lines(history, item))
+        Earlier(item.id, item.view.first, view_lines(history, item, known))
         for item in window
         if item.view and item.view.path == page.path
     ]

@@ -18,6 +18,7 @@ from harness.context.surroundings import repository_top
 from harness.log.entries import Item
 from harness.log.tokens import text_tokens
 from harness.paths import config_dir
+from harness.permissions.places import SECRET_NAME
 from tools.encoding import decode_text
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def within(text: str, characters: int, tokens: int, way_to_rest: str) -> str:
 
 
 def rule_files(folder: Path, boundary: Path | None) -> Iterator[tuple[Path, str]]:
-    """A repository's file may not be, or import, a link to outside `boundary`."""
+    """A repository's file may not be, or import, a link to a secret or to outside `boundary`."""
     try:
         paths = sorted((path for path in folder.iterdir() if path.name.lower() in NAMES), key=lambda p: p.name.lower())
     except OSError:
@@ -60,7 +61,9 @@ def rule_files(folder: Path, boundary: Path | None) -> Iterator[tuple[Path, str]
 
 def _read(path: Path, boundary: Path | None) -> str:
     real = Path(os.path.realpath(path))
-    if not os.path.isfile(real) or not os.access(real, os.R_OK) or (boundary and not real.is_relative_to(boundary)):
+    if not os.path.isfile(real) or not os.access(real, os.R_OK):
+        return ""
+    if boundary and (not real.is_relative_to(boundary) or SECRET_NAME.fullmatch(real.name)):
         return ""
     with real.open("rb") as file:
         return decode_text(file.read(LARGEST_BYTES)).strip()
@@ -100,7 +103,8 @@ class Rules:
         for path, text in (file for folder in touched for file in rule_files(folder, session.root)):
             known = [item for item in session.history.branch.items if item.source == "rules"]
             name = encodable(session.workspace.name(path))
-            if not any(item.title == name or text in item.message.text for item in known):
+            beside = [item for item in known if os.path.dirname(item.title) == os.path.dirname(name)]
+            if not any(item.title == name or text in item.message.text for item in beside):
                 session.append(replace(self._nested(path, text, known), title=name))
 
     def _nested(self, path: Path, text: str, known: list[Item]) -> Item:

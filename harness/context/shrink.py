@@ -36,7 +36,7 @@ def repaged(history: History, item: Item, tokens: int) -> Item:
     view = item.view
     assert view
     try:
-        lines = view_lines(history, item)
+        lines = view_lines(history, item, {})
     except KeyError:
         return revised(item, not_shown(f"{view.name}. Read it again"))
     rendered = render_page(Page(view.path, view.name, view.first, lines, view.total, hash=view.hash), (), tokens)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -27,9 +28,9 @@ class StoreError(UserError):
 class Store:
     """One for a session and its subagents, so that a pointer means the same to all of them."""
 
-    def __init__(self, journal: Journal, budgets: Budgets, secrets: Callable[[], Sequence[bytes]]) -> None:
+    def __init__(self, journal: Journal, budgets: Budgets, keys: Callable[[], Sequence[bytes]]) -> None:
         self.folder = journal.path.parent / "store"
-        self._journal, self._budgets, self._secrets = journal, budgets, secrets
+        self._journal, self._budgets, self._secrets = journal, budgets, keys
         self._by_content: dict[str, Stored] = {}
 
     @property
@@ -52,6 +53,12 @@ class Store:
         # Past the session's cap, output that fits the window must still get through.
         cap = min(self._budgets.value_bytes, max(free, self._budgets.result_characters))
         return Spool(lambda: private_dir(self.folder), cap, self._secrets())
+
+    def as_spool(self, pointer: str) -> Path:
+        """A stored value as the body of an `Output`, which the gate may take over."""
+        spool = self.folder / f"spool-{secrets.token_hex(8)}"
+        os.link(self.file(pointer), spool)
+        return spool
 
     def put(self, value: str | bytes | Path, origin: str) -> Stored:
         """Keep a value. A Path is a spool file, which moves into the store."""

@@ -1,15 +1,28 @@
 """Items as plain text: for the archive of what leaves the window, and for the inspector."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from agent.messages import Block, Image, Thinking, ToolCall, ToolResult
 from harness.log.entries import Item
 
+CUT_OFF = "cut off"  # the title of the note that asks for the rest of a reply
+
 
 def transcript(items: Iterable[Item]) -> str:
     return "".join(f"## {' '.join(filter(None, (item.source, item.title)))}\n{item_text(item)}\n\n" for item in items)
+
+
+def last_answer(items: Sequence[Item]) -> str:
+    """The latest reply, with the parts before it that the output limit cut off."""
+    answer, goes_on = "", False
+    for item in items:
+        if item.source == "reply":
+            answer, goes_on = (answer if goes_on else "") + item.message.text, False
+        elif item.source == "note" and item.title == CUT_OFF:
+            goes_on = True
+    return answer
 
 
 def item_text(item: Item) -> str:

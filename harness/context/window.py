@@ -7,6 +7,7 @@ from harness.settings.schema import Budget, Budgets, Settings
 
 LONGEST_REPLY = 64_000  # room for a 200 KB write, and no more, since a runaway reply is billed
 SHORTEST_REPLY = 256
+ESTIMATE_ERROR = 0.5  # how far an unknown tokenizer can be above the estimate, on text that it has not yet counted
 
 
 def working_window(model: Model, settings: Settings) -> int:
@@ -62,9 +63,14 @@ class Window:
         """A budget in plain units."""
         return int((budget if isinstance(budget, int) else budget.of(self.size)) / self._history.scale)
 
-    def max_output(self, prompt_tokens: int) -> int:
+    def max_output(self, prompt_tokens: int, least: Budget, *, after_overflow: bool = False) -> int:
+        """Many servers reject a request whose prompt and longest reply together pass the window."""
         model, limit = self.pin.model, self._history.hard_limit
         most = min(model.max_output, LONGEST_REPLY)
         if model.first_party and not model.shared_window and limit >= model.input_limit:
             return most
-        return max(SHORTEST_REPLY, min(most, limit - prompt_tokens - self.budgets.margin.of(self.size)))
+        step = self._history.branch.last_step
+        uncounted = prompt_tokens - (step.usage.prompt if step and anchors(step) else 0)
+        likely = limit - prompt_tokens - self.budgets.margin.of(self.size)
+        certain = 0 if after_overflow else limit - prompt_tokens - int(uncounted * ESTIMATE_ERROR)
+        return max(SHORTEST_REPLY, min(most, likely, max(certain, least.of(self.size))))

@@ -109,9 +109,11 @@ def _summary(name: str, stamp: str, history: History) -> Summary:
 
 
 def fork_session(folder: Path, root: Path) -> Path:
-    """A copy with the same history and stored values. The bill so far stays with the original."""
+    """A copy with the same history, stored values and subagents. The bill so far stays with the original."""
     copy = private_dir(new_folder(root))
     link_values(folder / "store", copy / "store")
+    if (folder / "agents").is_dir():  # for follow-ups
+        shutil.copytree(folder / "agents", copy / "agents")
     entries = [
         replace(entry, inherited=True) if isinstance(entry, Charge) else entry
         for entry in read_log(folder / LOG).entries

@@ -89,14 +89,18 @@ class Executor:
         return value
 
     def _conflict(self, first: Effects, second: Effects) -> bool:
-        """A command may touch anything, unless it provably only reads."""
+        """A command may touch anything, unless it provably only reads. A subagent or another program may read it."""
+        if (second.delegates or second.external) and (first.writes or self._may_change(first)):
+            return True
         for one, other in ((first, second), (second, first)):
             if _overlap(one.writes, (*other.reads, *other.writes)) or (one.writes and other.command):
                 return True
-            touches = other.reads or other.command
-            if one.command and touches and not self._session.seams.is_read_only(one.command):
+            if (other.reads or other.command) and self._may_change(one):
                 return True
         return False
+
+    def _may_change(self, effects: Effects) -> bool:
+        return bool(effects.command and not self._session.seams.is_read_only(effects.command))
 
     async def _invoke(self, invocation: Invocation, earlier: list[Work]) -> Output | Page:
         session, call = self._session, invocation.call

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Awaitable, Coroutine
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 import msgspec
 
-from agent.provider import ProviderError
 from agent.text import encodable
 from agent.tool import Output, Tool
 from harness.context.conversation import Conversation
 from harness.context.gate import Gate
 from harness.context.store import Store
 from harness.context.window import Window
-from harness.errors import UserError
 from harness.events import Answer, Event, Question, Show
 from harness.log.entries import Notice, Record, TurnEnded
 from harness.log.journal import E, Journal
@@ -28,6 +27,7 @@ from harness.routing.keys import known_keys
 from harness.routing.sender import Sender
 from harness.session.commands import Commands
 from harness.session.executor import Executor
+from harness.session.failures import explain
 from harness.session.inbox import Inbox
 from harness.session.seams import Frontend, Seams
 from harness.session.turns import Turns
@@ -35,6 +35,7 @@ from harness.settings.schema import Mode, Settings
 from tools.workspace import Limits, Workspace
 
 F = TypeVar("F")
+SHELL_LINE = re.compile(r"!(?!\[[^\s\[])")  # but not ![a picture](of.md), with which a pasted issue may begin
 SHORTEST_KEY = 16  # a local server's "key" is often a plain word, which masking would tear out of real text
 
 
@@ -75,7 +76,7 @@ class Session:
     def submit(self, text: str, *, after_turn: bool = False) -> None:
         """Take a message, a /command or a !command, and return at once. On UserError the caller keeps the text."""
         text = encodable(text)
-        parsed = self.commands.parse(f"/shell {text[1:]}" if text.startswith("!") else text)
+        parsed = self.commands.parse(f"/shell {text[1:]}" if SHELL_LINE.match(text) else text)
         if parsed is None:
             self.turns.prompt(text, after_turn=after_turn)
         elif parsed[0].exclusive:
@@ -104,6 +105,7 @@ class Session:
         seams, self.seams.on_close = self.seams.on_close, []
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self.journal.close)
+            stack.callback(self.inbox.put_aside)
             for seam in seams:
                 stack.push_async_callback(seam)
 
@@ -143,8 +145,8 @@ class Session:
     async def reporting(self, work: Awaitable[None]) -> None:
         try:
             await work
-        except (UserError, ProviderError, OSError) as error:
-            self.emit(Show(str(error), level="error"))
+        except Exception as error:
+            self.emit(Show(explain(error, self.journal), level="error"))
 
     def add_tool(self, tool: Tool[Any]) -> None:
         self.tools[tool.name] = tool

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from agent.events import TextDelta
 from agent.loop import run_turn
 from agent.messages import Message, Text
-from agent.provider import ProviderError
 from agent.text import encodable
 from harness.context.gate import make_item
 from harness.context.prefix import make_pin
@@ -21,6 +20,7 @@ from harness.log.file import LogError
 from harness.log.tokens import message_tokens
 from harness.routing.endpoints import choose
 from harness.session.commands import Command
+from harness.session.failures import explain
 
 if TYPE_CHECKING:
     from harness.session.session import Session
@@ -74,7 +74,10 @@ class Turns:
         session = self._session
         if session.history.pin is None:
             ref, tier = choose(session.settings)
-            session.append(make_pin(session, (await session.connections.open(ref)).model, tier))
+            model = (await session.connections.open(ref)).model
+            if session.history.pin:  # a command that runs beside the turn was quicker, and has done all this
+                return
+            session.append(make_pin(session, model, tier))
         for call in list(session.history.branch.unanswered.values()):
             session.append(make_item("output", NO_RESULT, call.id, is_error=True))
         damage = session.journal.damaged_lines
@@ -87,12 +90,13 @@ class Turns:
             if first:
                 first.close()
             self._task, self._interrupted = None, False
+            if not task.cancelled() and (error := task.exception()):
+                self.last, self._due = TurnEnded("failed", explain(error, self._session.journal)), False
+                self._session.emit(self.last)
             if self._due:
                 self._start(None)
             else:
                 self._session.emit(Idle())
-            if not task.cancelled():
-                task.result()  # a bug must surface
 
         self._task = asyncio.create_task(self._drive(first))
         self._task.add_done_callback(finished)
@@ -106,7 +110,7 @@ class Turns:
             self._due = False
             self.last = await self._turn()
             if self.last.outcome != "done":
-                return
+                break  # a report that came in meanwhile must not start a turn past the limit that stopped this one
         self._due &= self._interrupted
 
     async def _turn(self) -> TurnEnded:
@@ -123,8 +127,8 @@ class Turns:
             ended = TurnEnded("interrupted")
         except TurnStopped as stop:
             ended = TurnEnded(stop.outcome, encodable(str(stop)))
-        except (UserError, ProviderError, OSError) as error:
-            ended = TurnEnded("failed", encodable(str(error)))
+        except Exception as error:
+            ended = TurnEnded("failed", explain(error, session.journal))
         return await self._end(ended)
 
     async def _end(self, ended: TurnEnded) -> TurnEnded:

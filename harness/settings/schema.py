@@ -55,7 +55,7 @@ class Budgets(Section, frozen=True):
     small_profile_below: Positive = 32_000
 
     # (window, characters in the view of one attached document, documents open at once)
-    views: tuple[tuple[int, Positive, Positive], ...] = (
+    views: Annotated[tuple[tuple[int, Positive, Positive], ...], Meta(min_length=1)] = (
         (0, 5_000, 3),
         (32_000, 15_000, 5),
         (128_000, 25_000, 10),

@@ -13,7 +13,7 @@ from agent.text import show_dollars, show_tokens
 from agent.tool import Output, ToolError
 from harness.context.store import POINTER, label
 from harness.context.summary import without_model
-from harness.context.transcript import transcript
+from harness.context.transcript import last_answer, transcript
 from harness.cost.meter import cost_meter
 from harness.events import MetersChanged
 from harness.log.entries import TurnEnded
@@ -161,9 +161,7 @@ def _report(parent: Session, child: Session, name: str, since: int) -> Output:
     pointer = parent.store.put(transcript(items), f"the transcript of {name}").pointer
     kept_out = show_tokens(child.window.tokens)
     return Output(
-        body=next(item.message.text for item in reversed(new) if item.source == "reply")
-        if done
-        else without_model(new),
+        body=last_answer(new) if done else without_model(new),
         head="" if done else f"{name} ended early ({ended.message or ended.outcome}). What it had:",
         foot=f"[{name}; transcript {pointer}{f'; changed {changed}' if changed else ''}]",
         is_error=not done,

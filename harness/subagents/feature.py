@@ -14,6 +14,7 @@ from harness.context.rules import within
 from harness.errors import UserError
 from harness.events import Show
 from harness.session.commands import Command
+from harness.session.failures import explain
 from harness.session.meters import read_meters
 from harness.session.session import Session
 from harness.subagents.choice import choose_model
@@ -49,7 +50,7 @@ class Task(Tool[TaskArguments]):
         return {"brief": raw["prompt"]} | raw if "prompt" in raw else raw
 
     def effects(self, arguments: TaskArguments) -> Effects:
-        return Effects(one_line(arguments.brief))
+        return Effects(one_line(arguments.brief), delegates=True)
 
     async def run(self, arguments: TaskArguments, scope: Scope) -> Output:
         errand = await self._errand(arguments.agent.lower(), arguments.tier, arguments.brief)
@@ -132,7 +133,10 @@ class Task(Tool[TaskArguments]):
         session, work = self._session, self._crew.start(errand)
 
         async def report() -> None:
-            output = await work
+            try:
+                output = await work
+            except Exception as error:  # the model was told to expect a report
+                output = Output(head=f"{errand.name} failed: {explain(error, session.journal)}")
             who = "The user ran a subagent" if by_user else "Your background subagent has ended"
             head = f"[Plimsoll] {who}: {one_line(errand.brief, 200)}\n{output.head}".strip()
             session.inbox.add("report", replace(output, head=head), errand.name)

@@ -131,3 +131,36 @@ def test_a_repository_with_our_package_names_is_never_imported(fake, repo):
     fake.script(Call("bash", command='echo "path=$PYTHONPATH key=$ANTHROPIC_API_KEY"'))
     run = ask(repo, "go", "--mode", "unrestricted", env={"PYTHONPATH": "."})
     assert run.returncode == 0 and fake.steps[-1].results[0][0] == "path=. key="
+
+
+def test_a_piped_prompt_is_never_a_command_and_a_cut_answer_is_printed_whole(fake, repo):
+    fake.script(Say("One half, ", stop="length"), "and the other.")
+    run = ask(repo, input="!touch ran\n" + "# and a long rest\n" * 5_000)
+    assert run.stdout == "One half, and the other.\n" and not (repo / "ran").exists()
+    assert fake.steps[0].blocks[-1].text.startswith("!touch ran")
+
+
+def test_piped_input_waits_with_its_message_for_a_server_that_is_down(fake, repo):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        down = {"OPENAI_BASE_URL": f"http://127.0.0.1:{unused.getsockname()[1]}/v1"}
+        assert ask(repo, "Why?", model=REFS["chat"], input="the only copy", env=down).returncode == 1
+    assert ask(repo, "Again.", "-c", model=REFS["chat"]).returncode == 0
+    assert fake.steps[-1].text.count("the only copy") == 1
+
+
+def test_a_signal_stops_a_command_too(fake, repo):
+    os.mkfifo(repo / "alive")
+    fake.script(Call("bash", command="exec 3>alive; sleep 20"))
+    arguments = [*COMMAND, "-p", "/spawn Wait.", "-m", SONNET, "--mode", "unrestricted"]
+    with subprocess.Popen(arguments, cwd=repo, stdin=subprocess.DEVNULL) as process, open(repo / "alive"):
+        process.terminate()
+        assert process.wait() == 130
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_output_that_cannot_be_written_is_one_line(fake, repo):
+    arguments = [*COMMAND, "-p", "/status", "--output-format", "stream-json"]
+    with open("/dev/full", "w") as full:
+        run = subprocess.run(arguments, cwd=repo, stdin=subprocess.DEVNULL, stdout=full, stderr=subprocess.PIPE)
+    assert (run.returncode, run.stderr) == (1, b"plimsoll: Cannot write the output: No space left on device.\n")

@@ -110,3 +110,29 @@ async def test_the_built_in_prefix_is_small(start, fake, window, most, tools):
     await (await start(window=window)).run("go")
     assert fake.steps[0].tokens <= most and len(fake.steps[0].tools) == tools
     assert b"$ref" not in fake.steps[0].raw
+
+
+async def test_two_folders_with_the_same_rule_each_have_it(start, fake, repo):
+    for name in ("a", "b"):
+        (repo / name).mkdir()
+        (repo / name / "AGENTS.md").write_text("Never edit this folder.")
+        (repo / name / "CLAUDE.md").symlink_to("AGENTS.md")
+    fake.script([Call("read", path="a"), Call("read", path="b")])
+    await (await start()).run("go")
+    assert fake.steps[-1].text.count("Never edit this folder.") == 2 and "from b/AGENTS.md" in fake.steps[-1].text
+
+
+async def test_a_rule_file_cannot_be_a_link_to_a_secret(start, fake, repo):
+    (repo / ".env").write_text("PASSWORD=hunter2")
+    (repo / "AGENTS.md").symlink_to(".env")
+    await (await start()).run("go")
+    assert "hunter2" not in fake.steps[-1].text
+
+
+async def test_the_first_message_stays_whole_after_an_earlier_pin(start, fake):
+    first = "A rule among many words. " * 250
+    session = await start(window=12_000)
+    session.frontend.interactive = False
+    for text in ("/pin Be kind.", first, "Second.", "Third.", "/compact", "Fourth."):
+        await session.run(text)
+    assert first in fake.steps[-1].text and "checkpointed" in fake.steps[-1].text

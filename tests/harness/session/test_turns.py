@@ -3,9 +3,9 @@ import pytest
 from agent.events import CallBegan, TextDelta
 from harness.errors import UserError
 from harness.events import Idle
-from harness.log.entries import Item, Rewrite
+from harness.log.entries import Item, Pin, Rewrite
 from harness.session.meters import read_meters
-from tests.fake import REFS, Call, Say
+from tests.fake import KEY, REFS, Call, Say
 from tests.support import until
 
 
@@ -210,3 +210,41 @@ async def test_rename_fork_and_export(start, fake, repo):
     assert copy.id != session.id and fake.steps[-1].usage.read == fake.steps[-2].usage.prompt
     assert read_meters(copy).cost.dollars == pytest.approx(fake.steps[-1].dollars)
     assert len([entry for entry in session.history.entries if isinstance(entry, Item) and entry.source == "user"]) == 1
+
+
+@pytest.mark.parametrize("seam", ["before_request", "after_turn"])
+async def test_a_bug_is_one_line_and_the_session_goes_on(start, fake, seam):
+    async def bug():
+        raise KeyError(KEY)
+
+    session = await start()
+    getattr(session.seams, seam).append(bug)
+    ended = await session.run("go")
+    told = ended.message if seam == "before_request" else session.frontend.shown
+    assert ended.outcome == ("failed" if seam == "before_request" else "done") and "has a bug: KeyError" in told
+    trace = (session.folder / "tracebacks.txt").read_text()
+    assert "in bug" in trace and KEY not in trace + told
+    getattr(session.seams, seam).remove(bug)
+    assert (await session.run("on")).outcome == "done"
+
+
+async def test_no_request_goes_out_for_a_message_that_was_taken_back(start, fake):
+    async def take_back():
+        session.inbox.take_back()
+
+    session = await start()
+    await session.run("go")
+    session.seams.before_request.append(take_back)
+    assert (await session.run("second thoughts")).outcome == "done" and len(fake.requests) == 1
+
+
+async def test_a_message_may_begin_with_a_picture(start, fake):
+    await (await start()).run("![the error](shot.png) What is this?")
+    assert fake.steps[-1].blocks[-1].text.endswith("What is this?")
+
+
+async def test_the_model_is_pinned_once_when_a_command_races_the_first_message(start, fake):
+    session = await start(model=REFS["chat"])  # both wait while the server is asked for its window
+    session.submit("/spawn Look.")
+    await session.run("go")
+    assert len(session.frontend.seen(Pin)) == 1

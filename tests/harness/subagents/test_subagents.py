@@ -1,11 +1,14 @@
+import asyncio
+import socket
 import threading
 
 import pytest
 
 from agent.events import CallBegan
+from agent.tool import Output
 from harness.log.entries import Charge, Item
 from harness.session.meters import read_meters
-from tests.fake import REFS, Call
+from tests.fake import REFS, Call, Say
 from tests.support import Person, until, write_source
 
 
@@ -189,3 +192,69 @@ async def test_the_user_spawns_and_stops_subagents(start, fake, repo):
     await session.run("So?")
     assert "All sound." in fake.steps[-1].text and "ended early" in fake.steps[-1].text
     assert not session.frontend.seen(CallBegan)
+
+
+async def test_long_reports_that_end_together_each_arrive_once(start, fake):
+    session = await start()
+    await session.run("go")
+    for name in ("one", "two"):
+        session.inbox.add("report", Output(f"{name} " * 9_000), name)
+    await asyncio.gather(session.inbox.deliver_notes(), session.inbox.deliver_notes())
+    assert [item.title for item in session.frontend.seen(Item) if item.source == "report"] == ["one", "two"]
+
+
+async def test_a_waiting_report_neither_passes_the_step_limit_nor_is_lost(start, fake):
+    async def report_is_in(invocation):
+        if invocation.tool.name == "todo":
+            released.set()
+            await until(lambda: session.inbox.notes)
+
+    released = threading.Event()
+    parent = [Call("task", brief="Dig.", background=True), Call("todo", items=[])]
+    cast(fake, parent, lambda request: released.wait(60) and "Gold.")
+    session = await start(max_steps=2, person=Person(interactive=False))
+    session.seams.before_call.append(report_is_in)
+    assert (await session.run("go")).outcome == "max_steps" and len(fake.steps) == 3
+    await session.close()
+    await (await start(resume="")).run("on")
+    assert fake.steps[-1].text.count("Gold.") == 1
+
+
+async def test_a_background_subagent_that_cannot_start_says_so(start, fake, repo, request):
+    (repo / ".claude" / "agents").mkdir(parents=True)
+    (repo / ".claude" / "agents" / "far.md").write_text("---\nname: far\nmodel: nowhere/x\n---\nGo far.")
+    unused = socket.socket()
+    request.addfinalizer(unused.close)
+    unused.bind(("127.0.0.1", 0))
+    nowhere = {"base_url": f"http://127.0.0.1:{unused.getsockname()[1]}/v1"}
+    cast(fake, [Call("task", brief="Dig.", agent="far", background=True)], lambda request: "ok")
+    session = await start(endpoints={"nowhere": nowhere}, agents={"allow_models": ["nowhere/x"]})
+    await session.run("go")
+    await until(lambda: "far-1 failed" in fake.steps[-1].text)
+    assert "Cannot reach" in fake.steps[-1].text and not fake.refused
+
+
+async def test_a_subagent_starts_after_the_changes_before_it(start, fake):
+    calls = [Call("bash", command="sleep 0.3; echo agreed > spec"), Call("task", brief="Read the spec.")]
+    cast(fake, [calls], lambda request: "ok" if request.results else Call("read", path="spec"))
+    await (await start()).run("go")
+    assert "agreed" in children(fake)[-1].results[0][0]
+
+
+async def test_a_report_that_the_output_limit_cut_is_whole_and_a_fork_can_follow_it_up(start, fake):
+    replies = iter([Say("Half, ", stop="length"), "and half.", "More."])
+    parent = [Call("task", brief="First."), "ok", Call("task", brief="Second.", agent="general-1")]
+    cast(fake, parent, lambda request: next(replies))
+    await (await start()).run("go")
+    assert fake.steps[-1].results[0][0].startswith("Half, and half.")
+    await (await start(resume="", fork=True)).run("on")
+    assert children(fake)[-1].extends(children(fake)[-2])
+
+
+async def test_a_long_list_of_changed_files_stays_within_the_reports_budget(start, fake):
+    writes = [Call("write", path=f"a_rather_long_name_{number:04}.txt", content="x") for number in range(60)]
+    cast(fake, [Call("task", brief="Write.")], lambda request: "Written." if request.results else writes)
+    session = await start(budgets={"report": {"tokens": 300}})
+    await session.run("go")
+    report = next(item for item in session.frontend.seen(Item) if item.source == "report")
+    assert report.tokens < 350 and "Written." in report.message.text and "transcript out:" in report.message.text

@@ -1,0 +1,27 @@
+"""Any failure as one line for a person. A fault of our own also leaves its traceback beside the log."""
+
+import contextlib
+import traceback
+
+from agent.provider import ProviderError
+from agent.text import encodable, one_line
+from harness.errors import UserError
+from harness.log.journal import Journal
+from harness.paths import private_opener
+from tools.spool import mask
+
+TRACEBACKS = "tracebacks.txt"
+
+
+def explain(error: BaseException, journal: Journal) -> str:
+    if isinstance(error, UserError | ProviderError | OSError):
+        return encodable(str(error))
+    trace = mask("".join(traceback.format_exception(error)).encode(errors="replace"), journal.secrets())
+    said = mask(str(error).encode(errors="replace"), journal.secrets()).decode()
+    line = f"Plimsoll has a bug: {type(error).__name__}: {one_line(said, 200)}"
+    path = journal.path.with_name(TRACEBACKS)
+    with contextlib.suppress(OSError):
+        with open(path, "ab", opener=private_opener) as file:
+            file.write(trace)
+        line += f". The traceback is in {path}"
+    return encodable(f"{line}.")
