@@ -49,7 +49,10 @@ def read_prompt(blocks: Sequence[Any], workspace: Workspace) -> tuple[str, list[
 
 
 def _name(uri: str, workspace: Workspace) -> str:
-    parts = urlsplit(uri)
+    try:
+        parts = urlsplit(uri)
+    except ValueError:
+        return encodable(uri)
     if parts.scheme != "file":
         return encodable(uri)
     return encodable(workspace.name(Path(unquote(parts.path))) + (f"#{parts.fragment}" if parts.fragment else ""))

@@ -105,7 +105,7 @@ class Transcript:
         locations = []
         if isinstance(path, str) and path.startswith(("http://", "https://")):
             kind = "fetch"
-        elif isinstance(path, str) and not path.startswith("out:"):
+        elif isinstance(path, str) and not path.startswith("out:") and "\0" not in path:
             file = encodable(os.path.normpath(self._root / os.path.expanduser(path)))
             locations = [schema.ToolCallLocation(path=file, line=line if type(line) is int and line > 0 else None)]
         return schema.ToolCallStart(

@@ -201,3 +201,12 @@ async def test_stdout_is_all_protocol_and_the_end_stops_everything(fake, repo, e
     assert all(json.loads(line)["jsonrpc"] == "2.0" for line in stdout.splitlines())
     assert b"not trusted" in stdout and not (repo / "marker").exists()
     await until(lambda: not exists(int((repo / "pid").read_text())))
+
+
+async def test_a_malformed_link_or_path_does_not_end_the_turn(fake, repo):
+    fake.script(Call("read", path="~no\0body"))
+    async with editor(repo, "--model", SONNET) as client:
+        await client.new()
+        link = schema.ResourceContentBlock(type="resource_link", uri="http://[x", name="x")
+        assert await client.say("see", link) == "end_turn"
+    assert "http://[x" in fake.steps[0].text and client.calls()[0]["status"] == "failed"
