@@ -32,6 +32,11 @@ def pinned_ids(session: Session) -> list[int]:
     return session.history.branch.latest("pins", list[int]) or []
 
 
+def pinned_items(session: Session) -> list[Item]:
+    originals = session.history.originals
+    return [originals[id] for id in pinned_ids(session) if id in originals]
+
+
 def lasting_ids(session: Session) -> set[int]:
     """What is never cut: pinned items and the first message, which a /pin may have come before."""
     first = next((item.id for item in session.history.branch.said if item.prompt), None)
@@ -69,11 +74,10 @@ def rules_and_pins(session: Session, kept: set[int]) -> list[Item]:
         if room > 0 or item.id in pinned_ids(session):
             rules.append(item)
             room -= item.tokens
-    pinned = [history.originals[id] for id in pinned_ids(session) if id in history.originals and id not in kept]
     copies = [
         replace(make_item("checkpoint", f"[Plimsoll] Pinned by the user:\n{item_text(item)}"), title=item.title)
-        for item in pinned
-        if item.source not in ("user", "rules")
+        for item in pinned_items(session)
+        if item.source not in ("user", "rules") and item.id not in kept
     ]
     return [item for item in rules if item.id not in kept] + copies
 

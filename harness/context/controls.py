@@ -8,6 +8,7 @@ from agent.messages import user_text
 from agent.text import show_dollars, show_tokens
 from agent.tool import Output
 from harness.context import exact
+from harness.context.carried import pinned_items
 from harness.context.checkpoint import checkpoint
 from harness.context.inspector import toggle_pin
 from harness.context.rewrite import quote, rewrite
@@ -60,10 +61,7 @@ class Controls:
     async def pin(self, rule: str) -> None:
         session = self._session
         if not rule:
-            said = session.history.branch.latest("pins", list[int]) or []
-            texts = [
-                f"- {session.history.originals[id].title or session.history.originals[id].message.text}" for id in said
-            ]
+            texts = [f"- {item.title or item.message.text}" for item in pinned_items(session)]
             return session.emit(Show("\n".join(texts) or "Nothing is pinned. Use /pin RULE, or /context.", "Pinned"))
         await session.turns.make_ready()
         item = await session.gate.output("user", Output(f"A standing rule for this session: {rule}"), "a pinned rule")
@@ -75,8 +73,9 @@ class Controls:
         if not question or not branch.said:
             raise UserError("Use /btw QUESTION once the session has begun.")
         items = branch.items
-        if branch.unanswered:  # a step is under way, so branch from before it
-            items = items[: max(at for at, item in enumerate(items) if item.source == "reply")]
+        # Branch from before a step that is under way, or that has filled the window and awaits its checkpoint.
+        if branch.unanswered or session.window.tokens > session.window.line:
+            items = items[: max((at for at, item in enumerate(items) if item.source == "reply"), default=len(items))]
         request = session.conversation.request(items, "aside", user_text(ASIDE + question))
         reply = await session.sender.complete(request, lambda delta: None)
         session.emit(Show(reply.message.text or "The model gave no answer.", f"btw: {question}", "markdown"))

@@ -30,7 +30,8 @@ def read_memory(root: Path) -> str:
 def remember(session: Session, facts: tuple[str, ...]) -> tuple[str, ...]:
     """Add the facts that are new, and return those."""
     text = read_memory(session.root)
-    new = tuple(fact for fact in dict.fromkeys(facts) if fact not in text)
+    known = {line.strip().removeprefix("- ") for line in text.splitlines()}
+    new = tuple(fact for fact in dict.fromkeys(facts) if fact not in known)
     if new:
         lines = [*text.splitlines(), *(f"- {fact}" for fact in new)]
         write_private(memory_path(session.root), "\n".join(lines) + "\n")

@@ -49,6 +49,11 @@ def sound(history: History, items: Sequence[Item], page_tokens: int) -> list[Ite
     return window
 
 
+def is_sound(history: History) -> bool:
+    items = history.branch.items
+    return sound(history, items, history.window) == without_thinking(items)
+
+
 def _paired(items: Sequence[Item]) -> list[Item]:
     """Each call followed at once by one result, and no result without its call."""
     results = {item.message.result.call_id: item for item in items if item.message.result}

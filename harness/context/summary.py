@@ -35,6 +35,8 @@ REMEMBER = (
 TITLE = "summary"
 LISTED = "## Latest calls (listed by the harness; no summary was written)"
 CALLS_LISTED = 40
+LAST_WORDS_CHARACTERS = 600  # a paragraph, which mostly says what was to come next
+MOST_FACTS, FACT_CHARACTERS = 5, 300  # as REMEMBER asks; every later session pays for them
 WORDS_PER_TOKEN = 0.35  # summaries are thick with paths and code, and one that overruns is cut
 
 
@@ -80,7 +82,7 @@ async def write_summary(session: Session, focus: str, remember: bool) -> Summary
     facts = re.findall(r"(?m)^ *[-*] +(\S.*)$", tail[0]) if tail and remember else []
     if not body.strip():
         return _fallback(history.branch, "")
-    return Summary(body.strip(), tuple(one_line(fact, 300) for fact in facts[:5]))
+    return Summary(body.strip(), tuple(one_line(fact, FACT_CHARACTERS) for fact in facts[:MOST_FACTS]))
 
 
 async def _next_stage(
@@ -130,4 +132,4 @@ def without_model(items: Sequence[Item]) -> str:
     ]
     words = next((item.message.text for item in reversed(items) if item.source == "reply" and item.message.text), "")
     parts = [LISTED, *calls[-CALLS_LISTED:]]
-    return "\n".join([*parts, f"## Your last words\n{one_line(words, 600)}" if words else ""]).strip()
+    return "\n".join([*parts, f"## Your last words\n{one_line(words, LAST_WORDS_CHARACTERS)}" if words else ""]).strip()

@@ -12,7 +12,7 @@ from agent.messages import Message, Text
 from agent.text import encodable
 from harness.context.gate import make_item
 from harness.context.prefix import make_pin
-from harness.context.rewrite import NO_RESULT, rewrite
+from harness.context.rewrite import NO_RESULT, is_sound, rewrite
 from harness.errors import TurnStopped, UserError
 from harness.events import Event, Idle, ReplyDropped, TurnBegan
 from harness.log.entries import Item, Prompt, TurnEnded
@@ -81,7 +81,8 @@ class Turns:
         for call in list(session.history.branch.unanswered.values()):
             session.append(make_item("output", NO_RESULT, call.id, is_error=True))
         damage = session.journal.damaged_lines
-        if damage and session.history.latest("damage", list[int]) != damage:
+        is_new = damage and session.history.latest("damage", list[int]) != damage
+        if is_new or not is_sound(session.history):  # a fork or a rewind brings back the holes that damage left
             rewrite(session, "repair", session.history.branch.items, detail="the log has damaged lines")
             session.record("damage", damage)
 

@@ -93,10 +93,11 @@ class Task(Tool[TaskArguments]):
 
     async def collect(self) -> bool:
         """With no person to keep the session open, a turn waits for its background subagents."""
-        if self._session.frontend.interactive or not self._background:
+        if self._session.frontend.interactive:
             return False
-        await asyncio.wait(self._background)
-        return True
+        if self._background:
+            await asyncio.wait(self._background)
+        return any(note.source == "report" for note in self._session.inbox.notes)
 
     def index(self, window: int) -> str:
         settings = self._session.settings
@@ -136,12 +137,13 @@ class Task(Tool[TaskArguments]):
             try:
                 output = await work
             except Exception as error:  # the model was told to expect a report
-                output = Output(head=f"{errand.name} failed: {explain(error, session.journal)}")
+                output = Output(head=f"{errand.name} failed: {explain(error, session.journal)}", is_error=True)
             who = "The user ran a subagent" if by_user else "Your background subagent has ended"
             head = f"[Plimsoll] {who}: {one_line(errand.brief, 200)}\n{output.head}".strip()
             session.inbox.add("report", replace(output, head=head), errand.name)
             if by_user:
-                session.emit(Show(f"{output.head}\n\n{output.body!s}".strip(), errand.name, "markdown"))
+                text, failed = f"{output.head}\n\n{output.body!s}".strip(), output.is_error and not work.cancelling()
+                session.emit(Show(text, errand.name, "markdown", "error" if failed else "info"))
             if not by_user and not work.cancelling():
                 session.turns.wake()
             elif not session.turns.busy and not session.history.branch.unanswered:

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from harness.context.memory import read_memory
 from harness.paths import config_dir
 from tests.fake import Call
 from tests.support import write_source
@@ -136,3 +137,10 @@ async def test_the_first_message_stays_whole_after_an_earlier_pin(start, fake):
     for text in ("/pin Be kind.", first, "Second.", "Third.", "/compact", "Fourth."):
         await session.run(text)
     assert first in fake.steps[-1].text and "checkpointed" in fake.steps[-1].text
+
+
+async def test_a_fact_is_remembered_even_if_a_longer_one_holds_its_words(start, repo):
+    session = await start()
+    for fact in ("never use make test", "use make test", "use make test"):
+        await session.run(f"/memory {fact}")
+    assert read_memory(repo) == "- never use make test\n- use make test\n"

@@ -116,3 +116,17 @@ async def test_a_stub_cannot_be_written_into_a_file(start, fake, repo, lines, to
     text, is_error = fake.steps[-1].results[-1]
     assert is_error and "not content" in text
     assert (repo / "a.py").read_text().splitlines() == lines
+
+
+async def test_a_fork_of_a_damaged_log_has_no_stub_without_its_text(start, fake, lines):
+    fake.script(READ, OTHER, READ)
+    session = await start()
+    await session.run("go")
+    await session.close()
+    assert is_stub(reads(fake)[-1])
+    log = session.journal.path
+    log.write_bytes(
+        b"".join(line[:20] + b"\n" if b"a_value_7 " in line else line for line in log.read_bytes().splitlines(True))
+    )
+    assert (await (await start(resume="", fork=True)).run("on")).outcome == "done"
+    assert not fake.refused and "already in view" not in fake.steps[-1].text

@@ -7,7 +7,7 @@ import pytest
 
 from harness.context import rereads
 from harness.log.entries import Rewrite
-from tests.fake import REFS, Call
+from tests.fake import REFS, Call, Say
 from tests.support import source_lines, write_source
 
 
@@ -100,3 +100,16 @@ async def test_a_long_chain_of_rereads_is_worked_out_once_a_read(start, fake, re
     fake.respond = respond
     await (await start(max_steps=2 * count + 1)).run("go")
     assert "in view above" in fake.steps[-1].results[-2][0] and count <= len(worked) <= 2 * count
+
+
+async def test_a_side_question_leaves_out_a_step_that_has_overfilled_the_window(start, fake, repo):
+    for number in range(8):
+        write_source(repo / f"f{number}.py", 500, f"f{number}")
+    fake.window = 32_000
+    fake.script(*(Call("read", path=f"f{number}.py") for number in range(3)))
+    fake.script(Say(code(600), [Call("read", path="f4.py"), Call("read", path="f5.py")]))
+    session = await start(window=32_000, max_steps=4)
+    await session.run("go")
+    assert session.window.tokens > 32_000
+    await session.run("/btw What now?")
+    assert not fake.refused and fake.requests[-1].extends(fake.steps[-1]) and fake.requests[-1].purpose == "aside"

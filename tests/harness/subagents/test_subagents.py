@@ -6,6 +6,7 @@ import pytest
 
 from agent.events import CallBegan
 from agent.tool import Output
+from harness.events import Show
 from harness.log.entries import Charge, Item
 from harness.session.meters import read_meters
 from tests.fake import REFS, Call, Say
@@ -258,3 +259,23 @@ async def test_a_long_list_of_changed_files_stays_within_the_reports_budget(star
     await session.run("go")
     report = next(item for item in session.frontend.seen(Item) if item.source == "report")
     assert report.tokens < 350 and "Written." in report.message.text and "transcript out:" in report.message.text
+
+
+async def test_in_a_script_a_late_report_counts_towards_the_same_turns_steps(start, fake):
+    async def report_is_in():
+        released.set()
+        await until(lambda: session.inbox.notes or "Gold." in fake.steps[-1].text)
+        return False
+
+    released = threading.Event()
+    cast(fake, [Call("task", brief="Dig.", background=True)], lambda request: released.wait(60) and "Gold.")
+    session = await start(max_steps=2, person=Person(interactive=False))
+    session.seams.before_stop.insert(0, report_is_in)
+    assert (await session.run("go")).outcome == "max_steps" and len(fake.steps) - len(children(fake)) == 2
+
+
+async def test_a_spawned_subagent_that_fails_is_an_error(start, fake):
+    fake.fail(401)
+    session = await start(person=Person(interactive=False))
+    await session.run("/spawn Look.")
+    assert session.frontend.seen(Show)[-1].level == "error"
