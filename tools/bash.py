@@ -1,5 +1,8 @@
 """The `bash` tool."""
 
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +14,8 @@ from tools.command import Channel, Command, launch
 from tools.files import reporting
 from tools.jobs import Jobs, outcome
 from tools.slips import respelled
+from tools.spool import Spool
+from tools.stages import Enclosure, Stage
 from tools.workspace import Workspace
 
 
@@ -50,32 +55,63 @@ class Bash(Tool[BashArguments]):
         return Effects(one_line(command), command=command, cwd=self._workspace.cwd, outside_sandbox=reason)
 
     async def run(self, arguments: BashArguments, scope: Scope) -> Output:
-        workspace = self._workspace
         self.effects(arguments)
-        cwd = workspace.cwd
-        if not cwd.is_dir():
+        whole, spool = Stage(";", arguments.command, scope.confinement), self._workspace.new_spool()
+        stdin = arguments.stdin.file if isinstance(arguments.stdin, Pointer) else None
+        if arguments.background:
+            async with self._started(whole, stdin, spool) as (command, _):
+                number = self._jobs.add(command, arguments.command, timeout=arguments.timeout or None)
+            return Output(head=f"Started job {number}.", summary=f"job {number}")
+        stages = scope.confinement.stages if isinstance(scope.confinement, Enclosure) else ()
+        timeout = arguments.timeout or self._workspace.limits.command_s
+        try:
+            return await self._run_stages(stages or [whole], stdin, spool, timeout, scope)
+        except BaseException:
+            spool.discard()
+            raise
+
+    async def _run_stages(
+        self, stages: Sequence[Stage], stdin: Path | None, spool: Spool, timeout: float, scope: Scope
+    ) -> Output:
+        workspace, start, deadline = self._workspace, self._workspace.cwd, time.monotonic() + timeout
+        exit_code, failed, ending, notes = 0, False, "", []
+        for stage in stages:
+            if not stage.follows(exit_code):
+                continue
+            try:
+                async with self._started(stage, stdin, spool) as (command, channel):
+                    in_time = await _attend(command, deadline - time.monotonic(), scope)
+                    workspace.cwd = channel.last_folder(stage.confinement) or workspace.cwd
+            except ToolError as error:
+                if stage is stages[0]:
+                    raise
+                failed, ending = True, f"stopped before `{one_line(stage.command)}`\n{error}"
+                break
+            exit_code = command.exit_code
+            failed, ending = outcome(command, None if in_time else timeout)
+            notes += [ending.partition("\n")[2], self._hand_over(command, stage.command)]
+            if not in_time or spool.full:
+                break
+        body, (summary, _, detail) = spool.finish(), ending.partition("\n")
+        lines = [summary if failed or not body else "", detail, *notes, self._moved(start)]
+        return Output(body, foot="\n".join(filter(None, dict.fromkeys(lines))), is_error=failed, summary=summary)
+
+    @asynccontextmanager
+    async def _started(self, stage: Stage, stdin: Path | None, spool: Spool) -> AsyncIterator[tuple[Command, Channel]]:
+        workspace = self._workspace
+        if not (cwd := workspace.cwd).is_dir():
             workspace.cwd = workspace.root
             raise ToolError(f"Not run: the working folder {cwd} is gone. It is now {workspace.root}.")
-        stdin = arguments.stdin.file if isinstance(arguments.stdin, Pointer) else None
-        channel = Channel(arguments.command)
+        channel = Channel(stage.command)
         with channel.file:
             with reporting("start", "the command"):
-                command = await launch(workspace, channel, cwd, stdin, scope.confinement, self._jobs.family)
-            if arguments.background:
-                number = self._jobs.add(command, arguments.command, timeout=arguments.timeout or None)
-                return Output(head=f"Started job {number}.", summary=f"job {number}")
-            timeout = arguments.timeout or workspace.limits.command_s
-            in_time = await _attend(command, timeout, scope)
-            moved = self._move(cwd, channel.last_folder())
-        failed, ending = outcome(command, None if in_time else timeout)
-        body = command.spool.finish()
-        notes = [ending if failed or not body else "", moved, self._hand_over(command, arguments.command)]
-        return Output(body, foot="\n".join(filter(None, notes)), is_error=failed, summary=ending.partition("\n")[0])
+                command = await launch(workspace, channel, cwd, stdin, stage.confinement, self._jobs.family, spool)
+            yield command, channel
 
-    def _move(self, start: Path, end: Path | None) -> str:
-        if end is None or end == start:
+    def _moved(self, start: Path) -> str:
+        end = self._workspace.cwd
+        if end == start:
             return ""
-        self._workspace.cwd = end
         if end == self._workspace.root:
             return "The shell is back in the project's root."
         return f"The shell is now in {self._workspace.name(end)}; other tools' paths still start at the project's root."
@@ -95,7 +131,6 @@ async def _attend(command: Command, timeout: float, scope: Scope) -> bool:
     except BaseException:
         command.group.stop()
         command.close()
-        command.spool.discard()
         raise
     finally:
         command.progress = None

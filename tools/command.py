@@ -14,11 +14,13 @@ from typing import IO
 from agent.tool import Confinement
 from tools import processes
 from tools.spool import Spool
+from tools.stages import Enclosure
 from tools.workspace import Workspace
 
 _READ_BYTES = 1 << 16  # what a pipe holds; a larger buffer is mapped and unmapped at each read
 _DRAIN_S = 0.05  # for output that is still on its way through `tee` or the like when the shell exits
 _PROGRESS_S = 0.1
+_FOLDERS_BYTES = 16_384  # the shell may report its folder twice, and a path takes at most 4,096
 _CHANNEL = 197  # a descriptor that scripts are unlikely to choose, below the 256 that macOS allows
 
 # The command comes in through a descriptor, and the last working folder goes back the same way. That works in a
@@ -40,7 +42,7 @@ class Command:
         self._loop = asyncio.get_running_loop()
         self._closed: asyncio.Future[None] = self._loop.create_future()  # no more output will be taken
         self._exited = asyncio.ensure_future(group.process.wait())
-        self._reported = 0
+        self._reported = spool.size
         self._next_report: asyncio.TimerHandle | None = None
         os.set_blocking(output, False)
         self._loop.add_reader(output, self._read)
@@ -79,10 +81,8 @@ class Command:
         return 128 + signal.SIGKILL if code is None else 128 - code if code < 0 else code
 
     def denial(self) -> str:
-        """What the sandbox has to say about a failure."""
-        if self._confinement is None or not self.exit_code:
-            return ""
-        return self._confinement.explain(self.spool.tail(), self.exit_code)
+        """What the sandbox has to say. Exit 0 proves nothing: `make | tail` ends as `tail` does."""
+        return self._confinement.explain(self.spool.tail(), self.exit_code) if self._confinement else ""
 
     def _read(self) -> None:
         if self._closed.done():
@@ -119,19 +119,26 @@ class Channel:
         script = _SCRIPT.format(given=given, channel=_CHANNEL + (given == _CHANNEL))
         return [shutil.which("bash") or "bash", "-c", script, "bash"]
 
-    def last_folder(self) -> Path | None:
-        written = os.pread(self.file.fileno(), 16_384, self._length).split(b"\0")
-        folder = os.fsdecode(written[-2]) if len(written) > 1 else ""
-        return Path(os.path.realpath(folder)) if os.path.isabs(folder) and os.path.isdir(folder) else None
+    def last_folder(self, confinement: Confinement | None) -> Path | None:
+        written = os.pread(self.file.fileno(), _FOLDERS_BYTES, self._length).split(b"\0")
+        folder = Path(os.fsdecode(written[-2]) if len(written) > 1 else "")
+        if isinstance(confinement, Enclosure):
+            folder = confinement.outside_name(folder)
+        return Path(os.path.realpath(folder)) if folder.is_absolute() and os.path.isdir(folder) else None
 
 
 async def launch(
-    workspace: Workspace, channel: Channel, cwd: Path, stdin: Path | None, confinement: Confinement | None, family: str
+    workspace: Workspace,
+    channel: Channel,
+    cwd: Path,
+    stdin: Path | None,
+    confinement: Confinement | None,
+    family: str,
+    spool: Spool,
 ) -> Command:
     argv, env = channel.argv(), processes.environment(workspace.secret_variables, {"PWD": str(cwd)})
     if confinement is not None:
         argv, env = await confinement.wrap(argv, cwd, env)
-    spool = workspace.new_spool()
     with ExitStack() as always, ExitStack() as on_failure:
         source, sink = os.pipe()
         always.callback(os.close, sink)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,12 +19,10 @@ from harness.extensions.prompts import add_command
 from harness.log.entries import Item, Prompt
 from harness.log.tokens import text_tokens
 from harness.permissions.guard import Guard
-from harness.permissions.places import SECRET_NAME, within
-from harness.permissions.rules import Rules, literal, parse_rules
+from harness.permissions.places import within
 from harness.session.commands import SHAPE, Command
 
 if TYPE_CHECKING:
-    from harness.session.executor import Invocation
     from harness.session.session import Session
 
 INDEX_SHARE = 0.7  # of the index budget; agents have the rest
@@ -35,21 +33,6 @@ HEADING = "# Skills\nWhen one fits the task, read its file first and follow it."
 class Skills:
     def __init__(self, session: Session, found: dict[str, Definition]) -> None:
         self._session, self.found = session, found
-
-    @functools.cached_property
-    def own_paths(self) -> list[Path]:
-        """The files and folders of the user's own skills, with links resolved."""
-        folders = [folder / "skills" for folder in user_folders()]
-        own = [skill.path for skill in self.found.values() if within(skill.path, *folders)]
-        return [place.resolve() for path in own for place in (path, path.parent)]
-
-    async def allow_reading(self, invocation: Invocation) -> None:
-        """They lie among keys and settings, which only a rule that names the very file opens. Deny rules still hold."""
-        for path in invocation.effects.reads:
-            if within(path, *self.own_paths) and not SECRET_NAME.fullmatch(path.name):
-                guard = self._session.feature(Guard)
-                [rule] = parse_rules([f"read({literal(path)})"], self._session.root).rules
-                guard.allow = Rules(tuple(dict.fromkeys([*guard.allow.rules, rule])))
 
     def section(self, window: int) -> str:
         skills = [skill for skill in self.found.values() if not skill.fields.get("disable-model-invocation")]
@@ -97,6 +80,13 @@ class Skills:
         return f"~/{name.relative_to(Path.home())}" if name.is_relative_to(Path.home()) else str(name)
 
 
+def _own_paths(skills: Iterable[Definition]) -> list[Path]:
+    """Where the user's own skills are. Each one's file and folder count too, since either may be a link."""
+    folders = [folder / "skills" for folder in user_folders() if (folder / "skills").is_dir()]
+    files = [skill.path for skill in skills if within(skill.path, *folders)]
+    return [*folders, *(path for file in files for path in (file.parent, file) if path.is_symlink())]
+
+
 def install(session: Session) -> None:
     if session.parent:
         found = session.parent.feature(Skills).found
@@ -104,10 +94,9 @@ def install(session: Session) -> None:
         found = find_definitions(session.root, "skills", lambda text: session.emit(Show(text, level="warning")))
     skills = session.provide(Skills(session, found))
     session.seams.system.append(skills.section)
-    if found:
-        session.seams.before_call.insert(0, skills.allow_reading)
     if session.parent:
         return
+    session.feature(Guard).open_skills(_own_paths(found.values()))
     session.seams.on_prompt.append(skills.attach)
     session.commands.add(Command("skills", "List skills, or call one", skills.command, usage="[NAME [TEXT]]"))
     for skill in found.values():

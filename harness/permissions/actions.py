@@ -47,6 +47,14 @@ class Part(Struct, frozen=True):
     danger: str = ""
 
 
+def only_reads(parts: Sequence[Part] | None) -> bool:
+    return parts is not None and all(part.kind == "reads" and not part.writes for part in parts)
+
+
+def writes_git(parts: Iterable[Part]) -> bool:
+    return any(part.kind in ("git", "history") for part in parts)
+
+
 def has_flag(arguments: Iterable[str], letters: str = "", *names: str) -> bool:
     """Letters count inside a cluster, and long options however far they are abbreviated."""
     for word in arguments:

@@ -3,11 +3,12 @@
 from functools import partial
 
 from harness.events import Show
+from harness.permissions.actions import only_reads
 from harness.permissions.guard import Guard
 from harness.permissions.modes import MEANINGS, Modes, default_mode
 from harness.permissions.plans import Plans
 from harness.permissions.sandbox.attendant import Attendant
-from harness.permissions.shell import only_reads, parts_of
+from harness.permissions.shell import parts_of
 from harness.session.commands import Command
 from harness.session.session import Session
 from harness.settings.load import user_settings_path, workspace_settings_path

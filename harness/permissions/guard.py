@@ -22,13 +22,15 @@ from harness.permissions.actions import Part
 from harness.permissions.judge import Policy, Verdict, is_hidden, judge
 from harness.permissions.modes import effective_mode
 from harness.permissions.places import Places, within
-from harness.permissions.repositories import linked_controls
+from harness.permissions.repositories import linked_controls, real
 from harness.permissions.rules import parse_rules
 from harness.permissions.sandbox.confinement import Confined
 from harness.permissions.sandbox.sandbox import Sandbox
 from harness.permissions.shell import parts_of
+from harness.permissions.staging import Step, steps_of
 from harness.permissions.survey import Findings
 from harness.settings.load import save_setting, workspace_settings_path
+from tools.bash import BashArguments
 
 if TYPE_CHECKING:
     from harness.session.executor import Invocation
@@ -43,7 +45,8 @@ class Guard:
     def __init__(self, session: Session) -> None:
         settings, root = session.settings, session.root
         own = tuple(folder.resolve() for folder in (config_dir(), data_dir(), cache_dir()))
-        self.places = Places(root, Path.home().resolve(), tuple(_added(root, name) for name in settings.add_dirs), own)
+        home, added = Path.home().resolve(), tuple(_added(root, name) for name in settings.add_dirs)
+        self.places = Places(root, home, added, own, environments=_environments(home))
         self.allow = parse_rules(settings.permissions.allow, root, session.tools)
         self.deny = parse_rules(settings.permissions.deny, root, session.tools)
         self.sandbox = Sandbox(self.places, self.deny, settings.permissions.sandbox)
@@ -51,30 +54,39 @@ class Guard:
         self._said_missing = False
         self._asking = asyncio.Lock()
 
+    def open_skills(self, paths: Sequence[Path]) -> None:
+        """Lets tools and commands read the user's own skills, secret names excepted."""
+        named = (place for path in paths for place in (real(path.parent) / path.name, real(path)))
+        self.places = replace(self.places, skills=tuple(dict.fromkeys(named)))
+        self.sandbox.survey_skills([*{real(path) for path in paths}])
+
     async def check(self, session: Session, invocation: Invocation) -> None:
         if effective_mode(session) == "unrestricted" and not self.deny:
             return
-        policy, verdict = await self._judge(session, invocation)
+        policy, verdict, steps = await self._judge(session, invocation)
         if verdict.concerns:
             async with self._asking:  # the answer to an earlier question may have settled this one
-                policy, verdict = await self._judge(session, invocation)
+                policy, verdict, steps = await self._judge(session, invocation)
                 if verdict.concerns:
                     await self._approve(session, invocation, policy, verdict)
         opened = invocation.effects.reads
         invocation.scope.hidden = lambda path: path not in opened and is_hidden(policy, path)
         if verdict.grant and invocation.effects.command is not None:
-            invocation.scope.confinement = Confined(self.sandbox, session, policy, verdict.grant)
+            invocation.scope.confinement = Confined(self.sandbox, session, policy, verdict.grant, steps)
 
-    async def _judge(self, session: Session, invocation: Invocation) -> tuple[Policy, Verdict]:
+    async def _judge(self, session: Session, invocation: Invocation) -> tuple[Policy, Verdict, list[Step]]:
         effects = invocation.effects
         parts = () if effects.command is None else parts_of(effects.command, effects.cwd or session.root)
         policy = await self._policy(session, effects, parts or ())
         self._refuse_wrong_tmp(policy, effects)
-        verdict = judge(policy, invocation.tool.name, effects, parts)
+        arguments, steps = invocation.arguments, []
+        if parts and isinstance(arguments, BashArguments) and not (arguments.background or arguments.stdin):
+            steps = steps_of(arguments.command, parts, effects.cwd or session.root)
+        verdict = judge(policy, invocation.tool.name, effects, parts, staged=bool(steps))
         if verdict.refusal:
             session.notice(f"Denied {_named(invocation)}. {verdict.refusal.partition('. ')[0]}.", "warning", "denied")
             raise ToolError(f"Not run. {verdict.refusal}")
-        return policy, verdict
+        return policy, verdict, steps
 
     async def _policy(self, session: Session, effects: Effects, parts: Sequence[Part]) -> Policy:
         sandbox, places = self.sandbox, self.places
@@ -164,8 +176,13 @@ def _named(invocation: Invocation) -> str:
     return f"{invocation.tool.name} {one_line(invocation.effects.title)}".strip()
 
 
+def _environments(home: Path) -> tuple[Path, ...]:
+    tops = (real(folder).parent for folder in os.get_exec_path() if os.path.isabs(folder))
+    return tuple(top for top in tops if os.path.isfile(top / "pyvenv.cfg") and not within(home, top))
+
+
 def _added(root: Path, name: str) -> Path:
-    folder = Path(os.path.realpath(root / os.path.expanduser(name)))
+    folder = real(root / os.path.expanduser(name))
     if not folder.is_dir():
         raise UserError(f"{name}, given with --add-dir or in add_dirs, is not a folder.")
     return folder

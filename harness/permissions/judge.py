@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from agent.text import one_line
 from agent.tool import Effects
-from harness.permissions.actions import Part, Unknown
+from harness.permissions.actions import Part, Unknown, only_reads, writes_git
 from harness.permissions.places import Places, within
-from harness.permissions.rules import Rule, Rules, literal
+from harness.permissions.rules import PATH_KINDS, Rule, Rules, literal
 from harness.settings.schema import Mode
 
 PLAN_REFUSAL = "Plan mode is read-only. Put this in your plan instead."
@@ -45,6 +45,7 @@ class Grant(Struct, frozen=True):
     git: bool = False  # write to repositories, but not to their hooks or configuration
     tracked: bool = False  # see secret files that git tracks, or git would take them for changed
     opened: tuple[Path, ...] = ()  # secret files that it may read
+    looks: bool = False  # it provably only reads, so an error in its output may be the text of a file
 
 
 class Verdict(Struct, frozen=True):
@@ -53,12 +54,14 @@ class Verdict(Struct, frozen=True):
     grant: Grant | None = None  # None for a command outside the sandbox
 
 
-def judge(policy: Policy, tool: str, effects: Effects, parts: Sequence[Part] | None = ()) -> Verdict:
-    """`parts` describes `effects.command`, and is None when that does not parse."""
+def judge(
+    policy: Policy, tool: str, effects: Effects, parts: Sequence[Part] | None = (), staged: bool = False
+) -> Verdict:
+    """`parts` describes `effects.command`, and is None when that does not parse. If `staged`, git runs apart."""
     if rule := next(filter(None, _deny_rules(policy, tool, effects, parts or ())), None):
         return Verdict(f"The user's rule denies this: {rule.text}. Do not try another way to the same end.")
     if effects.command is not None:
-        return _command(policy, effects, parts)
+        return _command(policy, effects, parts, staged)
     if policy.mode == "unrestricted":
         return Verdict()
     if policy.mode == "plan" and effects.writes:
@@ -98,7 +101,7 @@ def _deny_rules(policy: Policy, tool: str, effects: Effects, parts: Sequence[Par
     yield deny.match("mcp", effects.external) if effects.external else None
 
 
-def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None) -> Verdict:
+def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, staged: bool) -> Verdict:
     whole = (effects.command or "").strip()
     unclear = parts is None or any(isinstance(word, Unknown) for part in parts for word in part.words[:1])
     doubts: list[Concern | None] = []
@@ -117,27 +120,28 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None) -> 
         return Verdict(PLAN_REFUSAL)
     if escapes and policy.sandbox and (rule := policy.deny.match("unsandboxed", whole)):
         return Verdict(f"The user's rule denies this: {rule.text}.")
-    writes_git = any(part.kind in ("git", "history") for part in parts)
-    concerns = [_running(policy, part, whole, sandboxed, writes_git) for part in parts]
+    beside_git = writes_git(parts) and not staged
+    concerns = [_running(policy, part, whole, sandboxed, beside_git) for part in parts]
     concerns += [_reading(policy, path, sandboxed=False) for path in exposed]
     for part in parts:
         concerns += _touching(policy, part, sandboxed)
     starts_elsewhere = bool(parts) and parts[0].words[:1] == ("cd",) and parts[0].words[-1].startswith("/")
     if effects.cwd and not (starts_elsewhere and sandboxed):
         concerns.append(_reading(policy, effects.cwd, sandboxed=sandboxed, contents=False))
-    grant = _grant(policy, parts, writes_git) if sandboxed else None
+    grant = grant_for(policy, parts) if sandboxed else None
     return Verdict(concerns=_distinct(concerns) or _distinct(doubts), grant=grant)
 
 
-def _grant(policy: Policy, parts: Sequence[Part], writes_git: bool) -> Grant:
+def grant_for(policy: Policy, parts: Sequence[Part]) -> Grant:
     named = [path for part in parts for path in (*part.reads, *part.mentions)]
     git = [part for part in parts if part.words[:1] == ("git",)]
     understood = all(part.kind != "opaque" and not part.searches for part in parts)
     return Grant(
         workspace=policy.mode != "plan",
-        git=writes_git,
-        tracked=writes_git or (bool(git) and understood),
+        git=writes_git(parts),
+        tracked=writes_git(parts) or (bool(git) and understood),
         opened=tuple(filter(policy.places.is_secret, named)),
+        looks=only_reads(parts),
     )
 
 
@@ -156,7 +160,7 @@ def _fits_plan(policy: Policy, part: Part, sandboxed: bool) -> bool:
     return all(sandboxed and _is_temporary(policy, path, sandboxed) for path in part.writes)
 
 
-def _running(policy: Policy, part: Part, whole: str, sandboxed: bool, writes_git: bool) -> Concern | None:
+def _running(policy: Policy, part: Part, whole: str, sandboxed: bool, beside_git: bool) -> Concern | None:
     if part.kind == "reads":
         return None
     leaves = policy.sandbox and not sandboxed
@@ -173,7 +177,7 @@ def _running(policy: Policy, part: Part, whole: str, sandboxed: bool, writes_git
         reason = "may change things, and there is no sandbox"
     elif part.kind == "history":
         reason = "changes the repository in a way that undo cannot take back"
-    elif part.kind == "opaque" and writes_git:
+    elif part.kind == "opaque" and beside_git:
         reason = "could write to .git, since it shares a call with a git command that does"
     elif policy.mode == "ask":
         reason = "may change things"
@@ -217,7 +221,7 @@ def _reading(policy: Policy, path: Path, *, sandboxed: bool | None = None, conte
         return None
     if contents and places.is_secret(path):
         return Concern(f"{places.name(path)} may hold secrets.", _path_rule("read", places, path))
-    if places.in_workspace(path) or policy.allow.match("read", path) or policy.allow.match("edit", path):
+    if within(path, *places.folders, *places.skills) or any(policy.allow.match(kind, path) for kind in PATH_KINDS):
         return None
     if sandboxed is not None and places.is_system(path, sandboxed=sandboxed):
         return None
@@ -238,13 +242,9 @@ def _writing(policy: Policy, path: Path, *, freely: bool) -> Concern | None:
         return None
     if not places.in_workspace(path):
         return Concern(f"{name} is outside the workspace.", _path_rule("edit", places, path))
-    return (
-        None
-        if freely
-        else Concern(
-            f"It changes {name}.", "edit(**)" if within(path, places.root) else _path_rule("edit", places, path)
-        )
-    )
+    if freely:
+        return None
+    return Concern(f"It changes {name}.", "edit(**)" if within(path, places.root) else _path_rule("edit", places, path))
 
 
 def _names(allow: Rules, kind: str, path: Path) -> bool:

@@ -48,6 +48,8 @@ class Places(Struct, frozen=True):
     added: tuple[Path, ...] = ()
     own: tuple[Path, ...] = ()  # Plimsoll's settings and data
     controls: tuple[Path, ...] = ()  # what control names link to, and git's folders under other names
+    skills: tuple[Path, ...] = ()  # the user's own, which lie among keys and settings but are there to be read
+    environments: tuple[Path, ...] = ()  # the virtual environments on PATH
 
     @property
     def folders(self) -> tuple[Path, ...]:
@@ -63,8 +65,9 @@ class Places(Struct, frozen=True):
         if within(path, *(f"{self.home}/{name}" for name in TOOL_SETTINGS)) and path.name != "credentials":
             return False
         # Someone who starts Plimsoll in ~/.config/nvim means to work there.
+        opened = [folder for folder in (*self.folders, *self.skills) if within(path, folder)]
         return any(
-            within(path, store) and not any(within(path, each) and within(each, store) for each in self.folders)
+            within(path, store) and not any(within(folder, store) for folder in opened)
             for store in (*stores, *SYSTEM_KEY_STORES, *map(str, self.own))
         )
 
@@ -75,10 +78,12 @@ class Places(Struct, frozen=True):
             any(name.lower() in CONTROL_NAMES for name in names)  # macOS ignores case
             or path == self.home / ".gitconfig"
             or within(path, self.home / ".config/git", *self.own, *self.controls)
+            or (within(path, *self.skills) and not self.in_workspace(path))
         )
 
     def is_system(self, path: Path, *, sandboxed: bool) -> bool:
-        return within(path, *_INSTALLED, *(_SYSTEM if sandboxed else ())) and not within(path, self.home)
+        system = within(path, *_INSTALLED, *(_SYSTEM if sandboxed else ())) and not within(path, self.home)
+        return system or within(path, *self.environments)
 
     def name(self, path: Path) -> str:
         if within(path, self.root) and path != self.root:

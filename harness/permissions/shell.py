@@ -27,6 +27,8 @@ _HARMLESS_VARIABLE = re.compile(r"[a-z][a-z_\d]*|LANG|LC_\w+|TZ|NO_COLOR|COLUMNS
 _PLAIN_EXPANSION = re.compile(r"\$\{\w+(?:(?::-|##?|%%?)[\w./*-]*)?\}")
 # The parser sees white space, a comment or a plain word in these, where bash does not.
 _MISREAD = re.compile(r"[\r\f\v]|(?:\\\s|[)`])#|\{\w+\}[<>]")
+# The parser fails on `<<END 2>&1 | tail`. Merging the two streams touches no file, so it can be left out.
+_MERGE_AFTER_HEREDOC = re.compile(r"""( <<-? ?(['"]?)\w+\2) 2>&1(?= \| )""")
 _BRANCHING = {"if_statement", "elif_clause", "else_clause", "case_statement", "case_item", "negated_command"}
 _REPEATING = {"for_statement", "while_statement", "c_style_for_statement"}
 _OWN_SHELL = {"subshell", "command_substitution", "process_substitution"}
@@ -51,10 +53,6 @@ def parts_of(command: str, cwd: Path) -> tuple[Part, ...] | None:
     return tuple(reader.parts)
 
 
-def only_reads(parts: Sequence[Part] | None) -> bool:
-    return parts is not None and all(part.kind == "reads" and not part.writes for part in parts)
-
-
 class _Reader:
     def __init__(self, folders: frozenset[Path]) -> None:
         self.parts: list[Part] = []
@@ -64,6 +62,8 @@ class _Reader:
 
     def script(self, text: str) -> None:
         tree = parse("bash", os.fsencode(text))
+        if tree is not None and tree.root_node.has_error:
+            tree = parse("bash", os.fsencode(_MERGE_AFTER_HEREDOC.sub(r"\1", text)))
         if tree is None or tree.root_node.has_error:
             raise Unparsed
         if _MISREAD.search(text):
@@ -81,7 +81,7 @@ class _Reader:
             first = body is not None and body.type in ("list", "pipeline")  # the redirect belongs to its last command
             for child in sorted(node.named_children, key=lambda child: (child == body) != first):
                 self._visit(child)
-        elif kind == "pipeline" and _holds_list(node):
+        elif kind == "pipeline" and holds_list(node):
             self._visit(node.named_children[0])
             self._in_own_shells(node.named_children[1:], each=True)
         elif kind in _OWN_SHELL or kind == "pipeline":
@@ -108,7 +108,7 @@ class _Reader:
                 self._visit(child)
         if node.type in _BRANCHING | _REPEATING or any(child.type in ("||", "&") for child in node.children):
             self._here = self._ever
-        if node.type == "list" and _holds_list(node.parent or node) and "cd" in source_of(node.children[-1]):
+        if node.type == "list" and holds_list(node.parent or node) and "cd" in source_of(node.children[-1]):
             self._here = self._ever  # the redirect or pipe starts from before that `cd`
         self._loops -= node.type in _REPEATING
 
@@ -237,16 +237,16 @@ def _child_source(node: Node, kind: str) -> str:
     return "".join(source_of(child) for child in node.children if child.type == kind)
 
 
-def _holds_list(node: Node) -> bool:
+def holds_list(node: Node) -> bool:
     """The parser hangs a redirect or a pipe on a whole `a && b`, where bash hangs it on `b`."""
     if node.type not in ("pipeline", "redirected_statement"):
         return False
-    return node.children[0].type == "list" or _holds_list(node.children[0])
+    return node.children[0].type == "list" or holds_list(node.children[0])
 
 
 def _always_runs(node: Node) -> bool:
     """Whether it is the start of a statement of the script itself, and runs in the script's own shell."""
-    while (up := node.parent) and node.prev_sibling is None and (up.type == "list" or _holds_list(up)):
+    while (up := node.parent) and node.prev_sibling is None and (up.type == "list" or holds_list(up)):
         node = up
     in_background = node.next_sibling is not None and node.next_sibling.type == "&"
     return node.parent is not None and node.parent.type in ("program", "subshell") and not in_background

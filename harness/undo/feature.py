@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.permissions.modes import effective_mode
 from harness.session.commands import Command
 from harness.undo.calls import Calls
 from harness.undo.commands import UndoCommands
@@ -41,7 +42,7 @@ def unprotected_paths(session: Session) -> list[Path]:
     """What the snapshot does not cover. Ask in `Confinement.wrap`, when the turn's snapshot is complete."""
     tracker = session.feature(Tracker)
     if tracker.failure:  # in the other modes a person has approved the command, and has been told
-        paths = tracker.snapshot.roots if session.mode == "auto" else []
+        paths = tracker.snapshot.roots if effective_mode(session) == "auto" else []
     else:
         paths = [path for path in tracker.snapshot.uncovered() if os.path.lexists(path)]
     return [Path(os.fsdecode(path)) for path in sorted(paths)]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harness.undo.shadow import Shadow, ShadowError
-from harness.undo.versions import FILE_BYTES, Sighting, Version, sight, stamp_of
+from harness.undo.versions import FILE_BYTES, Sighting, Version, sight, stamp_of, status_of
 from tools.threads import stop_if_cancelled
 
 MOST_PATHS = 400_000  # four times a very large repository; the first snapshot of more would take minutes
@@ -20,13 +20,14 @@ GIT = "git's own data"
 HEAVY = f"left out to keep the snapshot under {MOST_BYTES // 1_000_000_000} GB"
 GENERATED = frozenset(
     b"node_modules __pycache__ .venv .tox .nox .mypy_cache .pytest_cache .ruff_cache .hypothesis .gradle .next .nuxt "
-    b".svelte-kit .turbo .parcel-cache .dart_tool .stack-work .zig-cache".split()
+    b".svelte-kit .turbo .parcel-cache .dart_tool .stack-work .zig-cache site-packages".split()
 )
 # These are also names of source folders, so they count only where a .gitignore names them.
 GENERATED_IF_IGNORED = frozenset(
     b"build dist target out obj _build .build coverage htmlcov .cache Pods DerivedData zig-out".split()
 )
-GENERATED_MARKS = frozenset({b"CACHEDIR.TAG", b"pyvenv.cfg"})
+# A virtual environment with anything else in it was made in a source folder, as by `python -m venv .`.
+ENVIRONMENT_NAMES = frozenset(b"pyvenv.cfg bin include lib lib64 share etc man .gitignore .lock CACHEDIR.TAG".split())
 
 Known = dict[bytes, Sighting]
 
@@ -36,6 +37,7 @@ class Findings:
     changed: dict[bytes, Sighting | None] = field(default_factory=dict)
     times: dict[bytes, int] = field(default_factory=dict)  # when each changed file was last touched
     shifted: set[bytes] = field(default_factory=set)  # they entered or left the snapshot, but may not have changed
+    departed: list[bytes] = field(default_factory=list)  # they changed, and then left the snapshot
 
 
 class Survey:
@@ -43,7 +45,7 @@ class Survey:
         self._roots, self._private, self._known, self._shadow = roots, private, known, shadow
         self._present: set[bytes] = set()
         self._folders: dict[bytes, Version] = {}
-        self._stale: dict[bytes, os.stat_result] = {}
+        self._stale: dict[bytes, None] = {}  # without their status, which takes 600 bytes a file
         self._weights = Counter[bytes]()
 
     def run(self) -> Findings:
@@ -58,12 +60,18 @@ class Survey:
                 found.changed[path] = Sighting(version)
         many = len(self._stale) >= PACK_FROM
         with self._shadow.packing() if many else contextlib.nullcontext(self._shadow.keep) as keep:
-            for path, status in self._stale.items():
+            for path in self._stale:
                 stop_if_cancelled()
+                try:
+                    status = os.lstat(path)
+                except (FileNotFoundError, NotADirectoryError):
+                    self._present.discard(path)
+                    continue
                 found.changed[path] = sight(path, status, keep, self._known.get(path))
                 found.times[path] = status.st_ctime_ns
         found.changed |= dict.fromkeys(set(self._known) - self._present)
         found.shifted = self._shifted(found)
+        self._take_last_look(found)
         return found
 
     def _entries(self, listing: list[os.DirEntry[bytes]]) -> Iterator[tuple[os.DirEntry[bytes], os.stat_result]]:
@@ -85,7 +93,7 @@ class Survey:
             self._present.add(path)
             known = self._known.get(path)
             if known is None or known.stamp != stamp_of(status):
-                self._stale[path] = status
+                self._stale[path] = None
         return status.st_size if status.st_size <= FILE_BYTES else 0
 
     def _descend(self, folder: os.DirEntry[bytes], mode: int, ignored: set[bytes]) -> int:
@@ -100,7 +108,7 @@ class Survey:
         else:
             listing = _listing(path)
             names = {entry.name for entry in listing}
-            unsaved = BUILD if names & GENERATED_MARKS else ""
+            unsaved = BUILD if _is_marked(names) else ""
             ignored = ignored | _ignored_names(path) if b".gitignore" in names else ignored
         self._folders[path] = Version(mode, unsaved=unsaved)
         return 0 if unsaved else sum(self._visit(*found, ignored) for found in self._entries(listing))
@@ -119,6 +127,23 @@ class Survey:
             self._present.add(top)
             self._folders[top] = Version(mode, unsaved=HEAVY)
 
+    def _take_last_look(self, found: Findings) -> None:
+        """What turned a folder into a build folder may also have emptied it, as `venv --clear` does."""
+        for path in [path for path in found.shifted if found.changed[path] is None]:
+            stop_if_cancelled()
+            known = self._known[path]
+            try:
+                status = status_of(path)
+            except OSError:  # its folder has become unreadable
+                continue
+            now = sight(path, status, self._shadow.keep, known) if status else None
+            if not known.version.unsaved and (now is None or now.version != known.version):
+                found.shifted.remove(path)
+                found.changed[path] = now
+                if status:
+                    found.times[path] = status.st_ctime_ns
+                    found.departed.append(path)
+
     def _shifted(self, found: Findings) -> set[bytes]:
         """The contents of a folder that is no longer looked into were not deleted, nor created in the reverse case."""
         flipped = tuple(
@@ -131,6 +156,10 @@ class Survey:
             and bool(now.version.unsaved) != bool(known.version.unsaved)
         )
         return {path for path in found.changed if (path + b"/").startswith(flipped)} if flipped else set()
+
+
+def _is_marked(names: set[bytes]) -> bool:
+    return names <= ENVIRONMENT_NAMES if b"pyvenv.cfg" in names else b"CACHEDIR.TAG" in names
 
 
 def _listing(folder: bytes) -> list[os.DirEntry[bytes]]:

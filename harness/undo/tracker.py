@@ -207,6 +207,8 @@ class Tracker:
                 self.snapshot.update(path, now)
             elif path not in self._handled and path not in self._writing:
                 self._notice(path, now, found.times.get(path))
+        for path in found.departed:
+            self.snapshot.update(path, None)
 
     def _notice(self, path: bytes, now: Sighting | None, touched: int | None) -> None:
         edit = Edit(path, self.snapshot.version(path), now.version if now else None)

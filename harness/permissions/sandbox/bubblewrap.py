@@ -113,6 +113,7 @@ class Bubblewrap:
         # or root could change the kernel's settings.
         words = ["--ro-bind", "/", "/", *(word for path in pinned for word in ("--tmpfs", str(path)))]
         words += [word for path in sorted(mounts) for word in mounts[path]]
+        words += [word for link, target in layout.links.items() for word in ("--symlink", str(target), str(link))]
         return words + [
             word for path, mount in mounts.items() if "--tmpfs" in mount for word in ("--remount-ro", str(path))
         ]

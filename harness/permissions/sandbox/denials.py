@@ -1,4 +1,4 @@
-"""Names the denial behind a failed command, from what the command printed."""
+"""Names the denial behind an error, from what the command printed."""
 
 import re
 

@@ -23,6 +23,7 @@ class Layout:
 
     access: dict[Path, Access] = field(default_factory=dict)
     absent: list[Path] = field(default_factory=list)  # must not be created
+    links: dict[Path, Path] = field(default_factory=dict)  # links in hidden folders that must still lead on
     shown: list[Path] = field(default_factory=list)  # must stay readable, even inside a temporary folder
     uncovered: list[Path] = field(default_factory=list)  # read-only because undo could not bring them back
     grant: Grant = field(default_factory=Grant)
@@ -63,6 +64,7 @@ def lay_out(
     _hide_key_stores(layout, policy)
     layout.access |= dict.fromkeys(places.folders, "write" if grant.workspace else "read")
     layout.hide(_existing(places.own))
+    _show_skills(layout, policy)
     layout.access |= dict.fromkeys(own_folders, "write")
     repositories = _guard_controls(layout, places, findings)
     layout.uncovered = [path for path in _existing(map(real, unprotected)) if path not in repositories]
@@ -81,8 +83,19 @@ def _hide_key_stores(layout: Layout, policy: Policy) -> None:
     stores = [Path(name) for name in names if os.path.exists(name)]
     # Not `real`, since a link in a hidden folder is hidden too, and its target has to stand in its place.
     shown = (real(home / ".config") / Path(name).name for name in TOOL_SETTINGS if os.path.exists(f"{home}/{name}"))
-    layout.access |= dict.fromkeys(shown, "read")
+    layout.access |= {path: "read" for path in shown if not policy.deny.match("read", path)}
     layout.hide(real(path) for path in stores if is_hidden(policy, path))
+
+
+def _show_skills(layout: Layout, policy: Policy) -> None:
+    for path in sorted(_existing(policy.places.skills)):
+        if not path.is_symlink():
+            layout.shown.append(path)
+        if layout.at(path) == "hide" and not is_hidden(policy, path):
+            if path.is_symlink():
+                layout.links[path] = real(path)
+            else:
+                layout.access[path] = "read"
 
 
 def _guard_controls(layout: Layout, places: Places, findings: Findings) -> set[Path]:
@@ -90,7 +103,7 @@ def _guard_controls(layout: Layout, places: Places, findings: Findings) -> set[P
     top = repository_top(places.root)
     markers = {*findings.repositories, *([top / ".git"] if top else [])}
     repositories = {folder for marker in markers for folder in git_folders(marker)}
-    layout.shown = [places.home, *([top, *git_folders(top / ".git")] if top else [])]
+    layout.shown += [places.home, *([top, *git_folders(top / ".git")] if top else [])]
     controls = {*findings.controls, *markers, real(places.home / ".gitconfig"), Path("/proc"), Path("/sys")}
     if not layout.grant.git:  # a checkout may bring them, and they do nothing until they are trusted
         controls |= {folder / name for folder in places.folders for name in (PROJECT_FOLDER, PROJECT_MCP)}

@@ -17,11 +17,18 @@ from harness.permissions.places import Places
 from harness.permissions.repositories import real
 from harness.permissions.rules import Rules
 from harness.permissions.sandbox import bubblewrap, seatbelt
-from harness.permissions.sandbox.layout import Layout
+from harness.permissions.sandbox.layout import Access, Layout
 from harness.permissions.survey import GLANCED_FOLDERS, Findings, Survey
+from harness.undo.shadow import blob_id
 from tools import processes
 
 _SYSTEM = seatbelt if sys.platform == "darwin" else bubblewrap
+TRIAL_S = 20  # it takes milliseconds, even on a busy machine
+# Prints the read-only file's line, and the hidden file's only if that can be read.
+_TRIAL = """set -e; /bin/sh -c 'echo > made' > /dev/null; read -r line < inner/fixed; echo "$line"
+{ echo changed > inner/fixed || :; read -r line < inner/hidden || line=; } 2> /dev/null
+[ "$line" != original ] || echo "$line"
+"""
 _CACHE_VARIABLES = {
     "npm_config_cache": "npm",
     "YARN_CACHE_FOLDER": "yarn",
@@ -42,7 +49,8 @@ _WITHHELD = re.compile(
 class Sandbox:
     def __init__(self, places: Places, deny: Rules, enabled: bool) -> None:
         self._places = places
-        self._survey = Survey(places.folders, deny)
+        self._deny = deny
+        self._survey, self._skills = Survey(places.folders, deny), Survey((), deny)
         self._backend: bubblewrap.Bubblewrap | seatbelt.Seatbelt | None = None
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._starting = asyncio.Lock()
@@ -69,7 +77,7 @@ class Sandbox:
                 await self._start()
             except (OSError, ToolError) as error:
                 await self._stop()
-                self._missing = f"it could not start ({one_line(str(error), 200)})"
+                self._missing = f"it could not start ({one_line(str(error), 200) or 'it did not answer'})"
             except asyncio.CancelledError:
                 await self._stop()
                 raise
@@ -86,20 +94,30 @@ class Sandbox:
         return await self._backend.wrap(argv, cwd, env, layout)
 
     async def findings(self, *, thorough: bool = False) -> Findings:
-        return await asyncio.to_thread(self._survey.update, None if thorough else GLANCED_FOLDERS)
+        return await asyncio.to_thread(self._look, None if thorough else GLANCED_FOLDERS)
 
-    async def tracked(self, files: Sequence[Path]) -> set[Path]:
+    def survey_skills(self, folders: Sequence[Path]) -> None:
+        self._skills = Survey(folders, self._deny)
+
+    async def tracked(self, files: Sequence[Path], *, changed_too: bool) -> set[Path]:
+        """Git is not asked which have changed, since it would run their filters outside the sandbox."""
         root = self._places.root
         files = [file for file in files if file.is_relative_to(root)]
         if not files or not (git := self._find("git")):
             return set()
-        argv = [git, "--literal-pathspecs", "-c", "core.fsmonitor=", "ls-files", "-z", "--", *map(str, files)]
+        argv = [git, "--literal-pathspecs", "-c", "core.fsmonitor=", "ls-files", "-sz", "--", *map(str, files)]
         _, output, _ = await _run(argv, root, processes.environment())
-        return {root / os.fsdecode(name) for name in output.split(b"\0") if name}
+        rows = (os.fsdecode(row).split("\t", 1) for row in output.split(b"\0") if row)
+        blobs = {root / name: entry.split()[1] for entry, name in rows}
+        return {file for file, blob in blobs.items() if changed_too or _holds(file, blob)}
 
     async def close(self) -> None:
-        self._survey.stopped = True
+        self._survey.stopped = self._skills.stopped = True
         await self._stop()
+
+    def _look(self, most: int | None) -> Findings:
+        found, skills = self._survey.update(most), self._skills.update(most)
+        return found._replace(secrets=found.secrets + skills.secrets, denied=found.denied + skills.denied)
 
     async def _start(self) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="plimsoll-", ignore_cleanup_errors=True)
@@ -114,10 +132,21 @@ class Sandbox:
         self.own_folders = (private_dir(scratch / "tmp"), cache)
         backend = seatbelt.Seatbelt if _SYSTEM is seatbelt else bubblewrap.Bubblewrap
         self._backend = backend(self._programs, scratch)
-        argv, env = await self.wrap(["/bin/sh", "-c", ":"], Path("/"), {}, Layout())
-        code, _, complaint = await _run(argv, Path("/"), env)
-        if code:
-            raise ToolError(complaint.decode(errors="replace").strip())
+        await self._try_out(private_dir(scratch / "tmp/trial"))
+
+    async def _try_out(self, folder: Path) -> None:
+        """With a rule of each kind, since any of them may fail to load, stop every command, or stop nothing."""
+        for name in ("fixed", "hidden"):
+            (private_dir(folder / "inner") / name).write_text("original\n")
+        access: dict[Path, Access] = {folder: "write", folder / "inner/fixed": "read", folder / "inner/hidden": "hide"}
+        layout = Layout(access, absent=[folder / "absent"])
+        argv, env = await self.wrap([self._find("bash") or "bash", "-c", _TRIAL], folder, {}, layout)
+        async with asyncio.timeout(TRIAL_S):
+            code, output, complaint = await _run(argv, folder, env)
+        if code or output != b"original\n" or (folder / "inner/fixed").read_text() != "original\n":
+            said = complaint.decode(errors="replace").strip() if code else ""
+            raise ToolError(said or "a trial command was not confined as it should be")
+        shutil.rmtree(folder)
 
     async def _stop(self) -> None:
         backend, scratch, self._backend, self._scratch, self.own_folders = self._backend, self._scratch, None, None, ()
@@ -136,6 +165,12 @@ class Sandbox:
             if not places.in_workspace(real(each)) or places.is_system(real(each), sandboxed=False)
         ]
         return shutil.which(name, path=os.pathsep.join(safe)) or ""
+
+
+def _holds(file: Path, blob: str) -> bool:
+    with suppress(OSError):
+        return blob == blob_id(file.read_bytes())
+    return False
 
 
 async def _run(argv: list[str], cwd: Path, env: dict[str, str]) -> tuple[int | None, bytes, bytes]:

@@ -1,8 +1,22 @@
+import functools
+import shutil
 import subprocess
 
 import pytest
 
 from tests.fake import Call
+
+
+@functools.cache
+def can_sandbox():
+    trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+    return all(map(shutil.which, ("bwrap", "nsenter"))) and not subprocess.run(trial, capture_output=True).returncode
+
+
+@pytest.fixture
+def bubblewrap():
+    if not can_sandbox():
+        pytest.skip("needs bubblewrap, nsenter and user namespaces")
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 
 from harness.events import Answer
@@ -102,3 +103,23 @@ def test_print_mode_denies_and_names_the_flag_that_grants(fake, repo, home):
 def test_a_malformed_rule_stops_the_start(fake, repo):
     done = plimsoll("-p", "go", "--model", SONNET, "--allow", "bash(git push", cwd=repo)
     assert done.returncode == 1 and "'bash(git push' is malformed" in done.stderr and not fake.requests
+
+
+async def test_kinds_41_42_and_46_with_no_sandbox_and_a_broad_git_rule(start, call, repo, git):
+    (repo / "src").mkdir()
+    (repo / "app.py").write_text("unsaved")
+    session = await start(mode="auto", permissions={"sandbox": False, "allow": ["bash(git *)"]})
+    careless = ["echo hi > app.py", "find . -name '*.py' -delete", "git reset --hard", "git restore ."]
+    for command in [*careless, "git checkout -- ."]:
+        assert "refused" in await call(session, command)
+    assert "app.py" in await call(session, "cd src && git status && ls 2>&1 | head")
+    assert len(session.frontend.questions) == 5 and (repo / "app.py").read_text() == "unsaved"
+
+
+async def test_commands_may_read_the_virtual_environment_on_the_path(start, call, home, monkeypatch):
+    (home / "env/bin").mkdir(parents=True)
+    (home / "env/pyvenv.cfg").write_text("version = 3")
+    monkeypatch.setenv("PATH", f"{home}/env/bin:{os.environ['PATH']}")
+    session = await start(mode="auto", permissions={"sandbox": False})
+    assert "version = 3" in await call(session, "cat ~/env/pyvenv.cfg")
+    assert "refused" in await call(session, "ls ~")

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import shlex
-import shutil
 import socket
 import subprocess
 import sys
@@ -14,9 +13,10 @@ from pathlib import Path
 import pytest
 
 from harness.permissions.sandbox import confinement
+from harness.undo import survey
 from tests.fake import Call
 
-pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+pytestmark = pytest.mark.usefixtures("bubblewrap")
 PYTHON = shlex.quote(sys.executable)
 
 
@@ -136,6 +136,65 @@ async def test_git_never_commits_the_stand_in_of_a_secret(start, call, repo, git
     assert "Sandbox: .env is hidden" in await call(session, "git add -A")
     await call(session, "echo 2 >> app.py; git commit -am more")
     assert git("show", "--name-only", "--format=%s").split() == ["more", "app.py"]
+
+
+async def test_git_diff_does_not_print_what_was_put_in_a_tracked_secret_file(start, call, repo, git):
+    put(repo / ".env", "KEY=\n")
+    git("add", ".")
+    git("commit", "-m", "template")
+    put(repo / ".env", "KEY=hunter2\n")
+    result = await call(await start(mode="auto"), "git status --short; git diff")
+    assert " M .env" in result and "hunter2" not in result
+
+
+async def test_a_chain_with_git_runs_unasked_and_only_git_can_write_to_its_folder(start, call, repo, git):
+    session, careless = await start(mode="auto"), script(repo, "echo 2 >> app.py; rm -rf .git/refs/heads; echo tested")
+    result = await call(session, f"{careless} 2>&1 | tail -n 2 && mkdir a && cd a && git commit -qam second; pwd")
+    assert f"tested\n{repo}/a\n" in result and "Sandbox: .git is read-only" in result
+    assert "exit 1" in await call(session, "sh -c false && git commit --allow-empty -m never")
+    assert "rescued" in await call(session, "sh -c false && git tag never || echo rescued")
+    assert "timed out" in await call(session, "sh -c 'sleep 60'; git tag never", timeout=0.2)
+    planting = script(repo, "echo {} > .mcp.json")
+    assert "may not create .mcp.json" in await call(session, f"cd .. && {planting} && git add -A")
+    assert git("log", "--format=%s").split() == ["second", "first"] and git("tag") == ""
+    assert ".mcp.json\n" not in git("ls-files") and not session.frontend.questions
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "a=1; make $a && git tag x",
+        "source a && git tag x",
+        "make | git tag x",
+        "make; git tag x > a",
+        "(make; git tag x)",
+    ],
+)
+async def test_a_chain_with_git_that_cannot_be_cut_asks(start, call, git, command):
+    assert "refused" in await call(await start(mode="auto"), command) and git("tag") == ""
+
+
+async def test_a_working_folder_in_its_own_tmp_persists(start, call, repo):
+    session = await start(mode="auto")
+    await call(session, "mkdir /tmp/plimsoll-trial && cd /tmp/plimsoll-trial && echo here > a")
+    assert "here" in await call(session, "cat a") and "here" in await call(session, "cd .. && cat plimsoll-trial/a")
+    assert "back in the project's root" in await call(session, f"cd {repo}")
+    assert not session.frontend.questions
+
+
+async def test_a_denial_is_named_at_exit_0_but_not_for_text_that_was_only_read(start, call, repo, home):
+    session = await start(mode="auto")
+    result = await call(session, f"{script(repo, f'touch {home}/a')} 2>&1 | tee log")
+    assert "Sandbox: writes are limited" in result
+    assert "Sandbox" not in await call(session, "cat log")
+
+
+async def test_a_subagent_cannot_change_what_has_no_snapshot(start, fake, repo, monkeypatch):
+    monkeypatch.setattr(survey, "MOST_PATHS", 0)
+    work = put(repo / "work.txt")
+    fake.script(Call("task", brief="tidy"), Call("bash", command="rm work.txt"), "tidied", "done")
+    await (await start(mode="auto")).run("go")
+    assert "undo could not bring it back" in fake.steps[2].results[-1][0] and work.exists()
 
 
 async def test_git_never_takes_a_hidden_folder_for_deleted(start, call, repo, git):

@@ -1,7 +1,11 @@
-"""Only the text of the profile: nothing here runs it."""
+"""The text of the profile, and stand-ins for `sandbox-exec`: nothing here runs the real one."""
 
+import os
 from pathlib import Path
 
+import pytest
+
+from harness.permissions.sandbox import sandbox, seatbelt
 from harness.permissions.sandbox.layout import Layout
 from harness.permissions.sandbox.seatbelt import Seatbelt
 
@@ -21,3 +25,28 @@ async def test_deeper_paths_come_later_and_never_enter_the_profile_text():
         '(deny file-write-unlink (literal (param "P3")))',
     ]
     assert sorted(rules, key=profile.index) == rules
+
+
+RUN = 'while [ "$1" != -- ]; do shift; done; shift; exec "$@"'
+
+
+@pytest.mark.parametrize(
+    ("program", "why"),
+    [
+        (f'case "$2" in *file-write-unlink*) echo unbound variable >&2; exit 65;; esac; {RUN}', "unbound variable"),
+        ("kill -ABRT $$", "a trial command was not confined"),
+        (RUN, "a trial command was not confined"),
+        ("exec /bin/sleep 60", "it did not answer"),
+    ],
+)
+async def test_a_profile_that_does_not_work_means_no_sandbox(start, call, repo, home, monkeypatch, program, why):
+    (home / "sandbox-exec").write_text(f"#!/bin/sh\n{program}")
+    (home / "sandbox-exec").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{home}:{os.environ['PATH']}")
+    monkeypatch.setattr(sandbox, "_SYSTEM", seatbelt)
+    if "sleep" in program:
+        monkeypatch.setattr(sandbox, "TRIAL_S", 0.1)
+    session = await start(mode="auto")
+    assert "hello" in await call(session, "echo hello")
+    assert "refused" in await call(session, "touch made") and not (repo / "made").exists()
+    assert f"There is no sandbox: it could not start ({why}" in session.frontend.shown

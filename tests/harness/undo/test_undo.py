@@ -169,6 +169,18 @@ async def test_build_folders(unattended, fake, repo):
     assert (repo / "web/dist/app.js").exists() and (repo / "web/.gitignore").exists()
 
 
+async def test_a_source_folder_that_turns_into_a_build_folder(unattended, fake, repo):
+    for name in ("cleared/a.py", "tagged/b.py", "shared/c.py"):
+        (repo / name).parent.mkdir()
+        (repo / name).write_text("work")
+    marks = "touch cleared/pyvenv.cfg tagged/CACHEDIR.TAG shared/pyvenv.cfg"
+    await turn(unattended, fake, bash(f"rm cleared/a.py; echo > tagged/b.py; {marks}"))
+    await turn(unattended, fake, bash("rm shared/c.py"))
+    await unattended.run("/undo")
+    await unattended.run("/undo")
+    assert [(repo / name).read_text() for name in ("cleared/a.py", "tagged/b.py", "shared/c.py")] == ["work"] * 3
+
+
 @pytest.mark.parametrize("why", ["home folder", "files"])
 async def test_without_a_snapshot_edits_are_still_covered(start, fake, repo, home, monkeypatch, why):
     root = home.resolve() if why == "home folder" else repo
