@@ -40,22 +40,26 @@ def parse_arguments(tool: Tool[Arguments], call: ToolCall) -> Arguments:
 
 def _object(shape: inspect.StructType, optional: Collection[str] | None = None) -> Json:
     fields = [field for field in shape.fields if field.required or optional is None or field.name in optional]
-    schema: Json = {"type": "object", "properties": {field.encode_name: _schema(field.type) for field in fields}}
+    schema: Json = {
+        "type": "object",
+        "properties": {field.encode_name: _schema(field.type, optional) for field in fields},
+    }
     required = [field.encode_name for field in fields if field.required]
     return schema | {"required": required} if required else schema
 
 
-def _schema(shape: inspect.Type) -> Json:
+def _schema(shape: inspect.Type, optional: Collection[str] | None) -> Json:
     """Leaner than msgspec's own schema, whose references, titles and nulls would be paid for in every request."""
     match shape:
         case inspect.Metadata():
-            return _schema(shape.type) | (shape.extra_json_schema or {})
+            return _schema(shape.type, optional) | (shape.extra_json_schema or {})
         case inspect.UnionType():
-            return _schema(next(member for member in shape.types if not isinstance(member, inspect.NoneType)))
+            given = next(member for member in shape.types if not isinstance(member, inspect.NoneType))
+            return _schema(given, optional)
         case inspect.StructType():
-            return _object(shape)
+            return _object(shape, optional)
         case inspect.ListType():
-            return {"type": "array", "items": _schema(shape.item_type)}
+            return {"type": "array", "items": _schema(shape.item_type, optional)}
         case inspect.LiteralType():
             return {"type": "string", "enum": list(shape.values)}
     return {"type": _SCALARS[type(shape)]}

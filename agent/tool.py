@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -77,8 +77,25 @@ class Page(Struct, frozen=True):
     outline: Callable[[int], str] | None = None  # a short outline of the file from the given line on
 
 
+class Stage(NamedTuple):
+    """A step of a command that runs in a shell and a sandbox of its own."""
+
+    after: str  # the operator before it: `&&`, `||` or `;`
+    command: str
+    confinement: "Confinement | None" = None
+
+    def follows(self, exit_code: int) -> bool:
+        return self.after == ";" or (self.after == "&&") == (exit_code == 0)
+
+
 class Confinement(Protocol):
     """A sandbox around one command."""
+
+    stages: Sequence[Stage] = ()  # empty when the command runs whole
+
+    def outside_name(self, folder: Path) -> Path:
+        """What the rest of the machine calls a folder that the shell saw."""
+        return folder
 
     async def wrap(self, argv: list[str], cwd: Path, env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
         """The arguments and environment that run `argv` inside it."""

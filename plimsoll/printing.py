@@ -15,14 +15,14 @@ import msgspec
 from msgspec.structs import replace
 
 from agent.messages import Json
-from agent.text import encodable, plain
+from agent.text import encodable, plain, show_dollars, show_tokens
 from agent.tool import Output
 from harness.context.transcript import last_answer
 from harness.cost.meter import cost_meter
 from harness.cost.prices import total
 from harness.errors import Outcome, UserError
 from harness.events import Answer, Event, Question, Show, Waiting
-from harness.log.entries import Charge, Item, Notice, TurnEnded
+from harness.log.entries import Charge, Item, Notice, Rewrite, TurnEnded
 from harness.routing.endpoints import choose
 from harness.session.launch import Launch, open_session
 from harness.session.session import Session
@@ -73,6 +73,9 @@ class Printer:
                 self.notices.append(event)
                 if event.level != "info":
                     _tell(event.text)
+            case Rewrite():
+                sizes = f"{show_tokens(event.before)} to ~{show_tokens(event.after)} tokens"
+                _tell(f"{event.reason}: {sizes}, for ~{show_dollars(event.dollars)}")
             case Show(level="info"):
                 self.answer = event.text
             case Show():

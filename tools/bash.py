@@ -9,13 +9,12 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from agent.text import one_line
-from agent.tool import Effects, Output, Pointer, Scope, Tool, ToolError
+from agent.tool import Effects, Output, Pointer, Scope, Stage, Tool, ToolError
 from tools.command import Channel, Command, launch
 from tools.files import reporting
 from tools.jobs import Jobs, outcome
 from tools.slips import respelled
 from tools.spool import Spool
-from tools.stages import Enclosure, Stage
 from tools.workspace import Workspace
 
 
@@ -62,7 +61,7 @@ class Bash(Tool[BashArguments]):
             async with self._started(whole, stdin, spool) as (command, _):
                 number = self._jobs.add(command, arguments.command, timeout=arguments.timeout or None)
             return Output(head=f"Started job {number}.", summary=f"job {number}")
-        stages = scope.confinement.stages if isinstance(scope.confinement, Enclosure) else ()
+        stages = scope.confinement.stages if scope.confinement else ()
         timeout = arguments.timeout or self._workspace.limits.command_s
         try:
             return await self._run_stages(stages or [whole], stdin, spool, timeout, scope)

@@ -14,7 +14,6 @@ from typing import IO
 from agent.tool import Confinement
 from tools import processes
 from tools.spool import Spool
-from tools.stages import Enclosure
 from tools.workspace import Workspace
 
 _READ_BYTES = 1 << 16  # what a pipe holds; a larger buffer is mapped and unmapped at each read
@@ -122,7 +121,7 @@ class Channel:
     def last_folder(self, confinement: Confinement | None) -> Path | None:
         written = os.pread(self.file.fileno(), _FOLDERS_BYTES, self._length).split(b"\0")
         folder = Path(os.fsdecode(written[-2]) if len(written) > 1 else "")
-        if isinstance(confinement, Enclosure):
+        if confinement:
             folder = confinement.outside_name(folder)
         return Path(os.path.realpath(folder)) if folder.is_absolute() and os.path.isdir(folder) else None
 

@@ -41,7 +41,7 @@ keep changes small, and follow the project's rules. When the task is done, answe
 
 def make_pin(session: Session, model: Model, tier: Tier | None) -> Pin:
     settings = session.settings
-    if settings.effort and model.first_party and settings.effort not in model.efforts:
+    if settings.effort and settings.effort not in model.efforts:
         offered = f"It takes {', '.join(model.efforts)}." if model.efforts else "Leave the effort out."
         raise UserError(f"{model.id} has no effort {settings.effort!r}. {offered}")
     window = working_window(model, settings)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from harness.context.gate import make_item
 from harness.context.shrink import repaged
 from harness.context.transcript import transcript
+from harness.cost.quotes import write_rate
 from harness.log.entries import Item, Reason, Rewrite
 from harness.log.history import History, size_of, without_thinking
 
@@ -80,7 +81,8 @@ def quote(session: Session, window: Sequence[Item]) -> Quote:
     if price is None:
         return Quote(before, after, None, None)
     rates = price.rates(after)
-    dollars, saving = messages * (rates.write - rates.read) / 1e6, (before - after) * rates.read / 1e6
+    dollars = messages * (write_rate(session, rates) - rates.read) / 1e6
+    saving = (before - after) * rates.read / 1e6
     return Quote(before, after, dollars, dollars / saving if saving > 0 else None)
 
 

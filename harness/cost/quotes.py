@@ -147,7 +147,7 @@ def _next_message(session: Session, held: Cached, tokens: int) -> str:
     if held.warm(now):
         if held.expires_at is None:
             return f"If the server still has its cache, the {sends}"
-        return f"The cache is warm for another {show_span(max(60, held.expires_at - now))}: the {sends}"
+        return f"The cache is warm for {show_span(max(60, held.expires_at - now))} more: the {sends}"
     fresh = new_task_dollars(session)
     cheaper = fresh is not None and dollars is not None and fresh * 2 < dollars
     return f"The cache is cold: the {sends}" + f" A /new task starts at {show_dollars(fresh)}." * cheaper

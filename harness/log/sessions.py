@@ -100,7 +100,7 @@ def _summary(name: str, stamp: str, history: History) -> Summary:
         model=history.pin.model.ref if history.pin else "",
         updated=history.entries[-1].at if history.entries else 0.0,
         messages=len(history.branch.said),
-        tokens=step.usage.prompt + step.usage.output if step else history.branch.tokens,
+        tokens=step.usage.prompt + step.usage.output if step else history.prefix + history.branch.tokens,
         dollars=total(charge.dollars for charge in history.charges if not charge.inherited),
         warm_until=expires_at(history),
         first_message=first[:PREVIEW_CHARACTERS],

@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from typing import TYPE_CHECKING, get_args
 
-from msgspec.structs import replace
-
 from agent.model import Tier
-from agent.provider import ProviderError
-from harness.errors import UserError
 from harness.events import Event, Idle, Option, Question, TurnBegan
 from harness.log.entries import Item, TurnEnded
 from harness.permissions.modes import Modes
-from harness.routing.endpoints import resolve
 
 if TYPE_CHECKING:
     import asyncio
@@ -70,12 +64,6 @@ class Plans:
             session.turns.prompt("Carry out the plan.")
         else:
             asked = "\n\n".join(item.message.text for item in session.history.branch.said)
-            # A tier alone could resolve to another provider than the one that the user chose for this work.
-            ref = resolve(session.settings, answer.key, session.window.pin.model.ref)
-            choice = {"model": ref}
-            with suppress(UserError, ProviderError):
-                if resolve(replace(session.settings, model=None), answer.key) == ref:
-                    choice = {"tier": answer.key}
-            fresh = await open_next(session, choice | {"mode": mode})
+            fresh = await open_next(session, {"tier": answer.key, "mode": mode})
             session.frontend.switch(fresh)
             fresh.turns.prompt(f"Carry out this plan.\n\n{plan}\n\nIt answers what I asked for:\n\n{asked}")

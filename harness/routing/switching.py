@@ -124,10 +124,7 @@ class Switching:
         return await open_next(self._session, flags, resume=self._session.id if fork else None, fork=fork)
 
     def _flags(self, ref: str, tier: Tier | None) -> Json:
-        if tier is None:
-            return {"model": ref}
-        tiers = {each: choices.ref_for(self._session, each) for each in get_args(Tier)}
-        return {"tier": tier, "tiers": tiers}
+        return {"tier": tier, "tiers": {tier: ref}} if tier else {"model": ref}
 
     async def _describe(self, ref: str) -> Model:
         connections = self._session.connections
@@ -137,7 +134,7 @@ class Switching:
         options = []
         for offer in await choices.offers(self._session):
             rates = offer.rates
-            price = f"${rates.input:g} in, ${rates.output:g} out a million tokens" if rates else "price unknown"
+            price = f"${rates.input:.2f} in, ${rates.output:.2f} out a million tokens" if rates else "price unknown"
             options.append(Option(offer.tier, f"{offer.tier}: {offer.ref}", price + ", in use" * offer.selected))
         return await self._pick("Model", [*options, Option("other", "Another model", asks="ENDPOINT/ID")])
 

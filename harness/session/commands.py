@@ -35,10 +35,11 @@ class Commands:
         self._by_name |= dict.fromkeys((command.name, *command.aliases), command)
 
     def parse(self, text: str) -> tuple[Command, str] | None:
-        match = SHAPE.fullmatch(text.strip())
+        match = SHAPE.fullmatch(text.rstrip())
         if not match:
             return None
         if command := self._by_name.get(match[1]) or self._by_name.get(match[1].lower()):
             return command, match[2] or ""
         nearest = difflib.get_close_matches(match[1], self._by_name, 1)
-        raise UserError(f"There is no command /{match[1]}." + (f" Did you mean /{nearest[0]}?" if nearest else ""))
+        advice = f"Did you mean /{nearest[0]}?" if nearest else "To send it as a message, put a space first."
+        raise UserError(f"There is no command /{match[1]}. {advice}")

@@ -15,12 +15,12 @@ from harness.log.entries import Limit
 from harness.log.journal import Journal
 from harness.log.sessions import LOG, find_session, fork_session, header_for, new_folder
 from harness.routing.connections import Connections
-from harness.routing.endpoints import resolve
+from harness.routing.endpoints import resolve, tier_refs
 from harness.session.assembly import assemble
 from harness.session.seams import Frontend
 from harness.session.session import Session
 from harness.settings import trust
-from harness.settings.load import load_settings
+from harness.settings.load import load_settings, merged
 from harness.settings.schema import Settings
 
 CHOICE_FLAGS = ("model", "tier", "effort", "window")  # they describe one task, so a new one does not inherit them
@@ -66,9 +66,14 @@ async def open_next(session: Session, flags: Json, *, resume: str | None = None,
     """Another session for the same interface, as for /new, /resume and /fork. Hand it to `frontend.switch`."""
     launch = session.feature(Launch)
     kept = {name: value for name, value in launch.flags.items() if name not in CHOICE_FLAGS}
-    if resume is None and not flags.keys() & {"model", "tier"}:
+    pin, chosen = session.history.pin, flags.keys() & {"model", "tier"}
+    if resume is None and not chosen:
         kept = launch.flags
-    launch = replace(launch, flags=kept | {"mode": session.mode} | flags, resume=resume, fork=fork)
+    if resume is None and pin:  # a new task stays at this endpoint, unless the user names another
+        kept = {name: value for name, value in kept.items() if name not in ("model", "tier")}
+        kept["tiers"] = tier_refs(session.settings, pin.model.ref)
+        kept |= {} if chosen else {"tier": pin.tier} if pin.tier else {"model": pin.model.ref}
+    launch = replace(launch, flags=merged(kept | {"mode": session.mode}, flags), resume=resume, fork=fork)
     return await open_session(launch, session.frontend, session.connections)
 
 

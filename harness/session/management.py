@@ -59,7 +59,9 @@ class Management:
             if meters.model
             else "not pinned yet",
             "Window": f"{show_tokens(context.tokens)} of {show_tokens(context.window)}, "
-            f"checkpoint at {show_tokens(context.line)}",
+            f"checkpoint at {show_tokens(context.line)}"
+            if meters.model
+            else "empty",
             "Cost": show_dollars(meters.cost.dollars),
             "Mode": meters.mode,
             "Workspace": session.root,

@@ -18,7 +18,10 @@ from harness.settings.trust import PROJECT_SETTINGS
 from tools.encoding import decode_text
 
 # A repository may not say where code or keys are sent, nor lift the guards.
-USER_ONLY = ("endpoints", "models", "aliases", "tiers", "add_dirs", "agents.allow_models", "permissions.sandbox")
+USER_ONLY = (
+    *("model", "endpoints", "models", "aliases", "tiers"),
+    *("add_dirs", "agents.allow_models", "permissions.sandbox"),
+)
 ADDED_UP = ("allow", "deny", "hooks")  # a later layer adds to these lists, so it cannot remove a deny rule
 
 
@@ -40,7 +43,7 @@ def load_settings(
     project = _parse((trusted or {}).get(PROJECT_SETTINGS, b""), root / PROJECT_SETTINGS)
     for key in _remove_user_only(project):
         warn(f"{PROJECT_SETTINGS}: `{key}` is ignored. Only your own settings can set it.")
-    merged: Json = msgspec.json.decode(msgspec.json.encode(Settings()))
+    values: Json = msgspec.json.decode(msgspec.json.encode(Settings()))
     layers = [
         (user_settings_path(), _read(user_settings_path())),
         (root / PROJECT_SETTINGS, project),
@@ -48,10 +51,10 @@ def load_settings(
         ("the command line", flags),
     ]
     for origin, layer in layers:
-        merged = _merge(merged, layer)
-        if "tier" in layer and "model" not in layer:
-            merged["model"] = None
-        settings = _validate(merged, origin)
+        values = merged(values, layer)
+        if "tier" in layer and "model" not in layer and layer is not project:  # nor may it unset the user's model
+            values["model"] = None
+        settings = _validate(values, origin)
     return settings
 
 
@@ -99,15 +102,15 @@ def _remove_user_only(layer: Json) -> Iterator[str]:
         yield f'mode = "{layer.pop("mode")}"'
 
 
-def _merge(below: Json, above: Json) -> Json:
-    merged = dict(below)
+def merged(below: Json, above: Json) -> Json:
+    values = dict(below)
     for key, value in above.items():
         if isinstance(value, dict) and isinstance(below.get(key), dict):
-            value = _merge(below[key], value)
+            value = merged(below[key], value)
         elif key in ADDED_UP and isinstance(value, list) and isinstance(below.get(key), list):
             value = below[key] + value
-        merged[key] = value
-    return merged
+        values[key] = value
+    return values
 
 
 def _validate(values: Json, origin: object) -> Settings:

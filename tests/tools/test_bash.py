@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.tool import ToolError
+from agent.tool import Confinement, ToolError
 from tools import reaper
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
@@ -166,7 +166,7 @@ async def test_in_a_sandbox(kit):
     if not shutil.which("bwrap") or subprocess.run([*prefix, "true"], capture_output=True).returncode:
         pytest.skip("bubblewrap cannot run here")
 
-    class ReadOnly:
+    class ReadOnly(Confinement):
         async def wrap(self, argv, cwd, env):
             return [*prefix, "--chdir", str(cwd), *argv], env
 

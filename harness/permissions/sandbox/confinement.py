@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from agent.tool import ToolError
+from agent.tool import Stage, ToolError
 from harness.permissions.judge import Grant, Policy, grant_for
 from harness.permissions.places import within
 from harness.permissions.repositories import git_folders, runs_programs
@@ -19,7 +19,6 @@ from harness.permissions.sandbox.layout import Layout, lay_out
 from harness.permissions.staging import Step
 from harness.permissions.survey import Findings
 from harness.undo.feature import unprotected_paths
-from tools.stages import Stage
 
 if TYPE_CHECKING:
     from harness.permissions.sandbox.sandbox import Sandbox

@@ -191,7 +191,19 @@ async def test_an_unknown_command_is_refused_but_a_path_is_a_message(start, fake
     with pytest.raises(UserError, match="Did you mean /compact"):
         session.submit("/compcat")
     await session.run("/etc/hosts is odd")
-    assert fake.steps[0].blocks[-1].text == "/etc/hosts is odd"
+    await session.run(" /tmp is full")
+    assert [request.blocks[-1].text for request in fake.steps] == ["/etc/hosts is odd", " /tmp is full"]
+
+
+@pytest.mark.parametrize("command", ["/new", "/new fast"])
+async def test_a_new_task_after_a_resumed_local_session_stays_local(start, fake, command):
+    session = await start(model=REFS["chat"])
+    await session.run("go")
+    await session.close()
+    session = await start(resume="")
+    await session.run(command)
+    await session.frontend.switched[0].run("next")
+    assert [request.dialect for request in fake.steps] == ["chat", "chat"]
 
 
 async def test_rename_fork_and_export(start, fake, repo):

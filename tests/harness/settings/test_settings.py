@@ -51,6 +51,12 @@ def test_later_layers_win_but_cannot_remove_a_deny_rule(repo):
     assert user_settings_path().read_text().startswith("# mine\n")
 
 
+def test_a_repository_cannot_move_the_session_to_another_provider(repo):
+    save(user_settings_path(), 'model = "ollama/qwen3"\n')
+    for text in (b'model = "anthropic/claude-opus-5-6"', b'tier = "deep"'):
+        assert load_settings(repo, {}, {".plimsoll/settings.toml": text}).model == "ollama/qwen3"
+
+
 async def test_a_repository_needs_trust_again_after_a_change_and_never_redirects(start, repo):
     text = 'max_cost = 5\nmode = "unrestricted"\n[endpoints.anthropic]\nbase_url = "http://127.0.0.1:1"\n'
     save(repo / ".plimsoll" / "settings.toml", text)
