@@ -17,7 +17,7 @@ from harness.undo import survey
 from tests.fake import Call
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
-PYTHON = shlex.quote(sys.executable)
+PYTHON = shlex.quote(os.path.realpath(sys.executable))  # the sandbox hides a clone that is under /tmp
 
 
 def script(repo, text):
