@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from harness.session.session import Session
 
 SMALLEST_RESULT = 150  # tokens held back for each later result of a step, so that it can at least point to itself
+LAST_OUTPUT_CHARACTERS = 2_000  # enough to tell where a command hung
 NOT_RUN = "Not run: the user interrupted first."
 
 
@@ -35,6 +36,7 @@ class Invocation:
     effects: Effects
     scope: Scope
     started: bool = False
+    last_output: str = ""  # what an interrupted call can still show
 
 
 Work = asyncio.Task[Output | Page]
@@ -75,8 +77,13 @@ class Executor:
         arguments = parse_arguments(tool, call)
         resolved = {name: self._resolved(getattr(arguments, name)) for name in tool.pointer_arguments}
         arguments = replace(arguments, **resolved)
-        scope = Scope(call.id, lambda text: session.emit(CallOutput(call.id, text)))
-        return Invocation(call, tool, arguments, tool.effects(arguments), scope)
+
+        def progress(text: str) -> None:
+            invocation.last_output = (invocation.last_output + text)[-LAST_OUTPUT_CHARACTERS:]
+            session.emit(CallOutput(call.id, text))
+
+        invocation = Invocation(call, tool, arguments, tool.effects(arguments), Scope(call.id, progress))
+        return invocation
 
     def _resolved(self, value: object) -> object:
         match value:
@@ -137,11 +144,12 @@ class Executor:
 
 async def _outcome(work: Work, invocation: Invocation | None) -> Output | Page:
     await asyncio.wait([work])
-    if work.cancelled():
-        return Output(
-            head=NO_RESULT if invocation and invocation.started else NOT_RUN, is_error=True, summary="interrupted"
-        )
-    return work.result()
+    if not work.cancelled():
+        return work.result()
+    if not (invocation and invocation.started):
+        return Output(head=NOT_RUN, is_error=True, summary="interrupted")
+    head = NO_RESULT + " Its last output:" * bool(invocation.last_output)
+    return Output(invocation.last_output, head, is_error=True, summary="interrupted")
 
 
 def _failure(error: Exception) -> Output:

@@ -1,6 +1,6 @@
 import pytest
 
-from agent.events import CallBegan, TextDelta
+from agent.events import CallBegan, CallOutput, TextDelta
 from harness.errors import UserError
 from harness.events import Idle
 from harness.log.entries import Item, Pin, Rewrite
@@ -83,15 +83,16 @@ async def test_a_malformed_call_gets_one_short_error(start, fake, repo, call, sa
 
 
 async def test_an_interrupted_call_is_answered_and_says_that_it_may_have_run(start, fake, repo):
-    fake.script([Call("bash", command="touch a; sleep 300"), Call("write", path="b", content="x")])
+    fake.script([Call("bash", command="echo hung at $((6 * 7)); sleep 300"), Call("write", path="b", content="x")])
     session = await start()
     session.submit("go")
-    await until((repo / "a").exists)
+    await until(lambda: session.frontend.seen(CallOutput))
     session.interrupt()
     assert (await session.turns.wait()).outcome == "interrupted"
     await session.run("on")
     (first, _), (second, _) = fake.steps[-1].results
-    assert "may have run" in first and "Not run" in second and not (repo / "b").exists() and not fake.refused
+    assert "may have run" in first and "hung at 42" in first
+    assert "Not run" in second and not (repo / "b").exists() and not fake.refused
 
 
 async def test_an_interrupted_reply_keeps_what_was_said(start, fake):
