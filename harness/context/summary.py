@@ -37,6 +37,7 @@ LISTED = "## Latest calls (listed by the harness; no summary was written)"
 CALLS_LISTED = 40
 LAST_WORDS_CHARACTERS = 600  # a paragraph, which mostly says what was to come next
 MOST_FACTS, FACT_CHARACTERS = 5, 300  # as REMEMBER asks; every later session pays for them
+AFTER_OVERFLOW = 0.6  # of the usual stage, for one more try before doing without the model
 WORDS_PER_TOKEN = 0.35  # summaries are thick with paths and code, and one that overruns is cut
 
 
@@ -62,15 +63,18 @@ async def write_summary(session: Session, focus: str, remember: bool) -> Summary
     budget = session.settings.budgets.kept_summary.of(window.size)
     instruction = INSTRUCTION.format(words=int(budget * WORDS_PER_TOKEN)) + REMEMBER * remember
     instruction += f" The user asks you to focus on: {focus}" if focus else ""
-    unread, text = steps_of(history.branch.items), ""
+    unread, text, caution = steps_of(history.branch.items), "", 1.0
     while unread:
         spare = history.hard_limit - budget - session.settings.budgets.margin.of(window.size) // 2
-        room = window.allowance(spare) - history.prefix - text_tokens(instruction)
+        room = window.allowance(int(spare * caution)) - history.prefix - text_tokens(instruction)
         stage, rest = await _next_stage(session, unread, text, room)
         try:
             answer = await _ask(session, stage, instruction)
         except ProviderError as error:
             if error.kind == "overflow" and session.conversation.adopt_limit(error):
+                continue
+            if error.kind == "overflow" and caution == 1:  # the limit was known, so the estimate was too low
+                caution = AFTER_OVERFLOW
                 continue
             if error.kind not in ("overflow", "history", "image", "invalid"):
                 raise  # an outage is no reason to settle for less: the history stays, for another try

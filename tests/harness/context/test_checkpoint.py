@@ -107,6 +107,15 @@ async def test_an_overflow_adopts_the_stated_limit_and_is_summarised_in_stages(s
     assert session.window.size == 20_000 and len(fake.refused) == 1
 
 
+async def test_a_summary_request_that_overflows_a_known_limit_is_tried_smaller(start, fake, repo):
+    fake.window, fake.on_checkpoint = 32_000, "A real summary."
+    fake.script(*reads(repo, 6))
+    fake.fail("overflow", purpose="checkpoint")
+    session = await start(model=REFS["chat"])
+    await session.run("go")
+    assert not rewrites(session)[0].detail and "A real summary." in fake.steps[-1].text
+
+
 async def test_the_output_limit_fits_a_server_that_counts_it(start, fake, repo):
     fake.window = 32_000
     fake.script(*reads(repo, 20))

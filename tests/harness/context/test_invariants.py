@@ -69,7 +69,9 @@ async def test_random_sessions_hold_the_invariants(start, fake, repo, seed):
     dice, person = random.Random(seed), Person()
     world = World(repo, random.Random(seed))
     fake.window, fake.respond = WINDOW, world.respond
-    session = await start(model=list(REFS.values())[seed % 3], window=WINDOW, person=person)
+    model = list(REFS.values())[seed % 3]
+    limits = {model: {"window": WINDOW}}
+    session = await start(model=model, models=limits, person=person)
     for turn in range(25):
         roll = dice.random()
         if roll < 0.2:
@@ -88,7 +90,7 @@ async def test_random_sessions_hold_the_invariants(start, fake, repo, seed):
         elif roll < 0.6 and session.history.pin:
             items = session.history.branch.items
             await session.close()
-            session = await start(resume=session.id, person=person)
+            session = await start(resume=session.id, models=limits, person=person)
             assert session.history.branch.items == items
         assert (await session.run(f"turn {turn}")).outcome == "done"
         window = {item.id for item in session.history.branch.items}

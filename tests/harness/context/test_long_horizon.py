@@ -29,7 +29,7 @@ async def test_the_goal_and_every_detail_survive_ten_checkpoints(start, fake, re
     for number in range(7):
         write_source(repo / f"f{number}.py", 3_600, f"f{number}")
     fake.window, fake.on_checkpoint = window, "Stuff happened."
-    session = await start(model=REFS[dialect], window=window, budgets={"marker_lines": 60})
+    session = await start(model=REFS[dialect], models={REFS[dialect]: {"window": window}})
     fake.script(Call("bash", command="echo the staging port is $((48000 + 213))"), "The codeword is marzipan.")
     await session.run(RULE)
     replies = work(window)
