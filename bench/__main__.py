@@ -1,4 +1,4 @@
-"""Reproduces every published figure, with the peers that are on the PATH. It takes about an hour.
+"""Reproduces every published figure, with the peers that are on the PATH. It takes about half an hour.
 
 python -m bench [PART ...]
 """
@@ -57,9 +57,14 @@ def long() -> None:
         run("bench.large", "--saved", folder)
 
 
+def commands() -> None:
+    run("bench.commands")
+    run("bench.commands", "--overhead")
+
+
 PARTS: dict[str, Callable[[], None]] = {
-    **{part.__name__: part for part in (start, replay, windows, long)},
-    **{name: functools.partial(run, f"bench.{name}") for name in ("large", "tui", "pauses", "commands")},
+    **{part.__name__: part for part in (start, replay, windows, long, commands)},
+    **{name: functools.partial(run, f"bench.{name}") for name in ("large", "tui", "pauses")},
 }
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
