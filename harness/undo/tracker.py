@@ -231,7 +231,7 @@ class Tracker:
             still = " Those of edit and write still can." if self.shadow.is_open else ""
             text = f"There is no snapshot, since {self.failure}: what commands change cannot be undone.{still}"
         elif left := [f"{self.name(path)} ({why})" for path, why in self.snapshot.uncovered().items() if why != GIT]:
-            text = f"Not in the snapshot, and so read-only in the sandbox: {listed(sorted(left))}."
+            text = f"Undo cannot restore these, so no sandboxed command may change them: {listed(sorted(left))}."
         else:
             return
         if text != session.history.latest("undo.warned", str):
