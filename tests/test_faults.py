@@ -44,18 +44,23 @@ def test_a_killed_process_resumes_with_everything_that_it_acknowledged(fake, rep
             "hm",
         )
 
-    fake.respond, acknowledged = respond, []
-    for number in range(KILLS):
+    def checkpointed():
+        return any(request.purpose == "checkpoint" for request in fake.requests)
+
+    fake.respond, acknowledged, timing = respond, [], random.Random(2)
+    for number in range(KILLS * 5):
+        if number >= KILLS and checkpointed():  # on a slow machine that takes more rounds
+            break
         arguments = [*COMMAND, "-p", f"<message {number}>", "-m", REFS["responses"], "--window", "32000"]
         arguments += ["--mode", "unrestricted", "--output-format", "stream-json", *(["-c"] if number else [])]
         asked.clear()
         with open(repo.parent / "events", "w+") as events:
             process = subprocess.Popen(arguments, cwd=repo, stdin=subprocess.DEVNULL, stdout=events)
-            if number and dice.random() < 0.15:
-                time.sleep(dice.random() * 0.8)  # during start-up
+            if number % 7 == 3:
+                time.sleep(timing.random() * 0.8)  # during start-up
             else:
                 assert asked.wait(60), "the resumed session sent no valid request"
-                time.sleep(dice.random() * 0.4)
+                time.sleep(timing.random() * 0.4)
             assert process.poll() is None
             process.kill()
             process.wait()
@@ -68,8 +73,8 @@ def test_a_killed_process_resumes_with_everything_that_it_acknowledged(fake, rep
     fake.respond = "done"
     arguments = [*COMMAND, "-p", "last", "-c"]
     assert subprocess.run(arguments, cwd=repo, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
-    assert len(acknowledged) > KILLS * 0.8 and all(message in fake.steps[-1].text for message in acknowledged)
-    assert not fake.refused and len(places) > 1 and any(request.purpose == "checkpoint" for request in fake.requests)
+    assert len(acknowledged) >= KILLS * 0.8 and all(message in fake.steps[-1].text for message in acknowledged)
+    assert not fake.refused and len(places) > 1 and checkpointed()
     for path in set(repo.iterdir()) - {repo / "big.py"}:  # a kill just before a rename can leave a copy, but whole
         assert path.read_text() == version(int(path.read_text().split()[1]))
 

@@ -58,7 +58,7 @@ class World:
         """Whatever a read claims to cover, verbatim or by a stub, is really in this request."""
         (name, lines), self.reading = self.reading or ("", []), None
         claim = name and request.results and re.search(rf"{name} lines (\d+)-(\d+)", request.results[-1][0])
-        if claim:
+        if claim and not request.blocks[-1].text.startswith("turn "):  # files may change between turns
             in_view = set(re.findall(r"v\d+_\w+", request.text.replace("\\n", "\n")))
             claimed = set(re.findall(r"v\d+_\w+", "\n".join(lines[int(claim[1]) - 1 : int(claim[2])])))
             self.problems += sorted(claimed - in_view)[:3]

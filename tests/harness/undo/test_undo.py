@@ -63,7 +63,7 @@ async def test_kind_45_names_what_it_cannot_restore(session, fake, repo, monkeyp
     await agree(session, "/undo")
     assert "Cannot be restored: big.bin" in session.frontend.questions[-1].reason
     assert "Not restored: big.bin" in session.frontend.shown and "node_modules (a build" in session.frontend.shown
-    assert (repo / "small").exists() and session.frontend.shown.count("Not in the snapshot") == 1
+    assert (repo / "small").exists() and session.frontend.shown.count("Undo cannot restore these") == 1
 
 
 async def test_kind_44_the_users_files_stay(session, fake, repo):
