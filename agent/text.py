@@ -34,6 +34,17 @@ def one_line(text: str, width: int = 100) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def fence_for(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def fenced(text: str, language: str = "") -> str:
+    """Outside text for a reader of Markdown, in a fence that nothing in it can close."""
+    text = plain(text).rstrip("\n")
+    fence = fence_for(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
 def show_tokens(count: float) -> str:
     if abs(count) < 1000:
         return str(round(count))

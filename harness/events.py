@@ -65,6 +65,9 @@ class Option(Struct, frozen=True):
     kind: Literal["yes", "always", "no"] = "yes"
 
 
+CANCEL = Option("cancel", "Cancel", kind="no")
+
+
 class Question(Struct, frozen=True):
     title: str
     options: tuple[Option, ...] = ()

@@ -17,13 +17,12 @@ from harness.context.store import label
 from harness.context.summary import is_summary
 from harness.cost.quotes import checkpoint_quote
 from harness.errors import UserError
-from harness.events import Option, Question, Show
+from harness.events import CANCEL, Option, Question, Show
 from harness.session.commands import Command
 
 if TYPE_CHECKING:
     from harness.session.session import Session
 
-CANCEL = Option("cancel", "Cancel", kind="no")
 ASIDE = "[Plimsoll] A side question from the user. Answer briefly from what is in view, and call no tool.\n"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.context.rules import within
-from harness.events import Option, Question, Show
+from harness.events import CANCEL, Option, Question, Show
 from harness.log.entries import Rewrite
 from harness.paths import project_dir, write_private
 from harness.session.commands import Command
@@ -69,7 +69,7 @@ def _forget_last(session: Session) -> None:
 
 async def _edit(session: Session) -> None:
     path, text = memory_path(session.root), read_memory(session.root)
-    options = (Option("save", "Save"), Option("cancel", "Cancel", kind="no"))
+    options = (Option("save", "Save"), CANCEL)
     answer = await session.ask(Question("Project memory", options, str(path), text, "markdown", editable=True))
     if answer and answer.key == "save":
         write_private(path, answer.text)

@@ -20,12 +20,10 @@ from harness.cost.markers import cache_plan
 from harness.cost.misses import diagnose, first_difference, forecast
 from harness.cost.prices import expected_usage
 from harness.log.entries import Charge
-from harness.log.tokens import message_tokens
+from harness.log.tokens import CHARACTERS_A_TOKEN, message_tokens
 
 if TYPE_CHECKING:
     from harness.session.session import Session
-
-CHARACTERS_A_TOKEN = 4  # for a reply that broke off: sizing each fragment properly would slow every stream
 
 
 class Attempt:

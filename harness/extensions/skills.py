@@ -21,11 +21,11 @@ from harness.log.tokens import text_tokens
 from harness.permissions.guard import Guard
 from harness.permissions.places import within
 from harness.session.commands import SHAPE, Command
+from harness.settings.schema import AGENTS_SHARE
 
 if TYPE_CHECKING:
     from harness.session.session import Session
 
-INDEX_SHARE = 0.7  # of the index budget; agents have the rest
 WIDTHS = (DESCRIPTION_CHARACTERS, 500, 300, 200, 140, 100, 70, 40, 0)  # descriptions shrink before a name is lost
 HEADING = "# Skills\nWhen one fits the task, read its file first and follow it."
 
@@ -36,7 +36,7 @@ class Skills:
 
     def section(self, window: int) -> str:
         skills = [skill for skill in self.found.values() if not skill.fields.get("disable-model-invocation")]
-        room = self._session.settings.budgets.index.of(window) * INDEX_SHARE
+        room = self._session.settings.budgets.index.of(window) * (1 - AGENTS_SHARE)
         for width in WIDTHS if skills else ():
             if text_tokens(text := self._index(skills, len(skills), width)) <= room:
                 return text

@@ -1,8 +1,6 @@
 """A session as Markdown. Outside text goes in fences, so that it stays text wherever the file is shown."""
 
-import re
-
-from agent.text import one_line, plain, show_tokens
+from agent.text import fence_for, fenced, one_line, plain, show_tokens
 from harness.log.entries import Item, Notice, Rewrite
 from harness.log.history import History
 
@@ -28,18 +26,13 @@ def export_markdown(history: History) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _fence_for(text: str, shortest: int) -> str:
-    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
 def _fenced(text: str, language: str = "text") -> str:
-    text = plain(text).rstrip()
-    return f"{_fence_for(text, 3)}{language}\n{text}\n{_fence_for(text, 3)}"
+    return fenced(plain(text).rstrip(), language)
 
 
 def _code(text: str) -> str:
     text = one_line(text, 300)
-    return f"{_fence_for(text, 1)} {text} {_fence_for(text, 1)}"
+    return f"{fence_for(text, 1)} {text} {fence_for(text, 1)}"
 
 
 def _inert(markdown: str) -> str:

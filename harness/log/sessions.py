@@ -21,6 +21,7 @@ from harness.log.history import History
 from harness.paths import data_dir, private_dir, project_dir, write_private
 
 LOG = "log.jsonl"
+TITLE_CHARACTERS = 80
 PREVIEW_CHARACTERS = 400
 
 
@@ -95,7 +96,7 @@ def _summary(name: str, stamp: str, history: History) -> Summary:
     return Summary(
         id=name,
         stamp=stamp,
-        title=history.latest("title", str) or one_line(first, 80),
+        title=history.latest("title", str) or one_line(first, TITLE_CHARACTERS),
         root=next((entry.root for entry in history.entries[:1] if isinstance(entry, Header)), ""),
         model=history.pin.model.ref if history.pin else "",
         updated=history.entries[-1].at if history.entries else 0.0,

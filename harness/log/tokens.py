@@ -20,6 +20,7 @@ _CLASSES = bytes(
 )
 BLOCK_TOKENS = 4  # role and separators
 CALL_TOKENS = 37  # the framing of a call or of a result, from recorded usage
+CHARACTERS_A_TOKEN = 4  # for a reply in mid-stream: sizing each fragment properly would slow every stream
 IMAGE_TILE = 28  # pixels on the side of one token
 
 

@@ -18,7 +18,7 @@ VENDOR_VARIABLES = {
 }
 _OTHER_SECRETS = ("OPENAI_ADMIN_KEY", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS")
 _SERVICE = "plimsoll"
-_SHORTEST_KEY = 8  # a shorter one is a placeholder such as `none`, and masking it would garble ordinary text
+_SHORTEST_KEY = 16  # a local server's "key" is often a plain word, which masking would tear out of real text
 _loaded: set[str] = set()
 
 

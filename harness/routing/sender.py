@@ -24,11 +24,10 @@ from harness.routing import standby
 from harness.routing.fallback import Fallback
 from harness.routing.retries import after_failure, is_outage
 from harness.routing.truncation import explain_cut, was_cut
+from harness.settings.schema import SMALLEST_WINDOW
 
 if TYPE_CHECKING:
     from harness.session.session import Session
-
-SMALLEST_WINDOW = 4_000  # the least that the settings accept
 
 
 class Sender:

@@ -13,13 +13,11 @@ from harness.context.rewrite import rewrite
 from harness.context.window import working_window
 from harness.cost.quotes import model_quote, summary_dollars
 from harness.errors import UserError
-from harness.events import Draft, Option, Question, Show
+from harness.events import CANCEL, Draft, Option, Question, Show
 from harness.routing import choices
 from harness.routing.endpoints import endpoint_of, tier_named
 from harness.routing.handover import hand_over, write_handover
 from harness.session.session import Session
-
-CANCEL = Option("cancel", "Cancel", kind="no")
 
 
 class Switching:

@@ -12,7 +12,7 @@ from agent.text import one_line, show_dollars, show_tokens
 from harness.errors import UserError
 from harness.events import Show
 from harness.log.export import export_markdown
-from harness.log.sessions import summarise
+from harness.log.sessions import TITLE_CHARACTERS, summarise
 from harness.session.commands import Command
 from harness.session.meters import read_meters
 from harness.session.session import Session
@@ -27,8 +27,9 @@ class Management:
     async def rename(self, title: str) -> None:
         if not title:
             raise UserError("Give the new name: /rename NAME")
-        self._session.record("title", one_line(title, 80))
-        self._session.emit(Show(f"Renamed to {one_line(title, 80)}."))
+        title = one_line(title, TITLE_CHARACTERS)
+        self._session.record("title", title)
+        self._session.emit(Show(f"Renamed to {title}."))
 
     async def fork(self, argument: str) -> None:
         from harness.session.launch import open_next  # it assembles this module

@@ -36,7 +36,6 @@ from tools.workspace import Limits, Workspace
 
 F = TypeVar("F")
 SHELL_LINE = re.compile(r"!(?!\[[^\s\[])")  # but not ![a picture](of.md), with which a pasted issue may begin
-SHORTEST_KEY = 16  # a local server's "key" is often a plain word, which masking would tear out of real text
 
 
 class Session:
@@ -159,7 +158,7 @@ class Session:
         return cast(F, self._features[kind])
 
     def _secrets(self) -> list[bytes]:
-        return [key.encode() for key in known_keys(self.settings) if len(key) >= SHORTEST_KEY]
+        return [key.encode() for key in known_keys(self.settings)]
 
     def _workspace(self) -> Workspace:
         budgets = self.settings.budgets

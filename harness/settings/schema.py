@@ -10,7 +10,9 @@ Mode = Literal["plan", "ask", "auto", "unrestricted"]
 Positive = Annotated[int, Meta(gt=0)]
 Amount = Annotated[float, Meta(gt=0)]
 Rate = Annotated[float, Meta(ge=0)]
-Window = Annotated[int, Meta(ge=4000)]  # below this the fixed prefix leaves no room for a step
+SMALLEST_WINDOW = 4_000  # below this the fixed prefix leaves no room for a step
+Window = Annotated[int, Meta(ge=SMALLEST_WINDOW)]
+AGENTS_SHARE = 0.3  # of the index budget; skills, of which people have more, get the rest
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

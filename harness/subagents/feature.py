@@ -17,11 +17,11 @@ from harness.session.commands import Command
 from harness.session.failures import explain
 from harness.session.meters import read_meters
 from harness.session.session import Session
+from harness.settings.schema import AGENTS_SHARE
 from harness.subagents.choice import choose_model
 from harness.subagents.crew import Crew, Errand
 from harness.subagents.kinds import Kind, find_kinds
 
-INDEX_SHARE = 0.3  # of the index budget; skills have the rest
 DESCRIPTION_WIDTH = 160
 AGENTS = "explore (read-only, cheap), review, general, or an earlier one's name to follow up"
 
@@ -108,7 +108,7 @@ class Task(Tool[TaskArguments]):
         ]
         if not lines or window < settings.budgets.small_profile_below:
             return ""
-        text, tokens = "\n".join(lines), int(settings.budgets.index.of(window) * INDEX_SHARE)
+        text, tokens = "\n".join(lines), int(settings.budgets.index.of(window) * AGENTS_SHARE)
         return "# More agents for task\n" + within(text, len(text), tokens, "task names them all on a wrong name")
 
     def _kinds(self) -> dict[str, Kind]:

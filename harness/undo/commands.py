@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from agent.text import one_line
 from harness.errors import UserError
-from harness.events import Draft, Option, Question, Show
+from harness.events import CANCEL, Draft, Option, Question, Show
 from harness.log.entries import Item, Record, Rewind, Stored
 from harness.log.history import Branch
 from harness.undo.ledger import MOVES, Ledger, Move, keep_edits, load_edits
@@ -23,7 +23,7 @@ from tools.threads import perform
 if TYPE_CHECKING:
     from harness.session.session import Session
 
-YES, CANCEL = Option("yes", "Go ahead"), Option("cancel", "Cancel", kind="no")
+YES = Option("yes", "Go ahead")
 SCOPES = {"both": "Conversation and files", "conversation": "Conversation only", "files": "Files only"}
 UNSEEN = "What commands did outside the workspace, in .git or in build folders stays as it is."
 

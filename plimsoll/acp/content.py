@@ -1,7 +1,6 @@
 """Content in both directions: an editor's prompt as text and attachments, and our text and diffs as its blocks."""
 
 import base64
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from agent.text import encodable, plain
+from agent.text import encodable, fenced, plain
 from agent.tool import Output, ToolError
 from harness.errors import UserError
 from harness.session.inbox import Pending
@@ -77,13 +76,6 @@ def _attachment(name: str, value: str | bytes, *, image: bool = False) -> Pendin
 
 def text_block(text: str) -> schema.TextContentBlock:
     return schema.TextContentBlock(type="text", text=plain(text))
-
-
-def fenced(text: str, language: str = "") -> str:
-    """Editors draw Markdown, so outside text goes in a fence that nothing in it can close."""
-    text = plain(text).rstrip("\n")
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def text_content(text: str, language: str = "") -> list[ToolContent]:

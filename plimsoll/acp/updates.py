@@ -10,12 +10,12 @@ from acp import schema
 
 from agent.events import CallBegan, CallOutput, TextDelta, ThinkingDelta
 from agent.messages import Text, Thinking, ToolCall, ToolResult
-from agent.text import encodable, one_line, settled, show_tokens
+from agent.text import encodable, fenced, one_line, settled, show_tokens
 from harness.events import Event, ReplyDropped, Show, Waiting
 from harness.log.entries import Item, Notice, Rewrite
 from harness.session.meters import read_meters
 from harness.session.session import Session
-from plimsoll.acp.content import diff_content, fenced, text_block, text_content
+from plimsoll.acp.content import diff_content, text_block, text_content
 
 Update = Any  # the package spells out its union of twenty in each signature, and gives it no name
 Kind = Literal["read", "edit", "search", "execute", "think", "fetch", "other"]

@@ -10,6 +10,7 @@ from tui.prompt.editor import Editor
 from tui.transcript.viewport import Viewport
 
 T = TypeVar("T")
+Entry = TypeVar("Entry")
 STEPS = {"up": -1, "ctrl+p": -1, "down": 1, "ctrl+n": 1}
 PAGES = {"pageup": -1, "pagedown": 1}
 
@@ -101,3 +102,21 @@ class Choices(Generic[T]):
             line = fit([(" ▸ " if chosen else "   ", "accent bold"), *row(entry, width - 4)], width)
             lines.append(styled(line, "surface") if chosen else line)
         return lines or [[("   Nothing matches." if self.entries else "   There is nothing here yet.", "muted")]]
+
+
+class ListScreen(Dialog[T], Generic[T, Entry]):
+    """A whole screen around one list: a paste goes to its filter, and the wheel moves its cursor."""
+
+    full = True
+
+    def __init__(self, choices: Choices[Entry]) -> None:
+        super().__init__()
+        self._choices = choices
+
+    def paste(self, text: str) -> bool:
+        self._choices.paste(text)
+        return True
+
+    def scroll(self, rows: int) -> bool:
+        self._choices.move(rows)
+        return True

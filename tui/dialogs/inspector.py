@@ -11,7 +11,7 @@ from agent.text import show_dollars, show_tokens, visible
 from harness.context.inspector import Row, drop, quote_drop, toggle_pin, window_rows
 from harness.errors import UserError
 from harness.session.session import Session
-from tui.dialogs.base import Choices, Dialog, dismisses
+from tui.dialogs.base import Choices, ListScreen, dismisses
 from tui.dialogs.pager import Pager, file_blocks, text_blocks
 from tui.keys import Press
 from tui.lines import Line, counted, fit, headline, hints, indented, paragraphs, rule, spread
@@ -30,13 +30,10 @@ ORDERS: dict[str, Callable[[Row], float | str]] = {
 }
 
 
-class Inspector(Dialog[None]):
-    full = True
-
+class Inspector(ListScreen[None, Row]):
     def __init__(self, view: View, session: Session, rows: list[Row]) -> None:
-        super().__init__()
+        super().__init__(Choices(rows, lambda row: f"{row.source} {row.title}"))
         self._view, self._session, self._rows = view, session, rows
-        self._choices = Choices(rows, lambda row: f"{row.source} {row.title}")
         self._order = "position"
         self._filtering = False
         self._marked: set[int] = set()
@@ -127,14 +124,6 @@ class Inspector(Dialog[None]):
             f"Drop {len(self._marked)}: {show_tokens(quote.before)} → ~{show_tokens(quote.after)}. "
             f"The rewrite costs ~{show_dollars(quote.dollars)}; {payback}."
         )
-
-    def paste(self, text: str) -> bool:
-        self._choices.paste(text)
-        return True
-
-    def scroll(self, rows: int) -> bool:
-        self._choices.move(rows)
-        return True
 
 
 async def inspect(view: View, session: Session) -> None:

@@ -10,10 +10,10 @@ from agent.text import one_line, show_dollars, show_tokens
 from harness.errors import UserError
 from harness.log.entries import Record
 from harness.log.journal import Journal
-from harness.log.sessions import LOG, Summary, delete_session, find_session, header_for, list_sessions
+from harness.log.sessions import LOG, TITLE_CHARACTERS, Summary, delete_session, find_session, header_for, list_sessions
 from harness.session.launch import open_next
 from harness.session.session import Session
-from tui.dialogs.base import Choices, Dialog, dismisses
+from tui.dialogs.base import Choices, ListScreen, dismisses
 from tui.dialogs.field import Field
 from tui.keys import Press
 from tui.lines import Line, counted, hints, indented, paragraphs, rule, spread, styled
@@ -24,18 +24,14 @@ if TYPE_CHECKING:
     from tui.view import View
 
 PREVIEW_ROWS = 8
-TITLE_CHARACTERS = 80
 
 
-class ResumePicker(Dialog[tuple[str, bool]]):
+class ResumePicker(ListScreen[tuple[str, bool], Summary]):
     """The result is a session's id, and whether to go on in a copy."""
 
-    full = True
-
     def __init__(self, view: View, session: Session, summaries: list[Summary]) -> None:
-        super().__init__()
+        super().__init__(Choices(summaries, _searched, "type to search"))
         self._view, self._session = view, session
-        self._choices = Choices(summaries, _searched, "type to search")
         self._doomed: Summary | None = None
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -83,14 +79,6 @@ class ResumePicker(Dialog[tuple[str, bool]]):
             self._doomed = summary
         else:
             self._choices.key(press)
-
-    def paste(self, text: str) -> bool:
-        self._choices.paste(text)
-        return True
-
-    def scroll(self, rows: int) -> bool:
-        self._choices.move(rows)
-        return True
 
     def _folder(self, summary: Summary) -> Path:
         return find_session(self._session.root, summary.id)

@@ -9,6 +9,7 @@ from agent.events import CallDelta, CallOutput, ReplyBegan, TextDelta, ThinkingD
 from agent.text import one_line, show_bytes, show_dollars
 from harness.events import Event, Idle, ReplyDropped, TurnBegan, Waiting
 from harness.log.entries import Item
+from harness.log.tokens import CHARACTERS_A_TOKEN
 from harness.session.meters import Meters, read_meters
 from harness.session.session import Session
 from tui.keys import Keymap
@@ -19,7 +20,6 @@ from tui.meters.status import status_lines
 from tui.theme import Theme
 from tui.transcript.feed import Feed
 
-CHARACTERS_A_TOKEN = 4  # good enough until the reply's usage is reported
 SPINNER = "◐◓◑◒"
 SPIN_S = 0.25
 DOCKED_ROWS = 3  # of waiting messages, and of subagents
