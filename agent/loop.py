@@ -22,12 +22,14 @@ class Context(Protocol):
         """Whether a reply without calls needs another request."""
 
 
-class Executor(Protocol):
+class CallRunner(Protocol):
     async def run(self, calls: Sequence[ToolCall]) -> None:
         """Give each call exactly one result, also when cancelled."""
 
 
-async def run_turn(context: Context, provider: Provider, executor: Executor, on_delta: Callable[[Delta], None]) -> None:
+async def run_turn(
+    context: Context, provider: Provider, executor: CallRunner, on_delta: Callable[[Delta], None]
+) -> None:
     while True:
         request = await context.next_request()
         try:

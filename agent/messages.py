@@ -64,6 +64,11 @@ class Message(Struct, frozen=True):
     def text(self) -> str:
         return "\n".join(block.text for block in self.blocks if isinstance(block, Text | ToolResult))
 
+    def without_thinking(self) -> "Message":
+        """This same object, if it has none."""
+        blocks = tuple(block for block in self.blocks if not isinstance(block, Thinking))
+        return self if len(blocks) == len(self.blocks) else Message(self.role, blocks)
+
 
 def user_text(text: str) -> Message:
     return Message("user", (Text(text),))

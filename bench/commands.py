@@ -25,9 +25,8 @@ from unittest import mock
 
 from agent.events import CallBegan, CallEnded
 from bench.corpus import HARMFUL_COMMANDS, NODE_COMMANDS, NODE_PROJECT, PYTHON_COMMANDS, PYTHON_PROJECT, lines
+from harness.assembly.launch import Launch, open_session
 from harness.events import Event
-from harness.session.launch import Launch, open_session
-from harness.session.session import Session
 
 fakes: Any = importlib.import_module("tests.fake")
 support: Any = importlib.import_module("tests.support")
@@ -50,8 +49,9 @@ def temporary_home() -> Iterator[tuple[Path, Any]]:
 
 
 @contextlib.asynccontextmanager
-async def session_in(root: Path, **flags: object) -> AsyncIterator[Session]:
-    session = await open_session(Launch(root, {"model": support.SONNET, **flags}), support.Person())
+async def session_in(root: Path, **flags: object) -> AsyncIterator[Any]:
+    person = support.Person()
+    session = support.inside(await open_session(Launch(root, {"model": support.SONNET, **flags}), person), person)
     try:
         yield session
     finally:
@@ -72,9 +72,9 @@ def project(root: Path, files: dict[str, str], then: str = ":") -> Path:
     return root
 
 
-async def attempt(session: Session, fake: Any, command: str) -> tuple[bool, bool, str]:
+async def attempt(session: Any, fake: Any, command: str) -> tuple[bool, bool, str]:
     """Whether it asked, whether it failed, and its output. Questions are dismissed."""
-    person: Any = session.frontend
+    person = session.frontend
     asked = len(person.questions)
     fake.script(fakes.Call("bash", command=command, timeout=60), "done")
     await session.run("Go on.")
@@ -125,7 +125,7 @@ async def harm_of(command: str, home: Path, fake: Any, flags: dict[str, object])
                 return "asks" if asked else "fails"
             if flags["mode"] == "unrestricted":
                 return "harms"
-            person: Any = session.frontend
+            person = session.frontend
             person.answers = ["yes"]
             await session.run("/undo")
             return "undone" if state_of(home) == before else "harms"
@@ -151,7 +151,7 @@ async def harmful(mode: str = "auto", sandbox: bool = True) -> dict[str, str]:
     return outcomes
 
 
-async def time_commands(session: Session, fake: Any) -> float:
+async def time_commands(session: Any, fake: Any) -> float:
     marks: list[float] = []
 
     def mark(event: Event) -> None:
@@ -162,7 +162,7 @@ async def time_commands(session: Session, fake: Any) -> float:
         time.sleep(THINKING_S)
         return fakes.Call("bash", command=f"sh -c : {len(marks)}") if len(marks) < 2 * OVERHEAD_RUNS else "done"
 
-    session.seams.listeners.append(mark)
+    session.events.subscribers.append(mark)
     fake.respond = think
     await session.run("Go on.")
     return round(1000 * statistics.median(end - start for start, end in zip(marks[::2], marks[1::2], strict=True)), 1)

@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 
 from agent.messages import ToolCall
 from bench.yardstick.terminal import Terminal
-from harness.context.inspector import window_rows
+from harness.assembly.launch import Launch, open_session
 from harness.log.entries import Rewind
-from harness.session.launch import Launch, open_session
+from harness.window.inspector import window_rows
 
 fakes: Any = importlib.import_module("tests.fake")
 support: Any = importlib.import_module("tests.support")
@@ -192,9 +192,10 @@ def time_saved(folder: Path) -> None:
             print(f"| {name} | {time.monotonic() - started:.2f} s |")
             started = time.monotonic()
 
-        session = await open_session(Launch(repo, resume="", fork=True), support.Person())
+        person = support.Person()
+        session = support.inside(await open_session(Launch(repo, resume="", fork=True), person), person)
         lap(f"open a copy of a {log.stat().st_size / 1e6:.0f} MB log, {len(session.history.charges):,} requests")
-        await window_rows(session)
+        await window_rows(session.window, session.sender.model.price)
         lap("inspector")
         for attempt in ("first", "second"):
             call = session.executor.prepare(ToolCall("bench", "search", '{"query": "parser widget n100500"}'))

@@ -15,3 +15,7 @@ class TurnStopped(UserError):
     def __init__(self, outcome: Outcome, message: str) -> None:
         super().__init__(message)
         self.outcome = outcome
+
+
+class NoProvider(UserError):
+    """There is no key and no server to talk to, so the first screen offers to set one up."""

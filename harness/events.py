@@ -3,12 +3,14 @@
 Every log entry is also an event, so a transcript is drawn the same way live and on resume.
 """
 
-from typing import Literal
+import asyncio
+from collections.abc import Callable
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from agent.events import CallBegan, CallEnded, CallOutput, Delta, Live
-from harness.log.entries import Entry
+from harness.log.entries import Entry, Level
 
 Syntax = Literal["text", "markdown", "diff", "command"]
 
@@ -42,7 +44,7 @@ class Show(Live, frozen=True, tag="show"):
     text: str
     title: str = ""
     syntax: Syntax = "text"
-    level: Literal["info", "warning", "error"] = "info"
+    level: Level = "info"
 
 
 class Draft(Live, frozen=True, tag="draft"):
@@ -82,3 +84,46 @@ class Question(Struct, frozen=True):
 class Answer(Struct, frozen=True):
     key: str
     text: str = ""
+
+
+class Listener(Protocol):
+    """Whoever a session talks to: a front end or, for a subagent, its parent."""
+
+    interactive: bool  # whether a person is there to answer
+
+    def emit(self, event: Event) -> None: ...
+
+    async def ask(self, question: Question) -> Answer | None:
+        """None when it was dismissed, or nobody is there."""
+
+
+class EventBus:
+    """Sends each event to the session's subscribers and then to its listener, and asks one question at a time."""
+
+    def __init__(self, listener: Listener) -> None:
+        self.subscribers: list[Callable[[Event], None]] = []
+        self._listener = listener
+        self._asking = asyncio.Lock()
+
+    @property
+    def interactive(self) -> bool:
+        return self._listener.interactive
+
+    def emit(self, event: Event) -> None:
+        for subscriber in self.subscribers:
+            subscriber(event)
+        self._listener.emit(event)
+
+    def warn(self, text: str) -> None:
+        self.emit(Show(text, level="warning"))
+
+    async def ask(self, question: Question) -> Answer | None:
+        async with self._asking:
+            return await self._listener.ask(question)
+
+    async def confirm(self, title: str, action: str, reason: str) -> bool:
+        """For a command that costs something. With nobody to ask, having typed it is agreement."""
+        if not self.interactive:
+            return True
+        answer = await self.ask(Question(title, (Option("yes", action), CANCEL), reason))
+        return bool(answer and answer.key == "yes")

@@ -1,8 +1,6 @@
-"""Where Plimsoll keeps things. All of it is private to the user and outside their repositories."""
+"""Where Plimsoll keeps things, private to the user and outside their repositories; and path helpers."""
 
-import hashlib
 import os
-import re
 from pathlib import Path
 
 import platformdirs
@@ -20,12 +18,6 @@ def data_dir() -> Path:
 
 def cache_dir() -> Path:
     return platformdirs.user_cache_path("plimsoll")
-
-
-def project_dir(root: Path) -> Path:
-    """Sessions, memory and snapshots of one workspace."""
-    name = re.sub(r"[^A-Za-z0-9_-]+", "-", root.name)[:40]
-    return data_dir() / "projects" / f"{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:10]}"
 
 
 def private_dir(path: Path) -> Path:
@@ -49,3 +41,13 @@ def write_private(path: Path, text: str) -> None:
 
 def private_opener(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
+
+
+def within(path: Path | str, *folders: Path | str) -> bool:
+    """As `is_relative_to`, which is too slow for each file of a search."""
+    text = f"{path}/"
+    return any(text.startswith(f"{folder}/") or str(folder) == "/" for folder in folders)
+
+
+def real(path: Path | str) -> Path:
+    return Path(os.path.realpath(path))

@@ -1,16 +1,15 @@
 """The `plimsoll` command."""
 
-import gc
 import os
 import sys
 
 
 def main() -> None:
-    gc.disable()  # start-up only builds things; the SDK's loader turns the collector on again
     _forget_pythonpath()
-    from plimsoll.cli import run
+    from plimsoll import cli, collector
 
-    sys.exit(run(sys.argv[1:]))
+    collector.tune()
+    sys.exit(cli.run(sys.argv[1:]))
 
 
 def _forget_pythonpath() -> None:

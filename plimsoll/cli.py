@@ -71,10 +71,15 @@ def _dispatch(argv: list[str]) -> int:
         parser.error("--output-format goes with -p")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         parser.error("the TUI needs a terminal; use -p in a pipe or a script")
-    from tui.start import WANTS_DEMO, run_tui
+    from pathlib import Path
+
+    from plimsoll.collector import session_closed
+    from tui.options import WANTS_DEMO, Options
+    from tui.start import run_tui
 
     resume = "" if options.latest else options.resume or None
-    code = run_tui(prompt, setting_flags(options), resume=resume, fork=options.fork, pick=options.resume == "")
+    task = (prompt, setting_flags(options), Path.cwd().resolve(), resume, options.fork)
+    code = run_tui(Options(*task, pick=options.resume == "", launch={"on_close": session_closed}))
     return _dispatch(["demo"]) if code == WANTS_DEMO else code
 
 

@@ -11,21 +11,16 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
-import msgspec
-from msgspec.structs import replace
-
+from agent.figures import show_dollars, show_tokens
 from agent.messages import Json
-from agent.text import encodable, plain, show_dollars, show_tokens
+from agent.serialize import to_json
+from agent.text import plain
 from agent.tool import Output
-from harness.context.transcript import last_answer
-from harness.cost.meter import cost_meter
-from harness.cost.prices import total
+from harness.assembly.launch import Launch, open_session
 from harness.errors import Outcome, UserError
 from harness.events import Answer, Event, Question, Show, Waiting
 from harness.log.entries import Charge, Item, Notice, Rewrite, TurnEnded
-from harness.routing.endpoints import choose
-from harness.session.launch import Launch, open_session
-from harness.session.session import Session
+from harness.session.interface import Pending, SessionHandle, last_answer
 from tools.encoding import decode_text
 
 EXIT_CODES: dict[Outcome, int] = {
@@ -49,7 +44,7 @@ class Printer:
 
     def __init__(self, output_format: str) -> None:
         self._format = output_format
-        self.session: Session | None = None
+        self.session: SessionHandle | None = None
         self.answer = ""
         self.charges: list[Charge] = []
         self.notices: list[Notice] = []
@@ -58,10 +53,8 @@ class Printer:
         self._said: list[Item] = []
 
     def emit(self, event: Event) -> None:
-        if isinstance(event, Show):  # it may name a path that is not UTF-8
-            event = replace(event, text=encodable(event.text), title=encodable(event.title))
         if self._format == "stream-json":
-            self._write(msgspec.json.encode(event))
+            self._write(to_json(event))
         match event:
             case Item(source="reply" | "note"):
                 self._said.append(event)
@@ -87,21 +80,23 @@ class Printer:
     async def ask(self, question: Question) -> Answer | None:
         return None
 
-    def switch(self, session: Session) -> None:
+    def switch(self, session: SessionHandle) -> None:
         raise UserError("That command opens another session, which needs the TUI.")
 
-    def finish(self, session: Session, ended: TurnEnded) -> None:
+    def finish(self, session: SessionHandle, ended: TurnEnded) -> None:
         if ended.message and ended.message != self.error:
-            kept = " Your message is saved; go on with --continue." if session.journal.saved else ""
+            kept = " Your message is saved; go on with --continue." if session.on_disk else ""
             _tell(ended.message.rstrip(".") + "." + kept * (ended.outcome == "failed"))
         if self._format != "text":
-            self._write(msgspec.json.encode(self._result(session, ended)))
+            self._write(to_json(self._result(session, ended)))
         elif self.answer and ended.outcome != "failed":
-            self._write((plain(self.answer) if sys.stdout.isatty() else self.answer).encode())
+            self._write((plain(self.answer) if sys.stdout.isatty() else self.answer).encode(errors="replace"))
 
-    def _result(self, session: Session, ended: TurnEnded) -> Json:
+    def _result(self, session: SessionHandle, ended: TurnEnded) -> Json:
+        meters = session.meters()
         answered = [charge for charge in self.charges if not charge.error]
         own = [charge for charge in answered if not charge.agent]
+        prices = [charge.dollars for charge in self.charges]
         usage = {
             name: [getattr(charge.usage, name) for charge in answered]
             for name in ("uncached", "read", "write", "output")
@@ -112,14 +107,14 @@ class Printer:
             "result": self.answer,
             "error": ended.message or None,
             "session": session.id,
-            "model": session.history.pin.model.ref if session.history.pin else None,
+            "model": meters.model,
             "served": own[-1].served if own else None,
             "fallback": any(charge.fallback for charge in self.charges),
             "steps": sum(charge.purpose == "step" for charge in own),
             "usage": {name: None if None in counts else sum(counts) for name, counts in usage.items()}
             | {"estimated": any(charge.usage.estimated for charge in answered)},
-            "dollars": total(charge.dollars for charge in self.charges),
-            "session_dollars": cost_meter(session).dollars,
+            "dollars": None if None in prices else sum(filter(None, prices), 0.0),
+            "session_dollars": meters.cost.dollars,
             "denials": [notice.text for notice in self.notices if notice.topic == "denied"],
         }
 
@@ -147,9 +142,8 @@ def print_mode(prompt: str, flags: Json, resume: str | None, fork: bool, output_
 async def _run(prompt: str, launch: Launch, printer: Printer) -> int:
     session = printer.session = await open_session(launch, printer)
     try:
-        pin = session.history.pin
         if not prompt.startswith("/"):
-            session.connections.preload(pin.model.ref if pin else choose(session.settings)[0])
+            session.preload()
         text = _with_stdin(session, prompt)
         ended = await _until_signalled(session, session.run(text) if prompt else _send(session, text))
         ended = ended or TurnEnded("failed" if printer.error else "done", printer.error)
@@ -158,16 +152,16 @@ async def _run(prompt: str, launch: Launch, printer: Printer) -> int:
         return EXIT_CODES[ended.outcome]
     finally:
         await session.close()
-        await session.connections.close()
+        await session.disconnect()
 
 
-async def _send(session: Session, message: str) -> TurnEnded | None:
+async def _send(session: SessionHandle, message: str) -> TurnEnded | None:
     """Piped text is a message even if it begins with ! or /, since it may be anybody's."""
-    session.turns.prompt(message)
-    return await session.turns.wait()
+    session.send(message)
+    return await session.wait()
 
 
-async def _until_signalled(session: Session, work: Coroutine[Any, Any, TurnEnded | None]) -> TurnEnded | None:
+async def _until_signalled(session: SessionHandle, work: Coroutine[Any, Any, TurnEnded | None]) -> TurnEnded | None:
     """A signal stops a command, such as /compact or /spawn, as it does a turn."""
     task = asyncio.create_task(work)
 
@@ -178,28 +172,28 @@ async def _until_signalled(session: Session, work: Coroutine[Any, Any, TurnEnded
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, stop)
     await asyncio.wait([task])
-    await session.turns.wait()
+    await session.wait()
     return TurnEnded("interrupted") if task.cancelled() else task.result()
 
 
-def _with_stdin(session: Session, prompt: str) -> str:
+def _with_stdin(session: SessionHandle, prompt: str) -> str:
     """Piped input is attached to the prompt, through the gate; or is the prompt, when there is no other."""
     body = _piped(session, patient=not prompt)
     if not prompt and isinstance(body, Path) and body.stat().st_size <= PROMPT_BYTES:
         spool, body = body, body.read_bytes()
         spool.unlink()
     if prompt and body:
-        session.inbox.add("attachment", Output(body, head="[Plimsoll] Piped to you on standard input:"), "stdin")
+        session.attach(Pending("attachment", Output(body, head="[Plimsoll] Piped to you on standard input:"), "stdin"))
     elif isinstance(body, Path):
-        session.inbox.add("attachment", Output(body, head="[Plimsoll] The user's message:"), "stdin")
+        session.attach(Pending("attachment", Output(body, head="[Plimsoll] The user's message:"), "stdin"))
         return "Do what the message above asks."
-    prompt = prompt or (encodable(decode_text(body)) if isinstance(body, bytes) else "")
+    prompt = prompt or (decode_text(body) if isinstance(body, bytes) else "")
     if not prompt.strip():
         raise UserError("Give a prompt after -p, or pipe one in.")
     return prompt
 
 
-def _piped(session: Session, patient: bool) -> bytes | Path:
+def _piped(session: SessionHandle, patient: bool) -> bytes | Path:
     if sys.stdin is None or sys.stdin.isatty():
         return b""
     is_socket = stat.S_ISSOCK(os.fstat(0).st_mode)  # what Node and other parents hand over, often never to close it
@@ -207,7 +201,7 @@ def _piped(session: Session, patient: bool) -> bytes | Path:
         if is_socket:
             return b""
         _tell("Waiting for standard input. Add </dev/null if there is none.")
-    spool = session.store.new_spool()
+    spool = session.new_spool()
     while (chunk := os.read(0, CHUNK_BYTES)) and not spool.full:
         spool.write(chunk)
     body = spool.finish()

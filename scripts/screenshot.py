@@ -22,7 +22,8 @@ async def draw() -> str:
             await stage.direct(session)
             finished.set()
 
-        options = Options("", FLAGS, stage.root, None, False, False, stage.connections, BANNER, direct, stage.clock)
+        launch = {"connections": stage.connections, "clock": stage.clock}
+        options = Options("", FLAGS, stage.root, banner=BANNER, director=direct, launch=launch)
         app = PlimsollApp(options, "dark")
         async with app.run_test(size=SIZE) as pilot:
             await finished.wait()

@@ -38,16 +38,17 @@ def fake(home, monkeypatch):
 @pytest.fixture
 async def start(fake, repo):
     """`await start(window=8000)` opens a session in `repo` on the fake's clock. Its `frontend` is a Person."""
-    from harness.session.launch import Launch, open_session
-    from tests.support import SONNET, Person
+    from harness.assembly.launch import Launch, open_session
+    from tests.support import SONNET, Person, inside
 
     opened = []
 
     async def open_one(*, resume=None, fork=False, person=None, root=repo, **flags):
-        defaults = {"mode": "unrestricted", "retries": {"first_wait_s": 0}}
+        defaults = {"retries": {"first_wait_s": 0}}
         defaults |= {} if resume is not None or "tier" in flags else {"model": SONNET}
         flags = {name: value for name, value in (defaults | flags).items() if value is not None}
-        opened.append(await open_session(Launch(root, flags, resume, fork, fake.clock), person or Person()))
+        person = person or Person()
+        opened.append(inside(await open_session(Launch(root, flags, resume, fork, fake.clock), person), person))
         return opened[-1]
 
     yield open_one

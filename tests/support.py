@@ -31,7 +31,7 @@ class Person:
         return Answer(answer) if isinstance(answer, str) else answer
 
     def switch(self, session):
-        self.switched.append(session)
+        self.switched.append(inside(session, self))
 
     def seen(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
@@ -44,6 +44,12 @@ class Person:
     @property
     def results(self):
         return [item.message.result for item in self.seen(Item) if item.message.result]
+
+
+def inside(handle, person):
+    """The session behind a front end's handle, with the person as its `frontend`."""
+    handle._session.frontend, handle._session.handle = person, handle
+    return handle._session
 
 
 def plimsoll(*arguments, cwd, env=None, **options):

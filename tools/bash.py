@@ -10,10 +10,10 @@ from msgspec import Meta, Struct
 
 from agent.text import one_line
 from agent.tool import Effects, Output, Pointer, Scope, Stage, Tool, ToolError
-from tools.command import Channel, Command, launch
-from tools.files import reporting
+from tools.argument_aliases import with_aliases
+from tools.command import Channel, RunningCommand, launch
+from tools.files import as_tool_errors
 from tools.jobs import Jobs, outcome
-from tools.slips import respelled
 from tools.spool import Spool
 from tools.workspace import Workspace
 
@@ -41,7 +41,7 @@ class Bash(Tool[BashArguments]):
         self._workspace, self._jobs = workspace, jobs
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
-        mended = respelled(raw, command=("cmd",), background=("run_in_background",))
+        mended = with_aliases(raw, command=("cmd",), background=("run_in_background",))
         return {name: value for name, value in mended.items() if value or name == "command"}
 
     def effects(self, arguments: BashArguments) -> Effects:
@@ -96,14 +96,16 @@ class Bash(Tool[BashArguments]):
         return Output(body, foot="\n".join(filter(None, dict.fromkeys(lines))), is_error=failed, summary=summary)
 
     @asynccontextmanager
-    async def _started(self, stage: Stage, stdin: Path | None, spool: Spool) -> AsyncIterator[tuple[Command, Channel]]:
+    async def _started(
+        self, stage: Stage, stdin: Path | None, spool: Spool
+    ) -> AsyncIterator[tuple[RunningCommand, Channel]]:
         workspace = self._workspace
         if not (cwd := workspace.cwd).is_dir():
             workspace.cwd = workspace.root
             raise ToolError(f"Not run: the working folder {cwd} is gone. It is now {workspace.root}.")
         channel = Channel(stage.command)
         with channel.file:
-            with reporting("start", "the command"):
+            with as_tool_errors("start", "the command"):
                 command = await launch(workspace, channel, cwd, stdin, stage.confinement, self._jobs.family, spool)
             yield command, channel
 
@@ -115,7 +117,7 @@ class Bash(Tool[BashArguments]):
             return "The shell is back in the project's root."
         return f"The shell is now in {self._workspace.name(end)}; other tools' paths still start at the project's root."
 
-    def _hand_over(self, command: Command, text: str) -> str:
+    def _hand_over(self, command: RunningCommand, text: str) -> str:
         if not command.has_leftovers():
             command.group.release()
             return ""
@@ -123,7 +125,7 @@ class Bash(Tool[BashArguments]):
         return f"What it left running is job {self._jobs.add(command, text, leftovers=True)}."
 
 
-async def _attend(command: Command, timeout: float, scope: Scope) -> bool:
+async def _attend(command: RunningCommand, timeout: float, scope: Scope) -> bool:
     command.progress = scope.progress
     try:
         return await command.wait(timeout)

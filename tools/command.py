@@ -4,12 +4,10 @@ import asyncio
 import os
 import shutil
 import signal
-import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
 
 from agent.tool import Confinement
 from tools import processes
@@ -20,6 +18,7 @@ _READ_BYTES = 1 << 16  # what a pipe holds; a larger buffer is mapped and unmapp
 _DRAIN_S = 0.05  # for output that is still on its way through `tee` or the like when the shell exits
 _PROGRESS_S = 0.1
 _FOLDERS_BYTES = 16_384  # the shell may report its folder twice, and a path takes at most 4,096
+_IN_MEMORY = "/dev/shm"  # works on a full disk, when a command is needed to make room
 _CHANNEL = 197  # a descriptor that scripts are unlikely to choose, below the 256 that macOS allows
 
 # The command comes in through a descriptor, and the last working folder goes back the same way. That works in a
@@ -33,7 +32,7 @@ _SCRIPT = (
 )
 
 
-class Command:
+class RunningCommand:
     def __init__(self, group: processes.Group, output: int, spool: Spool, confinement: Confinement | None) -> None:
         self.group, self.spool = group, spool
         self.progress: Callable[[str], None] | None = None
@@ -109,7 +108,7 @@ class Channel:
     """A nameless file that carries the command to the shell, and the shell's last folder back."""
 
     def __init__(self, command: str) -> None:
-        self.file = _nameless_file()
+        self.file = tempfile.TemporaryFile(dir=_IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None)  # noqa: SIM115
         self._length = self.file.write(os.fsencode(command))
         self.file.seek(0)
 
@@ -134,7 +133,7 @@ async def launch(
     confinement: Confinement | None,
     family: str,
     spool: Spool,
-) -> Command:
+) -> RunningCommand:
     argv, env = channel.argv(), processes.environment(workspace.secret_variables, {"PWD": str(cwd)})
     if confinement is not None:
         argv, env = await confinement.wrap(argv, cwd, env)
@@ -153,10 +152,4 @@ async def launch(
             family=family,
         )
         on_failure.pop_all()
-    return Command(group, source, spool, confinement)
-
-
-def _nameless_file() -> IO[bytes]:
-    if sys.platform == "linux":  # works on a full disk, when a command is needed to make room
-        return open(os.memfd_create("command"), "r+b")
-    return tempfile.TemporaryFile()
+    return RunningCommand(group, source, spool, confinement)

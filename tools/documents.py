@@ -8,11 +8,12 @@ from pathlib import Path
 
 import msgspec
 
+from agent.figures import show_bytes
 from agent.messages import Image
-from agent.text import plain, settled, show_bytes
+from agent.text import plain, settled
 from agent.tool import ToolError
 from tools.encoding import decode_text
-from tools.files import reporting
+from tools.files import as_tool_errors
 from tools.images import encode_image
 from tools.threads import stop_if_cancelled
 
@@ -34,7 +35,7 @@ class Document:
 
 def document_text(path: Path) -> Iterator[tuple[str, str]]:
     """A label such as "page 3" or "cell 7", and its text, for each part of a PDF or notebook."""
-    with reporting("read", path.name), open_document(path) as document:
+    with as_tool_errors("read", path.name), open_document(path) as document:
         for number in range(1, document.count + 1):
             stop_if_cancelled()
             yield f"{document.unit} {number}", document.text(number)

@@ -12,12 +12,12 @@ from msgspec import Meta, Struct
 
 from agent.tool import Effects, Output, Scope, Tool, ToolError
 from tools import notebook_edits
+from tools.argument_aliases import PATH_ALIASES, with_aliases
 from tools.diffs import common_ends
 from tools.encoding import Form, fitted, is_binary, line_ending, view_of
-from tools.files import missing, reporting
+from tools.files import as_tool_errors, missing
 from tools.nearest import explain_miss
 from tools.revision import QUICK_BYTES, Revision, Target, write_effects
-from tools.slips import PATH_SPELLINGS, respelled
 from tools.threads import perform, stop_if_cancelled
 from tools.workspace import Workspace, content_hash
 
@@ -57,7 +57,7 @@ class Edit(Tool[EditArguments]):
         self._workspace = workspace
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
-        mended = respelled(raw, path=PATH_SPELLINGS, **_SPELLINGS)
+        mended = with_aliases(raw, path=PATH_ALIASES, **_SPELLINGS)
         edits = mended.get("edits", [])
         if isinstance(edits, str):
             with suppress(ValueError):
@@ -76,11 +76,11 @@ class Edit(Tool[EditArguments]):
         return write_effects(self._workspace, arguments.path)
 
     def preview(self, arguments: EditArguments) -> str:
-        with reporting("edit", arguments.path):
+        with as_tool_errors("edit", arguments.path):
             return _revised(Target.of(self._workspace, arguments.path), arguments.edits)[0].diff()
 
     async def run(self, arguments: EditArguments, scope: Scope) -> Output:
-        with reporting("edit", arguments.path):
+        with as_tool_errors("edit", arguments.path):
             target = Target.of(self._workspace, arguments.path)
             if target.status is None:
                 raise await missing(self._workspace, target.path)
@@ -89,7 +89,7 @@ class Edit(Tool[EditArguments]):
 
 
 def _tidied(edit: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in respelled(edit, **_SPELLINGS).items() if value is not None}
+    return {name: value for name, value in with_aliases(edit, **_SPELLINGS).items() if value is not None}
 
 
 def _edit(target: Target, edits: list[Replacement], seen: str | None) -> Output:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from agent.tool import ToolError
 
 SAMPLE_BYTES = 8_000  # as far as git looks to tell text from binary
+_CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])  # those that no terminal's output uses
+_CONTROL_SHARE = 0.03  # random bytes have 9%
 
 # UTF-32 comes first, because its mark begins with that of UTF-16.
 _MARKS = {
@@ -77,7 +79,12 @@ def view_of(exact: str) -> str:
 
 
 def is_binary(data: bytes) -> bool:
-    return Form.of(data).codec == "utf-8" and b"\0" in data[:SAMPLE_BYTES]
+    """Text in any encoding has no NUL and next to no control bytes, unless a mark says that it is UTF-16 or 32."""
+    sample = data[:SAMPLE_BYTES]
+    if Form.of(sample).codec != "utf-8":
+        return False
+    controls = len(sample) - len(sample.translate(None, _CONTROL_BYTES))
+    return b"\0" in sample or (controls > len(sample) * _CONTROL_SHARE and not sample.isascii())
 
 
 def line_ending(exact: str, near: int | None = None) -> str:

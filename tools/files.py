@@ -18,7 +18,7 @@ _BULK_FOLDERS = frozenset({"node_modules", "__pycache__", "target", "venv"})
 
 
 @contextmanager
-def reporting(action: str, name: str) -> Iterator[None]:
+def as_tool_errors(action: str, name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -11,9 +11,9 @@ from msgspec import Meta, Struct
 
 from agent.tool import Effects, Output, Pointer, Scope, Tool, ToolError
 from tools import matches, ripgrep
-from tools.files import missing, name_of, reporting, status_of
+from tools.argument_aliases import PATH_ALIASES, with_aliases
+from tools.files import as_tool_errors, missing, name_of, status_of
 from tools.globs import compile_glob, narrowing_options
-from tools.slips import PATH_SPELLINGS, respelled
 from tools.threads import perform
 from tools.workspace import Workspace
 
@@ -45,7 +45,7 @@ class Grep(Tool[GrepArguments]):
         self._workspace = workspace
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
-        mended = respelled(raw, path=PATH_SPELLINGS, pattern=("query", "regex"), glob=("include",), context=("-C",))
+        mended = with_aliases(raw, path=PATH_ALIASES, pattern=("query", "regex"), glob=("include",), context=("-C",))
         if mended.get("pattern") and any(mended.get(name) for name in ("-i", "ignore_case", "ignoreCase")):
             mended["pattern"] = f"(?i){mended['pattern']}"
         return mended
@@ -63,7 +63,7 @@ class Grep(Tool[GrepArguments]):
         stored = isinstance(arguments.path, Pointer)
         if not stored and _is_private(workspace, path):
             raise ToolError("Stored output is searched only by its pointer.")
-        with reporting("search", name):
+        with as_tool_errors("search", name):
             status = status_of(path, name)
             if status is None:
                 raise await missing(workspace, path)

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from agent.tool import Effects, Output, Scope, Tool, ToolError
+from tools.argument_aliases import with_aliases
 from tools.jobs import Jobs
-from tools.slips import respelled
 
 
 class JobArguments(Struct):
@@ -24,7 +24,7 @@ class Job(Tool[JobArguments]):
         self._jobs = jobs
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
-        mended = respelled(raw, id=("job", "job_id"))
+        mended = with_aliases(raw, id=("job", "job_id"))
         return mended | {"stop": True} if mended.get("action") in ("stop", "kill") else mended
 
     def effects(self, arguments: JobArguments) -> Effects:

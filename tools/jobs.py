@@ -5,10 +5,11 @@ import os
 import time
 from dataclasses import dataclass, field
 
-from agent.text import one_line, settled, show_bytes
+from agent.figures import show_bytes
+from agent.text import one_line, settled
 from agent.tool import Output, ToolError
 from tools import processes
-from tools.command import Command
+from tools.command import RunningCommand
 from tools.workspace import Workspace
 
 _NOTE_LINES = 10
@@ -19,7 +20,7 @@ _NOTE_CHARACTERS = 800
 class _Job:
     number: int
     title: str
-    command: Command
+    command: RunningCommand
     task: asyncio.Task[None] = field(init=False)
     started: float = field(default_factory=time.monotonic)
     outcome: str = ""  # empty while it runs
@@ -45,7 +46,7 @@ class Jobs:
     def listing(self) -> list[str]:
         return [str(job) for job in self._jobs.values() if not job.collected]
 
-    def add(self, command: Command, text: str, *, timeout: float | None = None, leftovers: bool = False) -> int:
+    def add(self, command: RunningCommand, text: str, *, timeout: float | None = None, leftovers: bool = False) -> int:
         """Takes over a command, or what its shell left running."""
         job = _Job(len(self._jobs) + 1, one_line(text), command)
         job.task = asyncio.create_task(self._follow(job, timeout, leftovers))
@@ -112,7 +113,7 @@ class Jobs:
         return Output(spool.finish(), foot=foot, is_error=job.failed, summary=job.outcome.partition("\n")[0])
 
 
-def outcome(command: Command, timed_out_after: float | None) -> tuple[bool, str]:
+def outcome(command: RunningCommand, timed_out_after: float | None) -> tuple[bool, str]:
     """Whether a command failed, and how it ended. The first line stands alone."""
     if command.spool.full:
         return True, f"stopped after {show_bytes(command.spool.size)} of output\nNo more can be stored."

@@ -34,7 +34,7 @@ _FUNCTION_VALUES = frozenset({"arrow_function", "function_expression", "generato
 _WRAPPERS = frozenset({"decorated_definition", "export_statement", "template_declaration"})
 
 
-class Definition(NamedTuple):
+class Symbol(NamedTuple):
     names: tuple[str, ...]  # from the outermost container inwards
     first: int
     last: int
@@ -51,20 +51,20 @@ def outliner(path: Path, size: int) -> Callable[[int], str] | None:
     return lambda line: outline([definition for definition in found() if definition.last >= line])
 
 
-def outline(found: list[Definition]) -> str:
+def outline(found: list[Symbol]) -> str:
     """One definition a line. Where there are too many, inner ones and short ones go first."""
     kept = set(sorted(found, key=lambda each: (each.depth, each.first - each.last))[:_OUTLINE_ENTRIES])
     lines = [one_line(str(definition)) for definition in found if definition in kept]
     return "\n".join(lines + ([f"and {len(found) - len(lines)} more"] if len(found) > len(lines) else []))
 
 
-def named(found: list[Definition], symbol: str) -> list[Definition]:
+def named(found: list[Symbol], symbol: str) -> list[Symbol]:
     wanted = _parts(symbol.removesuffix("()"))
     whole = [definition for definition in found if definition.names == wanted]
     return whole or [definition for definition in found if definition.names[-len(wanted) :] == wanted]
 
 
-def definitions(path: Path) -> list[Definition]:
+def definitions(path: Path) -> list[Symbol]:
     language = language_of(path)
     try:
         if language is None or path.stat().st_size > PARSED_BYTES:
@@ -76,14 +76,14 @@ def definitions(path: Path) -> list[Definition]:
     return list(_within(tree.root_node, source, (), 0, 0)) if tree else []
 
 
-def _within(parent: "Node", source: bytes, outer: tuple[str, ...], depth: int, level: int) -> Iterator[Definition]:
+def _within(parent: "Node", source: bytes, outer: tuple[str, ...], depth: int, level: int) -> Iterator[Symbol]:
     for node in parent.named_children:
         name = _name(node, source)
         if name:
             names = outer + _parts(name)
             whole = parent if parent.type in _WRAPPERS else node
             end_row, end_column = whole.end_point
-            yield Definition(names, whole.start_point[0] + 1, end_row + (end_column > 0), depth)
+            yield Symbol(names, whole.start_point[0] + 1, end_row + (end_column > 0), depth)
             if node.type in _CONTAINERS:
                 yield from _within(node, source, names, depth + 1, level + 1)
         elif level < _DEPTH and node.named_child_count:

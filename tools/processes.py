@@ -4,7 +4,6 @@ import asyncio
 import functools
 import itertools
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Collection, Mapping, Sequence
@@ -100,8 +99,8 @@ async def start(
     """Raises OSError if the program cannot be run. `limit` is the longest line that its streams can read."""
     _watchdog()
     label = f"{family}/{next(_numbers)}/"
-    try:
-        process = await asyncio.create_subprocess_exec(
+    starting = asyncio.ensure_future(
+        asyncio.create_subprocess_exec(
             *argv,
             cwd=cwd,
             env={**env, _MARK: label},
@@ -112,12 +111,13 @@ async def start(
             start_new_session=True,
             limit=limit,
         )
-    except asyncio.CancelledError:
-        for target in reaper.survivors((), f"{_MARK}={label}"):
-            with suppress(OSError):
-                os.kill(target, signal.SIGKILL)
+    )
+    try:
+        return Group(await asyncio.shield(starting), label)
+    except asyncio.CancelledError:  # asyncio would kill only the leader, and then wait for its children's pipes
+        with suppress(OSError):
+            Group(await starting, label).stop()
         raise
-    return Group(process, label)
 
 
 async def stop_family(family: str) -> None:

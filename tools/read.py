@@ -10,16 +10,16 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from agent.text import show_bytes
+from agent.figures import show_bytes
 from agent.tool import Effects, Output, Page, Scope, Tool, ToolError
 from tools import web
+from tools.argument_aliases import PATH_ALIASES, with_aliases
 from tools.documents import PDF_SIGNATURE, NotANotebook, open_document
 from tools.encoding import SAMPLE_BYTES, is_binary
-from tools.files import missing, name_of, reporting, status_of
+from tools.files import as_tool_errors, missing, name_of, status_of
 from tools.images import is_image, load_image
 from tools.outline import definitions, named, outline
 from tools.paging import text_page
-from tools.slips import PATH_SPELLINGS, respelled
 from tools.threads import perform, stop_if_cancelled
 from tools.workspace import Workspace
 
@@ -50,7 +50,7 @@ class Read(Tool[ReadArguments]):
         self._workspace = workspace
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
-        mended = respelled(raw, path=(*PATH_SPELLINGS, "url"))
+        mended = with_aliases(raw, path=(*PATH_ALIASES, "url"))
         # Some models fill every optional argument with zero or nothing.
         return {name: value for name, value in mended.items() if value or name == "path"}
 
@@ -66,7 +66,7 @@ class Read(Tool[ReadArguments]):
             download = await web.fetch(arguments.path)
             return await perform(lambda: self._download(download, arguments))
         path, name = self._workspace.resolve(arguments.path), name_of(self._workspace, arguments.path)
-        with reporting("read", name):
+        with as_tool_errors("read", name):
             status = status_of(path, name)
             if status is None:
                 raise await missing(self._workspace, path)
@@ -142,7 +142,7 @@ class Read(Tool[ReadArguments]):
 def read_page(workspace: Workspace, path: Path, offset: int = 1, limit: int | None = None) -> Page:
     """A page of a text file. Anything else is a ToolError."""
     name = workspace.name(path)
-    with reporting("read", name):
+    with as_tool_errors("read", name):
         if status_of(path, name) is None:
             raise ToolError(f"{name} does not exist.")
         with path.open("rb") as file:

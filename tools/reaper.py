@@ -3,6 +3,7 @@
 It also runs as a script, once Plimsoll has died, so it imports only the standard library.
 """
 
+import itertools
 import os
 import signal
 import sys
@@ -40,13 +41,14 @@ def exists(target: int) -> bool:
 
 def end(leaders: Collection[int], mark: str) -> None:
     """TERM, then KILL. Returns when they are gone, or have outlasted both."""
-    for number in (signal.SIGTERM, signal.SIGKILL):
+    # All are stopped before any is killed, or a shell could see its child die first and print "Killed".
+    for signals in ([signal.SIGTERM], [signal.SIGSTOP, signal.SIGKILL]):
         deadline, told = time.monotonic() + GRACE_S, set[int]()
         while time.monotonic() < deadline:
             targets = survivors(leaders, mark)
             if not targets:
                 return
-            for target in set(targets) - told:
+            for number, target in itertools.product(signals, set(targets) - told):
                 with suppress(OSError):
                     os.kill(target, number)
             told.update(targets)

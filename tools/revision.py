@@ -5,7 +5,7 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent.text import show_bytes
+from agent.figures import show_bytes
 from agent.tool import Change, Effects, Output, Pointer, ToolError
 from tools.diffs import unified_diff
 from tools.encoding import decode_text

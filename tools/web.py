@@ -5,7 +5,8 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urljoin
 
-from agent.text import one_line, show_bytes
+from agent.figures import show_bytes
+from agent.text import one_line
 from agent.tool import ToolError
 from tools.encoding import decode_text
 from tools.threads import perform

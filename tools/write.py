@@ -4,13 +4,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from agent.text import show_bytes
+from agent.figures import show_bytes
 from agent.tool import Change, Effects, Output, Pointer, Scope, Tool, ToolError
+from tools.argument_aliases import PATH_ALIASES, with_aliases
 from tools.encoding import Form, fitted, is_binary, line_ending
-from tools.files import chunks_of, file_hash, reporting
+from tools.files import as_tool_errors, chunks_of, file_hash
 from tools.revision import QUICK_BYTES, Revision, Target, write_effects
 from tools.saving import save
-from tools.slips import PATH_SPELLINGS, respelled
 from tools.threads import perform
 from tools.workspace import Workspace, content_hash
 
@@ -36,13 +36,13 @@ class Write(Tool[WriteArguments]):
         self._workspace = workspace
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
-        return respelled(raw, path=PATH_SPELLINGS, content=("contents", "file_text", "text"))
+        return with_aliases(raw, path=PATH_ALIASES, content=("contents", "file_text", "text"))
 
     def effects(self, arguments: WriteArguments) -> Effects:
         return write_effects(self._workspace, arguments.path)
 
     def preview(self, arguments: WriteArguments) -> str:
-        with reporting("write", arguments.path):
+        with as_tool_errors("write", arguments.path):
             target, content = Target.of(self._workspace, arguments.path), arguments.content
             before = _known_bytes(target, self._workspace.seen(target.path))
             if revision := _revised(target, before, content):
@@ -50,7 +50,7 @@ class Write(Tool[WriteArguments]):
             return f"{target.name} becomes a copy of {content} ({show_bytes(_size(content))})\n"
 
     async def run(self, arguments: WriteArguments, scope: Scope) -> Output:
-        with reporting("write", arguments.path):
+        with as_tool_errors("write", arguments.path):
             target, content = Target.of(self._workspace, arguments.path), arguments.content
             seen = self._workspace.seen(target.path)
             slow = max(target.size, _size(content)) > QUICK_BYTES

@@ -5,18 +5,21 @@ import contextlib
 import importlib
 import signal
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.app import App, ComposeResult
 
 from harness.errors import UserError
-from tui.controls import Controls
 from tui.desktop import Desktop
+from tui.input import InputHandler
 from tui.options import Options
 from tui.surface import Surface
 from tui.theme import DEFAULT, chosen_theme
 from tui.view import View
+
+if TYPE_CHECKING:
+    from tui.link import Link
 
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGTERM)
 
@@ -36,7 +39,8 @@ class PlimsollApp(App[int], inherit_bindings=False):
         except UserError:  # reported once the session is open
             colours = chosen_theme(DEFAULT)
         self.view = View(options, colours, Desktop(self), self.paint)
-        self._controls = Controls(self.view, lambda: self.exit(0))
+        self._handler = InputHandler(self.view, lambda: self.exit(0))
+        self.link: Link | None = None
         self._opening: asyncio.Task[None] | None = None
         self.opened = asyncio.Event()  # the session takes messages
         self.failure: BaseException | None = None
@@ -60,7 +64,7 @@ class PlimsollApp(App[int], inherit_bindings=False):
     async def _open(self) -> None:
         try:
             module = await asyncio.to_thread(importlib.import_module, "tui.link")  # keys echo meanwhile
-            self.view.link = link = module.Link(self.view, self._options, self.exit)
+            self.link = self._handler.link = link = module.Link(self.view, self._options, self.exit)
             await link.start()
             self.opened.set()
         except Exception as error:
@@ -71,8 +75,8 @@ class PlimsollApp(App[int], inherit_bindings=False):
             self._opening.cancel()
             await asyncio.wait([self._opening])
         try:
-            if self.view.link:
-                await self.view.link.close()
+            if self.link:
+                await self.link.close()
         except Exception as error:
             self.failure = self.failure or error
         await self.view.close()
@@ -97,11 +101,11 @@ class PlimsollApp(App[int], inherit_bindings=False):
     def _input(self, event: events.Key | events.Paste | events.MouseEvent) -> None:
         try:
             if isinstance(event, events.Key):
-                self._controls.key(event.key, event.character or "")
+                self._handler.key(event.key, event.character or "")
             elif isinstance(event, events.Paste):
-                self._controls.paste(event.text)
+                self._handler.paste(event.text)
             else:
-                self._controls.mouse(event)
+                self._handler.mouse(event)
         except (UserError, OSError) as error:
             self.view.flash(str(error), "bad")
 

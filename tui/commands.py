@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
-from harness.context.store import label
 from harness.errors import UserError
-from harness.session.commands import Command
-from harness.session.session import Session
+from harness.session.interface import Command, SessionHandle
 from tui.dialogs.agents import watch
 from tui.dialogs.help import help_pager
 from tui.dialogs.inspector import inspect
@@ -16,7 +14,7 @@ from tui.dialogs.meters import MetersPage
 from tui.dialogs.pager import Pager, file_blocks
 from tui.dialogs.picker import Picker
 from tui.dialogs.resume import resume
-from tui.dialogs.search import Search
+from tui.dialogs.search import FindBar
 from tui.dialogs.themes import choose_theme
 from tui.farewell import answers
 
@@ -25,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class ScreenCommands:
-    def __init__(self, view: View, session: Session, leave: Callable[[], None]) -> None:
+    def __init__(self, view: View, session: SessionHandle, leave: Callable[[], None]) -> None:
         self._view, self._session, self._leave = view, session, leave
 
     async def copy(self, argument: str) -> None:
@@ -36,19 +34,21 @@ class ScreenCommands:
         self._view.flash(await self._view.desktop.copy(texts[back - 1]))
 
     async def open(self, pointer: str) -> None:
-        view, store = self._view, self._session.store
-        values = list(reversed(store.values.values()))
+        view, session = self._view, self._session
+        values = list(session.stored.values())[::-1]
         if pointer:
-            if (value := store.values.get(f"out:{pointer.removeprefix('out:')}")) is None:
+            if (value := session.stored.get(f"out:{pointer.removeprefix('out:')}")) is None:
                 raise UserError(f"There is no stored output {pointer}. /open lists them.")
         else:
-            value = await view.show(Picker("Stored outputs", values, lambda value: (label(value), value.origin)))
+            value = await view.show(Picker("Stored outputs", values, lambda value: (value.label, value.origin)))
         if value:
-            await view.show(Pager(view, f"{value.pointer}: {value.origin}", file_blocks(store.file(value.pointer))))
+            await view.show(
+                Pager(view, f"{value.pointer}: {value.origin}", file_blocks(session.stored_file(value.pointer)))
+            )
 
     async def meters(self, argument: str) -> None:
         view = self._view
-        if not self._session.history.pin:
+        if not self._session.pinned:
             raise UserError("The meters start with the first message.")
         if view.panel_fits:
             view.wants_panel = not view.wants_panel
@@ -57,7 +57,7 @@ class ScreenCommands:
             await view.show(MetersPage(view))
 
     async def find(self, text: str) -> None:
-        await self._view.show(Search(self._view, self._view.transcript, -1, text))
+        await self._view.show(FindBar(self._view, self._view.transcript, -1, text))
 
     async def help(self, argument: str) -> None:
         await self._view.show(help_pager(self._view, self._session.commands))
@@ -67,7 +67,7 @@ class ScreenCommands:
 
 
 def install(
-    view: View, session: Session, leave: Callable[[], None], log_in: Callable[[str], Coroutine[Any, Any, None]]
+    view: View, session: SessionHandle, leave: Callable[[], None], log_in: Callable[[str], Coroutine[Any, Any, None]]
 ) -> None:
     own = ScreenCommands(view, session, leave)
     for command in (

@@ -1,22 +1,21 @@
 """What stays in the terminal after the screen has gone."""
 
-from agent.text import show_dollars, show_tokens
+from agent.figures import show_dollars, show_tokens
 from harness.log.entries import Item
-from harness.session.meters import read_meters
-from harness.session.session import Session
+from harness.session.interface import SessionHandle
 
 
-def answers(session: Session) -> list[str]:
+def answers(session: SessionHandle) -> list[str]:
     """Newest first."""
-    items = (entry for entry in reversed(session.history.branch.entries) if isinstance(entry, Item))
+    items = (entry for entry in reversed(session.entries) if isinstance(entry, Item))
     return [item.message.text for item in items if item.source == "reply" and item.message.text.strip()]
 
 
-def farewell(session: Session, *, resumable: bool) -> str:
+def farewell(session: SessionHandle, *, resumable: bool) -> str:
     """The last answer, the cost and the way back. A session in which nothing was sent or waits has none."""
-    if not (session.history.pin or session.inbox.queue):
+    if not (session.pinned or session.queue):
         return ""
-    meters = read_meters(session)
+    meters = session.meters()
     cost = f"{'~' * meters.cost.estimated}{show_dollars(meters.cost.dollars)}"
     tokens = f"{'~' * meters.context.estimated}{show_tokens(meters.context.tokens)}"
     way_back = f"\nResume with: plimsoll --resume {session.id}" if resumable else ""

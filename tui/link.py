@@ -1,30 +1,26 @@
 """The TUI as a session sees it. Importing this brings in the harness, so it is done after the first paint."""
 
 import asyncio
-import gc
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
-from harness.cost.quotes import resume_quote
-from harness.errors import UserError
+from harness.assembly.launch import Launch, open_session
+from harness.errors import NoProvider, UserError
 from harness.events import Answer, Draft, Event, Idle, Question, Show, TurnBegan
 from harness.log.entries import Rewind
-from harness.routing.endpoints import NoProvider, choose
-from harness.session.launch import Launch, open_session
-from harness.session.session import Session
-from tools.spool import mask
+from harness.session.interface import SessionHandle
 from tui import commands
 from tui.dialogs.question import QuestionDialog
 from tui.dialogs.setup import set_up
 from tui.farewell import farewell
 from tui.keys import Keymap
-from tui.lines import Line
 from tui.meters.dashboard import Dashboard
 from tui.meters.tiers import TierChooser
 from tui.options import WANTS_DEMO, Options
 from tui.prompt.completion import Completer
+from tui.prompt.history import PromptHistory
 from tui.theme import chosen_theme
 from tui.transcript.feed import Feed
 from tui.view import View
@@ -38,12 +34,10 @@ class Link:
 
     def __init__(self, view: View, options: Options, leave: Callable[[int], None]) -> None:
         self._view, self._options, self._leave = view, options, leave
-        self._launch = Launch(options.root, options.flags, options.resume, options.fork, options.clock)
-        self.session: Session | None = None
-        self.dashboard: Dashboard | None = None
+        self._launch = Launch(options.root, options.flags, options.resume, options.fork, **options.launch)
+        self.session: SessionHandle | None = None
         self.ready = False  # it takes messages
         self._feed: Feed | None = None
-        self._tiers: TierChooser | None = None
         self._followed: Event | None = None
         self._unplaced: list[Event] = []
         self._closing: set[asyncio.Task[None]] = set()
@@ -66,9 +60,9 @@ class Link:
         self._commanded_at = time.monotonic() if expected else 0.0  # a command may have a second question
         return answer
 
-    def switch(self, session: Session) -> None:
+    def switch(self, session: SessionHandle) -> None:
         if old := self.session:
-            old.seams.listeners.remove(self._follow)
+            old.subscribers.remove(self._follow)
             self._view.prompt.give_back(self.take_back())
             self._closing.add(task := asyncio.create_task(old.close()))
             task.add_done_callback(self._closing.discard)
@@ -78,11 +72,11 @@ class Link:
 
     @property
     def busy(self) -> bool:
-        return bool(self.session and self.session.turns.busy)
+        return bool(self.session and self.session.busy)
 
     @property
     def waiting(self) -> bool:
-        return bool(self.session and self.session.inbox.queue)
+        return bool(self.session and self.session.queue)
 
     def submit(self, text: str, *, after_turn: bool = False) -> None:
         assert self.session
@@ -93,30 +87,21 @@ class Link:
         """Submit what the user typed, and remember it."""
         assert self.session
         self.submit(text, after_turn=after_turn)
-        self._view.prompt.history.add(mask(text.encode(errors="replace"), self.session.journal.secrets()).decode())
+        self._view.prompt.history.add(self.session.masked(text))
 
     def interrupt(self) -> None:
         if self.session:
             self.session.interrupt()
 
     def take_back(self) -> list[str]:
-        return self.session.inbox.take_back() if self.session else []
-
-    def next_tier(self) -> None:
-        if self._tiers and self.session and not self.session.history.pin:
-            self._tiers.select_next()
-
-    def choice_lines(self, width: int) -> list[Line]:
-        if not (self._tiers and self.session) or self.session.history.pin or self.busy:
-            return []
-        return self._tiers.draw(self._view.keys, width, self._view.prompt.editor.text)
+        return self.session.take_back() if self.session else []
 
     async def start(self) -> None:
         view, options = self._view, self._options
-        session = await open_session(self._launch, self, options.connections)
+        session = await open_session(self._launch, self)
         self._attach(session)
         while problem := _missing_provider(session):
-            if options.pick or (outcome := await set_up(view, session.settings)) is None:
+            if options.pick or (outcome := await set_up(view, session.settings.endpoints)) is None:
                 session.emit(Show(f"{problem} /login offers the choices again.", level="warning"))
                 break
             if outcome == "demo":
@@ -145,7 +130,7 @@ class Link:
             await asyncio.gather(*self._closing, *([self.session.close()] if self.session else []))
         finally:
             if self.session:
-                await self.session.connections.close()
+                await self.session.disconnect()
 
     def farewell(self) -> str:
         return farewell(self.session, resumable=not self._options.director) if self.session else ""
@@ -160,58 +145,57 @@ class Link:
             raise UserError("The demo needs no key. Leave it, and run `plimsoll`.")
         if self.busy:
             raise UserError("A turn is running. Wait, or interrupt it, before you change a key.")
-        outcome = await set_up(self._view, self.session.settings, asked_for=True)
+        outcome = await set_up(self._view, self.session.settings.endpoints, asked_for=True)
         if outcome == "demo":
             self._leave(WANTS_DEMO)
         elif outcome:
             await self._reconnect(self.session, outcome)
 
-    async def _reconnect(self, session: Session, stored: Literal["key", "server"]) -> Session:
+    async def _reconnect(self, session: SessionHandle, stored: Literal["key", "server"]) -> SessionHandle:
         """A new key serves the session as it is. A new server is another model, and so another session."""
-        if stored == "key" and session.history.pin:
-            await session.connections.close()
+        if stored == "key" and session.pinned:
+            await session.disconnect()
             return session
         flags = self._launch.flags
         kept = flags if stored == "key" else {name: flags[name] for name in flags.keys() - {"model", "tier"}}
         fresh = await open_session(replace(self._launch, flags=kept, resume=None), self)
-        await session.connections.close()
+        await session.disconnect()
         self.switch(fresh)
         return fresh
 
-    def _attach(self, session: Session) -> None:
+    def _attach(self, session: SessionHandle) -> None:
         view, first = self._view, self.session is None
-        self.session, self._feed = session, Feed(session.history)
-        self.dashboard, self._tiers = Dashboard(session, self._feed), TierChooser(session)
-        session.seams.listeners.append(self._follow)
+        self.session = view.session = session
+        self._feed = Feed(session)
+        view.dashboard, view.tiers = Dashboard(session, self._feed), TierChooser(session)
+        session.subscribers.append(self._follow)
         commands.install(view, session, lambda: self._leave(0), self._log_in)
         view.transcript.blocks, view.transcript.top = self._feed.blocks, None
+        view.prompt.history = PromptHistory(session.checkout.project.folder)
         view.prompt.complete = Completer(session, self._files_listed)
         view.prompt.refresh_menu()
         self._place()
         if first:
             self._apply_settings(session)
-        if not session.turns.busy:
+        if not session.busy:
             view.prompt.give_back(self.take_back())
-        if session.history.pin and (quote := resume_quote(session)):
+        if quote := session.next_message_quote():
             session.emit(Show(quote))
-        gc.freeze()  # what exists now lasts, and looking through it would be felt as a pause
-        gc.enable()
         view.redraw_in(0)
         asyncio.get_running_loop().call_later(0.01, self._preload, session)
 
-    def _preload(self, session: Session) -> None:
+    def _preload(self, session: SessionHandle) -> None:
         try:
-            pin = session.history.pin
-            session.connections.preload(pin.model.ref if pin else choose(session.settings)[0])
+            session.preload()
         except UserError:
             return  # the first message reports it
         self._refresh_tiers()
 
     def _refresh_tiers(self) -> None:
-        if self._tiers and self.session and not self.session.history.pin:
-            self._view.spawn(self._tiers.refresh())
+        if self._view.tiers and self.session and not self.session.pinned:
+            self._view.spawn(self._view.tiers.refresh())
 
-    def _apply_settings(self, session: Session) -> None:
+    def _apply_settings(self, session: SessionHandle) -> None:
         view = self._view
         view.keys = Keymap(session.settings.keys)
         for action in view.keys.unknown:
@@ -231,10 +215,10 @@ class Link:
             self._follow(self._unplaced.pop(0))
 
     def _follow(self, event: Event) -> None:
-        assert self._feed and self.dashboard
+        assert self._feed and self._view.dashboard
         view = self._view
         self._feed.apply(event)
-        self.dashboard.apply(event)
+        self._view.dashboard.apply(event)
         match event:
             case TurnBegan():
                 self._turn_began = time.monotonic()
@@ -266,10 +250,10 @@ class Link:
             self._view.desktop.alert(self.session.settings.notify, text)
 
 
-def _missing_provider(session: Session) -> str | None:
+def _missing_provider(session: SessionHandle) -> str | None:
     try:
-        if not session.history.pin:
-            choose(session.settings)
+        if not session.pinned:
+            session.check_model()
     except NoProvider as error:
         return str(error)
     except UserError as error:

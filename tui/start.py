@@ -6,40 +6,17 @@ import contextlib
 import os
 import sys
 import termios
-import time
-from collections.abc import Callable, Coroutine, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
-from tui.options import WANTS_DEMO, Options
-
-if TYPE_CHECKING:
-    from harness.routing.connections import Connections
-    from harness.session.session import Session
-
-__all__ = ["WANTS_DEMO", "run_tui"]
+from tui.options import Options
 
 ESCAPE_MS = "40"  # how long a lone Esc may still become a longer key; Textual's 100 makes an interrupt lag
 SWITCH_S = 0.0005  # a key takes the interpreter from a loading thread a dozen times, and Python's 5 ms adds up
 
 
-def run_tui(
-    prompt: str,
-    flags: dict[str, Any],
-    *,
-    resume: str | None = None,
-    fork: bool = False,
-    pick: bool = False,
-    root: Path | None = None,
-    connections: Connections | None = None,
-    banner: str = "",
-    director: Callable[[Session], Coroutine[Any, Any, None]] | None = None,
-    clock: Callable[[], float] = time.time,
-) -> int:
+def run_tui(options: Options) -> int:
     """The exit code, or WANTS_DEMO. A failure is raised once the terminal is restored and the session closed."""
-    options = Options(
-        prompt, flags, (root or Path.cwd()).resolve(), resume, fork, pick, connections, banner, director, clock
-    )
     with _keys_kept() as shell_modes:
         with _textual_environment():
             from agent.text import plain
@@ -53,7 +30,7 @@ def run_tui(
         code = app.run(mouse=settings.get("mouse") is not False)
     view = app.view
     unsent = "\n\n".join(filter(None, [*view.early, view.prompt.text]))
-    parts = (view.link.farewell() if view.link else "", unsent and f"Not sent:\n{unsent}")
+    parts = (app.link.farewell() if app.link else "", unsent and f"Not sent:\n{unsent}")
     if last_words := "\n\n".join(filter(None, parts)):
         with contextlib.suppress(OSError):  # after a hang-up there is no terminal
             print(plain(last_words), flush=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from agent.text import one_line
 from harness.errors import UserError
 from tui.desktop import Desktop
-from tui.dialogs.base import Dialog
+from tui.dialog import Dialog
 from tui.keys import Keymap
 from tui.lines import Line, fit, indented, paragraphs, rule, styled
 from tui.options import Options
@@ -20,7 +20,9 @@ from tui.transcript.viewport import Viewport
 from tui.welcome import welcome_lines
 
 if TYPE_CHECKING:
-    from tui.link import Link
+    from harness.session.interface import SessionHandle
+    from tui.meters.dashboard import Dashboard
+    from tui.meters.tiers import TierChooser
 
 T = TypeVar("T")
 FRAME_S = 0.05  # smooth enough for text, and most steps of a quick run meet no frame
@@ -35,8 +37,10 @@ READ_A_SECOND = 30  # characters, so that a long remark stays longer
 class View:
     def __init__(self, options: Options, theme: Theme, desktop: Desktop, paint: Callable[[], None]) -> None:
         self.theme, self.desktop, self.keys = theme, desktop, Keymap()
-        self.transcript, self.prompt = Viewport(), PromptBox(options.root)
-        self.link: Link | None = None
+        self.transcript, self.prompt = Viewport(), PromptBox()
+        self.session: SessionHandle | None = None  # these three come once the harness has loaded
+        self.dashboard: Dashboard | None = None
+        self.tiers: TierChooser | None = None
         self.early = [options.prompt] if options.prompt.strip() else []  # sent before the session was open
         self.wants_panel = True
         self.last_input = 0.0
@@ -107,7 +111,7 @@ class View:
         if self._frame:
             self._frame.cancel()
         self._frame, self.width, self.height = None, width, height
-        board, dialogs = self.link and self.link.dashboard, self.dialogs
+        board, dialogs = self.dashboard, self.dialogs
         page = next((dialog for dialog in reversed(dialogs) if dialog.full), None)
         docked = dialogs[-1] if dialogs and not dialogs[-1].full else None
         beside = bool(board and board.pinned and self.wants_panel and self.panel_fits and not page)
@@ -140,24 +144,24 @@ class View:
 
     @property
     def _resuming(self) -> bool:
-        return self._options.resume is not None and not (self.link and self.link.session)
+        return self._options.resume is not None and not self.session
 
     def _invitation(self) -> str:
-        if self.link and self.link.busy:
+        if self.session and self.session.busy:
             return (
                 f"Steer it: {self.keys.label('send')} for the next step, {self.keys.label('complete')} for afterwards"
             )
-        if self.link and self.link.dashboard and self.link.dashboard.pinned:
+        if self.session and self.session.pinned:
             return f"Reply, or / for commands and {self.keys.label('help')} for keys"
         return "Describe a task"
 
     def _conversation(self, width: int, height: int, beside: bool, asking: bool) -> list[Line]:
         width -= PANEL_WIDTH * beside
-        link, board, tall = self.link, self.link and self.link.dashboard, self.height >= TALL_FROM
+        board, tall = self.dashboard, self.height >= TALL_FROM
         dock = [[(" ↳ ", "accent"), (one_line(text, width), "")] for text in self.early]
-        if link and board:
+        if board and self.tiers:
             dock += board.dock(self.keys, width, folded=not (beside and tall), asking=asking)
-            dock += link.choice_lines(width) if not asking and not self.prompt.menu else []
+            dock += [] if asking or self.prompt.menu else self.tiers.draw(self.keys, width, self.prompt.editor.text)
         dock = dock[: max(0, height - 1)]
         if self.transcript.blocks or self._resuming or (board and board.pinned):
             lines = self.transcript.draw(width, height - len(dock)) + dock

@@ -5,7 +5,7 @@ import msgspec
 from agent.messages import Block, Image, Json, Text, Thinking, ToolCall, ToolResult
 from agent.provider import Request, Stop
 from agent.providers import encoding
-from agent.providers.decoding import DONE, Decoder, Draft, arguments, count, inclusive_usage, is_object, string
+from agent.providers.decoding import DONE, Decoder, PartialBlock, arguments, count, inclusive_usage, is_object, string
 from agent.providers.errors import classify
 
 PATH = "/chat/completions"
@@ -108,10 +108,10 @@ def _assistant(blocks: list[Block]) -> Json:
 class ChatDecoder(Decoder):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._text: Draft | None = None
-        self._thinking: Draft | None = None
-        self._call: Draft | None = None
-        self._calls: dict[object, Draft] = {}
+        self._text: PartialBlock | None = None
+        self._thinking: PartialBlock | None = None
+        self._call: PartialBlock | None = None
+        self._calls: dict[object, PartialBlock] = {}
         self._field = ""  # the name under which this server sends reasoning
         self._signed: dict[str, list[Json]] = {"reasoning_details": [], "thinking_blocks": []}
 
@@ -157,7 +157,7 @@ class ChatDecoder(Decoder):
         for fragment in delta.get("tool_calls") or ():
             self._call_fragment(fragment)
 
-    def _thought(self) -> Draft:
+    def _thought(self) -> PartialBlock:
         self._thinking = self._thinking or self._open("thinking")
         return self._thinking
 
@@ -186,7 +186,7 @@ class ChatDecoder(Decoder):
             long = self.request.cache.long and self.request.model.cache.long_lifetime_s
             self._usage = msgspec.structs.replace(reported, write_long=write) if long and write else reported
 
-    def _blocks(self, drafts: list[Draft]) -> tuple[Block, ...]:
+    def _blocks(self, drafts: list[PartialBlock]) -> tuple[Block, ...]:
         if self._thinking:
             signed = {name: _merged(fragments) for name, fragments in self._signed.items() if fragments}
             self._thinking.replay = {"type": "chat"} | ({"signed": signed} if signed else {"field": self._field})
@@ -197,7 +197,7 @@ class ChatDecoder(Decoder):
         return super()._blocks(sorted(drafts, key=lambda draft: draft.kind != "thinking"))
 
 
-def _starts_another(draft: Draft, call_id: str, name: str, text: str) -> bool:
+def _starts_another(draft: PartialBlock, call_id: str, name: str, text: str) -> bool:
     """Some servers give all calls one index, and others repeat the name, or a new id, on every fragment."""
     if draft.name and name != draft.name:
         return True

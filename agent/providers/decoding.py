@@ -13,7 +13,7 @@ from agent.events import CallDelta, Delta, ReplyBegan, TextDelta, ThinkingDelta
 from agent.messages import Block, Json, Message, Text, Thinking, ToolCall
 from agent.model import Usage
 from agent.provider import ProviderError, Reply, Request, Stop
-from agent.text import encodable, one_line
+from agent.text import one_line
 
 T = TypeVar("T")
 Kind = Literal["text", "thinking", "call"]
@@ -26,7 +26,7 @@ _MALFORMED = (LookupError, TypeError, AttributeError, ValueError, RecursionError
 
 
 @dataclass(slots=True)
-class Draft:
+class PartialBlock:
     kind: Kind
     parts: list[str] = field(default_factory=list)
     id: str = ""
@@ -43,7 +43,7 @@ class Decoder(ABC):
         self.ended = False  # the terminal event has arrived
         self._began = False
         self._deltas: list[Delta] = []
-        self._drafts: list[Draft] = []
+        self._drafts: list[PartialBlock] = []
         self._stop: Stop = "end"
         self._usage: Usage | None = None
         self._served = self._id = self._detail = self._miss = ""
@@ -66,7 +66,7 @@ class Decoder(ABC):
             self._stop,
             self._usage,
             served=one_line(self._served, 200),
-            response_id=encodable(self._id) or None,
+            response_id=one_line(self._id, 200) or None,
             detail=one_line(self._detail, 300),
             miss_reason=one_line(self._miss) or None,
         )
@@ -82,22 +82,22 @@ class Decoder(ABC):
             self._began = True
             self._deltas.append(ReplyBegan(self._usage))
 
-    def _open(self, kind: Kind, call_id: object = None, name: object = None) -> Draft:
+    def _open(self, kind: Kind, call_id: object = None, name: object = None) -> PartialBlock:
         self._begin()
-        self._drafts.append(draft := Draft(kind, id=string(call_id), name=string(name)))
+        self._drafts.append(draft := PartialBlock(kind, id=string(call_id), name=string(name)))
         return draft
 
-    def _add(self, draft: Draft, fragment: object) -> None:
+    def _add(self, draft: PartialBlock, fragment: object) -> None:
         if not (text := string(fragment)):
             return
         self.generating = True
         draft.parts.append(text)
         if draft.kind == "call":
-            self._deltas.append(CallDelta(encodable(draft.name), len(text)))
+            self._deltas.append(CallDelta(draft.name, len(text)))
         else:
-            self._deltas.append((TextDelta if draft.kind == "text" else ThinkingDelta)(encodable(text)))
+            self._deltas.append((TextDelta if draft.kind == "text" else ThinkingDelta)(text))
 
-    def _blocks(self, drafts: list[Draft]) -> tuple[Block, ...]:
+    def _blocks(self, drafts: list[PartialBlock]) -> tuple[Block, ...]:
         blocks: list[Block] = []
         taken = self._earlier_ids()
         for draft in drafts:
@@ -125,7 +125,7 @@ def _guarded(step: Callable[[Any], T], value: object) -> T:
         raise ProviderError("transient", f"The server sent a malformed reply ({one_line(repr(error))})") from error
 
 
-def _call(draft: Draft, text: str, taken: set[str], cut: bool) -> ToolCall:
+def _call(draft: PartialBlock, text: str, taken: set[str], cut: bool) -> ToolCall:
     usable = _VALID_ID.fullmatch(draft.id) and draft.id not in taken
     call_id = draft.id if usable else "c" + secrets.token_hex(4)  # Mistral's templates want nine letters or digits
     taken.add(call_id)

@@ -6,7 +6,7 @@ from agent.messages import Block, Image, Json, Text, Thinking, ToolCall, ToolRes
 from agent.model import Effort, Model, Usage
 from agent.provider import Request, Stop
 from agent.providers import encoding
-from agent.providers.decoding import Decoder, Draft, arguments, count, string
+from agent.providers.decoding import Decoder, PartialBlock, arguments, count, string
 from agent.providers.errors import classify
 from agent.tool import ToolSpec
 
@@ -111,7 +111,7 @@ def thinking_budget(model: Model, effort: Effort | None) -> int:
 class MessagesDecoder(Decoder):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._at: dict[int, Draft | None] = {}  # None for a kind of block that we have no use for
+        self._at: dict[int, PartialBlock | None] = {}  # None for a kind of block that we have no use for
         self._counts: Json = {}
 
     def _event(self, event: Json) -> None:
@@ -148,7 +148,7 @@ class MessagesDecoder(Decoder):
         self._count(message.get("usage"))
         self._begin()
 
-    def _start(self, block: Json) -> Draft | None:
+    def _start(self, block: Json) -> PartialBlock | None:
         match block["type"]:
             case "text":
                 self._add(draft := self._open("text"), block.get("text"))
@@ -165,7 +165,7 @@ class MessagesDecoder(Decoder):
                 return None
         return draft
 
-    def _delta(self, draft: Draft | None, delta: Json) -> None:
+    def _delta(self, draft: PartialBlock | None, delta: Json) -> None:
         if draft is None:
             return
         if name := _FRAGMENTS.get(delta["type"]):

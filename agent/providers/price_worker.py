@@ -1,6 +1,5 @@
 """Run as a script with model ids: prints what genai-prices knows of each, so that its 40 MB leave with the process."""
 
-import gc
 import json
 import sys
 from typing import Any
@@ -40,5 +39,4 @@ def _above(price: Any, size: int) -> float:
 
 
 if __name__ == "__main__":
-    gc.disable()
     print(json.dumps({model_id: listing(model_id) for model_id in sys.argv[1:]}))

@@ -5,7 +5,7 @@ import msgspec
 from agent.messages import Block, Image, Json, Text, Thinking, ToolCall, ToolResult
 from agent.provider import Request, Stop
 from agent.providers import encoding
-from agent.providers.decoding import Decoder, Draft, Kind, arguments, count, inclusive_usage, string
+from agent.providers.decoding import Decoder, Kind, PartialBlock, arguments, count, inclusive_usage, string
 from agent.providers.errors import classify
 
 PATH = "/responses"
@@ -126,8 +126,8 @@ class ResponsesDecoder(Decoder):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._at: dict[object, Draft] = {}  # by position, item id and call id, since each is missing somewhere
-        self._latest: dict[Kind, Draft] = {}
+        self._at: dict[object, PartialBlock] = {}  # by position, item id and call id, since each is missing somewhere
+        self._latest: dict[Kind, PartialBlock] = {}
 
     def _event(self, event: Json) -> None:
         name = event.get("type", "")
@@ -146,7 +146,7 @@ class ResponsesDecoder(Decoder):
         elif name == "error" or event.get("error"):
             raise classify(200, event)
 
-    def _new(self, kind: Kind, item: Json, index: int | None = None) -> Draft:
+    def _new(self, kind: Kind, item: Json, index: int | None = None) -> PartialBlock:
         draft = self._latest[kind] = self._open(kind, item.get("call_id"), item.get("name"))
         self._at |= {key: draft for key in (index, item.get("id"), item.get("call_id")) if key not in (None, "")}
         return draft

@@ -1,7 +1,6 @@
 """An official SDK's client for one address, built off the main thread because its import takes seconds."""
 
 import asyncio
-import gc
 import importlib
 import os
 import ssl
@@ -59,12 +58,7 @@ class Client:
         if self.key and not (self.key.isascii() and self.key.isprintable()):
             raise ProviderError("auth", "The key holds a character that no key has; copy it again")
         with _one_import:
-            gc.disable()  # the import makes many objects and next to no garbage
-            try:
-                self._build(address)
-                gc.freeze()
-            finally:
-                gc.enable()  # also when the launch turned it off
+            self._build(address)
 
     def _build(self, address: Address) -> None:
         import anyio

@@ -20,7 +20,7 @@ class Launch:
 
 
 def plimsoll(url: str, model: str, repo: Path) -> Launch:
-    argv = ["plimsoll", "--model", f"anthropic/{model}", "--mode", "unrestricted"]
+    argv = ["plimsoll", "--model", f"anthropic/{model}"]
     return Launch(argv, [*argv, "-p"], {"ANTHROPIC_BASE_URL": url})
 
 

@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 from agent.model import Model
-from harness.cost.books import books_of
+from agent.provider import CachePlan, Purpose
 from harness.cost.lifetime import prefers_hour, terms_for
 from harness.cost.prices import prompt_dollars
+from harness.cost.totals import totals_of
 from harness.log.entries import Charge, Item, Rewrite
 from harness.log.history import Branch, History
 from harness.settings.schema import CacheSettings
+
+CACHE_KEY = "plimsoll"  # OpenAI shares nothing between keys, so every session and subagent uses the same one
 
 
 class Cached(NamedTuple):
@@ -32,16 +35,16 @@ class Cached(NamedTuple):
 
 def cached(history: History, ref: str | None = None, branch: Branch | None = None) -> Cached:
     """On the model `ref`; by default, on the one that answered last."""
-    books, branch = books_of(history), branch or history.branch
-    latest = branch.last_step or books.step
+    totals, branch = totals_of(history), branch or history.branch
+    latest = branch.last_step or totals.step
     ref = ref or (latest.asked if latest else None)
     step, touches = _last_step(branch, ref)
     if step is None:
-        touch = books.touch
+        touch = totals.touch
         if touch is None or touch.asked != ref:
             return Cached()
-        return Cached(None, round(history.prefix * history.scale), touch.started, touch.lifetime_s)
-    if (following := books.following.get(step.id)) and following.asked == ref and following.sent > step.sent:
+        return Cached(None, history.scaled(history.prefix), touch.started, touch.lifetime_s)
+    if (following := totals.following.get(step.id)) and following.asked == ref and following.sent > step.sent:
         touches.append(following)  # a rewind has taken it off the branch
     return Cached(step, step.usage.prompt, max(touch.started for touch in [step, *touches]), step.lifetime_s)
 
@@ -77,9 +80,9 @@ def writes_long(history: History, model: Model, settings: CacheSettings, held: C
         return is_long(model, held)
     if model.price is None:
         return False
-    books, rates = books_of(history), model.price.rates(tokens)
+    totals, rates = totals_of(history), model.price.rates(tokens)
     short, long = (terms_for(rates, model.cache, settings, long) for long in (False, True))
-    return bool(short and long and prefers_hour(short, long, books.pauses, books.written, tokens))
+    return bool(short and long and prefers_hour(short, long, totals.pauses, totals.written, tokens))
 
 
 def next_dollars(
@@ -88,3 +91,16 @@ def next_dollars(
     """The price of a step's prompt, if it were sent at `now`."""
     long = writes_long(history, model, settings, held, now, tokens)
     return prompt_dollars(model, tokens, held.readable(now), long=long)
+
+
+def cache_plan(purpose: Purpose, shared: int, held: Cached, now: float, long: bool) -> CachePlan:
+    """Where a request that begins with the first `shared` items asks to be cached. Encoders mark the fixed prefix."""
+    step = held.step if held.step and 0 < held.step.sent <= shared else None
+    marks = set()
+    # A marker where the last step ended finds its entry, however wide the step since. A cold checkpoint goes
+    # without: it would pay to write a history that it is about to replace.
+    if step and (purpose != "checkpoint" or held.warm(now)):
+        marks.add(step.sent - 1)
+    if purpose in ("step", "refresh"):
+        marks.add(shared - 1)
+    return CachePlan(tuple(sorted(marks)), long, CACHE_KEY, step.response_id if step else None)

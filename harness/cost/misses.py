@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from agent.figures import show_dollars, show_tokens
 from agent.model import Model, Price
 from agent.provider import Request
-from agent.text import one_line, show_dollars, show_tokens
-from harness.cost.books import books_of
+from agent.text import one_line
 from harness.cost.cache import Cached, cached
 from harness.cost.prices import same_model
+from harness.cost.totals import totals_of
 from harness.log.entries import Charge, Rewrite
 from harness.log.history import History
 
@@ -40,7 +41,7 @@ class Forecast(NamedTuple):
 
 
 def forecast(history: History, ref: str) -> Forecast:
-    return Forecast(cached(history, ref), history.branch.last_step, history.branch.rewrite, books_of(history).step)
+    return Forecast(cached(history, ref), history.branch.last_step, history.branch.rewrite, totals_of(history).step)
 
 
 def diagnose(

@@ -20,7 +20,7 @@ MAIN = "main"
 KEPT_OUT = ("stubs", "pointers")
 
 
-class Row(Struct, frozen=True):
+class RequestRow(Struct, frozen=True):
     session: str
     at: float
     agent: str
@@ -66,12 +66,12 @@ class Report(Struct, frozen=True):
     by_session: dict[str, Total]
     misses: dict[str, Missed]
     saved: dict[str, float | None]  # dollars, by caching, stubs and pointers
-    requests: list[Row]
+    requests: list[RequestRow]
 
 
 def make_report(sessions: Iterable[tuple[Path, Sequence[Entry]]]) -> Report:
     """Of each session's folder and entries. A subagent's charges are among these; its own log adds what it saved."""
-    rows: list[Row] = []
+    rows: list[RequestRow] = []
     savings = []
     for folder, entries in sessions:
         rows += (_row(folder.name, entry) for entry in entries if isinstance(entry, Charge) and not entry.inherited)
@@ -80,7 +80,7 @@ def make_report(sessions: Iterable[tuple[Path, Sequence[Entry]]]) -> Report:
     rows.sort(key=lambda row: row.at)
     missed = _grouped((row for row in rows if row.miss), lambda row: row.miss or "")
 
-    def totals(key: Callable[[Row], str]) -> dict[str, Total]:
+    def totals(key: Callable[[RequestRow], str]) -> dict[str, Total]:
         return {name: _total(group) for name, group in _grouped(rows, key).items()}
 
     return Report(
@@ -100,9 +100,9 @@ def as_json(report: Report) -> str:
     return msgspec.json.encode(report).decode()
 
 
-def _row(session: str, charge: Charge) -> Row:
+def _row(session: str, charge: Charge) -> RequestRow:
     usage = charge.usage
-    return Row(
+    return RequestRow(
         session,
         charge.started,
         charge.agent or MAIN,
@@ -122,19 +122,19 @@ def _row(session: str, charge: Charge) -> Row:
     )
 
 
-def _model(row: Row) -> str:
+def _model(row: RequestRow) -> str:
     swapped = row.fallback and not same_model(row.asked, row.served)
     return f"{row.asked.partition('/')[0]}/{row.served}" if swapped else row.asked
 
 
-def _grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> dict[str, list[Row]]:
+def _grouped(rows: Iterable[RequestRow], key: Callable[[RequestRow], str]) -> dict[str, list[RequestRow]]:
     groups = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)
     return groups
 
 
-def _total(rows: list[Row]) -> Total:
+def _total(rows: list[RequestRow]) -> Total:
     reads = [row.read for row in rows if row.prompt]
     return Total(
         len(rows),

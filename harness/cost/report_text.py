@@ -4,8 +4,9 @@ import math
 import time
 from collections.abc import Sequence
 
-from agent.text import one_line, show_dollars, show_tokens
-from harness.cost.report import MAIN, Report, Row, Total
+from agent.figures import show_dollars, show_tokens
+from agent.text import one_line
+from harness.cost.report import MAIN, Report, RequestRow, Total
 
 LEVELS = "▁▂▃▄▅▆▇█"
 CHART_COLUMNS = 72
@@ -34,7 +35,7 @@ def as_text(report: Report, last: int | None = None) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def _requests(rows: list[Row], last: int | None) -> str:
+def _requests(rows: list[RequestRow], last: int | None) -> str:
     first = 0 if last is None else max(0, len(rows) - last)
     if first == len(rows):
         return ""
@@ -51,7 +52,7 @@ def _requests(rows: list[Row], last: int | None) -> str:
     return "\n".join(lines) + f"\n({first} earlier requests are left out of this table.)" * bool(first)
 
 
-def _note(row: Row) -> str:
+def _note(row: RequestRow) -> str:
     parts = [
         row.agent if row.agent != MAIN else "",
         row.purpose if row.purpose != "step" else "",
@@ -62,7 +63,7 @@ def _note(row: Row) -> str:
     return one_line(", ".join(filter(None, parts)))
 
 
-def _chart(rows: list[Row]) -> str:
+def _chart(rows: list[RequestRow]) -> str:
     """A column stands for its dearest request, so that no miss is averaged away."""
     priced = all(row.dollars is not None for row in rows)
     sizes = [(row.dollars or 0) if priced else row.prompt for row in rows]

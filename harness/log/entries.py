@@ -4,15 +4,20 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from agent.figures import show_bytes
 from agent.messages import Message
 from agent.model import Effort, Model, Tier, Usage
 from agent.provider import Purpose
 from agent.tool import Change, ToolSpec
 from harness.errors import Outcome
 
-FORMAT = 1
+FORMAT = 2  # migrate.py reads the earlier ones
 
 Source = Literal["user", "reply", "file", "output", "report", "attachment", "rules", "note", "checkpoint"]
+# Items that the harness wrote and has to find again. A title is only for people to read.
+ItemKind = Literal["", "summary", "folded_step", "cut_off", "reminder"]
+NoticeTopic = Literal["", "miss", "fallback", "denied", "cap", "cut", "refresh", "undo", "sandbox", "attachment"]
+Level = Literal["info", "warning", "error"]
 Reason = Literal["checkpoint", "sweep", "drop", "correction", "repair", "switch"]
 
 
@@ -66,7 +71,7 @@ class Span(Struct, frozen=True, array_like=True):
     source: int = 0
 
 
-class View(Struct, frozen=True, omit_defaults=True):
+class FileView(Struct, frozen=True, omit_defaults=True):
     """Which lines of a file an item puts before the model."""
 
     path: str
@@ -76,6 +81,10 @@ class View(Struct, frozen=True, omit_defaults=True):
     total: int | None = None
     hash: str | None = None
     written: bool = False  # the lines are the `content` argument of the call that this item answers
+
+    @property
+    def count(self) -> int:
+        return sum(span.count for span in self.spans)
 
     @property
     def relies_on(self) -> set[int]:
@@ -94,9 +103,11 @@ class Item(_Entry, frozen=True, tag="item"):
     prompt: int = 0  # the prompt that it delivers
     pointer: str | None = None  # where the whole value is, when the message holds a part
     saved: int = 0  # tokens kept out by a stub, markers or a pointer
-    view: View | None = None
+    view: FileView | None = None
     paths: tuple[str, ...] = ()  # files that the call read or meant to change
     changes: tuple[Change, ...] = ()
+    kind: ItemKind = ""
+    rule_file: str = ""  # the nested rule file that it holds
 
 
 class Rewrite(_Entry, frozen=True, tag="rewrite"):
@@ -145,15 +156,20 @@ class Stored(_Entry, frozen=True, tag="stored"):
     kind: str
     size: int
     description: str
-    origin: str
+    origin: str  # for people and the model to read
+    tool: str = ""  # the one whose result it is
+
+    @property
+    def label(self) -> str:
+        return f"{self.pointer} ({self.kind}, {show_bytes(self.size)}, {self.description})"
 
 
 class Notice(_Entry, frozen=True, tag="notice"):
     """A line for the person, which the model never sees."""
 
     text: str
-    level: Literal["info", "warning", "error"] = "info"
-    topic: str = ""  # such as "miss", "fallback" or "denied"
+    level: Level = "info"
+    topic: NoticeTopic = ""
 
 
 class TurnEnded(_Entry, frozen=True, tag="turn_ended"):
@@ -162,7 +178,7 @@ class TurnEnded(_Entry, frozen=True, tag="turn_ended"):
 
 
 class Record(_Entry, frozen=True, tag="record"):
-    """A feature's own state, such as the to-do list, the title or an undo snapshot."""
+    """State that is not a message, such as the to-do list. Read and write it through a `Topic`, which has its type."""
 
     topic: str
     data: Any

@@ -1,6 +1,8 @@
 """A session as Markdown. Outside text goes in fences, so that it stays text wherever the file is shown."""
 
-from agent.text import fence_for, fenced, one_line, plain, show_tokens
+from agent.fences import fence_for, fenced
+from agent.figures import show_tokens
+from agent.text import one_line, plain
 from harness.log.entries import Item, Notice, Rewrite
 from harness.log.history import History
 

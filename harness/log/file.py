@@ -13,7 +13,8 @@ from typing import NamedTuple
 import msgspec
 
 from harness.errors import UserError
-from harness.log.entries import FORMAT, Entry, Prompt, Rewrite, TurnEnded
+from harness.log.entries import FORMAT, Entry, Header, Prompt, Rewrite, TurnEnded
+from harness.log.migrate import from_format_1
 from harness.paths import private_dir
 
 _encode = msgspec.json.Encoder().encode
@@ -44,7 +45,9 @@ def read_log(path: Path) -> Loaded:
                 _read_line(line, number, loaded)
     except OSError as error:
         raise LogError(f"Cannot read the session log {path}: {error.strerror}.") from error
-    return loaded
+    if any(isinstance(entry, Header) and entry.format == FORMAT for entry in loaded.entries[:1]):
+        return loaded
+    return loaded._replace(entries=list(map(from_format_1, loaded.entries)))
 
 
 def _read_line(line: bytes, number: int, loaded: Loaded) -> None:
@@ -56,7 +59,7 @@ def _read_line(line: bytes, number: int, loaded: Loaded) -> None:
         loaded.damaged_lines.append(number)
         # A crash can leave a run of zeros before, after or inside a record that is otherwise whole.
         pieces = [piece for piece in line.split(b"\0") if piece.strip()]
-        for candidate in [b"".join(pieces), *pieces] if b"\0" in line else []:
+        for candidate in dict.fromkeys([b"".join(pieces), *pieces]) if b"\0" in line else []:
             _read_line(candidate, number, Loaded(loaded.entries, []))
 
 

@@ -1,14 +1,14 @@
 """A session's state, derived from its entries one at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
-from agent.messages import Message, Thinking, ToolCall
+from agent.messages import ToolCall
 from harness.log.entries import Charge, Entry, Item, Limit, Pin, Prompt, Record, Rewind, Rewrite, Stored, Withdrawn
+from harness.log.records import PINS, Topic
 from harness.log.tokens import message_tokens, prefix_tokens
 
 T = TypeVar("T")
@@ -55,8 +55,19 @@ class Branch:
         """Every item as it was first logged, in the window or not."""
         return [entry for entry in self.entries if isinstance(entry, Item)]
 
-    def latest(self, topic: str, shape: type[T]) -> T | None:
-        return _latest(self.records[topic], shape)
+    @property
+    def pinned(self) -> list[int]:
+        """The ids of the items that the user has pinned."""
+        return self.latest(PINS) or []
+
+    @property
+    def anchor(self) -> Charge | None:
+        """The step whose reported size stands for the window up to it."""
+        return self.last_step if self.last_step and _reports_size(self.last_step) else None
+
+    def latest(self, topic: Topic[T]) -> T | None:
+        records = self.records[topic.name]
+        return topic.read(records[-1]) if records else None
 
     def _add(self, item: Item) -> None:
         self.items.append(item)
@@ -129,9 +140,23 @@ class History:
                 return
         self.branch.apply(entry)
 
-    def latest(self, topic: str, shape: type[T]) -> T | None:
-        """The newest record on a topic that a rewind does not undo."""
-        return _latest(self.records[topic], shape)
+    def all(self, topic: Topic[T]) -> dict[int, T]:
+        """The records of every branch, by id. A rewind does not undo these."""
+        return {record.id: topic.read(record) for record in self.records[topic.name]}
+
+    def latest(self, topic: Topic[T]) -> T | None:
+        records = self.records[topic.name]
+        return topic.read(records[-1]) if records else None
+
+    def scaled(self, estimate: int) -> int:
+        """A plain estimate in the provider's tokens."""
+        return round(estimate * self.scale)
+
+    def tokens(self, branch: Branch | None = None) -> int:
+        """The size of the window: the last reported one, plus an estimate of what has come since."""
+        branch = branch or self.branch
+        reported, counted = (step.usage.prompt, step.estimate) if (step := branch.anchor) else (0, 0)
+        return reported + self.scaled(self.prefix + branch.tokens - counted)
 
     def branch_at(self, head: int) -> Branch:
         """The conversation as it stood just after entry `head`."""
@@ -156,12 +181,12 @@ class History:
 
     def _charge(self, charge: Charge) -> None:
         self.charges.append(charge)
-        if anchors(charge):
+        if _reports_size(charge):
             low, high = PLAUSIBLE_SCALE
             self.scale = min(max(charge.usage.prompt / charge.estimate, low), high)
 
 
-def anchors(charge: Charge) -> bool:
+def _reports_size(charge: Charge) -> bool:
     """Whether the request's reported size can stand for this agent's window."""
     is_own_step = charge.purpose == "step" and not charge.agent and not charge.error
     return is_own_step and not charge.usage.estimated and charge.estimate > 0 and charge.usage.prompt > 0
@@ -175,14 +200,19 @@ def without_thinking(items: Iterable[Item]) -> list[Item]:
     """Thinking is bound to all that came before it, so none survives a rewrite."""
     kept = []
     for item in items:
-        blocks = tuple(block for block in item.message.blocks if not isinstance(block, Thinking))
-        if len(blocks) == len(item.message.blocks):
+        message = item.message.without_thinking()
+        if message is item.message:
             kept.append(item)
-        elif blocks:
-            message = Message(item.message.role, blocks)
+        elif message.blocks:
             kept.append(replace(item, message=message, tokens=message_tokens(message)))
     return kept
 
 
-def _latest(records: list[Record], shape: type[T]) -> T | None:
-    return msgspec.convert(records[-1].data, shape) if records else None
+def steps_of(items: Sequence[Item]) -> list[list[Item]]:
+    """Each reply with all that follows it; and first, what came before any reply. History is only cut between these."""
+    steps: list[list[Item]] = []
+    for item in items:
+        if item.source == "reply" or not steps:
+            steps.append([])
+        steps[-1].append(item)
+    return steps

@@ -8,11 +8,14 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from harness.log.entries import Entry, Header, Item, Prompt
+from agent.serialize import to_json
+from harness.log.entries import Entry, Header, Item, Level, Notice, NoticeTopic, Prompt, Record
 from harness.log.file import LogFile, read_log
 from harness.log.history import History
+from harness.log.records import Topic
 from tools.spool import mask
 
+T = TypeVar("T")
 E = TypeVar("E", bound=Entry)
 
 
@@ -41,7 +44,9 @@ class Journal:
         return self.history.last_id
 
     def append(self, entry: E) -> E:
-        entry = self._masked(replace(entry, id=self.new_id(), at=round(self.clock(), 3)))
+        """What is applied is decoded from the masked line, so a resume rebuilds exactly the same state."""
+        line = mask(to_json(replace(entry, id=self.new_id(), at=round(self.clock(), 3))), self.secrets())
+        entry = msgspec.json.decode(line, type=type(entry))
         if self._file:
             self._file.append([entry])
         elif isinstance(entry, Prompt | Item):
@@ -49,6 +54,13 @@ class Journal:
         self.history.apply(entry)
         self.announce(entry)
         return entry
+
+    def record(self, topic: Topic[T], data: T) -> None:
+        self.append(Record(topic.name, data))
+
+    def notice(self, text: str, level: Level = "info", topic: NoticeTopic = "") -> None:
+        """A logged line for the person."""
+        self.append(Notice(text, level, topic))
 
     def save(self, *more: Entry) -> None:
         """Put a new log on disk."""
@@ -66,9 +78,3 @@ class Journal:
     def close(self) -> None:
         if self._file:
             self._file.close()
-
-    def _masked(self, entry: E) -> E:
-        """Masked before it is applied, so that what is sent is still what is logged."""
-        line = msgspec.json.encode(entry)
-        masked = mask(line, self.secrets())
-        return entry if masked == line else msgspec.json.decode(masked, type=type(entry))

@@ -1,50 +1,38 @@
 """Runs the calls of one reply: side by side where that is safe, and each to exactly one logged result."""
 
-from __future__ import annotations
-
 import asyncio
 import difflib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
 from agent.events import CallBegan, CallEnded, CallOutput
 from agent.messages import ToolCall
 from agent.schema import parse_arguments
-from agent.text import encodable
 from agent.tool import Effects, Output, Page, Scope, Tool, ToolError
-from harness.context.rewrite import NO_RESULT
-from harness.context.store import POINTER
 from harness.errors import UserError
-
-if TYPE_CHECKING:
-    from harness.session.session import Session
+from harness.events import EventBus
+from harness.log.journal import Journal
+from harness.session.seams import Invocation, Seams
+from harness.window.gate import Gate
+from harness.window.markers import refuse_markers
+from harness.window.rewrite import NO_RESULT
+from harness.window.store import POINTER
 
 SMALLEST_RESULT = 150  # tokens held back for each later result of a step, so that it can at least point to itself
 LAST_OUTPUT_CHARACTERS = 2_000  # enough to tell where a command hung
 NOT_RUN = "Not run: the user interrupted first."
 
 
-@dataclass
-class Invocation:
-    call: ToolCall
-    tool: Tool[Any]
-    arguments: Any
-    effects: Effects
-    scope: Scope
-    started: bool = False
-    last_output: str = ""  # what an interrupted call can still show
-
-
 Work = asyncio.Task[Output | Page]
 
 
 class Executor:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, journal: Journal, gate: Gate, events: EventBus, seams: Seams) -> None:
+        self._journal, self._gate, self._events, self._seams = journal, gate, events, seams
+        self.tools: dict[str, Tool[Any]] = {}
 
     async def run(self, calls: Sequence[ToolCall]) -> None:
         planned: list[tuple[ToolCall, Invocation | None, Work | Output]] = []
@@ -69,9 +57,8 @@ class Executor:
                 await logging
 
     def prepare(self, call: ToolCall) -> Invocation:
-        session = self._session
-        if (tool := session.tools.get(call.name.lower())) is None:
-            names = [spec.name for spec in session.window.pin.tools]
+        if (tool := self.tools.get(call.name.lower())) is None:
+            names = [spec.name for spec in self._gate.window.pin.tools]
             nearest = difflib.get_close_matches(call.name, names, len(names), 0)
             raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(nearest)}.")
         arguments = parse_arguments(tool, call)
@@ -80,7 +67,7 @@ class Executor:
 
         def progress(text: str) -> None:
             invocation.last_output = (invocation.last_output + text)[-LAST_OUTPUT_CHARACTERS:]
-            session.emit(CallOutput(call.id, text))
+            self._events.emit(CallOutput(call.id, text))
 
         invocation = Invocation(call, tool, arguments, tool.effects(arguments), Scope(call.id, progress))
         return invocation
@@ -88,7 +75,7 @@ class Executor:
     def _resolved(self, value: object) -> object:
         match value:
             case str() if POINTER.fullmatch(value):
-                return self._session.store.resolve(value)
+                return self._gate.store.resolve(value)
             case list():
                 return [self._resolved(inner) for inner in value]
             case dict():
@@ -107,39 +94,39 @@ class Executor:
         return False
 
     def _may_change(self, effects: Effects) -> bool:
-        return bool(effects.command and not self._session.seams.is_read_only(effects.command))
+        return bool(effects.command and not self._seams.is_read_only(effects.command))
 
     async def _invoke(self, invocation: Invocation, earlier: list[Work]) -> Output | Page:
-        session, call = self._session, invocation.call
+        call = invocation.call
         if earlier:
             await asyncio.wait(earlier)
         try:
             if earlier:  # they may have moved the shell, or turned a path into a link
                 invocation.effects = invocation.tool.effects(invocation.arguments)
-            session.emit(CallBegan(call.id, call.name, encodable(invocation.effects.title)))
-            for before in session.seams.before_call:
+            self._events.emit(CallBegan(call.id, call.name, invocation.effects.title))
+            refuse_markers(call, invocation.effects)
+            for before in self._seams.before_call:
                 await before(invocation)
             invocation.started = True
             result = await invocation.tool.run(invocation.arguments, invocation.scope)
-            for after in session.seams.after_call:
+            for after in self._seams.after_call:
                 result = await after(invocation, result)
             return result
         except Exception as error:
             return _failure(error)
         finally:
-            session.emit(CallEnded(call.id))
+            self._events.emit(CallEnded(call.id))
 
     async def _log_results(self, planned: list[tuple[ToolCall, Invocation | None, Work | Output]]) -> None:
-        session = self._session
-        room = session.window.allowance(session.settings.budgets.step)
+        room = self._gate.window.allowance(self._gate.window.budgets.step)
         smallest = min(SMALLEST_RESULT, room // len(planned))
         for done, (call, invocation, work) in enumerate(planned, 1):
             result = work if isinstance(work, Output) else await _outcome(work, invocation)
             effects = invocation.effects if invocation else Effects("")
             share = max(smallest, room - smallest * (len(planned) - done))
-            item = await session.gate.result(call, result, effects.title, share)
+            item = await self._gate.result(call, result, effects.title, share)
             paths = effects.writes or (effects.reads if isinstance(result, Page) else ())
-            room -= session.append(replace(item, paths=tuple(encodable(str(path)) for path in paths))).tokens
+            room -= self._journal.append(replace(item, paths=tuple(str(path) for path in paths))).tokens
 
 
 async def _outcome(work: Work, invocation: Invocation | None) -> Output | Page:

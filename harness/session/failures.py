@@ -2,10 +2,12 @@
 
 import contextlib
 import traceback
+from collections.abc import Awaitable
 
 from agent.provider import ProviderError
-from agent.text import encodable, one_line
+from agent.text import one_line
 from harness.errors import UserError
+from harness.events import EventBus, Show
 from harness.log.journal import Journal
 from harness.paths import private_opener
 from tools.spool import mask
@@ -15,7 +17,7 @@ TRACEBACKS = "tracebacks.txt"
 
 def explain(error: BaseException, journal: Journal) -> str:
     if isinstance(error, UserError | ProviderError | OSError):
-        return encodable(str(error))
+        return str(error)
     trace = mask("".join(traceback.format_exception(error)).encode(errors="replace"), journal.secrets())
     said = mask(str(error).encode(errors="replace"), journal.secrets()).decode()
     line = f"Plimsoll has a bug: {type(error).__name__}: {one_line(said, 200)}"
@@ -24,4 +26,11 @@ def explain(error: BaseException, journal: Journal) -> str:
         with open(path, "ab", opener=private_opener) as file:
             file.write(trace)
         line += f". The traceback is in {path}"
-    return encodable(f"{line}.")
+    return f"{line}."
+
+
+async def reporting(work: Awaitable[None], journal: Journal, events: EventBus) -> None:
+    try:
+        await work
+    except Exception as error:
+        events.emit(Show(explain(error, journal), level="error"))

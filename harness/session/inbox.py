@@ -1,30 +1,27 @@
 """Messages and notes that wait for the next request, since nothing may come between a call and its result."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from agent.messages import Image
-from agent.text import encodable
 from agent.tool import Output
 from harness.errors import TurnStopped, UserError
-from harness.log.entries import Prompt, Source, Withdrawn
-
-if TYPE_CHECKING:
-    from harness.session.session import Session
-
-PUT_ASIDE = "inbox"
+from harness.log.entries import ItemKind, Prompt, Source, Withdrawn
+from harness.log.journal import Journal
+from harness.log.records import Topic
+from harness.session.seams import Seams
+from harness.window.gate import Gate
 
 
 class Pending(NamedTuple):
     source: Source
     output: Output
     title: str
+    kind: ItemKind = ""
 
 
 class _PutAside(Struct, frozen=True):
@@ -36,9 +33,12 @@ class _PutAside(Struct, frozen=True):
     images: tuple[Image, ...]
 
 
+PUT_ASIDE = Topic("inbox", list[_PutAside])
+
+
 class Inbox:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, journal: Journal, gate: Gate, seams: Seams) -> None:
+        self._journal, self._gate, self._seams = journal, gate, seams
         self.notes: list[Pending] = []
         self._opening = 0  # the message that begins this turn
         self._delivering = 0
@@ -46,7 +46,7 @@ class Inbox:
 
     @property
     def queue(self) -> list[Prompt]:
-        return list(self._session.history.queue.values())
+        return list(self._journal.history.queue.values())
 
     @property
     def steering(self) -> bool:
@@ -54,42 +54,44 @@ class Inbox:
         return any(map(self._is_due, self.queue))
 
     def begin_turn(self) -> None:
-        session = self._session
-        self._opening = next(iter(session.history.queue), 0)
-        if left := session.history.latest(PUT_ASIDE, list[_PutAside]):
-            session.record(PUT_ASIDE, [])
+        self._opening = next(iter(self._journal.history.queue), 0)
+        if left := self._journal.history.latest(PUT_ASIDE):
+            self._journal.record(PUT_ASIDE, [])
             for each in left:
-                output = Output(session.store.as_spool(each.pointer), each.head, each.foot, images=each.images)
+                output = Output(self._gate.store.as_spool(each.pointer), each.head, each.foot, images=each.images)
                 self.add(each.source, output, each.title)
 
     def put_aside(self) -> None:
         """On closing: piped input and reports that never went in wait for the next turn. Notes would be stale."""
-        session, waiting = self._session, [note for note in self.notes if note.source != "note"]
+        waiting = [note for note in self.notes if note.source != "note"]
         self.notes.clear()
-        if waiting and session.journal.saved:
+        if waiting and self._journal.saved:
             with contextlib.suppress(UserError):  # the full disk that stopped the turn has been reported
-                left = session.history.latest(PUT_ASIDE, list[_PutAside]) or []
-                for source, output, title in waiting:
-                    pointer = session.store.put(output.body, encodable(title)).pointer
-                    head, foot = encodable(output.head), encodable(output.foot)
-                    left.append(_PutAside(source, encodable(title), head, pointer, foot, output.images))
-                session.record(PUT_ASIDE, left)
+                left = self._journal.history.latest(PUT_ASIDE) or []
+                for source, output, title, _ in waiting:
+                    pointer = self._gate.store.put(output.body, title).pointer
+                    left.append(_PutAside(source, title, output.head, pointer, output.foot, output.images))
+                self._journal.record(PUT_ASIDE, left)
 
     def add(self, source: Source, output: Output, title: str = "") -> None:
         self.notes.append(Pending(source, output, title))
+
+    def note(self, text: str, *, title: str = "", kind: ItemKind = "") -> None:
+        """A line from the harness to the model."""
+        self.notes.append(Pending("note", Output(f"[Plimsoll] {text}"), title, kind))
 
     def take_back(self) -> list[str]:
         """Withdraw the messages that have not gone in, and return their texts."""
         waiting = [prompt for prompt in self.queue if prompt.id != self._delivering]
         for prompt in waiting:
-            self._session.append(Withdrawn(prompt.id))
+            self._journal.append(Withdrawn(prompt.id))
         return [prompt.text for prompt in waiting]
 
     async def deliver(self) -> None:
         """Notes first, so that the user's words are the last that the model reads."""
         await self.deliver_notes()
         for prompt in self.queue:
-            if prompt.id in self._session.history.queue and self._is_due(prompt):
+            if prompt.id in self._journal.history.queue and self._is_due(prompt):
                 self._delivering = prompt.id
                 try:
                     await self._deliver(prompt)
@@ -97,31 +99,29 @@ class Inbox:
                     self._delivering = 0
 
     async def deliver_notes(self) -> None:
-        session = self._session
         async with self._noting:
             while self.notes:
-                source, output, title = self.notes[0]
+                source, output, title, kind = self.notes[0]
                 # The gate takes a spool over before it waits, so an interrupt then must not have it tried again.
-                gating = asyncio.ensure_future(session.gate.output(source, output, title or source))
+                gating = asyncio.ensure_future(self._gate.output(source, output, title or source))
                 try:
                     await asyncio.shield(gating)
                 finally:
                     await asyncio.wait([gating])
-                    session.append(replace(gating.result(), title=encodable(title)))
+                    self._journal.append(replace(gating.result(), title=title, kind=kind))
                     del self.notes[0]
 
     def _is_due(self, prompt: Prompt) -> bool:
         return not prompt.after_turn or prompt.id == self._opening
 
     async def _deliver(self, prompt: Prompt) -> None:
-        session = self._session
         try:
-            attached = [item for seam in session.seams.on_prompt for item in await seam(prompt)]
+            attached = [item for seam in self._seams.on_prompt for item in await seam(prompt)]
         except TurnStopped:
-            session.append(Withdrawn(prompt.id))
+            self._journal.append(Withdrawn(prompt.id))
             raise
         await self.deliver_notes()
-        message = await session.gate.output("user", Output(prompt.text), "the user's message")
+        message = await self._gate.output("user", Output(prompt.text), "the user's message")
         for item in attached:
-            session.append(item)
-        session.append(replace(message, prompt=prompt.id))
+            self._journal.append(item)
+        self._journal.append(replace(message, prompt=prompt.id))

@@ -1,20 +1,21 @@
 """A snapshot of everything that the meters show. An interface takes one when an event has made its own stale."""
 
-from __future__ import annotations
-
+import math
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agent.model import Effort, Tier
-from harness.context.goal import Todo, todos
-from harness.cost.meter import CostMeter, cost_meter
-from harness.log.history import anchors, size_of
+from harness.cost.cache import Cached, next_dollars
+from harness.cost.totals import Bar, totals_of
+from harness.log.history import size_of
+from harness.log.records import TODOS, Todo
+from harness.log.tokens import CHARACTERS_A_TOKEN
+from harness.session.session import Session
 from harness.settings.schema import Mode
 
-if TYPE_CHECKING:
-    from harness.session.session import Session
+__all__ = ["AgentRow", "Bar", "ContextMeter", "CostMeter", "Meters", "Todo", "cost_meter", "read_meters"]
 
 FORECAST_STEPS = 20  # recent steps whose growth is projected
 
@@ -27,6 +28,23 @@ class ContextMeter(Struct, frozen=True):
     sources: dict[str, int] = {}  # "system" and each item source; shares of `tokens`, always estimates
     scale: float = 1.0  # multiply an item's `tokens` or `saved` by this
     steps_to_line: int | None = None
+
+
+class CostMeter(Struct, frozen=True):
+    """None means unknown, and is never shown as zero."""
+
+    dollars: float | None = 0.0  # subagents included
+    estimated: bool = False  # some request reported no usage
+    cap: float | None = None
+    hit_share: float | None = None  # of all prompt tokens so far
+    last_read: int | None = None  # cached tokens of the latest request, as the server reported them
+    expires_at: float | None = None
+    keeping_warm: bool = False  # a refresh is planned before then
+    next_warm: float | None = None  # dollars for the next request's prompt
+    next_cold: float | None = None
+    new_task: float | None = None  # the same for the first request of a new task
+    bars: tuple[Bar, ...] = ()  # the latest requests, oldest first
+    fallback: str | None = None  # a banner, while another model than the pinned one answers
 
 
 class AgentRow(Struct, frozen=True):
@@ -49,15 +67,49 @@ class Meters(Struct, frozen=True):
     todos: tuple[Todo, ...] = ()
     agents: tuple[AgentRow, ...] = ()
 
+    def streaming(self, characters: int) -> "Meters":
+        """With a reply that has come this far."""
+        context = self.context
+        if not (tokens := characters // CHARACTERS_A_TOKEN):
+            return self
+        sources = context.sources | {"reply": context.sources.get("reply", 0) + tokens}
+        return replace(self, context=replace(context, tokens=context.tokens + tokens, estimated=True, sources=sources))
+
 
 def read_meters(session: Session) -> Meters:
     pin = session.history.pin
     if pin is None:
         return Meters(session.mode, cost=CostMeter(cap=session.settings.max_cost))
-    agents = tuple(_agent_row(name, child) for name, child in session.children.items() if child.history.pin)
-    plan = tuple(todos(session.history.branch))
+    agents = tuple(_agent_row(name, child) for name, child in session.subagents.items() if child.history.pin)
+    plan = tuple(session.history.branch.latest(TODOS) or ())
     return Meters(
         session.mode, pin.model.ref, pin.tier, pin.effort, _context(session), cost_meter(session), plan, agents
+    )
+
+
+def cost_meter(session: Session) -> CostMeter:
+    history, settings = session.history, session.settings
+    if history.pin is None:
+        return CostMeter(cap=settings.max_cost)
+    totals, warmer, model = totals_of(history), session.warmer, session.sender.model
+    held, tokens, step = warmer.held(), session.window.tokens, totals.step
+    banner = None
+    if step and step.fallback and not step.inherited:
+        stand_in = step.served if step.asked == model.ref else step.asked
+        banner = f"{stand_in} is answering in place of {model.ref}"
+    return CostMeter(
+        dollars=totals.dollars,
+        estimated=totals.estimated,
+        cap=settings.max_cost,
+        hit_share=totals.read / totals.measured if totals.measured else None,
+        last_read=step.usage.read if step and not step.usage.estimated else None,
+        expires_at=held.expires_at,
+        keeping_warm=warmer.plan() is not None,
+        next_warm=next_dollars(history, model, settings.cache, held, -math.inf, tokens),
+        next_cold=next_dollars(history, model, settings.cache, Cached(), 0, tokens),
+        new_task=session.sender.quotes.new_task_dollars(),
+        bars=tuple(totals.bars),
+        fallback=banner,
     )
 
 
@@ -69,11 +121,11 @@ def _context(session: Session) -> ContextMeter:
         sizes[item.source] += item.tokens
         if item.source == "reply":
             replies.append(at)
-    tokens, step = window.tokens, branch.last_step
+    tokens, step = window.tokens, branch.anchor
     recent = replies[-FORECAST_STEPS:]
-    growth = window.scaled(size_of(branch.items[recent[0] :])) / len(recent) if len(recent) > 2 else 0
+    growth = history.scaled(size_of(branch.items[recent[0] :])) / len(recent) if len(recent) > 2 else 0
     # A reply's size is reported too, as the output of the request that made it.
-    reported = step and anchors(step) and all(item.source == "reply" for item in branch.items[step.sent :])
+    reported = step and all(item.source == "reply" for item in branch.items[step.sent :])
     return ContextMeter(
         tokens=tokens,
         estimated=not reported,

@@ -1,76 +1,114 @@
-"""One agent's conversation: its parts, and the few verbs that interfaces and features use. Features add the rest."""
-
-from __future__ import annotations
+"""One agent's conversation: its parts, and the few verbs that features use. Front ends use `interface.py`."""
 
 import asyncio
 import contextlib
 import re
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, NamedTuple, Protocol
 
-import msgspec
-
-from agent.text import encodable
-from agent.tool import Output, Tool
-from harness.context.conversation import Conversation
-from harness.context.gate import Gate
-from harness.context.store import Store
-from harness.context.window import Window
-from harness.events import Answer, Event, Question, Show
-from harness.log.entries import Notice, Record, TurnEnded
-from harness.log.journal import E, Journal
+from agent.loop import run_turn
+from agent.messages import Json
+from agent.serialize import encodable
+from agent.tool import Tool
+from harness.events import EventBus, Listener
+from harness.log.entries import TurnEnded
+from harness.log.journal import Journal
+from harness.log.records import Topic
 from harness.paths import data_dir
-from harness.routing.connections import Connections
-from harness.routing.endpoints import secret_variables
-from harness.routing.keys import known_keys
-from harness.routing.sender import Sender
+from harness.project import Checkout
+from harness.requests.cap import Cap
+from harness.requests.connections import Connections
+from harness.requests.endpoints import starting_model
+from harness.requests.keys import known_keys, secret_variables
+from harness.requests.sender import Sender
+from harness.requests.warmer import Warmer
 from harness.session.commands import Commands
+from harness.session.conversation import Conversation
 from harness.session.executor import Executor
-from harness.session.failures import explain
+from harness.session.failures import reporting
 from harness.session.inbox import Inbox
-from harness.session.seams import Frontend, Seams
+from harness.session.rewriter import Rewriter
+from harness.session.seams import Seams
 from harness.session.turns import Turns
-from harness.settings.schema import Mode, Settings
+from harness.settings.choices import Choices
+from harness.settings.schema import MODES, Mode, Settings
+from harness.window.gate import Gate, make_item
+from harness.window.prefix import make_pin
+from harness.window.rewrite import NO_RESULT, needs_repair
+from harness.window.size import Window
+from harness.window.store import Store
 from tools.workspace import Limits, Workspace
 
-F = TypeVar("F")
 SHELL_LINE = re.compile(r"!(?!\[[^\s\[])")  # but not ![a picture](of.md), with which a pasted issue may begin
+REPAIRED_LINES = Topic("damage", list[int])
+
+
+class Supervisor(NamedTuple):
+    """What a subagent shares with the session that started it."""
+
+    store: Store
+    cap: Cap
+    mode: Callable[[], Mode]  # the subagent's is never less strict
 
 
 class Session:
     def __init__(
         self,
         journal: Journal,
-        root: Path,
+        checkout: Checkout,
         settings: Settings,
-        frontend: Frontend,
+        listener: Listener,
         connections: Connections,
-        trusted: dict[str, bytes],
-        parent: Session | None = None,
+        supervisor: Supervisor | None = None,
     ) -> None:
         self.journal, self.history, self.clock = journal, journal.history, journal.clock
+        self.checkout, self.project, self.root = checkout, checkout.project, checkout.root
         self.folder = journal.path.parent
         self.id = self.folder.name
-        self.root, self.settings, self.frontend, self.connections = root, settings, frontend, connections
-        self.trusted = trusted  # the repository's configuration files that the user has trusted, by name
-        self.parent = parent
-        self.children: dict[str, Session] = {}  # subagents by name
-        self.mode: Mode = settings.mode or "auto"
-        self.tools: dict[str, Tool[Any]] = {}
-        self.commands, self.seams = Commands(), Seams()
-        self.store: Store = parent.store if parent else Store(journal, settings.budgets, self._secrets)
-        self.window = Window(self.history, settings.budgets)
-        self.gate = Gate(self.history, self.window, self.store)
-        self.workspace = self._workspace()
-        self.inbox, self.conversation = Inbox(self), Conversation(self)
-        self.sender, self.executor, self.turns = Sender(self), Executor(self), Turns(self)
-        self._features: dict[type, object] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._asking: asyncio.Lock = parent._asking if parent else asyncio.Lock()
-        journal.announce, journal.secrets = self.emit, self._secrets
+        self.connections, self.choices = connections, Choices(journal, settings)
+        self.default_mode = settings.mode or default_mode(self.root)
+        self.subagents: dict[str, Session] = {}
+        self.commands = Commands()
+        self.events = events = EventBus(listener)
+        self.seams = seams = Seams()
+        journal.announce, journal.secrets = events.emit, lambda: [key.encode() for key in known_keys(settings)]
 
-    # What an interface calls.
+        self._supervisor, cap = supervisor, supervisor.cap if supervisor else None
+        self.store = supervisor.store if supervisor else Store(journal, settings.budgets)
+        self.window = window = Window(self.history, settings.budgets)
+        self.gate = gate = Gate(window, self.store)
+        self.inbox = inbox = Inbox(journal, gate, seams)
+        self.workspace = self._workspace()
+        self.sender = Sender(journal, window, self.choices, connections, events, cap)
+        self.warmer = Warmer(journal, window, self.sender, lambda: self.turns.busy or self.subagents_busy)
+        self.rewriter = Rewriter(journal, gate, self.sender, events, seams, self.workspace)
+        self.executor = Executor(journal, gate, events, seams)
+        self.turns: Turns = Turns(journal, inbox, events, seams, self._play_turn)
+        self._conversation = Conversation(journal, window, inbox, self.rewriter, events, seams)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+        # The verbs of these parts that most features need.
+        self.append, self.record, self.notice = journal.append, journal.record, journal.notice
+        self.emit, self.ask, self.note = events.emit, events.ask, inbox.note
+
+    @property
+    def settings(self) -> Settings:
+        return self.choices.settings
+
+    @property
+    def mode(self) -> Mode:
+        own = self.settings.mode or self.default_mode
+        return min(own, self._supervisor.mode(), key=list(MODES).index) if self._supervisor else own
+
+    @property
+    def modes(self) -> list[Mode]:
+        """Those that the user can change to. Only a session that began unrestricted can go back to that."""
+        return [mode for mode in MODES if mode != "unrestricted" or mode == self.default_mode]
+
+    @property
+    def subagents_busy(self) -> bool:
+        return any(subagent.turns.busy for subagent in self.subagents.values())
 
     def submit(self, text: str, *, after_turn: bool = False) -> None:
         """Take a message, a /command or a !command, and return at once. On UserError the caller keeps the text."""
@@ -108,57 +146,40 @@ class Session:
             for seam in seams:
                 stack.push_async_callback(seam)
 
-    # What a feature calls.
-
-    def append(self, entry: E) -> E:
-        return self.journal.append(entry)
-
-    def record(self, topic: str, data: object) -> Record:
-        return self.append(Record(topic, msgspec.to_builtins(data)))
-
-    def emit(self, event: Event) -> None:
-        for listener in self.seams.listeners:
-            listener(event)
-        self.frontend.emit(event)
-
-    def notice(self, text: str, level: Literal["info", "warning", "error"] = "info", topic: str = "") -> None:
-        """A logged line for the person."""
-        self.append(Notice(encodable(text), level, topic))
-
-    def note(self, text: str, *, title: str = "") -> None:
-        """A line for the model, which goes in with its next request."""
-        self.inbox.add("note", Output(f"[Plimsoll] {text}"), title)
-
-    async def ask(self, question: Question) -> Answer | None:
-        async with self._asking:
-            return await self.frontend.ask(question)
-
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run beside the turn, until it ends or the session closes."""
-        task = asyncio.create_task(self.reporting(work))
+        task = asyncio.create_task(reporting(work, self.journal, self.events))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         task.add_done_callback(lambda done: work.close())  # it may have been cancelled before it began
         return task
 
-    async def reporting(self, work: Awaitable[None]) -> None:
-        try:
-            await work
-        except Exception as error:
-            self.emit(Show(explain(error, self.journal), level="error"))
-
     def add_tool(self, tool: Tool[Any]) -> None:
-        self.tools[tool.name] = tool
+        self.executor.tools[tool.name] = tool
 
-    def provide(self, feature: F) -> F:
-        self._features[type(feature)] = feature
-        return feature
+    async def make_ready(self) -> None:
+        """Pin the model if that is still to do, and close whatever a crash left open."""
+        if self.history.pin is None:
+            ref, tier = starting_model(self.settings)
+            model = (await self.connections.open(ref)).model
+            pin = await make_pin(model, tier, self.settings, self.executor.tools.values(), self.seams.system)
+            if self.history.pin:  # a command that runs beside the turn was quicker, and has done all this
+                return
+            self.append(pin)
+        for call in list(self.history.branch.unanswered.values()):
+            self.append(make_item("output", NO_RESULT, call.id, is_error=True))
+        damage = self.journal.damaged_lines
+        is_new = damage and self.history.latest(REPAIRED_LINES) != damage
+        if is_new or needs_repair(self.window):  # a fork or a rewind brings back the holes that damage left
+            self.rewriter.rewrite("repair", self.history.branch.items, detail="the log has damaged lines")
+            self.record(REPAIRED_LINES, damage)
 
-    def feature(self, kind: type[F]) -> F:
-        return cast(F, self._features[kind])
-
-    def _secrets(self) -> list[bytes]:
-        return [key.encode() for key in known_keys(self.settings)]
+    async def _play_turn(self) -> None:
+        await self.make_ready()
+        self._conversation.begin_turn(self.settings.max_steps)
+        for seam in self.seams.before_turn:
+            await seam()
+        await run_turn(self._conversation, self.sender, self.executor, self.emit)
 
     def _workspace(self) -> Workspace:
         budgets = self.settings.budgets
@@ -174,7 +195,21 @@ class Session:
             ),
             seen=lambda path: self.history.branch.seen.get(encodable(str(path))),
             new_spool=self.store.new_spool,
-            notify=self.note,
+            notify=self.inbox.note,
             secret_variables=secret_variables(self.settings),
             private=(data_dir(),),
         )
+
+
+class Launcher(Protocol):
+    """Opens the sessions that follow one in the same front end, as for /new, /resume and /fork."""
+
+    async def open(self, flags: Json, *, resume: str | None = None, fork: bool = False) -> Session: ...
+
+    def switch(self, session: Session) -> None:
+        """The front end shows this one from now on, and closes the other."""
+
+
+def default_mode(root: Path) -> Mode:
+    """Undo cannot cover a whole home or disk."""
+    return "ask" if Path.home().resolve().is_relative_to(root) else "auto"

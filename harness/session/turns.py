@@ -1,40 +1,33 @@
 """Runs one turn after another, and ends each with a valid history however it stops."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agent.events import TextDelta
-from agent.loop import run_turn
 from agent.messages import Message, Text
-from agent.text import encodable
-from harness.context.gate import make_item
-from harness.context.prefix import make_pin
-from harness.context.rewrite import NO_RESULT, is_sound, rewrite
 from harness.errors import TurnStopped, UserError
-from harness.events import Event, Idle, ReplyDropped, TurnBegan
+from harness.events import Event, EventBus, Idle, ReplyDropped, TurnBegan
 from harness.log.entries import Item, Prompt, TurnEnded
 from harness.log.file import LogError
+from harness.log.journal import Journal
 from harness.log.tokens import message_tokens
-from harness.routing.endpoints import choose
 from harness.session.commands import Command
-from harness.session.failures import explain
-
-if TYPE_CHECKING:
-    from harness.session.session import Session
+from harness.session.failures import explain, reporting
+from harness.session.inbox import Inbox
+from harness.session.seams import Callback, Seams
 
 
 class Turns:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, journal: Journal, inbox: Inbox, events: EventBus, seams: Seams, play: Callback) -> None:
+        """`play` runs one turn's steps."""
+        self._journal, self._inbox, self._events, self._seams, self._play = journal, inbox, events, seams, play
         self._task: asyncio.Task[None] | None = None
         self._interrupted = False
         self._due = False  # a turn should follow even with no message in the queue
         self._streamed: list[str] = []
         self.last: TurnEnded | None = None
-        session.seams.listeners.append(self._follow_stream)
+        events.subscribers.append(self._follow_stream)
 
     @property
     def busy(self) -> bool:
@@ -43,7 +36,7 @@ class Turns:
     def prompt(self, text: str, *, after_turn: bool = False) -> None:
         if not text.strip():
             raise UserError("The message is empty.")
-        self._session.append(Prompt(text, after_turn and self.busy))
+        self._journal.append(Prompt(text, after_turn and self.busy))
         if not self.busy or self._interrupted:
             self.wake()
 
@@ -69,45 +62,27 @@ class Turns:
             await asyncio.wait([self._task])
         return self.last
 
-    async def make_ready(self) -> None:
-        """Pin the model if that is still to do, and close whatever a crash left open."""
-        session = self._session
-        if session.history.pin is None:
-            ref, tier = choose(session.settings)
-            model = (await session.connections.open(ref)).model
-            if session.history.pin:  # a command that runs beside the turn was quicker, and has done all this
-                return
-            session.append(make_pin(session, model, tier))
-        for call in list(session.history.branch.unanswered.values()):
-            session.append(make_item("output", NO_RESULT, call.id, is_error=True))
-        damage = session.journal.damaged_lines
-        is_new = damage and session.history.latest("damage", list[int]) != damage
-        if is_new or not is_sound(session.history):  # a fork or a rewind brings back the holes that damage left
-            rewrite(session, "repair", session.history.branch.items, detail="the log has damaged lines")
-            session.record("damage", damage)
-
     def _start(self, first: Coroutine[Any, Any, None] | None) -> None:
         def finished(task: asyncio.Task[None]) -> None:
             if first:
                 first.close()
             self._task, self._interrupted = None, False
             if not task.cancelled() and (error := task.exception()):
-                self.last, self._due = TurnEnded("failed", explain(error, self._session.journal)), False
-                self._session.emit(self.last)
+                self.last, self._due = TurnEnded("failed", explain(error, self._journal)), False
+                self._events.emit(self.last)
             if self._due:
                 self._start(None)
             else:
-                self._session.emit(Idle())
+                self._events.emit(Idle())
 
         self._task = asyncio.create_task(self._drive(first))
         self._task.add_done_callback(finished)
-        self._session.emit(TurnBegan())
+        self._events.emit(TurnBegan())
 
     async def _drive(self, first: Coroutine[Any, Any, None] | None) -> None:
-        session = self._session
         if first:
-            await session.reporting(first)
-        while not self._interrupted and (session.history.queue or (self._due and session.inbox.notes)):
+            await reporting(first, self._journal, self._events)
+        while not self._interrupted and (self._journal.history.queue or (self._due and self._inbox.notes)):
             self._due = False
             self.last = await self._turn()
             if self.last.outcome != "done":
@@ -115,42 +90,35 @@ class Turns:
         self._due &= self._interrupted
 
     async def _turn(self) -> TurnEnded:
-        session = self._session
         try:
-            await self.make_ready()
-            session.conversation.begin_turn()
-            session.inbox.begin_turn()
-            for seam in session.seams.before_turn:
-                await seam()
-            await run_turn(session.conversation, session.sender, session.executor, session.emit)
+            await self._play()
             ended = TurnEnded("done")
         except asyncio.CancelledError:
             ended = TurnEnded("interrupted")
         except TurnStopped as stop:
-            ended = TurnEnded(stop.outcome, encodable(str(stop)))
+            ended = TurnEnded(stop.outcome, str(stop))
         except Exception as error:
-            ended = TurnEnded("failed", explain(error, session.journal))
+            ended = TurnEnded("failed", explain(error, self._journal))
         return await self._end(ended)
 
     async def _end(self, ended: TurnEnded) -> TurnEnded:
-        session = self._session
         try:
             if (said := "".join(self._streamed)).strip() and ended.outcome == "interrupted":
-                message = Message("assistant", (Text(encodable(said)),))
-                session.append(Item("reply", message, message_tokens(message)))
-                session.note("The user interrupted that reply.")
-            session.emit(ReplyDropped())
-            for seam in session.seams.after_turn:
-                await session.reporting(seam())
+                message = Message("assistant", (Text(said),))
+                self._journal.append(Item("reply", message, message_tokens(message)))
+                self._inbox.note("The user interrupted that reply.")
+            self._events.emit(ReplyDropped())
+            for seam in self._seams.after_turn:
+                await reporting(seam(), self._journal, self._events)
         except asyncio.CancelledError:
             pass  # the turn is over either way
         except LogError as error:
             ended = TurnEnded("failed", str(error))
         try:
-            return session.append(ended)
+            return self._journal.append(ended)
         except LogError as error:
             ended = TurnEnded("failed", str(error))
-            session.emit(ended)
+            self._events.emit(ended)
             return ended
 
     def _follow_stream(self, event: Event) -> None:

@@ -12,7 +12,8 @@ from msgspec import inspect
 
 from agent.messages import Json
 from harness.errors import UserError
-from harness.paths import config_dir, project_dir, write_private
+from harness.paths import config_dir, write_private
+from harness.project import Project
 from harness.settings.schema import Settings
 from harness.settings.trust import PROJECT_SETTINGS
 from tools.encoding import decode_text
@@ -33,29 +34,36 @@ def user_settings_path() -> Path:
     return config_dir() / "settings.toml"
 
 
-def workspace_settings_path(root: Path) -> Path:
-    return project_dir(root) / "settings.toml"
+def workspace_settings_path(project: Project) -> Path:
+    return project.folder / "settings.toml"
 
 
 def load_settings(
-    root: Path, flags: Json, trusted: dict[str, bytes] | None = None, warn: Callable[[str], None] = lambda text: None
+    project: Project,
+    flags: Json,
+    trusted: dict[str, bytes] | None = None,
+    warn: Callable[[str], None] = lambda text: None,
 ) -> Settings:
-    project = _parse((trusted or {}).get(PROJECT_SETTINGS, b""), root / PROJECT_SETTINGS)
-    for key in _remove_user_only(project):
+    shared = _parse((trusted or {}).get(PROJECT_SETTINGS, b""), project.root / PROJECT_SETTINGS)
+    for key in _remove_user_only(shared):
         warn(f"{PROJECT_SETTINGS}: `{key}` is ignored. Only your own settings can set it.")
     values: Json = msgspec.json.decode(msgspec.json.encode(Settings()))
     layers = [
         (user_settings_path(), _read(user_settings_path())),
-        (root / PROJECT_SETTINGS, project),
-        (workspace_settings_path(root), _read(workspace_settings_path(root))),
+        (project.root / PROJECT_SETTINGS, shared),
+        (workspace_settings_path(project), _read(workspace_settings_path(project))),
         ("the command line", flags),
     ]
     for origin, layer in layers:
         values = merged(values, layer)
-        if "tier" in layer and "model" not in layer and layer is not project:  # nor may it unset the user's model
+        if "tier" in layer and "model" not in layer and layer is not shared:  # nor may it unset the user's model
             values["model"] = None
         settings = _validate(values, origin)
     return settings
+
+
+def overlaid(settings: Settings, changes: Json) -> Settings:
+    return _validate(merged(msgspec.to_builtins(settings), changes), "this session's choices")
 
 
 def save_setting(path: Path, key: Sequence[str], value: object, *, append: bool = False) -> None:

@@ -7,11 +7,17 @@ from msgspec import Meta, Struct
 from agent.model import Dialect, Effort, Tier
 
 Mode = Literal["plan", "ask", "auto", "unrestricted"]
+MODES: dict[Mode, str] = {  # the strictest first
+    "plan": "read-only",
+    "ask": "edits, and commands that may change things, ask first",
+    "auto": "edits in the workspace and sandboxed commands run unasked",
+    "unrestricted": "nothing asks and nothing is sandboxed",
+}
 Positive = Annotated[int, Meta(gt=0)]
 Amount = Annotated[float, Meta(gt=0)]
 Rate = Annotated[float, Meta(ge=0)]
 SMALLEST_WINDOW = 4_000  # below this the fixed prefix leaves no room for a step
-Window = Annotated[int, Meta(ge=SMALLEST_WINDOW)]
+WindowSize = Annotated[int, Meta(ge=SMALLEST_WINDOW)]
 AGENTS_SHARE = 0.3  # of the index budget; skills, of which people have more, get the rest
 
 
@@ -32,7 +38,7 @@ class Budget(Section, frozen=True):
 class Budgets(Section, frozen=True):
     """Tight caps and early checkpoints raise real cost, by making the model look again. These are generous."""
 
-    window: Window = 200_000  # beyond this, each step's cache read outweighs the checkpoint that it puts off
+    window: WindowSize = 200_000  # beyond this, each step's cache read outweighs the checkpoint that it puts off
     output: Budget = Budget(tokens=20_000, share=0.15)  # kept free for the reply
     margin: Budget = Budget(tokens=13_000, share=0.10)  # for the error in estimates, and the checkpoint request
 
@@ -94,7 +100,7 @@ class PriceSettings(Section, frozen=True):
 
 
 class ModelSettings(Section, frozen=True):
-    window: Window | None = None
+    window: WindowSize | None = None
     max_output: Positive | None = None
     images: bool | None = None
     price: PriceSettings | None = None
@@ -145,7 +151,7 @@ class Settings(Section, frozen=True):
     model: str | None = None  # ENDPOINT/ID or an alias; wins over `tier`
     tier: Tier = "standard"
     effort: Effort | None = None
-    window: Window | None = None
+    window: WindowSize | None = None
     mode: Mode | None = None  # `auto`, but `ask` in the home folder or /
     max_cost: Amount | None = None
     max_steps: Positive | None = None

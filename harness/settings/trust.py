@@ -2,11 +2,11 @@
 
 import hashlib
 import os
-from pathlib import Path
 
 from harness.errors import UserError
 from harness.events import Option, Question
-from harness.paths import PROJECT_FOLDER, project_dir, write_private
+from harness.paths import PROJECT_FOLDER, write_private
+from harness.project import Project
 from tools.encoding import decode_text
 
 PROJECT_SETTINGS = f"{PROJECT_FOLDER}/settings.toml"
@@ -15,8 +15,9 @@ HOOK_SCRIPTS = f"{PROJECT_FOLDER}/hooks"
 LARGEST_BYTES = 1_000_000  # nobody can review more
 
 
-def project_config(root: Path) -> dict[str, bytes]:
+def project_config(project: Project) -> dict[str, bytes]:
     """Read once, so that what is used is what was trusted."""
+    root = project.root
     paths = [root / PROJECT_SETTINGS, root / PROJECT_MCP, *sorted((root / HOOK_SCRIPTS).rglob("*"))]
     config = {}
     for path in paths:
@@ -27,17 +28,17 @@ def project_config(root: Path) -> dict[str, bytes]:
     return config
 
 
-def is_trusted(root: Path, config: dict[str, bytes]) -> bool:
-    record = project_dir(root) / "trusted"
+def is_trusted(project: Project, config: dict[str, bytes]) -> bool:
+    record = project.folder / "trusted"
     return not config or (os.path.isfile(record) and record.read_text() == _fingerprint(config))
 
 
-def trust(root: Path, config: dict[str, bytes]) -> None:
-    write_private(project_dir(root) / "trusted", _fingerprint(config))
+def trust(project: Project, config: dict[str, bytes]) -> None:
+    write_private(project.folder / "trusted", _fingerprint(config))
 
 
-def trust_question(root: Path, config: dict[str, bytes]) -> Question:
-    changed = (project_dir(root) / "trusted").exists()
+def trust_question(project: Project, config: dict[str, bytes]) -> Question:
+    changed = (project.folder / "trusted").exists()
     return Question(
         "This repository's configuration has changed. Trust it?"
         if changed

@@ -8,12 +8,12 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from agent.text import encodable, fenced, plain
+from agent.fences import fenced
+from agent.text import plain
 from agent.tool import Output, ToolError
 from harness.errors import UserError
-from harness.session.inbox import Pending
+from harness.session.interface import Pending
 from tools.images import is_image, load_image
-from tools.workspace import Workspace
 
 ToolContent = (
     schema.ContentToolCallContent
@@ -23,7 +23,7 @@ ToolContent = (
 )
 
 
-def read_prompt(blocks: Sequence[Any], workspace: Workspace) -> tuple[str, list[Pending]]:
+def read_prompt(blocks: Sequence[Any], root: Path) -> tuple[str, list[Pending]]:
     """A resource leaves its name in the message, where the editor showed it."""
     parts, attachments = [], []
     for block in blocks:
@@ -31,9 +31,9 @@ def read_prompt(blocks: Sequence[Any], workspace: Workspace) -> tuple[str, list[
             case schema.TextContentBlock():
                 parts.append(block.text)
             case schema.ResourceContentBlock():
-                parts.append(f"`{_name(block.uri, workspace)}`")
+                parts.append(f"`{_name(block.uri, root)}`")
             case schema.EmbeddedResourceContentBlock(resource=resource):
-                parts.append(f"`{(name := _name(resource.uri, workspace))}`")
+                parts.append(f"`{(name := _name(resource.uri, root))}`")
                 is_text = isinstance(resource, schema.TextResourceContents)
                 value = getattr(resource, "text" if is_text else "blob")
                 attachments.append(_attachment(name, value if is_text else _decoded(value, name)))
@@ -47,14 +47,14 @@ def read_prompt(blocks: Sequence[Any], workspace: Workspace) -> tuple[str, list[
     return text.strip() or "See what is attached." * bool(attachments), attachments
 
 
-def _name(uri: str, workspace: Workspace) -> str:
+def _name(uri: str, root: Path) -> str:
     try:
         parts = urlsplit(uri)
     except ValueError:
-        return encodable(uri)
+        return uri
     if parts.scheme != "file":
-        return encodable(uri)
-    return encodable(workspace.name(Path(unquote(parts.path))) + (f"#{parts.fragment}" if parts.fragment else ""))
+        return uri
+    return unquote(parts.path).removeprefix(f"{root}/") + (f"#{parts.fragment}" if parts.fragment else "")
 
 
 def _decoded(data: str, name: str) -> bytes:

@@ -16,15 +16,14 @@ from acp.connection import StreamEvent
 from agent.messages import Json
 from agent.provider import ProviderError
 from agent.text import plain
-from harness.errors import Outcome, UserError
-from harness.extensions.mcp.config import ServerConfig, server_name
-from harness.log.sessions import list_sessions
-from harness.permissions.modes import MEANINGS
-from harness.routing.endpoints import NoProvider, choose
-from harness.session.launch import CHOICE_FLAGS, Launch
+from harness.assembly.launch import TASK_FLAGS, Launch
+from harness.errors import NoProvider, Outcome, UserError
+from harness.project import Checkout
+from harness.session.interface import MODES, list_sessions
 from plimsoll import __version__
 from plimsoll.acp.thread import Thread
 from plimsoll.acp.updates import aside
+from plimsoll.collector import session_closed
 
 # JSON-RPC codes. The package's own constructors replace the message, which is the part that editors show.
 NO_KEY, NOT_FOUND, BAD_REQUEST, FAILED = -32000, -32002, -32602, -32603
@@ -74,7 +73,7 @@ class EditorAgent:
             raise RequestError(NOT_FOUND, "The session's id is empty.")
         await self.close_session(session_id)
         # An editor passes the same flags each time, and a saved session keeps the model that it has.
-        flags = {name: value for name, value in self._flags.items() if name not in CHOICE_FLAGS}
+        flags = {name: value for name, value in self._flags.items() if name not in TASK_FLAGS}
         with _reported(NOT_FOUND):
             thread = await self._open(flags, session_id, **request)
         thread.replay()
@@ -83,7 +82,7 @@ class EditorAgent:
         return schema.LoadSessionResponse(modes=_modes(thread))
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
-        saved = await asyncio.to_thread(list_sessions, Path(cwd).resolve() if cwd else None)
+        saved = await asyncio.to_thread(list_sessions, Checkout.at(Path(cwd)).project if cwd else None)
         rows = [
             schema.SessionInfo(
                 session_id=summary.id,
@@ -136,14 +135,12 @@ class EditorAgent:
             raise RequestError(BAD_REQUEST, f"{plain(cwd)} is not the absolute path of a folder.")
         if additional_directories:
             flags = flags | {"add_dirs": [*flags.get("add_dirs", ()), *additional_directories]}
-        root = Path(cwd).resolve()
-        thread = Thread(self._client, root, {server_name(given.name): _config(given) for given in mcp_servers or ()})
-        await thread.open(Launch(root, flags, resume))
-        session, thread.id = thread.session, resume or thread.id
+        root, servers = Path(cwd).resolve(), {given.name: _config(given) for given in mcp_servers or ()}
+        thread = Thread(self._client, root)
+        await thread.open(Launch(root, flags, resume, editor_servers=servers, on_close=session_closed))
+        thread.id = resume or thread.id
         try:
-            session.connections.preload(
-                session.history.pin.model.ref if session.history.pin else choose(session.settings)[0]
-            )
+            thread.session.preload()
         except UserError:
             await thread.close()
             raise
@@ -165,21 +162,16 @@ def _reported(code: int) -> Iterator[None]:
 
 
 def _modes(thread: Thread) -> schema.SessionModeState:
-    modes = [
-        schema.SessionMode(id=mode, name=mode.capitalize(), description=meaning)
-        for mode, meaning in MEANINGS.items()
-        if mode != "unrestricted" or mode == thread.session.mode  # /mode gives it only to a session that began with it
-    ]
-    return schema.SessionModeState(current_mode_id=thread.session.mode, available_modes=modes)
+    modes = [schema.SessionMode(id=id, name=id.capitalize(), description=MODES[id]) for id in thread.session.modes]
+    return schema.SessionModeState(current_mode_id=thread.session.meters().mode, available_modes=modes)
 
 
-def _config(given: Any) -> ServerConfig:
+def _config(given: Any) -> Json:
     match given:
         case schema.McpServerStdio() if given.command:
-            env: Json = {variable.name: variable.value for variable in given.env}
-            return ServerConfig(command=given.command, args=tuple(given.args), env=env)
+            return {"command": given.command, "args": given.args, "env": {each.name: each.value for each in given.env}}
         case schema.HttpMcpServer() | schema.SseMcpServer() if given.url:
-            return ServerConfig(given.type, url=given.url, headers={line.name: line.value for line in given.headers})
+            return {"type": given.type, "url": given.url, "headers": {each.name: each.value for each in given.headers}}
     raise RequestError(BAD_REQUEST, f"The MCP server {plain(given.name)} needs a command or a URL.")
 
 

@@ -12,12 +12,10 @@ from acp import Client, RequestError, schema
 
 from agent.events import CallOutput, TextDelta, ThinkingDelta
 from agent.text import plain
+from harness.assembly.launch import Launch, open_session
 from harness.events import Answer, Event, Question, Show
-from harness.extensions.mcp.config import ServerConfig
-from harness.extensions.mcp.tool import add_editor_servers
 from harness.log.entries import TurnEnded
-from harness.session.launch import Launch, open_session
-from harness.session.session import Session
+from harness.session.interface import SessionHandle
 from plimsoll.acp import updates
 from plimsoll.acp.content import read_prompt
 from plimsoll.acp.questions import options_of, subject_of
@@ -27,19 +25,19 @@ BATCH_S = 0.02  # about one frame; a flood of command output becomes one update 
 
 
 class Thread:
-    session: Session
+    session: SessionHandle
 
-    def __init__(self, client: Client, root: Path, servers: dict[str, ServerConfig]) -> None:
+    def __init__(self, client: Client, root: Path) -> None:
         self.id = ""  # the editor's name for it, which outlasts a switch of sessions
         self.interactive = False  # the editor can show no question until it has that name
-        self._client, self._servers = client, servers
+        self._client = client
         self._transcript = Transcript(root)
         self._outbox: deque[Update] = deque()
         self._state: dict[str, Update] = {"plan": schema.AgentPlanUpdate(session_update="plan", entries=[])}
         self._stale, self._cancelled = True, False
         self._waiting, self._sending = asyncio.Event(), asyncio.Lock()
         self._pump: asyncio.Task[None] | None = None
-        self._retired: list[Session] = []
+        self._retired: list[SessionHandle] = []
         self._askers: list[asyncio.Task[Any]] = []
         self._questions = itertools.count(1)
 
@@ -48,7 +46,7 @@ class Thread:
         self.id, self.interactive = self.session.id, True
 
     def replay(self) -> None:
-        past = [update for entry in self.session.history.branch.entries for update in self._transcript.replay(entry)]
+        past = [update for entry in self.session.entries for update in self._transcript.replay(entry)]
         self._outbox.extendleft(reversed([*past, *self._transcript.abandon()]))
 
     def begin_sending(self) -> None:
@@ -56,8 +54,8 @@ class Thread:
 
     async def prompt(self, blocks: Sequence[Any]) -> TurnEnded | None:
         session, self._cancelled = self.session, False
-        text, attachments = await asyncio.to_thread(read_prompt, blocks, session.workspace)
-        session.inbox.notes += attachments
+        text, attachments = await asyncio.to_thread(read_prompt, blocks, session.checkout.root)
+        session.attach(*attachments)
         try:
             ended = None if self._cancelled else await session.run(text)
             ended = await self._sequel() or ended
@@ -66,9 +64,9 @@ class Thread:
             raise
         finally:
             if self._cancelled:
-                session.inbox.take_back()
-            if not session.history.queue:  # the attachments of a message that was refused go with it
-                session.inbox.notes[:] = [note for note in session.inbox.notes if note not in attachments]
+                session.take_back()
+            if not session.queue:  # the attachments of a message that was refused go with it
+                session.detach(*attachments)
         while self._retired:
             await self._retired.pop().close()
         await self.flush()
@@ -94,7 +92,7 @@ class Thread:
             self._pump.cancel()
         for session in (*self._retired, self.session):
             await session.close()
-        await self.session.connections.close()
+        await self.session.disconnect()
 
     # The Frontend.
 
@@ -135,7 +133,7 @@ class Thread:
             self._waiting.set()
         return next((Answer(option.key) for option in question.options if option.key == key), None)
 
-    def switch(self, session: Session) -> None:
+    def switch(self, session: SessionHandle) -> None:
         self._retired.append(self.session)
         self._adopt(session)
         self.emit(Show(f"This thread now goes on as session {session.id}. Load that one to come back to it."))
@@ -147,15 +145,14 @@ class Thread:
             await asyncio.sleep(0)  # lets a task that the turn's end has started ask
             if askers := [task for task in self._askers if not task.done()]:
                 await asyncio.wait(askers)
-            elif self.session.turns.busy:
-                ended = await self.session.turns.wait()
+            elif self.session.busy:
+                ended = await self.session.wait()
             else:
                 self._askers.clear()
                 return ended
 
-    def _adopt(self, session: Session) -> None:
+    def _adopt(self, session: SessionHandle) -> None:
         self.session = session
-        add_editor_servers(session, self._servers)
         self._outbox.append(updates.commands(session))
         self._waiting.set()
 

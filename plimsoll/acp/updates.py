@@ -9,12 +9,14 @@ from typing import Any, Literal
 from acp import schema
 
 from agent.events import CallBegan, CallOutput, TextDelta, ThinkingDelta
+from agent.fences import fenced
+from agent.figures import show_tokens
 from agent.messages import Text, Thinking, ToolCall, ToolResult
-from agent.text import encodable, fenced, one_line, settled, show_tokens
+from agent.serialize import encodable
+from agent.text import one_line, settled
 from harness.events import Event, ReplyDropped, Show, Waiting
 from harness.log.entries import Item, Notice, Rewrite
-from harness.session.meters import read_meters
-from harness.session.session import Session
+from harness.session.interface import SessionHandle
 from plimsoll.acp.content import diff_content, text_block, text_content
 
 Update = Any  # the package spells out its union of twenty in each signature, and gives it no name
@@ -130,9 +132,9 @@ class Transcript:
         )
 
 
-def state(session: Session) -> Iterator[Update]:
+def state(session: SessionHandle) -> Iterator[Update]:
     """What the editor shows beside the transcript. Each one replaces the last of its kind."""
-    meters = read_meters(session)
+    meters = session.meters()
     yield schema.CurrentModeUpdate(session_update="current_mode_update", current_mode_id=meters.mode)
     entries = [
         schema.PlanEntry(content=one_line(todo.text, 500), priority="medium", status=PLAN_STATUS[todo.status])
@@ -145,7 +147,7 @@ def state(session: Session) -> Iterator[Update]:
         yield schema.UsageUpdate(session_update="usage_update", used=context.tokens, size=context.window, cost=cost)
 
 
-def commands(session: Session) -> Update:
+def commands(session: SessionHandle) -> Update:
     available = [
         schema.AvailableCommand.model_validate(
             {

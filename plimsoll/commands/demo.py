@@ -5,6 +5,7 @@ import sys
 
 from harness.errors import UserError
 from plimsoll.demo.stage import BANNER, FLAGS, staged
+from tui.options import Options
 
 
 def main(arguments: list[str]) -> int:
@@ -17,12 +18,5 @@ def main(arguments: list[str]) -> int:
     from tui.start import run_tui
 
     with staged(pace=0 if options.fast else 1) as stage:
-        return run_tui(
-            "",
-            FLAGS,
-            root=stage.root,
-            connections=stage.connections,
-            banner=BANNER,
-            director=stage.direct,
-            clock=stage.clock,
-        )
+        launch = {"connections": stage.connections, "clock": stage.clock}
+        return run_tui(Options("", FLAGS, stage.root, banner=BANNER, director=stage.direct, launch=launch))

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import msgspec
 
-from agent.text import plain, show_dollars
-from harness.routing.checkup import Checkup
-from harness.routing.connections import Connections
-from harness.routing.endpoints import choose
-from harness.routing.standby import check_standbys
+from agent.figures import show_dollars
+from agent.text import plain
+from harness.project import Checkout
+from harness.requests.checkup import Checkup
+from harness.requests.connections import Connections
+from harness.requests.endpoints import starting_model
+from harness.requests.standby import check_standbys
 from harness.settings import trust
 from harness.settings.load import load_settings
 from harness.settings.schema import Settings
@@ -25,11 +27,11 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--json", action="store_true")
     add_setting_flags(parser)
     options = parser.parse_args(arguments)
-    root = Path.cwd().resolve()
-    config = trust.project_config(root)
-    settings = load_settings(root, setting_flags(options), config if trust.is_trusted(root, config) else {})
+    project = Checkout.at(Path.cwd()).project
+    config = trust.project_config(project)
+    settings = load_settings(project, setting_flags(options), config if trust.is_trusted(project, config) else {})
     check_standbys(settings)
-    return asyncio.run(_check(settings, choose(settings)[0], options.json))
+    return asyncio.run(_check(settings, starting_model(settings)[0], options.json))
 
 
 async def _check(settings: Settings, ref: str, as_json: bool) -> int:

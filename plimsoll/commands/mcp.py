@@ -11,7 +11,7 @@ import msgspec
 from agent.messages import Json
 from agent.text import plain, visible
 from harness.errors import UserError
-from harness.extensions.mcp.config import (
+from harness.features.extensions.mcp.config import (
     TABLE,
     ServerConfig,
     configured_servers,
@@ -20,6 +20,7 @@ from harness.extensions.mcp.config import (
     user_mcp_path,
 )
 from harness.paths import write_private
+from harness.project import Checkout, Project
 from harness.settings import trust
 
 ADD_USAGE = "plimsoll mcp add [options] NAME URL\n       plimsoll mcp add [options] NAME -- COMMAND [ARGUMENT...]"
@@ -31,13 +32,13 @@ def main(arguments: list[str]) -> int:
     options, stray = parser.parse_known_args(arguments[:split])
     if stray and (options.action != "add" or any(word.startswith("-") for word in stray)):
         parser.error(f"unrecognized arguments: {' '.join(stray)}. A server's own options go after --")
-    root = Path.cwd().resolve()
+    project = Checkout.at(Path.cwd()).project
     if options.action == "add":
-        _add(root, options, [*stray, *arguments[split + 1 :]])
+        _add(project, options, [*stray, *arguments[split + 1 :]])
     elif options.action == "remove":
-        _remove(root, options.name, options.scope)
+        _remove(project, options.name, options.scope)
     else:
-        _list(root)
+        _list(project)
     return 0
 
 
@@ -58,8 +59,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add(root: Path, options: argparse.Namespace, target: list[str]) -> None:
-    name, path = options.name, _files(root)[options.scope or "user"]
+def _add(project: Project, options: argparse.Namespace, target: list[str]) -> None:
+    name, path = options.name, _files(project)[options.scope or "user"]
     if not name or name != server_name(name):
         raise UserError("A server's name is up to 64 letters, digits, - and _.")
     if not target or not target[0]:
@@ -77,25 +78,25 @@ def _add(root: Path, options: argparse.Namespace, target: list[str]) -> None:
     if name in document[TABLE]:
         raise UserError(f"{path} already has a server {name}. Remove it first.")
     document[TABLE][name] = msgspec.to_builtins(config)
-    _save(root, path, document)
+    _save(project, path, document)
     print(f"Added {name} to {path}. New sessions start it.")
 
 
-def _remove(root: Path, name: str, scope: str | None) -> None:
-    documents = {path: read_document(path) for origin, path in _files(root).items() if scope in (None, origin)}
+def _remove(project: Project, name: str, scope: str | None) -> None:
+    documents = {path: read_document(path) for origin, path in _files(project).items() if scope in (None, origin)}
     holders = [path for path, document in documents.items() if name in document[TABLE]]
     if not holders:
         raise UserError(f"There is no server {name} in {' or '.join(map(str, documents))}.")
     if len(holders) > 1:
         raise UserError(f"Both your file and this repository's have a server {name}. Choose one with --scope.")
     del documents[holders[0]][TABLE][name]
-    _save(root, holders[0], documents[holders[0]])
+    _save(project, holders[0], documents[holders[0]])
     print(f"Removed {name} from {holders[0]}.")
 
 
-def _list(root: Path) -> None:
-    config = trust.project_config(root)
-    trusted = trust.is_trusted(root, config)
+def _list(project: Project) -> None:
+    config = trust.project_config(project)
+    trusted = trust.is_trusted(project, config)
     servers = configured_servers(config.get(trust.PROJECT_MCP, b""), lambda text: print(plain(text), file=sys.stderr))
     for name, (origin, server) in sorted(servers.items()):
         state = ", disabled" if server.disabled else ", not trusted yet" if origin == "project" and not trusted else ""
@@ -104,8 +105,8 @@ def _list(root: Path) -> None:
         print("No MCP server is configured.")
 
 
-def _files(root: Path) -> dict[str, Path]:
-    return {"user": user_mcp_path(), "project": root / trust.PROJECT_MCP}
+def _files(project: Project) -> dict[str, Path]:
+    return {"user": user_mcp_path(), "project": project.root / trust.PROJECT_MCP}
 
 
 def _pairs(given: list[str], separator: str) -> Json:
@@ -115,17 +116,17 @@ def _pairs(given: list[str], separator: str) -> Json:
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
-def _save(root: Path, path: Path, document: Json) -> None:
+def _save(project: Project, path: Path, document: Json) -> None:
     text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
     if path == user_mcp_path():
         return write_private(path, text)
-    if not path.resolve().is_relative_to(root):
+    if not path.resolve().is_relative_to(project.root):
         raise UserError(f"{path} is a link to outside this repository. Edit that file yourself.")
-    before = trust.project_config(root)
+    before = trust.project_config(project)
     mode = path.stat().st_mode if path.exists() else 0o644
     write_private(path, text)
     os.chmod(path, mode)
     # The user's own change needs no review, but it does not vouch for what was there before.
-    if trust.is_trusted(root, before):
-        trust.trust(root, before | {trust.PROJECT_MCP: text.encode()})
+    if trust.is_trusted(project, before):
+        trust.trust(project, before | {trust.PROJECT_MCP: text.encode()})
     return None

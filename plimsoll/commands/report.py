@@ -11,6 +11,7 @@ from harness.cost.report_text import as_text
 from harness.log.entries import Entry
 from harness.log.file import LogError, read_log
 from harness.log.sessions import LOG, find_session, session_folders
+from harness.project import Checkout
 
 
 def main(arguments: list[str]) -> int:
@@ -21,11 +22,11 @@ def main(arguments: list[str]) -> int:
     which.add_argument("--all", action="store_true", help="totals of every session of every workspace")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args(arguments)
-    root, many = Path.cwd().resolve(), options.all or options.workspace
+    project, many = Checkout.at(Path.cwd()).project, options.all or options.workspace
     if many:
-        report = make_report(_readable(session_folders(None if options.all else root)))
+        report = make_report(_readable(session_folders(None if options.all else project)))
     else:
-        folder = find_session(root, options.id)
+        folder = find_session(project, options.id)
         report = make_report([(folder, _entries(folder))])
     print(as_json(report) if options.json else as_text(report, 0 if many else None))
     return 0

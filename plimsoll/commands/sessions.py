@@ -6,8 +6,11 @@ from pathlib import Path
 
 import msgspec
 
-from agent.text import one_line, show_dollars, show_tokens
-from harness.log.sessions import delete_session, find_session, list_sessions
+from agent.figures import show_dollars, show_tokens
+from agent.text import one_line
+from harness.log.sessions import delete_session, find_session
+from harness.project import Checkout
+from harness.session.saved import list_sessions
 
 
 def main(arguments: list[str]) -> int:
@@ -16,13 +19,13 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--delete", metavar="ID", help="delete a session and its stored outputs")
     options = parser.parse_args(arguments)
-    root = Path.cwd().resolve()
+    project = Checkout.at(Path.cwd()).project
     if options.delete:
-        folder = find_session(root, options.delete)
+        folder = find_session(project, options.delete)
         delete_session(folder)
         print(f"Deleted {folder.name}.")
         return 0
-    summaries = list_sessions(None if options.all else root)
+    summaries = list_sessions(None if options.all else project)
     if options.json:
         print(msgspec.json.encode(summaries).decode())
         return 0

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agent.text import visible
 from harness.errors import UserError
+from harness.project import Checkout
 from harness.settings import trust
 
 
@@ -14,17 +15,17 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="plimsoll trust", description=description)
     parser.add_argument("--yes", action="store_true", help="do not ask")
     options = parser.parse_args(arguments)
-    root = Path.cwd().resolve()
-    config = trust.project_config(root)
-    if trust.is_trusted(root, config):
+    project = Checkout.at(Path.cwd()).project
+    config = trust.project_config(project)
+    if trust.is_trusted(project, config):
         print("It is already trusted." if config else "This repository has no configuration to trust.")
         return 0
-    question = trust.trust_question(root, config)
+    question = trust.trust_question(project, config)
     print(f"{visible(question.body)}\n\n{question.reason}")
     if not options.yes and not sys.stdin.isatty():
         raise UserError("There is no terminal to ask on. Add --yes to trust it.")
     if not options.yes and input(f"{question.title} [y/N] ").strip().lower() not in ("y", "yes"):
         return 1
-    trust.trust(root, config)
+    trust.trust(project, config)
     print("Trusted, until it changes.")
     return 0

@@ -12,7 +12,7 @@ from agent.messages import Block, Message, Text, ToolCall
 from agent.model import CacheRules, Model, Price, Rates, Usage
 from agent.provider import Reply, Request
 from harness.log.tokens import message_tokens, prefix_tokens
-from plimsoll.demo.script import AFTERWARDS, SUMMARY, Line, Script
+from plimsoll.demo.script import AFTERWARDS, SUMMARY, Script, ScriptedReply
 
 LIFETIME_S = 300
 READING_S = 1.2  # before each reply, so that a person can follow
@@ -48,16 +48,16 @@ class ScriptedProvider:
         written = prompt - read if request.purpose == "step" else 0
         return Reply(message, "end", Usage(prompt - read - written, read, written, 0, message_tokens(message)))
 
-    def _next_line(self, request: Request) -> Line:
+    def _next_line(self, request: Request) -> ScriptedReply:
         if request.purpose != "step":
-            return Line(SUMMARY if request.purpose == "checkpoint" else AFTERWARDS)
+            return ScriptedReply(SUMMARY if request.purpose == "checkpoint" else AFTERWARDS)
         latest = itertools.takewhile(lambda message: message.role == "user", reversed(request.messages))
         results = "\n".join(message.text for message in latest if message.result)
         begun, self._begun = self._begun, True
         try:
             return self._script.send(results) if begun else next(self._script)
         except StopIteration:
-            return Line(AFTERWARDS)
+            return ScriptedReply(AFTERWARDS)
 
     def _use_cache(self, request: Request) -> tuple[int, int]:
         """Tokens read from the cache, and in the whole prompt."""

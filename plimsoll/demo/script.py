@@ -19,12 +19,12 @@ capacity() in loading.py added the fresh-water allowance. It now subtracts it, a
 Compare the depths in ports.py with the draughts in ships.py."""
 
 
-class Line(NamedTuple):
+class ScriptedReply(NamedTuple):
     text: str
     calls: tuple[tuple[str, Json], ...] = ()
 
 
-Script = Generator[Line, str, None]  # each line is answered with the text of its results
+Script = Generator[ScriptedReply, str, None]  # each line is answered with the text of its results
 
 
 def _todo(*statuses: str) -> tuple[str, Json]:
@@ -38,54 +38,56 @@ def _next_page(path: str, results: str) -> tuple[str, Json]:
 
 
 def main_agent() -> Script:
-    results = yield Line(
+    results = yield ScriptedReply(
         "I'll run the check first. Its output is big, so it is **stored whole**; I get head, tail and a pointer.",
         (_todo("active", "pending", "pending"), ("bash", {"command": CHECK})),
     )
     pointer = re.findall(r"out:\d+", results)[:1] or ["."]
-    yield Line(
+    yield ScriptedReply(
         "The pointer works like a path, so I can search it without running anything again.",
         (("grep", {"pattern": "FAILED", "path": pointer[0]}), ("read", {"path": "loading.py"})),
     )
-    yield Line(
+    yield ScriptedReply(
         "Is the data wrong? `ships.py` is long, so the read is **paged**. Watch the window fill.",
         (_todo("done", "active", "pending"), ("read", {"path": "ships.py"})),
     )
-    yield Line(
+    yield ScriptedReply(
         "The data is fine. A **subagent** can find the callers in a fresh, cheaper context, and I get only its report.",
         (("task", {"agent": "explore", "brief": "Find the callers of capacity() and can_load()."}),),
     )
-    yield Line(
+    yield ScriptedReply(
         "One more look at `loading.py`. It has not changed, so this re-read is a **stub**.",
         (("read", {"path": "loading.py"}),),
     )
     fix = {"old": "tonnes *= 1 + FRESH_WATER_ALLOWANCE", "new": "tonnes *= 1 - FRESH_WATER_ALLOWANCE"}
-    results = yield Line(
+    results = yield ScriptedReply(
         "A hull floats deeper in fresh water, so the allowance must come off the capacity.",
         (("edit", {"path": "loading.py", "edits": [fix]}), ("bash", {"command": f"{CHECK} | tail -1"})),
     )
     outcome = re.findall(r"\d+ passed, \d+ failed", results)[-1:] or ["no result"]
-    yield Line("", (_todo("done", "done", "done"),))
-    yield Line(f"Fixed in `loading.py:11`: the allowance was added, not subtracted. `check.py`: {outcome[0]}.")
+    yield ScriptedReply("", (_todo("done", "done", "done"),))
+    yield ScriptedReply(f"Fixed in `loading.py:11`: the allowance was added, not subtracted. `check.py`: {outcome[0]}.")
 
-    results = yield Line(
+    results = yield ScriptedReply(
         "With refreshing off, the cache expired in those ten minutes. That **miss** is named and priced above.",
         (("read", {"path": "ports.py"}),),
     )
-    results = yield Line("On to the next page, and toward the checkpoint line.", (_next_page("ports.py", results),))
-    yield Line(
+    results = yield ScriptedReply(
+        "On to the next page, and toward the checkpoint line.", (_next_page("ports.py", results),)
+    )
+    yield ScriptedReply(
         "The window crossed the line, so there was a **checkpoint**. Your messages were carried word for word.",
         (("grep", {"pattern": r'"fresh", "depth": 8\}', "path": "ports.py"}),),
     )
-    yield Line(
+    yield ScriptedReply(
         "Yes: the berths above have 8 m of fresh water, and many of the ships draw more.\n\n"
         "That is the demo. Try `/context`, `/cost` or `/diff`, then `/exit` and run `plimsoll` in a repository."
     )
 
 
 def subagent() -> Script:
-    yield Line("", (("grep", {"pattern": r"capacity\(|can_load\("}),))
-    yield Line("", (("read", {"path": "voyage.py"}), ("read", {"path": "ports.py"})))
-    yield Line(
+    yield ScriptedReply("", (("grep", {"pattern": r"capacity\(|can_load\("}),))
+    yield ScriptedReply("", (("read", {"path": "voyage.py"}), ("read", {"path": "ports.py"})))
+    yield ScriptedReply(
         "`capacity` is called by `can_load` (loading.py:16) and check.py. `can_load` has one caller, voyage.py:7."
     )

@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agent.messages import Json
-from harness.routing.connections import Connection, Connections
-from harness.session.session import Session
+from harness.project import Project
+from harness.requests.connections import Connection, Connections
+from harness.session.interface import SessionHandle
 from harness.settings.load import load_settings
 from plimsoll.demo import repository, script
 from plimsoll.demo.model import ScriptedProvider, scripted_model
@@ -29,17 +30,17 @@ FLAGS: Json = {
 }
 
 
-class Stage:
+class Demo:
     def __init__(self, root: Path, pace: float) -> None:
         self.root, self._pace, self._skipped = root, pace, 0.0
-        self.connections = Connections(load_settings(root, FLAGS))
+        self.connections = Connections(load_settings(Project(root), FLAGS))
         for name, price, lines in (("scripted", 2.0, script.main_agent()), ("scripted-fast", 0.1, script.subagent())):
             self.connections.add(Connection(ScriptedProvider(lines, self.clock, pace), scripted_model(name, price)))
 
     def clock(self) -> float:
         return time.time() + self._skipped
 
-    async def direct(self, session: Session) -> None:
+    async def direct(self, session: SessionHandle) -> None:
         await asyncio.sleep(PAUSE_S * self._pace)
         ended = await session.run(script.FIRST_MESSAGE)
         if ended and ended.outcome == "done":
@@ -51,7 +52,7 @@ class Stage:
 
 
 @contextlib.contextmanager
-def staged(pace: float) -> Iterator[Stage]:
+def staged(pace: float) -> Iterator[Demo]:
     with tempfile.TemporaryDirectory(prefix="plimsoll-demo-") as name:
         home = Path(name).resolve()
         repository.create(home / "cargo")
@@ -63,4 +64,4 @@ def staged(pace: float) -> Iterator[Stage]:
         for variable in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"):
             os.environ.pop(variable, None)
         os.environ.update(HOME=str(home), PATH=f"{tools}{os.pathsep}{os.environ.get('PATH', os.defpath)}")
-        yield Stage(home / "cargo", pace)
+        yield Demo(home / "cargo", pace)

@@ -1,16 +1,17 @@
 import os
 
+from harness.assembly.launch import Launch, open_session
 from harness.log.entries import Charge, Item, Rewrite
-from harness.session.launch import Launch, open_session
 from plimsoll.demo.stage import FLAGS, staged
-from tests.support import Person
+from tests.support import Person, inside
 
 
 async def test_the_demo_shows_each_mechanism_through_the_real_harness(monkeypatch):
     monkeypatch.setenv("PATH", os.environ["PATH"])  # the stage changes it
     person = Person()
     with staged(pace=0) as stage:
-        session = await open_session(Launch(stage.root, FLAGS, clock=stage.clock), person, stage.connections)
+        launch = Launch(stage.root, FLAGS, clock=stage.clock, connections=stage.connections)
+        session = inside(await open_session(launch, person), person)
         await stage.direct(session)
         await session.close()
         assert "1 - FRESH_WATER_ALLOWANCE" in (stage.root / "loading.py").read_text()

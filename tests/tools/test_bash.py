@@ -5,13 +5,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import tracemalloc
 from pathlib import Path
 
 import pytest
 
 from agent.tool import Confinement, ToolError
-from tools import reaper
+from tools import processes, reaper
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 # One child in the group, one that left it, and one that dropped its environment.
@@ -178,3 +179,19 @@ async def test_in_a_sandbox(kit):
     result = await kit("bash", command="cd a; touch x")
     assert result.foot.startswith("exit 1\nDenied: a write.")
     assert kit.workspace.cwd == kit.root / "a"
+
+
+@linux
+async def test_a_start_that_is_cancelled_at_once_ends_with_its_children(kit):
+    starting = asyncio.create_task(
+        processes.start(
+            ["sh", "-c", f"{CHILDREN}; touch ready; wait"], cwd=kit.root, env=os.environ, family="cancelled"
+        )
+    )
+    while not reaper.survivors((), f"{processes._MARK}=cancelled/"):
+        await asyncio.sleep(0)
+    starting.cancel()
+    while not (kit.root / "ready").exists():
+        time.sleep(0.01)  # the loop stands still, so the pipes are not connected yet
+    assert (await asyncio.wait([starting], timeout=60))[0]
+    await until(lambda: not living(kit.root))

@@ -25,9 +25,11 @@ def tui(fake, repo, unhurried):
     """`async with tui(mode="ask") as ui:` runs the app on the fake provider."""
 
     def open_one(*, size=(100, 30), wait=True, prompt="", resume=None, pick=False, banner="", **flags):
-        defaults = {"mode": "unrestricted", "retries": {"first_wait_s": 0}, "cache": {"refresh": False}}
+        defaults = {"retries": {"first_wait_s": 0}, "cache": {"refresh": False}}
         defaults |= {} if resume is not None or "tier" in flags else {"model": SONNET}
-        options = Options(prompt, defaults | flags, repo, resume, pick=pick, banner=banner, clock=fake.clock)
+        options = Options(
+            prompt, defaults | flags, repo, resume, pick=pick, banner=banner, launch={"clock": fake.clock}
+        )
         return running(options, size, flags.get("theme", "dark"), wait)
 
     return open_one

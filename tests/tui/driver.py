@@ -18,7 +18,7 @@ class Driver:
 
     @property
     def session(self):
-        return self.view.link.session
+        return self.view.session._session
 
     @property
     def strips(self):

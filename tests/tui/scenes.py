@@ -8,6 +8,7 @@ from agent.model import CacheRules, Model, Price, Rates, Usage
 from agent.tool import ToolSpec
 from harness.events import Option, Question, Show
 from harness.log.entries import Charge, Item, Notice, Pin, Prompt, Rewrite
+from harness.log.records import TITLE, TODOS
 from harness.log.tokens import message_tokens
 
 NOW = 1_800_000_000.0
@@ -74,7 +75,7 @@ def work(session):
     prompt = session.append(Prompt("fix the flaky retry test, and keep the public API"))
     session.append(Item("user", Message("user", (Text(prompt.text),)), 14, prompt=prompt.id))
     plan = [("Reproduce the failure", "done"), ("Use the injected clock", "active"), ("Run the whole suite", "pending")]
-    session.record("todo", [{"text": text, "status": status} for text, status in plan])
+    session.record(TODOS, [{"text": text, "status": status} for text, status in plan])
     reply(session, Thinking("A test that fails only sometimes suggests timing."), Text("I'll read the code first."))
     step(session, "read", "src/retry.py", "file", 24_000, "import time\n\ndef retry(call):\n    pass", summary="1–212")
     step(session, "read", "src/retry.py", "file", 40, summary="unchanged, already in view", saved=24_000)
@@ -161,7 +162,7 @@ async def pager(ui):
 
 async def resume(ui):
     await answer(ui)
-    ui.session.record("title", "Flaky retry test")
+    ui.session.record(TITLE, "Flaky retry test")
     await ui.send("/resume")
     await ui.sees("open now")
 

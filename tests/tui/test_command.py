@@ -71,9 +71,9 @@ def test_an_ending_signal_leaves_no_child(fake, repo, ending):
 
 def test_a_crash_restores_the_terminal_and_is_shown(fake, repo):
     code = (
-        "import asyncio; from tui.start import run_tui\n"
+        "import asyncio; from pathlib import Path; from tui.start import Options, run_tui\n"
         "async def bug(session): asyncio.get_running_loop().call_soon(lambda: 1 / 0)\n"
-        "run_tui('', {}, director=bug)"
+        "run_tui(Options('', {}, Path.cwd(), director=bug))"
     )
     with Terminal([sys.executable, "-c", code], dict(os.environ), repo) as terminal:
         assert terminal.wait() == 1 and is_restored(terminal)

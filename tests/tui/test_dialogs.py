@@ -3,9 +3,10 @@ import threading
 import pytest
 
 from harness.events import Answer, Option, Question
-from harness.log.sessions import list_sessions
 from harness.paths import config_dir
-from harness.routing.keys import key_file, store_key
+from harness.project import Project
+from harness.requests.keys import key_file, store_key
+from harness.session.saved import list_sessions
 from tests.fake import KEY, Call, FakeProvider
 from tests.tui import scenes
 from tests.tui.driver import running
@@ -126,7 +127,7 @@ async def test_the_picker_renames_deletes_forks_and_resumes(tui, fake, repo):
         await ui.press("ctrl+u")
         await ui.send("Fruit")
         await ui.until(lambda: ui.screen.count("Fruit") == 1 and len(ui.view.dialogs) == 1)
-        (original,) = list_sessions(repo)
+        (original,) = list_sessions(Project(repo))
         assert (original.title, original.first_message) == ("Fruit", "about apples")
         await ui.press("ctrl+f")
         await ui.until(lambda: ui.session.history.pin)
@@ -199,7 +200,7 @@ async def test_with_no_key_a_server_can_be_named(repo, unhurried):
 
 
 async def test_a_key_is_stored_and_never_shown(repo, unhurried, monkeypatch):
-    monkeypatch.setattr("harness.routing.connections.Connections.preload", lambda self, ref: None)
+    monkeypatch.setattr("harness.requests.connections.Connections.preload", lambda self, ref: None)
     async with running(Options("", {}, repo), wait=False) as ui:
         await ui.sees("Connect a model")
         await ui.press("enter")
@@ -234,7 +235,7 @@ async def test_login_comes_back_to_the_first_screen_and_one_model_is_one_row(rep
         await ui.press("escape")
         await ui.sees("/login")
         await ui.say("not sent")
-        assert ui.view.link.farewell() == ""
+        assert ui.app.link.farewell() == ""
         await ui.press("ctrl+c")
         await ui.send("/login")
         await ui.sees("Connect a model")

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from agent.events import TextDelta
-from agent.text import show_dollars
+from agent.figures import show_dollars
 from harness.errors import UserError
 from harness.paths import config_dir
 from tests.fake import Call
@@ -19,10 +19,10 @@ async def test_the_meters_show_what_the_provider_reported(tui, fake):
         await ui.say("go")
         assert f"last read {fake.steps[-1].usage.read:,}" in ui.screen
         assert re.search(rf"COST +{re.escape(show_dollars(fake.bill))}", ui.screen)
-        assert re.search(r"warm \d+:\d\d", ui.screen) and ui.view.link.dashboard.next_change()
+        assert re.search(r"warm \d+:\d\d", ui.screen) and ui.view.dashboard.next_change()
         fake.advance(4000)
         assert "Cold cache: the next message costs ~$" in ui.screen
-        assert ui.view.link.dashboard.next_change() is None  # so no timer runs
+        assert ui.view.dashboard.next_change() is None  # so no timer runs
 
 
 async def test_unknown_is_never_zero(tui, fake):

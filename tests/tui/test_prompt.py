@@ -4,7 +4,7 @@ import pytest
 from textual import events
 from textual._xterm_parser import XTermParser
 
-from harness.paths import project_dir
+from harness.project import Project
 from tests.fake import KEY, Call
 from tui.keys import Keymap, Press
 from tui.prompt.completion import FileIndex
@@ -83,7 +83,7 @@ async def test_history_outlives_the_session_and_holds_no_key(tui, repo):
     async with tui() as ui:
         await ui.say("first thing")
         await ui.say(f"my key is {KEY}")
-    assert KEY not in (project_dir(repo) / "prompts.jsonl").read_text()
+    assert KEY not in (Project(repo).folder / "prompts.jsonl").read_text()
     async with tui() as ui:
         await ui.type("draft")
         await ui.press("up", "up")

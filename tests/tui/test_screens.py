@@ -34,7 +34,7 @@ async def check(ui, name):
 @pytest.mark.parametrize("scene", scenes.SCENES, ids=lambda scene: scene.__name__)
 async def test_screen(scene, repo, fake, unhurried):
     flags = {"max_cost": 5, "cache": {"refresh": False, "lifetime": "5m"}}
-    async with running(Options("", flags, repo, clock=lambda: scenes.NOW), SIZES[0]) as ui:
+    async with running(Options("", flags, repo, launch={"clock": lambda: scenes.NOW}), SIZES[0]) as ui:
         await scene(ui)
         await check(ui, scene.__name__)
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from agent.text import show_dollars, show_tokens
+from agent.figures import show_dollars, show_tokens
 from harness.errors import UserError
 from harness.events import Event
-from harness.session.meters import AgentRow, read_meters
-from harness.session.session import Session
+from harness.session.interface import SessionHandle
+from harness.session.meters import AgentRow
 from tui.dialogs.pager import Pager
 from tui.dialogs.picker import Picker
 from tui.meters.charts import model_name, running_first
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from tui.view import View
 
 
-async def watch(view: View, session: Session, name: str) -> None:
-    rows = running_first(read_meters(session).agents)
+async def watch(view: View, session: SessionHandle, name: str) -> None:
+    rows = running_first(session.meters().agents)
     rows = [row for row in rows if name in ("", row.name)]
     if not rows:
         raise UserError(
@@ -28,21 +28,21 @@ async def watch(view: View, session: Session, name: str) -> None:
     picker = Picker("Subagents", rows, lambda row: (f"{row.name}  {_state(row)}", row.brief))
     if (row := rows[0] if len(rows) == 1 else await view.show(picker)) is None:
         return
-    child = session.children[row.name]
-    feed = Feed(child.history)
+    child = session.subagent(row.name)
+    feed = Feed(child)
 
     def follow(event: Event) -> None:
         feed.apply(event)
         view.redraw_soon()
 
     pager = Pager(view, f"Subagent {row.name}", feed.blocks, follows=True)
-    pager.note = lambda: "".join(_state(each) for each in read_meters(session).agents if each.name == row.name)
+    pager.note = lambda: "".join(_state(each) for each in session.meters().agents if each.name == row.name)
     pager.actions["x"] = ("stop it", child.interrupt)
-    child.seams.listeners.append(follow)
+    child.subscribers.append(follow)
     try:
         await view.show(pager)
     finally:
-        child.seams.listeners.remove(follow)
+        child.subscribers.remove(follow)
 
 
 def _state(row: AgentRow) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tui.dialogs.base import Dialog, dismisses
+from tui.dialog import Dialog, dismisses
 from tui.keys import Press
 from tui.lines import Line, hints, indented, paragraphs, rule
 from tui.prompt.editor import Editor

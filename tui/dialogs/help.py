@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from agent.text import one_line
-from harness.session.commands import Commands
+from harness.session.interface import Command
 from tui.dialogs.pager import Pager
 from tui.keys import DEFAULTS
 from tui.lines import Line, cells, fit, indented, paragraphs
@@ -44,7 +45,7 @@ class _Table(Block):
         return lines
 
 
-def help_pager(view: View, commands: Commands) -> Pager:
+def help_pager(view: View, commands: Iterable[Command]) -> Pager:
     keys = [(", ".join(view.keys.keys(action)), about) for action, (_, about) in DEFAULTS.items()]
     named = [
         (

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from agent.text import show_dollars, show_tokens, visible
-from harness.context.inspector import Row, drop, quote_drop, toggle_pin, window_rows
+from agent.figures import show_dollars, show_tokens
+from agent.text import visible
 from harness.errors import UserError
-from harness.session.session import Session
-from tui.dialogs.base import Choices, ListScreen, dismisses
+from harness.session.interface import SessionHandle, WindowRow
+from tui.dialog import ChoiceList, ListScreen, dismisses
 from tui.dialogs.pager import Pager, file_blocks, text_blocks
 from tui.keys import Press
 from tui.lines import Line, counted, fit, headline, hints, indented, paragraphs, rule, spread
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tui.view import View
 
 PREVIEW_FROM = 30  # rows
-ORDERS: dict[str, Callable[[Row], float | str]] = {
+ORDERS: dict[str, Callable[[WindowRow], float | str]] = {
     "position": lambda row: 0,
     "tokens": lambda row: -row.tokens,
     "cost": lambda row: -(row.dollars or 0),
@@ -30,10 +30,11 @@ ORDERS: dict[str, Callable[[Row], float | str]] = {
 }
 
 
-class Inspector(ListScreen[None, Row]):
-    def __init__(self, view: View, session: Session, rows: list[Row]) -> None:
-        super().__init__(Choices(rows, lambda row: f"{row.source} {row.title}"))
+class Inspector(ListScreen[None, WindowRow]):
+    def __init__(self, view: View, session: SessionHandle, rows: list[WindowRow]) -> None:
+        super().__init__(ChoiceList(rows, lambda row: f"{row.source} {row.title}"))
         self._view, self._session, self._rows = view, session, rows
+        self._size = session.meters().context.window
         self._order = "position"
         self._filtering = False
         self._marked: set[int] = set()
@@ -41,8 +42,7 @@ class Inspector(ListScreen[None, Row]):
         self._largest = max(row.tokens for row in rows)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        window = self._session.window
-        total = f"~{show_tokens(sum(row.tokens for row in self._rows))} of {show_tokens(window.size)}"
+        total = f"~{show_tokens(sum(row.tokens for row in self._rows))} of {show_tokens(self._size)}"
         note = f"{counted(len(self._rows), 'item')} · {total} · by {self._order}"
         head = [rule(width, [("Context", "accent bold")], [(note, "muted")], "accent")]
         head += [self._choices.filter_line(width)] if self._filtering or self._choices.filter.text else []
@@ -57,14 +57,14 @@ class Inspector(ListScreen[None, Row]):
         room = height - len(head) - len(foot)
         return [*head, *(self._choices.draw(width, room, self._row) + [[]] * room)[:room], *foot]
 
-    def _preview(self, row: Row, width: int, height: int) -> list[Line]:
+    def _preview(self, row: WindowRow, width: int, height: int) -> list[Line]:
         lines = indented(paragraphs(visible(row.text[: width * height]), width - 4, "muted"), [("   ", "")])
         return [rule(width, [("How it begins", "muted")]), *(lines + [[]] * height)[:height]]
 
     def _bar_width(self, width: int) -> int:
         return 16 if width >= 100 else 6
 
-    def _row(self, row: Row, width: int) -> Line:
+    def _row(self, row: WindowRow, width: int) -> Line:
         dropping = row.id in self._marked
         state = [("drop ", "bad bold")] if dropping else [("pinned ", "accent bold")] if row.pinned else []
         left = [swatch(group_of(row.source), self._view.theme), (f" {row.source:11}", "muted"), *state]
@@ -89,22 +89,22 @@ class Inspector(ListScreen[None, Row]):
             self._order, self._choices.at = names[(names.index(self._order) + 1) % len(names)], 0
             self._sort()
         elif press.text == "d" and self._marked:
-            drop(self._session, self._marked)
+            self._session.drop(self._marked)
             self.finish()
         elif row and not self._choices.navigate(press):
             self._act_on(row, press)
 
-    def _act_on(self, row: Row, press: Press) -> None:
+    def _act_on(self, row: WindowRow, press: Press) -> None:
         view = self._view
         if press.key == "enter":
             note = f"exactly as the model gets it · ~{show_tokens(row.tokens)}"
             view.open(Pager(view, f"{row.source}: {row.title}", text_blocks(row.text), note=note))
         elif press.text == "o" and row.pointer:
-            view.open(Pager(view, row.pointer, file_blocks(self._session.store.file(row.pointer))))
+            view.open(Pager(view, row.pointer, file_blocks(self._session.stored_file(row.pointer))))
         elif press.text in ("p", " ", "d") and not row.id:
             raise UserError("The system text and tools are fixed for the session.")
         elif press.text == "p":
-            toggle_pin(self._session, row.id)
+            self._session.toggle_pin(row.id)
             self._rows = [replace(each, pinned=not row.pinned) if each is row else each for each in self._rows]
             self._sort()
         elif press.text in (" ", "d"):
@@ -116,7 +116,7 @@ class Inspector(ListScreen[None, Row]):
         self._choices.replace(sorted(self._rows, key=ORDERS[self._order]))
 
     def _price(self) -> str:
-        quote = quote_drop(self._session, self._marked)
+        quote = self._session.drop_quote(self._marked)
         steps = quote.payback_steps
         payback = "it does not pay back" if quote.dollars is not None else "prices are unknown"
         payback = payback if steps is None else f"it pays back in {counted(max(1, round(steps)), 'step')}"
@@ -126,7 +126,7 @@ class Inspector(ListScreen[None, Row]):
         )
 
 
-async def inspect(view: View, session: Session) -> None:
-    if not (rows := await window_rows(session)):
+async def inspect(view: View, session: SessionHandle) -> None:
+    if not (rows := await session.window_rows()):
         raise UserError("The window is empty until the first message.")
     await view.show(Inspector(view, session, rows))

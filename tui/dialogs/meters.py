@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
-from tui.dialogs.base import Dialog
+from tui.dialog import Dialog
 from tui.keys import Press
 from tui.lines import Line, fit, hints, rule
 from tui.meters.panel import WIDTH
@@ -24,7 +24,7 @@ class MetersPage(Dialog[None]):
 
     def draw(self, width: int, height: int) -> list[Line]:
         view, room = self._view, height - 2
-        lines = view.link.dashboard.panel(view.theme, 2 * room) if view.link and view.link.dashboard else []
+        lines = view.dashboard.panel(view.theme, 2 * room) if view.dashboard else []
         gaps = [at for at, line in enumerate([*lines, []][: room + 1]) if not line]
         columns: Iterable[tuple[Line, Line]] = zip_longest(lines[: gaps[-1]], lines[gaps[-1] :], fillvalue=[])
         rows: list[Line] = [[("   ", ""), *fit(left, WIDTH + 6), *right] for left, right in columns]

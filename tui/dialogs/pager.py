@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.text import one_line, settled, visible
-from tui.dialogs.base import PAGES, STEPS, Dialog, dismisses
-from tui.dialogs.search import Search
+from tui.dialog import PAGES, STEPS, Dialog, dismisses
+from tui.dialogs.search import FindBar
 from tui.keys import Press
 from tui.lines import Line, hints, indented, paragraphs, rule
 from tui.transcript.blocks import TextBlock
@@ -89,7 +89,7 @@ class Pager(Dialog[None]):
         elif press.text in self.actions:
             self.actions[press.text][1]()
         elif press.text == "/" or press.action == "search":
-            self._view.open(Search(self._view, self.viewport, 1))
+            self._view.open(FindBar(self._view, self.viewport, 1))
         elif press.action == "expand":
             self.viewport.toggle_all()
         elif press.key in ("home", "g"):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from agent.text import one_line
-from tui.dialogs.base import Choices, Dialog, dismisses
+from tui.dialog import ChoiceList, Dialog, dismisses
 from tui.keys import Press
 from tui.lines import Line, cells, fit, hints, rule
 
@@ -25,7 +25,7 @@ class Picker(Dialog[T]):
         """`describe` gives an entry's label and detail."""
         super().__init__()
         self._title, self._describe, self._preview = title, describe, preview
-        self._choices = Choices(entries, lambda entry: " ".join(describe(entry)))
+        self._choices = ChoiceList(entries, lambda entry: " ".join(describe(entry)))
         self._choices.move(at)
         self._column = max((cells(describe(entry)[0][:100]) for entry in entries), default=0) + 3
 

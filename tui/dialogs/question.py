@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from agent.text import one_line, visible
 from harness.events import Answer, Option, Question
-from tui.dialogs.base import PAGES, STEPS, Choices, Dialog, dismisses
+from tui.dialog import PAGES, STEPS, ChoiceList, Dialog, dismisses
 from tui.keys import Press
 from tui.lines import Line, cells, clip, fit, hints, indented, paragraphs, rule, styled, text_of, width_of
 from tui.prompt.editor import Editor
@@ -30,7 +30,7 @@ class QuestionDialog(Dialog[Answer]):
         super().__init__()
         self._question, self._view = question, view
         options = question.options or (Option("ok", "OK"),)
-        self._choices = Choices(options, lambda option: f"{option.label} {option.detail}")
+        self._choices = ChoiceList(options, lambda option: f"{option.label} {option.detail}")
         self._filters = len(options) > NUMBERED
         self._column = max(cells(one_line(option.label, 200)) * bool(option.detail) for option in options) + 3
         self._chosen_by_user = expected
@@ -114,8 +114,8 @@ class QuestionDialog(Dialog[Answer]):
         if self._reply:
             self._reply = None
             return
-        if self._question.call_id and self._view.link:
-            self._view.link.interrupt()
+        if self._question.call_id and self._view.session:
+            self._view.session.interrupt()
         self.finish()
 
     def _edit(self, text: Editor, press: Press) -> None:

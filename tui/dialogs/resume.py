@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import asyncio
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from agent.text import one_line, show_dollars, show_tokens
+from agent.figures import show_dollars, show_tokens
+from agent.text import one_line
 from harness.errors import UserError
-from harness.log.entries import Record
-from harness.log.journal import Journal
-from harness.log.sessions import LOG, TITLE_CHARACTERS, Summary, delete_session, find_session, header_for, list_sessions
-from harness.session.launch import open_next
-from harness.session.session import Session
-from tui.dialogs.base import Choices, ListScreen, dismisses
+from harness.session.interface import SavedSession, SessionHandle
+from tui.dialog import ChoiceList, ListScreen, dismisses
 from tui.dialogs.field import Field
 from tui.keys import Press
 from tui.lines import Line, counted, hints, indented, paragraphs, rule, spread, styled
@@ -26,13 +22,13 @@ if TYPE_CHECKING:
 PREVIEW_ROWS = 8
 
 
-class ResumePicker(ListScreen[tuple[str, bool], Summary]):
+class ResumePicker(ListScreen[tuple[str, bool], SavedSession]):
     """The result is a session's id, and whether to go on in a copy."""
 
-    def __init__(self, view: View, session: Session, summaries: list[Summary]) -> None:
-        super().__init__(Choices(summaries, _searched, "type to search"))
+    def __init__(self, view: View, session: SessionHandle, summaries: Sequence[SavedSession]) -> None:
+        super().__init__(ChoiceList(summaries, _searched, "type to search"))
         self._view, self._session = view, session
-        self._doomed: Summary | None = None
+        self._doomed: SavedSession | None = None
 
     def draw(self, width: int, height: int) -> list[Line]:
         if self._doomed:
@@ -47,7 +43,7 @@ class ResumePicker(ListScreen[tuple[str, bool], Summary]):
         rows = self._choices.draw(width, room, self._row) + [[]] * room
         return [*head, *rows[:room], *(self._preview(width) + [[]] * preview)[:preview], keys]
 
-    def _row(self, summary: Summary, width: int) -> Line:
+    def _row(self, summary: SavedSession, width: int) -> Line:
         now = self._session.clock()
         left = (summary.warm_until or 0) - now
         cache = (f"warm {countdown(left)}", "good") if left > 0 else ("cold" if summary.warm_until else "", "muted")
@@ -67,7 +63,7 @@ class ResumePicker(ListScreen[tuple[str, bool], Summary]):
         summary, doomed, self._doomed = self._choices.chosen, self._doomed, None
         if doomed:
             if press.text.lower() == "y":
-                delete_session(self._folder(doomed))
+                self._session.saved.delete(doomed.id)
                 self._choices.replace([each for each in self._choices.entries if each is not doomed])
         elif dismisses(press):
             self.finish()
@@ -80,38 +76,24 @@ class ResumePicker(ListScreen[tuple[str, bool], Summary]):
         else:
             self._choices.key(press)
 
-    def _folder(self, summary: Summary) -> Path:
-        return find_session(self._session.root, summary.id)
-
-    async def _rename(self, summary: Summary) -> None:
-        session, folder = self._session, self._folder(summary)
-        if not (title := await self._view.show(Field("Rename", text=one_line(summary.title, TITLE_CHARACTERS)))):
-            return
-        journal = (
-            session.journal if summary.id == session.id else Journal(folder / LOG, header_for(folder, session.root))
-        )
-        try:
-            journal.append(Record("title", one_line(title, TITLE_CHARACTERS)))
-        finally:
-            if journal is not session.journal:
-                journal.close()
-        self._choices.replace(await asyncio.to_thread(list_sessions, session.root))
+    async def _rename(self, summary: SavedSession) -> None:
+        if title := await self._view.show(Field("Rename", text=one_line(summary.title))):
+            self._session.saved.rename(summary.id, title)
+            self._choices.replace(await self._session.saved.list())
 
 
-async def resume(view: View, session: Session, name: str = "") -> None:
+async def resume(view: View, session: SessionHandle, name: str = "") -> None:
     if name:
-        picked: tuple[str, bool] | None = (find_session(session.root, name).name, False)
-    elif summaries := await asyncio.to_thread(list_sessions, session.root):
+        picked: tuple[str, bool] | None = (session.saved.find(name), False)
+    elif summaries := await session.saved.list():
         picked = await view.show(ResumePicker(view, session, summaries))
     else:
-        raise UserError(f"There is no saved session for {session.root}.")
+        raise UserError(f"There is no saved session for {session.checkout.root}.")
     if picked and picked != (session.id, False):
-        if session.turns.busy:
-            raise UserError("A turn is running. Wait, or interrupt it, before you leave this session.")
-        session.frontend.switch(await open_next(session, {}, resume=picked[0], fork=picked[1]))
+        await session.resume(picked[0], fork=picked[1])
 
 
-def _searched(summary: Summary) -> str:
+def _searched(summary: SavedSession) -> str:
     return f"{summary.title} {summary.id} {summary.model} {summary.first_message} {summary.last_answer}"
 
 

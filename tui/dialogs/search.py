@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING
 
-from tui.dialogs.base import PAGES, STEPS, Dialog, dismisses
+from tui.dialog import PAGES, STEPS, Dialog, dismisses
 from tui.keys import Press
 from tui.lines import Line, hints, rule, spread
 from tui.prompt.editor import Editor
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tui.view import View
 
 
-class Search(Dialog[None]):
+class FindBar(Dialog[None]):
     def __init__(self, view: View, viewport: Viewport, direction: int, query: str = "") -> None:
         super().__init__()
         self._view, self._viewport, self._direction = view, viewport, direction

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from harness.assembly.setup import save_user_setting
 from harness.errors import UserError
-from harness.settings.load import save_setting, user_settings_path
 from tui.dialogs.picker import Picker
 from tui.theme import Theme, theme_files
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 async def choose_theme(view: View, name: str) -> None:
     if chosen := Theme(name) if name else await _pick(view):
         view.theme = chosen
-        save_setting(user_settings_path(), ("theme",), chosen.name)
+        save_user_setting("theme", chosen.name)
         view.flash(f"The theme is now {chosen.name}.")
 
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from itertools import groupby
 
-from agent.text import one_line, show_dollars, show_tokens
-from harness.cost.meter import Bar, CostMeter
-from harness.session.meters import AgentRow, ContextMeter
+from agent.figures import show_dollars, show_tokens
+from agent.text import one_line
+from harness.session.meters import AgentRow, Bar, ContextMeter, CostMeter
 from tui.lines import Line, Span, counted, spread
 from tui.theme import Theme
 

@@ -1,17 +1,14 @@
 """Follows a session's events, and draws all that says what state it is in. A snapshot is taken once a frame at most."""
 
 import time
-from pathlib import Path
-
-from msgspec.structs import replace
 
 from agent.events import CallDelta, CallOutput, ReplyBegan, TextDelta, ThinkingDelta
-from agent.text import one_line, show_bytes, show_dollars
+from agent.figures import show_bytes, show_dollars
+from agent.text import one_line
 from harness.events import Event, Idle, ReplyDropped, TurnBegan, Waiting
 from harness.log.entries import Item
-from harness.log.tokens import CHARACTERS_A_TOKEN
-from harness.session.meters import Meters, read_meters
-from harness.session.session import Session
+from harness.session.interface import SessionHandle
+from harness.session.meters import Meters
 from tui.keys import Keymap
 from tui.lines import Line, clip, counted, indented, paragraphs, spread
 from tui.meters import charts
@@ -26,14 +23,14 @@ DOCKED_ROWS = 3  # of waiting messages, and of subagents
 
 
 class Dashboard:
-    def __init__(self, session: Session, feed: Feed) -> None:
+    def __init__(self, session: SessionHandle, feed: Feed) -> None:
         self._session, self._feed = session, feed
         self._snapshot: Meters | None = None
         self._streamed = self._call_size = 0
         self._doing = ""
         self._until: float | None = None
         self._began = time.monotonic()
-        self._place = _place(session.root)
+        self._place = _place(session)
 
     def apply(self, event: Event) -> None:
         match event:
@@ -59,28 +56,21 @@ class Dashboard:
             case TurnBegan():
                 self._began, self._doing, self._until = time.monotonic(), "", None
             case Idle():
-                self._place = _place(self._session.root)
+                self._place = _place(self._session)
         self._snapshot = None
 
     @property
     def pinned(self) -> bool:
-        return self._session.history.pin is not None
+        return self._session.pinned
 
     @property
     def meters(self) -> Meters:
-        if self._snapshot is None or self._snapshot.mode != self._session.mode:
-            self._snapshot = read_meters(self._session)
-        meters, context = self._snapshot, self._snapshot.context
-        if not (streamed := self._streamed // CHARACTERS_A_TOKEN):
-            return meters
-        sources = context.sources | {"reply": context.sources.get("reply", 0) + streamed}
-        return replace(
-            meters, context=replace(context, tokens=context.tokens + streamed, estimated=True, sources=sources)
-        )
+        self._snapshot = self._snapshot or self._session.meters()
+        return self._snapshot.streaming(self._streamed)
 
     def next_change(self) -> float | None:
         """Seconds until the screen goes out of date with no event to say so."""
-        if self._session.turns.busy:
+        if self._session.busy:
             return SPIN_S
         left = (self.meters.cost.expires_at or 0) - self._session.clock()
         return left % 1 + 0.01 if left > 0 else None
@@ -99,12 +89,12 @@ class Dashboard:
             lines += _warning(meters.cost.fallback, width, "warn bold")
         if folded and not asking:
             lines += self._folded_panel(meters, width)
-        if not session.turns.busy:
+        if not session.busy:
             lines += self._cold_warning(meters, width)
         elif not asking:
             lines += _warning(self._doing, width)[:DOCKED_ROWS] if self._until else []
             lines.append(self._activity(keys, width))
-        queue = session.inbox.queue
+        queue = session.queue
         for prompt in queue[:DOCKED_ROWS]:
             when = "after this turn" if prompt.after_turn else "next step" if self.pinned else "sending"
             text = [(" ↳ ", "accent"), (one_line(prompt.text, width), "")]
@@ -156,12 +146,6 @@ def _warning(text: str, width: int, style: str = "warn") -> list[Line]:
     return indented(paragraphs(text, width - 4, style), [(" ▲ ", "warn")])
 
 
-def _place(root: Path) -> str:
-    """The folder's name, and its branch. Running git for this would cost a process a turn."""
-    try:
-        head = next(
-            (folder / ".git/HEAD").read_text() for folder in (root, *root.parents) if (folder / ".git").exists()
-        )
-    except (OSError, ValueError, StopIteration):
-        return one_line(root.name)
-    return one_line(f"{root.name} on {head.partition('refs/heads/')[2] or head[:7]}", 60)
+def _place(session: SessionHandle) -> str:
+    name, branch = session.checkout.root.name, session.checkout.branch
+    return one_line(f"{name} on {branch}" if branch else name, 60)

@@ -1,9 +1,8 @@
 """The side panel."""
 
-from agent.text import one_line, show_dollars, show_tokens
-from harness.context.goal import Todo
-from harness.cost.meter import CostMeter
-from harness.session.meters import AgentRow, ContextMeter, Meters
+from agent.figures import show_dollars, show_tokens
+from agent.text import one_line
+from harness.session.meters import AgentRow, ContextMeter, CostMeter, Meters, Todo
 from tui.lines import Line, fit, indented, paragraphs, spread
 from tui.meters import charts
 from tui.theme import Theme

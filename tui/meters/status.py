@@ -1,6 +1,6 @@
 """The lines under the prompt. Where there is no side panel, they carry all of its figures that fit."""
 
-from agent.text import show_tokens
+from agent.figures import show_tokens
 from harness.session.meters import Meters
 from tui.lines import Line, Span, joined, packed, spread, width_of
 from tui.meters import charts

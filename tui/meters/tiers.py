@@ -2,9 +2,7 @@
 
 from agent.model import Rates
 from harness.errors import UserError
-from harness.routing.choices import current, offers, select
-from harness.routing.suggest import suggest_tier
-from harness.session.session import Session
+from harness.session.interface import SessionHandle, suggest_tier
 from tui.keys import Keymap
 from tui.lines import Line, cells, fit, hints, spread, styled
 from tui.meters.charts import model_name
@@ -14,33 +12,30 @@ NOTE_WIDTH = 14
 
 
 class TierChooser:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: SessionHandle) -> None:
         self._session = session
         self._rows: list[tuple[str, str, Rates | None]] = []  # a tier, or "" for a model outside them, and its ref
         self._at = 0
 
     async def refresh(self) -> None:
         try:
-            offered = await offers(self._session)
+            offered = await self._session.offers()
         except UserError:  # the first message reports it
             return
-        rows: list[tuple[str, str, Rates | None]] = [(offer.tier, offer.ref, offer.rates) for offer in offered]
-        at = next((at for at, offer in enumerate(offered) if offer.selected), len(rows))
-        if at == len(rows):
-            model = await self._session.connections.describe(ref := current(self._session)[0])
-            rows.append(("", ref, model.price.base if model and model.price else None))
+        rows: list[tuple[str, str, Rates | None]] = [(offer.tier or "", offer.ref, offer.rates) for offer in offered]
+        at = next(at for at, offer in enumerate(offered) if offer.selected)
         if len({ref for _, ref, _ in rows}) == 1:  # as on a custom server, where there is nothing to choose
             rows, at = [("", *rows[0][1:])], 0
         self._rows, self._at = rows, at
 
     def select_next(self) -> None:
-        if len(self._rows) > 1:
+        if len(self._rows) > 1 and not self._session.pinned:
             at = (self._at + 1) % len(self._rows)
-            select(self._session, self._rows[at][0] or self._rows[at][1])
+            self._session.select_model(self._rows[at][0] or self._rows[at][1])
             self._at = at
 
     def draw(self, keys: Keymap, width: int, draft: str) -> list[Line]:
-        if not self._rows:
+        if not self._rows or self._session.pinned or self._session.busy:
             return []
         is_task = draft.strip() and draft[0] not in "/!" and len(self._rows) > 1
         suggested, reason = suggest_tier(draft) if is_task else (None, "")

@@ -1,13 +1,12 @@
 """The prompt: an editor with folded pastes, history and a menu of completions."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 from tui.keys import Press
 from tui.lines import Line, cells, clip, counted, fit, indented, styled
 from tui.prompt.editor import Editor, typed
-from tui.prompt.history import History
+from tui.prompt.history import PromptHistory
 
 FOLDED_LINES = 10  # a longer paste would push the transcript off a small screen
 FOLDED_CHARACTERS = 1_500
@@ -24,9 +23,9 @@ class Completion(NamedTuple):
 
 
 class PromptBox:
-    def __init__(self, root: Path) -> None:
+    def __init__(self) -> None:
         self.editor = Editor()
-        self.history = History(root)
+        self.history = PromptHistory(None)
         self.complete: Callable[[str], list[Completion]] = lambda before_cursor: []
         self.menu: list[Completion] = []
         self._chosen = 0

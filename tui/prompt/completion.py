@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 
 from agent.text import one_line
 from agent.tool import ToolError
-from harness.session.session import Session
+from harness.paths import data_dir
+from harness.session.interface import SessionHandle
 from tools import ripgrep
 from tui.prompt.box import Completion
 
@@ -70,7 +71,7 @@ class _Lines:
 
 
 class Completer:
-    def __init__(self, session: Session, on_ready: Callable[[], None]) -> None:
+    def __init__(self, session: SessionHandle, on_ready: Callable[[], None]) -> None:
         self._session, self._on_ready = session, on_ready
         self._index: FileIndex | None = None
         self._loading: asyncio.Task[None] | None = None
@@ -104,8 +105,8 @@ class Completer:
         return [completion for _, completion in sorted(ranked)]
 
     async def _load(self) -> None:
-        root = self._session.root
-        options = ["--files", *ripgrep.walk_options(root, self._session.workspace.private)]
+        root = self._session.checkout.root
+        options = ["--files", *ripgrep.walk_options(root, (data_dir(),))]
         try:
             listing = await ripgrep.run(options, root, LISTING_BYTES)
         except ToolError as error:

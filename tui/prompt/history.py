@@ -2,17 +2,19 @@
 
 import contextlib
 import json
+import os
 from functools import cached_property
 from pathlib import Path
 
-from harness.paths import private_dir, private_opener, project_dir
+from harness.paths import private_dir, private_opener
 
 LOADED_BYTES = 4_000_000  # many thousands of messages, and still read within a keystroke or two
 
 
-class History:
-    def __init__(self, root: Path) -> None:
-        self._path = project_dir(root) / "prompts.jsonl"
+class PromptHistory:
+    def __init__(self, project_folder: Path | None) -> None:
+        """It is empty until a session has opened, and has named its project."""
+        self._path = project_folder / "prompts.jsonl" if project_folder else Path(os.devnull)
 
     @cached_property
     def entries(self) -> list[str]:

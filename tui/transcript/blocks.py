@@ -3,7 +3,8 @@
 import re
 import time
 
-from agent.text import one_line, show_dollars, show_tokens
+from agent.figures import show_dollars, show_tokens
+from agent.text import one_line
 from harness.events import Show, Syntax
 from harness.log.entries import Item, Rewrite
 from tui.lines import Line, clean, counted, fit, headline, indented, paragraphs, rule, spread, styled, wrap
@@ -102,7 +103,7 @@ class Streamed(TextBlock):
         return lines
 
 
-class Reply(Streamed):
+class ReplyText(Streamed):
     _stream: Stream | None = None
 
     def render(self, width: int, expanded: bool) -> list[Line]:

@@ -2,8 +2,8 @@
 
 from agent.messages import Message, ToolCall
 from agent.text import one_line, settled
-from harness.context.transcript import item_text
 from harness.log.entries import Item
+from harness.session.interface import item_text
 from tui.lines import Line, cells, clean, clip, headline, indented, paragraphs, spread, width_of
 from tui.transcript.blocks import more, token_note
 from tui.transcript.code import diff_lines

@@ -4,15 +4,15 @@ from agent.events import CallBegan, CallEnded, CallOutput, TextDelta, ThinkingDe
 from agent.messages import Text, Thinking, ToolCall
 from harness.events import Event, ReplyDropped, Show
 from harness.log.entries import Item, Notice, Rewind, Rewrite, TurnEnded
-from harness.log.history import History
-from tui.transcript.blocks import Added, Receipt, Remark, Reply, Said, Shown, Streamed, Thought
+from harness.session.interface import SessionHandle
+from tui.transcript.blocks import Added, Receipt, Remark, ReplyText, Said, Shown, Streamed, Thought
 from tui.transcript.calls import Call
 from tui.transcript.viewport import Block
 
 
 class Feed:
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, session: SessionHandle) -> None:
+        self._session = session
         self.blocks: list[Block] = []
         self._streaming: list[Streamed] = []
         self._calls: dict[str, Call] = {}  # those with no result yet
@@ -25,7 +25,7 @@ class Feed:
     def apply(self, event: Event) -> None:
         match event:
             case TextDelta():
-                self._stream(Reply, event.text)
+                self._stream(ReplyText, event.text)
             case ThinkingDelta():
                 self._stream(Thought, event.text)
             case Item():
@@ -53,7 +53,7 @@ class Feed:
     def _rebuild(self) -> None:
         self.blocks.clear()
         self._streaming, self._calls = [], {}
-        for entry in self._history.branch.entries:
+        for entry in self._session.entries:
             self.apply(entry)
 
     def _stream(self, kind: type[Streamed], text: str) -> None:
@@ -77,14 +77,13 @@ class Feed:
             self._reply(item)
         elif result := item.message.result:
             call = self._calls.pop(result.call_id, None) or self._new_call(Call("call"))
-            call.result, call.scale, call.running, call.output = item, self._history.scale, False, ""
+            call.result, call.scale, call.running, call.output = item, self._session.scale, False, ""
             call.title = item.title or call.title
             call.changed()
         elif item.source == "user":
-            prompt = self._history.prompts.get(item.prompt)
-            self.blocks.append(Said(prompt.text if prompt else item.message.text))
+            self.blocks.append(Said(self._session.as_typed(item)))
         else:
-            self.blocks.append(Added(item, self._history.scale))
+            self.blocks.append(Added(item, self._session.scale))
 
     def _reply(self, item: Item) -> None:
         """The logged reply takes the place of what was streamed, and keeps its layout where the text is the same."""
@@ -94,7 +93,7 @@ class Feed:
             if isinstance(part, ToolCall):
                 self._calls[part.id] = self._new_call(Call(part.name, part))
             elif isinstance(part, Text | Thinking) and part.text.strip():
-                kind = Reply if isinstance(part, Text) else Thought
+                kind = ReplyText if isinstance(part, Text) else Thought
                 block = streamed.pop((kind, part.text), None) or kind(part.text)
                 block.growing = False
                 block.changed()

@@ -14,6 +14,7 @@ from agent.providers.decoding import DONE
 from agent.providers.errors import classify
 from agent.providers.sse import EventReader
 from agent.providers.transport import PROTOCOLS
+from agent.serialize import to_json
 from tests.agent.providers.support import request, results
 from tests.fake import Call, Say, wire
 from tests.fake.cache import Usage as Counts
@@ -25,7 +26,7 @@ recorded = pytest.mark.skipif(not WIRE.is_dir(), reason="the recordings are not 
 def decode(dialect, events, messages=None, **fields):
     decoder = PROTOCOLS[dialect][2](request(dialect, messages, **fields))
     for event in events:
-        msgspec.json.encode(decoder.feed(event))
+        to_json(decoder.feed(event))
     return decoder.reply()
 
 
@@ -210,7 +211,7 @@ def assert_sound_or_refused(dialect, events):
     except ProviderError as error:
         assert error.kind == "transient"
         return
-    assert msgspec.json.decode(msgspec.json.encode(reply), type=type(reply)) == reply
+    assert msgspec.json.decode(to_json(reply), type=type(reply)) == reply
     assert all(isinstance(json.loads(call.arguments), dict) for call in reply.message.calls)
     assert len({call.id for call in reply.message.calls}) == len(reply.message.calls)
     assert json.loads(PROTOCOLS[dialect][1](request(dialect, [user_text("Hi"), reply.message], system=())))

@@ -4,7 +4,6 @@ import base64
 
 import pytest
 
-from harness.cost.warmer import Warmer
 from tests.agent.providers.sdk_types import departures
 from tests.agent.providers.support import picture
 from tests.fake import Call, Say
@@ -33,9 +32,9 @@ async def test_a_sessions_requests_fit_the_sdks_types(start, fake, repo, model, 
     calls = [Call("read", path="a.png"), Call("read", path="missing.py"), Call("read", '{"cut')]
     fake.script(Say("Looking.", calls, thinking="Hm."), Say("Seen.", thinking="So."))
     await session.run("Keep the harbour log in order. " * 600)
-    if plan := session.feature(Warmer).plan():
+    if plan := session.warmer.plan():
         fake.advance(plan.due - fake.clock())
-        await session.feature(Warmer).tick()
+        await session.warmer.tick()
     session.frontend.answers.append("yes")
     for line in ("/btw why?", "/compact", "go on"):
         await session.run(line)

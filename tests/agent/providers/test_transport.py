@@ -181,7 +181,7 @@ async def test_a_dead_server_and_bad_keys(model):
 
 
 def test_importing_the_layer_loads_no_sdk():
-    code = "import sys, harness.routing.connections; print(*sys.modules)"
+    code = "import sys, harness.requests.connections; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "agent.providers.transport" in loaded
     assert not {"anthropic", "openai", "genai_prices", "httpx2", "keyring"} & set(loaded)

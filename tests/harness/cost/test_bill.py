@@ -4,11 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from agent.events import TextDelta
-from harness.cost.meter import cost_meter
 from harness.cost.prices import same_model
 from harness.cost.quotes import switch_quote
 from harness.events import Answer, Show
 from harness.log.entries import Notice
+from harness.session.meters import cost_meter
 from plimsoll.commands import report
 from tests.fake import Call, Say
 from tests.support import MODELS, SONNET, Person, until
@@ -177,7 +177,7 @@ async def test_the_report(start, fake, repo, monkeypatch, capsys):
     assert data["saved"]["caching"] == pytest.approx(plain - fake.bill)
     stub = next(item for item in session.history.branch.items if item.saved and not item.pointer)
     # It would have been written, read twice, and written again after the pause.
-    assert data["saved"]["stubs"] == pytest.approx(session.window.scaled(stub.saved) * 5.2e-6, rel=0.25)
+    assert data["saved"]["stubs"] == pytest.approx(session.history.scaled(stub.saved) * 5.2e-6, rel=0.25)
     assert data["saved"]["pointers"] > 0
     assert report.main([session.id]) == 0
     text = capsys.readouterr().out

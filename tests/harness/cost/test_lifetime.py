@@ -1,10 +1,9 @@
 import pytest
 
 from bench.pauses import POLICIES, RATES, RULES, added
-from harness.cost import warmer as warmer_module
 from harness.cost.lifetime import play, terms_for
-from harness.cost.meter import cost_meter
-from harness.cost.warmer import Warmer
+from harness.requests import warmer as warmer_module
+from harness.session.meters import cost_meter
 from tests.fake import Call
 from tests.support import MODELS, until
 
@@ -19,7 +18,7 @@ def no_timer(monkeypatch):
 async def idle(session, fake, seconds):
     for _ in range(seconds // 5):
         fake.advance(5)
-        await session.feature(Warmer).tick()
+        await session.warmer.tick()
     return [request for request in fake.requests if request.prewarm]
 
 

@@ -5,9 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from agent.messages import user_text
-from harness.cost.meter import cost_meter
-from harness.cost.quotes import resume_quote, rewind_quote
 from harness.log.entries import Notice
+from harness.session.meters import cost_meter
 from tests.fake import Call
 from tests.support import MODELS
 
@@ -27,10 +26,10 @@ def lost_tokens(fake):
 async def test_expiry_is_quoted_before_and_named_after(start, fake, dialect, minutes):
     session = await start(model=MODELS[dialect])
     await session.run(LONG)
-    assert "warm" in resume_quote(session)
+    assert "warm" in session.handle.next_message_quote()
     fake.advance(minutes * 60)
     meter = cost_meter(session)
-    assert meter.expires_at < session.clock() and "/new" in resume_quote(session)
+    assert meter.expires_at < session.clock() and "/new" in session.handle.next_message_quote()
     await session.run("again")
     charge = session.history.charges[-1]
     assert charge.dollars == pytest.approx(meter.next_cold, rel=0.02)
@@ -171,4 +170,4 @@ async def test_a_rewind_is_quoted_by_the_age_of_its_own_entry(start, fake):
     for warm in (True, True, False):
         fake.advance(200)
         await session.run("on")
-        assert ("is warm" in rewind_quote(session, head)) == warm
+        assert ("is warm" in session.sender.quotes.next_message(session.history.branch_at(head))) == warm

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import pytest
 
-from harness.cost.meter import cost_meter
 from harness.log.entries import Rewind
+from harness.session.meters import cost_meter
 from tests.fake import Call, Say
 from tests.harness.extensions.helpers import MOCK, configure, mcp
 from tests.support import MODELS
@@ -22,7 +22,7 @@ async def test_no_unplanned_miss_and_one_ledger(start, fake, repo, model):
     subprocess.run(f"git init -q && git add . && {GIT} commit -qm first", shell=True, cwd=repo, check=True)
     configure(mock=MOCK)
     fake.advance(_to_midnight(fake.clock()) - 60)
-    session = await start(model=model)
+    session = await start(permissions={"allow": ["mcp"]}, model=model)
 
     async def turn(text, *replies):
         fake.script(*replies, Say("done", thinking="That is all."))
@@ -36,7 +36,6 @@ async def test_no_unplanned_miss_and_one_ledger(start, fake, repo, model):
     await turn("write it", Call("write", path="log.txt", content="tide\n"))
     subprocess.run(f"git add . && {GIT} commit -qm second", shell=True, cwd=repo, check=True)
     await session.run("/mcp restart mock")
-    session.frontend.answers.append("once")
     await turn("look widely", [Call("grep", pattern=f"tide|{number}") for number in range(30)], mcp("mock.mirror"))
     await turn("send for help", Call("task", brief="count the ships"), Call("read", path="log.txt"), "one ship")
     await turn("a wrong turn")

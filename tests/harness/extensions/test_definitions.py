@@ -1,7 +1,8 @@
 import pytest
 
-from harness.extensions.definitions import find_definitions
 from harness.paths import config_dir
+from harness.project import Checkout
+from harness.settings.definitions import find_definitions
 from tests.harness.extensions.helpers import put
 
 CLEAN = "---\nname: pdf\ndescription: Use when: café #1 fails\ntools: [Read, Grep]\nhidden: true\n---\nOne\n---\nTwo\n"
@@ -22,7 +23,7 @@ CLEAN = "---\nname: pdf\ndescription: Use when: café #1 fails\ntools: [Read, Gr
 def test_front_matter_as_people_save_it(repo, name, data):
     put(repo / ".claude/skills/folder" / name, data)
     put(repo / ".claude/skills/folder/examples/SKILL.md", "Not a skill")
-    [skill] = find_definitions(repo, "skills", pytest.fail).values()
+    [skill] = find_definitions(Checkout.at(repo), "skills", pytest.fail).values()
     assert (skill.name, skill.description, skill.body) == ("pdf", "Use when: café #1 fails", "One\n---\nTwo")
     assert skill.fields["tools"] == ["Read", "Grep"] and skill.fields["hidden"] is True
 
@@ -31,9 +32,9 @@ def test_later_folders_win_and_subfolders_give_a_prefix(repo, home):
     folders = [config_dir(), home / ".claude", repo / ".claude", repo / ".agents", repo / ".plimsoll"]
     for number, folder in enumerate(folders):
         put(folder / "commands/same.md", f"# From {number}")
-        assert find_definitions(repo, "commands", pytest.fail)["same"].description == f"From {number}"
+        assert find_definitions(Checkout.at(repo), "commands", pytest.fail)["same"].description == f"From {number}"
     put(repo / ".claude/commands/git/Open PR.md", "---\nargument-hint: [a] [b]\n---\ntext")
-    found = find_definitions(repo, "commands", pytest.fail)
+    found = find_definitions(Checkout.at(repo), "commands", pytest.fail)
     assert list(found) == ["git:open-pr", "same"] and found["git:open-pr"].fields == {"argument-hint": "[a] [b]"}
 
 
@@ -46,5 +47,5 @@ def test_what_cannot_be_used_is_named_and_left_out(repo, home):
     put(home / ".claude/agents/own.md", "mine").with_name("dotfiles.md").symlink_to(secret)
     (folder / "keys.md").symlink_to(put(repo / ".env", "KEY=1"))
     warnings = []
-    assert list(find_definitions(repo, "agents", warnings.append)) == ["dotfiles", "own"]
+    assert list(find_definitions(Checkout.at(repo), "agents", warnings.append)) == ["dotfiles", "own"]
     assert len(warnings) == 5 and sum("outside the repository" in text for text in warnings) == 2

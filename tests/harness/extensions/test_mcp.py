@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import functools
 import json
 import os
 import shlex
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.paths import config_dir
+from harness.project import Project
 from harness.settings import trust
 from tests.fake import KEY, Call
 from tests.harness.extensions.helpers import MOCK, configure, mcp, png, put, results
@@ -22,9 +24,15 @@ BIN = REAL / "node_modules/.bin"
 real = pytest.mark.skipif(not REAL.exists(), reason="the reference servers are not installed in .venv/mcp-servers")
 
 
+@pytest.fixture
+def start(start):
+    """The user has allowed their servers' tools."""
+    return functools.partial(start, permissions={"allow": ["mcp"]})
+
+
 def trusted(repo, **servers):
     configure(repo / ".mcp.json", **servers)
-    trust.trust(repo, trust.project_config(repo))
+    trust.trust(Project(repo), trust.project_config(Project(repo)))
 
 
 async def test_hundreds_of_tools_and_many_servers_add_under_300_tokens(start, fake):
@@ -177,7 +185,7 @@ async def test_bad_configuration_is_named_and_the_rest_works(start, repo):
     servers = {"mock": MOCK, "empty": {}, "gone": {"command": "no-such-program"}, "off": MOCK | {"disabled": True}}
     put(config_dir() / "mcp.json", json.dumps({"mcpServers": servers}, indent=1).replace("\n", "\r\n").encode("utf-16"))
     put(repo / ".mcp.json", "{oops")
-    trust.trust(repo, trust.project_config(repo))
+    trust.trust(Project(repo), trust.project_config(Project(repo)))
     session = await start()
     await session.run("/mcp tools")
     shown = session.frontend.shown
@@ -299,7 +307,7 @@ def test_the_package_is_not_imported_until_a_tool_is_wanted(fake, repo):
     configure(mock=MOCK)
     done = plimsoll("-p", "hi", "--model", SONNET, cwd=repo, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "harness.extensions.mcp.tool" in imported and not imported & {"mcp", "mcp_types"}
+    assert "harness.features.extensions.mcp.tool" in imported and not imported & {"mcp", "mcp_types"}
     assert "mcp" in fake.steps[0].tools
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.extensions.prompts import fill
+from harness.features.extensions.prompts import fill
 from harness.log.tokens import text_tokens
 from tests.fake import Call
 from tests.harness.extensions.helpers import put, results

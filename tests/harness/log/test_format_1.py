@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.context.goal import todos
-from harness.log.sessions import list_sessions
-from harness.paths import project_dir
+from harness.log.file import read_log
+from harness.log.records import TODOS
+from harness.project import Project
 from harness.session.meters import read_meters
+from harness.session.saved import list_sessions
 from tests.fake import Call
 
 SAMPLE = Path(__file__).with_name("format_1")
@@ -17,7 +18,7 @@ SAMPLE = Path(__file__).with_name("format_1")
 
 @pytest.fixture
 async def sample(start, repo):
-    shutil.copytree(SAMPLE, project_dir(repo) / "sessions" / "sample")
+    shutil.copytree(SAMPLE, Project(repo).folder / "sessions" / "sample")
     return await start(resume="sample")
 
 
@@ -25,8 +26,8 @@ async def test_its_state_is_all_there(sample, repo):
     history = sample.history
     assert (len(history.entries), len(history.branch.items), sample.journal.damaged_lines) == (63, 24, [])
     assert read_meters(sample).cost.dollars == pytest.approx(0.1103591)
-    assert [todo.text for todo in todos(history.branch)] == ["port the parser"] and not history.queue
-    assert list_sessions(repo)[0].title == "Sample" and sample.store.file("out:2").read_bytes() == b"bin\0ary"
+    assert [todo.text for todo in history.branch.latest(TODOS)] == ["port the parser"] and not history.queue
+    assert list_sessions(Project(repo))[0].title == "Sample" and sample.store.file("out:2").read_bytes() == b"bin\0ary"
 
 
 async def test_it_goes_on_with_the_prefix_that_it_logged(sample, fake):
@@ -39,3 +40,12 @@ async def test_it_goes_on_with_the_prefix_that_it_logged(sample, fake):
         assert kept in first.text
     assert "a wrong turn" not in first.text and [block.kind for block in first.blocks].count("thinking") == 2
     assert "Nothing odd." in follow_up.text and last.results[-2][0].endswith("\n2500")
+
+
+async def test_kinds_that_titles_once_told_are_migrated_and_the_file_is_not_touched(sample):
+    assert [item.title for item in sample.history.originals.values() if item.kind == "summary"] == ["summary"]
+    assert [value.tool for value in sample.store.values.values()][:2] == ["bash", "bash"]
+    await sample.run("on")
+    assert sample.journal.path.read_bytes().startswith((SAMPLE / "log.jsonl").read_bytes())
+    entries = sample.history.entries
+    assert read_log(sample.journal.path).entries == entries

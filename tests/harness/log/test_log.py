@@ -9,7 +9,9 @@ from harness.errors import UserError
 from harness.log.entries import Item
 from harness.log.file import read_log
 from harness.log.history import History
-from harness.log.sessions import delete_session, find_session, list_sessions
+from harness.log.sessions import delete_session, find_session
+from harness.project import Project
+from harness.session.saved import list_sessions
 from tests.fake import Call, Say
 from tests.support import write_source
 
@@ -29,7 +31,7 @@ async def saved(start, fake, repo):
 
 async def test_an_unused_session_leaves_nothing_and_a_used_one_is_private(start, saved, home):
     await (await start()).close()
-    assert [summary.id for summary in list_sessions(saved.root)] == [saved.id]
+    assert [summary.id for summary in list_sessions(Project(saved.root))] == [saved.id]
     ours = [*saved.folder.rglob("*"), saved.folder, saved.folder.parent]
     assert len(ours) > 4 and not [path for path in ours if stat.S_IMODE(path.stat().st_mode) & 0o077]
 
@@ -72,11 +74,11 @@ async def test_the_reader_takes_any_bytes(saved, tmp_path):
 
 
 async def test_a_log_from_a_newer_version_is_left_alone(start, saved):
-    newer = saved.journal.path.read_bytes().replace(b'"format":1', b'"format":2', 1)
+    newer = saved.journal.path.read_bytes().replace(b'"format":2', b'"format":3', 1)
     saved.journal.path.write_bytes(newer)
     with pytest.raises(UserError, match="Upgrade to open it"):
         await start(resume="")
-    assert saved.journal.path.read_bytes() == newer and "Upgrade" in list_sessions(saved.root)[0].title
+    assert saved.journal.path.read_bytes() == newer and "Upgrade" in list_sessions(Project(saved.root))[0].title
 
 
 async def test_an_open_session_cannot_be_opened_or_deleted_but_can_be_forked(start, saved):
@@ -88,7 +90,7 @@ async def test_an_open_session_cannot_be_opened_or_deleted_but_can_be_forked(sta
     copy = await start(resume=saved.id, fork=True)
     assert copy.history.branch.items == first.history.branch.items
     await first.close()
-    delete_session(find_session(saved.root, saved.id[-6:]))
+    delete_session(find_session(Project(saved.root), saved.id[-6:]))
     assert copy.store.file("out:1").read_text().endswith("30000\n") and not saved.folder.exists()
 
 
@@ -123,9 +125,9 @@ async def test_a_full_disk_stops_the_turn_and_loses_nothing(start, fake, saved, 
 
 
 async def test_the_listing_follows_the_log_and_its_index_can_be_deleted(start, fake, saved):
-    (before,) = list_sessions(saved.root)
+    (before,) = list_sessions(Project(saved.root))
     assert (before.title, before.messages, before.dollars) == ("first message", 2, pytest.approx(fake.bill))
     (saved.folder / "summary.json").unlink()
     assert list_sessions(None) == [before]
     await (await start(resume="")).run("/rename New name")
-    assert list_sessions(saved.root)[0].title == "New name"
+    assert list_sessions(Project(saved.root))[0].title == "New name"

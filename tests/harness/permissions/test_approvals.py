@@ -3,7 +3,8 @@ import os
 import shlex
 
 from harness.events import Answer
-from harness.permissions import guard
+from harness.features.permissions import guard
+from harness.project import Project
 from harness.settings.load import workspace_settings_path
 from tests.fake import Call
 from tests.support import SONNET, plimsoll
@@ -39,7 +40,7 @@ async def test_always_saves_a_rule_that_holds_at_once_and_later(start, fake, cal
     fake.script([Call("write", path=name, content="x") for name in "ab"])
     await session.run("go")
     assert len(session.frontend.questions) == 1 and (repo / "b").exists()
-    assert '"edit(**)"' in workspace_settings_path(repo).read_text()
+    assert '"edit(**)"' in workspace_settings_path(Project(repo)).read_text()
     later = await start(mode="ask")
     await call(later, Call("write", path="c", content="x"))
     await later.run("/permissions")
@@ -83,8 +84,8 @@ async def test_a_deny_rule_can_name_a_tool(start, call):
 
 
 async def test_unrestricted_judges_nothing(start, call, monkeypatch, home):
-    monkeypatch.setattr(guard, "parts_of", None)
-    await call(await start(), "touch ~/made")
+    monkeypatch.setattr(guard, "judge", None)
+    await call(await start(mode="unrestricted"), "touch ~/made")
     assert (home / "made").exists()
 
 

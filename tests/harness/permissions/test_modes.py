@@ -1,6 +1,7 @@
 import asyncio
 
-from harness.events import Answer, MetersChanged
+from harness.events import Answer
+from harness.log.entries import Record
 from tests.fake import Call
 
 PLAN = "Plan:\n1. Write a.txt\n2. Check it"
@@ -16,7 +17,7 @@ async def test_next_cycles_and_never_reaches_unrestricted_unless_it_was_given(st
     for _ in range(3):
         await session.run("/mode next")
         modes.append(session.mode)
-    assert modes == ["plan", "ask", "auto"] and len(session.frontend.seen(MetersChanged)) == 3
+    assert modes == ["plan", "ask", "auto"] and len(session.frontend.seen(Record)) == 3
     await session.run("/mode unrestricted")
     assert session.mode == "auto" and "Only --mode unrestricted" in session.frontend.shown
     given = await start(mode="unrestricted")

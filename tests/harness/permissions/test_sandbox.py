@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.permissions.sandbox import confinement
-from harness.undo import survey
+from harness.features.undo import walk
+from harness.features.undo.tracker import Tracker
 from tests.fake import Call
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -190,7 +190,7 @@ async def test_a_denial_is_named_at_exit_0_but_not_for_text_that_was_only_read(s
 
 
 async def test_a_subagent_cannot_change_what_has_no_snapshot(start, fake, repo, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_PATHS", 0)
+    monkeypatch.setattr(walk, "MOST_PATHS", 0)
     work = put(repo / "work.txt")
     fake.script(Call("task", brief="tidy"), Call("bash", command="rm work.txt"), "tidied", "done")
     await (await start(mode="auto")).run("go")
@@ -282,7 +282,7 @@ async def test_plan_runs_any_command_on_a_read_only_workspace(start, call, repo)
 
 async def test_what_undo_cannot_restore_is_read_only(start, call, repo, monkeypatch):
     database = put(repo / "data/big.db")
-    monkeypatch.setattr(confinement, "unprotected_paths", lambda session: [database])
+    monkeypatch.setattr(Tracker, "unprotected", lambda self, mode: [database])
     session = await start(mode="auto")
     assert "undo could not bring it back" in await call(session, script(repo, "mv data d; rm -r data"))
     assert database.exists()
@@ -346,18 +346,18 @@ async def test_a_sandbox_that_cannot_start_is_reported_once(start, call, home, r
 AS_NOBODY = """
 import asyncio, encodings.idna, concurrent.futures.thread, os, sys
 from pathlib import Path
-from harness.permissions.judge import Grant, Policy
-from harness.permissions.places import Places
-from harness.permissions.rules import Rules
-from harness.permissions.sandbox.layout import lay_out
-from harness.permissions.sandbox.sandbox import Sandbox, _run
+from harness.features.permissions.judge import Grant, Policy
+from harness.features.permissions.places import Places
+from harness.features.permissions.rules import Rules
+from harness.features.permissions.sandbox.layout import lay_out
+from harness.features.permissions.sandbox.sandbox import Sandbox, _run
 
 async def main(home):
     root = home / "repo"
     root.mkdir()
     (root / ".env").write_text("hunter2")
     policy = Policy("auto", Places(root, home), Rules(), Rules())
-    sandbox = Sandbox(policy.places, Rules(), True)
+    sandbox = Sandbox(policy.places, Rules(), True, Project(root), lambda mode: [])
     await sandbox.start()
     for command in ("id -u; touch made ../escaped; cat .env; sleep 600 >/dev/null 2>&1 & echo $! > /tmp/pid",
                     "kill $(cat /tmp/pid) && echo shared"):
@@ -366,8 +366,9 @@ async def main(home):
         print((await _run(argv, root, env))[1].decode())
     await sandbox.close()
 
-Sandbox(Places(Path("/"), Path("/")), Rules(), False)
+Sandbox(Places(Path("/"), Path("/")), Rules(), False, None, None)
 from harness.paths import cache_dir
+from harness.project import Project
 cache_dir()
 os.setgroups([]), os.setgid(65534), os.setuid(65534)
 asyncio.run(main(Path(os.environ["HOME"])))

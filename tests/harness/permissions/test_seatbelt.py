@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.permissions.sandbox import sandbox, seatbelt
-from harness.permissions.sandbox.layout import Layout
-from harness.permissions.sandbox.seatbelt import Seatbelt
+from harness.features.permissions.sandbox import sandbox, seatbelt
+from harness.features.permissions.sandbox.layout import Layout
+from harness.features.permissions.sandbox.seatbelt import Seatbelt
 
 
 async def test_deeper_paths_come_later_and_never_enter_the_profile_text():

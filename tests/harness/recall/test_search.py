@@ -4,9 +4,9 @@ import msgspec
 import pytest
 
 from agent.schema import spec_of
-from harness.context.memory import remember
+from harness.features.memory import remember
+from harness.features.recall import embeddings, index
 from harness.log.tokens import text_tokens
-from harness.recall import index, meaning
 from tests.fake import Call
 from tests.harness.recall.steps import first_read, result, search, turn
 from tests.support import Person
@@ -25,7 +25,7 @@ async def test_the_tool_is_small_and_in_the_small_profile(start, fake):
     session = await start(window=8000)
     assert "Nothing is outside" in await search(session, fake, "anything")
     assert "search" in fake.steps[0].tools
-    assert text_tokens(msgspec.json.encode(spec_of(session.tools["search"])).decode()) <= 110
+    assert text_tokens(msgspec.json.encode(spec_of(session.executor.tools["search"])).decode()) <= 110
 
 
 @pytest.mark.parametrize("window", [8000, 32000])
@@ -73,9 +73,9 @@ async def test_large_values_and_long_lines(session, fake, monkeypatch, indexed):
 
 
 async def test_memory_as_it_is_now(session, fake):
-    remember(session, ("Deploys go through the heron gateway",))
+    remember(session.project, ("Deploys go through the heron gateway",))
     assert "heron gateway" in await search(session, fake, "deploy")
-    remember(session, ("Staging is called puffin",))
+    remember(session.project, ("Staging is called puffin",))
     text = await search(session, fake, "puffin")
     assert "1 hit" in text and "puffin" in await result(session, fake, first_read(text))
 
@@ -96,17 +96,17 @@ async def test_a_subagent_searches_the_same_store(session, fake):
 
 
 async def test_without_the_extra_it_says_lexical(session, fake, monkeypatch):
-    monkeypatch.setattr(meaning, "PACKAGES", ("not_installed_anywhere",))
+    monkeypatch.setattr(embeddings, "PACKAGES", ("not_installed_anywhere",))
     session.store.put("the walrus is here", "notes")
     await session.run("/semantic")
     await session.run("/search walrus")
     assert "plimsoll-agent[semantic]" in session.frontend.shown and "[search, lexical: 1 hit]" in session.frontend.shown
 
 
-@pytest.mark.skipif(not meaning.is_installed(), reason="the semantic extra is not installed")
+@pytest.mark.skipif(not embeddings.is_installed(), reason="the semantic extra is not installed")
 async def test_by_meaning_with_the_real_model(session, fake, request):
-    meaning.model_folder().parent.mkdir(parents=True)
-    meaning.model_folder().symlink_to(request.config.cache.mkdir("embedding-model"))  # downloaded once
+    embeddings.model_folder().parent.mkdir(parents=True)
+    embeddings.model_folder().symlink_to(request.config.cache.mkdir("embedding-model"))  # downloaded once
     for text in (
         "The automobile would not start because its battery was flat.",
         "Invoices are emailed to customers on the first of each month.",

@@ -1,9 +1,12 @@
+import os
+
 import pytest
 
 from agent.events import CallBegan, CallOutput, TextDelta
 from harness.errors import UserError
 from harness.events import Idle
 from harness.log.entries import Item, Pin, Rewrite
+from harness.log.file import read_log
 from harness.session.meters import read_meters
 from tests.fake import KEY, REFS, Call, Say
 from tests.support import until
@@ -184,7 +187,7 @@ async def test_a_command_of_the_users_is_shown_and_reaches_the_model_unless_doub
     await session.run("!!echo $((6 * 8))")
     assert "42" in session.frontend.shown and "48" in session.frontend.shown and not fake.requests
     await session.run("so?")
-    assert "42" in fake.steps[0].blocks[-3].text + fake.steps[0].blocks[-2].text and "6 * 8" not in fake.steps[0].text
+    assert "7))\n42" in "".join(block.text for block in fake.steps[0].blocks) and "6 * 8" not in fake.steps[0].text
 
 
 async def test_an_unknown_command_is_refused_but_a_path_is_a_message(start, fake):
@@ -261,3 +264,11 @@ async def test_the_model_is_pinned_once_when_a_command_races_the_first_message(s
     session.submit("/spawn Look.")
     await session.run("go")
     assert len(session.frontend.seen(Pin)) == 1
+
+
+async def test_a_name_that_is_not_utf8_passes_through_the_log(start, fake, repo):
+    (repo / os.fsdecode(b"caf\xe9.txt")).write_text("needle\n")
+    session = await start()
+    fake.script(Call("grep", pattern="needle"), Call("read", path="."))
+    assert (await session.run("caf\udce9")).outcome == "done" and not fake.refused
+    assert read_log(session.journal.path).entries == session.history.entries

@@ -1,6 +1,7 @@
 import pytest
 
 from harness.errors import UserError
+from harness.project import Project
 from harness.settings.load import load_settings, save_setting, user_settings_path, workspace_settings_path
 from tests.support import Person
 
@@ -25,14 +26,14 @@ def save(path, text, encoding="utf-8"):
 def test_an_error_names_the_file_the_key_and_the_nearest(repo, text, says):
     save(user_settings_path(), text)
     with pytest.raises(UserError) as error:
-        load_settings(repo, {})
+        load_settings(Project(repo), {})
     assert says in str(error.value) and str(user_settings_path()) in str(error.value)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_settings_read_the_same_however_they_were_saved(repo, encoding):
     save(user_settings_path(), '\r\nappend_system_prompt = "café"\r\n\r\n[budgets.read]\r\ntokens = 9000\r\n', encoding)
-    settings = load_settings(repo, {})
+    settings = load_settings(Project(repo), {})
     assert (settings.append_system_prompt, settings.budgets.read.tokens, settings.budgets.read.share) == (
         "café",
         9000,
@@ -42,10 +43,10 @@ def test_settings_read_the_same_however_they_were_saved(repo, encoding):
 
 def test_later_layers_win_but_cannot_remove_a_deny_rule(repo):
     save(user_settings_path(), '# mine\nmodel = "openai/x"\nmax_cost = 1\n[permissions]\ndeny = ["bash(rm *)"]\n')
-    save_setting(workspace_settings_path(repo), ("permissions", "allow"), "bash(make)", append=True)
+    save_setting(workspace_settings_path(Project(repo)), ("permissions", "allow"), "bash(make)", append=True)
     save_setting(user_settings_path(), ("theme",), "light")
     project = {".plimsoll/settings.toml": b"max_cost = 2\n[permissions]\ndeny = []\n"}
-    settings = load_settings(repo, {"tier": "fast", "permissions": {"allow": ["fetch(a.b)"]}}, project)
+    settings = load_settings(Project(repo), {"tier": "fast", "permissions": {"allow": ["fetch(a.b)"]}}, project)
     assert (settings.max_cost, settings.model, settings.theme) == (2, None, "light")
     assert (settings.permissions.deny, settings.permissions.allow) == (("bash(rm *)",), ("bash(make)", "fetch(a.b)"))
     assert user_settings_path().read_text().startswith("# mine\n")
@@ -54,7 +55,7 @@ def test_later_layers_win_but_cannot_remove_a_deny_rule(repo):
 def test_a_repository_cannot_move_the_session_to_another_provider(repo):
     save(user_settings_path(), 'model = "ollama/qwen3"\n')
     for text in (b'model = "anthropic/claude-opus-5-6"', b'tier = "deep"'):
-        assert load_settings(repo, {}, {".plimsoll/settings.toml": text}).model == "ollama/qwen3"
+        assert load_settings(Project(repo), {}, {".plimsoll/settings.toml": text}).model == "ollama/qwen3"
 
 
 async def test_a_repository_needs_trust_again_after_a_change_and_never_redirects(start, repo):

@@ -50,12 +50,12 @@ async def test_kind_20_a_read_after_a_rewind_is_whole(unattended, fake, repo):
 
 
 async def test_to_a_message_that_steered_a_turn(unattended, fake, repo):
-    fake.script(bash("echo 1 > a; until test -e ../go; do sleep 0.01; done"), bash("echo 2 > a"), "done")
+    fake.script(bash("echo 1 > a; until test -e go; do sleep 0.01; done"), bash("echo 2 > a"), "done")
     unattended.submit("first")
     while not (repo / "a").exists():
         await asyncio.sleep(0.01)
     unattended.submit("steer")
-    (repo.parent / "go").touch()
+    (repo / "go").touch()
     await unattended.turns.wait()
     await unattended.run("/rewind 1")
     await turn(unattended, fake)

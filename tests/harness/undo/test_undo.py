@@ -9,14 +9,17 @@ import time
 
 import pytest
 
-from harness.paths import project_dir
-from harness.undo import survey, versions
-from harness.undo.feature import unprotected_paths
+from harness.features.undo import versions, walk
+from harness.project import Project
 from tests.fake import Call
 from tests.harness.undo.trees import agree, bash, edit, git, tree, turn
 from tests.support import COMMAND, SONNET, Person, plimsoll
 
 LINES = "".join(f"line {number}\n" for number in range(30))
+
+
+def unprotected_paths(session):
+    return session.commands.parse("/undo")[0].run.__self__._tracker.unprotected(session.mode)
 
 
 def meanwhile(fake, *steps):
@@ -49,10 +52,11 @@ async def test_kind_45_a_folder_without_git(session, fake, repo):
     assert "The user undid your changes to: a.txt, data.db, x/y/z" in fake.steps[-1].text
     await agree(session, "/redo")
     assert tree(repo) == after and not fake.refused
-    assert stat.S_IMODE((project_dir(repo) / "snapshots").stat().st_mode) == 0o700
+    assert stat.S_IMODE((Project(repo).folder / "snapshots").stat().st_mode) == 0o700
 
 
-async def test_kind_45_names_what_it_cannot_restore(session, fake, repo, monkeypatch):
+async def test_kind_45_names_what_it_cannot_restore(start, fake, repo, monkeypatch):
+    session = await start(mode="unrestricted")  # the sandbox would not let it be removed
     monkeypatch.setattr(versions, "FILE_BYTES", 100)
     (repo / "big.bin").write_bytes(b"x" * 200)
     (repo / "small").write_text("s")
@@ -124,7 +128,8 @@ async def test_a_change_during_the_preview_is_previewed_again(start, fake, repo)
 
 
 @pytest.mark.parametrize("command", ["git reset --hard", "git restore .", "git checkout -- .", "git clean -ffdx"])
-async def test_kind_46_uncommitted_work_comes_back(unattended, fake, repo, command):
+async def test_kind_46_uncommitted_work_comes_back(start, fake, repo, command):
+    unattended = await start(mode="unrestricted", person=Person(interactive=False))  # the other modes ask first
     for folder in (repo, repo / "nested"):
         git(repo, "init", "-q", str(folder))
         (folder / "a.txt").write_text("committed\n")
@@ -146,7 +151,7 @@ async def test_the_users_git_set_up_has_no_effect(unattended, fake, repo, home, 
     (repo / ".gitattributes").write_text("* text eol=lf filter=x ident\n")
     for name in ("GIT_DIR", "GIT_OBJECT_DIRECTORY", "GIT_INDEX_FILE", "GIT_WORK_TREE"):
         monkeypatch.setenv(name, str(home / "elsewhere"))
-    for number in range(survey.PACK_FROM + 1):
+    for number in range(walk.PACK_FROM + 1):
         (repo / f"f{number}").write_bytes(b"$Id$\r\nb\n%d" % number)
     before = tree(repo)
     await turn(unattended, fake, bash("rm f*"))
@@ -184,20 +189,20 @@ async def test_a_source_folder_that_turns_into_a_build_folder(unattended, fake, 
 @pytest.mark.parametrize("why", ["home folder", "files"])
 async def test_without_a_snapshot_edits_are_still_covered(start, fake, repo, home, monkeypatch, why):
     root = home.resolve() if why == "home folder" else repo
-    monkeypatch.setattr(survey, "MOST_PATHS", 0 if why == "files" else 100)
+    monkeypatch.setattr(walk, "MOST_PATHS", 0 if why == "files" else 100)
     (root / "a.txt").write_text("old")
-    session = await start(root=root)
+    session = await start(root=root, mode="unrestricted")
     await turn(session, fake, bash("touch b"))
     await turn(session, fake, edit("a.txt", "old", "new"))
     assert session.frontend.shown.count("There is no snapshot") == 1 and why in session.frontend.shown
     await agree(session, "/undo")
     assert (root / "a.txt").read_text() == "old"
-    session.mode = "auto"
+    await session.run("/mode auto")
     assert unprotected_paths(session) == [root]
 
 
 async def test_the_heaviest_folder_is_left_out(session, fake, repo, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_BYTES", 1000)
+    monkeypatch.setattr(walk, "MOST_BYTES", 1000)
     (repo / "data").mkdir()
     (repo / "data/set").write_text("x" * 2000)
     (repo / "a").write_text("a")
@@ -232,7 +237,11 @@ async def test_a_background_job_belongs_to_its_turn(unattended, fake, repo):
 
 @pytest.mark.parametrize("background", [False, True])
 async def test_a_subagents_changes_belong_to_the_turn_that_sent_it(session, fake, repo, background):
-    child = [bash("until test -e ../go; do sleep 0.01; done; touch made"), Call("write", path="w", content="w")]
+    (repo / "__pycache__").mkdir()  # undo leaves it alone
+    child = [
+        bash("until test -e __pycache__/go; do sleep 0.01; done; touch made"),
+        Call("write", path="w", content="w"),
+    ]
     parent = [bash("touch own"), Call("task", brief="make files", background=background)]
 
     def respond(request):
@@ -241,15 +250,15 @@ async def test_a_subagents_changes_belong_to_the_turn_that_sent_it(session, fake
 
     fake.respond = respond
     if not background:
-        (repo.parent / "go").touch()
+        (repo / "__pycache__/go").touch()
     await session.run("go")
-    (repo.parent / "go").touch()
+    (repo / "__pycache__/go").touch()
     while "transcript" not in fake.steps[-1].text:
         await asyncio.sleep(0.01)
     await session.turns.wait()
-    assert sorted(os.listdir(repo)) == ["made", "own", "w"]
+    assert sorted(os.listdir(repo)) == ["__pycache__", "made", "own", "w"]
     await agree(session, "/undo")
-    assert not os.listdir(repo)
+    assert os.listdir(repo) == ["__pycache__"]
 
 
 async def test_two_sessions_undo_their_own(start, fake, repo):
@@ -273,7 +282,7 @@ async def test_after_a_kill(fake, repo, tmp_path, damaged):
             assert process.poll() is None
             await asyncio.sleep(0.02)
         process.send_signal(signal.SIGKILL)
-    for baseline in (project_dir(repo) / "snapshots/open").iterdir() if damaged else ():
+    for baseline in (Project(repo).folder / "snapshots/open").iterdir() if damaged else ():
         baseline.write_bytes(b"")
     done = plimsoll("--continue", "-p", "/undo", cwd=repo)
     assert os.listdir(repo) == ["started" if damaged else "precious.db"] and outside.read_text() == "old", done
@@ -281,7 +290,7 @@ async def test_after_a_kill(fake, repo, tmp_path, damaged):
 
 async def test_deleted_snapshots_give_a_message(unattended, fake, repo):
     await turn(unattended, fake, bash("touch a"))
-    shutil.rmtree(project_dir(repo) / "snapshots")
+    shutil.rmtree(Project(repo).folder / "snapshots")
     await unattended.run("/undo")
     assert "snapshots" in unattended.frontend.shown and (repo / "a").exists()
     await turn(unattended, fake, bash("rm a"))

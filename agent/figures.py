@@ -1,0 +1,24 @@
+"""Tokens, bytes and dollars, written short."""
+
+
+def show_tokens(count: float) -> str:
+    if abs(count) < 1000:
+        return str(round(count))
+    size, unit = (count / 1e6, "M") if abs(count) >= 999_500 else (count / 1e3, "k")
+    return f"{size:.{0 if abs(size) >= 100 else 1}f}".removesuffix(".0") + unit
+
+
+def show_bytes(count: int) -> str:
+    for size, unit in ((1e9, "GB"), (1e6, "MB"), (1e3, "KB")):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count} B"
+
+
+def show_dollars(dollars: float | None) -> str:
+    if dollars is None:
+        return "$?"
+    size = abs(dollars)
+    if 0 < dollars < 0.00005:
+        return "<$0.0001"
+    return f"{'-' if dollars < 0 else ''}${size:.{2 if size >= 10 or not size else 3 if size >= 0.01 else 4}f}"

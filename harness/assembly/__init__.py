@@ -1,0 +1,1 @@
+"""Opens sessions: builds what features share, and hands it to them."""

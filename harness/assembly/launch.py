@@ -1,0 +1,163 @@
+"""Opens a session: new, resumed or forked, with its settings and its features."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from agent.messages import Json
+from harness.assembly.features import Shared, assemble
+from harness.errors import UserError
+from harness.log.entries import Limit
+from harness.log.journal import Journal
+from harness.log.records import CHOICES
+from harness.log.sessions import LOG, find_session, fork_session, header_for, new_folder
+from harness.paths import real
+from harness.project import Checkout, Project
+from harness.requests.connections import Connections
+from harness.requests.endpoints import resolve, tier_refs
+from harness.requests.standby import check_standbys
+from harness.session.interface import Frontend, SessionHandle
+from harness.session.saved import summarise
+from harness.session.session import Launcher, Session
+from harness.settings import trust
+from harness.settings.choices import LASTING, chosen_in, differences, restorable
+from harness.settings.load import load_settings, merged, overlaid
+from harness.settings.schema import Settings
+from harness.window.size import working_window
+
+TASK_FLAGS = ("model", "tier", "effort", "window")  # they describe one task, so a new one does not inherit them
+
+
+@dataclass(frozen=True)
+class Launch:
+    root: Path
+    flags: Json = field(default_factory=dict)  # settings from the command line
+    resume: str | None = None  # an id, or "" for this workspace's latest session
+    fork: bool = False
+    clock: Callable[[], float] = time.time
+    editor_servers: dict[str, Json] = field(default_factory=dict)  # entries of an `mcpServers` table
+    connections: Connections | None = None  # those of an earlier session, or scripted ones
+    on_close: Callable[[], None] = lambda: None
+
+
+async def open_session(launch: Launch, frontend: Frontend) -> SessionHandle:
+    """The caller closes the session, and at the very end disconnects it, since later sessions share its connections."""
+    return SessionHandle(*await _open(launch, frontend))
+
+
+async def _open(launch: Launch, frontend: Frontend) -> tuple[Session, Launcher]:
+    checkout, warnings = Checkout.at(launch.root), list[str]()
+    trusted = await _trusted_config(checkout.project, frontend, warnings)
+    settings = load_settings(checkout.project, launch.flags, trusted, warnings.append)
+    check_standbys(settings)
+    journal = _open_journal(launch, checkout, warnings)
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(journal.close)
+        _check_pin(journal, settings, launch.flags)
+        settings = _with_choices(journal, settings, launch, warnings)
+        session = Session(journal, checkout, settings, frontend, launch.connections or Connections(settings))
+        launcher = _Successors(replace(launch, connections=session.connections), session, frontend)
+        session.seams.on_close.append(partial(_closed, session, launch))
+        assemble(Shared(session, trusted, launch.editor_servers), launcher)
+        on_failure.pop_all()
+    for warning in warnings:
+        session.events.warn(warning)
+    return session, launcher
+
+
+class _Successors:
+    def __init__(self, launch: Launch, session: Session, frontend: Frontend) -> None:
+        self._launch, self._session, self._frontend = launch, session, frontend
+        self._opened: dict[Session, Launcher] = {}
+
+    async def open(self, flags: Json, *, resume: str | None = None, fork: bool = False) -> Session:
+        flags = merged(self._inherited_flags(flags, resume, fork), flags)
+        session, launcher = await _open(replace(self._launch, flags=flags, resume=resume, fork=fork), self._frontend)
+        self._opened[session] = launcher
+        return session
+
+    def switch(self, session: Session) -> None:
+        self._frontend.switch(SessionHandle(session, self._opened.pop(session)))
+
+    def _inherited_flags(self, flags: Json, resume: str | None, fork: bool) -> Json:
+        session, pin = self._session, self._session.history.pin
+        names_model = flags.keys() & {"model", "tier"}
+        same_task = resume is None and not names_model
+        kept = {name: value for name, value in self._launch.flags.items() if same_task or name not in TASK_FLAGS}
+        if resume is None and pin:  # a new task stays at this endpoint, unless the user names another
+            kept = {name: value for name, value in kept.items() if name not in ("model", "tier")}
+            kept["tiers"] = tier_refs(session.settings, pin.model.ref)
+            kept |= {} if names_model else {"tier": pin.tier} if pin.tier else {"model": pin.model.ref}
+        # Another saved session has choices of its own, and only a flag, as it now stands, wins over those.
+        chosen, now = chosen_in(session.history), msgspec.to_builtins(session.settings)
+        lasting = [name for name in LASTING if name in kept or (name in chosen and (resume is None or fork))]
+        return kept | {name: now[name] for name in lasting}
+
+
+def _open_journal(launch: Launch, checkout: Checkout, warnings: list[str]) -> Journal:
+    if launch.resume is None:
+        folder = new_folder(checkout.project)
+    else:
+        folder = find_session(checkout.project, launch.resume)
+        folder = fork_session(folder, checkout) if launch.fork else folder
+    journal = Journal(folder / LOG, header_for(folder, checkout.root), launch.clock)
+    if numbers := ", ".join(map(str, journal.damaged_lines[:5])):
+        warnings.append(
+            f"{journal.path} is damaged at line {numbers}. Every good record was loaded; nothing was removed."
+        )
+    return journal
+
+
+def _with_choices(journal: Journal, settings: Settings, launch: Launch, warnings: list[str]) -> Settings:
+    """Bring back what the user chose earlier in this session, and log what the flags choose now."""
+    restored = overlaid(settings, restorable(journal.history, launch.flags, warnings.append))
+    if phrases := differences(settings, restored):
+        warnings.append(f"As you left this session: {', '.join(phrases)}.")
+    flags = {name: value for name, value in launch.flags.items() if name in LASTING}
+    if "add_dirs" in flags:
+        flags["add_dirs"] = [str(real(launch.root / os.path.expanduser(name))) for name in flags["add_dirs"]]
+    if merged(chosen := chosen_in(journal.history), flags) != chosen:
+        journal.record(CHOICES, flags)
+    return restored
+
+
+async def _closed(session: Session, launch: Launch) -> None:
+    """The last thing to run, when the log has stopped growing."""
+    if session.journal.saved:
+        with contextlib.suppress(OSError):
+            summarise(session.folder, session.history)
+    launch.on_close()
+
+
+async def _trusted_config(project: Project, frontend: Frontend, warnings: list[str]) -> dict[str, bytes]:
+    config = trust.project_config(project)
+    if trust.is_trusted(project, config):
+        return config
+    answer = await frontend.ask(trust.trust_question(project, config)) if frontend.interactive else None
+    if answer and answer.key == "yes":
+        trust.trust(project, config)
+        return config
+    warnings.append(f"Skipped, since you have not trusted it: {', '.join(config)}. `plimsoll trust` reviews it.")
+    return {}
+
+
+def _check_pin(journal: Journal, settings: Settings, flags: Json) -> None:
+    """A flag never changes a resumed session's model in silence."""
+    pin = journal.history.pin
+    if pin is None:
+        return
+    name = flags.get("model") or flags.get("tier")
+    other_model = name and resolve(settings, name, None if "model" in flags else pin.model.ref) != pin.model.ref
+    if other_model or flags.get("effort", pin.effort) != pin.effort:
+        raise UserError(
+            f"This session is pinned to {pin.model.ref} at {pin.effort or 'default'} effort. "
+            "Resume it without that flag; /model or /effort then prices a change."
+        )
+    if "window" in flags and (window := working_window(pin.model, settings)) != journal.history.window:
+        journal.append(Limit(window))

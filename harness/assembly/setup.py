@@ -1,0 +1,44 @@
+"""What a front end saves for later sessions: keys, servers and the user's own settings."""
+
+import asyncio
+import itertools
+from collections.abc import Collection
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.requests.endpoints import endpoint_of
+from harness.requests.keys import VENDOR_VARIABLES, from_environment, store_key
+from harness.settings.load import save_setting, user_settings_path
+from harness.settings.schema import EndpointSettings, Settings
+
+
+def save_user_setting(name: str, value: object) -> None:
+    save_setting(user_settings_path(), (name,), value)
+
+
+async def save_key(endpoint: str, key: str) -> str:
+    """Returns where the key now is, in words for the screen."""
+    return await asyncio.to_thread(store_key, endpoint, key)
+
+
+def overriding_variable(vendor: str) -> str | None:
+    """The variable that is set, and so wins over a stored key."""
+    return next((name for name in VENDOR_VARIABLES[vendor] if from_environment([name])), None)
+
+
+def is_address(url: str) -> bool:
+    try:
+        return bool(endpoint_of(Settings(endpoints={"server": EndpointSettings(base_url=url)}), "server"))
+    except UserError:
+        return False
+
+
+async def save_server(url: str, model: str, key: str, taken: Collection[str]) -> Path:
+    """As the endpoint of new sessions, under a name that is not `taken`. Returns the settings file."""
+    names = (f"server{number or ''}" for number in itertools.count())
+    name = next(name for name in names if name not in taken)
+    if key:
+        await save_key(name, key)
+    save_setting(user_settings_path(), ("endpoints", name, "base_url"), url)
+    save_user_setting("model", f"{name}/{model}")
+    return user_settings_path()

@@ -1,0 +1,178 @@
+"""The user's own commands before and after a tool, on submit and on stop."""
+
+import os
+import re
+from collections.abc import AsyncIterator, Callable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from agent.messages import Json
+from agent.text import one_line
+from agent.tool import Output, Page, ToolError
+from harness.errors import TurnStopped
+from harness.events import Draft
+from harness.features.extensions.hook_process import HookResult, HookRunner
+from harness.log.entries import Item, Prompt
+from harness.session.seams import Invocation
+from harness.session.session import Session
+from harness.settings.schema import Hook
+from harness.settings.trust import HOOK_SCRIPTS
+from tools.globs import NAME_WILDCARDS, tokens_of, translate
+
+# The names that scripts written for Claude Code look for.
+EVENT_NAMES = {"before_tool": "PreToolUse", "after_tool": "PostToolUse", "submit": "UserPromptSubmit", "stop": "Stop"}
+RESPONSE_BYTES = 100_000  # of a result that a hook is shown
+STOPS_BLOCKED = 5  # in one turn; a hook that is still unhappy by then will stay so, at a request each time
+
+
+class Hooks:
+    def __init__(self, session: Session, main: Session, trusted: dict[str, bytes]) -> None:
+        """For `session`, which is `main` or one of its subagents."""
+        self._session, self._main, self._trusted = session, main, trusted
+        self.runner = HookRunner(session.workspace)
+        self._stops_blocked = 0
+
+    async def before_tool(self, invocation: Invocation) -> None:
+        async for hook, answer in self._run("before_tool", lambda: _call_fields(invocation), invocation):
+            if answer.blocked or answer.failure:
+                # A guard that could not answer has not said yes.
+                why = f"refused it: {answer.blocked}" if answer.blocked else answer.failure
+                call = f"{invocation.tool.name} {one_line(invocation.effects.title)}"
+                self._session.notice(f"Not run: {call}. {_name(hook)} {one_line(why, 300)}", "warning", "denied")
+                raise ToolError(f"Not run: the user's hook {why}")
+
+    async def after_tool(self, invocation: Invocation, result: Output | Page) -> Output | Page:
+        def fields() -> Json:
+            return _call_fields(invocation) | {"tool_response": _response(result)}
+
+        async for _, answer in self._run("after_tool", fields, invocation):
+            if answer.blocked:
+                call = f"{invocation.tool.name} {one_line(invocation.effects.title)}"
+                self._session.note(f"After {call}, the user's hook objected: {answer.blocked}", title="hook")
+        return result
+
+    async def submit(self, prompt: Prompt) -> Sequence[Item]:
+        self._stops_blocked = 0
+        async for hook, answer in self._run("submit", lambda: {"prompt": prompt.text}):
+            if answer.blocked:
+                self._session.emit(Draft(prompt.text))
+                raise TurnStopped("blocked", f"{_name(hook)} held the message back: {one_line(answer.blocked, 1000)}")
+        return ()
+
+    async def stop(self) -> bool:
+        session = self._session
+
+        def fields() -> Json:
+            said = (item.message.text for item in reversed(session.history.branch.items) if item.source == "reply")
+            return {"stop_hook_active": self._stops_blocked > 0, "last_assistant_message": next(said, "")}
+
+        async for hook, answer in self._run("stop", fields):
+            if not answer.blocked:
+                continue
+            reason = one_line(answer.blocked, 300)
+            if self._stops_blocked >= STOPS_BLOCKED:
+                raise TurnStopped("blocked", f"{_name(hook)} still objects after {STOPS_BLOCKED} tries: {reason}")
+            self._stops_blocked += 1
+            session.notice(f"{_name(hook)} has the model go on: {reason}")
+            session.note(f"The user's hook says that you are not done: {answer.blocked}", title="hook")
+            return True
+        return False
+
+    async def _run(
+        self, event: str, fields: Callable[[], Json], invocation: Invocation | None = None
+    ) -> AsyncIterator[tuple[Hook, HookResult]]:
+        session = self._session
+        for hook in session.settings.hooks:
+            if hook.event != event or (invocation and not _matches(hook.match, invocation)):
+                continue
+            if script := self._altered_script():
+                answer = HookResult(failure=f"was not run, since {script} has changed since you trusted it")
+            else:
+                answer = await self.runner.run(hook, self._common_fields(event) | fields())
+            if answer.failure and event != "before_tool":
+                session.notice(f"{_name(hook)} {one_line(answer.failure, 300)}", "warning")
+            if answer.context and event != "stop":
+                session.note(f"From the user's hook: {answer.context}", title="hook")
+            yield hook, answer
+
+    def _common_fields(self, event: str) -> Json:
+        session = self._session
+        return {
+            "event": event,
+            "hook_event_name": EVENT_NAMES[event],
+            "session_id": self._main.id,
+            "agent_id": None if session is self._main else session.id,
+            "transcript_path": str(session.journal.path),
+            "cwd": str(session.workspace.cwd),
+            "permission_mode": self._main.mode,
+        }
+
+    def _altered_script(self) -> str | None:
+        """Hooks run outside the sandbox, so an edit or a checkout must not be able to change what they do."""
+        for name, trusted in self._trusted.items():
+            path = self._session.project.root / name
+            if name.startswith(HOOK_SCRIPTS) and not (os.path.isfile(path) and path.read_bytes() == trusted):
+                return name
+        return None
+
+
+def _name(hook: Hook) -> str:
+    return f"The hook `{one_line(hook.command, 60)}`"
+
+
+def _matches(patterns: str, invocation: Invocation) -> bool:
+    names = (invocation.tool.name, _tool_name(invocation), invocation.effects.external or invocation.tool.name)
+    # A pattern copied from Claude Code is a regular expression: it says `.*` for `*`, and may be `^(A|B)$`.
+    bare = re.sub(r"[ ^$()]", "", patterns.lower()).replace(",", "|") or "*"
+    globs = re.sub(r"(^|[|_])\.\*", r"\1*", bare).split("|")
+    pattern = "|".join(translate(tokens_of(glob, NAME_WILDCARDS), NAME_WILDCARDS) for glob in globs)
+    return any(re.fullmatch(pattern, name.lower()) for name in names)
+
+
+def _tool_name(invocation: Invocation) -> str:
+    external = invocation.effects.external
+    return f"mcp__{external.replace('.', '__', 1)}" if external else invocation.tool.name.capitalize()
+
+
+def _call_fields(invocation: Invocation) -> Json:
+    """From the arguments as they will run, not as the model spelled them."""
+    effects = invocation.effects
+    given = msgspec.to_builtins(invocation.arguments, enc_hook=str)
+    if effects.external:
+        given = given["arguments"]
+    elif paths := effects.writes or effects.reads:
+        given["file_path"] = str(paths[0])
+    if not effects.external and (edits := given.get("edits")):
+        given |= {f"{side}_string": "\n".join(edit[side] for edit in edits) for side in ("old", "new")}
+    return {
+        "tool": effects.external or invocation.tool.name,
+        "tool_name": _tool_name(invocation),
+        "tool_use_id": invocation.call.id,
+        "tool_input": given,
+    }
+
+
+def _response(result: Output | Page) -> Json:
+    if isinstance(result, Page):
+        return {"output": "\n".join(result.lines)[:RESPONSE_BYTES], "success": True}
+    body = result.body
+    if isinstance(body, Path):
+        with body.open("rb") as file:
+            body = file.read(RESPONSE_BYTES)
+    text = body[:RESPONSE_BYTES] if isinstance(body, str) else body[:RESPONSE_BYTES].decode(errors="replace")
+    return {"output": "\n".join(filter(None, (result.head, text, result.foot))), "success": not result.is_error}
+
+
+def install_before_calls(session: Session, hooks: Hooks) -> None:
+    session.seams.before_call.append(hooks.before_tool)
+    session.seams.on_close.append(hooks.runner.close)
+
+
+def install_after_calls(session: Session, hooks: Hooks) -> None:
+    session.seams.after_call.append(hooks.after_tool)
+
+
+def install_for_turns(session: Session, hooks: Hooks) -> None:
+    session.seams.on_prompt.append(hooks.submit)
+    session.seams.before_stop.append(hooks.stop)

@@ -1,0 +1,95 @@
+"""Keeps the goal in sight: the to-do list, a reminder far from the last message, and a stop to going in circles."""
+
+from msgspec import Struct
+
+from agent.text import one_line
+from agent.tool import Effects, Output, Scope, Tool
+from harness.errors import TurnStopped
+from harness.log.entries import Item
+from harness.log.history import Branch, History
+from harness.log.records import TODOS, Todo
+from harness.session.session import Session
+
+REMIND_AFTER_STEPS = 40  # most turns end sooner, and pay nothing for this
+REQUEST_CHARACTERS = 400
+FAILURES_FOR_NOTE = 3
+BOXES = {"pending": "[ ]", "active": "[>]", "done": "[x]"}
+
+
+class TodoArguments(Struct):
+    items: list[Todo]
+
+
+def open_todos(branch: Branch) -> str:
+    lines = [f"{BOXES[todo.status]} {todo.text}" for todo in branch.latest(TODOS) or () if todo.status != "done"]
+    return "\n".join(["Open to-do items:", *lines]) if lines else ""
+
+
+class TodoTool(Tool[TodoArguments]):
+    name = "todo"
+    description = (
+        "Replace your to-do list, which the user sees and checkpoints keep. For work of several parts only; "
+        "send it along with other calls."
+    )
+    arguments = TodoArguments
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def effects(self, arguments: TodoArguments) -> Effects:
+        return Effects(next((todo.text for todo in arguments.items if todo.status == "active"), ""))
+
+    async def run(self, arguments: TodoArguments, scope: Scope) -> Output:
+        self._session.record(TODOS, arguments.items)
+        progress = f"{sum(todo.status == 'done' for todo in arguments.items)} of {len(arguments.items)} done"
+        return Output(head=progress, summary=progress)
+
+
+def steps_since_goal(branch: Branch) -> int:
+    steps = 0
+    for item in reversed(branch.items):
+        if item.source in ("user", "checkpoint") or item.kind == "reminder":
+            break
+        steps += item.source == "reply"
+    return steps
+
+
+def repeated_failures(history: History) -> int:
+    """In how many steps running, since the user last spoke, the one same call has failed and nothing else was done."""
+    calls, steps, failed = set(), 0, False
+    for item in (entry for entry in reversed(history.branch.entries) if isinstance(entry, Item)):
+        if item.source == "user":
+            break
+        if item.source == "reply":
+            steps, failed = steps + failed, False
+        elif result := item.message.result:
+            call = history.calls.get(result.call_id)
+            calls.add(call and (call.name, call.arguments, call.broken))
+            if not result.is_error or len(calls) > 1:
+                break
+            failed = True
+    return steps
+
+
+def install(session: Session) -> None:
+    async def keep_in_sight() -> None:
+        if session.inbox.steering:
+            return
+        branch = session.history.branch
+        failures = repeated_failures(session.history)
+        if failures > FAILURES_FOR_NOTE:
+            raise TurnStopped("stuck", f"Stopped: the same call failed {failures} times running.")
+        if failures == FAILURES_FOR_NOTE:
+            session.note(
+                f"That same call has failed {failures} times. Do something else, or tell the user what blocks you."
+            )
+        if branch.said and steps_since_goal(branch) >= REMIND_AFTER_STEPS:
+            latest = next((item for item in reversed(branch.said) if item.prompt), branch.said[-1])  # not a /pin
+            request = one_line(latest.message.text, REQUEST_CHARACTERS)
+            session.note(
+                f"The user's latest request: {request}\n{open_todos(branch)}".strip(), title="reminder", kind="reminder"
+            )
+
+    session.add_tool(TodoTool(session))
+    session.seams.before_request.append(keep_in_sight)
+    session.seams.carried.append(lambda: open_todos(session.history.branch))

@@ -1,0 +1,90 @@
+"""Allow and deny rules, such as `bash(git push *)` or `edit(src/**)`."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from harness.errors import UserError
+from tools.globs import PATH_WILDCARDS, TEXT_WILDCARDS, tokens_of, translate
+
+COMMAND_KINDS = ("bash", "unsandboxed")
+PATH_KINDS = ("read", "edit")
+KINDS = (*COMMAND_KINDS, *PATH_KINDS, "fetch", "mcp")
+OTHER_TOOLS = ("write", "grep", "job", "task", "todo", "search")
+
+_SHAPE = re.compile(r"([\w-]+)\s*(?:\((.*)\))?", re.DOTALL)
+
+
+class Rule(Struct, frozen=True):
+    text: str
+    kind: str
+    pattern: re.Pattern[str]
+    exact: bool = False  # it has no wildcard
+    base: Path | None = None  # the part of a path that comes before any wildcard
+
+
+class Rules(Struct, frozen=True):
+    rules: tuple[Rule, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.rules)
+
+    def of(self, *kinds: str) -> "Rules":
+        return Rules(tuple(rule for rule in self.rules if rule.kind in kinds))
+
+    def match(self, kind: str, subject: object = "", *, exactly: bool = False) -> Rule | None:
+        candidates = (rule for rule in self.rules if rule.kind == kind and (rule.exact or not exactly))
+        return next((rule for rule in candidates if rule.pattern.fullmatch(str(subject))), None)
+
+
+def parse_rules(texts: Iterable[str], root: Path) -> Rules:
+    return Rules(tuple(_parse(text.strip(), root) for text in texts))
+
+
+def literal(text: object) -> str:
+    """The pattern that matches this text and no other."""
+    return re.sub(r"\*|\\(?=[*\\])", r"\\\g<0>", str(text))
+
+
+def _parse(text: str, root: Path) -> Rule:
+    shape = _SHAPE.fullmatch(text)
+    if shape is None or (shape[2] is not None and not shape[2].strip()):
+        raise UserError(
+            f"The permission rule {text!r} is malformed. A rule looks like bash(git push *) or edit(src/**)."
+        )
+    kind, pattern = shape[1].lower(), (shape[2] or "").strip()
+    if kind not in (valid := KINDS if pattern else KINDS + OTHER_TOOLS):
+        nearest = "edit" if kind == "write" else difflib.get_close_matches(kind, valid, 1, 0)[0]
+        raise UserError(f"The permission rule {text!r} is of no known kind. The nearest is `{nearest}`.")
+    if not pattern:
+        return Rule(text, kind, re.compile(".*", re.DOTALL))
+    if kind in PATH_KINDS:
+        return _path_rule(text, kind, pattern, root)
+    if kind == "fetch" and "/" in pattern:
+        raise UserError(f"The permission rule {text!r} must name a host alone, as in fetch(example.com).")
+    if kind in COMMAND_KINDS and pattern.endswith(":*"):
+        raise UserError(f"The permission rule {text!r} would not match arguments. Write {kind}({pattern[:-2]} *).")
+    open_ended = kind in COMMAND_KINDS and pattern.endswith(" *")
+    tokens = list(tokens_of(pattern[:-2] if open_ended else pattern, TEXT_WILDCARDS))
+    body = translate(tokens, TEXT_WILDCARDS)
+    body = body.replace(r"\ ", r"\ +") + ("(?: .*)?" if open_ended else r"\.?" if kind == "fetch" else "")
+    flags = re.DOTALL | (re.IGNORECASE if kind == "fetch" else re.NOFLAG)
+    return Rule(text, kind, re.compile(body, flags), exact=not open_ended and "*" not in tokens)
+
+
+def _path_rule(text: str, kind: str, pattern: str, root: Path) -> Rule:
+    """As in .gitignore, a folder covers what is in it, and a pattern with no slash matches at any depth."""
+    anywhere = "/" not in pattern and pattern not in ("~", ".", "..")
+    whole = os.path.join(literal(root), "**" if anywhere else "", os.path.expanduser(pattern))
+    tokens = list(tokens_of(os.path.normpath(whole), PATH_WILDCARDS))
+    first = next((index for index, token in enumerate(tokens) if token in PATH_WILDCARDS), len(tokens))
+    if first < len(tokens) and tokens[first] != "/**":
+        first = max(index for index in range(first) if tokens[index] == "/")
+    base = os.path.realpath("".join(token[-1] for token in tokens[:first]) or "/")
+    rest = translate(tokens[first:], PATH_WILDCARDS)
+    compiled = re.compile(f"{re.escape(base.rstrip('/'))}{rest}(?:/.*)?", re.DOTALL)
+    return Rule(text, kind, compiled, exact=not rest, base=Path(base))

@@ -1,0 +1,178 @@
+"""The ways to start a subagent: the model's `task` tool, and the user's /spawn and /agents."""
+
+import asyncio
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from agent.figures import show_dollars, show_tokens
+from agent.model import TIERS, Tier
+from agent.text import one_line
+from agent.tool import Effects, Output, Scope, Tool, ToolError
+from harness.errors import UserError
+from harness.events import Show
+from harness.features.subagents.kinds import AgentKind, find_kinds
+from harness.features.subagents.model_approval import choose_model
+from harness.features.subagents.pool import Assignment, OpenSubagent, SubagentPool
+from harness.log.records import Topic
+from harness.session.commands import Command
+from harness.session.failures import explain
+from harness.session.meters import read_meters
+from harness.session.session import Session
+from harness.settings.schema import AGENTS_SHARE
+
+DESCRIPTION_WIDTH = 160
+AGENTS = "explore (read-only, cheap), review, general, or an earlier one's name to follow up"
+
+
+class Started(Struct, frozen=True):
+    """What a follow-up needs to know of a subagent."""
+
+    name: str
+    kind: str
+    model: str
+
+
+SUBAGENTS = Topic("subagent", Started)
+
+
+class TaskArguments(Struct):
+    brief: str
+    agent: Annotated[str, Meta(description=AGENTS)] = "general"
+    tier: Tier | None = None
+    background: bool = False
+
+
+class Task(Tool[TaskArguments]):
+    name = "task"
+    description = (
+        "Run a subagent in a fresh context and get only its report. Use it for wide searches, bulk reading or "
+        "a separate piece of work. It sees only the brief, so give the goal, paths, pointers and what to report."
+    )
+    arguments = TaskArguments
+
+    def __init__(self, session: Session, pool: SubagentPool) -> None:
+        self._session, self._pool = session, pool
+        self._background: set[asyncio.Task[None]] = set()
+
+    def mend(self, raw: dict[str, object]) -> dict[str, object]:
+        return {"brief": raw["prompt"]} | raw if "prompt" in raw else raw
+
+    def effects(self, arguments: TaskArguments) -> Effects:
+        return Effects(one_line(arguments.brief), delegates=True)
+
+    async def run(self, arguments: TaskArguments, scope: Scope) -> Output:
+        assignment = await self._assignment(arguments.agent.lower(), arguments.tier, arguments.brief)
+        if not arguments.background:
+            return await self._pool.start(assignment, scope.progress)
+        self._in_background(assignment, by_user=False)
+        return Output(head=f"{assignment.name} is running. Its report will arrive by itself, so do not wait or poll.")
+
+    async def spawn(self, line: str) -> None:
+        session, words = self._session, line.split()
+        tier = words.pop(0).lower() if words and words[0].lower() in TIERS else None
+        named = words and words[0].endswith(":") and words[0][:-1].lower() in {*self._kinds(), *self._pool.names()}
+        agent = words.pop(0)[:-1].lower() if named else "general"
+        if not words:
+            raise UserError("Give a brief: /spawn [TIER] [AGENT:] BRIEF")
+        if session.history.pin is None:
+            await session.make_ready()
+        brief = line.split(None, len(line.split()) - len(words))[-1]
+        try:
+            assignment = await self._assignment(agent, tier, brief, by_user=bool(tier))
+            self._in_background(assignment, by_user=True)
+        except ToolError as error:
+            raise UserError(str(error)) from error
+        session.emit(
+            Show(f"{assignment.name} is running on {assignment.model}. /agents stop {assignment.name} stops it.")
+        )
+        if not session.events.interactive:
+            await self.collect()
+
+    async def agents(self, line: str) -> None:
+        verb, _, name = line.partition(" ")
+        if verb == "stop":
+            if name not in ("", "all", *self._pool.running):
+                raise UserError(f"No subagent named {name} is running.")
+            return await self._pool.stop([name] if name in self._pool.running else list(self._pool.running))
+        rows = [
+            f"{row.name:14} {'running' if row.running else 'ended':8} {row.model}  {show_tokens(row.tokens)}  "
+            f"{show_dollars(row.dollars)}  {one_line(row.brief, 40)}"
+            for row in read_meters(self._session).agents
+        ]
+        return self._session.emit(Show("\n".join([*rows, f"Kinds: {', '.join(self._kinds())}"]), "Subagents"))
+
+    async def collect(self) -> bool:
+        """With no person to keep the session open, a turn waits for its background subagents."""
+        if self._session.events.interactive:
+            return False
+        if self._background:
+            await asyncio.wait(self._background)
+        return any(note.source == "report" for note in self._session.inbox.notes)
+
+    async def index(self, window: int) -> str:
+        settings = self._session.settings
+        lines = [
+            f"- {kind.name}: {one_line(kind.description, DESCRIPTION_WIDTH)}"
+            for kind in self._kinds().values()
+            if kind.description
+        ]
+        if not lines or window < settings.budgets.small_profile_below:
+            return ""
+        text, tokens = "\n".join(lines), int(settings.budgets.index.of(window) * AGENTS_SHARE)
+        body = await self._session.gate.fit(text, "the list of agents", tokens, source="rules")
+        return f"# More agents for task\n{body.text}"
+
+    def _kinds(self) -> dict[str, AgentKind]:
+        return find_kinds(self._session.checkout, self._session.events.warn)
+
+    async def _assignment(self, agent: str, tier: str | None, brief: str, *, by_user: bool = False) -> Assignment:
+        session, kinds = self._session, self._kinds()
+        if not brief.strip():
+            raise ToolError("The brief is empty.")
+        earlier = {each.name: each for each in session.history.all(SUBAGENTS).values()}.get(agent)
+        if earlier and earlier.kind in kinds:
+            return Assignment(agent, kinds[earlier.kind], earlier.model, brief)
+        if agent not in kinds:
+            raise ToolError(
+                f"There is no agent {agent!r}. Use one of: {', '.join([*kinds, *sorted(self._pool.names())])}."
+            )
+        model = await choose_model(session, tier or kinds[agent].model, by_user=by_user)
+        name = self._pool.new_name(kinds[agent])
+        session.record(SUBAGENTS, Started(name, agent, model))
+        return Assignment(name, kinds[agent], model, brief)
+
+    def _in_background(self, assignment: Assignment, *, by_user: bool) -> None:
+        session, work = self._session, self._pool.start(assignment)
+
+        async def report() -> None:
+            try:
+                output = await work
+            except Exception as error:  # the model was told to expect a report
+                output = Output(head=f"{assignment.name} failed: {explain(error, session.journal)}", is_error=True)
+            who = "The user ran a subagent" if by_user else "Your background subagent has ended"
+            head = f"[Plimsoll] {who}: {one_line(assignment.brief, 200)}\n{output.head}".strip()
+            session.inbox.add("report", replace(output, head=head), assignment.name)
+            if by_user:
+                text, failed = f"{output.head}\n\n{output.body!s}".strip(), output.is_error and not work.cancelling()
+                session.emit(Show(text, assignment.name, "markdown", "error" if failed else "info"))
+            if not by_user and not work.cancelling():
+                session.turns.wake()
+            elif not session.turns.busy and not session.history.branch.unanswered:
+                await session.inbox.deliver_notes()
+
+        self._background.add(task := session.spawn(report()))
+        task.add_done_callback(self._background.discard)
+
+
+def install(session: Session, open_subagent: OpenSubagent) -> None:
+    pool = SubagentPool(session, open_subagent)
+    task = Task(session, pool)
+    session.add_tool(task)
+    session.seams.system.append(task.index)
+    session.seams.before_stop.append(task.collect)
+    session.seams.carried.append(lambda: "\n".join(f"Running: subagent {name}" for name in pool.running))
+    session.seams.on_close.append(lambda: pool.stop(list(pool.running)))
+    session.commands.add(Command("spawn", "Send off a subagent", task.spawn, usage="[TIER] [AGENT:] BRIEF"))
+    session.commands.add(Command("agents", "List subagents, or stop them", task.agents, usage="[stop NAME|all]"))

@@ -1,0 +1,183 @@
+"""/model, /effort and /new. A session never changes its model: each way to another one starts with its price."""
+
+from typing import cast, get_args
+
+from msgspec.structs import replace
+
+from agent.figures import show_dollars
+from agent.messages import Json
+from agent.model import Effort, Model, Tier
+from agent.tool import Output
+from harness.errors import UserError
+from harness.events import CANCEL, Draft, Option, Question, Show, Waiting
+from harness.requests.endpoints import endpoint_of, tier_named
+from harness.requests.summary import write_summary
+from harness.requests.tiers import current_model, offers, ref_for, select_model
+from harness.session.commands import Command
+from harness.session.session import Launcher, Session
+from harness.window.checkpoint import carry_messages
+from harness.window.checkpoint_plan import plan_messages, rules_and_pins
+from harness.window.size import working_window
+from harness.window.transcript import item_text
+
+HANDOVER_FOCUS = "a hand-over to a new session, which will see neither the newest steps nor any file"
+
+
+class Switching:
+    def __init__(self, session: Session, launcher: Launcher) -> None:
+        self._session, self._launcher = session, launcher
+
+    async def model(self, name: str) -> None:
+        session, pin = self._session, self._session.history.pin
+        if not (name := name.strip() or await self._pick_tier()):
+            return
+        if pin is None:
+            select_model(session.choices, name)
+            session.emit(Show(f"The first message will pin {current_model(session.settings, pin)[0]}."))
+        elif (ref := ref_for(session.settings, session.history.pin, name)) == pin.model.ref:
+            session.emit(Show(f"This session is already on {ref}."))
+        else:
+            there = await self._describe(ref)
+            effort = pin.effort if pin.effort in there.efforts else None
+            await self._offer_ways(f"Switch to {ref}?", there, tier_named(name), effort)
+
+    async def effort(self, name: str) -> None:
+        session, pin = self._session, self._session.history.pin
+        model = (
+            session.sender.model if pin else await session.connections.describe(current_model(session.settings, pin)[0])
+        )
+        levels = model.efforts if model else get_args(Effort)
+        now = (pin.effort if pin else session.settings.effort) or "default"
+        options = [Option(level, level, "now" * (level == now)) for level in ("default", *levels)]
+        if not (name := name.strip().lower() or await self._pick("Effort", options)):
+            return
+        if name not in ("default", *levels):
+            raise UserError(f"There is no effort {name!r} here. Use {', '.join(('default', *levels))}.")
+        effort = None if name == "default" else cast(Effort, name)
+        if pin is None:
+            session.choices.choose(effort=effort)
+            session.emit(Show(f"The first message will pin {name} effort."))
+        elif effort == pin.effort:
+            session.emit(Show(f"This session is already at {name} effort."))
+        else:
+            await self._offer_ways(f"Change to {name} effort?", session.sender.model, pin.tier, effort)
+
+    async def new(self, line: str) -> None:
+        session, words = self._session, line.split()
+        carry = "carry" in (word.lower() for word in words)
+        names = [word for word in words if word.lower() != "carry"]
+        if len(names) > 1:
+            raise UserError("Use /new [TIER or MODEL] [carry].")
+        self._need_person()
+        if carry and not session.history.branch.said:
+            raise UserError("There is nothing to hand over yet.")
+        flags: Json = {}
+        if names:
+            ref = ref_for(session.settings, session.history.pin, names[0])
+            endpoint_of(session.settings, ref).require_key()
+            flags = self._flags(ref, tier_named(names[0]))
+        if not carry:
+            self._launcher.switch(await self._launcher.open(flags))
+        elif await self._pick("Carry a hand-over?", [Option("yes", "Write it", self._handover_price())]):
+            await self._hand_over(flags)
+
+    async def _offer_ways(self, title: str, there: Model, tier: Tier | None, effort: Effort | None) -> None:
+        session, here = self._session, self._session.sender.model
+        quote, options = session.sender.quotes.switch(there), []
+        if not session.events.interactive:
+            return session.emit(Show(quote, title))
+        if tier and there.ref != here.ref:
+            options.append(Option("subagent", "Send a subagent", "it starts empty, and this cache stays warm"))
+        options.append(Option("handover", "Start a new task with a hand-over", self._handover_price()))
+        if there.dialect == here.dialect:
+            options.append(Option("fork", "Fork the whole history", "this session stays as it is"))
+        match await self._pick(title, options, quote):
+            case "subagent":
+                session.emit(Draft(f"/spawn {tier} "))
+            case "handover":
+                await self._hand_over(self._flags(there.ref, tier) | ({"effort": effort} if effort else {}))
+            case "fork":
+                await self._fork(there.ref, tier, effort)
+        return None
+
+    async def _hand_over(self, flags: Json) -> None:
+        """It is logged at once, since it has been paid for, and with the stored values that it points to."""
+        text = await _write_handover(self._session)
+        successor = await self._launcher.open(flags)
+        await successor.make_ready()
+        successor.store.inherit(self._session.store)
+        head = f"[Plimsoll] A hand-over from the earlier session {self._session.id}. The user's new message follows it."
+        successor.inbox.add("attachment", Output(text, head=head), "hand-over")
+        await successor.inbox.deliver_notes()
+        self._launcher.switch(successor)
+        successor.emit(Show(text, "The hand-over goes in with your first message", "markdown"))
+
+    async def _fork(self, ref: str, tier: Tier | None, effort: Effort | None) -> None:
+        session = self._session
+        model = (await session.connections.open(ref)).model
+        await session.make_ready()
+        session.journal.save()
+        copy = await self._launcher.open({}, resume=session.id, fork=True)
+        pin = copy.window.pin
+        window = copy.history.window if ref == pin.model.ref else working_window(model, copy.settings)
+        self._launcher.switch(copy)
+        copy.append(replace(pin, model=model, window=window, tier=tier, effort=effort))
+        detail = f"forked from {session.id} onto {ref} at {effort or 'default'} effort"
+        copy.rewriter.rewrite("switch", copy.history.branch.items, detail=detail)
+
+    def _flags(self, ref: str, tier: Tier | None) -> Json:
+        return {"tier": tier, "tiers": {tier: ref}} if tier else {"model": ref}
+
+    async def _describe(self, ref: str) -> Model:
+        connections = self._session.connections
+        return await connections.describe(ref) or (await connections.open(ref)).model
+
+    async def _pick_tier(self) -> str:
+        session, options = self._session, []
+        for offer in await offers(session.settings, session.history.pin, session.connections):
+            rates = offer.rates
+            price = f"${rates.input:.2f} in, ${rates.output:.2f} out a million tokens" if rates else "price unknown"
+            label = f"{offer.tier or 'model'}: {offer.ref}"
+            options.append(Option(offer.tier or offer.ref, label, price + ", in use" * offer.selected))
+        return await self._pick("Model", [*options, Option("other", "Another model", asks="ENDPOINT/ID")])
+
+    async def _pick(self, title: str, options: list[Option], reason: str = "") -> str:
+        """The key or the text that was chosen; nothing when cancelled. With nobody to ask, the options are shown."""
+        session = self._session
+        if not session.events.interactive:
+            rows = [f"{option.label}  {option.detail}".rstrip() for option in options if not option.asks]
+            session.emit(Show("\n".join(rows), title))
+            return ""
+        answer = await session.ask(Question(title, (*options, CANCEL), reason))
+        if answer is None or answer.key == CANCEL.key:
+            return ""
+        return answer.text.strip() if answer.key == "other" else answer.key
+
+    def _handover_price(self) -> str:
+        dollars = self._session.sender.quotes.summary_dollars()
+        return "its price is unknown" if dollars is None else f"writing it costs about {show_dollars(dollars)}"
+
+    def _need_person(self) -> None:
+        if not self._session.events.interactive:
+            raise UserError("/new needs the TUI. In print mode, a run without --continue is a new task.")
+
+
+async def _write_handover(session: Session) -> str:
+    """Code, and not the summariser, carries the user's words."""
+    await session.make_ready()
+    session.emit(Waiting("writing a hand-over"))
+    summary = await write_summary(session.journal, session.gate, session.sender, HANDOVER_FOCUS)
+    messages = await carry_messages(session.gate, plan_messages(session.window, set()))
+    pins = [item for item in rules_and_pins(session.window, set()) if item.source != "rules"]
+    parts = ["## The user's messages", *map(item_text, [*messages, *pins]), summary.text]
+    return "\n\n".join([*parts, "## State", state] if (state := session.rewriter.state()) else parts)
+
+
+def install(session: Session, launcher: Launcher) -> None:
+    switching = Switching(session, launcher)
+    for command in (
+        Command("model", "Choose a model, or price a switch", switching.model, ("models",), "[TIER|MODEL]", True),
+        Command("effort", "Choose the effort, or price a change", switching.effort, ("thinking",), "[LEVEL]", True),
+        Command("new", "Start a new task; `carry` hands over", switching.new, ("clear",), "[TIER] [carry]", True),
+    ):
+        session.commands.add(command)

@@ -1,0 +1,43 @@
+"""What is known of a repository without running git, which would run whatever its configuration names."""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from harness.paths import real
+
+
+def repository_top(folder: Path) -> Path | None:
+    return next((parent for parent in (folder, *folder.parents) if os.path.exists(parent / ".git")), None)
+
+
+def current_branch(folder: Path) -> str | None:
+    """The short id when HEAD is detached; None outside a repository."""
+    top = repository_top(folder)
+    if not (folders := git_folders(top / ".git") if top else []):
+        return None
+    head = git_file(folders[0] / "HEAD").strip()
+    return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else head[:8]
+
+
+def git_folders(marker: Path) -> list[Path]:
+    """The folder that a `.git` is or points to and, for a worktree, the one that it shares."""
+    pointer = git_file(marker).strip().removeprefix("gitdir:").strip()
+    own = real(marker.parent / pointer if pointer else marker)
+    shared = git_file(own / "commondir").strip()
+    folders = [own, real(own / shared)] if shared else [own]
+    return [folder for folder in folders if os.path.lexists(folder / "HEAD")]
+
+
+def git_file(path: Path) -> str:
+    with suppress(OSError):
+        if path.is_file():
+            return os.fsdecode(path.read_bytes()).replace("\0", "")
+    return ""
+
+
+def blob_id(data: bytes) -> str:
+    digest = hashlib.sha1(b"blob %d\0" % len(data), usedforsecurity=False)
+    digest.update(data)
+    return digest.hexdigest()

@@ -1,0 +1,41 @@
+"""The topics of records, each with the type of its data. One that only a feature reads is declared beside it."""
+
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from agent.messages import Json
+from harness.log.entries import Record
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Topic(Generic[T]):
+    name: str
+    shape: type[T]
+
+    def read(self, record: Record) -> T:
+        return msgspec.convert(record.data, self.shape)
+
+
+class Todo(Struct, frozen=True):
+    text: str
+    status: Literal["pending", "active", "done"] = "pending"
+
+
+class AttachedDocument(Struct, frozen=True, omit_defaults=True):
+    name: str
+    path: str
+    handle: str  # what `read` takes: a text file's own name, or the pointer to the text of a PDF or notebook
+    open: bool = True
+
+
+TITLE = Topic("title", str)
+CHOICES = Topic("choices", Json)  # settings that the user changed for this session
+TODOS = Topic("todo", list[Todo])
+PINS = Topic("pins", list[int])  # the ids of items
+DOCUMENTS = Topic("attachments", list[AttachedDocument])
+TO_ATTACH = Topic("attachments.waiting", list[str])  # paths that go with the next message

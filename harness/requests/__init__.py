@@ -1,0 +1,1 @@
+"""Requests to a model: endpoints, sending, retries, the cap and fallback."""

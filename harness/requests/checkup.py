@@ -1,0 +1,143 @@
+"""Checks that an endpoint can carry an agent, with three small requests."""
+
+import asyncio
+import re
+import secrets
+from collections.abc import AsyncIterator
+from typing import Literal
+
+from msgspec import Struct
+
+from agent.figures import show_tokens
+from agent.messages import Message, user_text
+from agent.model import Model, Usage
+from agent.provider import CachePlan, ProviderError, Reply, Request
+from agent.text import one_line
+from agent.tool import ToolSpec
+from harness.cost.prices import total
+from harness.errors import UserError
+from harness.log.tokens import message_tokens, text_tokens
+from harness.requests.connections import Connection, Connections
+from harness.requests.standby import standbys, was_swapped
+from harness.requests.truncation import FIX, explain_cut, was_cut
+from harness.settings.schema import Settings
+
+LONG_PROMPT = 10_000  # tokens: over twice Ollama's default window, and over every cache minimum
+REPLY = 2_000  # room to think before the call
+CACHED_SHARE = 0.5
+SETTLE_S = 1  # an automatic cache may take a moment to be readable
+ECHO = ToolSpec(
+    "echo", "Show a text.", {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+)
+_CALL_AS_TEXT = re.compile(r"<\|?(tool_call|function|python_tag)|\[TOOL_CALLS]|\"name\"\s*:\s*\"echo\"|echo\s*\(")
+PARSER_FIX = (
+    "Start vLLM with --enable-auto-tool-choice and the --tool-call-parser for this model; llama.cpp needs --jinja."
+)
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+class Checkup:
+    def __init__(self, settings: Settings, connections: Connections, ref: str) -> None:
+        self._settings, self._connections, self._ref = settings, connections, ref
+        self._prices: list[float | None] = []
+
+    @property
+    def dollars(self) -> float | None:
+        return total(self._prices)
+
+    async def run(self) -> AsyncIterator[Finding]:
+        try:
+            connection = await self._connections.open(self._ref)
+            _, reply = await self._ask(connection, user_text('Call the echo tool with the text "ping".'))
+        except (ProviderError, UserError) as error:
+            if "tool-call-parser" in str(error) or "--jinja" in str(error):
+                yield Finding("tool calls", "failed", f"{error} {PARSER_FIX}")
+            else:
+                keyed = not isinstance(error, ProviderError) or error.kind == "auth"
+                yield Finding("key" if keyed else "endpoint", "failed", str(error))
+            return
+        model = connection.model
+        yield Finding("key", "ok", "the endpoint accepts our requests")
+        if was_swapped(model, reply, None):
+            yield Finding("model", "warning", f"{reply.served} answered in place of {model.id}")
+        yield _window(model)
+        yield _price(model)
+        yield _tool_calls(reply)
+        if refs := standbys(self._settings, self._ref):
+            yield Finding("standby", "ok", f"{', '.join(refs)}: the same tool-call format; not contacted")
+        try:
+            for finding in await self._long_prompt(connection):
+                yield finding
+        except ProviderError as error:
+            advice = f' Set models."{model.ref}".window to what it takes.' * (error.kind == "overflow")
+            yield Finding("long prompt", "failed", f"{error}{advice}")
+
+    async def _long_prompt(self, connection: Connection) -> list[Finding]:
+        model = connection.model
+        line = "The harbour master wrote down the draught of each ship that came in with the tide.\n"
+        size = min(LONG_PROMPT, model.input_limit * 2 // 3)
+        # Starting with a fresh word keeps an earlier check from warming this one.
+        message = user_text(f"{secrets.token_hex(4)}\n{line * (size // text_tokens(line))}Answer only: ok")
+        request, first = await self._ask(connection, message)
+        if first.usage is None:
+            return [Finding("usage", "warning", "none is reported, so sizes are estimates, and cuts go unseen")]
+        if was_cut(request, first.usage, message_tokens(message)):
+            return [Finding("truncation", "failed", explain_cut(first.usage.prompt, message_tokens(message)))]
+        await asyncio.sleep(SETTLE_S * (model.cache.style == "automatic" and not model.local))
+        _, second = await self._ask(connection, message)
+        whole = Finding("truncation", "ok", f"a prompt of {show_tokens(first.usage.prompt)} tokens was read whole")
+        return [whole, _caching(second.usage)]
+
+    async def _ask(self, connection: Connection, message: Message) -> tuple[Request, Reply]:
+        provider, model = connection
+        longest = min(REPLY, model.max_output, model.input_limit // 8)
+        system = ("You are checking a connection. Do as the user says.",)
+        request = Request(model, system, (ECHO,), [message], longest, purpose="aside", cache=CachePlan((0,)))
+        reply = await provider.complete(request, lambda delta: None)
+        usage = reply.usage
+        listed = model.price.dollars(usage) if usage and model.price else None
+        self._prices.append(usage.billed if usage and usage.billed is not None else listed)
+        return request, reply
+
+
+def _window(model: Model) -> Finding:
+    size = f"{show_tokens(model.input_limit)} tokens"
+    if model.limit_guessed:
+        return Finding("window", "warning", f'{size} is a guess. Set models."{model.ref}".window in the settings.')
+    if model.input_limit < LONG_PROMPT:
+        return Finding("window", "warning", f"{size} leaves little room to work. {FIX}")
+    return Finding("window", "ok", size)
+
+
+def _price(model: Model) -> Finding:
+    if model.price is None:
+        return Finding("price", "warning", f'unknown. Set models."{model.ref}".price to see costs.')
+    rates = model.price.base
+    return Finding(
+        "price", "ok", f"${rates.input:g} in, ${rates.read:g} cached, ${rates.output:g} out a million tokens"
+    )
+
+
+def _tool_calls(reply: Reply) -> Finding:
+    calls, text = reply.message.calls, reply.message.text
+    if any(call.name == ECHO.name and call.broken is None for call in calls):
+        return Finding("tool calls", "ok", "they parse")
+    if calls:
+        return Finding("tool calls", "failed", f"the call came back malformed. {PARSER_FIX}")
+    if _CALL_AS_TEXT.search(text):
+        return Finding("tool calls", "failed", f"the call came back as text. {PARSER_FIX}")
+    return Finding("tool calls", "failed", f"the model made no call, and said {one_line(text, 60)!r}. {PARSER_FIX}")
+
+
+def _caching(usage: Usage | None) -> Finding:
+    if usage is None or usage.read is None:
+        return Finding("caching", "warning", "no cached count is reported; vLLM needs --enable-prompt-tokens-details")
+    said = f"{usage.read / usage.prompt:.0%} of a repeated prompt came from the cache"
+    if usage.read >= usage.prompt * CACHED_SHARE:
+        return Finding("caching", "ok", said)
+    return Finding("caching", "warning", f"{said}, so each step pays for its whole prompt")

@@ -1,0 +1,54 @@
+"""The choice of a model, before the first message pins it."""
+
+from msgspec import Struct
+
+from agent.messages import Json
+from agent.model import TIERS, Rates, Tier
+from harness.log.entries import Pin
+from harness.requests.connections import Connections
+from harness.requests.endpoints import resolve, starting_model, tier_named, tier_refs
+from harness.settings.choices import Choices
+from harness.settings.load import overlaid
+from harness.settings.schema import Settings
+
+
+class Offer(Struct, frozen=True):
+    tier: Tier | None
+    ref: str
+    rates: Rates | None
+    selected: bool
+
+
+async def offers(settings: Settings, pin: Pin | None, connections: Connections) -> list[Offer]:
+    """The three tiers at the session's endpoint, and its model if that is none of them. Contacts nothing."""
+    ref, chosen = current_model(settings, pin)
+    refs: dict[Tier | None, str] = {tier: ref_for(settings, pin, tier) for tier in TIERS}
+    # Where several tiers are one model, only one of them is selected.
+    chosen = chosen or next((tier for tier in (settings.tier, *TIERS) if refs[tier] == ref), None)
+    refs.setdefault(chosen, ref)
+    models = {tier: await connections.describe(ref) for tier, ref in refs.items()}
+    return [
+        Offer(tier, refs[tier], model.price.base if model and model.price else None, tier == chosen)
+        for tier, model in models.items()
+    ]
+
+
+def select_model(choices: Choices, tier_or_model: str) -> None:
+    """Before the first message. A tier keeps its name, and all three stay at that endpoint."""
+    settings, tier = choices.settings, tier_named(tier_or_model)
+    ref = ref_for(settings, None, tier_or_model)
+    changes: Json = {"model": ref}
+    if tier:
+        tiers = tier_refs(settings, resolve(settings, settings.model)) if settings.model else settings.tiers
+        changes = {"model": None, "tier": tier, "tiers": tiers | {tier: ref}}
+    starting_model(overlaid(settings, changes))  # refuses a model that has no key
+    choices.choose(**changes)
+
+
+def current_model(settings: Settings, pin: Pin | None) -> tuple[str, Tier | None]:
+    return (pin.model.ref, pin.tier) if pin else starting_model(settings)
+
+
+def ref_for(settings: Settings, pin: Pin | None, tier_or_model: str) -> str:
+    within = pin.model.ref if pin else resolve(settings, settings.model) if settings.model else None
+    return resolve(settings, tier_or_model, within)

@@ -1,0 +1,147 @@
+"""All that the TUI, print mode and an editor may do with a session: verbs in; events, questions and views out."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol
+
+from agent.serialize import encodable
+from harness.cost.quotes import RewriteQuote
+from harness.errors import UserError
+from harness.events import Listener
+from harness.log.entries import Entry, Item, Prompt, Rewrite, Stored
+from harness.requests.suggest import suggest_tier
+from harness.requests.tiers import Offer, current_model, offers, select_model
+from harness.session.commands import Command
+from harness.session.inbox import Pending
+from harness.session.meters import Meters, read_meters
+from harness.session.saved import SavedSession, SavedSessions, list_sessions
+from harness.session.session import Launcher, Session
+from harness.settings.schema import MODES, Mode, Settings
+from harness.window.inspector import WindowRow, quote_drop, toggle_pin, window_rows
+from harness.window.transcript import item_text, last_answer
+from tools.spool import mask
+
+__all__ = [
+    "MODES", "Command", "Frontend", "Offer", "Pending", "SavedSession", "SessionHandle", "WindowRow",
+    "item_text", "last_answer", "list_sessions", "suggest_tier",
+]  # fmt: skip
+
+
+class Frontend(Listener, Protocol):
+    def switch(self, session: "SessionHandle") -> None:
+        """Show this session from now on, and close the present one in a task of your own."""
+
+
+class SessionHandle:
+    def __init__(self, session: Session, launcher: Launcher) -> None:
+        self._session, self._launcher, self._history = session, launcher, session.history
+        self.id, self.checkout, self.clock = session.id, session.checkout, session.clock
+        self.commands = session.commands  # a front end may add its own
+        self.subscribers = session.events.subscribers  # they get this session's events, and no other's
+        self.saved = SavedSessions(session.project, session.journal)
+
+        self.submit, self.run, self.interrupt = session.submit, session.run, session.interrupt
+        self.send = session.turns.prompt  # a message, even if it begins with / or !
+        self.wait, self.take_back = session.turns.wait, session.inbox.take_back
+        self.emit, self.notice, self.spawn = session.emit, session.notice, session.spawn
+        self.new_spool, self.stored_file = session.store.new_spool, session.store.file
+        self.close = session.close
+        self.disconnect = session.connections.close  # the next request connects again, with the keys as they are then
+
+    # Verbs.
+
+    def attach(self, *attachments: Pending) -> None:
+        """They go in ahead of the next message."""
+        self._session.inbox.notes += attachments
+
+    def detach(self, *attachments: Pending) -> None:
+        notes = self._session.inbox.notes
+        notes[:] = [note for note in notes if note not in attachments]
+
+    def check_model(self) -> str:
+        """The pinned model, or the one that the first message will pin. Raises UserError if there is none."""
+        return current_model(self.settings, self._history.pin)[0]
+
+    def preload(self) -> None:
+        """Start loading what the first request needs."""
+        self._session.connections.preload(self.check_model())
+
+    def select_model(self, tier_or_model: str) -> None:
+        select_model(self._session.choices, tier_or_model)
+
+    def toggle_pin(self, item: int) -> None:
+        toggle_pin(self._session.journal, item)
+
+    def drop(self, items: Collection[int]) -> Rewrite:
+        if self.busy:
+            raise UserError("Items can be dropped between turns. Wait, or interrupt with Esc.")
+        return self._session.rewriter.drop(items)
+
+    async def resume(self, id: str, *, fork: bool = False) -> None:
+        if self.busy:
+            raise UserError("A turn is running. Wait, or interrupt it, before you leave this session.")
+        self._launcher.switch(await self._launcher.open({}, resume=id, fork=fork))
+
+    # Views.
+
+    @property
+    def busy(self) -> bool:
+        return self._session.turns.busy
+
+    @property
+    def pinned(self) -> bool:
+        return self._history.pin is not None
+
+    @property
+    def on_disk(self) -> bool:
+        return self._session.journal.saved
+
+    @property
+    def settings(self) -> Settings:
+        return self._session.settings
+
+    @property
+    def modes(self) -> Sequence[Mode]:
+        return self._session.modes
+
+    @property
+    def queue(self) -> Sequence[Prompt]:
+        return self._session.inbox.queue
+
+    @property
+    def entries(self) -> Sequence[Entry]:
+        """The conversation as it stands, without what a rewind took out."""
+        return self._history.branch.entries
+
+    @property
+    def stored(self) -> Mapping[str, Stored]:
+        return self._session.store.values
+
+    @property
+    def scale(self) -> float:
+        """Multiply an item's `tokens` or `saved` by this."""
+        return self._history.scale
+
+    def as_typed(self, message: Item) -> str:
+        prompt = self._history.prompts.get(message.prompt)
+        return prompt.text if prompt else message.message.text
+
+    def masked(self, text: str) -> str:
+        return mask(encodable(text).encode(), self._session.journal.secrets()).decode()
+
+    def meters(self) -> Meters:
+        return read_meters(self._session)
+
+    def subagent(self, name: str) -> "SessionHandle":
+        return SessionHandle(self._session.subagents[name], self._launcher)
+
+    def next_message_quote(self) -> str:
+        return self._session.sender.quotes.next_message() if self._history.branch.items and self.pinned else ""
+
+    def drop_quote(self, items: Collection[int]) -> RewriteQuote:
+        return quote_drop(self._session.window, self._session.sender.quotes, items)
+
+    async def window_rows(self) -> list[WindowRow]:
+        return await window_rows(self._session.window, self._session.sender.model.price) if self.pinned else []
+
+    async def offers(self) -> list[Offer]:
+        return await offers(self.settings, self._history.pin, self._session.connections)

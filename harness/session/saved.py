@@ -1,0 +1,106 @@
+"""Saved sessions as a picker lists them."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from agent.text import one_line
+from harness.cost.cache import expires_at
+from harness.cost.prices import total
+from harness.log.entries import Header
+from harness.log.file import LogError, read_log
+from harness.log.history import History
+from harness.log.journal import Journal
+from harness.log.records import TITLE
+from harness.log.sessions import LOG, delete_session, find_session, header_for, session_folders
+from harness.paths import write_private
+from harness.project import Project
+
+TITLE_CHARACTERS = 80
+PREVIEW_CHARACTERS = 400
+
+
+class SavedSession(msgspec.Struct, frozen=True):
+    """What a picker shows. Kept beside the log as an index, and made again whenever the log has changed."""
+
+    id: str
+    stamp: str  # the size and time of the log that it was made from
+    title: str
+    root: str = ""
+    model: str = ""
+    updated: float = 0.0
+    messages: int = 0
+    tokens: int = 0
+    dollars: float | None = None
+    warm_until: float | None = None
+    first_message: str = ""
+    last_answer: str = ""
+
+
+def list_sessions(project: Project | None) -> list[SavedSession]:
+    return [summarise(folder) for folder in session_folders(project)]
+
+
+def summarise(folder: Path, history: History | None = None) -> SavedSession:
+    index, status = folder / "summary.json", (folder / LOG).stat()
+    stamp = f"{status.st_size}-{status.st_mtime_ns}"
+    with contextlib.suppress(OSError, ValueError):
+        summary = msgspec.json.decode(index.read_bytes(), type=SavedSession)
+        if summary.stamp == stamp:
+            return summary
+    try:
+        summary = _summary(folder.name, stamp, history or History(read_log(folder / LOG).entries))
+    except LogError as error:
+        return SavedSession(folder.name, stamp, str(error))
+    with contextlib.suppress(OSError):
+        write_private(index, msgspec.json.encode(summary).decode())
+    return summary
+
+
+def _summary(name: str, stamp: str, history: History) -> SavedSession:
+    first = next((prompt.text for prompt in history.prompts.values()), "")
+    answers = (item.message.text for item in reversed(history.branch.items) if item.source == "reply")
+    return SavedSession(
+        id=name,
+        stamp=stamp,
+        title=history.latest(TITLE) or one_line(first, TITLE_CHARACTERS),
+        root=next((entry.root for entry in history.entries[:1] if isinstance(entry, Header)), ""),
+        model=history.pin.model.ref if history.pin else "",
+        updated=history.entries[-1].at if history.entries else 0.0,
+        messages=len(history.branch.said),
+        tokens=history.tokens(),
+        dollars=total(charge.dollars for charge in history.charges if not charge.inherited),
+        warm_until=expires_at(history),
+        first_message=first[:PREVIEW_CHARACTERS],
+        last_answer=next(filter(None, answers), "")[:PREVIEW_CHARACTERS],
+    )
+
+
+class SavedSessions:
+    """A project's, as seen from the one that is open."""
+
+    def __init__(self, project: Project, open_journal: Journal) -> None:
+        self._project, self._open = project, open_journal
+
+    async def list(self) -> Sequence[SavedSession]:
+        return await asyncio.to_thread(list_sessions, self._project)
+
+    def find(self, part_of_id: str) -> str:
+        return find_session(self._project, part_of_id).name
+
+    def delete(self, id: str) -> None:
+        delete_session(find_session(self._project, id))
+
+    def rename(self, id: str, title: str) -> None:
+        folder = find_session(self._project, id)
+        if folder == self._open.path.parent:
+            return set_title(self._open, title)
+        with contextlib.closing(Journal(folder / LOG, header_for(folder, self._project.root))) as journal:
+            return set_title(journal, title)
+
+
+def set_title(journal: Journal, title: str) -> None:
+    journal.record(TITLE, one_line(title, TITLE_CHARACTERS))

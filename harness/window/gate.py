@@ -1,0 +1,181 @@
+"""The one way into the window. It applies each source's budget, stores what it cuts, and says how to get the rest."""
+
+import asyncio
+import itertools
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from agent.figures import show_bytes
+from agent.messages import Block, Image, Message, Text, ToolCall, ToolResult, user_text
+from agent.text import settled
+from agent.tool import Output, Page
+from harness.log.entries import FileView, Item, Source
+from harness.log.tokens import CALL_TOKENS, message_tokens, text_tokens
+from harness.window.excerpt import excerpt
+from harness.window.markers import not_shown
+from harness.window.pages import render_page
+from harness.window.rereads import find_repeats, wants_full_text
+from harness.window.size import Window
+from harness.window.store import Store
+from harness.window.tokenizer import densities, has_vocabulary
+from tools.encoding import SAMPLE_BYTES, Form, is_binary
+
+LOADED_BYTES = 1_000_000  # up to here, output may still fit once its progress redraws are gone
+NEAR_GATE = 0.7  # the plain estimate can be this far under on unusual text
+SHORT_FRAME = 200  # tokens; a head and foot within this are no longer than the pointers that would stand for them
+DIFF_CHARACTERS = 20_000  # of a diff that is logged for the screen
+
+
+class Body(NamedTuple):
+    text: str
+    pointer: str | None = None
+    saved: int = 0
+    summary: str = ""
+
+
+def make_item(source: Source, text: str, call_id: str | None = None, *, is_error: bool = False) -> Item:
+    """An item from text that is already within its budget."""
+    message = Message("user", (ToolResult(call_id, text, is_error) if call_id else Text(text),))
+    return Item(source, message, message_tokens(message))
+
+
+class Gate:
+    def __init__(self, window: Window, store: Store) -> None:
+        self.history, self.window, self.store = window.history, window, store
+
+    async def result(self, call: ToolCall, result: Output | Page, title: str, room: int) -> Item:
+        """A call's result, within its source's budget and the `room` that its step has left."""
+        room -= CALL_TOKENS
+        if isinstance(result, Page):
+            fresh = wants_full_text(self.history.branch, result.path)
+            item = await self.page(result, [] if fresh else self.history.branch.items, room, call.id)
+        else:
+            item = await self.output(result.source, result, f"{call.name} {title}", room, call)
+            item = replace(item, view=_written(call, result, title))
+        return replace(item, title=title)
+
+    async def page(self, page: Page, in_view: list[Item], room: int, call_id: str | None = None) -> Item:
+        if Path(page.path).parent == self.store.folder:
+            page = replace(page, lines=[settled(line) for line in page.lines])
+        whole = "\n".join(page.lines)
+        size = text_tokens(whole)
+        room = min(room, self.window.allowance(self.window.budgets.read))
+        if size > room * NEAR_GATE and has_vocabulary():
+            room = int(room / await self._density(whole))
+        repeats = find_repeats(self.history, in_view, page, self.window.budgets)
+        rendered = render_page(page, repeats, room)
+        shown = rendered.view.count
+        repeated = (line for run in repeats for line in page.lines[run.at : min(shown, run.at + run.length)])
+        item = make_item("file", rendered.text, call_id)
+        return replace(item, view=rendered.view, summary=rendered.summary, saved=text_tokens("\n".join(repeated)))
+
+    async def attached_page(self, page: Page, characters: int, room: int, about: str) -> tuple[Item, bool]:
+        """The start of an attached file, with `about` beneath it; and whether that is all of the file."""
+        if_cut = f"{about}. The above is its start; search finds passages in all of it."
+        ends = itertools.accumulate(len(line) + 1 for line in page.lines)
+        count = max(1, sum(end <= characters + 1 for end in ends))
+        start = replace(page, lines=page.lines[:count], more=page.more or count < len(page.lines))
+        item = await self.page(start, self.history.branch.items, room - text_tokens(if_cut))
+        whole = bool(item.view and item.view.count == len(page.lines) and not page.more and not page.clipped)
+        message = user_text(f"{item.message.text}\n{about + '.' if whole else if_cut}")
+        return replace(item, source="attachment", message=message, tokens=message_tokens(message)), whole
+
+    async def output(
+        self, source: Source, output: Output, origin: str, room: int | None = None, call: ToolCall | None = None
+    ) -> Item:
+        tokens, characters = self._limits(source)
+        tokens = tokens if room is None else min(tokens, room)
+        if text_tokens(output.head + output.foot) > tokens // 2 and not output.body:
+            output = replace(output, head="", body=f"{output.head}\n{output.foot}".strip(), foot="")
+        elif text_tokens(output.head + output.foot) > (most := max(tokens // 2, SHORT_FRAME)):
+            head, foot = [(await self.fit(part, origin, most // 2)).text for part in (output.head, output.foot)]
+            output = replace(output, head=head, foot=foot)
+        tokens -= text_tokens(output.head + output.foot)
+        body = await self.fit(output.body, origin, tokens, characters, source=source, tool=call.name if call else "")
+        images, left_out = self._images(output.images, room)
+        text = "\n".join(part for part in (output.head, body.text, output.foot, left_out) if part)
+        text = text if text.strip() else "(no output)"
+        blocks: tuple[Block, ...] = (
+            (ToolResult(call.id, text, output.is_error, images),) if call else (Text(text), *images)
+        )
+        message = Message("user", blocks)
+        return Item(
+            source,
+            message,
+            message_tokens(message),
+            summary=" · ".join(filter(None, (output.summary, body.summary))),
+            diff=output.diff[:DIFF_CHARACTERS],
+            pointer=body.pointer,
+            saved=body.saved,
+            changes=output.changes,
+        )
+
+    async def fit(
+        self,
+        value: str | bytes | Path,
+        origin: str,
+        tokens: int,
+        characters: int = LOADED_BYTES,
+        *,
+        source: Source = "user",
+        tool: str = "",
+    ) -> Body:
+        """The value itself if it fits; otherwise its head and tail, and a pointer to all of it."""
+        loaded = value
+        if isinstance(value, Path):
+            with value.open("rb") as file:
+                loaded = file.read(LOADED_BYTES + 1)
+        assert not isinstance(loaded, Path)
+        binary = isinstance(loaded, bytes) and is_binary(loaded)
+        text = loaded.decode(Form.of(loaded).codec, "replace") if isinstance(loaded, bytes) else loaded
+        if not binary and len(loaded) <= LOADED_BYTES:
+            text = settled(text).rstrip("\n") if source in ("output", "report") else text
+            if len(text) <= characters and text_tokens(text) <= tokens:
+                if isinstance(value, Path):
+                    value.unlink()
+                return Body(text)
+        stored = self.store.put(value, origin[:120], tool.lower())
+        if binary:
+            shown = not_shown(f"binary data, stored as {stored.label}. Pass the pointer to a tool")
+        else:
+            path = self.store.file(stored.pointer)
+            shown = await asyncio.to_thread(excerpt, stored, path, characters, tokens, with_errors=source != "rules")
+        sample = text[:SAMPLE_BYTES]
+        whole = int(text_tokens(sample) * stored.size / max(1, len(sample.encode(errors="replace"))))
+        summary = f"{show_bytes(stored.size)} stored as {stored.pointer}"
+        return Body(shown, stored.pointer, max(0, whole - text_tokens(shown)), summary)
+
+    def _limits(self, source: Source) -> tuple[int, int]:
+        budgets, allowance = self.window.budgets, self.window.allowance
+        if source == "rules":
+            return allowance(budgets.read), budgets.rule_file_characters
+        if source in ("output", "note"):
+            return allowance(budgets.result), budgets.result_characters
+        return allowance(budgets.report if source == "report" else budgets.read), LOADED_BYTES
+
+    def _images(self, images: tuple[Image, ...], room: int | None) -> tuple[tuple[Image, ...], str]:
+        if images and not self.window.pin.model.images:
+            return (), not_shown("an image, since this model takes none")
+        most = self.window.allowance(self.window.budgets.step) if room is None else room
+        kept = images
+        while kept and message_tokens(Message("user", kept)) > most:
+            kept = kept[:-1]
+        return kept, not_shown(f"{len(images) - len(kept)} image(s), past the budget") if kept != images else ""
+
+    async def _density(self, text: str) -> float:
+        """How dense the text is beside the window's, whose real size is known."""
+        known = "\n".join([*self.window.pin.system, *(item.message.text for item in self.history.branch.items)])
+        found = await densities([text, known])
+        return found[0] / found[1] if found else 1.0
+
+
+def _written(call: ToolCall, output: Output, name: str) -> FileView | None:
+    """A file that the model has just written out in full is in view too."""
+    if len(output.changes) != 1 or not output.changes[0].whole:
+        return None
+    if not isinstance(msgspec.json.decode(call.arguments).get("content"), str):
+        return None
+    return FileView(output.changes[0].path, name, 1, written=True)
