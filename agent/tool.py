@@ -88,9 +88,19 @@ class Stage(NamedTuple):
         return self.after == ";" or (self.after == "&&") == (exit_code == 0)
 
 
+class Write(NamedTuple):
+    """A change that a command is about to make. It may still fail, and one path may be reported many times."""
+
+    # `write` opens a file for writing, creates it or truncates it; its bytes may change for as long as it stays open.
+    operation: Literal["write", "remove", "rename", "mkdir", "link", "symlink", "chmod"]
+    path: str  # absolute, with links resolved as the operation resolves them
+    source: str = ""  # the old name in a `rename`, which may be a whole folder, or the existing one in a `link`
+
+
 class Confinement(Protocol):
     """A sandbox around one command."""
 
+    observes: bool = False  # whether `Scope.before_write` hears of every change that the call makes
     stages: Sequence[Stage] = ()  # empty when the command runs whole
 
     def outside_name(self, folder: Path) -> Path:
@@ -112,6 +122,14 @@ class Scope:
     progress: Callable[[str], None] = field(default=lambda text: None)
     confinement: Confinement | None = None
     hidden: Callable[[Path], bool] = field(default=lambda path: False)  # files that searches must leave out
+    # If the call is `observed`, this hears of each change to the user's files while the process that makes it waits,
+    # also once the command has become a job. Each command has a thread for it. Raise ToolError to refuse the change.
+    before_write: Callable[[Write], None] = field(default=lambda write: None)
+    after_writes: Callable[[], None] = field(default=lambda: None)  # in that thread, when its last process has ended
+
+    @property
+    def observed(self) -> bool:
+        return self.confinement is not None and self.confinement.observes
 
 
 Arguments = TypeVar("Arguments", bound=Struct)

@@ -13,10 +13,12 @@ from tools.globs import PATH_WILDCARDS, TEXT_WILDCARDS, tokens_of, translate
 
 COMMAND_KINDS = ("bash", "unsandboxed")
 PATH_KINDS = ("read", "edit")
-KINDS = (*COMMAND_KINDS, *PATH_KINDS, "fetch", "mcp")
+KINDS = (*COMMAND_KINDS, *PATH_KINDS, "net", "fetch", "mcp")
 OTHER_TOOLS = ("write", "grep", "job", "task", "todo", "search")
 
 _SHAPE = re.compile(r"([\w-]+)\s*(?:\((.*)\))?", re.DOTALL)
+_ADDRESS = re.compile(r"(\[[\da-f:.]+\]|[\w.*-]+)(?::(\d+|\*))?")
+_LOOPBACK_NAMES = {"localhost": "127.0.0.1", "::1": "127.0.0.1"}
 
 
 class Rule(Struct, frozen=True):
@@ -64,8 +66,10 @@ def _parse(text: str, root: Path) -> Rule:
         return Rule(text, kind, re.compile(".*", re.DOTALL))
     if kind in PATH_KINDS:
         return _path_rule(text, kind, pattern, root)
-    if kind == "fetch" and "/" in pattern:
-        raise UserError(f"The permission rule {text!r} must name a host alone, as in fetch(example.com).")
+    if kind in ("net", "fetch") and "/" in pattern:
+        raise UserError(f"The permission rule {text!r} must name a host alone, as in {kind}(example.com).")
+    if kind == "net":
+        return _net_rule(text, pattern)
     if kind in COMMAND_KINDS and pattern.endswith(":*"):
         raise UserError(f"The permission rule {text!r} would not match arguments. Write {kind}({pattern[:-2]} *).")
     open_ended = kind in COMMAND_KINDS and pattern.endswith(" *")
@@ -74,6 +78,22 @@ def _parse(text: str, root: Path) -> Rule:
     body = body.replace(r"\ ", r"\ +") + ("(?: .*)?" if open_ended else r"\.?" if kind == "fetch" else "")
     flags = re.DOTALL | (re.IGNORECASE if kind == "fetch" else re.NOFLAG)
     return Rule(text, kind, re.compile(body, flags), exact=not open_ended and "*" not in tokens)
+
+
+def address(host: str, port: int) -> str:
+    """What a `net` rule is matched against. The machine's own loopback has one name."""
+    host = _LOOPBACK_NAMES.get(host, host)
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _net_rule(text: str, pattern: str) -> Rule:
+    shape = _ADDRESS.fullmatch(pattern.lower())
+    if shape is None:
+        raise UserError(f"The permission rule {text!r} is malformed. Write net(example.com) or net(127.0.0.1:5432).")
+    host = address(shape[1].strip("[]").rstrip("."), 0).removesuffix(":0")
+    port = shape[2] if shape[2] not in (None, "*") else r"\d+"
+    body = translate(list(tokens_of(host, TEXT_WILDCARDS)), TEXT_WILDCARDS)
+    return Rule(text, "net", re.compile(rf"{body}\.?:{port}", re.IGNORECASE), exact="*" not in host)
 
 
 def _path_rule(text: str, kind: str, pattern: str, root: Path) -> Rule:

@@ -21,6 +21,8 @@ from tools.workspace import Workspace
 
 
 class Confined:
+    observes = False
+
     def __init__(
         self, sandbox: Sandbox, workspace: Workspace, policy: Policy, grant: Grant, steps: Sequence[Step] = ()
     ) -> None:
