@@ -12,7 +12,7 @@ from agent.tool import Output, Page
 from harness.log.entries import Item
 from harness.log.tokens import text_tokens
 from harness.paths import config_dir
-from harness.secret_files import SECRET_NAME
+from harness.secrets.names import SECRET_NAME
 from harness.session.seams import Invocation
 from harness.session.session import Session
 from tools.encoding import decode_text

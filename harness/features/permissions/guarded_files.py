@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from harness.features.permissions.places import CONTROL_NAMES
 from harness.features.permissions.rules import Rules
-from harness.secret_files import SECRET_NAME
+from harness.secrets.names import SECRET_NAME
 
 GLANCED_FOLDERS = 400  # a few milliseconds' worth, and all of most projects
 MOST_FOLDERS = 100_000  # only a home folder or a whole disk has more

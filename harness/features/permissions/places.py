@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness.paths import PROJECT_FOLDER, within
-from harness.secret_files import SECRET_NAME
+from harness.secrets.names import SECRET_NAME
 from harness.settings.trust import PROJECT_MCP
 
 # Writing to these makes some program run code later, outside any sandbox.
