@@ -1,10 +1,12 @@
 """All that the TUI, print mode and an editor may do with a session: verbs in; events, questions and views out."""
 
+import asyncio
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from agent.serialize import encodable
 from harness.cost.quotes import RewriteQuote
+from harness.cost.timeline import Step, timeline
 from harness.errors import UserError
 from harness.events import Listener
 from harness.log.entries import Entry, Item, Prompt, Rewrite, Stored
@@ -21,7 +23,7 @@ from harness.window.transcript import item_text, last_answer
 from tools.spool import mask
 
 __all__ = [
-    "MODES", "Command", "Frontend", "Offer", "Pending", "SavedSession", "SessionHandle", "WindowRow",
+    "MODES", "Command", "Frontend", "Offer", "Pending", "SavedSession", "SessionHandle", "Step", "WindowRow",
     "item_text", "last_answer", "list_sessions", "suggest_tier",
 ]  # fmt: skip
 
@@ -142,6 +144,9 @@ class SessionHandle:
 
     async def window_rows(self) -> list[WindowRow]:
         return await window_rows(self._session.window, self._session.sender.model.price) if self.pinned else []
+
+    async def timeline(self) -> list[Step]:
+        return await asyncio.to_thread(timeline, list(self._history.entries))
 
     async def offers(self) -> list[Offer]:
         return await offers(self.settings, self._history.pin, self._session.connections)

@@ -31,6 +31,7 @@ class WindowRow(msgspec.Struct, frozen=True):
     text: str  # exactly what the model gets
     pinned: bool = False
     pointer: str | None = None
+    step_dollars: float | None = None  # for each further step, while the cache is warm
 
 
 async def window_rows(window: Window, price: Price | None) -> list[WindowRow]:
@@ -59,7 +60,8 @@ async def window_rows(window: Window, price: Price | None) -> list[WindowRow]:
     for (id, source, title, estimate, text, pointer), weight in zip(parts, weights, strict=True):
         tokens, age = round(estimate * weight * scale), len(ids) - bisect.bisect(ids, id)
         dollars = tokens * (price.base.write * (age > 0) + later[age]) / 1e6 if price else None
-        rows.append(WindowRow(id, source, title, tokens, age, dollars, text, id in pinned, pointer))
+        further = tokens * price.rates(window.tokens).read / 1e6 if price else None
+        rows.append(WindowRow(id, source, title, tokens, age, dollars, text, id in pinned, pointer, further))
     return rows
 
 
