@@ -54,6 +54,7 @@ class Output(Struct, frozen=True):
     head: str = ""
     foot: str = ""
     is_error: bool = False
+    exit_code: int | None = None  # of a command that ran to its end
     source: Literal["output", "file", "report"] = "output"
     images: tuple[Image, ...] = ()
     changes: tuple[Change, ...] = ()

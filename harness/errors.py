@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-Outcome = Literal["done", "interrupted", "failed", "refused", "max_cost", "max_steps", "stuck", "blocked"]
+Outcome = Literal[
+    "done", "interrupted", "failed", "refused", "max_cost", "max_steps", "stuck", "blocked", "check_failed"
+]
 
 
 class UserError(Exception):

@@ -25,6 +25,8 @@ SETTING_FLAGS = (
     "mode",
     "max_cost",
     "max_steps",
+    "until",
+    "until_rounds",
     "add_dirs",
     "append_system_prompt",
 )
@@ -95,6 +97,8 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--max-cost", type=_dollars, metavar="D", help="stop before the bill passes D dollars")
     parser.add_argument("--max-steps", type=int, metavar="N", help="stop a turn after N requests")
+    parser.add_argument("--until", metavar="COMMAND", help="go on working until this check passes")
+    parser.add_argument("--until-rounds", type=int, metavar="N", help="give up after N failed checks; by default 5")
     parser.add_argument("--add-dir", action="append", dest="add_dirs", metavar="DIR", help="one more workspace folder")
     parser.add_argument("--append-system-prompt", metavar="TEXT")
 

@@ -31,6 +31,7 @@ EXIT_CODES: dict[Outcome, int] = {
     "refused": 5,
     "blocked": 5,
     "stuck": 6,
+    "check_failed": 7,
     "interrupted": 130,
 }
 SILENT_PIPE_S = 3.0  # a caller that leaves its pipe open and sends nothing would otherwise hang us

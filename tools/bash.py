@@ -93,7 +93,8 @@ class Bash(Tool[BashArguments]):
                 break
         body, (summary, _, detail) = spool.finish(), ending.partition("\n")
         lines = [summary if failed or not body else "", detail, *notes, self._moved(start)]
-        return Output(body, foot="\n".join(filter(None, dict.fromkeys(lines))), is_error=failed, summary=summary)
+        foot, code = "\n".join(filter(None, dict.fromkeys(lines))), None if failed and not exit_code else exit_code
+        return Output(body, foot=foot, is_error=failed, exit_code=code, summary=summary)
 
     @asynccontextmanager
     async def _started(

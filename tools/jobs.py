@@ -110,7 +110,8 @@ class Jobs:
             return Output(head=f"{job}\nIts output is in an earlier result.")
         job.collected = True
         foot = f"job {job.number}: {job.outcome}"
-        return Output(spool.finish(), foot=foot, is_error=job.failed, summary=job.outcome.partition("\n")[0])
+        code, summary = None if job.stopped else job.command.exit_code, job.outcome.partition("\n")[0]
+        return Output(spool.finish(), foot=foot, is_error=job.failed, exit_code=code, summary=summary)
 
 
 def outcome(command: RunningCommand, timed_out_after: float | None) -> tuple[bool, str]:

@@ -7,12 +7,14 @@ from msgspec.structs import replace
 from agent.messages import Json
 from harness.events import Listener
 from harness.features import (
+    ask,
     budget_commands,
     checkpoint_commands,
     cost_commands,
     goal,
     machine_tools,
     memory,
+    outside_changes,
     rule_files,
     session_commands,
     side_question,
@@ -63,7 +65,7 @@ def assemble(shared: Shared, launcher: Launcher) -> None:
 
     memory.install_writing(session)
     search.install_commands(session, search_tool)
-    for feature in (user_shell, checkpoint_commands, side_question, budget_commands, cost_commands):
+    for feature in (ask, user_shell, checkpoint_commands, side_question, budget_commands, cost_commands):
         feature.install(session)
     modes.install_commands(session)
     guard.install_command(session, shared.guard)
@@ -104,7 +106,7 @@ def _install_for_any_agent(
     hooks.install_before_calls(session, own_hooks)  # nobody is asked to approve a call that a hook then refuses
     jobs = machine_tools.install(session)
     session.add_tool(search_tool)
-    for feature in (goal, surroundings, rule_files, memory):
+    for feature in (goal, surroundings, outside_changes, rule_files, memory):
         feature.install(session)
     guard.install(session, shared.guard)
     modes.install_notes(session, plans=plans)

@@ -15,14 +15,13 @@ from harness.requests.sender import Sender
 from harness.window.gate import Gate, make_item
 from harness.window.shrink import shrunk
 
-HEADINGS = (
-    "Request, Constraints, Key concepts, Decisions, Files and code, Errors and fixes, Problems solved, "
-    "Pending work, Current work, Next step"
-)
+# None for the request, the constraints or the list of changed files, which code carries word for word.
+HEADINGS = "Findings, Decisions, Tried and failed, Done, Still to do, Next step"
 INSTRUCTION = (
     "[Plimsoll] Write a checkpoint now, and call no tool. It will replace the history above, so that you can carry on "
-    "from it. The user's messages, the rules, the to-do list and the newest steps are kept for you; do not copy them. "
-    "Keep exact paths, names, commands, error texts and out: pointers, and say what was tried and failed. "
+    "from it. The user's messages, the rules, the to-do list, the names of changed files and the newest steps are "
+    "kept for you; do not copy them. "
+    "Keep exact paths, names, commands, error texts and out: pointers. "
     "Use at most {words} words, under these ## headings: " + HEADINGS + "."
 )
 REMEMBER = (

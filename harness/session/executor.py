@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from agent.events import CallBegan, CallEnded, CallOutput
 from agent.messages import ToolCall
 from agent.schema import parse_arguments
+from agent.serialize import to_json
 from agent.tool import Effects, Output, Page, Scope, Tool, ToolError
 from harness.errors import UserError
 from harness.events import EventBus
@@ -24,6 +25,8 @@ from harness.window.store import POINTER
 SMALLEST_RESULT = 150  # tokens held back for each later result of a step, so that it can at least point to itself
 LAST_OUTPUT_CHARACTERS = 2_000  # enough to tell where a command hung
 NOT_RUN = "Not run: the user interrupted first."
+AFTER_FAILED_EDIT = "Not run, since an edit or write before it in this reply failed."
+EDITING_TOOLS = ("edit", "write")  # by name, since a call with bad arguments has no effects to go by
 
 
 Work = asyncio.Task[Output | Page]
@@ -44,7 +47,8 @@ class Executor:
                 planned.append((call, None, _failure(error)))
                 continue
             earlier = [task for other, task in running if self._conflict(other.effects, invocation.effects)]
-            running.append((invocation, asyncio.create_task(self._invoke(invocation, earlier))))
+            edits = [work for other, _, work in planned if other.name.lower() in EDITING_TOOLS]
+            running.append((invocation, asyncio.create_task(self._invoke(invocation, earlier, edits))))
             planned.append((call, *running[-1]))
         # An interrupt stops the tools but not the logging of their results.
         logging = asyncio.create_task(self._log_results(planned))
@@ -55,6 +59,15 @@ class Executor:
                 task.cancel()
             if not logging.done():
                 await logging
+
+    async def run_check(self, command: str) -> Output:
+        """A command that the user has named. It needs no approval, but is confined and tracked like the model's."""
+        call = ToolCall(f"check_{self._journal.new_id()}", "bash", to_json({"command": command}).decode())
+        invocation = self.prepare(call)
+        invocation.approved = True
+        output = await self._invoke(invocation)
+        assert isinstance(output, Output)
+        return output
 
     def prepare(self, call: ToolCall) -> Invocation:
         if (tool := self.tools.get(call.name.lower())) is None:
@@ -96,10 +109,14 @@ class Executor:
     def _may_change(self, effects: Effects) -> bool:
         return bool(effects.command and not self._seams.is_read_only(effects.command))
 
-    async def _invoke(self, invocation: Invocation, earlier: list[Work]) -> Output | Page:
+    async def _invoke(
+        self, invocation: Invocation, earlier: Sequence[Work] = (), edits: Sequence[Work | Output] = ()
+    ) -> Output | Page:
         call = invocation.call
         if earlier:
             await asyncio.wait(earlier)
+        if invocation.effects.command and any(map(_failed, edits)):  # it would test code that is not there
+            return Output(head=AFTER_FAILED_EDIT, is_error=True, summary="skipped")
         try:
             if earlier:  # they may have moved the shell, or turned a path into a link
                 invocation.effects = invocation.tool.effects(invocation.arguments)
@@ -137,6 +154,11 @@ async def _outcome(work: Work, invocation: Invocation | None) -> Output | Page:
         return Output(head=NOT_RUN, is_error=True, summary="interrupted")
     head = NO_RESULT + " Its last output:" * bool(invocation.last_output)
     return Output(invocation.last_output, head, is_error=True, summary="interrupted")
+
+
+def _failed(work: Work | Output) -> bool:
+    result = work if isinstance(work, Output) else work.result()
+    return isinstance(result, Output) and result.is_error
 
 
 def _failure(error: Exception) -> Output:

@@ -19,6 +19,7 @@ class Invocation:
     arguments: Any
     effects: Effects
     scope: Scope
+    approved: bool = False  # the user named it themselves, so they are not asked about it
     started: bool = False
     last_output: str = ""  # what an interrupted call can still show
 

@@ -12,7 +12,7 @@ from harness.log.records import CHOICES
 from harness.settings.load import merged, overlaid
 from harness.settings.schema import Settings
 
-LASTING = ("mode", "max_cost", "cache", "add_dirs")  # as flags too, these hold until the user changes them
+LASTING = ("mode", "max_cost", "cache", "add_dirs", "until")  # as flags too, these hold until the user changes them
 MODEL_KEYS = ("model", "tier", "tiers")  # together they are one choice
 
 
@@ -61,6 +61,7 @@ def differences(usual: Settings, restored: Settings) -> list[str]:
             "no cap" if cap is None else f"a cap of {show_dollars(cap)}",
             f"cache lifetime {cache.lifetime}",
             f"cache refreshes {'on' if cache.refresh else 'off'}",
+            *([f"work until `{settings.until}` passes"] if settings.until else []),
             *(f"the added folder {folder}" for folder in settings.add_dirs),
         ]
 

@@ -52,6 +52,7 @@ class Budgets(Section, frozen=True):
 
     result: Budget = Budget(tokens=16_000, share=0.30)
     result_characters: Positive = 16_000
+    success_characters: Positive = 4_000  # what is shown of output past that budget, when its command succeeded
     step: Budget = Budget(tokens=50_000, share=0.30)  # all results of one step together
     report: Budget = Budget(tokens=2_000, share=0.10)  # a subagent's report: a page or two of findings
 
@@ -155,6 +156,8 @@ class Settings(Section, frozen=True):
     mode: Mode | None = None  # `auto`, but `ask` in the home folder or /
     max_cost: Amount | None = None
     max_steps: Positive | None = None
+    until: str | None = None  # a command; each turn goes on until it passes
+    until_rounds: Positive = 5  # one for each level of effort; a model that fails so often needs other advice
     add_dirs: tuple[str, ...] = ()
     append_system_prompt: str = ""
 

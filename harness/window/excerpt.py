@@ -13,6 +13,8 @@ from tools.ripgrep import executable
 
 HEAD, TAIL, ERRORS = 0.40, 0.48, 0.12  # shares of the room; a failure is mostly told at the end
 ERROR_LINE = r"\b(error|failed|failure|fatal|panic(ked)?|traceback)\b|\w(?-i:Error|Exception)\b|(?-i:\bFAIL\b)"
+# A test runner's line for a test that passed, whatever the test's name says: pytest, unittest, cargo, Go, TAP and Jest.
+PASSED_LINE = r"\b(PASSED|XFAIL|SKIPPED)\b|\.\.\. ok\s*$|^\d+:\s*(--- PASS|=== RUN|PASS\b|ok\b|✓|✔)"
 ERROR_LINES = 12
 ERROR_WIDTH = 200
 CHUNK_BYTES = 1 << 20
@@ -59,10 +61,13 @@ def _error_lines(opened: BinaryIO, start: int, first: int, last: int, room: int)
     if room < ERROR_WIDTH // 2:
         return []
     opened.seek(start)
-    options = (
-        f"--no-config --no-unicode -ain --max-count={ERROR_LINES} --max-columns={ERROR_WIDTH} --max-columns-preview"
-    )
-    found = subprocess.run([executable(), *options.split(), ERROR_LINE, "-"], stdin=opened, capture_output=True)
+    search = [executable(), "--no-config", "--text"]
+    limits = [f"--max-count={ERROR_LINES}", f"--max-columns={ERROR_WIDTH}", "--max-columns-preview"]
+    with subprocess.Popen(
+        [*search, "--no-unicode", "-in", ERROR_LINE, "-"], stdin=opened, stdout=subprocess.PIPE
+    ) as errors:
+        found = subprocess.run([*search, *limits, "-v", PASSED_LINE, "-"], stdin=errors.stdout, capture_output=True)
+        errors.kill()
     lines = []
     for match in found.stdout.split(b"\n")[:-1]:
         number, _, text = match.partition(b":")

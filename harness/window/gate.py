@@ -94,7 +94,9 @@ class Gate:
             head, foot = [(await self.fit(part, origin, most // 2)).text for part in (output.head, output.foot)]
             output = replace(output, head=head, foot=foot)
         tokens -= text_tokens(output.head + output.foot)
-        body = await self.fit(output.body, origin, tokens, characters, source=source, tool=call.name if call else "")
+        if_cut = self.window.budgets.success_characters if output.exit_code == 0 and not output.is_error else None
+        tool = call.name if call else ""
+        body = await self.fit(output.body, origin, tokens, characters, if_cut=if_cut, source=source, tool=tool)
         images, left_out = self._images(output.images, room)
         text = "\n".join(part for part in (output.head, body.text, output.foot, left_out) if part)
         text = text if text.strip() else "(no output)"
@@ -120,10 +122,11 @@ class Gate:
         tokens: int,
         characters: int = LOADED_BYTES,
         *,
+        if_cut: int | None = None,
         source: Source = "user",
         tool: str = "",
     ) -> Body:
-        """The value itself if it fits; otherwise its head and tail, and a pointer to all of it."""
+        """The value if it fits; otherwise its head and tail, in at most `if_cut` characters, and a pointer to it."""
         loaded = value
         if isinstance(value, Path):
             with value.open("rb") as file:
@@ -141,7 +144,7 @@ class Gate:
         if binary:
             shown = not_shown(f"binary data, stored as {stored.label}. Pass the pointer to a tool")
         else:
-            path = self.store.file(stored.pointer)
+            path, characters = self.store.file(stored.pointer), min(characters, if_cut or characters)
             shown = await asyncio.to_thread(excerpt, stored, path, characters, tokens, with_errors=source != "rules")
         sample = text[:SAMPLE_BYTES]
         whole = int(text_tokens(sample) * stored.size / max(1, len(sample.encode(errors="replace"))))

@@ -59,7 +59,7 @@ class Guard:
         if session.mode == "unrestricted" and not self.deny:
             return
         policy, verdict, steps = await self._judge(session, invocation)
-        if verdict.concerns:
+        if verdict.concerns and not invocation.approved:
             async with self._asking:  # the answer to an earlier question may have settled this one
                 policy, verdict, steps = await self._judge(session, invocation)
                 if verdict.concerns:

@@ -14,7 +14,7 @@ from tools.globs import PATH_WILDCARDS, TEXT_WILDCARDS, tokens_of, translate
 COMMAND_KINDS = ("bash", "unsandboxed")
 PATH_KINDS = ("read", "edit")
 KINDS = (*COMMAND_KINDS, *PATH_KINDS, "net", "fetch", "mcp")
-OTHER_TOOLS = ("write", "grep", "job", "task", "todo", "search")
+OTHER_TOOLS = ("write", "grep", "job", "task", "todo", "search", "ask")
 
 _SHAPE = re.compile(r"([\w-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _ADDRESS = re.compile(r"(\[[\da-f:.]+\]|[\w.*-]+)(?::(\d+|\*))?")

@@ -72,13 +72,19 @@ def keep_vectors(db: sqlite3.Connection, passages: Sequence[tuple[int, str]], ve
 
 
 def nearest(db: sqlite3.Connection, wanted: bytes) -> list[int]:
-    import numpy as np
-
     if not (rows := db.execute("SELECT id, vector FROM vectors").fetchall()):
         return []
-    matrix = np.frombuffer(b"".join(row[1] for row in rows), np.float32).reshape(len(rows), -1)
-    likeness = matrix @ np.frombuffer(wanted, np.float32)
-    return [rows[at][0] for at in np.argsort(-likeness)[:CANDIDATES] if likeness[at] >= LEAST_LIKENESS]
+    return [rows[at][0] for at, likeness in ranked([row[1] for row in rows], wanted) if likeness >= LEAST_LIKENESS]
+
+
+def ranked(vectors: Sequence[bytes], wanted: bytes) -> list[tuple[int, float]]:
+    """The index and the likeness of the nearest vectors, best first."""
+    import numpy as np
+
+    likeness = np.frombuffer(b"".join(vectors), np.float32).reshape(len(vectors), -1) @ np.frombuffer(
+        wanted, np.float32
+    )
+    return [(int(at), float(likeness[at])) for at in np.argsort(-likeness)[:CANDIDATES]]
 
 
 @functools.cache

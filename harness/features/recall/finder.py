@@ -11,7 +11,8 @@ from harness.errors import UserError
 from harness.events import Show
 from harness.features.recall import embeddings, index
 from harness.features.recall.index import Hit, Index, Searchable
-from harness.features.recall.query import Query
+from harness.features.recall.passages import Passage
+from harness.features.recall.query import Excerpt, Query, excerpt, parts_of
 from harness.features.recall.scan import scan
 from harness.session.session import Session
 from tools.threads import perform
@@ -25,6 +26,7 @@ SCAN_S = 20  # enough for the largest stored value on a slow disk
 class Found(NamedTuple):
     hits: list[Hit]
     method: str
+    vector: bytes = b""  # the query's, when the search was semantic too
 
 
 class Finder:
@@ -53,7 +55,14 @@ class Finder:
             scanned = await asyncio.wait_for(scan(unindexed, query), SCAN_S)
         except TimeoutError:
             scanned, method = [], f"{method}; no time for {', '.join(source.name for source in unindexed[:5])}"
-        return Found(_interleaved(hits, scanned, query), method)
+        return Found(_interleaved(hits, scanned, query), method, vector)
+
+    async def excerpt(self, passage: Passage, query: Query, vector: bytes) -> Excerpt:
+        """The part that holds the query's words or, failing that, the part nearest to its meaning."""
+        if not vector or query.is_in(passage.text) or len(parts := parts_of(passage)) < 2:
+            return excerpt(passage, query)
+        vectors = await perform(lambda: embeddings.embed(parts))
+        return Excerpt(parts[embeddings.ranked(vectors, vector)[0][0]], passage.text)
 
     async def _query_vector(self, query: Query, sources: Sequence[Searchable]) -> tuple[bytes, str]:
         if not embeddings.is_ready():

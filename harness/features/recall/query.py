@@ -31,6 +31,13 @@ class Query(NamedTuple):
         telling = [word for word in words if not _COMMON.fullmatch(word)] or words
         return cls(text, telling[:MOST_WORDS], [name for name in names[:MOST_WORDS] if name != text])
 
+    def is_in(self, text: str) -> bool:
+        """Whether the text has one of its identifiers, or all of its words."""
+        text = text.lower()
+        return any(name.lower() in text for name in self.identifiers) or all(
+            word[:_STEM] in text for word in self.words
+        )
+
     def fit(self, line: str) -> int:
         """How well one line answers."""
         line = " ".join(line.lower().split())
@@ -61,3 +68,13 @@ def excerpt(passage: Passage, query: Query) -> Excerpt:
         if low and len(lines[low - 1]) < room:
             room, low = room - len(lines[low - 1]) - 1, low - 1
     return Excerpt("\n".join(lines[low:high]), line if query.fit(line) else passage.text)
+
+
+def parts_of(passage: Passage) -> list[str]:
+    """Pieces of an excerpt's size that start at a line or a sentence, and overlap by about half."""
+    text, starts = passage.text, [0]
+    for boundary in re.finditer(r"\n|(?<=[.!?]) ", text):
+        if boundary.end() - starts[-1] >= EXCERPT_CHARACTERS // 3 and len(text) - starts[-1] > EXCERPT_CHARACTERS // 2:
+            starts.append(boundary.end())
+    ends = [*starts[2:], len(text), len(text)]
+    return [text[start:end].strip()[:EXCERPT_CHARACTERS] for start, end in zip(starts, ends, strict=False)]

@@ -19,7 +19,7 @@ from harness.errors import UserError
 from harness.events import Show
 from harness.features.recall.library import Library
 from harness.features.recall.passages import RESULTS_HEAD
-from harness.features.recall.query import Query, excerpt
+from harness.features.recall.query import Query
 from harness.log.tokens import CALL_TOKENS, text_tokens
 from harness.paths import real
 from harness.session.commands import Command
@@ -104,7 +104,7 @@ class Search(Tool[SearchArguments]):
         for hit in found.hits:
             if hit.source not in sources:  # a subagent's search has just added it
                 continue
-            part = excerpt(hit.passage, query)
+            part = await self._corpus.finder.excerpt(hit.passage, query, found.vector)
             if (key := " ".join(part.best.split())) in shown:
                 continue
             # No line is blank or unindented, which is how the index knows these results when it meets them again.

@@ -117,3 +117,10 @@ async def test_by_meaning_with_the_real_model(session, fake, request):
     for query, wanted in (("car engine trouble", "automobile"), ("billing schedule", "Invoices"), ("QX-881", "salted")):
         lines = (await search(session, fake, query)).split("\n")
         assert lines[0] == "[search, lexical and semantic: 1 hit]" and wanted in lines[2]
+    minutes = [
+        f"Item {number}: the committee noted the figures for district {number} and moved on." for number in range(11)
+    ]
+    minutes[9] = "A spaniel chased the postman down the lane, barking all the way."
+    session.store.put("\n".join(minutes), "notes")
+    found = await search(session, fake, "dog attacks mail carrier")
+    assert "spaniel" in found and "Item 0" not in found

@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 
 from harness.features.memory import read_memory
@@ -94,17 +92,13 @@ async def test_an_outside_edit_to_a_file_in_view_is_noted_once(start, fake, repo
     session = await start()
     await session.run("go")
     assert "Changed on disk" not in fake.steps[-1].text
-    for attempt in range(200):
-        (repo / "a.py").write_text(f"changed = {attempt}\n")
-        await asyncio.sleep(0.1)
-        await session.run("on")
-        if "Changed on disk" in fake.steps[-1].text:
-            break
+    (repo / "a.py").write_text("changed = 1\n")
+    await session.run("on")
     await session.run("and on")
     assert fake.steps[-1].text.count("Changed on disk since you last saw it: a.py") == 1
 
 
-@pytest.mark.parametrize(("window", "most", "tools"), [(200_000, 3_000, 9), (8_000, 1_400, 5)])
+@pytest.mark.parametrize(("window", "most", "tools"), [(200_000, 2_300, 10), (8_000, 1_400, 5)])
 async def test_the_built_in_prefix_is_small(start, fake, window, most, tools):
     await (await start(window=window)).run("go")
     assert fake.steps[0].tokens <= most and len(fake.steps[0].tools) == tools
