@@ -79,11 +79,13 @@ class Question(Struct, frozen=True):
     editable: bool = False  # the person edits `body`, and the answer's text is the result
     call_id: str | None = None  # set on the approval of a call
     agent: str | None = None  # the subagent that asks
+    checklist: tuple[Option, ...] = ()  # shown first. Each row can be left out, and those of kind "no" start so
 
 
 class Answer(Struct, frozen=True):
     key: str
     text: str = ""
+    left_out: tuple[str, ...] | None = None  # keys of the checklist; None leaves it as it was offered
 
 
 class Listener(Protocol):

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from agent.figures import show_bytes
+from agent.figures import show_bytes, show_dollars
 from agent.messages import Message
 from agent.model import Effort, Model, Tier, Usage
 from agent.provider import Purpose
@@ -172,9 +172,24 @@ class Notice(_Entry, frozen=True, tag="notice"):
     topic: NoticeTopic = ""
 
 
+class Tally(Struct, frozen=True):
+    """What a turn changed, and what it cost."""
+
+    files: int
+    added: int  # lines
+    removed: int
+    dollars: float | None
+
+    @property
+    def label(self) -> str:
+        files = f"{self.files:,} file{'s' * (self.files != 1)} changed"
+        return f"{files} · +{self.added:,} −{self.removed:,} · {show_dollars(self.dollars)}"
+
+
 class TurnEnded(_Entry, frozen=True, tag="turn_ended"):
     outcome: Outcome
     message: str = ""
+    tally: Tally | None = None  # if it changed files
 
 
 class Record(_Entry, frozen=True, tag="record"):

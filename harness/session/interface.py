@@ -12,6 +12,7 @@ from harness.events import Listener
 from harness.log.entries import Entry, Item, Prompt, Rewrite, Stored
 from harness.requests.suggest import suggest_tier
 from harness.requests.tiers import Offer, current_model, offers, select_model
+from harness.session.changes import ChangeScope, FileDiff
 from harness.session.commands import Command
 from harness.session.inbox import Pending
 from harness.session.meters import Meters, read_meters
@@ -23,8 +24,21 @@ from harness.window.transcript import item_text, last_answer
 from tools.spool import mask
 
 __all__ = [
-    "MODES", "Command", "Frontend", "Offer", "Pending", "SavedSession", "SessionHandle", "Step", "WindowRow",
-    "item_text", "last_answer", "list_sessions", "suggest_tier",
+    "MODES",
+    "ChangeScope",
+    "Command",
+    "FileDiff",
+    "Frontend",
+    "Offer",
+    "Pending",
+    "SavedSession",
+    "SessionHandle",
+    "Step",
+    "WindowRow",
+    "item_text",
+    "last_answer",
+    "list_sessions",
+    "suggest_tier",
 ]  # fmt: skip
 
 
@@ -77,6 +91,12 @@ class SessionHandle:
         if self.busy:
             raise UserError("Items can be dropped between turns. Wait, or interrupt with Esc.")
         return self._session.rewriter.drop(items)
+
+    async def revert(self, change: FileDiff, text: str | None = None) -> None:
+        """Take back a file's changes, or as many of them as leave `text`."""
+        if self.busy or not self._session.changes:
+            raise UserError("Changes can be reverted between turns. Wait, or interrupt with Esc.")
+        await self._session.changes.revert(change, text)
 
     async def resume(self, id: str, *, fork: bool = False) -> None:
         if self.busy:
@@ -147,6 +167,9 @@ class SessionHandle:
 
     async def timeline(self) -> list[Step]:
         return await asyncio.to_thread(timeline, list(self._history.entries))
+
+    async def changes(self, scope: ChangeScope) -> list[FileDiff]:
+        return await self._session.changes.files(scope) if self._session.changes else []
 
     async def offers(self) -> list[Offer]:
         return await offers(self.settings, self._history.pin, self._session.connections)

@@ -23,6 +23,7 @@ from harness.requests.endpoints import starting_model
 from harness.requests.keys import known_keys, secret_variables
 from harness.requests.sender import Sender
 from harness.requests.warmer import Warmer
+from harness.session.changes import Changes
 from harness.session.commands import Commands
 from harness.session.conversation import Conversation
 from harness.session.executor import Executor
@@ -70,6 +71,7 @@ class Session:
         self.default_mode = settings.mode or default_mode(self.root)
         self.subagents: dict[str, Session] = {}
         self.commands = Commands()
+        self.changes: Changes | None = None  # assembly fills it in, but not for a subagent
         self.events = events = EventBus(listener)
         self.seams = seams = Seams()
         journal.announce, journal.secrets = events.emit, lambda: [key.encode() for key in known_keys(settings)]

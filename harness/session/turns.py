@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
+from msgspec.structs import replace
+
 from agent.events import TextDelta
 from agent.messages import Message, Text
 from harness.errors import TurnStopped, UserError
 from harness.events import Event, EventBus, Idle, ReplyDropped, TurnBegan
-from harness.log.entries import Item, Prompt, TurnEnded
+from harness.log.entries import Item, Prompt, Tally, TurnEnded
 from harness.log.file import LogError
 from harness.log.journal import Journal
 from harness.log.tokens import message_tokens
@@ -27,6 +29,7 @@ class Turns:
         self._due = False  # a turn should follow even with no message in the queue
         self._streamed: list[str] = []
         self.last: TurnEnded | None = None
+        self.tally: Tally | None = None  # an `after_turn` seam may leave one for the turn's last entry
         events.subscribers.append(self._follow_stream)
 
     @property
@@ -114,8 +117,9 @@ class Turns:
             pass  # the turn is over either way
         except LogError as error:
             ended = TurnEnded("failed", str(error))
+        tally, self.tally = self.tally, None
         try:
-            return self._journal.append(ended)
+            return self._journal.append(replace(ended, tally=tally))
         except LogError as error:
             ended = TurnEnded("failed", str(error))
             self._events.emit(ended)
