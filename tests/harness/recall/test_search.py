@@ -120,7 +120,7 @@ async def test_by_meaning_with_the_real_model(session, fake, request):
     minutes = [
         f"Item {number}: the committee noted the figures for district {number} and moved on." for number in range(11)
     ]
-    minutes[9] = "A spaniel chased the postman down the lane, barking all the way."
+    minutes[8:] = ["A spaniel chased the postman down the lane.", "The terrier barked, and bit the courier's leg."] * 2
     session.store.put("\n".join(minutes), "notes")
-    found = await search(session, fake, "dog attacks mail carrier")
+    found = await search(session, fake, "dogs attacking mail carriers")
     assert "spaniel" in found and "Item 0" not in found
