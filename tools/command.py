@@ -134,7 +134,10 @@ async def launch(
     family: str,
     spool: Spool,
 ) -> RunningCommand:
-    argv, env = channel.argv(), processes.environment(workspace.secret_variables, {"PWD": str(cwd)})
+    argv, env = (
+        channel.argv(),
+        processes.environment(workspace.secret_variables, workspace.variables | {"PWD": str(cwd)}),
+    )
     if confinement is not None:
         argv, env = await confinement.wrap(argv, cwd, env)
     with ExitStack() as always, ExitStack() as on_failure:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent.tool import Pointer, ToolError
@@ -28,6 +28,7 @@ class Workspace:
     new_spool: Callable[[], Spool]
     notify: Callable[[str], None]  # a note for the model's next request
     secret_variables: frozenset[str] = frozenset()  # kept out of a command's environment
+    variables: dict[str, str] = field(default_factory=dict)  # added to it
     private: tuple[Path, ...] = ()  # the folders of spools and stored values, which searches never enter
 
     def resolve(self, path: str) -> Path:

@@ -66,7 +66,7 @@ class RuleFiles:
             left = len(unique) - done
             name, most = (
                 self._session.workspace.name(unique[text]),
-                min(characters // left, budgets.rule_file_characters),
+                min(characters // left, budgets.rule_file_characters or characters),
             )
             body = await self._session.gate.fit(text, name, tokens // left, max(1, most), source="rules")
             shown[text] = f"{_heading(name)}\n{body.text}"

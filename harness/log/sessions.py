@@ -24,6 +24,11 @@ def new_folder(project: Project) -> Path:
     return project.folder / "sessions" / f"{time.strftime('%Y%m%d')}-{secrets.token_hex(4)}"
 
 
+def storage_of(folder: Path) -> Path:
+    """The project's folder that holds this session, and so its snapshots. Format 1 had one for each subfolder."""
+    return folder.parents[1]
+
+
 def header_for(folder: Path, root: Path, parent: str | None = None, agent: str | None = None) -> Header:
     return Header(FORMAT, folder.name, encodable(str(root)), parent, agent)
 

@@ -199,6 +199,7 @@ class Session:
             new_spool=self.store.new_spool,
             notify=self.inbox.note,
             secret_variables=secret_variables(self.settings),
+            variables=self.settings.env,
             private=(data_dir(),),
         )
 

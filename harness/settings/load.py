@@ -23,7 +23,7 @@ USER_ONLY = (
     *("model", "endpoints", "models", "aliases", "tiers"),
     *("add_dirs", "agents.allow_models", "permissions.sandbox"),
 )
-ADDED_UP = ("allow", "deny", "hooks")  # a later layer adds to these lists, so it cannot remove a deny rule
+ADDED_UP = ("allow", "ask", "deny", "hooks")  # a later layer adds to these lists, so it cannot remove a deny rule
 
 
 class SettingsError(UserError):

@@ -58,7 +58,7 @@ class Budgets(Section, frozen=True):
 
     rules: Budget = Budget(tokens=20_000, share=0.10)
     rules_characters: Positive = 60_000
-    rule_file_characters: Positive = 12_000
+    rule_file_characters: Positive | None = None
     memory: Budget = Budget(tokens=2_000, share=0.03)
     index: Budget = Budget(tokens=1_000, share=0.03)  # names of skills and agents
     small_profile_below: Positive = 32_000
@@ -130,6 +130,7 @@ class Timeouts(Section, frozen=True):
 
 class Permissions(Section, frozen=True):
     allow: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()  # these ask in every mode, whatever is allowed
     deny: tuple[str, ...] = ()
     sandbox: bool = True
 
@@ -142,10 +143,17 @@ class Agents(Section, frozen=True):
 
 
 class Hook(Section, frozen=True):
-    event: Literal["before_tool", "after_tool", "submit", "stop"]
+    event: Literal["start", "before_tool", "after_tool", "submit", "stop"]
     command: str
     match: str = "*"
     timeout_s: Amount = 60
+    required: bool = True  # a `before_tool` hook that fails refuses the call
+    folder: str = ""  # the one whose settings name it; the workspace's for the user's own
+
+
+class Worktrees(Section, frozen=True):
+    copy: tuple[str, ...] = ()  # ignored files that come along, as patterns of .gitignore
+    setup: str = ""  # a command, run once in each new worktree
 
 
 class Settings(Section, frozen=True):
@@ -173,6 +181,8 @@ class Settings(Section, frozen=True):
     permissions: Permissions = Permissions()
     agents: Agents = Agents()
     hooks: tuple[Hook, ...] = ()
+    env: dict[str, str] = {}  # for commands and hooks, never for Plimsoll itself
+    worktrees: Worktrees = Worktrees()
 
     theme: str = "dark"
     keys: dict[str, str] = {}

@@ -154,7 +154,7 @@ class Gate:
     def _limits(self, source: Source) -> tuple[int, int]:
         budgets, allowance = self.window.budgets, self.window.allowance
         if source == "rules":
-            return allowance(budgets.read), budgets.rule_file_characters
+            return allowance(budgets.read), budgets.rule_file_characters or budgets.rules_characters
         if source in ("output", "note"):
             return allowance(budgets.result), budgets.result_characters
         return allowance(budgets.report if source == "report" else budgets.read), LOADED_BYTES
