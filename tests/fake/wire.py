@@ -127,6 +127,7 @@ def responses(answer):
     }
     if usage:
         body["usage"]["input_tokens_details"] = _details(answer)
+        body["usage"]["total_tokens"] = usage.prompt + usage.output
     return body, [*events, {"type": f"response.{body['status']}", "response": body}]
 
 
