@@ -6,9 +6,10 @@ import sys
 
 def main() -> None:
     _forget_pythonpath()
-    from plimsoll import cli, collector
+    from plimsoll import cli, collector, lazy_imports
 
     collector.tune()
+    lazy_imports.enable()
     sys.exit(cli.run(sys.argv[1:]))
 
 
