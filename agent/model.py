@@ -77,6 +77,8 @@ class Model(Struct, frozen=True, omit_defaults=True):
     images: bool = False
     first_party: bool = False  # a vendor's own model on its own protocol, so vendor-only fields may be sent
     local: bool = False  # served from this machine or its network
+    base: str | None = None  # the vendor's id, where `id` is a deployment's or a gateway's own name
+    on_plan: bool = False  # a subscription pays, so its dollars are what the API would have charged
 
     @property
     def ref(self) -> str:

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-PROVIDER_PREFIXES = ("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "XDG_")
+PROVIDER_PREFIXES = ("ANTHROPIC_", "OPENAI_", "AWS_", "AZURE_", "GOOGLE_", "CLOUD", "CLAUDE_CODE_USE_", "XDG_")
+PROVIDER_SUFFIXES = ("_API_KEY", "_PROXY")
 
 
 @pytest.fixture(autouse=True)
@@ -11,11 +12,13 @@ def home(tmp_path_factory, monkeypatch):
     """Every test has an empty home, no provider variables and no keyring."""
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(PROVIDER_PREFIXES):
+        if name.startswith(PROVIDER_PREFIXES) or name.upper().endswith(PROVIDER_SUFFIXES):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # so that the sandbox shows it
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")  # the clouds' libraries would ask a metadata address
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
     return folder
 
 

@@ -87,7 +87,7 @@ def tier_refs(settings: Settings, ref: str) -> dict[Tier, str]:
 def endpoint_of(settings: Settings, ref: str) -> Endpoint:
     name = ref.partition("/")[0]
     if own := settings.endpoints.get(name):
-        url = _checked(own.base_url, f"endpoints.{name}.base_url")
+        url = _checked(own.base_url or "", f"endpoints.{name}.base_url")
         if own.protocol == "messages":
             url = url.removesuffix("/v1")
         elif not urlsplit(url).path:
@@ -95,7 +95,7 @@ def endpoint_of(settings: Settings, ref: str) -> Endpoint:
         # Taking a built-in name for another address does not bring that name's key along.
         moved = name in _BUILT_IN and url != _BUILT_IN[name][0]
         variables = (own.api_key_env,) if own.api_key_env else () if moved else keys.VENDOR_VARIABLES.get(name, ())
-        return Endpoint(name, url, own.protocol, variables, None if moved else name, tiers=own.tiers)
+        return Endpoint(name, url, own.protocol or "chat", variables, None if moved else name, tiers=own.tiers)
     if name not in _BUILT_IN:
         known = ", ".join(sorted({*_BUILT_IN, *settings.endpoints}))
         raise UserError(f"There is no endpoint named '{name}'. Use one of {known}, or add it to the settings.")

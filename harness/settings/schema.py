@@ -84,8 +84,9 @@ class Budgets(Section, frozen=True):
 
 
 class EndpointSettings(Section, frozen=True):
-    base_url: str
-    protocol: Dialect = "chat"
+    base_url: str | None = None  # a built-in endpoint has one
+    protocol: Dialect | None = None  # Chat Completions, but for the models whose tools need Responses
+    workspace_id: str | None = None  # for an Anthropic key that is not tied to one workspace
     api_key_env: str | None = None
     tiers: dict[Tier, str] = {}
 
@@ -101,6 +102,7 @@ class PriceSettings(Section, frozen=True):
 
 
 class ModelSettings(Section, frozen=True):
+    base: str | None = None  # the Claude or GPT model behind a deployment's or a gateway's own name
     window: WindowSize | None = None
     max_output: Positive | None = None
     images: bool | None = None
