@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from agent.model import Effort
+
 Json = dict[str, Any]
 
 
@@ -46,11 +48,12 @@ class ToolResult(_Block, frozen=True, tag="result"):
 Block = Text | Thinking | Image | ToolCall | ToolResult
 
 
-class Message(Struct, frozen=True):
+class Message(Struct, frozen=True, omit_defaults=True):
     """Neighbours may share a role, and each result is a message of its own. Encoders merge them as needed."""
 
     role: Literal["user", "assistant"]
     blocks: tuple[Block, ...]
+    effort: Effort | None = None  # of a reply, once the session's effort has moved
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -67,7 +70,7 @@ class Message(Struct, frozen=True):
     def without_thinking(self) -> "Message":
         """This same object, if it has none."""
         blocks = tuple(block for block in self.blocks if not isinstance(block, Thinking))
-        return self if len(blocks) == len(self.blocks) else Message(self.role, blocks)
+        return self if len(blocks) == len(self.blocks) else Message(self.role, blocks, self.effort)
 
 
 def user_text(text: str) -> Message:

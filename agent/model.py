@@ -8,6 +8,12 @@ Dialect = Literal["messages", "responses", "chat"]
 Effort = Literal["none", "low", "medium", "high", "xhigh", "max"]
 Tier = Literal["fast", "standard", "deep"]
 TIERS: tuple[Tier, ...] = ("fast", "standard", "deep")
+# What a request may go without. providers/parts.py describes those that an endpoint can be found to refuse.
+Part = Literal[
+    "diagnostics", "eager_streaming", "thinking_summaries", "encrypted_reasoning", "item_ids",
+    "cache_key", "long_lifetime", "breakpoints", "cache_options", "markers", "effort_changes", "effort",
+    "stream_usage", "max_tokens", "output_limit", "bare_tools", "user_after_results", "flex", "web_search",
+]  # fmt: skip
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -79,6 +85,10 @@ class Model(Struct, frozen=True, omit_defaults=True):
     local: bool = False  # served from this machine or its network
     base: str | None = None  # the vendor's id, where `id` is a deployment's or a gateway's own name
     on_plan: bool = False  # a subscription pays, so its dollars are what the API would have charged
+    without: tuple[Part, ...] = ()  # what its endpoint refuses
+
+    def takes(self, part: Part) -> bool:
+        return part not in self.without
 
     @property
     def ref(self) -> str:

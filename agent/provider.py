@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from agent.events import Delta
 from agent.messages import Message
-from agent.model import Effort, Model, Usage
+from agent.model import Effort, Model, Part, Usage
 from agent.tool import ToolSpec
 
 Purpose = Literal["step", "checkpoint", "aside", "refresh"]  # on the wire a refresh is an aside
@@ -25,6 +25,7 @@ Failure = Literal[
     "overflow",
     "history",  # thinking that is bound elsewhere, or a call without its result
     "image",
+    "refused",  # by the provider's usage policy
     "invalid",
 ]
 
@@ -44,9 +45,10 @@ class Request(Struct, frozen=True):
     tools: tuple[ToolSpec, ...]
     messages: Sequence[Message]
     max_output: int
-    effort: Effort | None = None
+    effort: Effort | None = None  # as pinned
     purpose: Purpose = "step"
     cache: CachePlan = CachePlan()
+    effort_now: Effort | None = None  # once it has moved from there
 
 
 class Reply(Struct, frozen=True):
@@ -58,18 +60,26 @@ class Reply(Struct, frozen=True):
     detail: str = ""  # more about the stop, such as a refusal's category
     miss_reason: str | None = None  # the provider's own word on a cache miss
     gateway_fallback: bool = False  # a gateway says that it used one of its own standbys
+    withheld: tuple[str, ...] = ()  # the reason for each piece of earlier reasoning that the model was not shown
 
 
 class ProviderError(Exception):
     """`str()` is one line that a person can act on. It never holds a key."""
 
     def __init__(
-        self, kind: Failure, message: str, *, retry_after_s: float | None = None, limit: int | None = None
+        self,
+        kind: Failure,
+        message: str,
+        *,
+        retry_after_s: float | None = None,
+        limit: int | None = None,
+        parts: tuple[Part, ...] = (),
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after_s = retry_after_s
         self.limit = limit  # the window, where an overflow states it
+        self.parts = parts  # the optional parts of a request that it names
 
 
 class Provider(Protocol):

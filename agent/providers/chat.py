@@ -6,6 +6,7 @@ from agent.messages import Block, Image, Json, Text, Thinking, ToolCall, ToolRes
 from agent.provider import Request, Stop
 from agent.providers import encoding
 from agent.providers.decoding import DONE, Decoder, PartialBlock, arguments, count, inclusive_usage, is_object, string
+from agent.providers.effort import leading_effort
 from agent.providers.errors import classify
 
 PATH = "/chat/completions"
@@ -15,6 +16,7 @@ _STOPS: dict[str, Stop] = {
     "length": "length",
     "max_tokens": "length",
     "model_length": "window",
+    "model_context_window_exceeded": "window",
     "content_filter": "refusal",
 }
 _FAILED = ("error", "abort", "insufficient_system_resource")
@@ -29,12 +31,15 @@ def encode(request: Request) -> bytes:
             for t in request.tools
         ]
     body["messages"] = _messages(request)
-    if effort := encoding.effort(request):
+    if effort := leading_effort(request):
         body["reasoning_effort"] = effort
     # OpenAI's reasoning models reject the older name, and Ollama knows no other.
-    limit = "max_completion_tokens" if model.thinking == "reasoning" else "max_tokens"
+    limit = "max_completion_tokens" if model.thinking == "reasoning" or not model.takes("max_tokens") else "max_tokens"
     body[limit] = 1 if request.purpose == "refresh" else request.max_output
-    return msgspec.json.encode(body | {"stream": True, "stream_options": {"include_usage": True}})
+    body["stream"] = True
+    if model.takes("stream_usage"):
+        body["stream_options"] = {"include_usage": True}
+    return msgspec.json.encode(body)
 
 
 def _messages(request: Request) -> list[Json]:
@@ -47,7 +52,7 @@ def _messages(request: Request) -> list[Json]:
     if system := [_part(Text(section)) for section in encoding.sections(request)]:
         messages.append({"role": "system", "content": system if marker else _plain(system)})
         marked += system[0], system[-1]
-    for role, blocks, ends in encoding.turns(request):
+    for role, blocks, ends, _ in encoding.turns(request):
         if role == "assistant":
             messages.append(_assistant(blocks))
             if ends and last:
@@ -60,13 +65,15 @@ def _messages(request: Request) -> list[Json]:
                 last = {"type": "text", "text": text}
                 messages.append({"role": "tool", "tool_call_id": block.call_id, "content": [last] if marker else text})
                 if block.images:  # a tool message holds only text
-                    said += [_part(Text(f"From call {block.call_id}:")), *map(_part, block.images)]
+                    said += map(_part, encoding.images_apart(block))
             else:
                 said.append(_part(block))
             last = said[-1] if said else last
             if last and at in ends:
                 marked.append(last)
         if said:
+            if not request.model.takes("user_after_results") and type(blocks[0]) is ToolResult:
+                messages.append({"role": "assistant", "content": "I have the results."})
             messages.append({"role": "user", "content": said if marker else _plain(said)})
     if marker:
         for part in marked:
@@ -99,7 +106,7 @@ def _assistant(blocks: list[Block]) -> Json:
         elif type(block) is Text:
             message["content"] += f"\n\n{block.text}" if message["content"] else block.text
         elif type(block) is Thinking and (replay := block.replay) and replay.get("type") == "chat":
-            message |= replay.get("signed") or {replay["field"]: block.text}
+            message |= replay.get("signed") or ({replay["field"]: block.text} if replay["field"] else {})
     if not message["content"]:
         message["content"] = None  # gateways turn an empty string into an empty block, which Claude rejects
     return message
@@ -149,11 +156,15 @@ class ChatDecoder(Decoder):
             if delta.get(name):
                 self._thought()
                 fragments += delta[name]
-        if text := delta.get("content") or delta.get("refusal"):
-            self._text = self._text or self._open("text")
-            self._add(self._text, text)
-            if delta.get("refusal"):
-                self._stop = "refusal"
+        for part in _as_parts(delta.get("content") or delta.get("refusal")):
+            if part.get("type") == "thinking":
+                for inner in _as_parts(part.get("thinking")):
+                    self._add(self._thought(), inner.get("text"))
+            elif text := part.get("text"):
+                self._text = self._text or self._open("text")
+                self._add(self._text, text)
+        if delta.get("refusal"):
+            self._stop = "refusal"
         for fragment in delta.get("tool_calls") or ():
             self._call_fragment(fragment)
 
@@ -195,6 +206,11 @@ class ChatDecoder(Decoder):
                 if draft.kind == "call":
                     draft.replay["field"] = self._field
         return super()._blocks(sorted(drafts, key=lambda draft: draft.kind != "thinking"))
+
+
+def _as_parts(content: object) -> list[Json]:
+    """Mistral sends a list of parts, thinking among them, where others send text."""
+    return content if isinstance(content, list) else [{"text": content}]
 
 
 def _starts_another(draft: PartialBlock, call_id: str, name: str, text: str) -> bool:

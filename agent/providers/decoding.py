@@ -47,6 +47,7 @@ class Decoder(ABC):
         self._stop: Stop = "end"
         self._usage: Usage | None = None
         self._served = self._id = self._detail = self._miss = ""
+        self._withheld: tuple[str, ...] = ()
 
     def feed(self, event: object) -> list[Delta]:
         self._deltas = []
@@ -69,6 +70,7 @@ class Decoder(ABC):
             response_id=one_line(self._id, 200) or None,
             detail=one_line(self._detail, 300),
             miss_reason=one_line(self._miss) or None,
+            withheld=self._withheld,
         )
 
     @abstractmethod

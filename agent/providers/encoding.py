@@ -1,24 +1,33 @@
 """What the three encoders share. Each puts the fields that change between requests after the history."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from agent.messages import Block, Image, Json, Text, Thinking, ToolResult
 from agent.model import Effort
 from agent.provider import Request
+from agent.providers.effort import effort_changes
 
 NO_OUTPUT = "(no output)"
 NO_IMAGE = Text("[An image was left out: this model reads text only.]")
 
-Turn = tuple[str, list[Block], list[int]]  # role, blocks, and the positions of those that end a marked prefix
+
+class Turn(NamedTuple):
+    role: str
+    blocks: list[Block]
+    ends: list[int]  # the positions of the blocks that end a marked prefix
+    then_effort: Effort | None  # a change of effort that follows it
 
 
 def turns(request: Request) -> Iterator[Turn]:
     """The history with same-role neighbours merged, results first, and without what no provider takes back."""
     marks, sees = request.cache.marks[-2:], request.model.images
-    role, results = "", 0
+    changes, errors_are_text = effort_changes(request), request.model.dialect == "messages"
+    role, results, change = "", 0, None
     blocks: list[Block] = []
     ends: list[int] = []
     for index, message in enumerate(request.messages):
+        change = changes.get(index, change)
         for block in message.blocks:
             if type(block) is Text:
                 if not block.text or block.text.isspace():
@@ -30,9 +39,12 @@ def turns(request: Request) -> Iterator[Turn]:
                 block = _without_images(block)
             if message.role != role:
                 if blocks:
-                    yield role, blocks, ends
-                role, blocks, ends, results = message.role, [], [], 0
+                    yield Turn(role, blocks, ends, change)
+                role, blocks, ends, results, change = message.role, [], [], 0, None
             if type(block) is ToolResult:
+                if errors_are_text and block.is_error and block.images:
+                    blocks += images_apart(block)
+                    block = ToolResult(block.call_id, block.text, is_error=True)
                 blocks.insert(results, block)
                 results += 1
             else:
@@ -40,7 +52,12 @@ def turns(request: Request) -> Iterator[Turn]:
         if index in marks and blocks:
             ends.append(len(blocks) - 1)
     if blocks:
-        yield role, blocks, ends
+        yield Turn(role, blocks, ends, changes.get(len(request.messages), change))
+
+
+def images_apart(result: ToolResult) -> list[Block]:
+    """What follows the results, where a result cannot hold its own images."""
+    return [Text(f"From call {result.call_id}:"), *result.images]
 
 
 def _leads_somewhere(blocks: tuple[Block, ...], thinking: Thinking) -> bool:
@@ -61,10 +78,6 @@ def _without_images(block: Block) -> Block:
 
 def sections(request: Request) -> list[str]:
     return [section for section in request.system if section.strip()]
-
-
-def effort(request: Request) -> Effort | None:
-    return request.effort if request.effort in request.model.efforts else None
 
 
 def cache_control(request: Request) -> Json:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 
 from agent.provider import Failure, ProviderError
+from agent.providers.parts import named_in
 from agent.text import one_line
 
 _LINE_WIDTH = 320  # the longest recorded message that is useful to its end
@@ -14,19 +15,26 @@ _OVERFLOW = re.compile(
     r"prompt (is )?too long|context_length_exceeded|exceed_context_size|request_too_large|input is too long"
     r"|exceeds? the (available |model's |maximum )*context|maximum (context|prompt|model) length|ContextWindowExceeded"
     r"|exceeded? (max )?context (length|limit)|exceeds the maximum number of tokens|greater than the context length"
-    r"|reduce the length of the messages|exceeded model token limit|input tokens exceed the configured limit",
+    r"|reduce the length of the messages|exceeded model token limit|input tokens exceed the configured limit"
+    r"|prompt exceeds max length|maximum allowed input length|longer than the model.?s context length"
+    r"|token count of \d+ exceeds the limit|max_prompt_tokens_exceeded|context[ _]window[ _]exceed"
+    r"|range of input length should be|but the configured context size is|too many (input |prompt )?tokens",
     re.IGNORECASE,
 )
 _LIMIT = re.compile(
     r"(?:tokens > |(?:context|prompt|model) length (?:is|of) (?:only )?|context size \(|tokens allowed \("
-    r"|configured limit of |Max Input Tokens=)(\d[\d,]*)",
+    r"|configured limit of |Max Input Tokens=|allowed input length of |context length \(|exceeds the limit of "
+    r"|input length should be \[\d+, ?|context size is |too large for model with )(\d[\d,]*)",
     re.IGNORECASE,
 )
 _QUOTA = re.compile(
     r"spend_limit|credit_balance|credit balance|insufficient[_ ](quota|credits|balance)|billing_error|usage limits"
-    r"|budget_exceeded|budget has been exceeded",
+    r"|budget_exceeded|budget has been exceeded|usage_limit_exceeded",
     re.IGNORECASE,
 )
+_ACCOUNT = re.compile(r"anthropic-workspace-id|user_not_eligible")
+_POLICY = re.compile(r"(cyber|bio)_policy|policy_violation|content_filter|violating our usage polic", re.IGNORECASE)
+_IMAGE_CODE = re.compile(r"(\w+_)?image(_\w+)?")
 _HISTORY = re.compile(
     r"bound to a different conversation|invalid `?signature|`(redacted_)?thinking`.* cannot be modified"
     r"|ids were found without|unexpected `?tool_use_id|No tool (call|output) found|without its required"
@@ -45,7 +53,9 @@ _KEY = re.compile(r"\bsk-[\w*.-]{8,}")
 _STATUS_OF = {
     "invalid_request_error": 400,
     "invalid_prompt": 400,
-    "invalid_image": 400,
+    "invalid_request": 400,
+    "data_residency_mismatch": 400,
+    "subscription_sharing_unsupported_capability": 400,
     "authentication_error": 401,
     "billing_error": 402,
     "permission_error": 403,
@@ -58,6 +68,7 @@ _LEADS: dict[Failure, str] = {
     "overflow": "The prompt does not fit the model's window",
     "history": "The provider rejected the history",
     "image": "The provider rejected an image",
+    "refused": "The provider refused the request under its usage policy",
     "invalid": "The provider rejected the request",
     "transient": "The provider failed",
 }
@@ -71,7 +82,8 @@ def classify(status: int, body: object, headers: Mapping[str, str] | None = None
         named = (_STATUS_OF.get(str(fields.get(name))) for name in ("type", "code"))
         status = next((code for code in (*stated, *named) if isinstance(code, int) and code >= 400), 200)
     evidence = " ".join([message[:4000], *(str(fields.get(name, "")) for name in ("type", "code", "details"))])
-    kind = _kind(status, evidence)
+    kind = "image" if _IMAGE_CODE.fullmatch(str(fields.get("code"))) else _kind(status, evidence)
+    about = f"{evidence} {fields.get('param') or ''}"
     lead = _LEADS[kind]
     if kind == "transient" and status == 429:
         lead = "Rate limited"
@@ -84,6 +96,7 @@ def classify(status: int, body: object, headers: Mapping[str, str] | None = None
         f"{lead} ({said})" if status == 200 else f"{lead} ({status}: {said})",
         retry_after_s=_retry_after(headers or {}),
         limit=int(stated_limit[1].replace(",", "")) if stated_limit else None,
+        parts=named_in(about) if kind in ("invalid", "model", "image") else (),  # the last two are loose guesses
     )
 
 
@@ -104,7 +117,9 @@ def _read(body: object) -> tuple[str, Mapping[str, object]]:
 def _kind(status: int, evidence: str) -> Failure:
     if status == 402 or _QUOTA.search(evidence):
         return "quota"
-    if status in (401, 403):
+    if _POLICY.search(evidence):
+        return "refused"
+    if status in (401, 403) or _ACCOUNT.search(evidence):
         return "auth"
     if status in (408, 409, 429) or "tool_use_failed" in evidence:  # the last is one bad sample from the model
         return "transient"

@@ -7,11 +7,13 @@ from agent.model import Effort, Model, Usage
 from agent.provider import Request, Stop
 from agent.providers import encoding
 from agent.providers.decoding import Decoder, PartialBlock, arguments, count, string
+from agent.providers.effort import effort_changes, leading_effort
 from agent.providers.errors import classify
 from agent.tool import ToolSpec
 
 PATH = "/v1/messages"
 
+_EFFORT_BETA = "mid-conversation-output-config-2026-07-01"
 _THINKING = ("thinking", "redacted_thinking")
 _LEAST_BUDGET = 1_024  # the API's own minimum
 _BUDGETS = {"low": _LEAST_BUDGET, "medium": 4_096, "high": 12_000}  # each leaves room in the default output reserve
@@ -33,32 +35,41 @@ def encode(request: Request) -> bytes:
     marker = encoding.cache_control(request) if model.cache.style == "markers" else None
     body: Json = {"model": model.id}
     if request.tools:
-        body["tools"] = [_tool(tool, model.first_party) for tool in request.tools]
+        body["tools"] = [_tool(tool, model.first_party and model.takes("eager_streaming")) for tool in request.tools]
     system: list[Json] = [{"type": "text", "text": section} for section in encoding.sections(request)]
     if system:
         body["system"] = system
         if marker:
             system[0]["cache_control"] = system[-1]["cache_control"] = marker
-    body["messages"] = history = []
-    for role, blocks, ends in encoding.turns(request):
+    history: list[Json] = []
+    body["messages"] = history
+    for role, blocks, ends, then_effort in encoding.turns(request):
         content = [_block(block, model.first_party) for block in blocks]
         if marker:
             for end in ends:
                 _mark(content[: end + 1], marker)
         history.append({"role": role, "content": list(filter(None, content))})
+        if then_effort:
+            if all(type(block) is ToolResult for block in blocks):  # a change waits for a turn with more than results
+                history[-1]["content"].append({"type": "text", "text": "[Plimsoll] Go on."})
+            history.append({"role": "system", "content": [], "output_config": {"effort": then_effort}})
     body |= _thinking(request)
     if request.purpose == "refresh":
         body["max_tokens"] = 0
     else:
         body |= {"max_tokens": request.max_output, "stream": True}
-    if model.first_party:
+    if model.first_party and model.takes("diagnostics"):
         body["diagnostics"] = {"previous_message_id": request.cache.previous_response}
     return msgspec.json.encode(body)
 
 
-def _tool(tool: ToolSpec, first_party: bool) -> Json:
+def beta_headers(request: Request) -> dict[str, str]:
+    return {"anthropic-beta": _EFFORT_BETA} if request.model.dialect == "messages" and effort_changes(request) else {}
+
+
+def _tool(tool: ToolSpec, eager: bool) -> Json:
     wire: Json = {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
-    if first_party and not _LONG_ARGUMENTS.isdisjoint(tool.schema.get("properties", ())):
+    if eager and not _LONG_ARGUMENTS.isdisjoint(tool.schema.get("properties", ())):
         wire["eager_input_streaming"] = True
     return wire
 
@@ -93,10 +104,11 @@ def _mark(content: list[Json | None], marker: Json) -> None:
 
 
 def _thinking(request: Request) -> Json:
-    effort = encoding.effort(request)
+    effort = leading_effort(request)
     if request.model.thinking == "adaptive":
         # By default the text is left out, and with it all narration between calls.
-        thinking = {"thinking": {"type": "adaptive", "display": "summarized"}}
+        display = {"display": "summarized"} if request.model.takes("thinking_summaries") else {}
+        thinking = {"thinking": {"type": "adaptive"} | display}
         return thinking | ({"output_config": {"effort": effort}} if effort else {})
     if (budget := thinking_budget(request.model, effort)) and request.max_output > _LEAST_BUDGET:
         return {"thinking": {"type": "enabled", "budget_tokens": min(budget, request.max_output - 1)}}

@@ -3,10 +3,13 @@
 import msgspec
 
 from agent.messages import Block, Image, Json, Text, Thinking, ToolCall, ToolResult
+from agent.model import Model
 from agent.provider import Request, Stop
 from agent.providers import encoding
 from agent.providers.decoding import Decoder, Kind, PartialBlock, arguments, count, inclusive_usage, string
+from agent.providers.effort import leading_effort
 from agent.providers.errors import classify
+from agent.text import one_line
 
 PATH = "/responses"
 
@@ -27,34 +30,48 @@ def encode(request: Request) -> bytes:
     model = request.model
     body: Json = {"model": model.id, "store": False}
     if request.tools:
-        body["tools"] = [
-            {"type": "function", "name": t.name, "description": t.description, "parameters": t.schema, "strict": False}
-            for t in request.tools
-        ]
+        body["tools"] = _tools(request)
     if model.cache.style != "breakpoints" and (system := encoding.sections(request)):
         body["instructions"] = "\n\n".join(system)
     body["input"] = _input(request)
-    reasoning: Json = {"summary": "auto"} if model.first_party and model.thinking else {}
-    if effort := encoding.effort(request):
+    reasons = model.first_party and model.thinking
+    reasoning: Json = {"summary": "auto"} if reasons and model.takes("thinking_summaries") else {}
+    if effort := leading_effort(request):
         reasoning["effort"] = effort
     if reasoning:
         body["reasoning"] = reasoning
-    if model.first_party and model.thinking:
+    if reasons and model.takes("encrypted_reasoning"):
         body["include"] = ["reasoning.encrypted_content"]  # OpenAI's default; a reseller may still wait to be asked
-    if model.first_party and request.cache.key:
+    if model.first_party and request.cache.key and model.takes("cache_key"):
         body["prompt_cache_key"] = request.cache.key[:64]
-    options: Json = {}
-    if model.first_party and model.cache.style == "breakpoints" and request.cache.previous_response:
-        options["comparison_response_id"] = request.cache.previous_response
-    if model.cache.style == "breakpoints" and _is_dead_end(request):
-        options["mode"] = "explicit"
-    if request.purpose == "refresh":
-        options["prewarm"] = True
-    else:
-        body |= {"max_output_tokens": max(request.max_output, _LEAST_OUTPUT), "stream": True}
-    if options:
+    if request.purpose != "refresh":
+        if model.takes("output_limit"):
+            body["max_output_tokens"] = max(request.max_output, _LEAST_OUTPUT)
+        body["stream"] = True
+    if options := _cache_options(request):
         body["prompt_cache_options"] = options
     return msgspec.json.encode(body)
+
+
+def _tools(request: Request) -> list[Json]:
+    tools: list[Json] = [
+        {"type": "function", "name": t.name, "description": t.description, "parameters": t.schema, "strict": False}
+        for t in request.tools
+    ]
+    if request.model.takes("bare_tools"):
+        return tools
+    return [{"type": "namespace", "name": "plimsoll", "description": "The agent's tools.", "tools": tools}]
+
+
+def _cache_options(request: Request) -> Json:
+    model = request.model
+    options: Json = {"prewarm": True} if request.purpose == "refresh" else {}
+    if model.cache.style == "breakpoints" and model.takes("cache_options"):
+        if request.cache.previous_response and model.takes("diagnostics"):
+            options["comparison_response_id"] = request.cache.previous_response
+        if _is_dead_end(request) and model.takes("breakpoints"):
+            options["mode"] = "explicit"
+    return options
 
 
 def _is_dead_end(request: Request) -> bool:
@@ -71,13 +88,14 @@ def _input(request: Request) -> list[Json]:
     if in_parts and (system := [_part(Text(section)) for section in encoding.sections(request)]):
         items.append({"role": "developer", "content": system})
         marked += system
-    for role, blocks, ends in encoding.turns(request):
+    for role, blocks, ends, then_effort in encoding.turns(request):
         said: list[Json] = []
+        if role == "assistant":
+            items += _output_items(blocks, request.model)
+            marked += [last] if last and ends else []
+            continue
         for at, block in enumerate(blocks):
-            if role == "assistant":
-                if item := _output_item(block, request.model.first_party):
-                    items.append(item)
-            elif type(block) is ToolResult:
+            if type(block) is ToolResult:
                 output: str | list[Json] = encoding.flagged_text(block)
                 if in_parts or block.images:
                     output = [{"type": "input_text", "text": output}, *map(_part, block.images)]
@@ -92,7 +110,9 @@ def _input(request: Request) -> list[Json]:
                 marked.append(last)
         if said:
             items.append({"role": "user", "content": said})
-    if in_parts:
+        if then_effort:
+            items.append({"type": "configuration_update", "reasoning": {"effort": then_effort}})
+    if in_parts and request.model.takes("breakpoints"):
         for part in [part for part in marked if part is not last or _is_dead_end(request)][-_EXPLICIT_BREAKPOINTS:]:
             part["prompt_cache_breakpoint"] = {"mode": "explicit"}
     return items
@@ -105,16 +125,30 @@ def _part(block: Block) -> Json:
     return {"type": "input_text", "text": block.text}
 
 
-def _output_item(block: Block, first_party: bool) -> Json | None:
-    if type(block) is ToolCall:
-        item = {"type": "function_call", "call_id": block.id, "name": block.name, "arguments": block.arguments}
-        return item | _kept(block.replay, "namespace", "caller") if block.replay else item
-    if type(block) is Text:
-        item = {"type": "message", "role": "assistant", "content": block.text}
-        return item | _kept(block.replay, "phase") if block.replay else item
-    replay = block.replay if type(block) is Thinking and block.replay else {}
-    usable = replay.get("type") == "reasoning" and ("encrypted_content" in replay or not first_party)
-    return replay if usable else None
+def _output_items(blocks: list[Block], model: Model) -> list[Json]:
+    """OpenAI sets reasoning aside when an item ahead of it has changed, so each goes back with its id and status.
+
+    But an id needs the reasoning item that it followed, so it stays out where a rewrite has dropped that.
+    """
+    whole = model.first_party and model.takes("item_ids")
+    items: list[Json] = []
+    reasoning = [None]
+    for block in blocks:
+        assert isinstance(block, Text | Thinking | ToolCall)
+        replay = block.replay or {}
+        identity = _kept(replay, "status", *["id"] * (replay.get("follows") in reasoning)) if whole else {}
+        if type(block) is ToolCall:
+            call = {"type": "function_call", "call_id": block.id, "name": block.name, "arguments": block.arguments}
+            items.append(call | _kept(replay, "namespace", "caller") | identity)
+        elif type(block) is Text:
+            parts = [{"type": "output_text", "text": block.text, "annotations": []}]
+            said: Json = {"content": parts} | identity if "id" in identity else {"content": block.text}
+            items.append({"type": "message", "role": "assistant"} | said | _kept(replay, "phase"))
+        elif replay.get("type") == "reasoning" and ("encrypted_content" in replay or not model.first_party):
+            reasoning.append(replay.get("id"))
+            sealed = "encrypted_content" if "encrypted_content" in replay else "id"
+            items.append(_kept(replay, "type", "content", sealed) | {"summary": replay["summary"]} | identity)
+    return items
 
 
 def _kept(item: Json, *names: str) -> Json:
@@ -128,6 +162,7 @@ class ResponsesDecoder(Decoder):
         super().__init__(request)
         self._at: dict[object, PartialBlock] = {}  # by position, item id and call id, since each is missing somewhere
         self._latest: dict[Kind, PartialBlock] = {}
+        self._reasoning: Json = {}  # the latest reasoning item
 
     def _event(self, event: Json) -> None:
         name = event.get("type", "")
@@ -157,8 +192,6 @@ class ResponsesDecoder(Decoder):
         known = (self._at.get(key) for key in (index, item.get("id"), item.get("call_id")))
         draft = next((draft for draft in known if draft and draft.kind == kind), None) or self._new(kind, item, index)
         content = item.get("content") or []
-        # No id goes back. With `store: false` some servers look it up and fail. Besides, an item with an id needs its
-        # reasoning item, and the reverse, and a rewrite parts them.
         if kind == "call":
             draft.id, draft.name = string(item.get("call_id")), string(item["name"])
             text, draft.replay = arguments(item.get("arguments")), _kept(item, "namespace", "caller")
@@ -170,8 +203,12 @@ class ResponsesDecoder(Decoder):
         else:
             summary = item.get("summary") or []
             text = "\n\n".join(part["text"] for part in summary or content)
-            kept = _kept(item, "content", "encrypted_content" if item.get("encrypted_content") else "id")
-            draft.replay = {"type": "reasoning", "summary": summary} | kept
+            draft.replay = {"type": "reasoning", "summary": summary} | _kept(item, "content", "encrypted_content", "id")
+            self._reasoning = item
+        if self.request.model.first_party:
+            draft.replay |= {name: string(value) for name, value in _kept(item, "id", "status").items()}
+            if kind != "thinking" and self._reasoning.get("id"):
+                draft.replay["follows"] = string(self._reasoning["id"])
         if not draft.parts:
             self._add(draft, text)
         elif text:
@@ -185,6 +222,8 @@ class ResponsesDecoder(Decoder):
                 self._finish(item, index)
         self._served, self._id = string(body.get("model")), string(body.get("id"))
         self._miss = string((body.get("prompt_cache_diagnostics") or {}).get("reason"))
+        reasons = (one_line(string(each.get("reason"))) for each in body.get("input_transformations") or ())
+        self._withheld = tuple(reason for reason in reasons if reason != "turn_boundary")  # that one is by design
         usage = body.get("usage") or {}
         details = usage.get("input_tokens_details") or {}
         output = count(usage.get("output_tokens")) or 0

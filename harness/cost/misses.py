@@ -6,6 +6,7 @@ from typing import NamedTuple
 from agent.figures import show_dollars, show_tokens
 from agent.model import Model, Price
 from agent.provider import Request
+from agent.providers.effort import leading_effort
 from agent.text import one_line
 from harness.cost.cache import Cached, cached
 from harness.cost.prices import same_model
@@ -89,7 +90,7 @@ def first_difference(before: Request, after: Request) -> str | None:
         return f"the tool {changed[0]} changed" if changed else "the list of tools changed"
     if before.system != after.system:
         return "the system text changed"
-    if before.effort != after.effort:
+    if leading_effort(before) != leading_effort(after):
         return "the effort changed"
     for number, (old, new) in enumerate(zip(before.messages, after.messages, strict=False), 1):
         if old is not new and old != new:

@@ -16,7 +16,9 @@ FORMAT = 2  # migrate.py reads the earlier ones
 Source = Literal["user", "reply", "file", "output", "report", "attachment", "rules", "note", "checkpoint"]
 # Items that the harness wrote and has to find again. A title is only for people to read.
 ItemKind = Literal["", "summary", "folded_step", "cut_off", "reminder"]
-NoticeTopic = Literal["", "miss", "fallback", "denied", "cap", "cut", "refresh", "undo", "sandbox", "attachment"]
+NoticeTopic = Literal[
+    "", "miss", "fallback", "adapted", "denied", "cap", "cut", "refresh", "undo", "sandbox", "attachment"
+]
 Level = Literal["info", "warning", "error"]
 Reason = Literal["checkpoint", "sweep", "drop", "correction", "repair", "switch"]
 

@@ -7,8 +7,9 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from agent.messages import ToolCall
+from agent.model import Effort
 from harness.log.entries import Charge, Entry, Item, Limit, Pin, Prompt, Record, Rewind, Rewrite, Stored, Withdrawn
-from harness.log.records import PINS, Topic
+from harness.log.records import EFFORT, PINS, Topic
 from harness.log.tokens import message_tokens, prefix_tokens
 
 T = TypeVar("T")
@@ -147,6 +148,17 @@ class History:
     def latest(self, topic: Topic[T]) -> T | None:
         records = self.records[topic.name]
         return topic.read(records[-1]) if records else None
+
+    @property
+    def effort(self) -> Effort | None:
+        """The one in force. None is the model's default."""
+        return self.moved_effort or (self.pin.effort if self.pin else None)
+
+    @property
+    def moved_effort(self) -> Effort | None:
+        """The latest change since the pin. Like the user's other choices, it outlasts a rewind."""
+        changes = self.records[EFFORT.name]
+        return EFFORT.read(changes[-1]).level if changes and self.pin and changes[-1].id > self.pin.id else None
 
     def scaled(self, estimate: int) -> int:
         """A plain estimate in the provider's tokens."""

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from agent.messages import Json
+from agent.model import Effort
 from harness.log.entries import Record
 
 T = TypeVar("T")
@@ -33,8 +34,13 @@ class AttachedDocument(Struct, frozen=True, omit_defaults=True):
     open: bool = True
 
 
+class EffortChange(Struct, frozen=True):
+    level: Effort
+
+
 TITLE = Topic("title", str)
 CHOICES = Topic("choices", Json)  # settings that the user changed for this session
+EFFORT = Topic("effort", EffortChange)
 TODOS = Topic("todo", list[Todo])
 PINS = Topic("pins", list[int])  # the ids of items
 DOCUMENTS = Topic("attachments", list[AttachedDocument])

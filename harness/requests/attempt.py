@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from agent.events import CallDelta, Delta, ReplyBegan
 from agent.model import Price, Usage
 from agent.provider import Provider, ProviderError, Reply, Request
+from agent.providers.effort import leading_effort
 from agent.providers.messages import thinking_budget
 from harness.cost.cache import cache_plan, is_long, writes_long
 from harness.cost.misses import diagnose, first_difference, forecast
@@ -44,7 +45,7 @@ class Attempt:
         self._reported: Usage | None = None
         self._streamed = 0  # characters
         # A thinking budget must fit the allowance whole, since changing it would cost the cache.
-        self._least_reply = LEAST_REPLY + thinking_budget(model, request.effort)
+        self._least_reply = LEAST_REPLY + thinking_budget(model, leading_effort(request))
 
     @property
     def expected_dollars(self) -> float | None:

@@ -24,7 +24,9 @@ def build_request(
     least = window.budgets.kept_summary if purpose == "checkpoint" else window.budgets.output
     most = window.max_output(tokens, least, after_overflow=after_overflow)
     messages = [*(item.message for item in items), *more]
-    return Request(pin.model, pin.system, pin.tools, messages, most, pin.effort, purpose)
+    return Request(
+        pin.model, pin.system, pin.tools, messages, most, pin.effort, purpose, effort_now=history.moved_effort
+    )
 
 
 def adopt_limit(journal: Journal, error: ProviderError, estimate: int) -> bool:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from agent.events import Delta
 from agent.model import Model, Price
-from agent.provider import ProviderError, Reply, Request
+from agent.provider import Provider, ProviderError, Reply, Request
 from agent.providers.messages import thinking_budget
 from harness.cost.prices import repriced, same_model
 from harness.cost.quotes import Quotes
@@ -22,6 +22,7 @@ from harness.requests.attempt import Attempt, shared_items
 from harness.requests.cap import Cap
 from harness.requests.connections import Connections
 from harness.requests.fallback import Fallback
+from harness.requests.refusals import Refusals
 from harness.requests.retries import after_failure, is_outage
 from harness.requests.truncation import explain_cut, was_cut
 from harness.settings.choices import Choices
@@ -44,15 +45,22 @@ class Sender:
         self.flight: Attempt | None = None  # the step under way
         self._may_ask = parent_cap is None  # a subagent that cannot go on reports that, and holds nobody up
         self._fallback = Fallback(journal, window, choices.launched, events)
+        self._refusals = Refusals(choices.launched, journal.clock, self._tell_adapted)
         self._previous: tuple[int, Request] | None = None  # the last step's charge id and request
-        self._listed_price: Price | None = None
+        self._listed: Model | None = None  # the pinned model, as its connection describes it today
         self._proven = self._told_cut = False
+        self._withheld = 0
 
     @property
     def model(self) -> Model:
-        """The pinned model, at today's prices."""
+        """The pinned model, at today's prices and without what its endpoint refuses."""
+        return self._refusals.adapted(self._pinned)
+
+    @property
+    def _pinned(self) -> Model:
         pin = self._window.pin
-        model = replace(pin.model, price=self._listed_price or pin.model.price)
+        listed = self._listed if self._listed and self._listed.ref == pin.model.ref else pin.model
+        model = replace(pin.model, price=listed.price or pin.model.price, without=listed.without)
         if thinking_budget(model, pin.effort):  # the API refuses a refresh that has one
             model = replace(model, cache=replace(model.cache, can_refresh=False))
         return repriced(model, self.choices.settings)
@@ -118,11 +126,17 @@ class Sender:
         provider, model = await self.connections.open(ref)
         sent = shared_items(self._journal.history, request)
         if ref == pinned.ref:
-            self._listed_price = model.price
-            request = replace(request, model=self.model)
+            self._listed = model
+            request = replace(request, model=self._pinned)
         else:
             request = standby.for_standby(request, model)
-        attempt = self._attempt(request, sent)
+        reply = await self._refusals.send(request, lambda lighter: self._send(provider, lighter, sent, on_delta))
+        message = replace(reply.message, effort=request.effort_now)
+        foreign = ref != pinned.ref and not standby.shares_thinking(pinned, model)
+        return replace(reply, message=message.without_thinking() if foreign else message)
+
+    async def _send(self, provider: Provider, request: Request, sent: int, on_delta: Callable[[Delta], None]) -> Reply:
+        purpose, attempt = request.purpose, self._attempt(request, sent)
         while (dollars := attempt.expected_dollars) is not None and dollars > self.cap.room:
             await self.cap.admit(request.model, dollars, may_ask=self._asks and purpose != "refresh")
             attempt = self._attempt(request, sent)  # the cache may have lapsed while the person thought
@@ -137,8 +151,6 @@ class Sender:
                 self.flight = None if self.flight is attempt else self.flight
             await self._settle(attempt, reply)
         self.cap.warn()
-        if ref != pinned.ref and not standby.shares_thinking(pinned, model):
-            return replace(reply, message=reply.message.without_thinking())
         return reply
 
     def _attempt(self, request: Request, sent: int) -> Attempt:
@@ -163,6 +175,7 @@ class Sender:
         self._fallback.answered(charge, shown, swapped)
         if request.purpose == "step":
             self._previous = charge.id, request
+            self._report_withheld(reply.withheld)
         if cut:
             self._report_cut(model, charge.usage.prompt, attempt.estimate)
 
@@ -171,6 +184,19 @@ class Sender:
             return asked.price
         model = await self.connections.describe(f"{asked.endpoint}/{served}")
         return model.price if model else None
+
+    def _tell_adapted(self, line: str) -> None:
+        self._journal.notice(line, "warning", "adapted")
+
+    def _report_withheld(self, reasons: tuple[str, ...]) -> None:
+        """Each later step lists the same ones again, so only more of them are news."""
+        if len(reasons) > self._withheld:
+            why = ", ".join(sorted(set(reasons))).replace("_", " ")
+            self._tell_adapted(
+                f"The provider withheld {len(reasons)} piece(s) of earlier reasoning from the model ({why}), "
+                "so it may think some things through again."
+            )
+        self._withheld = len(reasons)
 
     def _report_cut(self, model: Model, read: int, sent: int) -> None:
         history = self._journal.history

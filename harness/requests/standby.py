@@ -70,6 +70,5 @@ def for_standby(request: Request, standby: Model) -> Request:
     messages = request.messages
     if not shares_thinking(request.model, standby):
         messages = [message.without_thinking() for message in messages]
-    effort = request.effort if request.effort in standby.efforts else None
     longest = min(request.max_output, standby.max_output)
-    return replace(request, model=standby, messages=messages, effort=effort, max_output=longest)
+    return replace(request, model=standby, messages=messages, max_output=longest)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from agent.messages import Block, Image, Message, Text, ToolCall
+from agent.messages import Block, Image, Text, ToolCall
 from agent.provider import ProviderError, Reply, Request
 from agent.text import one_line
 from harness.errors import TurnStopped
@@ -60,6 +60,8 @@ class Conversation:
     async def recover(self, error: ProviderError) -> bool:
         self._recoveries += 1
         items = self._journal.history.branch.items
+        if error.kind == "refused":
+            raise TurnStopped("refused", f"{error}. Rephrase, or /rewind.")
         if self._recoveries > RECOVERIES:
             return False
         if error.kind == "overflow":
@@ -82,7 +84,7 @@ class Conversation:
         if void or not any(isinstance(block, Text | ToolCall) for block in reply.message.blocks):
             self._events.emit(ReplyDropped())
             return ()
-        message = Message("assistant", tuple(map(self._with_own_id, reply.message.blocks)))
+        message = replace(reply.message, blocks=tuple(map(self._with_own_id, reply.message.blocks)))
         # Thinking that is hidden or summarised still takes its full size in the window.
         hidden = self._window.allowance(reply.usage.output) if reply.usage else 0
         item = self._journal.append(Item("reply", message, max(message_tokens(message), hidden)))

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple, Protocol
 
 from agent.loop import run_turn
 from agent.messages import Json
+from agent.model import Effort
+from agent.providers.effort import moves_effort
 from agent.serialize import encodable
 from agent.tool import Tool
 from harness.events import EventBus, Listener
 from harness.log.entries import TurnEnded
 from harness.log.journal import Journal
-from harness.log.records import Topic
+from harness.log.records import EFFORT, EffortChange, Topic
 from harness.paths import data_dir
 from harness.project import Checkout
 from harness.requests.cap import Cap
@@ -158,6 +160,16 @@ class Session:
 
     def add_tool(self, tool: Tool[Any]) -> None:
         self.executor.tools[tool.name] = tool
+
+    @property
+    def moves_effort(self) -> bool:
+        """Whether the pinned model can change its effort and keep the cache."""
+        return moves_effort(self.sender.model)
+
+    def change_effort(self, level: Effort) -> None:
+        """From the next request on. For a session that `moves_effort`, and one of its model's `efforts`."""
+        if level != self.history.effort:
+            self.record(EFFORT, EffortChange(level))
 
     async def make_ready(self) -> None:
         """Pin the model if that is still to do, and close whatever a crash left open."""

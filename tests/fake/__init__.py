@@ -9,7 +9,9 @@ Setting up
     FakeProvider(window=None, flavour="vllm", require_key=False, port=0); each is an attribute too.
         window   None is the model's own, and 128,000 for a model that is neither Claude nor GPT
         flavour  how such a model is served: vllm, ollama, llama.cpp, litellm, openrouter, deepseek (wants its
-                 reasoning back) or bare (no discovery, no cache counts)
+                 reasoning back), mistral (content in parts; no user message after results) or bare (no discovery,
+                 no cache counts)
+    fake.refuses = {text: message}   any request whose body holds that text gets a 400 with the message
     fake.url, fake.env()   all four provider variables; fake.env("openai") or fake.env("anthropic") for one pair
     REFS[dialect]          a model ref that reaches the fake in that dialect, given fake.env()
 
@@ -23,7 +25,8 @@ What was seen
     fake.requests  every Seen request, refused and failed ones too; fake.steps has the answered steps alone
         .raw .body .headers .purpose (step, checkpoint, aside) .prewarm .dialect .model .fault .at .dollars
         .usage (uncached, read, write, write_long, output, prompt; None unless billed)   .tokens
-        .blocks (role, kind, text, id, name, is_error; kinds: tool, text, thinking, image, call, result)
+        .blocks (role, kind, text, id, name, is_error; kinds: tool, text, thinking, image, call, result, effort)
+        .effort (the level that the reply is written at)
         .text .system .tools (names) .results [(text, is_error)] .marks {block index: seconds} .extends(earlier)
     fake.refused   the message of each request that a real provider would have rejected
     fake.probes    the path of each discovery request
@@ -35,6 +38,7 @@ purpose, once `after` have passed. times=None lasts until fake.heal(). A failed 
     429, 529, 401, 404, 500, ...  that status (retry_after=, message=)
     quota, image, history, overflow   the provider's own rejection
     reset, early_end, error_in_200, malformed, stall (seconds=)   most of a reply, and then that. All is billed
+        error_in_200 takes error={code, message}, which then comes as a failed response
     silent (seconds=)  headers, a wait, then the reply      slow (seconds=)  that long between events
     no_usage   evict (empties the cache)   truncate (tokens=4096)   other_model (model=, litellm=False)
 

@@ -79,7 +79,7 @@ def _claude_points(seen, body):
 def _gpt_points(seen, body):
     blocks, points = seen.blocks, dict(seen.marks)
     if body.get("prompt_cache_options", {}).get("mode") != "explicit":
-        points[len(blocks) - 1] = _GPT_LIFETIME_S
+        points[len(blocks) - 1 - (blocks[-1].kind == "effort")] = _GPT_LIFETIME_S
     following = [*(block.kind for block in blocks[1:]), None]
     inputs = [at for at, block in enumerate(blocks) if block.role == "user"]
     ends = [at for at in inputs if not blocks[at].kind == following[at] == "result"]

@@ -16,20 +16,21 @@ class Spec:
     adaptive: bool = True
     jump: tuple = (float("inf"), 1, 1)  # above this prompt size, the factors on input and on output
     vendor: str = "anthropic"
+    moves_effort: bool = False
 
 
 def _gpt(*prices):
-    return Spec(922_000, *prices, 1024, jump=(272_000, 2, 1.5), vendor="openai")
+    return Spec(922_000, *prices, 1024, jump=(272_000, 2, 1.5), vendor="openai", moves_effort=True)
 
 
 MODELS = {
-    "claude-opus-5-6": Spec(1_000_000, 4, 0.20, 20, 512, binds=True),
-    "claude-sonnet-5-6": Spec(1_000_000, 2, 0.10, 10, 512, binds=True),
-    "claude-fable-5-2": Spec(1_000_000, 8, 0.20, 40, 512, binds=True),
-    "claude-haiku-5-5": Spec(1_000_000, 0.10, 0.01, 0.50, 512, binds=True, jump=(100_000, 5, 5)),
-    "claude-opus-5-5": Spec(1_000_000, 4, 0.20, 20, 512, binds=True),
-    "claude-sonnet-5-5": Spec(1_000_000, 2, 0.10, 10, 512, binds=True),
-    "claude-opus-5": Spec(1_000_000, 5, 0.50, 25, 512),
+    "claude-opus-5-6": Spec(1_000_000, 4, 0.20, 20, 512, binds=True, moves_effort=True),
+    "claude-sonnet-5-6": Spec(1_000_000, 2, 0.10, 10, 512, binds=True, moves_effort=True),
+    "claude-fable-5-2": Spec(1_000_000, 8, 0.20, 40, 512, binds=True, moves_effort=True),
+    "claude-haiku-5-5": Spec(1_000_000, 0.10, 0.01, 0.50, 512, binds=True, moves_effort=True, jump=(100_000, 5, 5)),
+    "claude-opus-5-5": Spec(1_000_000, 4, 0.20, 20, 512, binds=True, moves_effort=True),
+    "claude-sonnet-5-5": Spec(1_000_000, 2, 0.10, 10, 512, binds=True, moves_effort=True),
+    "claude-opus-5": Spec(1_000_000, 5, 0.50, 25, 512, moves_effort=True),
     "claude-sonnet-5": Spec(1_000_000, 2, 0.20, 10, 1024),
     "claude-sonnet-4-6": Spec(1_000_000, 3, 0.30, 15, 1024),
     "claude-haiku-4-5": Spec(200_000, 1, 0.10, 5, 4096, max_output=64_000, adaptive=False),

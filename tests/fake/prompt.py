@@ -14,13 +14,13 @@ _PIECE = 8192
 
 
 class Refusal(Exception):
-    def __init__(self, message, status=400, code=None):
+    def __init__(self, message, status=400, code=None, param=None):
         super().__init__(message)
-        self.status, self.code = status, code
+        self.status, self.code, self.param = status, code, param
 
 
 class Block(NamedTuple):
-    role: str  # tools, system, user or assistant
+    role: str  # tools, system, user, assistant or config
     kind: str
     text: str
     id: str
@@ -61,6 +61,7 @@ class Seen:
         self.blocks, self.marks = [], {}
         self.usage = self.fault = self.reply = None
         self.dollars = 0.0
+        self.leading_effort = None
 
     def __repr__(self):
         return f"<{self.purpose} to {self.model} in {self.dialect}: {len(self.blocks)} blocks, {self.usage}>"
@@ -93,18 +94,33 @@ class Seen:
     def results(self):
         return [(block.text, block.is_error) for block in self.blocks if block.kind == "result"]
 
+    @property
+    def effort(self):
+        """The level that the reply is written at. Claude takes up a change only at a turn with more than results."""
+        level, asked, fresh = self.leading_effort, None, False
+        for block in self.blocks:
+            asked = block.text if block.kind == "effort" else asked
+            fresh = block.role != "assistant" and (fresh or block[:2] == ("user", "text"))
+            if asked and (fresh or self.dialect != "messages"):
+                level = asked
+        return level
+
     def extends(self, earlier):
-        size = len(earlier.blocks)
-        if self.model != earlier.model or size > len(self.blocks) or self.blocks[: size - 1] != earlier.blocks[:-1]:
+        size = len(earlier.blocks) - (earlier.blocks[-1].kind == "effort")  # nothing is cached past the last input
+        if self.model != earlier.model or size > len(self.blocks):
             return False
-        mine, theirs = self.blocks[size - 1], earlier.blocks[-1]
+        if self.blocks[: size - 1] != earlier.blocks[: size - 1]:
+            return False
+        mine, theirs = self.blocks[size - 1], earlier.blocks[size - 1]
         joined = self.dialect == "chat" and mine[:2] == theirs[:2] == ("user", "text")  # neighbours share one string
         return mine == theirs or (joined and mine.text.startswith(theirs.text))
 
     def read(self, body):
         self.model = body["model"]
         self.prewarm = body.get("max_tokens") == 0 or bool(body.get("prompt_cache_options", {}).get("prewarm"))
-        for tool in body.get("tools", ()):
+        self.leading_effort = body.get("output_config", body.get("reasoning", {})).get("effort")
+        self.leading_effort = self.leading_effort or body.get("reasoning_effort")
+        for tool in [inner for outer in body.get("tools", ()) for inner in outer.get("tools", [outer])]:
             bare = {key: value for key, value in tool.items() if key != "cache_control"}
             self._add(tool, block("tools", "tool", _json(bare), name=tool.get("function", tool)["name"]))
         getattr(self, f"_read_{self.dialect}")(body)
@@ -135,6 +151,8 @@ class Seen:
         images = [block("user", "image", "", call_id, opaque=_image_url(p)) for p in content if "text" not in p]
         if images and self.dialect == "chat":
             raise Refusal("Image URLs are only allowed for messages with role 'user'")
+        if images and is_error and self.dialect == "messages":
+            raise Refusal("messages.content.tool_result: all content must be type `text` if `is_error` is true")
         self._add(source, block("user", "result", text, call_id, is_error=is_error), *images)
         for part in content:
             self._add(part)
@@ -143,7 +161,9 @@ class Seen:
         self._content("system", body.get("system"))
         for message in body["messages"]:
             role = message["role"]
-            if not message["content"]:
+            if role == "system" and "output_config" in message:
+                self._add({}, block("config", "effort", message["output_config"]["effort"]))
+            elif not message["content"]:
                 raise Refusal("messages: all messages must have non-empty content")
             for part in parts(message["content"]):
                 match part["type"]:
@@ -166,6 +186,8 @@ class Seen:
                     self._add({}, block("assistant", "call", item["arguments"], item["call_id"], item["name"]))
                 case "function_call_output":
                     self._result({}, item["call_id"], item["output"])
+                case "configuration_update":
+                    self._add({}, block("config", "effort", item["reasoning"]["effort"]))
                 case "reasoning":
                     text = "".join(part["text"] for part in item["summary"])
                     self._add({}, block("assistant", "thinking", text, opaque=item.get("encrypted_content", "")))

@@ -36,6 +36,7 @@ class Fault:
 class FakeProvider:
     def __init__(self, window=None, flavour="vllm", require_key=False, port=0):
         self.window, self.flavour, self.require_key = window, flavour, require_key
+        self.refuses = {}
         self.respond = "done"
         self.on_checkpoint = "Summary of the work so far: the task is under way, and its next step is still to do."
         self.on_aside = "ok"
@@ -116,6 +117,7 @@ class FakeProvider:
                 if not (spec := models.spec_of(seen.model)):
                     raise _unknown_model(seen)
                 seen.resumes_pause = self._paused
+                rules.optional_parts(seen, self.refuses)
                 rules.check(seen, body, spec, self.window or spec.window, self.flavour)
             except (LookupError, TypeError, AttributeError, ValueError) as error:
                 raise Refusal(f"the request is not well formed: {error!r}") from error
@@ -194,6 +196,7 @@ class FakeProvider:
         settings = cache.settings_of(body)
         miss = cache.miss_reason(seen, settings, *self._answered[named]) if named in self._answered else None
         answer = Answer(say, next(self._numbers), served, usage, signature, miss, spec.vendor, self.flavour)
+        answer.withheld = rules.withheld(seen, body)
         self._answered[answer.id] = seen, settings
         return answer
 

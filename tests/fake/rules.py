@@ -41,6 +41,7 @@ def check(seen, body, spec, window, flavour):
         raise Refusal("tools: names must be unique and match ^[a-zA-Z0-9_-]{1,64}$")
     _pairing(seen)
     _images(seen)
+    _effort_changes(seen, spec)
     {"messages": _messages, "responses": _responses, "chat": _chat}[seen.dialect](seen, body, spec, flavour)
     if spec.vendor == "anthropic":
         _claude(seen, spec)
@@ -92,6 +93,27 @@ def _is_object(text):
         return isinstance(json.loads(text), dict)
     except ValueError:
         return False
+
+
+def _effort_changes(seen, spec):
+    kinds = [block.kind for block in seen.blocks]
+    if "effort" not in kinds:
+        return
+    if seen.dialect == "messages" and "mid-conversation-output-config-2026-07-01" not in seen.headers.get(
+        "anthropic-beta", ""
+    ):
+        raise Refusal("messages.1.output_config: Extra inputs are not permitted")
+    if not spec.moves_effort:
+        raise Refusal("This model supports neither per-turn effort nor 'configuration_update'.")
+    if ("effort", "effort") in itertools.pairwise(kinds):
+        raise Refusal("Two updates of the configuration cannot be adjacent.")
+
+
+def optional_parts(seen, refuses):
+    """An endpoint that lacks some field. `refuses` maps text in a body to the refusal: a message, or a Refusal."""
+    for text, refusal in refuses.items():
+        if text.encode() in seen.raw:
+            raise Refusal(refusal) if isinstance(refusal, str) else refusal
 
 
 def _images(seen):
@@ -178,7 +200,7 @@ def _messages(seen, body, spec, flavour):
 
 
 def _responses(seen, body, spec, flavour):
-    if any("strict" not in tool for tool in body.get("tools", ())):
+    if any('"strict"' not in block.text for block in seen.blocks if block.kind == "tool"):
         raise Refusal("Invalid schema for function: 'additionalProperties' is required to be supplied and to be false")
     if body.get("max_output_tokens", 16) < 16:
         raise Refusal("Invalid 'max_output_tokens': integer below minimum value. Expected a value >= 16")
@@ -194,8 +216,20 @@ def _responses(seen, body, spec, flavour):
                 raise Refusal("Item of type 'reasoning' was provided without its required following item.")
             if spec.vendor and not before.get("encrypted_content"):
                 raise Refusal("Item not found. Items are not persisted when `store` is set to false.", 404)
-        elif spoken and "id" in item and "id" not in before and item["type"] != "reasoning":
+        elif item.get("id", "").endswith("_reasoned") and "id" not in before:
             raise Refusal(f"Item '{item['id']}' was provided without its required 'reasoning' item.")
+        if item.get("type") == "message" and "id" in item and isinstance(item["content"], str):
+            raise Refusal("Invalid type for 'content': expected an array of output parts, but got a string.")
+
+
+def withheld(seen, body):
+    """From 6.2 on, reasoning is set aside in silence once a call ahead of it has come back without its status."""
+    changed, found = False, []
+    for item in body.get("input", ()) if re.match(r"gpt-6\.[2-9]", seen.model) else ():
+        changed |= item.get("type") == "function_call" and item.get("status") != "completed"
+        if changed and item.get("type") == "reasoning":
+            found.append({"type": "reasoning", "action": "removed", "reason": "prefix_mismatch", "id": item.get("id")})
+    return found
 
 
 def _chat(seen, body, spec, flavour):
@@ -210,5 +244,7 @@ def _chat(seen, body, spec, flavour):
         raise Refusal("Function tools with reasoning_effort are not supported in /v1/chat/completions.")
     if spec.vendor != "anthropic" and seen.marks:
         raise Refusal("cache_control: Extra inputs are not permitted")
+    if flavour == "mistral" and ("tool", "user") in itertools.pairwise(roles):
+        raise Refusal("Unexpected role 'user' after role 'tool'")
     if flavour == "deepseek" and any("tool_calls" in m and "reasoning_content" not in m for m in body["messages"]):
         raise Refusal("The `reasoning_content` in the thinking mode must be passed back to the API.")

@@ -65,7 +65,7 @@ class Handler(BaseHTTPRequestHandler):
         try:
             answer, streams, fault = self.server.fake.answer(raw, headers, dialect)
         except Refusal as refusal:
-            body = wire.error_body(dialect, refusal.status, str(refusal), refusal.code)
+            body = wire.error_body(dialect, refusal.status, str(refusal), refusal.code, refusal.param)
             self._json(refusal.status, body, getattr(refusal, "headers", {}))
             return
         body, events = wire.WRITERS[dialect](answer)
@@ -99,7 +99,9 @@ class Handler(BaseHTTPRequestHandler):
         if fault.kind == "silent":
             wait(fault.options.get("seconds", 3600))
         elif fault.kind == "error_in_200":
-            frames.append(wire.frame(wire.error_body(dialect, 529, "Overloaded")))
+            error = fault.options.get("error")
+            failed = {"type": "response.failed", "response": {"error": error}}
+            frames.append(wire.frame(failed if error else wire.error_body(dialect, 529, "Overloaded")))
         elif fault.kind == "malformed":
             frames.append(wire.frame(b'{"type": "content_block_delta", "ind'))
         for data in frames if fault.kind == "slow" else [b"".join(frames)]:

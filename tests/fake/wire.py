@@ -19,6 +19,7 @@ class Answer:
     miss: str | None
     vendor: str
     flavour: str
+    withheld: list = ()
 
     @property
     def id(self):
@@ -40,12 +41,12 @@ def frame(event):
     return name + b"data: " + msgspec.json.encode(event) + b"\n\n"
 
 
-def error_body(dialect, status, message, code=None):
+def error_body(dialect, status, message, code=None, param=None):
     kinds = {401: "authentication", 403: "permission", 404: "not_found", 429: "rate_limit", 529: "overloaded"}
     error = {"type": f"{kinds.get(status, 'api' if status >= 500 else 'invalid_request')}_error", "message": message}
     if dialect == "messages":
         return {"type": "error", "error": error | ({"details": {"error_code": code}} if code else {})}
-    return {"error": error | {"code": code}}
+    return {"error": error | {"code": code, "param": param}}
 
 
 def messages(answer):
@@ -112,7 +113,8 @@ def responses(answer):
     body = {"id": answer.id, "object": "response", "model": answer.model, "status": "in_progress", "output": []}
     events = [{"type": "response.created", "response": dict(body)}]
     for index, (item, empty, name, text) in enumerate(items):
-        item["id"] = f"item_{answer.number}_{index}"
+        item["id"] = f"item_{answer.number}_{index}" + "_reasoned" * (index > 0 and say.thinking is not None)
+        item |= {} if item["type"] == "reasoning" else {"status": "completed"}
         where = {"output_index": index, "item_id": item["id"]}
         events.append({"type": "response.output_item.added", "output_index": index, "item": item | empty})
         events += [{"type": f"response.{name}.delta", "delta": part} | where for part in _cut(text)]
@@ -123,6 +125,7 @@ def responses(answer):
         "incomplete_details": reason and {"reason": reason},
         "output": [item for item, *_ in items],
         "prompt_cache_diagnostics": answer.miss and {"type": "cache_miss", "reason": answer.miss},
+        "input_transformations": answer.withheld,
         "usage": usage and {"input_tokens": usage.prompt, "output_tokens": usage.output},
     }
     if usage:
@@ -150,6 +153,9 @@ def chat(answer):
             delta[name] = [{"type": kind, key: delta[field]}]
         deltas.append({name: [{"type": kind, "signature": answer.signature}]})
     deltas += [{"content": part} for part in _cut(say.text)]
+    if answer.flavour == "mistral":
+        deltas = [{"content": [{"type": "thinking", "thinking": [{"type": "text", "text": say.thinking or ""}]}]}]
+        deltas += [{"content": [{"type": "text", "text": part}]} for part in _cut(say.text)]
     calls = []
     for index, (call_id, call) in enumerate(answer.calls):
         opening = {"index": index, "id": call_id, "type": "function"}

@@ -8,14 +8,12 @@ from tests.agent.providers.sdk_types import departures
 from tests.agent.providers.support import picture
 from tests.fake import Call, Say
 
-# The type asks for a reasoning item's id, but with `store: false` that id is looked up and not found.
-NO_ID = {"-.input.id"}
 CLAUDE_OVER_CHAT = {"+.messages.content.cache_control", "+.messages.reasoning_details"}  # OpenRouter's own fields
 CASES = [
     ("anthropic/claude-sonnet-5-6", "max", set()),
     ("anthropic/claude-haiku-4-5", "high", set()),
-    ("openai/gpt-6.2-sol", "xhigh", NO_ID),
-    ("openai/gpt-5.4-mini", None, NO_ID),
+    ("openai/gpt-6.2-sol", "xhigh", set()),
+    ("openai/gpt-5.4-mini", None, set()),
     ("gateway/anthropic/claude-sonnet-5.6", "low", CLAUDE_OVER_CHAT),
     ("openai/local-model", "low", {"+.messages.reasoning"}),
 ]
