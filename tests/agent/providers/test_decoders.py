@@ -76,8 +76,7 @@ def test_recorded_usage_and_replay():
     assert play("llama.cpp/responses-calc-step3.sse").usage == Usage(17, 485, None, output=10)
     reasoning, text, call = play("responses-phase-tool.sse").message.blocks
     assert set(reasoning.replay) == {"type", "summary", "encrypted_content", "id"}
-    assert text.replay["phase"] == "commentary" and text.replay["follows"] == reasoning.replay["id"]
-    assert set(call.replay) == {"id", "status", "follows"}
+    assert (text.replay, call.replay) == ({"phase": "commentary"}, None)
     assert play("anthropic-redacted-thinking.sse").message.blocks[0].replay["type"] == "redacted_thinking"
     decoder = PROTOCOLS["messages"][2](request("claude"))
     decoder.feed_whole(json.loads((WIRE / "anthropic-cache-read-write.json").read_bytes()))
