@@ -104,6 +104,11 @@ class Confinement(Protocol):
     observes: bool = False  # whether `Scope.before_write` hears of every change that the call makes
     stages: Sequence[Stage] = ()  # empty when the command runs whole
 
+    @property
+    def urls(self) -> Sequence[str]:
+        """Where the command listens now, as the user's browser would name it."""
+        return ()
+
     def outside_name(self, folder: Path) -> Path:
         """What the rest of the machine calls a folder that the shell saw."""
         return folder

@@ -79,13 +79,15 @@ class Bash(Tool[BashArguments]):
                 continue
             try:
                 async with self._started(stage, stdin, spool) as (command, channel):
-                    in_time = await _attend(command, deadline - time.monotonic(), scope)
+                    in_time = await self._attend(command, deadline - time.monotonic(), scope)
                     workspace.cwd = channel.last_folder(stage.confinement) or workspace.cwd
             except ToolError as error:
                 if stage is stages[0]:
                     raise
                 failed, ending = True, f"stopped before `{one_line(stage.command)}`\n{error}"
                 break
+            if in_time is None:
+                return self._sent_back(command, stage.command, cut_short=stage is not stages[-1])
             exit_code = command.exit_code
             failed, ending = outcome(command, None if in_time else timeout)
             notes += [ending.partition("\n")[2], self._hand_over(command, stage.command)]
@@ -125,14 +127,19 @@ class Bash(Tool[BashArguments]):
         command.spool = self._workspace.new_spool()
         return f"What it left running is job {self._jobs.add(command, text, leftovers=True)}."
 
+    def _sent_back(self, command: RunningCommand, text: str, cut_short: bool) -> Output:
+        number = self._jobs.add(command, text)
+        head = f"The user sent this to the background, as job {number}. You are told when it ends."
+        foot = f"What follows `{one_line(text)}` was not run." if cut_short else ""
+        return Output(command.spool.tail(), head, foot, summary=f"job {number}")
 
-async def _attend(command: RunningCommand, timeout: float, scope: Scope) -> bool:
-    command.progress = scope.progress
-    try:
-        return await command.wait(timeout)
-    except BaseException:
-        command.group.stop()
-        command.close()
-        raise
-    finally:
-        command.progress = None
+    async def _attend(self, command: RunningCommand, timeout: float, scope: Scope) -> bool | None:
+        command.progress = scope.progress
+        try:
+            return await self._jobs.attend(command, timeout)
+        except BaseException:
+            command.group.stop()
+            command.close()
+            raise
+        finally:
+            command.progress = None

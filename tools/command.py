@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -77,6 +77,10 @@ class RunningCommand:
     def exit_code(self) -> int:
         code = self.group.process.returncode
         return 128 + signal.SIGKILL if code is None else 128 - code if code < 0 else code
+
+    @property
+    def urls(self) -> Sequence[str]:
+        return self._confinement.urls if self._confinement else ()
 
     def denial(self) -> str:
         """What the sandbox has to say. Exit 0 proves nothing: `make | tail` ends as `tail` does."""

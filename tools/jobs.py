@@ -3,17 +3,36 @@
 import asyncio
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from agent.figures import show_bytes
 from agent.text import one_line, settled
 from agent.tool import Output, ToolError
 from tools import processes
 from tools.command import RunningCommand
+from tools.spool import RECENT_BYTES
 from tools.workspace import Workspace
 
 _NOTE_LINES = 10
 _NOTE_CHARACTERS = 800
+
+
+class JobRow(Struct, frozen=True):
+    """A job as a person sees it."""
+
+    number: int
+    command: str
+    outcome: str = ""  # such as "exit 1" or "stopped"; empty while it runs
+    failed: bool = False
+    urls: tuple[str, ...] = ()  # where it listens
+    last_lines: str = ""  # of a job that has ended
+
+    @property
+    def running(self) -> bool:
+        return not self.outcome
 
 
 @dataclass
@@ -25,10 +44,15 @@ class _Job:
     started: float = field(default_factory=time.monotonic)
     outcome: str = ""  # empty while it runs
     failed: bool = False
+    last_lines: str = ""
     stopped: bool = False
     waiters: int = 0
     shown: int = 0  # how much of its output had come when the model last looked
     collected: bool = False
+
+    def row(self) -> JobRow:
+        urls = () if self.outcome else tuple(self.command.urls)
+        return JobRow(self.number, self.title, self.outcome.partition("\n")[0], self.failed, urls, self.last_lines)
 
     def __str__(self) -> str:
         return f"job {self.number} ({self.outcome.partition(chr(10))[0] or 'running'}): {self.title}"
@@ -38,7 +62,17 @@ class Jobs:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.family = os.urandom(4).hex()  # marks every process that this agent's commands start
+        self.last_number = 0
+        self.changed: Callable[[JobRow], None] = lambda row: None  # called as each starts, and as it ends
         self._jobs: dict[int, _Job] = {}
+        self._foreground: set[asyncio.Future[None]] = set()
+
+    def rows(self) -> tuple[JobRow, ...]:
+        return tuple(job.row() for job in self._jobs.values())
+
+    def output(self, number: int) -> str:
+        """The newest part of it. Looking changes nothing of what the model is told."""
+        return settled(self._find(number).command.spool.tail(RECENT_BYTES))
 
     def running(self) -> list[str]:
         return [str(job) for job in self._jobs.values() if not job.outcome]
@@ -48,10 +82,31 @@ class Jobs:
 
     def add(self, command: RunningCommand, text: str, *, timeout: float | None = None, leftovers: bool = False) -> int:
         """Takes over a command, or what its shell left running."""
-        job = _Job(len(self._jobs) + 1, one_line(text), command)
+        self.last_number += 1
+        job = _Job(self.last_number, one_line(text), command)
         job.task = asyncio.create_task(self._follow(job, timeout, leftovers))
         self._jobs[job.number] = job
+        self.changed(job.row())
         return job.number
+
+    async def attend(self, command: RunningCommand, timeout: float) -> bool | None:
+        """Waits for a command in the foreground: whether it ended in time, or None if the user sent it back."""
+        sent: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        waiting = asyncio.ensure_future(command.wait(timeout))
+        self._foreground.add(sent)
+        try:
+            await asyncio.wait([waiting, sent], return_when=asyncio.FIRST_COMPLETED)
+            return waiting.result() if waiting.done() else None
+        finally:
+            waiting.cancel()
+            self._foreground.discard(sent)
+
+    def send_to_background(self) -> bool:
+        """Makes a job of each command that a call is waiting for. False if there is none."""
+        waiting, self._foreground = self._foreground, set()
+        for sent in waiting:
+            sent.set_result(None)
+        return bool(waiting)
 
     async def wait(self, number: int, timeout: float) -> Output:
         job = self._find(number)
@@ -66,6 +121,20 @@ class Jobs:
         job = self._find(number)
         await self._stop(job)
         return self._result(job)
+
+    async def stop_for_user(self, number: int) -> None:
+        job = self._find(number)
+        if not job.outcome and not job.stopped:
+            self.workspace.notify(f"The user stopped job {number}: {job.title}")
+            await self._stop(job)
+
+    async def outlive(self) -> None:
+        """Waits until all that the commands started has ended, daemons included. Nobody will read their output."""
+        for job in self._jobs.values():
+            if not job.collected:
+                job.command.spool.discard()
+        await processes.family_ended(self.family)
+        await asyncio.gather(*(asyncio.shield(job.task) for job in self._jobs.values()))
 
     async def close(self) -> None:
         await asyncio.gather(*map(self._stop, self._jobs.values()))
@@ -96,8 +165,10 @@ class Jobs:
             job.outcome = "ended"  # only their own parent could have learnt their exit codes
         else:
             job.failed, job.outcome = outcome(command, None if in_time else timeout)
+        job.last_lines = "\n".join(settled(command.spool.tail()).strip().split("\n")[-_NOTE_LINES:])[-_NOTE_CHARACTERS:]
         if not job.stopped and not job.waiters:
             self.workspace.notify(_note(job))
+        self.changed(job.row())
 
     def _result(self, job: _Job) -> Output:
         spool = job.command.spool
@@ -125,7 +196,6 @@ def outcome(command: RunningCommand, timed_out_after: float | None) -> tuple[boo
 
 def _note(job: _Job) -> str:
     spool = job.command.spool
-    whole = settled(spool.tail()).strip()
-    tail = "\n".join(whole.split("\n")[-_NOTE_LINES:])[-_NOTE_CHARACTERS:]
+    whole, tail = settled(spool.tail()).strip(), job.last_lines
     rest = f"job(id={job.number}) gives all {show_bytes(spool.size)} of its output." if tail != whole else ""
     return "\n".join(filter(None, [str(job), tail, job.outcome.partition("\n")[2], rest]))

@@ -6,7 +6,7 @@ import itertools
 import os
 import subprocess
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -57,9 +57,7 @@ class Group:
         return reaper.exists(-self.process.pid) and bool(self._survivors())
 
     async def emptied(self) -> None:
-        while targets := self._survivors():
-            while any(map(reaper.exists, targets)):
-                await asyncio.sleep(_LINGER_POLL_S)
+        await _all_gone(self._survivors)
 
     def stop(self) -> asyncio.Future[None]:
         """TERM, then KILL. It goes on whether or not the result is awaited, so a cancelled caller need not wait."""
@@ -125,6 +123,20 @@ async def stop_family(family: str) -> None:
     loop = asyncio.get_running_loop()
     pending = [asyncio.shield(future) for future in _stopping if future.get_loop() is loop]
     await asyncio.gather(asyncio.to_thread(reaper.end, (), f"{_MARK}={family}/"), *pending)
+
+
+def family_members(family: str) -> list[int]:
+    return reaper.survivors((), f"{_MARK}={family}/")
+
+
+async def family_ended(family: str) -> None:
+    await _all_gone(lambda: family_members(family))
+
+
+async def _all_gone(find: Callable[[], list[int]]) -> None:
+    while targets := find():
+        while any(map(reaper.exists, targets)):
+            await asyncio.sleep(_LINGER_POLL_S)
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from pathlib import Path
 
 IN_MEMORY_BYTES = 64_000  # nearly all output is smaller, and never touches the disk
 TAIL_BYTES = 4_000  # a screenful
+RECENT_BYTES = 32_000  # what can still be shown of a command that is running
 SECRET_MASK = b"[provider key removed]"
 
 
@@ -19,9 +20,10 @@ class Spool:
         self._overlap = max(map(len, secrets), default=0)  # a key may straddle two writes
         self._held = bytearray()
         self._stored = 0
+        self._discarded = False
 
     def write(self, data: bytes) -> None:
-        if self.full:
+        if self.full or self._discarded:
             return
         self.full = self.size + len(data) > self._cap
         data = data[: self._cap - self.size]
@@ -29,20 +31,23 @@ class Spool:
         joint = max(0, len(self._held) - self._overlap)
         self._held[joint:] = mask(bytes(self._held[joint:]) + data, self._secrets)
         if len(self._held) > IN_MEMORY_BYTES:
-            self._spill(keep=max(self._overlap, TAIL_BYTES))
+            self._spill(keep=max(self._overlap, RECENT_BYTES))
 
     def tail(self, size: int = TAIL_BYTES) -> str:
         """The newest output, until `finish` is called."""
-        return self._held[-min(size, TAIL_BYTES) :].decode(errors="replace") if size else ""
+        return self._held[-min(size, RECENT_BYTES) :].decode(errors="replace") if size else ""
 
     def finish(self) -> bytes | Path:
         """The whole output, as the body of an `Output`."""
         if self.path is None:
             return bytes(self._held)
+        recent = self._held
         self._spill(keep=0)
+        self._held = recent
         return self.path
 
     def discard(self) -> None:
+        self._discarded = True
         if self.path is not None:
             self.path.unlink(missing_ok=True)
 

@@ -12,6 +12,7 @@ from harness.features import (
     checkpoint_commands,
     cost_commands,
     goal,
+    job_reports,
     machine_tools,
     memory,
     outside_changes,
@@ -56,7 +57,7 @@ class Shared:
 def assemble(shared: Shared, launcher: Launcher) -> None:
     """The session that the user talks to."""
     session = shared.main
-    session.seams.on_close.append(shared.guard.sandbox.close)  # after the jobs in it have had time to stop
+    session.seams.after_jobs.append(shared.guard.sandbox.close)
     own_hooks = hooks.Hooks(session, session, shared.trusted)
     search_tool = search.Search(session, shared.corpus, on_hit=shared.library.use)
     hooks.install_for_turns(session, own_hooks)
@@ -104,7 +105,8 @@ def _install_for_any_agent(
     session: Session, shared: Shared, own_hooks: hooks.Hooks, search_tool: search.Search, *, plans: bool
 ) -> None:
     hooks.install_before_calls(session, own_hooks)  # nobody is asked to approve a call that a hook then refuses
-    jobs = machine_tools.install(session)
+    machine_tools.install(session)
+    job_reports.install(session)
     session.add_tool(search_tool)
     for feature in (goal, surroundings, outside_changes, rule_files, memory):
         feature.install(session)
@@ -114,4 +116,4 @@ def _install_for_any_agent(
     mcp_tool.install(session, shared.hub)
     session.seams.system.append(shared.skills.section)
     hooks.install_after_calls(session, own_hooks)  # ahead of undo, which so sees what a formatter hook changed
-    call_tracking.install(session, shared.tracker, jobs, shared.main)
+    call_tracking.install(session, shared.tracker, session.jobs, shared.main)

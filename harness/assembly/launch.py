@@ -77,6 +77,7 @@ class _Successors:
         self._opened: dict[Session, Launcher] = {}
 
     async def open(self, flags: Json, *, resume: str | None = None, fork: bool = False) -> Session:
+        await self._session.may_leave()
         flags = merged(self._inherited_flags(flags, resume, fork), flags)
         session, launcher = await _open(replace(self._launch, flags=flags, resume=resume, fork=fork), self._frontend)
         self._opened[session] = launcher

@@ -102,6 +102,7 @@ class Switching:
 
     async def _hand_over(self, flags: Json) -> None:
         """It is logged at once, since it has been paid for, and with the stored values that it points to."""
+        await self._session.may_leave()
         text = await _write_handover(self._session)
         successor = await self._launcher.open(flags)
         await successor.make_ready()

@@ -25,6 +25,7 @@ class Journal:
         self.path, self.clock = path, clock
         self.announce: Callable[[Entry], None] = lambda entry: None
         self.secrets: Callable[[], Sequence[bytes]] = tuple
+        self._released = False
         self._file = LogFile(path) if path.exists() else None
         try:
             entries, self.damaged_lines = read_log(path) if self._file else ([], [])
@@ -47,6 +48,8 @@ class Journal:
         """What is applied is decoded from the masked line, so a resume rebuilds exactly the same state."""
         line = mask(to_json(replace(entry, id=self.new_id(), at=round(self.clock(), 3))), self.secrets())
         entry = msgspec.json.decode(line, type=type(entry))
+        if self._released:
+            return entry
         if self._file:
             self._file.append([entry])
         elif isinstance(entry, Prompt | Item):
@@ -74,6 +77,11 @@ class Journal:
             file.close()
             raise
         self._file = file
+
+    def release(self) -> None:
+        """Let another process have the log while this one lives on. Nothing more is written or announced."""
+        self._released = True
+        self.close()
 
     def close(self) -> None:
         if self._file:

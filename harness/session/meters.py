@@ -14,8 +14,9 @@ from harness.log.records import TODOS, Todo
 from harness.log.tokens import CHARACTERS_A_TOKEN
 from harness.session.session import Session
 from harness.settings.schema import Mode
+from tools.jobs import JobRow
 
-__all__ = ["AgentRow", "Bar", "ContextMeter", "CostMeter", "Meters", "Todo", "cost_meter", "read_meters"]
+__all__ = ["AgentRow", "Bar", "ContextMeter", "CostMeter", "JobRow", "Meters", "Todo", "cost_meter", "read_meters"]
 
 FORECAST_STEPS = 20  # recent steps whose growth is projected
 
@@ -66,6 +67,7 @@ class Meters(Struct, frozen=True):
     cost: CostMeter = CostMeter()
     todos: tuple[Todo, ...] = ()
     agents: tuple[AgentRow, ...] = ()
+    jobs: tuple[JobRow, ...] = ()  # those that have ended too
 
     def streaming(self, characters: int) -> "Meters":
         """With a reply that has come this far."""
@@ -77,13 +79,13 @@ class Meters(Struct, frozen=True):
 
 
 def read_meters(session: Session) -> Meters:
-    pin = session.history.pin
+    pin, jobs = session.history.pin, session.jobs.rows()
     if pin is None:
-        return Meters(session.mode, cost=CostMeter(cap=session.settings.max_cost))
+        return Meters(session.mode, cost=CostMeter(cap=session.settings.max_cost), jobs=jobs)
     agents = tuple(_agent_row(name, child) for name, child in session.subagents.items() if child.history.pin)
     plan = tuple(session.history.branch.latest(TODOS) or ())
     return Meters(
-        session.mode, pin.model.ref, pin.tier, pin.effort, _context(session), cost_meter(session), plan, agents
+        session.mode, pin.model.ref, pin.tier, pin.effort, _context(session), cost_meter(session), plan, agents, jobs
     )
 
 

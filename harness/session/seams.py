@@ -40,7 +40,9 @@ class Seams:
     carried: list[Callable[[], str]] = field(default_factory=list)  # lines that a checkpoint must keep
     # Revises the window that a rewrite is about to log.
     before_rewrite: list[Callable[[list[Item]], list[Item]]] = field(default_factory=list)
-    on_close: list[Callback] = field(default_factory=list)  # the only list that runs last to first
+    before_leaving: list[Callback] = field(default_factory=list)  # for another session. Raise UserError to stay
+    on_close: list[Callback] = field(default_factory=list)  # runs last to first
+    after_jobs: list[Callback] = field(default_factory=list)  # closes what jobs depend on, once they have ended
     # Keeps the lasting facts that a checkpoint offers, and returns the new ones. Without it none are asked for.
     remember: Callable[[tuple[str, ...]], tuple[str, ...]] | None = None
     is_read_only: Callable[[str], bool] = field(default=lambda command: False)  # such commands may run side by side

@@ -41,6 +41,7 @@ from harness.window.prefix import make_pin
 from harness.window.rewrite import NO_RESULT, needs_repair
 from harness.window.size import Window
 from harness.window.store import Store
+from tools.jobs import Jobs
 from tools.workspace import Limits, Workspace
 
 SHELL_LINE = re.compile(r"!(?!\[[^\s\[])")  # but not ![a picture](of.md), with which a pasted issue may begin
@@ -84,6 +85,7 @@ class Session:
         self.gate = gate = Gate(window, self.store)
         self.inbox = inbox = Inbox(journal, gate, seams)
         self.workspace = self._workspace()
+        self.jobs = Jobs(self.workspace)
         self.sender = Sender(journal, window, self.choices, connections, events, cap)
         self.warmer = Warmer(journal, window, self.sender, lambda: self.turns.busy or self.subagents_busy)
         self.rewriter = Rewriter(journal, gate, self.sender, events, seams, self.workspace)
@@ -136,7 +138,13 @@ class Session:
     def interrupt(self) -> None:
         self.turns.interrupt()
 
-    async def close(self) -> None:
+    async def may_leave(self) -> None:
+        """Raises UserError if the user would rather stay in this session."""
+        for seam in self.seams.before_leaving:
+            await seam()
+
+    async def close(self, keep_jobs: Callable[[], None] | None = None) -> None:
+        """With `keep_jobs`, close all else, call that, and then wait for the jobs to end by themselves."""
         self.interrupt()
         await self.turns.wait()
         others = self._tasks - {asyncio.current_task()}
@@ -144,8 +152,15 @@ class Session:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
         seams, self.seams.on_close = self.seams.on_close, []
+        last, self.seams.after_jobs = self.seams.after_jobs, []
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self.journal.close)
+            for seam in (*last, self.jobs.close):
+                stack.push_async_callback(seam)
+            if keep_jobs:
+                stack.push_async_callback(self.jobs.outlive)
+                stack.callback(keep_jobs)
+                stack.callback(self.journal.release)
             stack.callback(self.inbox.put_aside)
             for seam in seams:
                 stack.push_async_callback(seam)

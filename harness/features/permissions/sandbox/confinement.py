@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agent.tool import Stage, ToolError
+from agent.tool import Confinement, Stage, ToolError
 from harness.features.permissions.guarded_files import GuardedFiles
 from harness.features.permissions.judge import Grant, Policy, grant_for
 from harness.features.permissions.repositories import runs_programs
@@ -20,7 +20,7 @@ from harness.paths import within
 from tools.workspace import Workspace
 
 
-class Confined:
+class Confined(Confinement):
     observes = False
 
     def __init__(
