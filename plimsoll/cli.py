@@ -35,6 +35,11 @@ INTERRUPTED = 130
 
 
 def run(argv: list[str]) -> int:
+    no_output = sys.stdout is None
+    _fill_closed_streams()
+    if no_output:
+        print("plimsoll: Standard output is closed. To discard it, use >/dev/null.", file=sys.stderr)
+        return CLOSED_PIPE
     try:
         return _dispatch(argv)
     except KeyboardInterrupt:
@@ -53,6 +58,13 @@ def run(argv: list[str]) -> int:
         return 1
 
 
+def _fill_closed_streams() -> None:
+    """Or the first file to be opened, such as the log, would take a stream's number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
 def _dispatch(argv: list[str]) -> int:
     if argv and argv[0] in SUBCOMMANDS:
         code: int = importlib.import_module(f"plimsoll.commands.{argv[0]}").main(argv[1:])
@@ -68,9 +80,10 @@ def _dispatch(argv: list[str]) -> int:
         from plimsoll.printing import print_mode
 
         resume = "" if options.latest else options.resume
-        return print_mode(prompt, setting_flags(options), resume, options.fork, options.output_format or "text")
-    if options.output_format:
-        parser.error("--output-format goes with -p")
+        output_format = options.output_format or "text"
+        return print_mode(prompt, setting_flags(options), resume, options.fork, output_format, options.keep_jobs)
+    if options.output_format or options.keep_jobs:
+        parser.error(f"{'--keep-jobs' if options.keep_jobs else '--output-format'} goes with -p")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         parser.error("the TUI needs a terminal; use -p in a pipe or a script")
     from pathlib import Path
@@ -120,6 +133,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"plimsoll {__version__}")
     parser.add_argument("-p", "--print", action="store_true", help="answer without the TUI; piped input is attached")
     parser.add_argument("--output-format", choices=("text", "json", "stream-json"))
+    parser.add_argument("--keep-jobs", action="store_true", help="with -p, leave servers and other jobs running")
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument(
         "-c", "--continue", dest="latest", action="store_true", help="go on with the latest session here"

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import select
-import signal
+import socket
 import stat
 import sys
 import time
@@ -21,6 +21,7 @@ from harness.errors import Outcome, UserError
 from harness.events import Answer, Event, Question, Show, Waiting
 from harness.log.entries import Charge, Item, Notice, Rewrite, TurnEnded
 from harness.session.interface import Pending, SessionHandle, last_answer
+from plimsoll.keeper import STOP_SIGNALS, Keeper
 from tools.encoding import decode_text
 
 EXIT_CODES: dict[Outcome, int] = {
@@ -34,7 +35,8 @@ EXIT_CODES: dict[Outcome, int] = {
     "check_failed": 7,
     "interrupted": 130,
 }
-SILENT_PIPE_S = 3.0  # a caller that leaves its pipe open and sends nothing would otherwise hang us
+SILENT_INPUT_S = 3.0  # after this, say what the wait is for
+SILENT_SOCKET_S = 30.0  # Node and other parents hand over a socket, often never to use or close it
 QUIET_WAIT_S = 2.0  # a shorter back-off is not worth a line in a script's log
 CHUNK_BYTES = 1 << 20
 PROMPT_BYTES = 4_000_000  # a piped prompt is logged whole; a larger one is attached instead
@@ -131,16 +133,18 @@ class Printer:
                 self.session.interrupt()
 
 
-def print_mode(prompt: str, flags: Json, resume: str | None, fork: bool, output_format: str) -> int:
-    printer = Printer(output_format)
-    code = asyncio.run(_run(prompt, Launch(Path.cwd(), flags, resume, fork), printer))
+def print_mode(prompt: str, flags: Json, resume: str | None, fork: bool, output_format: str, keep_jobs: bool) -> int:
+    printer, keeper = Printer(output_format), Keeper() if keep_jobs else None
+    code = asyncio.run(_run(prompt, Launch(Path.cwd(), flags, resume, fork), printer, keeper))
     if error := printer.write_error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
         raise error if isinstance(error, BrokenPipeError) else UserError(f"Cannot write the output: {error.strerror}.")
     return code
 
 
-async def _run(prompt: str, launch: Launch, printer: Printer) -> int:
+async def _run(prompt: str, launch: Launch, printer: Printer, keeper: Keeper | None) -> int:
+    if keeper:
+        keeper.watch()
     session = printer.session = await open_session(launch, printer)
     try:
         if not prompt.startswith("/"):
@@ -150,7 +154,11 @@ async def _run(prompt: str, launch: Launch, printer: Printer) -> int:
         ended = ended or TurnEnded("failed" if printer.error else "done", printer.error)
         if not printer.write_error:
             printer.finish(session, ended)
-        return EXIT_CODES[ended.outcome]
+        code = EXIT_CODES[ended.outcome]
+        if keeper and ended.outcome != "interrupted" and not printer.write_error and session.left_running:
+            _tell(f"Jobs are left running. To end them: kill {os.getpid()}")
+            await _until_signalled(session, session.close(keep_jobs=lambda: keeper.detach(code)))
+        return code
     finally:
         await session.close()
         await session.disconnect()
@@ -170,7 +178,7 @@ async def _until_signalled(session: SessionHandle, work: Coroutine[Any, Any, Tur
         session.interrupt()
         task.cancel()
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, stop)
     await asyncio.wait([task])
     await session.wait()
@@ -195,13 +203,8 @@ def _with_stdin(session: SessionHandle, prompt: str) -> str:
 
 
 def _piped(session: SessionHandle, patient: bool) -> bytes | Path:
-    if sys.stdin is None or sys.stdin.isatty():
+    if sys.stdin.isatty() or not (patient or _input_comes()):
         return b""
-    is_socket = stat.S_ISSOCK(os.fstat(0).st_mode)  # what Node and other parents hand over, often never to close it
-    if not select.select([0], [], [], SILENT_PIPE_S)[0] and not patient:
-        if is_socket:
-            return b""
-        _tell("Waiting for standard input. Add </dev/null if there is none.")
     spool = session.new_spool()
     while (chunk := os.read(0, CHUNK_BYTES)) and not spool.full:
         spool.write(chunk)
@@ -213,6 +216,18 @@ def _piped(session: SessionHandle, patient: bool) -> bytes | Path:
             "Standard input does not fit the store (budgets.value_bytes) or the disk. Name the file instead."
         )
     return body
+
+
+def _input_comes() -> bool:
+    if select.select([0], [], [], SILENT_INPUT_S)[0]:
+        return True
+    _tell("Waiting for standard input. Close it, or add </dev/null, if there is none.")
+    if not stat.S_ISSOCK(os.fstat(0).st_mode) or select.select([0], [], [], SILENT_SOCKET_S - SILENT_INPUT_S)[0]:
+        return True
+    _tell(f"No input came in {SILENT_SOCKET_S:g} s. Going on without it; none will be taken from now on.")
+    with socket.socket(fileno=os.dup(0)) as source:
+        source.shutdown(socket.SHUT_RD)  # so that a later write fails, and its sender knows
+    return False
 
 
 def _tell(text: str) -> None:

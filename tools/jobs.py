@@ -13,7 +13,6 @@ from agent.text import one_line, settled
 from agent.tool import Output, ToolError
 from tools import processes
 from tools.command import RunningCommand
-from tools.spool import RECENT_BYTES
 from tools.workspace import Workspace
 
 _NOTE_LINES = 10
@@ -65,17 +64,20 @@ class Jobs:
         self.last_number = 0
         self.changed: Callable[[JobRow], None] = lambda row: None  # called as each starts, and as it ends
         self._jobs: dict[int, _Job] = {}
-        self._foreground: set[asyncio.Future[None]] = set()
+        self._foreground: set[asyncio.Future[bool]] = set()
 
     def rows(self) -> tuple[JobRow, ...]:
         return tuple(job.row() for job in self._jobs.values())
 
     def output(self, number: int) -> str:
         """The newest part of it. Looking changes nothing of what the model is told."""
-        return settled(self._find(number).command.spool.tail(RECENT_BYTES))
+        return settled(self._find(number).command.spool.recent())
 
     def running(self) -> list[str]:
         return [str(job) for job in self._jobs.values() if not job.outcome]
+
+    def any_left(self) -> bool:
+        return bool(self.running() or processes.family_members(self.family))
 
     def listing(self) -> list[str]:
         return [str(job) for job in self._jobs.values() if not job.collected]
@@ -91,11 +93,11 @@ class Jobs:
 
     async def attend(self, command: RunningCommand, timeout: float) -> bool | None:
         """Waits for a command in the foreground: whether it ended in time, or None if the user sent it back."""
-        sent: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        sent: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         waiting = asyncio.ensure_future(command.wait(timeout))
         self._foreground.add(sent)
         try:
-            await asyncio.wait([waiting, sent], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait({waiting, sent}, return_when=asyncio.FIRST_COMPLETED)
             return waiting.result() if waiting.done() else None
         finally:
             waiting.cancel()
@@ -105,7 +107,7 @@ class Jobs:
         """Makes a job of each command that a call is waiting for. False if there is none."""
         waiting, self._foreground = self._foreground, set()
         for sent in waiting:
-            sent.set_result(None)
+            sent.set_result(True)
         return bool(waiting)
 
     async def wait(self, number: int, timeout: float) -> Output:

@@ -35,7 +35,10 @@ class Spool:
 
     def tail(self, size: int = TAIL_BYTES) -> str:
         """The newest output, until `finish` is called."""
-        return self._held[-min(size, RECENT_BYTES) :].decode(errors="replace") if size else ""
+        return self._held[-min(size, TAIL_BYTES) :].decode(errors="replace") if size else ""
+
+    def recent(self) -> str:
+        return self._held[-RECENT_BYTES:].decode(errors="replace")
 
     def finish(self) -> bytes | Path:
         """The whole output, as the body of an `Output`."""

@@ -1,6 +1,7 @@
 """Keeps the person and the model told about background jobs, across a resume too."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.errors import UserError
 from harness.events import MetersChanged, Show
@@ -12,7 +13,8 @@ from tools.jobs import JobRow
 
 class _Told(Struct, frozen=True):
     last_number: int = 0
-    running: dict[int, str] = {}  # as far as the model knows
+    running: dict[str, str] = {}  # as far as the model knows
+    kept: bool = False  # the session was closed and they were left running
 
 
 TOLD = Topic("jobs", _Told)
@@ -28,7 +30,7 @@ class JobReports:
 
     def changed(self, row: JobRow) -> None:
         if row.running:
-            self._record(self._told.running | {row.number: row.command})
+            self._record(self._told.running | {str(row.number): row.command})
         elif row.failed:
             self._session.notice(f"Job {row.number} failed ({row.outcome}): {row.command}\n{row.last_lines}".strip())
         self._session.emit(MetersChanged())
@@ -36,9 +38,14 @@ class JobReports:
     async def before_request(self) -> None:
         """The note of each job that has ended goes in with this request."""
         if earlier := ", ".join(f"{number} ({command})" for number, command in self._earlier.items()):
-            self._session.note(f"The session was closed, and with it ended its jobs: {earlier}.")
+            fate = "these jobs were left to run on their own" if self._told.kept else "these jobs ended with it"
+            self._session.note(f"The session was closed, and {fate}: {earlier}.")
         self._earlier = {}
-        self._record({row.number: row.command for row in self._jobs.rows() if row.running})
+        self._record({str(row.number): row.command for row in self._jobs.rows() if row.running})
+
+    async def on_close(self) -> None:
+        if self._session.keeps_jobs and self._told.running:
+            self._session.record(TOLD, replace(self._told, kept=True))
 
     async def before_leaving(self) -> None:
         running = {row for row in self._jobs.rows() if row.running}
@@ -68,7 +75,7 @@ class JobReports:
             raise UserError(f"There is no job {word}. /jobs lists them.")
         return int(word)
 
-    def _record(self, running: dict[int, str]) -> None:
+    def _record(self, running: dict[str, str]) -> None:
         if (told := _Told(self._jobs.last_number, running)) != self._told:
             self._session.record(TOLD, told)
             self._told = told
@@ -83,5 +90,6 @@ def install(session: Session) -> None:
     session.jobs.changed = reports.changed
     seams.before_request.append(reports.before_request)
     seams.before_leaving.append(reports.before_leaving)
+    seams.on_close.append(reports.on_close)
     seams.carried.append(lambda: "\n".join(f"Running: {line}" for line in session.jobs.running()))
     session.commands.add(Command("jobs", "List, show or stop background jobs", reports.show, usage="[[stop] NUMBER]"))

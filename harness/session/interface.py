@@ -15,7 +15,7 @@ from harness.requests.tiers import Offer, current_model, offers, select_model
 from harness.session.changes import ChangeScope, FileDiff
 from harness.session.commands import Command
 from harness.session.inbox import Pending
-from harness.session.meters import Meters, read_meters
+from harness.session.meters import JobRow, Meters, read_meters
 from harness.session.saved import SavedSession, SavedSessions, list_sessions
 from harness.session.session import Launcher, Session
 from harness.settings.schema import MODES, Mode, Settings
@@ -29,6 +29,7 @@ __all__ = [
     "Command",
     "FileDiff",
     "Frontend",
+    "JobRow",
     "Offer",
     "Pending",
     "SavedSession",
@@ -60,6 +61,8 @@ class SessionHandle:
         self.wait, self.take_back = session.turns.wait, session.inbox.take_back
         self.emit, self.notice, self.spawn = session.emit, session.notice, session.spawn
         self.new_spool, self.stored_file = session.store.new_spool, session.store.file
+        self.job_output, self.stop_job = session.jobs.output, session.jobs.stop_for_user
+        self.send_to_background = session.jobs.send_to_background
         self.close = session.close
         self.disconnect = session.connections.close  # the next request connects again, with the keys as they are then
 
@@ -108,6 +111,11 @@ class SessionHandle:
     @property
     def busy(self) -> bool:
         return self._session.turns.busy
+
+    @property
+    def left_running(self) -> bool:
+        """Whether a job, or a daemon that a command started, is still there."""
+        return self._session.jobs.any_left()
 
     @property
     def pinned(self) -> bool:

@@ -85,7 +85,7 @@ class Session:
         self.gate = gate = Gate(window, self.store)
         self.inbox = inbox = Inbox(journal, gate, seams)
         self.workspace = self._workspace()
-        self.jobs = Jobs(self.workspace)
+        self.jobs, self.keeps_jobs = Jobs(self.workspace), False
         self.sender = Sender(journal, window, self.choices, connections, events, cap)
         self.warmer = Warmer(journal, window, self.sender, lambda: self.turns.busy or self.subagents_busy)
         self.rewriter = Rewriter(journal, gate, self.sender, events, seams, self.workspace)
@@ -158,6 +158,7 @@ class Session:
             for seam in (*last, self.jobs.close):
                 stack.push_async_callback(seam)
             if keep_jobs:
+                self.keeps_jobs = True
                 stack.push_async_callback(self.jobs.outlive)
                 stack.callback(keep_jobs)
                 stack.callback(self.journal.release)

@@ -164,3 +164,43 @@ def test_output_that_cannot_be_written_is_one_line(fake, repo):
     with open("/dev/full", "w") as full:
         run = subprocess.run(arguments, cwd=repo, stdin=subprocess.DEVNULL, stdout=full, stderr=subprocess.PIPE)
     assert (run.returncode, run.stderr) == (1, b"plimsoll: Cannot write the output: No space left on device.\n")
+
+
+@pytest.mark.parametrize("mode", ["auto", "unrestricted"])
+def test_kept_jobs_outlive_the_run_until_their_keeper_is_ended(fake, repo, mode):
+    for name in ("question", "answer"):
+        os.mkfifo(repo / name)
+    server = "exec 3>answer; read word <question; seq 100000; echo $word >&3; sleep 60"
+    fake.script(Call("bash", command=server, background=True), "Serving.", "Still.")
+    run = ask(repo, "go", "--keep-jobs", "--mode", mode, "--allow", "bash", timeout=60)
+    assert (run.returncode, run.stdout) == (0, "Serving.\n")
+    with open(repo / "answer") as answer:
+        try:
+            (repo / "question").write_text("alive\n")
+            assert answer.readline() == "alive\n"
+            assert ask(repo, "And now?", "-c").returncode == 0 and "left to run on their own" in fake.steps[-1].text
+        finally:
+            os.kill(int(run.stderr.split()[-1]), signal.SIGTERM)
+        assert answer.read() == ""
+
+
+def test_keeping_jobs_changes_nothing_when_there_are_none(fake, repo):
+    fake.script(Call("read", path="."), Call("read", path="."))
+    run = ask(repo, "go", "--keep-jobs", "--max-steps", "1")
+    assert run.returncode == 4 and "left running" not in run.stderr
+
+
+def test_input_that_comes_late_on_a_socket_is_used(fake, repo):
+    ours, theirs = socket.socketpair()
+    arguments = [*COMMAND, "-p", "Review.", "-m", SONNET]
+    with theirs, subprocess.Popen(arguments, cwd=repo, stdin=theirs, stderr=subprocess.PIPE) as process, ours:
+        assert b"Waiting for standard input" in process.stderr.readline()
+        ours.sendall(b"the late diff")
+    assert process.returncode == 0 and "the late diff" in fake.steps[-1].text
+
+
+@pytest.mark.parametrize(("closed", "code", "out"), [(">&-", 141, ""), ("2>&- <&-", 0, "done\n")])
+def test_closed_streams(fake, repo, closed, code, out):
+    command = ["sh", "-c", f'"$@" {closed}', "sh", *COMMAND, "-p", "go", "-m", SONNET]
+    run = subprocess.run(command, cwd=repo, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert (run.returncode, run.stdout) == (code, out) and len(run.stderr.splitlines()) == bool(code)
