@@ -106,6 +106,7 @@ class EventBus:
         self.subscribers: list[Callable[[Event], None]] = []
         self._listener = listener
         self._asking = asyncio.Lock()
+        self.on_asking: Callable[[bool], None] = lambda asking: None
 
     @property
     def interactive(self) -> bool:
@@ -121,7 +122,11 @@ class EventBus:
 
     async def ask(self, question: Question) -> Answer | None:
         async with self._asking:
-            return await self._listener.ask(question)
+            self.on_asking(True)
+            try:
+                return await self._listener.ask(question)
+            finally:
+                self.on_asking(False)
 
     async def confirm(self, title: str, action: str, reason: str) -> bool:
         """For a command that costs something. With nobody to ask, having typed it is agreement."""

@@ -21,6 +21,14 @@ def current_branch(folder: Path) -> str | None:
     return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else head[:8]
 
 
+def main_checkout(top: Path) -> Path:
+    """The working tree that a worktree was added to, or the bare repository. Both must name each other."""
+    folders = git_folders(top / ".git")
+    if len(folders) < 2 or real(folders[0] / git_file(folders[0] / "gitdir").strip()) != top / ".git":
+        return top
+    return folders[1].parent if folders[1].name == ".git" else folders[1]
+
+
 def git_folders(marker: Path) -> list[Path]:
     """The folder that a `.git` is or points to and, for a worktree, the one that it shares."""
     pointer = git_file(marker).strip().removeprefix("gitdir:").strip()

@@ -71,30 +71,36 @@ def _dispatch(argv: list[str]) -> int:
         return code
     parser = _parser()
     options = parser.parse_intermixed_args(argv)
+    if len((options.worktree or "").split()) > 1 or (options.worktree or "").startswith("/"):  # it took the prompt
+        options.prompt, options.worktree = [options.worktree, *options.prompt], ""
     prompt = " ".join(options.prompt)
     if options.fork and not options.latest and options.resume is None:
         parser.error("--fork goes with --continue or --resume")
+    from pathlib import Path
+
     if options.print:
         if options.resume == "":
             parser.error("--resume needs an id in print mode; `plimsoll sessions` lists them")
+        from harness.assembly.launch import Launch
         from plimsoll.printing import print_mode
 
         resume = "" if options.latest else options.resume
         output_format = options.output_format or "text"
-        return print_mode(prompt, setting_flags(options), resume, options.fork, output_format, options.keep_jobs)
+        launch = Launch(Path.cwd(), setting_flags(options), resume, options.fork, worktree=options.worktree)
+        return print_mode(prompt, launch, output_format, options.keep_jobs)
     if options.output_format or options.keep_jobs:
         parser.error(f"{'--keep-jobs' if options.keep_jobs else '--output-format'} goes with -p")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         parser.error("the TUI needs a terminal; use -p in a pipe or a script")
-    from pathlib import Path
-
     from plimsoll.collector import session_closed
     from tui.options import WANTS_DEMO, Options
     from tui.start import run_tui
 
     resume = "" if options.latest else options.resume or None
     task = (prompt, setting_flags(options), Path.cwd().resolve(), resume, options.fork)
-    code = run_tui(Options(*task, pick=options.resume == "", launch={"on_close": session_closed}))
+    code = run_tui(
+        Options(*task, pick=options.resume == "", launch={"on_close": session_closed, "worktree": options.worktree})
+    )
     return _dispatch(["demo"]) if code == WANTS_DEMO else code
 
 
@@ -140,6 +146,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     earlier.add_argument("-r", "--resume", nargs="?", const="", metavar="ID", help="go on with a session, or pick one")
     parser.add_argument("--fork", action="store_true", help="go on in a copy of that session")
+    parser.add_argument(
+        "-w", "--worktree", nargs="?", const="", metavar="NAME", help="work in a git worktree and branch of its own"
+    )
     add_setting_flags(parser)
     return parser
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from agent.figures import show_dollars, show_tokens
 from agent.messages import Json
-from agent.serialize import to_json
+from agent.serialize import encodable, to_json
 from agent.text import plain
 from agent.tool import Output
 from harness.assembly.launch import Launch, open_session
@@ -110,6 +110,8 @@ class Printer:
             "result": self.answer,
             "error": ended.message or None,
             "session": session.id,
+            "workspace": encodable(str(session.checkout.root)),
+            "branch": session.checkout.branch,
             "model": meters.model,
             "served": own[-1].served if own else None,
             "fallback": any(charge.fallback for charge in self.charges),
@@ -133,9 +135,9 @@ class Printer:
                 self.session.interrupt()
 
 
-def print_mode(prompt: str, flags: Json, resume: str | None, fork: bool, output_format: str, keep_jobs: bool) -> int:
+def print_mode(prompt: str, launch: Launch, output_format: str, keep_jobs: bool) -> int:
     printer, keeper = Printer(output_format), Keeper() if keep_jobs else None
-    code = asyncio.run(_run(prompt, Launch(Path.cwd(), flags, resume, fork), printer, keeper))
+    code = asyncio.run(_run(prompt, launch, printer, keeper))
     if error := printer.write_error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
         raise error if isinstance(error, BrokenPipeError) else UserError(f"Cannot write the output: {error.strerror}.")
@@ -152,6 +154,7 @@ async def _run(prompt: str, launch: Launch, printer: Printer, keeper: Keeper | N
         text = _with_stdin(session, prompt)
         ended = await _until_signalled(session, session.run(text) if prompt else _send(session, text))
         ended = ended or TurnEnded("failed" if printer.error else "done", printer.error)
+        await session.before_exit()
         if not printer.write_error:
             printer.finish(session, ended)
         code = EXIT_CODES[ended.outcome]

@@ -1,6 +1,8 @@
 """Which features a session and its subagents get. Seams run in the order in which they are installed here."""
 
+import contextlib
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -22,11 +24,12 @@ from harness.features import (
     surroundings,
     switching,
     user_shell,
+    whereabouts,
 )
 from harness.features.extensions import hooks, prompts, skills
 from harness.features.extensions.mcp import hub
 from harness.features.extensions.mcp import tool as mcp_tool
-from harness.features.permissions import guard, modes, plans
+from harness.features.permissions import guard, limits, modes, plans
 from harness.features.permissions.sandbox import monitor
 from harness.features.recall import attachments, search
 from harness.features.recall.library import Library
@@ -35,34 +38,44 @@ from harness.features.subagents.pool import Assignment, FirstCheck
 from harness.features.undo import call_tracking
 from harness.features.undo import commands as undo_commands
 from harness.features.undo.tracker import Tracker
+from harness.features.worktrees import ending
+from harness.features.worktrees.branch import Worktree
+from harness.features.worktrees.isolation import Isolation
 from harness.log.journal import Journal
 from harness.log.sessions import LOG, header_for
+from harness.project import Checkout
 from harness.session.session import Launcher, Session, Supervisor
+from harness.settings.configuration import Configuration
+from harness.settings.load import in_worktree, overlaid
+from harness.settings.rule_text import literal
 from harness.settings.schema import CacheSettings
 
 
 class Shared:
     """What a session builds once, and shares with all its subagents."""
 
-    def __init__(self, main: Session, trusted: dict[str, bytes], editor_servers: dict[str, Json]) -> None:
-        self.main, self.trusted = main, trusted
+    def __init__(self, main: Session, configuration: Configuration, editor_servers: dict[str, Json]) -> None:
+        self.main, self.findings, self.scripts = main, configuration.findings, configuration.scripts()
         self.tracker = Tracker(main)
-        self.skills = skills.Skills(main)
-        self.guard = guard.Guard(main, [*self.skills.own_paths, main.project.memory_file], self.tracker.unprotected)
+        self.skills = skills.Skills(main, self.findings)
+        self.guard = guard.Guard(main, self.readable(main), self.tracker.unprotected)
         self.library = Library(main)
         self.corpus = search.Corpus(main, self.library)
-        self.hub = hub.Hub(main, trusted, editor_servers)
+        self.hub = hub.Hub(main, configuration.server_files(), editor_servers)
+
+    def readable(self, session: Session) -> list[Path]:
+        return [*self.skills.paths_outside(session.root), session.project.memory_file]
 
 
-def assemble(shared: Shared, launcher: Launcher) -> None:
+def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> None:
     """The session that the user talks to."""
     session = shared.main
     session.seams.after_jobs.append(shared.guard.sandbox.close)
-    own_hooks = hooks.Hooks(session, session, shared.trusted)
+    own_hooks = hooks.Hooks(session, session, shared.scripts, limits.matches)
     search_tool = search.Search(session, shared.corpus, on_hit=shared.library.use)
     hooks.install_for_turns(session, own_hooks)
     attachments.install(session, shared.library, shared.guard)
-    _install_for_any_agent(session, shared, own_hooks, search_tool, plans=True)
+    _install_for_any_agent(session, shared, shared.guard, own_hooks, search_tool)
 
     memory.install_writing(session)
     search.install_commands(session, search_tool)
@@ -72,48 +85,75 @@ def assemble(shared: Shared, launcher: Launcher) -> None:
     guard.install_command(session, shared.guard)
     undo_commands.install(session, shared.tracker)
     hub.install(session, shared.hub)
-    task.install(session, partial(_open_subagent, shared))
-    for feature in (plans, switching, session_commands):
+    isolation = Isolation(session, lambda paths: contextlib.nullcontext())
+    task.install(session, partial(_open_subagent, shared), isolation.worktree, shared.findings)
+    for feature in (plans, switching):
         feature.install(session, launcher)
+    session_commands.install(session, launcher, shared.findings)
+    whereabouts.install(session)
+    if worktree:
+        ending.install(session, worktree)
     skills.install(session, shared.skills)  # these two come last, so that they take no built-in's name
-    prompts.install(session)
+    prompts.install(session, shared.findings)
 
 
-def _open_subagent(shared: Shared, assignment: Assignment, listener: Listener, first_check: FirstCheck) -> Session:
+def _open_subagent(
+    shared: Shared, assignment: Assignment, checkout: Checkout, listener: Listener, first_check: FirstCheck
+) -> Session:
     """It has no commands, attachments or subagents of its own, and its cache is neither long nor kept warm."""
     main, kind, pin = shared.main, assignment.kind, shared.main.window.pin
+    apart = checkout != main.checkout
+    # Undo does not follow a subagent into its worktree, so from there it only reads the added folders.
+    added = [f"read({literal(folder)})" for folder in shared.guard.places.added if apart]
+    rules = {"permissions": {"deny": list(kind.deny), "allow": added}}
     settings = replace(
-        main.settings,
+        in_worktree(overlaid(main.settings, rules), main.checkout, checkout),
+        add_dirs=() if apart else main.settings.add_dirs,
         model=assignment.model,
         effort=pin.effort if assignment.model == pin.model.ref else None,
         mode="plan" if kind.read_only else "unrestricted",  # the stricter of this and the parent's holds
         max_cost=main.settings.agents.max_cost,
-        max_steps=main.settings.agents.max_steps,
+        max_steps=min(filter(None, (kind.max_steps, main.settings.agents.max_steps))),
         cache=CacheSettings(lifetime="5m", refresh=False),
     )
     folder = main.folder / "agents" / assignment.name
-    journal = Journal(folder / LOG, header_for(folder, main.root, main.id, kind.name), main.clock)
+    journal = Journal(folder / LOG, header_for(folder, checkout.root, main.id, kind.name), main.clock)
     supervisor = Supervisor(main.store, main.sender.cap, lambda: main.mode)
-    session = Session(journal, main.checkout, settings, listener, main.connections, supervisor)
+    session = Session(journal, checkout, settings, listener, main.connections, supervisor)
     session.seams.before_call.append(partial(first_check, session))
-    own_hooks = hooks.Hooks(session, main, shared.trusted)
-    _install_for_any_agent(session, shared, own_hooks, search.Search(session, shared.corpus), plans=False)
+    if kind.limits:
+        session.seams.before_call.append(partial(limits.hold_to, kind.limits, session.root))
+    own_guard = shared.guard
+    if apart or kind.deny:
+        own_guard = guard.Guard(
+            session, shared.readable(session), (lambda mode: []) if apart else shared.tracker.unprotected
+        )
+        session.seams.after_jobs.append(own_guard.sandbox.close)
+    own_hooks = hooks.Hooks(session, main, shared.scripts, limits.matches)
+    _install_for_any_agent(session, shared, own_guard, own_hooks, search.Search(session, shared.corpus))
+    for name in ("edit", "write"):
+        if kind.read_only or not kind.allows(name):
+            del session.executor.tools[name]
     return session
 
 
 def _install_for_any_agent(
-    session: Session, shared: Shared, own_hooks: hooks.Hooks, search_tool: search.Search, *, plans: bool
+    session: Session, shared: Shared, own_guard: guard.Guard, own_hooks: hooks.Hooks, search_tool: search.Search
 ) -> None:
+    main = shared.main
     hooks.install_before_calls(session, own_hooks)  # nobody is asked to approve a call that a hook then refuses
     machine_tools.install(session)
     job_reports.install(session)
     session.add_tool(search_tool)
-    for feature in (goal, surroundings, outside_changes, rule_files, memory):
+    for feature in (goal, surroundings, outside_changes):
         feature.install(session)
-    guard.install(session, shared.guard)
-    modes.install_notes(session, plans=plans)
-    monitor.install(session, shared.guard.sandbox)
+    rule_files.install(session, shared.findings, own_guard.denies_reading)
+    memory.install(session)
+    guard.install(session, own_guard)
+    modes.install_notes(session, plans=session is main)
+    monitor.install(session, own_guard.sandbox)
     mcp_tool.install(session, shared.hub)
-    session.seams.system.append(shared.skills.section)
+    session.seams.system.append(partial(shared.skills.section, session))
     hooks.install_after_calls(session, own_hooks)  # ahead of undo, which so sees what a formatter hook changed
-    call_tracking.install(session, shared.tracker, session.jobs, shared.main)
+    if session.checkout == main.checkout:
+        call_tracking.install(session, shared.tracker, session.jobs, main)

@@ -12,22 +12,22 @@ import msgspec
 
 from agent.messages import Json
 from harness.assembly.features import Shared, assemble
+from harness.assembly.place import Place, adopt_format_1, avoid_other_sessions, find_place, prepare
 from harness.errors import UserError
 from harness.log.entries import Limit
 from harness.log.journal import Journal
 from harness.log.records import CHOICES
-from harness.log.sessions import LOG, find_session, fork_session, header_for, new_folder
+from harness.log.sessions import LOG, fork_session, header_for, new_folder
 from harness.paths import real
-from harness.project import Checkout, Project
 from harness.requests.connections import Connections
 from harness.requests.endpoints import resolve, tier_refs
 from harness.requests.standby import check_standbys
 from harness.session.interface import Frontend, SessionHandle
 from harness.session.saved import summarise
 from harness.session.session import Launcher, Session
-from harness.settings import trust
 from harness.settings.choices import LASTING, chosen_in, differences, restorable
-from harness.settings.load import load_settings, merged, overlaid
+from harness.settings.configuration import Configuration
+from harness.settings.load import in_worktree, merged, overlaid
 from harness.settings.schema import Settings
 from harness.window.size import working_window
 
@@ -41,6 +41,7 @@ class Launch:
     resume: str | None = None  # an id, or "" for this workspace's latest session
     fork: bool = False
     clock: Callable[[], float] = time.time
+    worktree: str | None = None  # a name, or "" to make one up
     editor_servers: dict[str, Json] = field(default_factory=dict)  # entries of an `mcpServers` table
     connections: Connections | None = None  # those of an earlier session, or scripted ones
     on_close: Callable[[], None] = lambda: None
@@ -52,21 +53,32 @@ async def open_session(launch: Launch, frontend: Frontend) -> SessionHandle:
 
 
 async def _open(launch: Launch, frontend: Frontend) -> tuple[Session, Launcher]:
-    checkout, warnings = Checkout.at(launch.root), list[str]()
-    trusted = await _trusted_config(checkout.project, frontend, warnings)
-    settings = load_settings(checkout.project, launch.flags, trusted, warnings.append)
+    place, warnings = find_place(launch.root, launch.worktree, launch.resume, launch.fork), list[str]()
+    adopt_format_1(place.origin)
+    configuration = Configuration(place.origin)
+    await _ask_trust(configuration, frontend)
+    settings = configuration.settings(launch.flags)
     check_standbys(settings)
-    journal = _open_journal(launch, checkout, warnings)
+    place = await avoid_other_sessions(place, frontend, warnings)
+    checkout, whereabouts = place.checkout, await prepare(place, settings, frontend)
+    settings = in_worktree(settings, place.origin, checkout)
+    if place.saved and not place.worktree and checkout.root != launch.root.resolve():
+        warnings.append(f"This session goes on in {checkout.root}, where it began.")
+    journal = _open_journal(launch, place, warnings)
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(journal.close)
         _check_pin(journal, settings, launch.flags)
         settings = _with_choices(journal, settings, launch, warnings)
         session = Session(journal, checkout, settings, frontend, launch.connections or Connections(settings))
-        launcher = _Successors(replace(launch, connections=session.connections), session, frontend)
+        here = replace(launch, root=checkout.root, worktree=None, connections=session.connections)
+        launcher = _Successors(here, session, frontend)
         session.seams.on_close.append(partial(_closed, session, launch))
-        assemble(Shared(session, trusted, launch.editor_servers), launcher)
+        assemble(Shared(session, configuration, launch.editor_servers), launcher, place.worktree)
         on_failure.pop_all()
-    for warning in warnings:
+    if whereabouts:
+        session.notice(whereabouts)
+    findings = configuration.findings
+    for warning in filter(None, [*warnings, *findings.new_warnings(), findings.newly_left()]):
         session.events.warn(warning)
     return session, launcher
 
@@ -101,12 +113,10 @@ class _Successors:
         return kept | {name: now[name] for name in lasting}
 
 
-def _open_journal(launch: Launch, checkout: Checkout, warnings: list[str]) -> Journal:
-    if launch.resume is None:
-        folder = new_folder(checkout.project)
-    else:
-        folder = find_session(checkout.project, launch.resume)
-        folder = fork_session(folder, checkout) if launch.fork else folder
+def _open_journal(launch: Launch, place: Place, warnings: list[str]) -> Journal:
+    checkout = place.checkout
+    folder = fork_session(place.saved, checkout) if place.saved and launch.fork else place.saved
+    folder = folder or new_folder(checkout.project)
     journal = Journal(folder / LOG, header_for(folder, checkout.root), launch.clock)
     if numbers := ", ".join(map(str, journal.damaged_lines[:5])):
         warnings.append(
@@ -136,16 +146,14 @@ async def _closed(session: Session, launch: Launch) -> None:
     launch.on_close()
 
 
-async def _trusted_config(project: Project, frontend: Frontend, warnings: list[str]) -> dict[str, bytes]:
-    config = trust.project_config(project)
-    if trust.is_trusted(project, config):
-        return config
-    answer = await frontend.ask(trust.trust_question(project, config)) if frontend.interactive else None
-    if answer and answer.key == "yes":
-        trust.trust(project, config)
-        return config
-    warnings.append(f"Skipped, since you have not trusted it: {', '.join(config)}. `plimsoll trust` reviews it.")
-    return {}
+async def _ask_trust(configuration: Configuration, frontend: Frontend) -> None:
+    bundles = [bundle for bundle in configuration.untrusted if not bundle.declined]
+    answer = await frontend.ask(configuration.question(bundles)) if bundles and frontend.interactive else None
+    for bundle in bundles:
+        if answer and answer.key == "yes":
+            bundle.trust()
+        elif answer and answer.key == "never":
+            bundle.decline()
 
 
 def _check_pin(journal: Journal, settings: Settings, flags: Json) -> None:

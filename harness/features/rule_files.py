@@ -1,8 +1,7 @@
-"""AGENTS.md and CLAUDE.md: the user's and the root's go in the system text, nested ones arrive when first needed."""
+"""Rule files: those that always hold go in the system text. Nested and scoped ones arrive when first needed."""
 
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,102 +10,105 @@ from agent.serialize import encodable
 from agent.tool import Output, Page
 from harness.log.entries import Item
 from harness.log.tokens import text_tokens
-from harness.paths import config_dir
-from harness.secrets.names import SECRET_NAME
-from harness.session.seams import Invocation
+from harness.session.seams import Invocation, Loaded
 from harness.session.session import Session
-from tools.encoding import decode_text
+from harness.settings.findings import Findings
+from harness.settings.instructions import Instructions, RuleFile
 
-NAMES = ("agents.md", "claude.md", "claude.local.md")
-IMPORT = re.compile(r"(?m)^@(\S+\.md)[ \t]*$")
-LARGEST_BYTES = 1_000_000
 SMALLEST_TOKENS = 60  # with the budget spent, a file is still named
 
 
-def rule_files(folder: Path, boundary: Path | None) -> Iterator[tuple[Path, str]]:
-    """A repository's file may not be, or import, a link to a secret or to outside `boundary`."""
-    try:
-        paths = sorted((path for path in folder.iterdir() if path.name.lower() in NAMES), key=lambda p: p.name.lower())
-    except OSError:
-        return
-    for path in paths:
-        text = _read(path, boundary)
-        for name in IMPORT.findall(text):
-            if imported := _read(folder / os.path.expanduser(name), boundary):
-                yield folder / name, imported
-                text = text.replace(f"@{name}", "").strip()
-        if text:
-            yield path, text
-
-
-def _read(path: Path, boundary: Path | None) -> str:
-    real = Path(os.path.realpath(path))
-    if not os.path.isfile(real) or not os.access(real, os.R_OK):
-        return ""
-    if boundary and (not real.is_relative_to(boundary) or SECRET_NAME.fullmatch(real.name)):
-        return ""
-    with real.open("rb") as file:
-        return decode_text(file.read(LARGEST_BYTES)).strip()
-
-
 class RuleFiles:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, findings: Findings, denied: Callable[[Path], bool]) -> None:
+        self._session, self._findings = session, findings
+        self._instructions = Instructions(session.checkout, findings, denied)
+        self._at_start = self._instructions.at_start()
         self._touched: dict[Path, None] = {}
 
-    async def section(self, window: int) -> str:
-        root, budgets = self._session.root, self._session.settings.budgets
-        top = self._session.checkout.top
-        found = [file for folder in (config_dir(), Path.home() / ".claude") for file in rule_files(folder, None)]
-        for folder in [*reversed(root.parents), root]:
-            found += rule_files(folder, top) if folder.is_relative_to(top) else ()
-        unique = {text: path for path, text in reversed(found)}
-        tokens, characters, shown = budgets.rules.of(window), budgets.rules_characters, {}
-        for done, text in enumerate(sorted(unique, key=len)):  # short files first, so that long ones get what is left
-            left = len(unique) - done
-            name, most = (
-                self._session.workspace.name(unique[text]),
-                min(characters // left, budgets.rule_file_characters or characters),
-            )
-            body = await self._session.gate.fit(text, name, tokens // left, max(1, most), source="rules")
-            shown[text] = f"{_heading(name)}\n{body.text}"
-            tokens, characters = tokens - text_tokens(shown[text]), characters - len(shown[text])
-        return "\n\n".join(shown[text] for text in reversed(unique))
+    def loaded(self) -> list[Loaded]:
+        return [Loaded("rules", self._name(file), text_tokens(self._whole(file))) for file in self._unscoped]
 
-    async def notice_folders(self, invocation: Invocation, result: Output | Page) -> Output | Page:
-        root = self._session.root
-        for path in (*invocation.effects.reads, *invocation.effects.writes, self._session.workspace.cwd):
-            folders = [*reversed(path.parents), path]
-            self._touched |= dict.fromkeys(
-                folder for folder in folders if folder != root and folder.is_relative_to(root)
-            )
+    async def section(self, window: int) -> str:
+        self._at_start = self._instructions.at_start()
+        files, budgets = self._unscoped, self._session.settings.budgets
+        tokens, characters, shown = budgets.rules.of(window), budgets.rules_characters, {}
+        whole = "\n\n".join(map(self._whole, files))
+        if text_tokens(whole) <= tokens and len(whole) <= characters and not budgets.rule_file_characters:
+            return whole
+        for done, file in enumerate(sorted(files, key=lambda file: len(file.text))):  # long ones get what is left
+            left, name = len(files) - done, self._name(file)
+            most = max(1, min(characters // left, budgets.rule_file_characters or characters))
+            body = await self._session.gate.fit(file.text, name, tokens // left, most, source="rules")
+            shown[file] = f"{self._heading(file)}\n{body.text}"
+            tokens, characters = tokens - text_tokens(shown[file]), characters - len(shown[file])
+            if body.pointer:
+                self._note_cut(file, body.text)
+        self._warn()
+        return "\n\n".join(shown[file] for file in files)
+
+    async def notice_paths(self, invocation: Invocation, result: Output | Page) -> Output | Page:
+        self._touched |= dict.fromkeys(
+            (*invocation.effects.reads, *invocation.effects.writes, self._session.workspace.cwd)
+        )
         return result
 
-    async def add_nested(self) -> None:
-        session = self._session
+    async def add_needed(self) -> None:
+        session, checkout = self._session, self._session.checkout
         touched, self._touched = self._touched, {}
-        for path, text in (file for folder in touched for file in rule_files(folder, session.root)):
+        folders = dict.fromkeys(folder for path in touched for folder in (*reversed(path.parents), path))
+        nested = (each for each in folders if each.is_relative_to(checkout.top) and each not in checkout.folders)
+        files = [file for folder in nested if os.path.isdir(folder) for file in self._instructions.in_folder(folder)]
+        for file in (*(file for file in self._at_start if file.scope), *files):
+            if file.scope and not any(map(file.covers, touched)):
+                continue
             known = [item for item in session.history.branch.items if item.source == "rules"]
-            name = encodable(session.workspace.name(path))
+            name = encodable(self._name(file))
             beside = [item for item in known if os.path.dirname(item.rule_file) == os.path.dirname(name)]
-            if not any(item.rule_file == name or text in item.message.text for item in beside):
-                session.append(await self._nested(name, text, known))
+            repeated = any(item.rule_file == name or file.text in item.message.text for item in beside)
+            if not repeated and all(file.path != other.path for other in self._unscoped):
+                session.append(await self._item(file, name, known))
+        self._warn()
 
-    async def _nested(self, name: str, text: str, known: list[Item]) -> Item:
-        session, budgets = self._session, self._session.settings.budgets
+    async def _item(self, file: RuleFile, name: str, known: list[Item]) -> Item:
+        session, budgets, text = self._session, self._session.settings.budgets, file.text
         used = "".join([*session.window.pin.system[1:], *(item.message.text for item in known)])
         tokens = budgets.rules.of(session.window.size) - text_tokens(used)
         tokens = min(tokens, (budgets.rules_characters - len(used)) * text_tokens(text) // len(text))
-        item = await session.gate.output("rules", Output(text, _heading(name)), name, max(SMALLEST_TOKENS, tokens))
+        item = await session.gate.output("rules", Output(text, self._heading(file)), name, max(SMALLEST_TOKENS, tokens))
+        if item.pointer:
+            self._note_cut(file, item.message.text)
         return replace(item, title=name, rule_file=name)
 
+    @property
+    def _unscoped(self) -> list[RuleFile]:
+        return [file for file in self._at_start if not file.scope]
 
-def _heading(name: str) -> str:
-    return f"# Rules from {name}"
+    def _note_cut(self, file: RuleFile, shown: str) -> None:
+        lines, kept = [line for line in file.text.splitlines() if line.strip()], set(shown.splitlines())
+        lost = sum(line not in kept for line in lines)
+        self._findings.warn(
+            file.path,
+            f"{lost:,} of its {len(lines):,} lines are cut, since the rule files pass their budget "
+            "(budgets.rules and budgets.rules_characters). The model can read the rest",
+        )
+
+    def _warn(self) -> None:
+        for warning in self._findings.new_warnings():
+            self._session.notice(warning, "warning", "cut")
+
+    def _name(self, file: RuleFile) -> str:
+        return self._session.workspace.name(file.path)
+
+    def _heading(self, file: RuleFile) -> str:
+        return f"# Rules from {self._name(file)}" + f", for {', '.join(file.scope)}" * bool(file.scope)
+
+    def _whole(self, file: RuleFile) -> str:
+        return f"{self._heading(file)}\n{file.text}"
 
 
-def install(session: Session) -> None:
-    rules = RuleFiles(session)
+def install(session: Session, findings: Findings, denied: Callable[[Path], bool]) -> None:
+    rules = RuleFiles(session, findings, denied)
     session.seams.system.append(rules.section)
-    session.seams.after_call.append(rules.notice_folders)
-    session.seams.before_request.append(rules.add_nested)
+    session.seams.loaded.append(rules.loaded)
+    session.seams.after_call.append(rules.notice_paths)
+    session.seams.before_request.append(rules.add_needed)

@@ -14,13 +14,14 @@ from harness.session.commands import Command
 from harness.session.meters import read_meters
 from harness.session.saved import set_title
 from harness.session.session import Launcher, Session
+from harness.settings.findings import Findings
 from harness.settings.load import user_settings_path, workspace_settings_path
 from harness.settings.trust import PROJECT_SETTINGS
 
 
 class SessionCommands:
-    def __init__(self, session: Session, launcher: Launcher) -> None:
-        self._session, self._launcher = session, launcher
+    def __init__(self, session: Session, launcher: Launcher, findings: Findings) -> None:
+        self._session, self._launcher, self._findings = session, launcher, findings
 
     async def rename(self, title: str) -> None:
         if not title:
@@ -66,9 +67,10 @@ class SessionCommands:
         session.emit(Show("\n".join(f"{name:10} {value}" for name, value in rows.items()), "Status"))
 
     async def settings(self, argument: str) -> None:
-        project = self._session.project
-        files = (user_settings_path(), project.root / PROJECT_SETTINGS, workspace_settings_path(project))
+        checkout = self._session.checkout
+        files = (user_settings_path(), checkout.top / PROJECT_SETTINGS, workspace_settings_path(checkout.project))
         lines = [f"# {path}{'' if path.exists() else ' (none)'}" for path in files]
+        lines += [] if argument else [*self._findings.report(), ""]
         lines += (line for line in _flattened(msgspec.to_builtins(self._session.settings)) if argument in line)
         self._session.emit(Show("\n".join(lines), "Settings"))
 
@@ -83,13 +85,15 @@ def _flattened(table: dict[str, object], prefix: str = "") -> list[str]:
     return lines
 
 
-def install(session: Session, launcher: Launcher) -> None:
-    manage = SessionCommands(session, launcher)
+def install(session: Session, launcher: Launcher, findings: Findings) -> None:
+    manage = SessionCommands(session, launcher, findings)
     for command in (
         Command("rename", "Name this session", manage.rename, usage="NAME"),
         Command("fork", "Go on in a copy of this session", manage.fork, exclusive=True),
         Command("export", "Save the conversation as Markdown", manage.export, usage="[FILE]"),
         Command("status", "Show the model, window, cost and log", manage.status),
-        Command("config", "Show the settings in force and their files", manage.settings, ("settings",), "[WORD]"),
+        Command(
+            "config", "Show the settings in force, and what each file gave", manage.settings, ("settings",), "[WORD]"
+        ),
     ):
         session.commands.add(command)

@@ -25,7 +25,7 @@ class LogError(UserError):
     pass
 
 
-class Loaded(NamedTuple):
+class LogContents(NamedTuple):
     entries: list[Entry]
     damaged_lines: list[int]
 
@@ -34,9 +34,9 @@ class _Version(msgspec.Struct):
     format: int
 
 
-def read_log(path: Path) -> Loaded:
+def read_log(path: Path) -> LogContents:
     """Every good record, whatever lies between them."""
-    loaded = Loaded([], [])
+    loaded = LogContents([], [])
     try:
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
@@ -50,7 +50,7 @@ def read_log(path: Path) -> Loaded:
     return loaded._replace(entries=list(map(from_format_1, loaded.entries)))
 
 
-def _read_line(line: bytes, number: int, loaded: Loaded) -> None:
+def _read_line(line: bytes, number: int, loaded: LogContents) -> None:
     try:
         loaded.entries.append(_decode(line))
     except (ValueError, RecursionError):
@@ -60,7 +60,7 @@ def _read_line(line: bytes, number: int, loaded: Loaded) -> None:
         # A crash can leave a run of zeros before, after or inside a record that is otherwise whole.
         pieces = [piece for piece in line.split(b"\0") if piece.strip()]
         for candidate in dict.fromkeys([b"".join(pieces), *pieces]) if b"\0" in line else []:
-            _read_line(candidate, number, Loaded(loaded.entries, []))
+            _read_line(candidate, number, LogContents(loaded.entries, []))
 
 
 def _refuse_newer(path: Path, first_line: bytes) -> None:

@@ -39,6 +39,7 @@ class EffortChange(Struct, frozen=True):
 
 
 TITLE = Topic("title", str)
+BRANCH = Topic("branch", str)
 CHOICES = Topic("choices", Json)  # settings that the user changed for this session
 EFFORT = Topic("effort", EffortChange)
 TODOS = Topic("todo", list[Todo])

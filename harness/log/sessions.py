@@ -8,6 +8,7 @@ import shutil
 import time
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from agent.serialize import encodable
@@ -24,19 +25,35 @@ def new_folder(project: Project) -> Path:
     return project.folder / "sessions" / f"{time.strftime('%Y%m%d')}-{secrets.token_hex(4)}"
 
 
-def storage_of(folder: Path) -> Path:
-    """The project's folder that holds this session, and so its snapshots. Format 1 had one for each subfolder."""
-    return folder.parents[1]
-
-
 def header_for(folder: Path, root: Path, parent: str | None = None, agent: str | None = None) -> Header:
     return Header(FORMAT, folder.name, encodable(str(root)), parent, agent)
 
 
 def session_folders(project: Project | None) -> list[Path]:
     """Newest first; of every project when `project` is None."""
-    logs = project.folder.glob(f"sessions/*/{LOG}") if project else data_dir().glob(f"projects/*/sessions/*/{LOG}")
+    folders = (each for each in data_dir().glob("projects/*") if project is None or _stores(each, project))
+    logs = (log for folder in folders for log in folder.glob(f"sessions/*/{LOG}"))
     return [log.parent for log in sorted(logs, key=lambda log: log.stat().st_mtime_ns, reverse=True)]
+
+
+def root_of(folder: Path) -> Path | None:
+    """Where the session began, unless its first line is damaged."""
+    with contextlib.suppress(OSError, ValueError), (folder / LOG).open("rb") as file:
+        return Path(msgspec.json.decode(file.readline(), type=_Beginning).root)
+    return None
+
+
+class _Beginning(msgspec.Struct):
+    root: str
+
+
+def _stores(storage: Path, project: Project) -> bool:
+    """Format 1 took each subfolder and worktree for a project, and its sessions stay where it put them."""
+    if storage == project.folder:
+        return True
+    roots = (root_of(log.parent) for log in storage.glob(f"sessions/*/{LOG}"))
+    root = next((root for root in roots if root and Project(root).folder == storage), None)
+    return root is not None and Checkout.at(root).project == project
 
 
 def find_session(project: Project, name: str | None) -> Path:
@@ -54,7 +71,10 @@ def find_session(project: Project, name: str | None) -> Path:
 
 def fork_session(folder: Path, checkout: Checkout) -> Path:
     """A copy with the same history, stored values and subagents. The bill so far stays with the original."""
-    copy = private_dir(new_folder(checkout.project))
+    copy = new_folder(checkout.project)
+    if _stores(folder.parents[1], checkout.project):  # what undo needs of a format 1 session lies there
+        copy = folder.with_name(copy.name)
+    private_dir(copy)
     link_values(folder / "store", copy / "store")
     if (folder / "agents").is_dir():  # for follow-ups
         shutil.copytree(folder / "agents", copy / "agents")

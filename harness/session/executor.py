@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from agent.events import CallBegan, CallEnded, CallOutput
-from agent.messages import ToolCall
+from agent.messages import Json, ToolCall
 from agent.schema import parse_arguments
 from agent.serialize import to_json
 from agent.tool import Effects, Output, Page, Scope, Tool, ToolError
@@ -68,6 +68,14 @@ class Executor:
         output = await self._invoke(invocation)
         assert isinstance(output, Output)
         return output
+
+    async def run_alone(self, name: str, arguments: Json, *, approved: bool) -> Output:
+        """A call that the model did not make. It passes the same checks, and its result is not logged."""
+        invocation = self.prepare(ToolCall(f"own_{self._journal.new_id()}", name, to_json(arguments).decode()))
+        invocation.approved = approved
+        result = await self._invoke(invocation, [])
+        assert isinstance(result, Output)
+        return result
 
     def prepare(self, call: ToolCall) -> Invocation:
         if (tool := self.tools.get(call.name.lower())) is None:

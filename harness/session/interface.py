@@ -17,6 +17,7 @@ from harness.session.commands import Command
 from harness.session.inbox import Pending
 from harness.session.meters import JobRow, Meters, read_meters
 from harness.session.saved import SavedSession, SavedSessions, list_sessions
+from harness.session.seams import Loaded
 from harness.session.session import Launcher, Session
 from harness.settings.schema import MODES, Mode, Settings
 from harness.window.inspector import WindowRow, quote_drop, toggle_pin, window_rows
@@ -30,6 +31,7 @@ __all__ = [
     "FileDiff",
     "Frontend",
     "JobRow",
+    "Loaded",
     "Offer",
     "Pending",
     "SavedSession",
@@ -106,7 +108,17 @@ class SessionHandle:
             raise UserError("A turn is running. Wait, or interrupt it, before you leave this session.")
         self._launcher.switch(await self._launcher.open({}, resume=id, fork=fork))
 
+    async def before_exit(self) -> bool:
+        """Settle what leaving would leave open, such as a worktree. False if the user would rather stay."""
+        for seam in self._session.seams.before_exit:
+            if not await seam():
+                return False
+        return True
+
     # Views.
+
+    def loaded(self) -> list[Loaded]:
+        return [part for seam in self._session.seams.loaded for part in seam()]
 
     @property
     def busy(self) -> bool:

@@ -14,10 +14,11 @@ from harness.log.entries import Header
 from harness.log.file import LogError, read_log
 from harness.log.history import History
 from harness.log.journal import Journal
-from harness.log.records import TITLE
+from harness.log.records import BRANCH, TITLE
 from harness.log.sessions import LOG, delete_session, find_session, header_for, session_folders
 from harness.paths import write_private
 from harness.project import Project
+from harness.session.presence import State, open_sessions
 
 TITLE_CHARACTERS = 80
 PREVIEW_CHARACTERS = 400
@@ -38,10 +39,14 @@ class SavedSession(msgspec.Struct, frozen=True):
     warm_until: float | None = None
     first_message: str = ""
     last_answer: str = ""
+    branch: str = ""
+    state: State = "finished"
 
 
 def list_sessions(project: Project | None) -> list[SavedSession]:
-    return [summarise(folder) for folder in session_folders(project)]
+    states = {each.id: each.state for each in open_sessions()}
+    summaries = map(summarise, session_folders(project))
+    return [msgspec.structs.replace(summary, state=states.get(summary.id, "finished")) for summary in summaries]
 
 
 def summarise(folder: Path, history: History | None = None) -> SavedSession:
@@ -74,6 +79,7 @@ def _summary(name: str, stamp: str, history: History) -> SavedSession:
         tokens=history.tokens(),
         dollars=total(charge.dollars for charge in history.charges if not charge.inherited),
         warm_until=expires_at(history),
+        branch=history.latest(BRANCH) or "",
         first_message=first[:PREVIEW_CHARACTERS],
         last_answer=next(filter(None, answers), "")[:PREVIEW_CHARACTERS],
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from agent.messages import ToolCall
 from agent.tool import Effects, Output, Page, Scope, Tool
@@ -24,9 +24,18 @@ class Invocation:
     last_output: str = ""  # what an interrupted call can still show
 
 
+class Loaded(NamedTuple):
+    """A part of the user's set-up, and what it adds to every request."""
+
+    kind: Literal["rules", "skills", "agents", "servers"]
+    name: str
+    tokens: int
+
+
 @dataclass
 class Seams:
     system: list[SystemSection] = field(default_factory=list)  # asked once, at the pin
+    loaded: list[Callable[[], Sequence[Loaded]]] = field(default_factory=list)
     before_turn: list[Callback] = field(default_factory=list)
     # Items, made by the gate, that go in just ahead of a message. Raise TurnStopped to withdraw the message.
     on_prompt: list[Callable[[Prompt], Awaitable[Sequence[Item]]]] = field(default_factory=list)
@@ -41,6 +50,8 @@ class Seams:
     # Revises the window that a rewrite is about to log.
     before_rewrite: list[Callable[[list[Item]], list[Item]]] = field(default_factory=list)
     before_leaving: list[Callback] = field(default_factory=list)  # for another session. Raise UserError to stay
+    # The user is leaving, and can still be asked. Return False if they would rather stay.
+    before_exit: list[Callable[[], Awaitable[bool]]] = field(default_factory=list)
     on_close: list[Callback] = field(default_factory=list)  # runs last to first
     after_jobs: list[Callback] = field(default_factory=list)  # closes what jobs depend on, once they have ended
     # Keeps the lasting facts that a checkpoint offers, and returns the new ones. Without it none are asked for.

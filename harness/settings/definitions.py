@@ -2,80 +2,117 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from agent.text import one_line
-from harness.paths import PROJECT_FOLDER, config_dir, real
+from harness.paths import PROJECT_FOLDER, config_dir, real, within
 from harness.project import Checkout
+from harness.settings.claude import CLAUDE_FOLDER, claude_home
+from harness.settings.findings import Findings
 from tools.encoding import decode_text, is_binary
 
 Kind = Literal["agents", "commands", "skills"]
 
 LARGEST_BYTES = 256_000  # several times the longest published skill
 DESCRIPTION_CHARACTERS = 1_024  # the limit in the Agent Skills format
-DEEPEST = 3  # folders; it also ends a loop of links
+DEEPEST = 5  # folders; it also ends a loop of links
 FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*?)(?=^[\w-]+[ \t]*:|\Z)", re.DOTALL | re.MULTILINE)
-PROSE = ("name", "description", "argument-hint")  # YAML would cut these at a # and read [brackets] as a list
+PROSE = ("name", "description", "argumenthint")  # YAML would cut these at a # and read [brackets] as a list
+SPEAKERS = ("context", "user", "assistant")  # of the examples in a description, which are often not indented
 
 
 class Definition(NamedTuple):
     name: str  # in lower case, and fit to be a slash command
     description: str  # one line
-    fields: dict[str, object]  # the front matter, with keys in lower case
+    fields: dict[str, object]  # the front matter. Keys are in lower case, without - and _
     body: str
     path: Path
+    spellings: dict[str, str]  # each key as it was written
+
+    @property
+    def from_claude(self) -> bool:
+        owners = [part for part in self.path.parts if part in (CLAUDE_FOLDER, ".agents", PROJECT_FOLDER)]
+        return owners[-1:] == [CLAUDE_FOLDER] or self.path.is_relative_to(claude_home())
+
+    def other_keys(self, obeyed: Collection[str]) -> list[str]:
+        return [spelling for key, spelling in self.spellings.items() if key not in (*obeyed, "name", "description")]
 
 
-def find_definitions(checkout: Checkout, kind: Kind, warn: Callable[[str], None]) -> dict[str, Definition]:
-    """By name. The repository's win over the user's. A file that cannot be used is named to `warn` and left out."""
-    found = {}
-    for folder, boundary in _folders(checkout).items():
-        for path in _files(folder / kind, kind, boundary, warn):
+def find_definitions(checkout: Checkout, kind: Kind, findings: Findings) -> dict[str, Definition]:
+    """By name. The repository's win over the user's."""
+    found: dict[str, Definition] = {}
+    for folder, boundary in _folders(checkout, kind).items():
+        for path in markdown_files(folder, boundary, findings, skills=kind == "skills"):
             try:
-                definition = _load(path, folder / kind, kind)
-                found[definition.name] = definition
+                definition = _load(path, folder, kind)
             except (OSError, ValueError) as error:
-                warn(f"Skipped {path}: {getattr(error, 'strerror', None) or error}.")
+                findings.warn(path, f"skipped, since {getattr(error, 'strerror', None) or error}")
+                continue
+            if (other := found.get(definition.name)) and real(other.path) != real(path):
+                findings.leave(other.path, f"all of it, since {findings.name(path)} has the same name")
+            found[definition.name] = definition
     return dict(sorted(found.items()))
 
 
 def user_folders() -> tuple[Path, ...]:
-    return (config_dir(), Path.home() / ".claude")
+    return (config_dir(), claude_home())
 
 
-def _folders(checkout: Checkout) -> dict[Path, Path | None]:
-    """Each folder, with the boundary that its links must stay inside."""
-    top, root = real(checkout.top), checkout.root
-    own = user_folders()
-    shared = (base / name for base in (top, root) for name in (".claude", ".agents", PROJECT_FOLDER))
-    return {**dict.fromkeys(own), **{folder: top for folder in shared if folder not in own}}
+def boundary_of(checkout: Checkout) -> tuple[Path, ...]:
+    """What a repository's links and imports must stay inside."""
+    return (checkout.top, checkout.project.root)
 
 
-def _files(
-    folder: Path, kind: Kind, boundary: Path | None, warn: Callable[[str], None], depth: int = 0
+def markdown_files(
+    folder: Path, boundary: tuple[Path, ...], findings: Findings, *, skills: bool = False, depth: int = 0
 ) -> Iterator[Path]:
+    """An empty `boundary` lets links lead anywhere."""
     try:
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError:
         return
-    if kind == "skills" and depth:  # the other files of a skill are its own business
+    if skills and depth:  # the other files of a skill are its own business
         paths = [path for path in paths if path.name.lower() == "skill.md"] or paths
     for path in paths:
-        wanted = path.name.lower() == "skill.md" if kind == "skills" else path.suffix.lower() == ".md"
-        if not wanted and not os.path.isdir(path):
-            continue
+        wanted = path.name.lower() == "skill.md" if skills else path.suffix.lower() == ".md"
         target = real(path)
-        if boundary and not target.is_relative_to(boundary):
-            warn(f"Skipped {path}: it is a link to outside the repository.")
-        elif boundary and wanted and target.suffix.lower() != ".md":  # such as .env, which would reach the prompt
-            warn(f"Skipped {path}: it is a link to a file that is not Markdown.")
+        if not wanted and not os.path.isdir(path):
+            if path.suffix.lower() in (".md", ".mdc", ".toml") and path.stem.lower() != "readme":
+                findings.leave(path, f"all of it, since its name is not {'SKILL' if skills else '*'}.md")
+        elif boundary and not within(target, *boundary):
+            findings.warn(path, "skipped, since it is a link to outside the repository")
+        elif boundary and wanted and target.suffix.lower() not in (".md", ".mdc"):  # .env would reach the prompt
+            findings.warn(path, "skipped, since it is a link to a file that is not Markdown")
         elif os.path.isfile(path):
             yield path
-        elif depth < DEEPEST:
-            yield from _files(path, kind, boundary, warn, depth + 1)
+        elif depth < DEEPEST and os.path.isdir(path):
+            yield from markdown_files(path, boundary, findings, skills=skills, depth=depth + 1)
+        else:
+            findings.warn(path, "skipped, since it lies too deep or is a link to nothing")
+
+
+def split_front_matter(text: str) -> tuple[dict[str, object], dict[str, str], str]:
+    """The fields, each key's spelling, and the body."""
+    front, raw, spellings, last = FRONT_MATTER.match(text), dict[str, str](), {}, ""
+    for spelling, value in FIELD.findall(front[1] if front else ""):
+        key = re.sub(r"[-_]", "", spelling.lower())
+        if last == "description" and key in SPEAKERS and "<example>" in raw[last]:
+            raw[last] += f"{spelling}:{value}"
+        else:
+            raw[key], spellings[key], last = value, spelling, key
+    fields = {key: _value(key, value) for key, value in raw.items()}
+    return fields, spellings, text[front.end() if front else 0 :].strip()
+
+
+def _folders(checkout: Checkout, kind: Kind) -> dict[Path, tuple[Path, ...]]:
+    """Each folder, with the boundary that its links must stay inside."""
+    own = [folder / kind for folder in user_folders()]
+    names = (CLAUDE_FOLDER, ".agents", PROJECT_FOLDER)
+    shared = (checkout.locate(base / name / kind) for base in checkout.folders for name in names)
+    return dict.fromkeys(own, ()) | {folder: boundary_of(checkout) for folder in shared if folder not in own}
 
 
 def _load(path: Path, folder: Path, kind: Kind) -> Definition:
@@ -85,10 +122,7 @@ def _load(path: Path, folder: Path, kind: Kind) -> Definition:
         raise ValueError(f"it is over {LARGEST_BYTES:,} bytes")
     if is_binary(data):
         raise ValueError("it is not text")
-    text = decode_text(data)
-    front = FRONT_MATTER.match(text)
-    fields = {key.lower(): _value(key.lower(), raw) for key, raw in FIELD.findall(front[1] if front else "")}
-    body = text[front.end() if front else 0 :].strip()
+    fields, spellings, body = split_front_matter(decode_text(data))
     if kind == "commands":
         given = ":".join(path.relative_to(folder).with_suffix("").parts)
     else:
@@ -97,7 +131,7 @@ def _load(path: Path, folder: Path, kind: Kind) -> Definition:
     if not name:
         raise ValueError("its name has no letter or digit")
     description = str(fields.get("description") or body.partition("\n")[0].lstrip("# "))
-    return Definition(name, one_line(description, DESCRIPTION_CHARACTERS), fields, body, path)
+    return Definition(name, one_line(description, DESCRIPTION_CHARACTERS), fields, body, path, spellings)
 
 
 def _value(key: str, raw: str) -> object:

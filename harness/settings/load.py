@@ -1,11 +1,11 @@
-"""Settings files, layered: the user's, a trusted repository's, the user's for this workspace, then flags."""
+"""Settings files, layered: the user's, the repository's, the user's for this project, then flags."""
 
 import difflib
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import inspect
@@ -13,11 +13,13 @@ from msgspec import inspect
 from agent.messages import Json
 from harness.errors import UserError
 from harness.paths import config_dir, write_private
-from harness.project import Project
+from harness.project import Checkout, Project
+from harness.settings.findings import Findings
+from harness.settings.rule_text import anchored, for_worktree
 from harness.settings.schema import Settings
-from harness.settings.trust import PROJECT_SETTINGS
 from tools.encoding import decode_text
 
+FILE = "settings.toml"
 # A repository may not say where code or keys are sent, nor lift the guards.
 USER_ONLY = (
     *("model", "endpoints", "models", "aliases", "tiers"),
@@ -30,36 +32,71 @@ class SettingsError(UserError):
     pass
 
 
+class Layer(NamedTuple):
+    file: Path | None
+    values: Json
+    folder: Path | None = None  # where its relative paths start, if not at the workspace
+
+
 def user_settings_path() -> Path:
-    return config_dir() / "settings.toml"
+    return config_dir() / FILE
 
 
 def workspace_settings_path(project: Project) -> Path:
-    return project.folder / "settings.toml"
+    return project.folder / FILE
 
 
-def load_settings(
-    project: Project,
-    flags: Json,
-    trusted: dict[str, bytes] | None = None,
-    warn: Callable[[str], None] = lambda text: None,
-) -> Settings:
-    shared = _parse((trusted or {}).get(PROJECT_SETTINGS, b""), project.root / PROJECT_SETTINGS)
-    for key in _remove_user_only(shared):
-        warn(f"{PROJECT_SETTINGS}: `{key}` is ignored. Only your own settings can set it.")
-    values: Json = msgspec.json.decode(msgspec.json.encode(Settings()))
+def load_settings(checkout: Checkout, flags: Json, found: Sequence[Layer] = ()) -> Settings:
+    """`found` are the layers from the repository's files and Claude Code's."""
+    personal = {checkout.format_1_folder / FILE: checkout.root, workspace_settings_path(checkout.project): checkout.top}
     layers = [
-        (user_settings_path(), _read(user_settings_path())),
-        (project.root / PROJECT_SETTINGS, shared),
-        (workspace_settings_path(project), _read(workspace_settings_path(project))),
-        ("the command line", flags),
+        Layer(user_settings_path(), _read(user_settings_path())),
+        *found,
+        *(Layer(path, _read(path), folder) for path, folder in personal.items()),
+        Layer(None, flags),
     ]
-    for origin, layer in layers:
-        values = merged(values, layer)
-        if "tier" in layer and "model" not in layer and layer is not shared:  # nor may it unset the user's model
+    values: Json = msgspec.json.decode(msgspec.json.encode(Settings()))
+    for layer in layers:
+        _validate(merged(values, layer.values), layer.file or "the command line")
+        values = merged(values, _placed(layer, checkout))
+        if "tier" in layer.values and "model" not in layer.values and layer not in found:  # those may not unset it
             values["model"] = None
-        settings = _validate(values, origin)
-    return settings
+    main = Checkout(checkout.versions(checkout.root)[-1], checkout.project.root, checkout.project)
+    return in_worktree(msgspec.convert(values, Settings), main, checkout)
+
+
+def in_worktree(settings: Settings, origin: Checkout, worktree: Checkout) -> Settings:
+    """What is denied in one of the two checkouts is denied in the other."""
+    if origin.top == worktree.top:
+        return settings
+    added = {}
+    for key in ("ask", "deny"):
+        rules = getattr(settings.permissions, key)
+        more = (for_worktree(rule, origin.root, origin.top, worktree.top) for rule in rules)
+        added[key] = [rule for rule in more if rule and rule not in rules]
+    return overlaid(settings, {"permissions": added})
+
+
+def shared_layer(path: Path, data: bytes, folder: Path, findings: Findings) -> Layer:
+    values = _parse(data, path)
+    for key in _remove_user_only(values):
+        findings.warn(path, f"`{key}` is ignored. Only your own settings can set it")
+    return Layer(path, values, folder)
+
+
+def _placed(layer: Layer, checkout: Checkout) -> Json:
+    """Its paths as seen from where the session starts."""
+    values, folder, file = dict(layer.values), layer.folder, layer.file
+    if not (folder and file):
+        return values
+    if permissions := values.get("permissions"):
+        values["permissions"] = placed = dict(permissions)
+        for key in permissions.keys() & {"allow", "ask", "deny"}:
+            placed[key] = [anchored(rule, folder, checkout.root) for rule in permissions[key]]
+    if hooks := values.get("hooks"):
+        owner = next((each for each in checkout.versions(folder) if each == file.parents[1]), folder)
+        values["hooks"] = [{"folder": str(owner)} | hook for hook in hooks]
+    return values
 
 
 def overlaid(settings: Settings, changes: Json) -> Settings:

@@ -144,10 +144,21 @@ class Agents(Section, frozen=True):
     allow_models: tuple[str, ...] = ()  # tiers or models that need no approval
 
 
+# Each event, with the name that scripts written for Claude Code look for.
+HOOK_EVENTS = {
+    "start": "SessionStart",
+    "submit": "UserPromptSubmit",
+    "before_tool": "PreToolUse",
+    "after_tool": "PostToolUse",
+    "stop": "Stop",
+}
+
+
 class Hook(Section, frozen=True):
     event: Literal["start", "before_tool", "after_tool", "submit", "stop"]
     command: str
     match: str = "*"
+    only: tuple[str, ...] = ()  # rules. With any, it runs only for a call that one of them covers
     timeout_s: Amount = 60
     required: bool = True  # a `before_tool` hook that fails refuses the call
     folder: str = ""  # the one whose settings name it; the workspace's for the user's own

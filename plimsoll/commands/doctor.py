@@ -8,13 +8,14 @@ import msgspec
 
 from agent.figures import show_dollars
 from agent.text import plain
+from harness.assembly.inventory import survey
 from harness.project import Checkout
 from harness.requests.checkup import Checkup
 from harness.requests.connections import Connections
 from harness.requests.endpoints import starting_model
 from harness.requests.standby import check_standbys
-from harness.settings import trust
-from harness.settings.load import load_settings
+from harness.settings.configuration import Configuration
+from harness.settings.findings import Findings
 from harness.settings.schema import Settings
 from plimsoll.cli import add_setting_flags, setting_flags
 
@@ -27,14 +28,16 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--json", action="store_true")
     add_setting_flags(parser)
     options = parser.parse_args(arguments)
-    project = Checkout.at(Path.cwd()).project
-    config = trust.project_config(project)
-    settings = load_settings(project, setting_flags(options), config if trust.is_trusted(project, config) else {})
+    configuration = Configuration(Checkout.at(Path.cwd()))
+    settings = configuration.settings(setting_flags(options))
+    files = survey(configuration, settings)
+    if files.files and not options.json:  # first, since it needs no endpoint
+        print(plain("\n".join(files.report())), end="\n\n", flush=True)
     check_standbys(settings)
-    return asyncio.run(_check(settings, starting_model(settings)[0], options.json))
+    return asyncio.run(_check(settings, starting_model(settings)[0], files, options.json))
 
 
-async def _check(settings: Settings, ref: str, as_json: bool) -> int:
+async def _check(settings: Settings, ref: str, files: Findings, as_json: bool) -> int:
     def tell(line: str) -> None:
         if not as_json:
             print(plain(line), flush=True)
@@ -51,5 +54,9 @@ async def _check(settings: Settings, ref: str, as_json: bool) -> int:
     if checkup.dollars:
         tell(f"This check cost {show_dollars(checkup.dollars)}.")
     if as_json:
-        print(msgspec.json.encode({"model": ref, "findings": findings, "dollars": checkup.dollars}).decode())
+        print(
+            msgspec.json.encode(
+                {"model": ref, "findings": findings, "dollars": checkup.dollars, "files": list(files.files.values())}
+            ).decode()
+        )
     return int(any(finding.status == "failed" for finding in findings))

@@ -19,9 +19,10 @@ from harness.features.extensions.mcp.config import (
     server_name,
     user_mcp_path,
 )
-from harness.paths import write_private
-from harness.project import Checkout, Project
-from harness.settings import trust
+from harness.paths import within, write_private
+from harness.project import Checkout
+from harness.settings.configuration import Configuration
+from harness.settings.trust import PROJECT_MCP
 
 ADD_USAGE = "plimsoll mcp add [options] NAME URL\n       plimsoll mcp add [options] NAME -- COMMAND [ARGUMENT...]"
 
@@ -32,13 +33,13 @@ def main(arguments: list[str]) -> int:
     options, stray = parser.parse_known_args(arguments[:split])
     if stray and (options.action != "add" or any(word.startswith("-") for word in stray)):
         parser.error(f"unrecognized arguments: {' '.join(stray)}. A server's own options go after --")
-    project = Checkout.at(Path.cwd()).project
+    checkout = Checkout.at(Path.cwd())
     if options.action == "add":
-        _add(project, options, [*stray, *arguments[split + 1 :]])
+        _add(checkout, options, [*stray, *arguments[split + 1 :]])
     elif options.action == "remove":
-        _remove(project, options.name, options.scope)
+        _remove(checkout, options.name, options.scope)
     else:
-        _list(project)
+        _list(checkout)
     return 0
 
 
@@ -51,7 +52,10 @@ def _parser() -> argparse.ArgumentParser:
     for action in (add, remove):
         action.add_argument("name", metavar="NAME")
         action.add_argument(
-            "-s", "--scope", choices=("user", "project"), help="your own file (add's default), or .mcp.json here"
+            "-s",
+            "--scope",
+            choices=("user", "project"),
+            help="your own file (add's default), or the repository's .mcp.json",
         )
     add.add_argument("-t", "--transport", choices=("stdio", "http", "sse"), help="by default, http for a URL")
     add.add_argument("-e", "--env", action="append", default=[], metavar="NAME=VALUE")
@@ -59,8 +63,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add(project: Project, options: argparse.Namespace, target: list[str]) -> None:
-    name, path = options.name, _files(project)[options.scope or "user"]
+def _add(checkout: Checkout, options: argparse.Namespace, target: list[str]) -> None:
+    name, path = options.name, _files(checkout)[options.scope or "user"]
     if not name or name != server_name(name):
         raise UserError("A server's name is up to 64 letters, digits, - and _.")
     if not target or not target[0]:
@@ -78,35 +82,39 @@ def _add(project: Project, options: argparse.Namespace, target: list[str]) -> No
     if name in document[TABLE]:
         raise UserError(f"{path} already has a server {name}. Remove it first.")
     document[TABLE][name] = msgspec.to_builtins(config)
-    _save(project, path, document)
+    _save(checkout, path, document)
     print(f"Added {name} to {path}. New sessions start it.")
 
 
-def _remove(project: Project, name: str, scope: str | None) -> None:
-    documents = {path: read_document(path) for origin, path in _files(project).items() if scope in (None, origin)}
+def _remove(checkout: Checkout, name: str, scope: str | None) -> None:
+    documents = {path: read_document(path) for origin, path in _files(checkout).items() if scope in (None, origin)}
     holders = [path for path, document in documents.items() if name in document[TABLE]]
     if not holders:
         raise UserError(f"There is no server {name} in {' or '.join(map(str, documents))}.")
     if len(holders) > 1:
         raise UserError(f"Both your file and this repository's have a server {name}. Choose one with --scope.")
     del documents[holders[0]][TABLE][name]
-    _save(project, holders[0], documents[holders[0]])
+    _save(checkout, holders[0], documents[holders[0]])
     print(f"Removed {name} from {holders[0]}.")
 
 
-def _list(project: Project) -> None:
-    config = trust.project_config(project)
-    trusted = trust.is_trusted(project, config)
-    servers = configured_servers(config.get(trust.PROJECT_MCP, b""), lambda text: print(plain(text), file=sys.stderr))
+def _list(checkout: Checkout) -> None:
+    configuration = Configuration(checkout)
+    trusted = configured_servers(configuration.server_files(), lambda text: None)
+    every = configuration.server_files(untrusted=True)
+    servers = configured_servers(every, lambda text: print(plain(text), file=sys.stderr))
     for name, (origin, server) in sorted(servers.items()):
-        state = ", disabled" if server.disabled else ", not trusted yet" if origin == "project" and not trusted else ""
+        waits = trusted.get(name) != (origin, server)
+        state = ", disabled" if server.disabled else ", not trusted yet" if waits else ""
         print(f"{name} ({origin}{state}): {visible(server.target)}")
     if not servers:
         print("No MCP server is configured.")
 
 
-def _files(project: Project) -> dict[str, Path]:
-    return {"user": user_mcp_path(), "project": project.root / trust.PROJECT_MCP}
+def _files(checkout: Checkout) -> dict[str, Path]:
+    """The repository's is the nearest one that exists, or else the top's."""
+    shared = [checkout.locate(folder / PROJECT_MCP) for folder in checkout.folders]
+    return {"user": user_mcp_path(), "project": next(filter(os.path.lexists, reversed(shared)), shared[0])}
 
 
 def _pairs(given: list[str], separator: str) -> Json:
@@ -116,17 +124,17 @@ def _pairs(given: list[str], separator: str) -> Json:
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
-def _save(project: Project, path: Path, document: Json) -> None:
+def _save(checkout: Checkout, path: Path, document: Json) -> None:
     text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
     if path == user_mcp_path():
         return write_private(path, text)
-    if not path.resolve().is_relative_to(project.root):
+    if not within(path.resolve(), checkout.top, checkout.project.root):
         raise UserError(f"{path} is a link to outside this repository. Edit that file yourself.")
-    before = trust.project_config(project)
+    before = Configuration(checkout).own_bundle(checkout.counterpart(path.parent))
     mode = path.stat().st_mode if path.exists() else 0o644
     write_private(path, text)
     os.chmod(path, mode)
     # The user's own change needs no review, but it does not vouch for what was there before.
-    if trust.is_trusted(project, before):
-        trust.trust(project, before | {trust.PROJECT_MCP: text.encode()})
+    if before.trusted or not before.files:
+        before._replace(files=before.files | {PROJECT_MCP: text.encode()}).trust()
     return None

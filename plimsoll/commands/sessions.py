@@ -12,10 +12,12 @@ from harness.log.sessions import delete_session, find_session
 from harness.project import Checkout
 from harness.session.saved import list_sessions
 
+BRANCH_WIDTH = 30
+
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="plimsoll sessions", description="List saved sessions, newest first.")
-    parser.add_argument("--all", action="store_true", help="of every workspace, not only this one")
+    parser.add_argument("--all", action="store_true", help="of every repository, not only this one")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--delete", metavar="ID", help="delete a session and its stored outputs")
     options = parser.parse_args(arguments)
@@ -29,11 +31,13 @@ def main(arguments: list[str]) -> int:
     if options.json:
         print(msgspec.json.encode(summaries).decode())
         return 0
+    width = max((len(one_line(summary.branch, BRANCH_WIDTH)) for summary in summaries), default=0)
     for summary in summaries:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated))
         cache = "warm" if (summary.warm_until or 0) > time.time() else ""
         size, cost = show_tokens(summary.tokens), show_dollars(summary.dollars)
-        print(f"{summary.id}  {when}  {size:>6} {cost:>8}  {cache:4}  {one_line(summary.title, 200)}")
+        where = f"{summary.state:8}  {one_line(summary.branch, BRANCH_WIDTH):{width}}"
+        print(f"{summary.id}  {when}  {where} {size:>6} {cost:>8}  {cache:4}  {one_line(summary.title, 200)}")
     if not summaries:
         print("There is no saved session here.")
     return 0

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agent.messages import Json
-from harness.project import Project
+from harness.project import Checkout
 from harness.requests.connections import Connection, Connections
 from harness.session.interface import SessionHandle
 from harness.settings.load import load_settings
@@ -33,7 +33,7 @@ FLAGS: Json = {
 class Demo:
     def __init__(self, root: Path, pace: float) -> None:
         self.root, self._pace, self._skipped = root, pace, 0.0
-        self.connections = Connections(load_settings(Project(root), FLAGS))
+        self.connections = Connections(load_settings(Checkout.at(root), FLAGS))
         for name, price, lines in (("scripted", 2.0, script.main_agent()), ("scripted-fast", 0.1, script.subagent())):
             self.connections.add(Connection(ScriptedProvider(lines, self.clock, pace), scripted_model(name, price)))
 

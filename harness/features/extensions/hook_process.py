@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 from agent.messages import Json
@@ -28,16 +29,15 @@ class HookRunner:
         self._workspace = workspace
         self._lingering: list[tuple[processes.Group, list[asyncio.Task[None]]]] = []
 
-    async def run(self, hook: Hook, event: Json) -> HookResult:
+    async def run(self, hook: Hook, folder: Path, event: Json) -> HookResult:
         """The event goes in on stdin and nowhere else, so nothing in it can become a command."""
-        root = self._workspace.root
-        variables = dict.fromkeys(("PLIMSOLL_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), str(root))
-        env = processes.environment(self._workspace.secret_variables, variables)
+        variables = dict.fromkeys(("PLIMSOLL_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), hook.folder or str(folder))
+        env = processes.environment(self._workspace.secret_variables, self._workspace.variables | variables)
         try:
             with tempfile.TemporaryFile() as stdin:  # a pipe would block on a hook that does not read it
                 stdin.write(json.dumps(event).encode() + b"\n")
                 stdin.seek(0)
-                group = await processes.start(["/bin/sh", "-c", hook.command], cwd=root, env=env, stdin=stdin)
+                group = await processes.start(["/bin/sh", "-c", hook.command], cwd=folder, env=env, stdin=stdin)
             code, stdout, stderr = await self._collect(group, hook.timeout_s)
         except TimeoutError:
             return HookResult(failure=f"timed out after {hook.timeout_s:g} s")
@@ -87,7 +87,7 @@ def _read_answer(stdout: str, hook: Hook) -> HookResult:
     if not isinstance(answer, dict):
         if hook.event == "before_tool" and stdout.startswith("{") and "ecision" in stdout:
             return HookResult(failure="printed a decision that is not valid JSON, or is too long")
-        return HookResult(context=stdout if hook.event == "submit" else "")
+        return HookResult(context=stdout if hook.event in ("start", "submit") else "")
     if isinstance(specific := answer.get("hookSpecificOutput"), dict):
         answer |= specific
     halts = answer.get("continue") is False and hook.event != "stop"

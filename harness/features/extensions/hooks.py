@@ -16,20 +16,20 @@ from harness.features.extensions.hook_process import HookResult, HookRunner
 from harness.log.entries import Item, Prompt
 from harness.session.seams import Invocation
 from harness.session.session import Session
-from harness.settings.schema import Hook
-from harness.settings.trust import HOOK_SCRIPTS
+from harness.settings.schema import HOOK_EVENTS, Hook
 from tools.globs import NAME_WILDCARDS, tokens_of, translate
 
-# The names that scripts written for Claude Code look for.
-EVENT_NAMES = {"before_tool": "PreToolUse", "after_tool": "PostToolUse", "submit": "UserPromptSubmit", "stop": "Stop"}
 RESPONSE_BYTES = 100_000  # of a result that a hook is shown
 STOPS_BLOCKED = 5  # in one turn; a hook that is still unhappy by then will stay so, at a request each time
 
 
+Covers = Callable[[Sequence[str], Path, Invocation], bool]  # whether any of these rules covers the call
+
+
 class Hooks:
-    def __init__(self, session: Session, main: Session, trusted: dict[str, bytes]) -> None:
-        """For `session`, which is `main` or one of its subagents."""
-        self._session, self._main, self._trusted = session, main, trusted
+    def __init__(self, session: Session, main: Session, scripts: dict[Path, bytes], covers: Covers) -> None:
+        """For `session`, which is `main` or one of its subagents. `scripts` are as the user trusted them."""
+        self._session, self._main, self._scripts, self._covers = session, main, scripts, covers
         self.runner = HookRunner(session.workspace)
         self._stops_blocked = 0
 
@@ -54,6 +54,10 @@ class Hooks:
 
     async def submit(self, prompt: Prompt) -> Sequence[Item]:
         self._stops_blocked = 0
+        if not self._session.history.branch.said:
+            async for hook, answer in self._run("start", lambda: {"source": "startup"}):
+                if answer.blocked:
+                    self._session.notice(f"{_name(hook)} said: {one_line(answer.blocked, 300)}", "warning")
         async for hook, answer in self._run("submit", lambda: {"prompt": prompt.text}):
             if answer.blocked:
                 self._session.emit(Draft(prompt.text))
@@ -86,12 +90,16 @@ class Hooks:
         for hook in session.settings.hooks:
             if hook.event != event or (invocation and not _matches(hook.match, invocation)):
                 continue
+            folder = session.checkout.counterpart(session.root / hook.folder)
+            if hook.only and invocation and not self._covers(hook.only, folder, invocation):
+                continue
             if script := self._altered_script():
                 answer = HookResult(failure=f"was not run, since {script} has changed since you trusted it")
             else:
-                answer = await self.runner.run(hook, self._common_fields(event) | fields())
-            if answer.failure and event != "before_tool":
+                answer = await self.runner.run(hook, folder, self._common_fields(event) | fields())
+            if answer.failure and not (event == "before_tool" and (hook.required or script)):
                 session.notice(f"{_name(hook)} {one_line(answer.failure, 300)}", "warning")
+                continue
             if answer.context and event != "stop":
                 session.note(f"From the user's hook: {answer.context}", title="hook")
             yield hook, answer
@@ -100,7 +108,7 @@ class Hooks:
         session = self._session
         return {
             "event": event,
-            "hook_event_name": EVENT_NAMES[event],
+            "hook_event_name": HOOK_EVENTS[event],
             "session_id": self._main.id,
             "agent_id": None if session is self._main else session.id,
             "transcript_path": str(session.journal.path),
@@ -110,10 +118,11 @@ class Hooks:
 
     def _altered_script(self) -> str | None:
         """Hooks run outside the sandbox, so an edit or a checkout must not be able to change what they do."""
-        for name, trusted in self._trusted.items():
-            path = self._session.project.root / name
-            if name.startswith(HOOK_SCRIPTS) and not (os.path.isfile(path) and path.read_bytes() == trusted):
-                return name
+        for source, trusted in self._scripts.items():
+            here = self._session.checkout.counterpart(source.parent) / source.name
+            for path in {source, here} if os.path.lexists(here) else {source}:
+                if not (os.path.isfile(path) and path.read_bytes() == trusted):
+                    return self._session.workspace.name(path)
         return None
 
 
@@ -122,7 +131,12 @@ def _name(hook: Hook) -> str:
 
 
 def _matches(patterns: str, invocation: Invocation) -> bool:
-    names = (invocation.tool.name, _tool_name(invocation), invocation.effects.external or invocation.tool.name)
+    names: tuple[str, ...] = (
+        invocation.tool.name,
+        _tool_name(invocation),
+        invocation.effects.external or invocation.tool.name,
+    )
+    names += ("fetch",) * bool(invocation.effects.host)
     # A pattern copied from Claude Code is a regular expression: it says `.*` for `*`, and may be `^(A|B)$`.
     bare = re.sub(r"[ ^$()]", "", patterns.lower()).replace(",", "|") or "*"
     globs = re.sub(r"(^|[|_])\.\*", r"\1*", bare).split("|")
@@ -132,6 +146,8 @@ def _matches(patterns: str, invocation: Invocation) -> bool:
 
 def _tool_name(invocation: Invocation) -> str:
     external = invocation.effects.external
+    if invocation.effects.host:
+        return "WebFetch"
     return f"mcp__{external.replace('.', '__', 1)}" if external else invocation.tool.name.capitalize()
 
 
@@ -141,6 +157,8 @@ def _call_fields(invocation: Invocation) -> Json:
     given = msgspec.to_builtins(invocation.arguments, enc_hook=str)
     if effects.external:
         given = given["arguments"]
+    elif effects.host:
+        given["url"] = given.get("path")
     elif paths := effects.writes or effects.reads:
         given["file_path"] = str(paths[0])
     if not effects.external and (edits := given.get("edits")):

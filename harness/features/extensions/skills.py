@@ -10,39 +10,60 @@ from agent.text import one_line
 from agent.tool import Output
 from harness.errors import UserError
 from harness.events import Show
-from harness.features.extensions.prompts import add_command
+from harness.features.extensions.prompts import add_command, fill, name_unused
 from harness.log.entries import Item, Prompt
 from harness.log.tokens import text_tokens
-from harness.paths import within
+from harness.paths import real, within
+from harness.project import Checkout
 from harness.session.commands import SHAPE, Command
+from harness.session.seams import Loaded
 from harness.session.session import Session
-from harness.settings.definitions import DESCRIPTION_CHARACTERS, Definition, find_definitions, user_folders
+from harness.settings.definitions import Definition, find_definitions, user_folders
+from harness.settings.findings import Findings
 from harness.settings.schema import AGENTS_SHARE
+from harness.window.listing import entry, widest
 from harness.window.markers import not_shown
 
-WIDTHS = (DESCRIPTION_CHARACTERS, 500, 300, 200, 140, 100, 70, 40, 0)  # descriptions shrink before a name is lost
 HEADING = "# Skills\nWhen one fits the task, read its file first and follow it."
 
 
+def find_skills(checkout: Checkout, findings: Findings) -> dict[str, Definition]:
+    found = find_definitions(checkout, "skills", findings)
+    for skill in found.values():
+        findings.take(skill.path, f"the skill {skill.name}")
+        name_unused(skill, findings, "disablemodelinvocation", "userinvocable")
+    return found
+
+
 class Skills:
-    def __init__(self, session: Session) -> None:
-        self._session, self.found = session, find_definitions(session.checkout, "skills", session.events.warn)
+    def __init__(self, session: Session, findings: Findings) -> None:
+        self._session, self.findings, self.found = session, findings, find_skills(session.checkout, findings)
+        self._offered = [skill for skill in self.found.values() if not skill.fields.get("disablemodelinvocation")]
 
-    @property
-    def own_paths(self) -> list[Path]:
-        """Where the user's own skills are. Each one's file and folder count too, since either may be a link."""
-        folders = [folder / "skills" for folder in user_folders() if (folder / "skills").is_dir()]
-        files = [skill.path for skill in self.found.values() if within(skill.path, *folders)]
-        return [*folders, *(path for file in files for path in (file.parent, file) if path.is_symlink())]
+    def paths_outside(self, root: Path) -> list[Path]:
+        """The skills' folders that a workspace lacks. One of the user's own may be a link, as may its file."""
+        own = [folder / "skills" for folder in user_folders() if (folder / "skills").is_dir()]
+        files = [skill.path for skill in self.found.values()]
+        links = (path for file in files if within(file, *own) for path in (file.parent, file) if path.is_symlink())
+        shared = (file.parent for file in files if not within(file, *own) and not within(real(file), root))
+        return [*own, *links, *shared]
 
-    async def section(self, window: int) -> str:
-        skills = [skill for skill in self.found.values() if not skill.fields.get("disable-model-invocation")]
-        room = self._session.settings.budgets.index.of(window) * (1 - AGENTS_SHARE)
-        for width in WIDTHS if skills else ():
-            if text_tokens(text := self._index(skills, len(skills), width)) <= room:
-                return text
-        count = bisect.bisect(range(1, len(skills)), room, key=lambda count: text_tokens(self._index(skills, count, 0)))
-        return self._index(skills, count, 0) if count else ""
+    def loaded(self) -> list[Loaded]:
+        window = self._session.settings.budgets.window
+        lines = self._listing(self._session, window).splitlines()
+        tokens = {line[2:].split(": ")[0]: text_tokens(line) for line in lines}
+        return [Loaded("skills", name, tokens.get(name, 0)) for name in self.found]
+
+    async def section(self, reader: Session, window: int) -> str:
+        return self._listing(reader, window)
+
+    def _listing(self, reader: Session, window: int) -> str:
+        skills, room = self._offered, reader.settings.budgets.index.of(window) * (1 - AGENTS_SHARE)
+        index = functools.partial(self._index, reader)
+        if not skills or text_tokens(text := widest(functools.partial(index, len(skills)), room)) <= room:
+            return text if skills else ""
+        count = bisect.bisect(range(1, len(skills)), room, key=lambda count: text_tokens(index(count, 0)))
+        return index(count, 0) if count else ""
 
     async def command(self, line: str) -> None:
         name, arguments = [*line.split(None, 1), "", ""][:2]
@@ -50,7 +71,10 @@ class Skills:
             return await self.call(name.lower(), arguments)
         if name:
             raise UserError(f"There is no skill {name}. /skills lists them.")
-        lines = [f"{name}: {one_line(skill.description)}\n  {self._name(skill)}" for name, skill in self.found.items()]
+        lines = [
+            f"{name}: {one_line(skill.description)}\n  {_name(self._session, skill)}"
+            for name, skill in self.found.items()
+        ]
         return self._session.emit(
             Show("\n".join(lines) or "There is none. Add .plimsoll/skills/NAME/SKILL.md.", "Skills")
         )
@@ -62,28 +86,32 @@ class Skills:
         called = SHAPE.fullmatch(prompt.text)
         if not called or not (skill := self.found.get(called[1])):
             return ()
-        head = f"[Plimsoll] The user calls this skill, from {self._name(skill)}. Follow it."
-        output = Output(skill.body.replace("$ARGUMENTS", called[2] or ""), head)
+        head = f"[Plimsoll] The user calls this skill, from {_name(self._session, skill)}. Follow it."
+        body, arguments = skill.body.replace("${CLAUDE_SKILL_DIR}", str(skill.path.parent)), called[2] or ""
+        output = Output(fill(body, arguments, 0) if skill.from_claude else body.replace("$ARGUMENTS", arguments), head)
         return [await self._session.gate.output("attachment", output, f"the skill {skill.name}")]
 
-    def _index(self, skills: list[Definition], count: int, width: int) -> str:
+    def _index(self, reader: Session, count: int, width: int) -> str:
         """Grouped by where they are, since a path on each line would take half the budget."""
         groups: defaultdict[str, list[str]] = defaultdict(list)
+        skills = self._offered
         for skill in skills[:count]:
-            place = self._name(skill).replace(f"/{skill.name}/{skill.path.name}", f"/NAME/{skill.path.name}")
-            groups[place].append(f"- {skill.name}" + (f": {one_line(skill.description, width)}" if width else ""))
+            place = _name(reader, skill).replace(f"/{skill.name}/{skill.path.name}", f"/NAME/{skill.path.name}")
+            groups[place].append(entry(skill.name, skill.description, width))
         lines = [line for place, members in groups.items() for line in (f"In {place}:", *members)]
         rest = not_shown(f"{len(skills) - count} more skills; read the folders to list them")
         return "\n".join([HEADING, *lines, *[rest] * (count < len(skills))])
 
-    def _name(self, skill: Definition) -> str:
-        name = Path(self._session.workspace.name(skill.path))
-        return f"~/{name.relative_to(Path.home())}" if name.is_relative_to(Path.home()) else str(name)
+
+def _name(reader: Session, skill: Definition) -> str:
+    name = Path(reader.workspace.name(skill.path))
+    return f"~/{name.relative_to(Path.home())}" if name.is_relative_to(Path.home()) else str(name)
 
 
 def install(session: Session, skills: Skills) -> None:
+    session.seams.loaded.append(skills.loaded)
     session.seams.on_prompt.append(skills.attach)
     session.commands.add(Command("skills", "List skills, or call one", skills.command, usage="[NAME [TEXT]]"))
     for skill in skills.found.values():
-        if skill.fields.get("user-invocable") is not False:
-            add_command(session, skill, functools.partial(skills.call, skill.name))
+        if skill.fields.get("userinvocable") is not False:
+            add_command(session, skill, functools.partial(skills.call, skill.name), skills.findings)

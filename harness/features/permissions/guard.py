@@ -29,6 +29,7 @@ from harness.session.commands import Command
 from harness.session.seams import Invocation
 from harness.session.session import Session
 from harness.settings.load import save_setting, user_settings_path, workspace_settings_path
+from harness.settings.rule_text import anchored
 from harness.settings.schema import MODES
 from tools.bash import BashArguments
 
@@ -162,7 +163,7 @@ class Guard:
         save = partial(save_setting, workspace_settings_path(session.project), ("permissions", "allow"), append=True)
         try:
             for rule in rules:
-                save(rule)
+                save(anchored(rule, session.root, session.checkout.top))
         except UserError as error:
             session.emit(Show(f"{error}. The rule holds for this session.", level="warning"))
 

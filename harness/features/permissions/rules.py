@@ -7,14 +7,17 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.errors import UserError
+from harness.settings.rule_text import TOOLS_ONLY, matches_anywhere
+from harness.settings.rule_text import literal as literal
 from tools.globs import PATH_WILDCARDS, TEXT_WILDCARDS, tokens_of, translate
 
 COMMAND_KINDS = ("bash", "unsandboxed")
 PATH_KINDS = ("read", "edit")
-KINDS = (*COMMAND_KINDS, *PATH_KINDS, "net", "fetch", "mcp")
-OTHER_TOOLS = ("write", "grep", "job", "task", "todo", "search", "ask")
+KINDS = (*COMMAND_KINDS, *PATH_KINDS, "net", "fetch", "mcp", "task")
+OTHER_TOOLS = ("write", "grep", "job", "todo", "search", "ask")
 
 _SHAPE = re.compile(r"([\w-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _ADDRESS = re.compile(r"(\[[\da-f:.]+\]|[\w.*-]+)(?::(\d+|\*))?")
@@ -27,6 +30,7 @@ class Rule(Struct, frozen=True):
     pattern: re.Pattern[str]
     exact: bool = False  # it has no wildcard
     base: Path | None = None  # the part of a path that comes before any wildcard
+    tools_only: bool = False  # the sandbox does not enforce it
 
 
 class Rules(Struct, frozen=True):
@@ -38,6 +42,10 @@ class Rules(Struct, frozen=True):
     def of(self, *kinds: str) -> "Rules":
         return Rules(tuple(rule for rule in self.rules if rule.kind in kinds))
 
+    def confining(self) -> "Rules":
+        """Those that bind every program in the sandbox."""
+        return Rules(tuple(rule for rule in self.rules if not rule.tools_only))
+
     def match(self, kind: str, subject: object = "", *, exactly: bool = False) -> Rule | None:
         candidates = (rule for rule in self.rules if rule.kind == kind and (rule.exact or not exactly))
         return next((rule for rule in candidates if rule.pattern.fullmatch(str(subject))), None)
@@ -47,12 +55,9 @@ def parse_rules(texts: Iterable[str], root: Path) -> Rules:
     return Rules(tuple(_parse(text.strip(), root) for text in texts))
 
 
-def literal(text: object) -> str:
-    """The pattern that matches this text and no other."""
-    return re.sub(r"\*|\\(?=[*\\])", r"\\\g<0>", str(text))
-
-
 def _parse(text: str, root: Path) -> Rule:
+    if text.endswith(f"){TOOLS_ONLY}"):
+        return replace(_parse(text.removesuffix(TOOLS_ONLY), root), text=text, tools_only=True)
     shape = _SHAPE.fullmatch(text)
     if shape is None or (shape[2] is not None and not shape[2].strip()):
         raise UserError(
@@ -98,8 +103,7 @@ def _net_rule(text: str, pattern: str) -> Rule:
 
 def _path_rule(text: str, kind: str, pattern: str, root: Path) -> Rule:
     """As in .gitignore, a folder covers what is in it, and a pattern with no slash matches at any depth."""
-    anywhere = "/" not in pattern and pattern not in ("~", ".", "..")
-    whole = os.path.join(literal(root), "**" if anywhere else "", os.path.expanduser(pattern))
+    whole = os.path.join(literal(root), "**" if matches_anywhere(pattern) else "", os.path.expanduser(pattern))
     tokens = list(tokens_of(os.path.normpath(whole), PATH_WILDCARDS))
     first = next((index for index, token in enumerate(tokens) if token in PATH_WILDCARDS), len(tokens))
     if first < len(tokens) and tokens[first] != "/**":

@@ -14,15 +14,20 @@ from harness.errors import UserError
 from harness.events import Show
 from harness.features.subagents.kinds import AgentKind, find_kinds
 from harness.features.subagents.model_approval import choose_model
-from harness.features.subagents.pool import Assignment, OpenSubagent, SubagentPool
+from harness.features.subagents.pool import Assignment, MakeWorktree, OpenSubagent, SubagentPool
 from harness.log.records import Topic
+from harness.log.tokens import text_tokens
 from harness.session.commands import Command
 from harness.session.failures import explain
 from harness.session.meters import read_meters
+from harness.session.seams import Loaded
 from harness.session.session import Session
+from harness.settings.findings import Findings
 from harness.settings.schema import AGENTS_SHARE
+from harness.window.listing import entry, widest
 
-DESCRIPTION_WIDTH = 160
+HEADING = "# More agents for task"
+SPAWN_USAGE = "[--worktree] [TIER] [AGENT:] BRIEF"
 AGENTS = "explore (read-only, cheap), review, general, or an earlier one's name to follow up"
 
 
@@ -32,6 +37,7 @@ class Started(Struct, frozen=True):
     name: str
     kind: str
     model: str
+    worktree: bool = False
 
 
 SUBAGENTS = Topic("subagent", Started)
@@ -42,18 +48,20 @@ class TaskArguments(Struct):
     agent: Annotated[str, Meta(description=AGENTS)] = "general"
     tier: Tier | None = None
     background: bool = False
+    worktree: Annotated[bool, Meta(description="Edit a copy that is merged back, so writers run side by side")] = False
 
 
 class Task(Tool[TaskArguments]):
     name = "task"
     description = (
-        "Run a subagent in a fresh context and get only its report. Use it for wide searches, bulk reading or "
-        "a separate piece of work. It sees only the brief, so give the goal, paths, pointers and what to report."
+        "Run a subagent in a fresh context and get only its report. It costs more, so keep it for very wide "
+        "reading or a large separate job. It sees only the brief, so give the goal, paths, pointers and what to report."
     )
     arguments = TaskArguments
 
-    def __init__(self, session: Session, pool: SubagentPool) -> None:
-        self._session, self._pool = session, pool
+    def __init__(self, session: Session, pool: SubagentPool, findings: Findings) -> None:
+        self._session, self._pool, self._findings = session, pool, findings
+        self._known = find_kinds(session.checkout, findings)
         self._background: set[asyncio.Task[None]] = set()
 
     def mend(self, raw: dict[str, object]) -> dict[str, object]:
@@ -63,7 +71,9 @@ class Task(Tool[TaskArguments]):
         return Effects(one_line(arguments.brief), delegates=True)
 
     async def run(self, arguments: TaskArguments, scope: Scope) -> Output:
-        assignment = await self._assignment(arguments.agent.lower(), arguments.tier, arguments.brief)
+        assignment = await self._assignment(
+            arguments.agent.lower(), arguments.tier, arguments.brief, arguments.worktree
+        )
         if not arguments.background:
             return await self._pool.start(assignment, scope.progress)
         self._in_background(assignment, by_user=False)
@@ -71,16 +81,17 @@ class Task(Tool[TaskArguments]):
 
     async def spawn(self, line: str) -> None:
         session, words = self._session, line.split()
+        worktree = words[:1] == ["--worktree"] and bool(words.pop(0))
         tier = words.pop(0).lower() if words and words[0].lower() in TIERS else None
         named = words and words[0].endswith(":") and words[0][:-1].lower() in {*self._kinds(), *self._pool.names()}
         agent = words.pop(0)[:-1].lower() if named else "general"
         if not words:
-            raise UserError("Give a brief: /spawn [TIER] [AGENT:] BRIEF")
+            raise UserError("Give a brief: /spawn " + SPAWN_USAGE)
         if session.history.pin is None:
             await session.make_ready()
         brief = line.split(None, len(line.split()) - len(words))[-1]
         try:
-            assignment = await self._assignment(agent, tier, brief, by_user=bool(tier))
+            assignment = await self._assignment(agent, tier, brief, worktree, by_user=bool(tier))
             self._in_background(assignment, by_user=True)
         except ToolError as error:
             raise UserError(str(error)) from error
@@ -112,36 +123,48 @@ class Task(Tool[TaskArguments]):
         return any(note.source == "report" for note in self._session.inbox.notes)
 
     async def index(self, window: int) -> str:
-        settings = self._session.settings
-        lines = [
-            f"- {kind.name}: {one_line(kind.description, DESCRIPTION_WIDTH)}"
-            for kind in self._kinds().values()
-            if kind.description
-        ]
-        if not lines or window < settings.budgets.small_profile_below:
-            return ""
-        text, tokens = "\n".join(lines), int(settings.budgets.index.of(window) * AGENTS_SHARE)
-        body = await self._session.gate.fit(text, "the list of agents", tokens, source="rules")
-        return f"# More agents for task\n{body.text}"
+        return self._listing(window) if window >= self._session.settings.budgets.small_profile_below else ""
+
+    def loaded(self) -> list[Loaded]:
+        lines = self._listing(self._session.settings.budgets.window).splitlines()[1:]
+        return [Loaded("agents", line[2:].split(": ")[0], text_tokens(line)) for line in lines]
+
+    def _listing(self, window: int) -> str:
+        """Every name, even past the budget: an agent that the model has not heard of is never used."""
+        kinds = [kind for kind in self._known.values() if kind.description]
+
+        def listing(width: int) -> str:
+            return "\n".join([HEADING, *(entry(kind.name, kind.description, width) for kind in kinds)])
+
+        return widest(listing, self._session.settings.budgets.index.of(window) * AGENTS_SHARE) if kinds else ""
 
     def _kinds(self) -> dict[str, AgentKind]:
-        return find_kinds(self._session.checkout, self._session.events.warn)
+        """Read again, so that a new file can be tried at once."""
+        self._known = find_kinds(self._session.checkout, self._findings)
+        for warning in self._findings.new_warnings():
+            self._session.events.warn(warning)
+        return self._known
 
-    async def _assignment(self, agent: str, tier: str | None, brief: str, *, by_user: bool = False) -> Assignment:
+    async def _assignment(
+        self, agent: str, tier: str | None, brief: str, worktree: bool, *, by_user: bool = False
+    ) -> Assignment:
         session, kinds = self._session, self._kinds()
         if not brief.strip():
             raise ToolError("The brief is empty.")
         earlier = {each.name: each for each in session.history.all(SUBAGENTS).values()}.get(agent)
         if earlier and earlier.kind in kinds:
-            return Assignment(agent, kinds[earlier.kind], earlier.model, brief)
+            return Assignment(agent, kinds[earlier.kind], earlier.model, brief, worktree or earlier.worktree)
         if agent not in kinds:
             raise ToolError(
                 f"There is no agent {agent!r}. Use one of: {', '.join([*kinds, *sorted(self._pool.names())])}."
             )
+        if f"task({agent})" in session.settings.permissions.deny:
+            raise ToolError(f"The user's rule denies this: task({agent}).")
+        worktree = (worktree or kinds[agent].worktree) and not kinds[agent].read_only
         model = await choose_model(session, tier or kinds[agent].model, by_user=by_user)
         name = self._pool.new_name(kinds[agent])
-        session.record(SUBAGENTS, Started(name, agent, model))
-        return Assignment(name, kinds[agent], model, brief)
+        session.record(SUBAGENTS, Started(name, agent, model, worktree))
+        return Assignment(name, kinds[agent], model, brief, worktree)
 
     def _in_background(self, assignment: Assignment, *, by_user: bool) -> None:
         session, work = self._session, self._pool.start(assignment)
@@ -166,13 +189,14 @@ class Task(Tool[TaskArguments]):
         task.add_done_callback(self._background.discard)
 
 
-def install(session: Session, open_subagent: OpenSubagent) -> None:
-    pool = SubagentPool(session, open_subagent)
-    task = Task(session, pool)
+def install(session: Session, open_subagent: OpenSubagent, make_worktree: MakeWorktree, findings: Findings) -> None:
+    pool = SubagentPool(session, open_subagent, make_worktree)
+    task = Task(session, pool, findings)
     session.add_tool(task)
     session.seams.system.append(task.index)
+    session.seams.loaded.append(task.loaded)
     session.seams.before_stop.append(task.collect)
     session.seams.carried.append(lambda: "\n".join(f"Running: subagent {name}" for name in pool.running))
     session.seams.on_close.append(lambda: pool.stop(list(pool.running)))
-    session.commands.add(Command("spawn", "Send off a subagent", task.spawn, usage="[TIER] [AGENT:] BRIEF"))
+    session.commands.add(Command("spawn", "Send off a subagent", task.spawn, usage=SPAWN_USAGE))
     session.commands.add(Command("agents", "List subagents, or stop them", task.agents, usage="[stop NAME|all]"))

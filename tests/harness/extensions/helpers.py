@@ -7,9 +7,16 @@ from pathlib import Path
 import PIL.Image
 
 from harness.paths import config_dir
+from harness.project import Checkout
+from harness.settings.configuration import Configuration
 from tests.fake import Call
 
 MOCK = {"command": sys.executable, "args": [str(Path(__file__).with_name("mock_server.py"))]}
+
+
+def trust_all(folder):
+    for bundle in Configuration(Checkout.at(folder)).untrusted:
+        bundle.trust()
 
 
 def put(path, content):

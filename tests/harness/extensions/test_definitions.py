@@ -3,9 +3,17 @@ import pytest
 from harness.paths import config_dir
 from harness.project import Checkout
 from harness.settings.definitions import find_definitions
+from harness.settings.findings import Findings
 from tests.harness.extensions.helpers import put
 
 CLEAN = "---\nname: pdf\ndescription: Use when: café #1 fails\ntools: [Read, Grep]\nhidden: true\n---\nOne\n---\nTwo\n"
+
+
+def find(repo, kind):
+    findings = Findings(Checkout.at(repo))
+    found = find_definitions(Checkout.at(repo), kind, findings)
+    assert not findings.new_warnings()
+    return found
 
 
 @pytest.mark.parametrize(
@@ -23,7 +31,7 @@ CLEAN = "---\nname: pdf\ndescription: Use when: café #1 fails\ntools: [Read, Gr
 def test_front_matter_as_people_save_it(repo, name, data):
     put(repo / ".claude/skills/folder" / name, data)
     put(repo / ".claude/skills/folder/examples/SKILL.md", "Not a skill")
-    [skill] = find_definitions(Checkout.at(repo), "skills", pytest.fail).values()
+    [skill] = find(repo, "skills").values()
     assert (skill.name, skill.description, skill.body) == ("pdf", "Use when: café #1 fails", "One\n---\nTwo")
     assert skill.fields["tools"] == ["Read", "Grep"] and skill.fields["hidden"] is True
 
@@ -32,10 +40,10 @@ def test_later_folders_win_and_subfolders_give_a_prefix(repo, home):
     folders = [config_dir(), home / ".claude", repo / ".claude", repo / ".agents", repo / ".plimsoll"]
     for number, folder in enumerate(folders):
         put(folder / "commands/same.md", f"# From {number}")
-        assert find_definitions(Checkout.at(repo), "commands", pytest.fail)["same"].description == f"From {number}"
+        assert find(repo, "commands")["same"].description == f"From {number}"
     put(repo / ".claude/commands/git/Open PR.md", "---\nargument-hint: [a] [b]\n---\ntext")
-    found = find_definitions(Checkout.at(repo), "commands", pytest.fail)
-    assert list(found) == ["git:open-pr", "same"] and found["git:open-pr"].fields == {"argument-hint": "[a] [b]"}
+    found = find(repo, "commands")
+    assert list(found) == ["git:open-pr", "same"] and found["git:open-pr"].fields == {"argumenthint": "[a] [b]"}
 
 
 def test_what_cannot_be_used_is_named_and_left_out(repo, home):
@@ -46,6 +54,7 @@ def test_what_cannot_be_used_is_named_and_left_out(repo, home):
     (folder / "linked").symlink_to(secret.parent)
     put(home / ".claude/agents/own.md", "mine").with_name("dotfiles.md").symlink_to(secret)
     (folder / "keys.md").symlink_to(put(repo / ".env", "KEY=1"))
-    warnings = []
-    assert list(find_definitions(Checkout.at(repo), "agents", warnings.append)) == ["dotfiles", "own"]
+    findings = Findings(Checkout.at(repo))
+    assert list(find_definitions(Checkout.at(repo), "agents", findings)) == ["dotfiles", "own"]
+    warnings = [text for finding in findings.files.values() for text in finding.warnings]
     assert len(warnings) == 5 and sum("outside the repository" in text for text in warnings) == 2

@@ -4,10 +4,8 @@ import shlex
 import pytest
 
 from harness.events import Draft
-from harness.project import Project
-from harness.settings import trust
 from tests.fake import Call
-from tests.harness.extensions.helpers import MOCK, configure, mcp, put, results
+from tests.harness.extensions.helpers import MOCK, configure, mcp, put, results, trust_all
 from tests.support import SONNET, plimsoll, until
 from tools.reaper import exists
 
@@ -109,7 +107,7 @@ async def test_a_subagent_runs_tool_hooks_only(start, fake, repo):
 async def test_a_trusted_script_that_has_changed_is_not_run(start, fake, repo):
     script = put(repo / ".plimsoll/hooks/guard.sh", "true")
     put(repo / ".plimsoll/settings.toml", f'[[hooks]]\nevent = "before_tool"\ncommand = "sh {script}"')
-    trust.trust(Project(repo), trust.project_config(Project(repo)))
+    trust_all(repo)
     session = await start()
     assert not (await results(session, fake, Call("read", path=".")))[0][1]
     script.write_text("touch planted")
@@ -120,7 +118,7 @@ async def test_a_trusted_script_that_has_changed_is_not_run(start, fake, repo):
 def test_a_repositorys_hook_waits_for_trust(fake, repo):
     put(repo / ".plimsoll/settings.toml", '[[hooks]]\nevent = "submit"\ncommand = "touch marker; exit 2"')
     assert plimsoll("-p", "hi", "--model", SONNET, cwd=repo).returncode == 0 and not (repo / "marker").exists()
-    trust.trust(Project(repo), trust.project_config(Project(repo)))
+    trust_all(repo)
     assert plimsoll("-p", "hi", "--model", SONNET, cwd=repo).returncode == 5 and (repo / "marker").exists()
 
 

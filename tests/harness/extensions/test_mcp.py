@@ -12,10 +12,8 @@ from pathlib import Path
 import pytest
 
 from harness.paths import config_dir
-from harness.project import Project
-from harness.settings import trust
 from tests.fake import KEY, Call
-from tests.harness.extensions.helpers import MOCK, configure, mcp, png, put, results
+from tests.harness.extensions.helpers import MOCK, configure, mcp, png, put, results, trust_all
 from tests.support import COMMAND, SONNET, Person, plimsoll, until
 from tools.reaper import exists
 
@@ -32,7 +30,7 @@ def start(start):
 
 def trusted(repo, **servers):
     configure(repo / ".mcp.json", **servers)
-    trust.trust(Project(repo), trust.project_config(Project(repo)))
+    trust_all(repo)
 
 
 async def test_hundreds_of_tools_and_many_servers_add_under_300_tokens(start, fake):
@@ -185,7 +183,7 @@ async def test_bad_configuration_is_named_and_the_rest_works(start, repo):
     servers = {"mock": MOCK, "empty": {}, "gone": {"command": "no-such-program"}, "off": MOCK | {"disabled": True}}
     put(config_dir() / "mcp.json", json.dumps({"mcpServers": servers}, indent=1).replace("\n", "\r\n").encode("utf-16"))
     put(repo / ".mcp.json", "{oops")
-    trust.trust(Project(repo), trust.project_config(Project(repo)))
+    trust_all(repo)
     session = await start()
     await session.run("/mcp tools")
     shown = session.frontend.shown

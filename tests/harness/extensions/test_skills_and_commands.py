@@ -56,7 +56,8 @@ async def test_the_index_keeps_to_its_budget(start, fake, repo, count, all_named
     ("template", "arguments", "message"),
     [
         ("Fix $1 at $2: $ARGUMENTS", '7 "high noon"', 'Fix 7 at high noon: 7 "high noon"'),
-        ("$1|$2|$3", r"$2 C:\new", r"$2|C:\new|"),
+        ("$1|$2|$3", r"$2 C:\new", r"$2|C:\new|$3"),
+        ("$ARGUMENTS[1] then awk '{print $3}'", "a b", "b then awk '{print $3}'\n\na b"),
         ("$1 costs $10 or $2.50", "it's", "it's costs $10 or $2.50"),
         ("Review.", "gently", "Review.\n\ngently"),
     ],
@@ -76,6 +77,6 @@ async def test_a_file_never_replaces_a_built_in(start, fake, repo):
 
 
 def test_a_markdown_command_in_print_mode(fake, repo):
-    put(repo / ".claude/commands/fix.md", "---\ndescription: Fix\n---\nFix issue $1.")
+    put(repo / ".claude/commands/fix.md", "---\ndescription: Fix\n---\nFix issue $0.")
     done = plimsoll("-p", "/fix 42", "--model", SONNET, cwd=repo)
     assert (done.returncode, done.stdout) == (0, "done\n") and "\nFix issue 42." in fake.steps[0].text

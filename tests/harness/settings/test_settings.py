@@ -1,14 +1,22 @@
 import pytest
 
 from harness.errors import UserError
-from harness.project import Project
+from harness.project import Checkout, Project
+from harness.settings.configuration import Configuration
 from harness.settings.load import load_settings, save_setting, user_settings_path, workspace_settings_path
+from tests.harness.extensions.helpers import trust_all
 from tests.support import Person
 
 
 def save(path, text, encoding="utf-8"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode(encoding))
+
+
+def with_shared(repo, text, **flags):
+    save(repo / ".plimsoll/settings.toml", text)
+    trust_all(repo)
+    return Configuration(Checkout.at(repo)).settings(flags)
 
 
 @pytest.mark.parametrize(
@@ -26,14 +34,14 @@ def save(path, text, encoding="utf-8"):
 def test_an_error_names_the_file_the_key_and_the_nearest(repo, text, says):
     save(user_settings_path(), text)
     with pytest.raises(UserError) as error:
-        load_settings(Project(repo), {})
+        load_settings(Checkout.at(repo), {})
     assert says in str(error.value) and str(user_settings_path()) in str(error.value)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_settings_read_the_same_however_they_were_saved(repo, encoding):
     save(user_settings_path(), '\r\nappend_system_prompt = "café"\r\n\r\n[budgets.read]\r\ntokens = 9000\r\n', encoding)
-    settings = load_settings(Project(repo), {})
+    settings = load_settings(Checkout.at(repo), {})
     assert (settings.append_system_prompt, settings.budgets.read.tokens, settings.budgets.read.share) == (
         "café",
         9000,
@@ -45,8 +53,9 @@ def test_later_layers_win_but_cannot_remove_a_deny_rule(repo):
     save(user_settings_path(), '# mine\nmodel = "openai/x"\nmax_cost = 1\n[permissions]\ndeny = ["bash(rm *)"]\n')
     save_setting(workspace_settings_path(Project(repo)), ("permissions", "allow"), "bash(make)", append=True)
     save_setting(user_settings_path(), ("theme",), "light")
-    project = {".plimsoll/settings.toml": b"max_cost = 2\n[permissions]\ndeny = []\n"}
-    settings = load_settings(Project(repo), {"tier": "fast", "permissions": {"allow": ["fetch(a.b)"]}}, project)
+    settings = with_shared(
+        repo, "max_cost = 2\n[permissions]\ndeny = []\n", tier="fast", permissions={"allow": ["fetch(a.b)"]}
+    )
     assert (settings.max_cost, settings.model, settings.theme) == (2, None, "light")
     assert (settings.permissions.deny, settings.permissions.allow) == (("bash(rm *)",), ("bash(make)", "fetch(a.b)"))
     assert user_settings_path().read_text().startswith("# mine\n")
@@ -54,8 +63,8 @@ def test_later_layers_win_but_cannot_remove_a_deny_rule(repo):
 
 def test_a_repository_cannot_move_the_session_to_another_provider(repo):
     save(user_settings_path(), 'model = "ollama/qwen3"\n')
-    for text in (b'model = "anthropic/claude-opus-5-6"', b'tier = "deep"'):
-        assert load_settings(Project(repo), {}, {".plimsoll/settings.toml": text}).model == "ollama/qwen3"
+    for text in ('model = "anthropic/claude-opus-5-6"', 'tier = "deep"'):
+        assert with_shared(repo, text).model == "ollama/qwen3"
 
 
 async def test_a_repository_needs_trust_again_after_a_change_and_never_redirects(start, repo):

@@ -65,7 +65,7 @@ async def test_a_rule_file_reads_the_same_however_it_was_saved(start, fake, repo
     assert "# Rules from AGENTS.md\nCafé rule\nsecond line" in fake.steps[0].text
 
 
-@pytest.mark.parametrize(("window", "most"), [(200_000, 12_100), (8_000, 4_000)])
+@pytest.mark.parametrize(("window", "most"), [(200_000, 60_100), (8_000, 4_000)])
 async def test_an_oversize_rule_file_keeps_its_head_and_tail(start, fake, repo, window, most):
     (repo / "AGENTS.md").write_text("".join(f"Rule number {number} applies here.\n" for number in range(3_000)))
     await (await start(window=window)).run("go")

@@ -68,13 +68,16 @@ def parse_document(data: bytes, origin: object) -> Json:
     return document
 
 
-def configured_servers(project: bytes, warn: Callable[[str], None]) -> dict[str, tuple[Origin, ServerConfig]]:
+def configured_servers(
+    shared: dict[Path, bytes], warn: Callable[[str], None]
+) -> dict[str, tuple[Origin, ServerConfig]]:
     """The user's servers, and over them the repository's. One that is malformed does not take the others with it."""
     found: dict[str, tuple[Origin, ServerConfig]] = {}
-    files: dict[Origin, object] = {"user": user_mcp_path(), "project": PROJECT_MCP}
-    for origin, file in files.items():
+    for folder in (None, *shared):  # each `.mcp.json` is given by its folder, in which its programs start
+        origin: Origin = "project" if folder else "user"
+        file = folder / PROJECT_MCP if folder else user_mcp_path()
         try:
-            document = read_document(file) if isinstance(file, Path) else parse_document(project, file)
+            document = parse_document(shared[folder], file) if folder else read_document(file)
         except (UserError, OSError) as error:
             warn(f"{error} Its servers are left out.")
             continue
@@ -82,7 +85,10 @@ def configured_servers(project: bytes, warn: Callable[[str], None]) -> dict[str,
             warn(f"{file} has no servers under `{TABLE}`.")
         for name, entry in document[TABLE].items():
             try:
-                found[server_name(name)] = (origin, msgspec.convert(entry, ServerConfig))
+                config = msgspec.convert(entry, ServerConfig)
+                if folder and config.command and not config.cwd.startswith(("$", "~")):
+                    config = replace(config, cwd=str(folder / config.cwd))
+                found[server_name(name)] = (origin, config)
             except msgspec.ValidationError as error:
                 warn(f"{file}: the server {name} is left out: {str(error).replace('`$.', '`')}.")
     return found

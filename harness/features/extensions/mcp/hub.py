@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from pathlib import Path
 
 import msgspec
 
@@ -16,18 +17,18 @@ from harness.features.extensions.mcp.server import Server
 from harness.features.extensions.mcp.tool_list import summary
 from harness.session.commands import Command
 from harness.session.session import Session
-from harness.settings.trust import PROJECT_MCP
 
 USAGE = "[tools [SERVER] | restart [SERVER]]"
 
 
 class Hub:
-    def __init__(self, session: Session, trusted: dict[str, bytes], from_editor: dict[str, Json]) -> None:
+    def __init__(self, session: Session, files: dict[Path, bytes], from_editor: dict[str, Json]) -> None:
         self._session = session
         configs: dict[str, tuple[Origin, ServerConfig]] = {
             server_name(name): ("editor", msgspec.convert(entry, ServerConfig)) for name, entry in from_editor.items()
         }
-        configured = configured_servers(trusted.get(PROJECT_MCP, b""), session.events.warn)
+        here = {session.checkout.counterpart(folder): data for folder, data in files.items()}
+        configured = configured_servers(here, session.events.warn)
         configs |= {name: each for name, each in configured.items() if not each[1].disabled}
         self.servers = {
             name: Server(name, *configs[name], session.workspace, session.events.warn) for name in sorted(configs)

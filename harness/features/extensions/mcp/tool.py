@@ -16,6 +16,7 @@ from harness.features.extensions.mcp.hub import Hub
 from harness.features.extensions.mcp.results import to_output, with_stored_values
 from harness.features.extensions.mcp.server import Server
 from harness.log.tokens import text_tokens
+from harness.session.seams import Loaded
 from harness.session.session import Session
 
 NAMES_TOKENS = 100  # with the tool itself, this keeps MCP under 300 tokens of prefix
@@ -103,5 +104,6 @@ def install(session: Session, hub: Hub) -> None:
     """A pinned session keeps the tool list that it began with, whatever is configured now."""
     tool, pin = McpTool(session, hub), session.history.pin
     session.seams.system.append(tool.section)
+    session.seams.loaded.append(lambda: [Loaded("servers", name, text_tokens(f"{name}, ")) for name in hub.servers])
     if any(spec.name == tool.name for spec in pin.tools) if pin else hub.servers:
         session.add_tool(tool)

@@ -1,0 +1,115 @@
+"""How a session in a worktree ends: the user merges, keeps or discards its work, and an untouched one is removed."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from agent.text import one_line
+from harness.errors import UserError
+from harness.events import Option, Question, Show
+from harness.features.worktrees.branch import Work, Worktree
+from harness.log.records import TITLE
+from harness.paths import within
+from harness.project import Checkout
+from harness.session.commands import Command
+from harness.session.presence import open_sessions
+from harness.session.session import Session
+from harness.settings.findings import counted
+
+SUBJECT_CHARACTERS = 72  # of a commit
+LINES_SHOWN = 200
+
+
+class Ending:
+    def __init__(self, session: Session, worktree: Worktree) -> None:
+        self._session, self._worktree = session, worktree
+
+    async def command(self, verb: str) -> None:
+        session = self._session
+        if verb.lower() not in ("", "merge", "discard"):
+            raise UserError("Use /worktree [merge|discard]")
+        if not (work := await self._worktree.work()):
+            return session.emit(Show(f"{self._worktree.top} holds no work that your checkout lacks."))
+        if verb and self._shared:
+            raise UserError("Another session is open in this worktree. Close it first.")
+        if not verb:
+            session.emit(Show(f"{self._place(work)}\n{_listing(work)}", "Worktree"))
+        elif done := await self._settle(verb.lower(), work):
+            session.emit(Show(done))
+            session.note(f"The user ran /worktree {verb}. {done}")
+        return None
+
+    async def before_exit(self) -> bool:
+        session, worktree = self._session, self._worktree
+        try:
+            if self._shared or not worktree.origin or not (work := await worktree.work()):
+                return True
+            if not session.events.interactive or session.turns.busy or session.subagents_busy:
+                session.events.warn(self._place(work))
+                return True
+            answer = await session.ask(self._question(work))
+            if answer is None or answer.key == "keep":
+                return answer is not None
+            return bool(await self._settle(answer.key, work))
+        except UserError as error:
+            session.events.warn(str(error))
+            if not session.events.interactive:
+                return True
+            return await session.events.confirm("Leave, and keep the worktree?", "Leave", str(error))
+
+    async def clean_up(self) -> None:
+        with contextlib.suppress(UserError, OSError):  # it is then kept
+            if not (self._shared or within(Path.cwd(), self._worktree.top) or await self._worktree.work()):
+                await self._worktree.remove()
+
+    async def _settle(self, verb: str, work: Work) -> str:
+        """What was done, or nothing if the user thought better of it."""
+        session, worktree = self._session, self._worktree
+        if verb == "merge":
+            first = next((prompt.text for prompt in session.history.prompts.values()), f"Work of {worktree.name}")
+            branch = await worktree.merge(one_line(session.history.latest(TITLE) or first, SUBJECT_CHARACTERS))
+            kept = f" The worktree stays for its ignored files: {', '.join(work.ignored[:5])}." * bool(work.ignored)
+            return f"Merged into {branch} in {worktree.target}.{kept}"
+        if not await session.events.confirm(f"Discard {_amount(work)}?", "Discard", "This cannot be undone."):
+            return ""
+        await worktree.discard()
+        return f"Discarded {_amount(work)}."
+
+    def _question(self, work: Work) -> Question:
+        worktree = self._worktree
+        options = (
+            Option("keep", "Keep", f"go on later with plimsoll --worktree {worktree.name} --continue"),
+            Option("merge", "Merge", f"commit it, and merge it into {Checkout.at(worktree.target).branch}"),
+            Option("discard", "Discard", "delete the worktree and its branch", kind="no"),
+        )
+        return Question(f"{worktree.branch} holds {_amount(work)}", options, str(worktree.top), _listing(work))
+
+    def _place(self, work: Work) -> str:
+        worktree = self._worktree
+        return (
+            f"Kept in {worktree.top}, on the branch {worktree.branch}: {_amount(work)}. "
+            f"To bring it in: plimsoll --worktree {worktree.name} --continue -p '/worktree merge'"
+        )
+
+    @property
+    def _shared(self) -> bool:
+        others = (each for each in open_sessions() if (each.id, each.process) != (self._session.id, os.getpid()))
+        return any(each.top == self._worktree.top for each in others)
+
+
+def _amount(work: Work) -> str:
+    kinds = {"commit": work.commits, "changed file": work.files, "ignored file": work.ignored}
+    return " and ".join(counted(len(members), noun) for noun, members in kinds.items() if members)
+
+
+def _listing(work: Work) -> str:
+    lines = [*work.commits, *work.files, *(f"!! {name} (ignored, so a merge leaves it here)" for name in work.ignored)]
+    return "\n".join([*lines[:LINES_SHOWN], *[f"and {len(lines) - LINES_SHOWN:,} more"] * (len(lines) > LINES_SHOWN)])
+
+
+def install(session: Session, worktree: Worktree) -> None:
+    ending = Ending(session, worktree)
+    session.seams.before_exit.append(ending.before_exit)
+    session.seams.after_jobs.append(ending.clean_up)
+    explanation = "Show this worktree's work, merge it or discard it"
+    session.commands.add(Command("worktree", explanation, ending.command, usage="[merge|discard]", exclusive=True))
