@@ -12,6 +12,8 @@ SUBCOMMANDS = {
     "demo": "watch a scripted session; needs no key and no network",
     "sessions": "list saved sessions",
     "report": "show what sessions cost, and why",
+    "login": "continue with ChatGPT, or store a key",
+    "logout": "sign out of ChatGPT, or delete a stored key",
     "doctor": "check an endpoint",
     "mcp": "add, list or remove MCP servers",
     "trust": "review and trust this repository's configuration",

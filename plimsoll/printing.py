@@ -120,6 +120,7 @@ class Printer:
             | {"estimated": any(charge.usage.estimated for charge in answered)},
             "dollars": None if None in prices else sum(filter(None, prices), 0.0),
             "session_dollars": meters.cost.dollars,
+            "api_equivalent": meters.cost.api_equivalent,
             "denials": [notice.text for notice in self.notices if notice.topic == "denied"],
         }
 

@@ -3,7 +3,20 @@ import sys
 
 import pytest
 
-PROVIDER_PREFIXES = ("ANTHROPIC_", "OPENAI_", "AWS_", "AZURE_", "GOOGLE_", "CLOUD", "CLAUDE_CODE_USE_", "XDG_")
+# A desktop is cleared too, or a sign-in would open a real browser.
+PROVIDER_PREFIXES = (
+    "ANTHROPIC_",
+    "OPENAI_",
+    "AWS_",
+    "BROWSER",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "AZURE_",
+    "GOOGLE_",
+    "CLOUD",
+    "CLAUDE_CODE_USE_",
+    "XDG_",
+)
 PROVIDER_SUFFIXES = ("_API_KEY", "_PROXY")
 
 

@@ -49,7 +49,10 @@ def host_of(url: str) -> str:
 async def fetch(url: str) -> Download:
     import httpx2
 
-    client = await perform(lambda: httpx2.AsyncClient(headers=_HEADERS, timeout=None))  # loads certificates
+    from agent.network import ProxyChooser
+
+    transport = await perform(ProxyChooser)  # loads certificates
+    client = httpx2.AsyncClient(headers=_HEADERS, timeout=None, transport=transport)
     try:
         async with client, asyncio.timeout(_FETCH_S):
             for _ in range(_REDIRECTS + 1):

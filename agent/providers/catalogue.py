@@ -7,7 +7,7 @@ from agent.providers.prices import Listing
 
 _CLAUDE = re.compile(r"claude-(?:([a-z]+)-)?(\d+)(?:-(\d{1,2})(?!\d))?")
 _GPT = re.compile(r"gpt-(\d+)(?:\.(\d+))?|o\d")
-_BEDROCK = re.compile(r"^(?:\w+\.)?anthropic\.|-v\d+:\d+$")
+_BEDROCK = re.compile(r"^(?:[\w-]+\.)?(?:anthropic|openai)\.|-v\d+(?::\d+)?$")
 _VERSION_FIRST = re.compile(r"^claude-([4-9](?:-\d)?)-([a-z]+)")  # OpenRouter's dated names, such as claude-4.6-sonnet
 _EFFORTS: tuple[Effort, ...] = ("low", "medium", "high", "xhigh", "max")
 _UNLISTED_WINDOW = 200_000  # no current model of either vendor has less
@@ -26,6 +26,18 @@ def vendor_id(model_id: str) -> str | None:
     if _CLAUDE.match(name):
         return _VERSION_FIRST.sub(r"claude-\2-\1", name.replace(".", "-"))
     return name if _GPT.match(name) else None
+
+
+def vendor_of(model_id: str) -> str | None:
+    """As genai-prices names the two."""
+    name = vendor_id(model_id)
+    return name and ("anthropic" if _CLAUDE.match(name) else "openai")
+
+
+def needs_responses(model_id: str) -> bool:
+    """GPT 6 reasons unless told not to, and Chat Completions refuses tools while it does."""
+    gpt = _GPT.match(vendor_id(model_id) or "")
+    return bool(gpt and int(gpt[1] or 0) >= 6)
 
 
 def vendor_model(endpoint: str, model_id: str, dialect: Dialect, listing: Listing | None) -> Model:

@@ -43,19 +43,22 @@ def guess(endpoint: str, model_id: str, dialect: Dialect, base_url: str) -> Mode
 
 async def served_models(transport: Transport) -> list[Json]:
     base = transport.address.base_url
-    listed = await _ask(transport, f"{base}/v1/models" if transport.address.vendor == "anthropic" else f"{base}/models")
-    entries = listed.get("data") if isinstance(listed, dict) else listed
-    return [e for e in entries if isinstance(e, dict) and "id" in e] if isinstance(entries, list) else []
+    listed = await _ask(
+        transport, base + ("/v1/models" if transport.address.route.vendor == "anthropic" else "/models")
+    )
+    entries = listed.get("data") or listed.get("models") if isinstance(listed, dict) else listed
+    entries = [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+    return [entry | {"id": name} for entry in entries if (name := entry.get("id") or entry.get("slug"))]
 
 
-async def discover(transport: Transport, model: Model) -> Model:
+async def discover(transport: Transport, model: Model, *, hosted: bool = False) -> Model:
     """Improve on a guess, or return it. Fails where the server is dead or not yet ready, as a request would."""
     entries = await served_models(transport)
     entry = next((entry for entry in entries if entry["id"] in (model.id, f"{model.id}:latest")), None)
-    if entry is None and len(entries) == 1:  # llama.cpp answers to any name
+    if entry is None and len(entries) == 1 and not hosted:  # llama.cpp answers to any name
         entry = entries[0]
     root = transport.address.base_url.removesuffix("/v1")
-    for probe in (_listed, _llama_cpp, _ollama, _litellm):
+    for probe in (_listed,) if hosted else (_listed, _llama_cpp, _ollama, _litellm):
         try:
             return await probe(transport, root, model, entry or {})
         except _MISSHAPEN:
@@ -93,7 +96,8 @@ async def _listed(transport: Transport, root: str, model: Model, entry: Json) ->
         return _sized(model, entry["max_model_len"])
     output = (entry.get("top_provider") or entry).get("max_completion_tokens")  # OpenRouter and its likes
     images = "image" in (entry.get("architecture") or {}).get("input_modalities", ())
-    model = _sized(model, entry.get("context_length") or entry["context_window"], output, images=images)
+    window = entry.get("context_length") or entry.get("max_context_length") or entry["context_window"]
+    model = _sized(model, window, output, images=images)
     return replace(model, price=model.price or _price(entry.get("pricing")))
 
 

@@ -1,4 +1,4 @@
-"""Run as a script with model ids: prints what genai-prices knows of each, so that its 40 MB leave with the process."""
+"""Run as a script with PROVIDER/ID names: prints what genai-prices knows of each. Its 40 MB leave with the process."""
 
 import json
 import sys
@@ -13,22 +13,22 @@ _FIELDS = {
 }
 
 
-def listing(model_id: str) -> dict[str, Any] | None:
+def listing(name: str) -> dict[str, Any] | None:
     import genai_prices
 
-    vendor = "anthropic" if model_id.startswith("claude") else "openai"
+    provider, _, model_id = name.partition("/")
     try:
-        found = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), model_id, provider_id=vendor)
+        found = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), model_id, provider_id=provider)
     except LookupError:
         return None
     prices = {}
-    for name, sources in _FIELDS.items():
+    for field, sources in _FIELDS.items():
         stated = (getattr(found.model_price, source, None) for source in sources)
-        prices[name] = next((price for price in stated if price is not None), None)
+        prices[field] = next((price for price in stated if price is not None), None)
     if None in prices.values():
         return {"window": found.model.context_window}
     starts = sorted({tier.start for price in prices.values() for tier in getattr(price, "tiers", ())})
-    rates = [{name: _above(price, start) for name, price in prices.items()} for start in (0, *starts)]
+    rates = [{field: _above(price, start) for field, price in prices.items()} for start in (0, *starts)]
     jumps = list(zip(starts, rates[1:], strict=True))
     return {"window": found.model.context_window, "price": {"base": rates[0], "jumps": jumps}}
 
@@ -39,4 +39,4 @@ def _above(price: Any, size: int) -> float:
 
 
 if __name__ == "__main__":
-    print(json.dumps({model_id: listing(model_id) for model_id in sys.argv[1:]}))
+    print(json.dumps({name: listing(name) for name in sys.argv[1:]}))

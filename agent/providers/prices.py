@@ -27,23 +27,23 @@ Listings = dict[str, Listing | None]
 
 class PriceList:
     def __init__(self, folder: Path, usual: tuple[str, ...] = ()) -> None:
-        """The `usual` ids ride along with any look-up, so that one worker serves a whole session."""
+        """The `usual` names ride along with any look-up, so that one worker serves a whole session."""
         self._file = folder / "prices.json"
         self._usual = usual
         self._lock = threading.Lock()
         self._known: Listings = {}
 
-    def find(self, model_id: str) -> Listing | None:
-        """Blocks while the worker runs. None for a model that genai-prices does not know."""
+    def find(self, name: str) -> Listing | None:
+        """`name` is PROVIDER/ID, as genai-prices has them; None if it does not. Blocks while the worker runs."""
         with self._lock:
-            if model_id not in self._known:
+            if name not in self._known:
                 edition = _edition()
                 self._known |= self._stored(edition)
-                if model_id not in self._known:
+                if name not in self._known:
                     with suppress(OSError, subprocess.SubprocessError, msgspec.DecodeError):
-                        self._known |= _ask_worker(tuple(sorted({model_id, *self._usual})), edition)
+                        self._known |= _ask_worker(tuple(sorted({name, *self._usual})), edition)
                         self._store(edition)
-            return self._known.get(model_id)
+            return self._known.get(name)
 
     def _stored(self, edition: str) -> Listings:
         try:
@@ -67,7 +67,7 @@ def _edition() -> str:
 
 
 @functools.cache
-def _ask_worker(ids: tuple[str, ...], edition: str) -> Listings:
-    command = [sys.executable, "-I", str(Path(__file__).with_name("price_worker.py")), *ids]
+def _ask_worker(names: tuple[str, ...], edition: str) -> Listings:
+    command = [sys.executable, "-I", str(Path(__file__).with_name("price_worker.py")), *names]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=_WORKER_S)
     return msgspec.json.decode(done.stdout, type=Listings)

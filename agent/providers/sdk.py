@@ -5,30 +5,36 @@ import importlib
 import os
 import ssl
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from agent.provider import ProviderError
+from agent.providers.routes import Route
+from agent.text import one_line
 
 if TYPE_CHECKING:
     import httpx2
 
 T = TypeVar("T")
-Vendor = Literal["anthropic", "openai"]
 
 _CONNECT_S = 10  # enough for a slow handshake; the waits for a reply are the transport's
-_KEEP_ALIVE_S = 120  # the default of 5 s would cost a new handshake after most commands
+_SAID = 320  # characters of a library's complaint, which names the variable to set near its end
 _one_import = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Address:
-    vendor: Vendor
-    base_url: str
+    route: Route
+    base_url: str  # empty where a cloud's client works it out
     key: Callable[[], str | None]  # called on the loader thread, since a keyring can be slow
     vendor_headers: bool = False  # whether the SDK's header variables are meant for this address
+    headers: Mapping[str, str] = field(default_factory=dict)
+    session_header: str | None = None  # by which a gateway keeps a session on the backend that has its cache
+    # For a key that expires. Called before each request, and once more with the key if that is refused.
+    fresh_key: Callable[[str | None], Awaitable[str]] | None = None
+    advice: Mapping[str, str] = field(default_factory=dict)  # by words in an error's message, or by `kind=KIND`
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
@@ -54,7 +60,7 @@ class Client:
     """Building one imports the SDK, so do it with `in_background`. The SDKs are untyped here: either may be absent."""
 
     def __init__(self, address: Address) -> None:
-        self.key = address.key()
+        self._address, self.key = address, address.key()
         if self.key and not (self.key.isascii() and self.key.isprintable()):
             raise ProviderError("auth", "The key holds a character that no key has; copy it again")
         with _one_import:
@@ -64,44 +70,68 @@ class Client:
         import anyio
         import httpx2
 
-        sdk: Any = importlib.import_module(address.vendor)
+        from agent.network import ProxyChooser
+
+        route = address.route
+        sdk: Any = importlib.import_module(route.vendor)
         self.status_error: type[Any] = sdk.APIStatusError
         self.connection_errors: tuple[type[Exception], ...] = (sdk.APIConnectionError, httpx2.HTTPError, ssl.SSLError)
         self.connect_errors = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
-        self._response = httpx2.Response
+        self.proxy_error, self._response = httpx2.ProxyError, httpx2.Response
+        arguments = route.arguments(address.base_url, self.key)
+        self.connection_errors += route.framing_errors()
         try:
-            self._sdk = (sdk.AsyncAnthropic if address.vendor == "anthropic" else sdk.AsyncOpenAI)(
-                api_key=self.key or "none",  # with no key at all, the SDK would look for its vendor's
-                base_url=address.base_url,
+            self._sdk = getattr(sdk, route.client)(
+                **arguments,
                 max_retries=0,
                 timeout=httpx2.Timeout(None, connect=_CONNECT_S),
-                http_client=sdk.DefaultAsyncHttpxClient(limits=httpx2.Limits(keepalive_expiry=_KEEP_ALIVE_S)),
+                http_client=sdk.DefaultAsyncHttpxClient(transport=ProxyChooser()),
             )
-        except (ValueError, ImportError, OSError, httpx2.InvalidURL) as error:
-            raise ProviderError("invalid", f"Check the base URL and the proxy variables ({error})") from error
-        self._headers: dict[str, object] = {}
+        except Exception as error:  # each cloud's library has errors of its own
+            raise ProviderError(
+                "invalid", f"The endpoint is not set up right ({one_line(str(error), _SAID)})"
+            ) from error
+        self.host: str = self._sdk.base_url.netloc.decode()
+        unwanted = ["Authorization"]
         if not address.vendor_headers:
-            lines = os.environ.get(f"{address.vendor.upper()}_CUSTOM_HEADERS", "").split("\n")
+            lines = os.environ.get(f"{route.vendor.upper()}_CUSTOM_HEADERS", "").split("\n")
             names = [line.partition(":")[0].strip() for line in lines if ":" in line]
-            names = [name for name in names if name.lower() != "anthropic-version"]  # no request may go without
-            self._headers = dict.fromkeys([*names, "OpenAI-Organization", "OpenAI-Project"], sdk.omit)
-            self._headers["Authorization"] = f"Bearer {self.key}"
-        if not self.key:
-            self._headers["Authorization"] = sdk.omit
+            unwanted += [name for name in names if name.lower() != "anthropic-version"]  # no request may go without
+            unwanted += ["OpenAI-Organization", "OpenAI-Project"]
+        self._omitted = dict.fromkeys(map(str.lower, unwanted), sdk.omit)
         anyio.run(anyio.sleep, 0)  # loads the async backend here and not in the first request
 
-    async def post(self, path: str, content: bytes, headers: dict[str, str]) -> "httpx2.Response":
+    async def post(self, path: str, body: bytes, headers: dict[str, str]) -> "httpx2.Response":
         """Returns once the headers are in. The caller reads and closes the response."""
-        options = {"headers": self._headers | headers}
-        response: httpx2.Response = await self._sdk.post(
-            path, content=content, cast_to=self._response, stream=True, options=options
-        )
-        return response
+        return await self._send(self._sdk.post, path, headers, stream=True, **self._address.route.payload(body))
 
     async def get(self, path: str) -> "httpx2.Response":
-        options = {"headers": self._headers}
-        response: httpx2.Response = await self._sdk.get(path, cast_to=self._response, options=options)
-        return response
+        return await self._send(self._sdk.get, path, {})
 
     async def close(self) -> None:
         await self._sdk.close()
+
+    async def _send(self, method: Any, path: str, headers: dict[str, str], **more: Any) -> "httpx2.Response":
+        refused = None
+        while True:
+            if self._address.fresh_key:
+                self.key = await self._address.fresh_key(refused)
+            key = self.key
+            options = {"headers": self._headers(key) | headers}
+            try:
+                response: httpx2.Response = await method(path, cast_to=self._response, options=options, **more)
+                return response
+            except self.status_error as error:
+                if error.status_code != 401 or refused or not self._address.fresh_key:
+                    raise
+                refused = key
+            except self.connection_errors:
+                raise
+            except Exception as error:  # a cloud's library, as it looks for credentials
+                if key:
+                    raise
+                raise ProviderError("auth", f"No credentials worked ({one_line(str(error), _SAID)})") from None
+
+    def _headers(self, key: str | None) -> dict[str, object]:
+        own = {**self._address.headers, **(self._address.route.auth(key) if key else {})}
+        return self._omitted | {name.lower(): value for name, value in own.items()}

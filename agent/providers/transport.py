@@ -1,10 +1,10 @@
 """One request and its reply, over an official SDK. Retries are the harness's business."""
 
 import asyncio
+import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -37,15 +37,17 @@ class Transport:
     def __init__(self, address: Address, *, first_token_s: float, idle_s: float) -> None:
         self.address = address
         self._first_token_s, self._idle_s = first_token_s, idle_s
-        self._host = urlsplit(address.base_url).netloc.rpartition("@")[2]
         self._client = in_background(lambda: Client(address))
 
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
         path, encode, decoder_type = PROTOCOLS[request.model.dialect]
         body, decoder = encode(request), decoder_type(request)
         headers: dict[str, str] = {"x-plimsoll-purpose": "aside" if request.purpose == "refresh" else request.purpose}
+        headers |= messages.beta_headers(request)
         if request.model.local:  # llama.cpp hangs up just after a stream, under a quick next request
             headers["Connection"] = "close"
+        if name := self.address.session_header:  # one id for all requests that share a prefix, after a resume too
+            headers[name] = hashlib.sha256(repr(request.system).encode()).hexdigest()[:32]
         client = await result_of(self._client)
         with self._failures(client):
             try:
@@ -73,7 +75,7 @@ class Transport:
                     response = await (client.post(url, msgspec.json.encode(body), {}) if body else client.get(url))
                     return _json_or_text(await response.aread())
             except TimeoutError:
-                raise ProviderError("transient", f"{self._host} gave no answer in {wait_s:g} s") from None
+                raise ProviderError("transient", f"{client.host} gave no answer in {wait_s:g} s") from None
 
     async def close(self) -> None:
         if self._client.done() and not self._client.exception():
@@ -88,7 +90,7 @@ class Transport:
     ) -> None:
         media = response.headers.get("content-type", "")
         if media.startswith("text/html"):
-            raise ProviderError("invalid", f"{self._host} answered with a web page; check the base URL")
+            raise ProviderError("invalid", f"{response.url.host} answered with a web page; check the base URL")
         if media.startswith("application/json"):
             for delta in decoder.feed_whole(parse(await response.aread())):
                 on_delta(delta)
@@ -122,15 +124,21 @@ class Transport:
         except client.status_error as error:
             body = _json_or_text(_masked(error.response.text, client.key).encode())
             failure = classify(error.status_code, body, error.response.headers)
+            if proxy := error.response.extensions.get("proxy"):
+                failure.args = (f"{failure}. This came from or through {proxy}; no_proxy exempts a host",)
         except client.connection_errors as error:
             cause = error.__cause__ if isinstance(error.__cause__, client.connect_errors) else None
             said = one_line(str(error.__cause__ or error) or type(error.__cause__ or error).__name__, 160)
             if cause:
                 advice = "check the address, and that the server is running"
-                failure = ProviderError("unreachable", f"Cannot reach {self._host}; {advice} ({said})")
+                if isinstance(cause, client.proxy_error):
+                    advice = "check the proxy, or exempt the host in no_proxy"
+                failure = ProviderError("unreachable", f"Cannot reach {client.host}; {advice} ({said})")
             else:
-                failure = ProviderError("transient", f"The connection to {self._host} broke ({said})")
-        failure.args = (_masked(str(failure), client.key),)
+                failure = ProviderError("transient", f"The connection to {client.host} broke ({said})")
+        said = _masked(str(failure), client.key)
+        told = (text for sign, text in self.address.advice.items() if sign in f"kind={failure.kind} {said}")
+        failure.args = (f"{said}. {advised}" if (advised := next(told, "")) else said,)
         raise failure from None
 
 

@@ -1,15 +1,30 @@
 """What a front end saves for later sessions: keys, servers and the user's own settings."""
 
 import asyncio
+import importlib
 import itertools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from harness.errors import UserError
+from harness.requests.browser import Paste
 from harness.requests.endpoints import endpoint_of
-from harness.requests.keys import VENDOR_VARIABLES, from_environment, store_key
+from harness.requests.keys import from_environment, store_key
+from harness.requests.presets import CHATGPT_USAGE, PRESETS
 from harness.settings.load import save_setting, user_settings_path
 from harness.settings.schema import EndpointSettings, Settings
+
+# The built-in endpoints that take a key, by name, with their titles.
+KEY_ENDPOINTS = {name: preset.title for name, preset in PRESETS.items() if preset.key_variables and name != "ollama"}
+
+
+async def sign_in_with_chatgpt(show_url: Callable[[str], None], paste: Paste | None = None) -> str:
+    """Opens the browser where there is one, and may be cancelled. Returns a line for the screen."""
+    await asyncio.to_thread(importlib.import_module, "harness.requests.chatgpt.sign_in")
+    from harness.requests.chatgpt.sign_in import sign_in
+
+    login = await sign_in(show_url, paste)
+    return f"Signed in to ChatGPT{f' as {login.email}' * bool(login.email)}. Your plan's usage is at {CHATGPT_USAGE}"
 
 
 def save_user_setting(name: str, value: object) -> None:
@@ -23,7 +38,7 @@ async def save_key(endpoint: str, key: str) -> str:
 
 def overriding_variable(vendor: str) -> str | None:
     """The variable that is set, and so wins over a stored key."""
-    return next((name for name in VENDOR_VARIABLES[vendor] if from_environment([name])), None)
+    return next((name for name in PRESETS[vendor].key_variables if from_environment([name])), None)
 
 
 def is_address(url: str) -> bool:

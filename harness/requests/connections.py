@@ -10,15 +10,23 @@ from msgspec.structs import replace
 from agent.model import Model
 from agent.provider import Provider
 from agent.providers import catalogue, discovery
+from agent.providers.parts import lacking
 from agent.providers.prices import Listing, PriceList
-from agent.providers.sdk import Address, in_background, result_of
+from agent.providers.sdk import in_background, result_of
 from agent.providers.transport import Transport
 from harness import paths
 from harness.cost.prices import own_settings, repriced
 from harness.errors import UserError
-from harness.requests import endpoints
-from harness.requests.endpoints import Endpoint, endpoint_of
+from harness.requests.endpoints import Endpoint, base_id, endpoint_of
+from harness.requests.presets import PRESETS
 from harness.settings.schema import Settings
+
+
+def _vendors_name(model_id: str) -> str:
+    return f"{catalogue.vendor_of(model_id)}/{catalogue.vendor_id(model_id)}"
+
+
+_USUAL = tuple(_vendors_name(model_id) for name in ("anthropic", "openai") for model_id in PRESETS[name].tiers)
 
 
 class Connection(NamedTuple):
@@ -29,7 +37,7 @@ class Connection(NamedTuple):
 class Connections:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._prices = PriceList(paths.cache_dir(), endpoints.TIER_MODELS)
+        self._prices = PriceList(paths.cache_dir(), _USUAL)
         self._listings: dict[str, Future[Listing | None]] = {}
         self._transports: dict[str, Transport] = {}
         self._open: dict[str, Connection] = {}
@@ -41,7 +49,7 @@ class Connections:
             return
         try:
             endpoint = endpoint_of(self._settings, ref)
-            self._listing(ref)
+            self._listing(endpoint, ref)
             self._transport(endpoint)
         except UserError:
             return
@@ -53,8 +61,10 @@ class Connections:
                 self.preload(ref)
                 transport = self._transport(endpoint)
                 model = await self._without_asking(endpoint, ref)
-                if model.limit_guessed and not own_settings(self._settings, ref).window:
-                    model = await discovery.discover(transport, model)
+                preset = endpoint.preset
+                unsure = model.limit_guessed or preset.on_plan  # a plan may give less than the API does
+                if unsure and not preset.cloud and not own_settings(self._settings, ref).window:
+                    model = await discovery.discover(transport, model, hosted=bool(preset.price_list or preset.on_plan))
                 self._open[ref] = Connection(transport, self._overridden(model))
         return self._open[ref]
 
@@ -85,33 +95,41 @@ class Connections:
     def _transport(self, endpoint: Endpoint) -> Transport:
         if endpoint.name not in self._transports:
             endpoint.require_key()
-            address = Address(
-                "anthropic" if endpoint.protocol == "messages" else "openai",
-                endpoint.base_url,
-                endpoint.key,
-                vendor_headers=endpoint.built_in and endpoint.name in ("anthropic", "openai"),
-            )
             waits = self._settings.timeouts
-            self._transports[endpoint.name] = Transport(address, first_token_s=waits.first_token_s, idle_s=waits.idle_s)
+            self._transports[endpoint.name] = Transport(
+                endpoint.address(), first_token_s=waits.first_token_s, idle_s=waits.idle_s
+            )
         return self._transports[endpoint.name]
 
-    def _listing(self, ref: str) -> Future[Listing | None] | None:
+    def _listing(self, endpoint: Endpoint, ref: str) -> Future[Listing | None] | None:
+        """From the endpoint's own price list, or else from that of the model's vendor."""
+        model_id = base_id(self._settings, ref)
+        names = [f"{price_list}/{model_id}"] if (price_list := endpoint.preset.price_list) else []
         # People copy an Ollama model to a vendor's name, for tools that know no other.
-        if ref.startswith("ollama/") or not (name := catalogue.vendor_id(ref)):
-            return None
-        if name not in self._listings:
-            self._listings[name] = in_background(lambda: self._prices.find(name))
-        return self._listings[name]
+        if endpoint.name != "ollama" and catalogue.vendor_id(model_id):
+            names.append(_vendors_name(model_id))
+        if names and ref not in self._listings:
+            self._listings[ref] = in_background(lambda: next(filter(None, map(self._prices.find, names)), None))
+        return self._listings.get(ref)
 
     async def _without_asking(self, endpoint: Endpoint, ref: str) -> Model:
-        model_id = ref.partition("/")[2]
-        dialect = endpoint.dialect(model_id)
-        if lookup := self._listing(ref):
-            listing = await result_of(lookup)
-            # An unlisted name such as claude-6 is a new model at the vendor, but may be anything on a local server.
-            if listing or not discovery.is_local(endpoint.base_url):
-                return catalogue.vendor_model(endpoint.name, model_id, dialect, listing)
-        return discovery.guess(endpoint.name, model_id, dialect, endpoint.base_url)
+        model_id, known_as, preset = ref.partition("/")[2], base_id(self._settings, ref), endpoint.preset
+        dialect, lookup = endpoint.dialect(known_as), self._listing(endpoint, ref)
+        listing = await result_of(lookup) if lookup else None
+        local = not preset.cloud and discovery.is_local(endpoint.base_url)
+        # An unlisted name such as claude-6 is a new model at the vendor, but may be anything on a local server.
+        if lookup and catalogue.vendor_id(known_as) and (listing or not local):
+            model = catalogue.vendor_model(endpoint.name, known_as, dialect, listing)
+            model = replace(model, id=model_id, base=None if known_as == model_id else known_as)
+        else:
+            model = discovery.guess(endpoint.name, model_id, dialect, endpoint.base_url)
+            longest = preset.max_output or model.max_output
+            model = replace(
+                model, local=local, max_output=longest, images=preset.images, price=listing and listing.price
+            )
+            if listing and listing.window:
+                model = replace(model, input_limit=listing.window, limit_guessed=False)
+        return lacking(replace(model, on_plan=preset.on_plan), preset.without)
 
     def _overridden(self, model: Model) -> Model:
         own = own_settings(self._settings, model.ref)

@@ -6,126 +6,207 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from agent.model import TIERS, Dialect, Tier
+from agent.providers import catalogue, routes
+from agent.providers.sdk import Address
+from harness.cost.prices import own_settings
 from harness.errors import NoProvider, UserError
 from harness.requests import keys
-from harness.settings.schema import Settings
+from harness.requests.chatgpt.login import current_login, fresh_token
+from harness.requests.presets import PRESETS, WORKSPACE_HEADER, WORKSPACE_VARIABLE, Preset
+from harness.settings.schema import EndpointSettings, Settings
 
 _CLAUDE = re.compile(r"claude-")
 _GPT = re.compile(r"gpt-\d|o\d")  # not gpt-oss, which other servers run
-_BUILT_IN: dict[str, tuple[str, str | None, tuple[str, ...]]] = {  # address, the variable that moves it, tiers
-    "anthropic": (
-        "https://api.anthropic.com",
-        "ANTHROPIC_BASE_URL",
-        ("claude-haiku-5-5", "claude-sonnet-5-6", "claude-opus-5-6"),
-    ),
-    "openai": ("https://api.openai.com/v1", "OPENAI_BASE_URL", ("gpt-6-luna", "gpt-6.2-sol", "gpt-6.3-astra")),
-    "openrouter": (
-        "https://openrouter.ai/api/v1",
-        None,
-        ("anthropic/claude-haiku-5.5", "anthropic/claude-sonnet-5.6", "anthropic/claude-opus-5.6"),
-    ),
-    "ollama": ("http://127.0.0.1:11434/v1", None, ()),
-}
-TIER_MODELS = (*_BUILT_IN["anthropic"][2], *_BUILT_IN["openai"][2])
+_OWN_SERVER = Preset("", protocol=None, needs_key=False)
+_PROTOCOL_ADVICE = {"in /v1/chat/completions": 'Set protocol = "responses" for this endpoint'}
 
 
 @dataclass(frozen=True)
 class Endpoint:
     name: str
-    base_url: str
+    base_url: str  # empty where a cloud's client works it out
     protocol: Dialect | None  # None where it depends on the model
     key_variables: tuple[str, ...]
     stored_as: str | None  # the name of its stored key
+    preset: Preset  # what is known of the service at that address
     needs_key: bool = False
     built_in: bool = False
     tiers: dict[Tier, str] = field(default_factory=dict)
+    workspace_id: str | None = None
 
     def dialect(self, model_id: str) -> Dialect:
-        return self.protocol or ("responses" if self.needs_key or _GPT.match(model_id) else "chat")
+        if self.protocol:
+            return self.protocol
+        at_openai = self.needs_key and not self.preset.cloud
+        native = self.built_in and (at_openai or _GPT.match(model_id))
+        return "responses" if native or catalogue.needs_responses(model_id) else "chat"
 
     def key(self) -> str | None:
         return keys.lookup(self.stored_as, self.key_variables)
 
     def has_key(self) -> bool:
+        if self.preset.on_plan:
+            return current_login() is not None
         return bool(keys.from_environment(self.key_variables) or (self.stored_as and keys.is_stored(self.stored_as)))
+
+    def is_set_up(self) -> bool:
+        return self.has_key() or keys.from_environment(self.preset.chosen_by) not in (None, "0", "false")
 
     def require_key(self) -> None:
         if self.needs_key and not self.has_key():
+            if self.preset.on_plan:
+                raise NoProvider(f"You are not signed in to {self.preset.title}. Run `plimsoll login {self.name}`.")
             raise NoProvider(f"There is no key for {self.name}. Set {self.key_variables[0]}.")
+
+    def address(self) -> Address:
+        preset = self.preset
+        route = preset.cloud or (routes.Anthropic() if self.protocol == "messages" else routes.OpenAI())
+        # Where a variable moves the vendor's own endpoint to a gateway, the header variables are that gateway's.
+        for_gateway = preset.cloud and keys.from_environment([f"{route.vendor.upper()}_BASE_URL"])
+        setting = f"endpoints.{self.name}.workspace_id in the settings"
+        named = f"{WORKSPACE_VARIABLE}, or {setting}," if self.name == "anthropic" else setting
+        return Address(
+            route,
+            self.base_url,
+            self.key,
+            vendor_headers=self.built_in and PRESETS[self.name].vendor_headers and not for_gateway,
+            headers={WORKSPACE_HEADER: self.workspace_id} if self.workspace_id else {},
+            session_header=preset.session_header,
+            fresh_key=fresh_token if preset.on_plan else None,
+            advice={WORKSPACE_HEADER: f"Set {named} to your workspace's id", **_PROTOCOL_ADVICE, **preset.advice},
+        )
 
 
 def starting_model(settings: Settings) -> tuple[str, Tier | None]:
     """The model that a new session starts on, and its tier if it was chosen by one."""
     name = settings.model or settings.tier
     ref = resolve(settings, name)
-    if ref.partition("/")[0] in _BUILT_IN:
+    if ref.partition("/")[0] in PRESETS:
         endpoint_of(settings, ref).require_key()
     return ref, tier_named(name)
 
 
 def resolve(settings: Settings, name: str, within: str | None = None) -> str:
-    """A tier, an alias, a ref or a vendor's bare id, as a ref. Tiers stay at the endpoint of the ref `within`."""
+    """A tier, an alias, an endpoint, a ref or a vendor's bare id, as a ref. Tiers stay at the endpoint of `within`."""
     name = _unaliased(settings, name)
     if tier := tier_named(name):
         return tier_refs(settings, within)[tier] if within else _first_choice(settings, tier)
-    return _ref(name)
+    return _ref(settings, name)
 
 
 def tier_refs(settings: Settings, ref: str) -> dict[Tier, str]:
     name, _, model_id = ref.partition("/")
     refs: dict[Tier, str] = dict.fromkeys(TIERS, ref)
-    if name in settings.endpoints or name in _BUILT_IN:
+    if name in settings.endpoints or name in PRESETS:
         endpoint = endpoint_of(settings, ref)
-        # A local model behind a vendor's variable, or another vendor's on OpenRouter, has none of these siblings.
-        family = _GPT if name == "openai" else _CLAUDE
-        if not endpoint.built_in or family.match(model_id.rpartition("/")[2]):
-            refs |= {tier: f"{name}/{tier_id}" for tier, tier_id in endpoint.tiers.items()}
-    chosen = {tier: _ref(_unaliased(settings, value)) for tier, value in settings.tiers.items()}
+        own = settings.endpoints.get(name, EndpointSettings()).tiers
+        siblings = {tier: _sibling(model_id, tier_id) for tier, tier_id in endpoint.tiers.items()} | own
+        refs |= {tier: f"{name}/{tier_id}" for tier, tier_id in siblings.items()}
+    chosen = {tier: _ref(settings, _unaliased(settings, value)) for tier, value in settings.tiers.items()}
     return refs | {tier: value for tier, value in chosen.items() if value.startswith(f"{name}/")}
+
+
+def dialect_of(settings: Settings, ref: str) -> Dialect:
+    return endpoint_of(settings, ref).dialect(base_id(settings, ref))
+
+
+def base_id(settings: Settings, ref: str) -> str:
+    """The id by which the model is known, which a deployment's name is not."""
+    return own_settings(settings, ref).base or ref.partition("/")[2]
 
 
 def endpoint_of(settings: Settings, ref: str) -> Endpoint:
     name = ref.partition("/")[0]
-    if own := settings.endpoints.get(name):
-        url = _checked(own.base_url or "", f"endpoints.{name}.base_url")
-        if own.protocol == "messages":
-            url = url.removesuffix("/v1")
-        elif not urlsplit(url).path:
-            url += "/v1"
-        # Taking a built-in name for another address does not bring that name's key along.
-        moved = name in _BUILT_IN and url != _BUILT_IN[name][0]
-        variables = (own.api_key_env,) if own.api_key_env else () if moved else keys.VENDOR_VARIABLES.get(name, ())
-        return Endpoint(name, url, own.protocol or "chat", variables, None if moved else name, tiers=own.tiers)
-    if name not in _BUILT_IN:
-        known = ", ".join(sorted({*_BUILT_IN, *settings.endpoints}))
-        raise UserError(f"There is no endpoint named '{name}'. Use one of {known}, or add it to the settings.")
-    home, variable, tiers = _BUILT_IN[name]
-    url = _checked(given, variable) if variable and (given := os.environ.get(variable, "").strip()) else home
+    own = settings.endpoints.get(name, EndpointSettings())
+    if own.base_url is not None:
+        return _own_endpoint(name, own, _checked(own.base_url, f"endpoints.{name}.base_url"))
+    if name in PRESETS:
+        return _built_in(name, own, PRESETS[name])
+    if name in settings.endpoints:
+        raise UserError(f"endpoints.{name} needs a base_url, such as http://localhost:8000/v1.")
+    known = ", ".join(sorted({*PRESETS, *settings.endpoints}))
+    raise UserError(f"There is no endpoint named '{name}'. Use one of {known}, or add it to the settings.")
+
+
+def _own_endpoint(name: str, own: EndpointSettings, url: str) -> Endpoint:
+    if own.protocol == "messages":
+        url = url.removesuffix("/v1")
+    elif not urlsplit(url).path:
+        url += "/v1"
+    # Taking a built-in name for another address does not bring that name's key along.
+    named = PRESETS.get(name, _OWN_SERVER)
+    moved = name in PRESETS and (named.on_plan or _origin(url) != _origin(named.home))
+    variables = (own.api_key_env,) if own.api_key_env else () if moved else named.key_variables
+    preset = _service_at(url) or (_OWN_SERVER if named.cloud or named.on_plan else named)
+    protocol = own.protocol or ("chat" if preset.protocol == "chat" else None)
+    stored_as = None if moved else name
+    return Endpoint(name, url, protocol, variables, stored_as, preset, tiers=own.tiers, workspace_id=own.workspace_id)
+
+
+def _built_in(name: str, own: EndpointSettings, preset: Preset) -> Endpoint:
+    url, variable = preset.home, preset.url_variable
+    if variable and (given := os.environ.get(variable, "").strip()):
+        url = _checked(given, variable)
+    elif preset.on_plan and (login := current_login()):
+        url = login.api
+    workspace_id = keys.from_environment([WORKSPACE_VARIABLE]) if name == "anthropic" else None
+    moved = url != preset.home and not (preset.cloud or preset.on_plan)
     return Endpoint(
         name,
         url.removesuffix("/v1") if name == "anthropic" else url,
-        "messages" if name == "anthropic" else None if name == "openai" else "chat",
-        keys.VENDOR_VARIABLES[name],
+        own.protocol or preset.protocol,
+        (own.api_key_env,) if own.api_key_env else preset.key_variables,
         stored_as=name,
-        needs_key=url == home and name != "ollama",
+        preset=(_service_at(url) or preset) if moved else preset,
+        needs_key=preset.needs_key and not moved,
         built_in=True,
-        tiers=dict(zip(TIERS, tiers, strict=False)),
+        tiers=dict(zip(TIERS, preset.tiers, strict=False)) | own.tiers,
+        workspace_id=workspace_id or own.workspace_id,
     )
+
+
+def _service_at(url: str) -> Preset | None:
+    """A hosted provider is known by its address, whatever the user calls it."""
+    hosted = (preset for preset in PRESETS.values() if preset.home and preset.needs_key and not preset.on_plan)
+    return next((preset for preset in hosted if _origin(preset.home) == _origin(url)), None)
+
+
+def _origin(url: str) -> tuple[str, str]:
+    return urlsplit(url)[:2]
+
+
+def _sibling(model_id: str, tier_id: str) -> str:
+    """A local model behind a vendor's variable, or another vendor's on OpenRouter, has no sibling but itself."""
+    if catalogue.vendor_of(model_id) != catalogue.vendor_of(tier_id):
+        return model_id
+    ours, theirs = (name.find("anthropic.claude-") for name in (model_id, tier_id))
+    return model_id[:ours] + tier_id[theirs:] if min(ours, theirs) >= 0 else tier_id  # in the same Bedrock region
 
 
 def _first_choice(settings: Settings, tier: Tier) -> str:
     if tier in settings.tiers:
-        return _ref(_unaliased(settings, settings.tiers[tier]))
+        return _ref(settings, _unaliased(settings, settings.tiers[tier]))
     if settings.model and not tier_named(pinned := _unaliased(settings, settings.model)):
-        return tier_refs(settings, _ref(pinned))[tier]
-    endpoints = [endpoint_of(settings, name) for name in dict.fromkeys([*settings.endpoints, *_BUILT_IN])]
-    usable = [e for e in endpoints if e.tiers and (not e.built_in or e.has_key())]
-    if usable:
-        tiers = usable[0].tiers
-        return f"{usable[0].name}/{tiers.get(tier) or tiers.get('standard') or next(iter(tiers.values()))}"
-    if keyless := [e.name for e in endpoints if not e.built_in or (e.tiers and not e.needs_key)]:
+        return tier_refs(settings, _ref(settings, pinned))[tier]
+    keyless = []
+    for name in dict.fromkeys([*settings.endpoints, *PRESETS]):
+        endpoint = endpoint_of(settings, name)
+        if endpoint.tiers and (name in settings.endpoints or endpoint.is_set_up()):
+            return _tier_at(endpoint, tier)
+        moved = endpoint.tiers and endpoint.preset.needs_key and not endpoint.needs_key
+        if name in settings.endpoints or moved or (endpoint.needs_key and endpoint.has_key()):
+            keyless.append(name)
+    if keyless:
         raise UserError(f"Name the model to use at the {keyless[0]} endpoint: --model {keyless[0]}/ID.")
-    raise NoProvider("There is no key. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or try `plimsoll demo`.")
+    raise NoProvider(
+        "There is no key. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, run `plimsoll login`, or try `plimsoll demo`."
+    )
+
+
+def _tier_at(endpoint: Endpoint, tier: Tier) -> str:
+    if not (tiers := endpoint.tiers):
+        raise UserError(f"Name the model to use at the {endpoint.name} endpoint: --model {endpoint.name}/ID.")
+    return f"{endpoint.name}/{tiers.get(tier) or tiers.get('standard') or next(iter(tiers.values()))}"
 
 
 def _unaliased(settings: Settings, name: str) -> str:
@@ -141,10 +222,12 @@ def tier_named(name: str) -> Tier | None:
     return next((tier for tier in TIERS if tier == name.strip().lower()), None)
 
 
-def _ref(name: str) -> str:
+def _ref(settings: Settings, name: str) -> str:
     endpoint, _, model_id = name.partition("/")
     if endpoint and model_id:
         return name
+    if name in PRESETS or name in settings.endpoints:
+        return _tier_at(endpoint_of(settings, name), settings.tier)
     if "/" not in name and (_CLAUDE.match(name) or _GPT.match(name)):
         return f"{'anthropic' if _CLAUDE.match(name) else 'openai'}/{name}"
     raise UserError(f"'{name}' is no tier, alias or model. Write a model as ENDPOINT/ID, such as ollama/qwen3.")

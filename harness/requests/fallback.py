@@ -7,8 +7,8 @@ from harness.cost.totals import totals_of
 from harness.events import EventBus, Option, Question
 from harness.log.entries import Charge
 from harness.log.journal import Journal
-from harness.requests.endpoints import tier_refs
-from harness.requests.standby import Outage, dialect_of, goes_back, standbys
+from harness.requests.endpoints import dialect_of, tier_refs
+from harness.requests.standby import Outage, goes_back, standbys
 from harness.settings.schema import Settings
 from harness.window.size import Window
 

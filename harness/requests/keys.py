@@ -8,15 +8,11 @@ import msgspec
 
 from harness import paths
 from harness.errors import UserError
+from harness.requests.presets import PRESETS
 from harness.settings.schema import Settings
 
-VENDOR_VARIABLES = {
-    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-    "openai": ("OPENAI_API_KEY",),
-    "openrouter": ("OPENROUTER_API_KEY",),
-    "ollama": ("OLLAMA_API_KEY",),
-}
 _OTHER_SECRETS = ("OPENAI_ADMIN_KEY", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS")
+_AWS_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")  # masked, but the user may pass them to commands
 _SERVICE = "plimsoll"
 _SHORTEST_KEY = 16  # a local server's "key" is often a plain word, which masking would tear out of real text
 _loaded: set[str] = set()
@@ -48,6 +44,22 @@ def store_key(endpoint: str, key: str) -> str:
     return "the OS keyring" if in_keyring else str(key_file())
 
 
+def forget_key(endpoint: str) -> bool:
+    """False if none was stored."""
+    import keyring.errors
+
+    if endpoint not in (stored := _stored()):
+        return False
+    if stored.pop(endpoint) is None:
+        try:
+            keyring.delete_password(_SERVICE, endpoint)
+        except Exception as error:  # each backend fails in its own way
+            if not isinstance(error, keyring.errors.PasswordDeleteError):  # that one says that it was gone already
+                raise UserError(f"The OS keyring did not delete the {endpoint} key. Unlock it.") from None
+    paths.write_private(key_file(), msgspec.json.encode(stored).decode())
+    return True
+
+
 def from_environment(variables: Iterable[str]) -> str | None:
     return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), None)
 
@@ -67,14 +79,19 @@ def lookup(endpoint: str | None, variables: Iterable[str]) -> str | None:
     return key
 
 
+def keep_secret(*tokens: str) -> None:
+    """Have a login's tokens masked wherever keys are."""
+    _loaded.update(tokens)
+
+
 def secret_variables(settings: Settings) -> frozenset[str]:
     own = (endpoint.api_key_env for endpoint in settings.endpoints.values() if endpoint.api_key_env)
-    return frozenset(_OTHER_SECRETS).union(own, *VENDOR_VARIABLES.values())
+    return frozenset(_OTHER_SECRETS).union(own, *(preset.key_variables for preset in PRESETS.values()))
 
 
 def known_keys(settings: Settings) -> list[str]:
     """Longest first, so that masking one key never leaves the end of another."""
-    keys = _loaded | {os.environ.get(name, "").strip() for name in secret_variables(settings)}
+    keys = _loaded | {os.environ.get(name, "").strip() for name in (*secret_variables(settings), *_AWS_SECRETS)}
     return sorted((key for key in keys if len(key) >= _SHORTEST_KEY), key=len, reverse=True)
 
 

@@ -8,7 +8,7 @@ from agent.model import Dialect, Model
 from agent.provider import Reply, Request
 from harness.cost.prices import own_settings, same_model
 from harness.errors import UserError
-from harness.requests.endpoints import endpoint_of, resolve
+from harness.requests.endpoints import dialect_of, resolve
 from harness.settings.schema import Settings
 
 PROTOCOL_NAMES: dict[Dialect, str] = {"messages": "Messages", "responses": "Responses", "chat": "Chat Completions"}
@@ -17,10 +17,6 @@ PROTOCOL_NAMES: dict[Dialect, str] = {"messages": "Messages", "responses": "Resp
 class Outage(NamedTuple):
     standby: str
     failed_at: float  # when the pinned model last failed
-
-
-def dialect_of(settings: Settings, ref: str) -> Dialect:
-    return endpoint_of(settings, ref).dialect(ref.partition("/")[2])
 
 
 def standbys(settings: Settings, ref: str) -> list[str]:
@@ -56,14 +52,14 @@ def was_swapped(asked: Model, reply: Reply, usual_name: str | None) -> bool:
     expected = usual_name or (asked.id if asked.price and not asked.local else None)
     if reply.gateway_fallback or not reply.served or expected is None:
         return reply.gateway_fallback
-    return not (same_model(reply.served, expected) or same_model(reply.served, asked.id))
+    return not (same_model(reply.served, expected) or same_model(reply.served, asked.base or asked.id))
 
 
 def shares_thinking(pinned: Model, standby: Model) -> bool:
     """Plain reasoning is text to any server. Claude's is signed for a model, and OpenAI's sealed for an account."""
     if pinned.dialect == "chat" and not (pinned.thinking or standby.thinking):
         return True
-    return pinned.dialect != "responses" and same_model(pinned.id, standby.id)
+    return pinned.dialect != "responses" and same_model(pinned.base or pinned.id, standby.base or standby.id)
 
 
 def for_standby(request: Request, standby: Model) -> Request:

@@ -36,6 +36,7 @@ class CostMeter(Struct, frozen=True):
 
     dollars: float | None = 0.0  # subagents included
     estimated: bool = False  # some request reported no usage
+    api_equivalent: bool = False  # a plan pays, and dollars are what the API would have charged
     cap: float | None = None
     hit_share: float | None = None  # of all prompt tokens so far
     last_read: int | None = None  # cached tokens of the latest request, as the server reported them
@@ -101,6 +102,7 @@ def cost_meter(session: Session) -> CostMeter:
         banner = f"{stand_in} is answering in place of {model.ref}"
     return CostMeter(
         dollars=totals.dollars,
+        api_equivalent=model.on_plan,
         estimated=totals.estimated,
         cap=settings.max_cost,
         hit_share=totals.read / totals.measured if totals.measured else None,

@@ -6,6 +6,7 @@ from PIL import Image as Picture
 
 from agent.messages import Image, Message, ToolResult, user_text
 from agent.provider import CachePlan, Request
+from agent.providers import routes
 from agent.providers.catalogue import vendor_model
 from agent.providers.discovery import guess
 from agent.providers.prices import Listing
@@ -47,8 +48,8 @@ def picture():
 async def sender(url, model, key=KEY, first_token_s=20, idle_s=20):
     """Yields `send(messages, **fields)`, which keeps the deltas in `send.deltas`."""
     model = MODELS.get(model, model)
-    vendor, base = ("anthropic", url) if model.dialect == "messages" else ("openai", f"{url}/v1")
-    transport = Transport(Address(vendor, base, lambda: key), first_token_s=first_token_s, idle_s=idle_s)
+    route, base = (routes.Anthropic(), url) if model.dialect == "messages" else (routes.OpenAI(), f"{url}/v1")
+    transport = Transport(Address(route, base, lambda: key), first_token_s=first_token_s, idle_s=idle_s)
 
     async def send(messages=None, **fields):
         return await transport.complete(request(model, messages, **fields), send.deltas.append)

@@ -111,7 +111,7 @@ async def test_an_added_connection_needs_no_endpoint(connect):
 
 def test_prices_are_kept_for_the_day_and_survive_a_bad_cache(monkeypatch, tmp_path):
     def find(folder):
-        return prices.PriceList(folder).find("claude-opus-5")
+        return prices.PriceList(folder).find("anthropic/claude-opus-5")
 
     (tmp_path / "file").touch()
     listing = find(tmp_path / "file" / "unwritable")

@@ -1,0 +1,1 @@
+"""Continue with ChatGPT: signing in, and keeping the login alive."""
