@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from agent.figures import show_dollars, show_tokens
-from agent.model import Model, Price
+from agent.model import Model, Price, Usage
 from agent.provider import Request
 from agent.providers.effort import leading_effort
 from agent.text import one_line
@@ -58,17 +58,22 @@ def diagnose(
     tokens = min(could, usage.prompt) - usage.read
     if could < model.cache.minimum or tokens <= SLACK[model.cache.style]:
         return None
-    dollars = None
-    if price:
-        rates, written = price.rates(usage.prompt), min(tokens, usage.write or 0)
-        write = rates.write_long if usage.write_long else rates.write
-        dollars = (written * write + (tokens - written) * rates.input - tokens * rates.read) / 1e6
+    dollars = extra_dollars(price, usage, tokens)
     if last is None:  # planned, and priced in the rewrite's receipt
         assert rewrite
         return Miss(rewrite.reason if earlier.asked == charge.asked else "model changed", tokens, dollars)
     cause, reason = _cause(charge, last, held, difference)
     repeated = cause == last.miss == UNEXPLAINED and not model.first_party  # such a server may have no cache at all
     return Miss(cause, tokens, dollars, "" if repeated else reason)
+
+
+def extra_dollars(price: Price | None, usage: Usage, tokens: int) -> float | None:
+    """What a request paid for `tokens` that it missed, beyond what reading them would have cost."""
+    if price is None:
+        return None
+    rates, written = price.rates(usage.prompt), min(tokens, usage.write or 0)
+    write = rates.write_long if usage.write_long else rates.write
+    return (written * write + (tokens - written) * rates.input - tokens * rates.read) / 1e6
 
 
 def _cause(charge: Charge, last: Charge, held: Cached, difference: Difference) -> tuple[str, str]:

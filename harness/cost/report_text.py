@@ -29,9 +29,9 @@ def as_text(report: Report, last: int | None = None) -> str:
     sections += [_totals(title, group) for title, group in groups.items() if len(group) > 1]
     sections.append(_totals("Day", report.by_day))
     missed = [(cause, str(miss.count), show_dollars(miss.dollars)) for cause, miss in report.misses.items()]
-    sections.append(_table([("Cache misses", "count", "extra"), *missed]) if missed else "No cache misses.")
+    sections.append(table([("Cache misses", "count", "extra"), *missed]) if missed else "No cache misses.")
     saved = [(name, _dollars(dollars, name != "caching" and bool(dollars))) for name, dollars in report.saved.items()]
-    sections.append(_table([("Saved by", ""), *saved]))
+    sections.append(table([("Saved by", ""), *saved]))
     return "\n\n".join(filter(None, sections))
 
 
@@ -48,7 +48,7 @@ def _requests(rows: list[RequestRow], last: int | None) -> str:
         when = time.strftime("%H:%M:%S", time.localtime(row.at))
         cells.append((str(number), when, read, write, plain, output, _dollars(row.dollars, row.estimated)))
         notes.append(_note(row))
-    lines = [f"{line}  {note}".rstrip() for line, note in zip(_table(cells).split("\n"), notes, strict=True)]
+    lines = [f"{line}  {note}".rstrip() for line, note in zip(table(cells).split("\n"), notes, strict=True)]
     return "\n".join(lines) + f"\n({first} earlier requests are left out of this table.)" * bool(first)
 
 
@@ -64,15 +64,19 @@ def _note(row: RequestRow) -> str:
 
 
 def _chart(rows: list[RequestRow]) -> str:
-    """A column stands for its dearest request, so that no miss is averaged away."""
     priced = all(row.dollars is not None for row in rows)
     sizes = [(row.dollars or 0) if priced else row.prompt for row in rows]
-    each, top = math.ceil(len(rows) / CHART_COLUMNS), max(sizes)
-    if not top or len(rows) < 2:
+    if not (top := max(sizes)) or len(rows) < 2:
         return ""
-    columns = (max(sizes[at : at + each]) for at in range(0, len(sizes), each))
     scale = f"Cost of each request, up to {show_dollars(top)}" if priced else f"Prompt sizes, up to {show_tokens(top)}"
-    return f"{scale}\n" + "".join(LEVELS[round(size / top * (len(LEVELS) - 1))] for size in columns)
+    return f"{scale}\n{sparkline(sizes, CHART_COLUMNS)}"
+
+
+def sparkline(sizes: Sequence[float], width: int) -> str:
+    """A column stands for the largest of its sizes, so that no miss is averaged away."""
+    each, top = math.ceil(len(sizes) / width), max(sizes) or 1
+    columns = (max(sizes[at : at + each]) for at in range(0, len(sizes), each))
+    return "".join(LEVELS[round(size / top * (len(LEVELS) - 1))] for size in columns)
 
 
 def _totals(title: str, totals: dict[str, Total]) -> str:
@@ -83,10 +87,10 @@ def _totals(title: str, totals: dict[str, Total]) -> str:
         rows.append(
             (one_line(name, 38), str(total.requests), prompt, cached, output, _dollars(total.dollars, total.estimated))
         )
-    return _table(rows)
+    return table(rows)
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows

@@ -40,6 +40,7 @@ class EffortChange(Struct, frozen=True):
 
 TITLE = Topic("title", str)
 BRANCH = Topic("branch", str)
+IMPORTED = Topic("imported", str)  # what the model is told of the agent in which the session began
 CHOICES = Topic("choices", Json)  # settings that the user changed for this session
 EFFORT = Topic("effort", EffortChange)
 TODOS = Topic("todo", list[Todo])

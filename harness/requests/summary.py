@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from agent.provider import ProviderError, Request
 from agent.text import one_line
+from harness.cost.totals import totals_of
 from harness.log.entries import Item
 from harness.log.history import Branch, size_of, steps_of, without_thinking
 from harness.log.journal import Journal
+from harness.log.records import IMPORTED
 from harness.log.tokens import text_tokens
 from harness.requests.building import adopt_limit, build_request
 from harness.requests.sender import Sender
@@ -29,6 +31,7 @@ REMEMBER = (
     "end with ## Remember and up to five one-line bullets."
 )
 LISTED = "## Latest calls (listed by the harness; no summary was written)"
+UNUSABLE = "the model wrote no usable summary, so it was made without one"
 CALLS_LISTED = 40
 LAST_WORDS_CHARACTERS = 600  # a paragraph, which mostly says what was to come next
 MOST_FACTS, FACT_CHARACTERS = 5, 300  # as REMEMBER asks; every later session pays for them
@@ -39,7 +42,7 @@ WORDS_PER_TOKEN = 0.35  # summaries are thick with paths and code, and one that 
 class Summary(NamedTuple):
     text: str
     facts: tuple[str, ...] = ()
-    by_model: bool = True
+    lack: str = ""  # why the model did not write it
 
 
 async def write_summary(
@@ -47,6 +50,8 @@ async def write_summary(
 ) -> Summary:
     """The warm prefix and one last message. What does not fit one request follows in stages."""
     window, history = gate.window, gate.history
+    if history.latest(IMPORTED) and not totals_of(history).step and (after_overflow or window.tokens > window.line):
+        return _fallback(history.branch, "", "the imported history was cut to fit this window, with no request")
     budget = window.budgets.kept_summary.of(window.size)
     instruction = INSTRUCTION.format(words=int(budget * WORDS_PER_TOKEN)) + REMEMBER * remember
     instruction += f" The user asks you to focus on: {focus}" if focus else ""
@@ -103,11 +108,11 @@ async def _ask(sender: Sender, request: Request) -> str | None:
     return text if usable else None
 
 
-def _fallback(branch: Branch, so_far: str) -> Summary:
+def _fallback(branch: Branch, so_far: str, lack: str = UNUSABLE) -> Summary:
     """The latest summary that the model did write, and what happened last. The gate cuts it to fit."""
     earlier = next((item.message.text for item in branch.items if item.kind == "summary"), "")
     earlier = so_far or earlier.partition(LISTED)[0].partition("\n")[2]
-    return Summary(f"{earlier}\n{without_model(branch.all_items)}".strip(), by_model=False)
+    return Summary(f"{earlier}\n{without_model(branch.all_items)}".strip(), lack=lack)
 
 
 def without_model(items: Sequence[Item]) -> str:

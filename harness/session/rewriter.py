@@ -7,7 +7,7 @@ from harness.cost.prices import total
 from harness.events import EventBus, Waiting
 from harness.log.entries import Item, Reason, Rewrite
 from harness.log.journal import Journal
-from harness.log.records import PINS
+from harness.log.records import IMPORTED, PINS
 from harness.requests.sender import Sender
 from harness.requests.summary import write_summary
 from harness.session.seams import Seams
@@ -45,7 +45,7 @@ class Rewriter:
         return self.rewrite(
             "checkpoint",
             await new_window(gate, self._workspace, summary.text, self.state(), archived, share),
-            detail="" if summary.by_model else "the model wrote no usable summary, so it was made without one",
+            detail=summary.lack,
             spent=total(charge.dollars for charge in history.charges[charged:] if charge.purpose == "checkpoint"),
             archived=archived,
             remembered=remember(summary.facts) if remember else (),
@@ -66,5 +66,5 @@ class Rewriter:
 
     def state(self) -> str:
         """What code carries across a checkpoint: the to-do list, running jobs, files changed, live pointers."""
-        carried = [carry() for carry in self._seams.carried]
+        carried = [self._journal.history.latest(IMPORTED), *(carry() for carry in self._seams.carried)]
         return "\n".join(filter(None, [*carried, *state_lines(self._gate, self._workspace)]))

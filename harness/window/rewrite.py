@@ -24,7 +24,7 @@ def repair_window(window: Window, items: Sequence[Item]) -> list[Item]:
     history, repaired = window.history, list[Item]()
     lines_in_view: dict[int, float] = {}
     calls = {call.id: call for item in items for call in item.message.calls}
-    for item in _paired(without_thinking(items)):
+    for item in paired(without_thinking(items)):
         view, result = item.view, item.message.result
         if view and view.written:
             if result and calls.get(result.call_id) == history.calls.get(result.call_id):
@@ -51,18 +51,18 @@ def needs_repair(window: Window) -> bool:
     return repair_window(window, items) != without_thinking(items)
 
 
-def _paired(items: Sequence[Item]) -> list[Item]:
+def paired(items: Sequence[Item]) -> list[Item]:
     """Each call followed at once by one result, and no result without its call."""
     results = {item.message.result.call_id: item for item in items if item.message.result}
-    paired = []
+    ordered = []
     for item in items:
         if not item.message.result:
-            paired.append(item)
-            paired += [
+            ordered.append(item)
+            ordered += [
                 results.get(call.id) or make_item("output", NO_RESULT, call.id, is_error=True)
                 for call in item.message.calls
             ]
-    return paired
+    return ordered
 
 
 def archive(store: Store, items: Sequence[Item]) -> str | None:

@@ -59,25 +59,27 @@ def pointed(gate: Gate, item: Item) -> Item:
     return revised(item, not_shown(f"this has left the window. It is in {stored.label}"), pointer=stored.pointer)
 
 
+def with_short_strings(arguments: str, marker: str, most: int = SHORT_ARGUMENT) -> str:
+    """A call's arguments, with `marker` for the rest of each string that is longer than `most`."""
+    return msgspec.json.encode(_short(msgspec.json.decode(arguments), marker, most)).decode()
+
+
+def _short(value: object, marker: str, most: int) -> object:
+    if isinstance(value, dict):
+        return {name: _short(inner, marker, most) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_short(inner, marker, most) for inner in value]
+    return value[: most // 2] + marker if isinstance(value, str) and len(value) > most else value
+
+
 def _shrunk_reply(gate: Gate, item: Item) -> Item:
     pointer = gate.store.put(item_text(gate.history.originals[item.id]), "an earlier reply").pointer
-
-    def short(value: object) -> object:
-        if isinstance(value, dict):
-            return {name: short(inner) for name, inner in value.items()}
-        if isinstance(value, list):
-            return [short(inner) for inner in value]
-        if isinstance(value, str) and len(value) > SHORT_ARGUMENT:
-            return value[: SHORT_ARGUMENT // 2] + not_shown(f"the rest is in {pointer}")
-        return value
-
-    blocks: list[Block] = []
+    marker, blocks = not_shown(f"the rest is in {pointer}"), list[Block]()
     for block in item.message.blocks:
         if isinstance(block, ToolCall):
-            arguments = msgspec.json.encode(short(msgspec.json.decode(block.arguments))).decode()
-            blocks.append(replace(block, arguments=arguments, broken=None))
+            blocks.append(replace(block, arguments=with_short_strings(block.arguments, marker), broken=None))
         elif isinstance(block, Text):
-            blocks.append(replace(block, text=str(short(block.text))))
+            blocks.append(replace(block, text=str(_short(block.text, marker, SHORT_ARGUMENT))))
     message = Message("assistant", tuple(blocks))
     return replace(item, message=message, tokens=message_tokens(message), pointer=pointer)
 
