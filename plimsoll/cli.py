@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import keyword
 import os
 import sys
 from typing import Any
@@ -14,6 +15,8 @@ SUBCOMMANDS = {
     "report": "show what sessions cost, and why",
     "login": "continue with ChatGPT, or store a key",
     "logout": "sign out of ChatGPT, or delete a stored key",
+    "import": "carry on from a session of Claude Code, Codex or pi",
+    "export": "print a session as Markdown or ATIF",
     "doctor": "check an endpoint",
     "mcp": "add, list or remove MCP servers",
     "trust": "review and trust this repository's configuration",
@@ -69,7 +72,8 @@ def _fill_closed_streams() -> None:
 
 def _dispatch(argv: list[str]) -> int:
     if argv and argv[0] in SUBCOMMANDS:
-        code: int = importlib.import_module(f"plimsoll.commands.{argv[0]}").main(argv[1:])
+        name = argv[0] + "_" * keyword.iskeyword(argv[0])
+        code: int = importlib.import_module(f"plimsoll.commands.{name}").main(argv[1:])
         return code
     parser = _parser()
     options = parser.parse_intermixed_args(argv)

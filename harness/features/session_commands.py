@@ -40,9 +40,10 @@ class SessionCommands:
     async def export(self, name: str) -> None:
         session = self._session
         path = session.root / os.path.expanduser(name or f"plimsoll-{session.id}.md")
+        text = _atif(session) if path.suffix.lower() == ".json" else export_markdown(session.history)
         try:
             with open(path, "x", encoding="utf-8") as file:
-                file.write(export_markdown(session.history))
+                file.write(text)
         except OSError as error:
             raise UserError(f"Cannot export to {path}: {error.strerror}.") from error
         session.emit(Show(f"Exported to {session.workspace.name(Path(path))}."))
@@ -75,6 +76,14 @@ class SessionCommands:
         self._session.emit(Show("\n".join(lines), "Settings"))
 
 
+def _atif(session: Session) -> str:
+    from importlib.metadata import version
+
+    from harness.log.atif import export_atif
+
+    return export_atif(session.folder, session.history.entries, version("plimsoll-agent"))
+
+
 def _flattened(table: dict[str, object], prefix: str = "") -> list[str]:
     lines = []
     for name, value in table.items():
@@ -90,7 +99,7 @@ def install(session: Session, launcher: Launcher, findings: Findings) -> None:
     for command in (
         Command("rename", "Name this session", manage.rename, usage="NAME"),
         Command("fork", "Go on in a copy of this session", manage.fork, exclusive=True),
-        Command("export", "Save the conversation as Markdown", manage.export, usage="[FILE]"),
+        Command("export", "Save the conversation as Markdown, or as ATIF to FILE.json", manage.export, usage="[FILE]"),
         Command("status", "Show the model, window, cost and log", manage.status),
         Command(
             "config", "Show the settings in force, and what each file gave", manage.settings, ("settings",), "[WORD]"

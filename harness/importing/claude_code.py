@@ -12,6 +12,13 @@ from harness.importing.tree import Tree
 from harness.log.entries import Item
 
 FOLDER_CHARACTERS = 200  # it shortens the name of a longer folder
+_TOTALS = (
+    "inputTokens",
+    "cacheReadInputTokens",
+    "cacheCreationInputTokens",
+    "cacheCreationEphemeral1hInputTokens",
+    "outputTokens",
+)
 _REMINDER = re.compile(r"\s*<(system-reminder|local-command-caveat)>.*</\1>\s*", re.DOTALL)
 # It writes these in the user's name: built-in commands, the output of `!`, and news from an editor or a task.
 _NOT_TYPED = re.compile(r"<(command-name|local-command-|bash-|ide_|task-notification)|\[Request interrupted by user")
@@ -50,9 +57,7 @@ class ClaudeCodeLog(ForeignLog):
         elif kind == "custom-title" or (kind == "ai-title" and not self.title):
             self.title = str(record.get("customTitle") or record.get("aiTitle") or "")
         elif kind == "cost-state":
-            names = "inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"
-            names += "cacheCreationEphemeral1hInputTokens", "outputTokens"
-            self._totals = {model: counts(used, *names) for model, used in record["modelUsage"].items()}
+            self._totals = {model: counts(used, *_TOTALS) for model, used in record["modelUsage"].items()}
 
     def standing(self) -> Container[int]:
         self._bill_subagents()
@@ -116,7 +121,7 @@ def _from_user(record: Json) -> Iterator[Item]:
 
 
 def _said(texts: list[str], *, typed: bool) -> list[Item]:
-    notes, words = [], []
+    notes, words = list[str](), list[str]()
     for text in texts:
         if command := _COMMAND.match(text):
             words.append(f"{command[1]} {command[2] or ''}".strip())

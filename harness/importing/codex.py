@@ -61,7 +61,7 @@ class CodexLog(ForeignLog):
         return {line for turn in self._turns for line in turn}
 
     def translate(self, record: Json) -> Iterable[Item]:
-        payload = record.get("payload")
+        payload: Json = record.get("payload") or {}
         match payload:
             case {"message": summary} if record["type"] == "compacted":
                 return written("checkpoint", [summary])

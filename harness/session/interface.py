@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Protocol
 
 from agent.serialize import encodable
@@ -9,6 +10,7 @@ from harness.cost.quotes import RewriteQuote
 from harness.cost.timeline import Step, timeline
 from harness.errors import UserError
 from harness.events import Listener
+from harness.importing.finding import ForeignSession, foreign_sessions
 from harness.log.entries import Entry, Item, Prompt, Rewrite, Stored
 from harness.requests.suggest import suggest_tier
 from harness.requests.tiers import Offer, current_model, offers, select_model
@@ -19,6 +21,7 @@ from harness.session.meters import JobRow, Meters, read_meters
 from harness.session.saved import SavedSession, SavedSessions, list_sessions
 from harness.session.seams import Loaded
 from harness.session.session import Launcher, Session
+from harness.session.takeover import offer_import
 from harness.settings.schema import MODES, Mode, Settings
 from harness.window.inspector import WindowRow, quote_drop, toggle_pin, window_rows
 from harness.window.transcript import item_text, last_answer
@@ -29,6 +32,7 @@ __all__ = [
     "ChangeScope",
     "Command",
     "FileDiff",
+    "ForeignSession",
     "Frontend",
     "JobRow",
     "Loaded",
@@ -115,6 +119,11 @@ class SessionHandle:
                 return False
         return True
 
+    async def take_over(self, path: Path) -> None:
+        """Import another agent's log, show its cost in a question, and go on in it if the user agrees."""
+        if id := await offer_import(self._session, path):
+            await self.resume(id)
+
     # Views.
 
     def loaded(self) -> list[Loaded]:
@@ -190,6 +199,9 @@ class SessionHandle:
 
     async def changes(self, scope: ChangeScope) -> list[FileDiff]:
         return await self._session.changes.files(scope) if self._session.changes else []
+
+    async def foreign_sessions(self) -> list[ForeignSession]:
+        return await asyncio.to_thread(foreign_sessions, self.checkout)
 
     async def offers(self) -> list[Offer]:
         return await offers(self.settings, self._history.pin, self._session.connections)

@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> int:
         report = make_report(_readable(session_folders(None if options.all else project)))
     else:
         folder = find_session(project, options.id)
-        report = make_report([(folder, _entries(folder))])
+        report = make_report([(folder, entries_of(folder))])
     print(as_json(report) if options.json else as_text(report, 0 if many else None))
     return 0
 
@@ -35,12 +35,12 @@ def main(arguments: list[str]) -> int:
 def _readable(folders: list[Path]) -> Iterator[tuple[Path, list[Entry]]]:
     for folder in folders:
         try:
-            yield folder, _entries(folder)
+            yield folder, entries_of(folder)
         except LogError as error:
             _warn(f"Left out: {error}")
 
 
-def _entries(folder: Path) -> list[Entry]:
+def entries_of(folder: Path) -> list[Entry]:
     entries, damaged = read_log(folder / LOG)
     if damaged:
         _warn(f"{folder.name} has {len(damaged)} damaged line(s), so its bill may be short.")

@@ -52,7 +52,11 @@ def replies(name, repo):
             Say("", shell("echo 'print(\"hello\")' > hello.py; cat missing.txt")),
             "The greeting is fixed.",
         ],
-        [*[errand, "There is one file."] * (name == "claude"), Say("", shell("seq 5000 5400")), "Those are the numbers."],
+        [
+            *[errand, "There is one file."] * (name == "claude"),
+            Say("", shell("seq 5000 5400")),
+            "Those are the numbers.",
+        ],
         ["Nothing is left."],
     ]
 
