@@ -1,6 +1,7 @@
 """`plimsoll report`."""
 
 import argparse
+import asyncio
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,8 @@ from harness.cost.report_text import as_text
 from harness.log.entries import Entry
 from harness.log.file import LogError, read_log
 from harness.log.sessions import LOG, find_session, session_folders
-from harness.project import Checkout
+from harness.project import Checkout, Project
+from harness.settings.schema import Budgets
 
 
 def main(arguments: list[str]) -> int:
@@ -20,15 +22,37 @@ def main(arguments: list[str]) -> int:
     which.add_argument("id", nargs="?", metavar="ID", help="a session; by default, the latest one here")
     which.add_argument("--workspace", action="store_true", help="totals of every session of this workspace")
     which.add_argument("--all", action="store_true", help="totals of every session of every workspace")
-    parser.add_argument("--json", action="store_true")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true")
+    form.add_argument(
+        "--html", action="store_true", help="one session as a page to share; redirect it to choose the file"
+    )
     options = parser.parse_args(arguments)
     project, many = Checkout.at(Path.cwd()).project, options.all or options.workspace
+    if options.html:
+        if many:
+            parser.error("--html shows one session")
+        return _write_page(project, find_session(project, options.id))
     if many:
         report = make_report(_readable(session_folders(None if options.all else project)))
     else:
         folder = find_session(project, options.id)
         report = make_report([(folder, entries_of(folder))])
     print(as_json(report) if options.json else as_text(report, 0 if many else None))
+    return 0
+
+
+def _write_page(project: Project, folder: Path) -> int:
+    """To standard output or, where that is a terminal, to a file here."""
+    from plimsoll.report_page.page import report_page
+
+    page = asyncio.run(report_page(folder, entries_of(folder), Budgets())).encode()
+    if sys.stdout.isatty():
+        file = Path(f"plimsoll-{folder.name}.html")
+        file.write_bytes(page)
+        print(f"Wrote {file}.")
+    else:
+        sys.stdout.buffer.write(page)
     return 0
 
 

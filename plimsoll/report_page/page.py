@@ -1,0 +1,154 @@
+"""The page is made to be shared, so it holds figures, and the names of tools, programs and workspace files.
+
+No message, reply, argument or output is on it: any of those could hold a secret that nobody told Plimsoll about.
+"""
+
+import re
+import time
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from pathlib import Path, PurePath
+
+from agent.figures import show_dollars, show_tokens
+from harness.cost.prices import total
+from harness.cost.report import Report, Total, make_report
+from harness.cost.timeline import Step, timeline
+from harness.errors import UserError
+from harness.log.entries import Entry
+from harness.log.history import History
+from harness.settings.schema import Budgets
+from harness.window.inspector import WindowRow, window_rows
+from harness.window.size import Window
+from plimsoll.report_page.chart import chart, legend
+from plimsoll.report_page.markup import Markup, tag
+from tui.meters.charts import group_of
+
+ITEMS_LISTED = 15
+HEAD = """<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+FOOT = (
+    "Made by Plimsoll from the session's log. Shares of the window, and so the items' dollars, are estimates. "
+    "The page holds no messages, replies, command arguments or output."
+)
+FILE_TOOLS = ("read", "edit", "write")
+SOURCE_NAMES = {
+    "user": "a message",
+    "reply": "a reply",
+    "report": "a subagent's report",
+    "checkpoint": "checkpoint text",
+}
+_PROGRAM = re.compile(r"[a-z][a-z0-9._+-]{0,19}(?= |$)")
+
+
+async def report_page(folder: Path, entries: Sequence[Entry], budgets: Budgets) -> str:
+    history, steps, report = History(entries), timeline(entries), make_report([(folder, entries)])
+    if not steps or not history.pin:
+        raise UserError(f"Session {folder.name} has no answered request to report on.")
+    window = Window(history, budgets)
+    rows = await window_rows(window, history.pin.model.price)
+    title = f"Plimsoll session {folder.name}"
+    began = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(steps[0].at))
+    body = tag(
+        "main",
+        tag("h1", title),
+        tag("p", f"{history.pin.model.ref} · a {show_tokens(window.size)} window · {began}", class_="muted"),
+        _figures(report, steps),
+        tag("h2", "The window and the bill, step by step"),
+        legend(steps),
+        tag("div", chart(steps, window.line, lambda at: _tooltip(at + 1, steps[at])), class_="wide"),
+        tag("h2", "The dearest items still in the window"),
+        _items(rows, history),
+        tag("h2", "Where the money went"),
+        tag("div", *_breakdown(report), class_="columns"),
+        tag("h2", "Every step"),
+        _steps(steps),
+        tag("p", FOOT, class_="muted"),
+    )
+    style = Markup(files(__package__).joinpath("page.css").read_text("utf-8"))
+    return "\n".join([HEAD, tag("title", title), tag("style", style), body, ""])
+
+
+def _figures(report: Report, steps: Sequence[Step]) -> Markup:
+    whole, missed = report.total, [step for step in steps if step.miss]
+    figures = {
+        "in all": "~" * whole.estimated + show_dollars(whole.dollars),
+        "steps": f"{len(steps):,}",
+        "of prompts came from the cache": _cached(whole),
+        "tokens at the fullest": show_tokens(max(step.tokens for step in steps)),
+        "lost to cache misses": show_dollars(total(step.miss_dollars for step in missed)),
+        "checkpoints": sum(step.checkpoint for step in steps),
+    }
+    return tag("div", *(tag("p", tag("b", value), name) for name, value in figures.items()), class_="figures")
+
+
+def _items(rows: Sequence[WindowRow], history: History) -> Markup:
+    def name(row: WindowRow) -> str:
+        if not (item := history.originals.get(row.id)):
+            return row.title  # a part of the fixed prefix
+        call = history.calls.get(item.message.result.call_id) if item.message.result else None
+        return _call(call.name, item.title) if call else SOURCE_NAMES.get(item.source, item.source)
+
+    def cells(label: object, group: Sequence[WindowRow]) -> tuple[object, ...]:
+        so_far, further = total(row.dollars for row in group), total(row.step_dollars for row in group)
+        return label, show_tokens(sum(row.tokens for row in group)), show_dollars(so_far), show_dollars(further)
+
+    rows = sorted(rows, key=lambda row: (row.dollars or 0, row.tokens), reverse=True)
+    listed, rest = rows[:ITEMS_LISTED], rows[ITEMS_LISTED:]
+    lines = [cells(tag("span", tag("b", "■ ", class_=group_of(row.source)), name(row)), [row]) for row in listed]
+    lines += [cells(f"{len(rest):,} more", rest)] if rest else []
+    return _table(("Item", "tokens", "cost so far", "each further step"), lines)
+
+
+def _breakdown(report: Report) -> Iterable[Markup]:
+    for heading, totals in {"Model": report.by_model, "Agent": report.by_agent, "Purpose": report.by_purpose}.items():
+        if len(totals) > 1 or heading == "Model":
+            lines = ((name, each.requests, _cached(each), show_dollars(each.dollars)) for name, each in totals.items())
+            yield _table((heading, "requests", "cached", "cost"), lines)
+    if report.misses:
+        missed = ((cause, miss.count, show_dollars(miss.dollars)) for cause, miss in report.misses.items())
+        yield _table(("Written to the cache again", "count", "extra"), missed)
+    yield _table(("Saved by", "about"), ((name, show_dollars(dollars)) for name, dollars in report.saved.items()))
+
+
+def _steps(steps: Sequence[Step]) -> Markup:
+    lines = (
+        (
+            tag(
+                "span", tag("span", number, class_="number"), _did(step), tag("em", _events(step)), id=f"step-{number}"
+            ),
+            show_tokens(step.tokens),
+            show_dollars(step.dollars),
+        )
+        for number, step in enumerate(steps, 1)
+    )
+    return tag("div", _table(("Step", "window", "cost"), lines), class_="long", tabindex=0)
+
+
+def _tooltip(number: int, step: Step) -> str:
+    figures = f"Step {number}: {show_tokens(step.tokens)} tokens, {show_dollars(step.dollars)}"
+    return "\n".join(filter(None, [figures, _did(step), _events(step)]))
+
+
+def _did(step: Step) -> str:
+    return ", ".join(_call(tool, title) for tool, title in step.calls) or "answered"
+
+
+def _events(step: Step) -> str:
+    miss = step.miss and f"miss: {step.miss}, {show_dollars(step.miss_dollars)} extra"
+    return ", ".join(filter(None, [step.rewrite and f"after a {step.rewrite}", miss, *step.agents]))
+
+
+def _call(tool: str, title: str) -> str:
+    if tool in FILE_TOOLS and ":" not in title:  # so no address of a web page
+        return f"{tool} {PurePath(title).name if title.startswith(('/', '~', '..')) else title}"
+    program = _PROGRAM.match(title) if tool == "bash" else None
+    return f"{tool} {program[0]}" if program else tool
+
+
+def _cached(whole: Total) -> str:
+    return "?" if whole.read is None else f"{whole.read / max(whole.prompt, 1):.0%}"
+
+
+def _table(headings: Sequence[str], lines: Iterable[Sequence[object]]) -> Markup:
+    head = tag("thead", tag("tr", *(tag("th", heading) for heading in headings)))
+    return tag("table", head, tag("tbody", *(tag("tr", *(tag("td", cell) for cell in line)) for line in lines)))
