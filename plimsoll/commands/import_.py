@@ -12,8 +12,7 @@ from harness.importing.finding import foreign_sessions
 from harness.importing.importer import importing
 from harness.project import Checkout
 from harness.requests.connections import Connections
-from harness.settings import trust
-from harness.settings.load import load_settings
+from harness.settings.configuration import Configuration
 
 
 def main(arguments: list[str]) -> int:
@@ -41,9 +40,7 @@ def _list(checkout: Checkout) -> None:
 
 
 async def _import(path: Path, checkout: Checkout) -> None:
-    project = checkout.project
-    config = trust.project_config(project)
-    settings = load_settings(project, {}, config if trust.is_trusted(project, config) else {})
+    settings = Configuration(checkout).settings({})
     async with importing(path, checkout, settings, Connections(settings)) as made:
         made.keep()
     for warning in made.warnings:

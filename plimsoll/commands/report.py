@@ -12,8 +12,7 @@ from harness.cost.report_text import as_text
 from harness.log.entries import Entry
 from harness.log.file import LogError, read_log
 from harness.log.sessions import LOG, find_session, session_folders
-from harness.project import Checkout, Project
-from harness.settings.schema import Budgets
+from harness.project import Checkout
 
 
 def main(arguments: list[str]) -> int:
@@ -32,7 +31,7 @@ def main(arguments: list[str]) -> int:
     if options.html:
         if many:
             parser.error("--html shows one session")
-        return _write_page(project, find_session(project, options.id))
+        return _write_page(find_session(project, options.id))
     if many:
         report = make_report(_readable(session_folders(None if options.all else project)))
     else:
@@ -42,11 +41,13 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _write_page(project: Project, folder: Path) -> int:
+def _write_page(folder: Path) -> int:
     """To standard output or, where that is a terminal, to a file here."""
+    from harness.settings.configuration import Configuration
     from plimsoll.report_page.page import report_page
 
-    page = asyncio.run(report_page(folder, entries_of(folder), Budgets())).encode()
+    budgets = Configuration(Checkout.at(Path.cwd())).settings({}).budgets
+    page = asyncio.run(report_page(folder, entries_of(folder), budgets)).encode()
     if sys.stdout.isatty():
         file = Path(f"plimsoll-{folder.name}.html")
         file.write_bytes(page)
