@@ -1,22 +1,21 @@
-"""The Textual application: it hands input to the controls, paints frames, and ends in good order."""
+"""The Textual application: it delivers keys in the order typed, opens the session, and ends in good order."""
 
 import asyncio
-import contextlib
 import importlib
 import signal
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from textual import events
-from textual.app import App, ComposeResult
+from textual.screen import Screen
 
 from harness.errors import UserError
-from tui.desktop import Desktop
-from tui.input import InputHandler
+from tui.input import MainScreen
+from tui.keys import MODIFIER, bindings, typed_by
 from tui.options import Options
-from tui.surface import Surface
 from tui.theme import DEFAULT, chosen_theme
 from tui.view import View
+from tui.widgets.editor import Editor
+from tui.widgets.page import Frame
 
 if TYPE_CHECKING:
     from tui.link import Link
@@ -24,29 +23,26 @@ if TYPE_CHECKING:
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGTERM)
 
 
-class PlimsollApp(App[int], inherit_bindings=False):
+class PlimsollApp(View, inherit_bindings=False):
     """For a headless run, use `run_test` and await `opened`."""
 
-    ENABLE_COMMAND_PALETTE = False
-    AUTO_FOCUS = None
+    BINDINGS = [*bindings("suspend")]
 
     def __init__(self, options: Options, theme: str = DEFAULT) -> None:
-        super().__init__(ansi_color=True)
-        self._options = options
-        self.surface = Surface(self.paint)
         try:
             colours = chosen_theme(theme)
         except UserError:  # reported once the session is open
             colours = chosen_theme(DEFAULT)
-        self.view = View(options, colours, Desktop(self), self.paint)
-        self._handler = InputHandler(self.view, lambda: self.exit(0))
+        super().__init__(colours, options.banner)
+        self._options = options
         self.link: Link | None = None
         self._opening: asyncio.Task[None] | None = None
         self.opened = asyncio.Event()  # the session takes messages
         self.failure: BaseException | None = None
 
-    def compose(self) -> ComposeResult:
-        yield self.surface
+    def get_default_screen(self) -> Screen[Any]:
+        self.main = MainScreen(self._options)
+        return self.main
 
     def on_mount(self) -> None:
         loop = asyncio.get_running_loop()
@@ -55,8 +51,7 @@ class PlimsollApp(App[int], inherit_bindings=False):
         if not self.is_headless:
             for number in ENDING_SIGNALS:
                 loop.add_signal_handler(number, self.exit, 128 + number)
-        self.app_resume_signal.subscribe(self, lambda app: self.surface.refresh())
-        self.paint()
+        self.app_resume_signal.subscribe(self, lambda app: self.screen.refresh())
 
     def on_ready(self) -> None:
         self._opening = asyncio.create_task(self._open())
@@ -64,11 +59,11 @@ class PlimsollApp(App[int], inherit_bindings=False):
     async def _open(self) -> None:
         try:
             module = await asyncio.to_thread(importlib.import_module, "tui.link")  # keys echo meanwhile
-            self.link = self._handler.link = link = module.Link(self.view, self._options, self.exit)
+            self.link = self.main.link = link = module.Link(self.main, self._options)
             await link.start()
             self.opened.set()
         except Exception as error:
-            self._fail(error)
+            self._handle_exception(error)
 
     async def on_unmount(self) -> None:
         if self._opening:
@@ -79,51 +74,56 @@ class PlimsollApp(App[int], inherit_bindings=False):
                 await self.link.close()
         except Exception as error:
             self.failure = self.failure or error
-        await self.view.close()
+        await self.end_work()
 
     def paint(self) -> None:
-        width, height = self.size
-        if self.is_running and width and height:
-            with self._failing():
-                self.surface.show(self.view.draw(width, height), self.view.theme, width)
+        super().paint()
+        if self.is_running and self.screen_stack and isinstance(self.screen, Frame) and self.screen.is_mounted:
+            self.screen.paint()
+
+    def run_command(self, text: str) -> None:
+        if self.link and self.link.session:
+            self.link.submit(text)
+
+    def action_suspend(self) -> None:
+        self.desktop.suspend()
 
     async def on_event(self, event: events.Event) -> None:
-        """Input skips Textual's focus and bindings, and a change of the terminal's focus restyles nothing."""
-        if isinstance(event, events.AppFocus | events.AppBlur):
-            self.view.desktop.focused = isinstance(event, events.AppFocus)
-        elif not isinstance(event, events.Key | events.Paste | events.MouseEvent):
+        if isinstance(event, events.AppFocus | events.AppBlur):  # Textual would restyle every widget
+            self.desktop.focused = isinstance(event, events.AppFocus)
+        elif isinstance(event, events.Key | events.Paste):
+            while self.mounting:
+                await self.mounting.pop()
+            with self.reporting():
+                await self._deliver(event)
+        else:
             await super().on_event(event)
-        elif not isinstance(event, events.MouseMove) or event.button:
-            with self._failing():
-                self._input(event)
-            self.view.redraw_in(0)
 
-    def _input(self, event: events.Key | events.Paste | events.MouseEvent) -> None:
-        try:
-            if isinstance(event, events.Key):
-                self._handler.key(event.key, event.character or "")
-            elif isinstance(event, events.Paste):
-                self._handler.paste(event.text)
-            else:
-                self._handler.mouse(event)
-        except (UserError, OSError) as error:
-            self.view.flash(str(error), "bad")
-
-    @contextlib.contextmanager
-    def _failing(self) -> Iterator[None]:
-        """Textual's own report of a crash prints local variables, and a key may be among them."""
-        try:
-            yield
-        except Exception as error:
-            self._fail(error)
+    async def _deliver(self, event: events.Key | events.Paste) -> None:
+        """Textual queues text at the widget, and bindings here, so in a burst Enter or Backspace would change places
+        with the letters around it. This runs the same bindings, and finishes each key before the next."""
+        screen = self.screen
+        assert isinstance(screen, Frame)
+        if isinstance(event, events.Paste):
+            screen.type(event.text, pasted=True)
+        elif not MODIFIER.fullmatch(key := event.key):
+            text = typed_by(event)
+            screen.key_pressed(key)
+            only_text = text and isinstance(self.focused, Editor) and not self.keymap.action(key)
+            if not only_text and (await self._check_bindings(key, priority=True) or await self._check_bindings(key)):
+                await asyncio.sleep(0)  # for a task that the action began, which may open a dialog
+            elif text:
+                screen.type(text)
+        self.redraw_soon()
 
     def _on_loop_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         error = context.get("exception")
         if isinstance(error, UserError | OSError):
-            self.view.flash(str(error), "bad")
+            self.flash(str(error), "bad")
         elif error and "asyncgen" not in context:  # a generator that an interrupt left behind does no harm
-            self._fail(error)
+            self._handle_exception(error)
 
-    def _fail(self, error: BaseException) -> None:
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual's own report of a crash prints local variables, and a key may be among them."""
         self.failure = self.failure or error
         self.exit(1)

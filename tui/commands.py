@@ -1,86 +1,102 @@
 """The commands that belong to the screen. They join the session's own registry, so there is one menu."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from harness.errors import UserError
+from harness.log.entries import Item
 from harness.session.interface import Command, SessionHandle
+from tui.conversation import Conversation
 from tui.dialogs.agents import watch
 from tui.dialogs.help import help_pager
 from tui.dialogs.inspector import inspect
 from tui.dialogs.meters import MetersPage
-from tui.dialogs.pager import Pager, file_blocks
+from tui.dialogs.pager import Pager, file_blocks, text_blocks
 from tui.dialogs.picker import Picker
 from tui.dialogs.resume import resume
 from tui.dialogs.search import FindBar
 from tui.dialogs.themes import choose_theme
-from tui.farewell import answers
+from tui.lines import counted
+from tui.transcript.feed import Feed
+from tui.transcript.markdown import code_blocks
 
-if TYPE_CHECKING:
-    from tui.view import View
+Run = Callable[[str], Coroutine[Any, Any, None]]
 
 
 class ScreenCommands:
-    def __init__(self, view: View, session: SessionHandle, leave: Callable[[], None]) -> None:
-        self._view, self._session, self._leave = view, session, leave
+    def __init__(self, screen: Conversation, session: SessionHandle, feed: Feed) -> None:
+        self._screen, self._view, self._session, self._feed = screen, screen.app, session, feed
+
+    def install(self, log_in: Run, leave: Run) -> None:
+        view, session = self._view, self._session
+        for command in (
+            Command("context", "See the window over time; inspect, pin or drop what is in it", self.context),
+            Command("resume", "Go on with a saved session", lambda id: resume(session, id), ("sessions",), "[ID]"),
+            Command("theme", "Choose the colours", lambda name: choose_theme(view, name), ("themes",), "[NAME]"),
+            Command("watch", "Watch or stop a subagent", lambda name: watch(view, session, name), usage="[NAME]"),
+            Command("copy", "Copy the last answer, the Nth last, or a code block", self.copy, usage="[N|code]"),
+            Command("answer", "Page through the last answer, or the Nth last", self.answer, usage="[N]"),
+            Command("open", "Page through a stored output", self.open, usage="[POINTER]"),
+            Command("meters", "Show or hide the side panel", self.meters),
+            Command("find", "Search the transcript", self.find, usage="[TEXT]"),
+            Command("login", "Store or replace a key, or name a server", log_in),
+            Command("help", "List keys and commands", self.help, ("?",)),
+            Command("exit", "Leave; the session is saved", leave, ("quit",)),
+        ):
+            session.commands.add(command)
+
+    async def context(self, argument: str) -> None:
+        if (step := await inspect(self._session)) and (block := self._feed.steps.get(step.item)):
+            self._screen.transcript.go_to(block)
 
     async def copy(self, argument: str) -> None:
-        texts = answers(self._session)
-        back = int(argument) if argument.isdecimal() else 0 if argument else 1
-        if not 0 < back <= len(texts):
-            raise UserError(f"Give a number from 1 to {len(texts)}." if texts else "There is no answer to copy yet.")
-        self._view.flash(await self._view.desktop.copy(texts[back - 1]))
+        if argument.lower() != "code":
+            return self._view.copy(self._answer(argument))
+        if not (blocks := next(filter(None, map(code_blocks, self._answers())), None)):
+            raise UserError("No answer has a code block yet.")
+        picker = Picker("Copy code", blocks, lambda code: (code, counted(code.count("\n") + 1, "line")))
+        if code := blocks[0] if len(blocks) == 1 else await picker.show():
+            self._view.copy(code)
+        return None
+
+    async def answer(self, argument: str) -> None:
+        await Pager("Answer", text_blocks(self._answer(argument))).show()
 
     async def open(self, pointer: str) -> None:
-        view, session = self._view, self._session
+        session = self._session
         values = list(session.stored.values())[::-1]
         if pointer:
             if (value := session.stored.get(f"out:{pointer.removeprefix('out:')}")) is None:
                 raise UserError(f"There is no stored output {pointer}. /open lists them.")
         else:
-            value = await view.show(Picker("Stored outputs", values, lambda value: (value.label, value.origin)))
+            value = await Picker("Stored outputs", values, lambda value: (value.label, value.origin)).show()
         if value:
-            await view.show(
-                Pager(view, f"{value.pointer}: {value.origin}", file_blocks(session.stored_file(value.pointer)))
-            )
+            await Pager(f"{value.pointer}: {value.origin}", file_blocks(session.stored_file(value.pointer))).show()
 
     async def meters(self, argument: str) -> None:
-        view = self._view
-        if not self._session.pinned:
+        screen = self._screen
+        if not (self._session.pinned and screen.dashboard):
             raise UserError("The meters start with the first message.")
-        if view.panel_fits:
-            view.wants_panel = not view.wants_panel
-            view.redraw_in(0)
+        if screen.panel_fits:
+            screen.wants_panel = not screen.wants_panel
+            self._view.redraw_in(0)
         else:
-            await view.show(MetersPage(view))
+            await MetersPage(screen.dashboard).show()
 
     async def find(self, text: str) -> None:
-        await self._view.show(FindBar(self._view, self._view.transcript, -1, text))
+        await FindBar(self._screen.transcript, -1, text).show()
 
     async def help(self, argument: str) -> None:
-        await self._view.show(help_pager(self._view, self._session.commands))
+        await help_pager(self._view.keymap, self._session.commands).show()
 
-    async def exit(self, argument: str) -> None:
-        self._leave()
+    def _answers(self) -> list[str]:
+        """Newest first."""
+        items = (entry for entry in reversed(self._session.entries) if isinstance(entry, Item))
+        return [item.message.text for item in items if item.source == "reply" and item.message.text.strip()]
 
-
-def install(
-    view: View, session: SessionHandle, leave: Callable[[], None], log_in: Callable[[str], Coroutine[Any, Any, None]]
-) -> None:
-    own = ScreenCommands(view, session, leave)
-    for command in (
-        Command("context", "Inspect, pin or drop what is in the window", lambda _: inspect(view, session)),
-        Command("resume", "Go on with a saved session", lambda id: resume(view, session, id), ("sessions",), "[ID]"),
-        Command("theme", "Choose the colours", lambda name: choose_theme(view, name), ("themes",), "[NAME]"),
-        Command("watch", "Watch or stop a subagent", lambda name: watch(view, session, name), usage="[NAME]"),
-        Command("copy", "Copy the last answer, or the Nth last, as Markdown", own.copy, usage="[N]"),
-        Command("open", "Page through a stored output", own.open, usage="[POINTER]"),
-        Command("meters", "Show or hide the side panel", own.meters),
-        Command("find", "Search the transcript", own.find, usage="[TEXT]"),
-        Command("login", "Store or replace a key, or name a server", log_in),
-        Command("help", "List keys and commands", own.help, ("?",)),
-        Command("exit", "Leave; the session is saved", own.exit, ("quit",)),
-    ):
-        session.commands.add(command)
+    def _answer(self, argument: str) -> str:
+        texts = self._answers()
+        back = int(argument) if argument.isdecimal() else 0 if argument else 1
+        if not 0 < back <= len(texts):
+            raise UserError(f"Give a number from 1 to {len(texts)}." if texts else "There is no answer yet.")
+        return texts[back - 1]

@@ -31,6 +31,11 @@ COPIERS = (
     ("TMUX", ("tmux", "load-buffer", "-w", "-")),
 )
 COPY_S = 3
+# Editors that do not take a line as vi, emacs, nano and most others do.
+LINE_FORMS = {
+    **dict.fromkeys(("code", "codium", "cursor"), "--goto {file}:{line}"),
+    **dict.fromkeys(("subl", "zed", "hx"), "{file}:{line}"),
+}
 
 
 class Desktop:
@@ -53,15 +58,19 @@ class Desktop:
     def edit(self, text: str) -> str:
         from tools.encoding import decode_text
 
-        command = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         with tempfile.TemporaryDirectory(prefix="plimsoll-") as folder:
             file = Path(folder, "message.md")
             file.write_text(text, encoding="utf-8")
-            with self._handed_over():
-                code = subprocess.call(f"{command} {shlex.quote(str(file))}", shell=True)
-            if code:
-                raise UserError(f"{command} ended with exit code {code}, so the text is unchanged.")
+            self.open_in_editor(file)
             return decode_text(file.read_bytes()).replace("\r\n", "\n").removesuffix("\n")
+
+    def open_in_editor(self, file: Path, line: int | None = None) -> None:
+        command = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+        form = LINE_FORMS.get(Path(command.split()[0]).name, "+{line} {file}") if line else "{file}"
+        with self._handed_over():
+            code = subprocess.call(f"{command} {form.format(file=shlex.quote(str(file)), line=line)}", shell=True)
+        if code:
+            raise UserError(f"{command} ended with exit code {code}.")
 
     def suspend(self) -> None:
         """Stop the whole job, as the terminal would: a launcher such as `uv run` must stop too."""

@@ -1,23 +1,38 @@
-"""What stays in the terminal after the screen has gone."""
+"""What stays in the terminal's scrollback after the screen has gone."""
+
+from collections.abc import Sequence
+
+from rich.color import ColorSystem
 
 from agent.figures import show_dollars, show_tokens
-from harness.log.entries import Item
+from agent.text import plain
 from harness.session.interface import SessionHandle
+from tui.lines import COPY, Line
+from tui.theme import Theme, chosen_theme
+from tui.transcript.viewport import Block, Viewport
+
+KEPT_ROWS = 500  # the last few turns, without pushing all else out of tmux's 2,000 lines of history
 
 
-def answers(session: SessionHandle) -> list[str]:
-    """Newest first."""
-    items = (entry for entry in reversed(session.entries) if isinstance(entry, Item))
-    return [item.message.text for item in items if item.source == "reply" and item.message.text.strip()]
-
-
-def farewell(session: SessionHandle, *, resumable: bool) -> str:
-    """The last answer, the cost and the way back. A session in which nothing was sent or waits has none."""
+def farewell(session: SessionHandle, blocks: Sequence[Block], width: int, *, resumable: bool) -> str:
+    """The conversation, the cost and the way back. A session in which nothing was sent or waits has none."""
     if not (session.pinned or session.queue):
         return ""
+    for block in blocks:
+        block.expanded = False
+    viewport, theme = Viewport(blocks), chosen_theme("terminal")  # it has to read on the terminal's own background
+    rows = [_printed(line, theme) for line in viewport.draw(width, KEPT_ROWS)]
+    cut = "… The earlier part is in the session.\n" * (viewport.shares() != (0, 1))
     meters = session.meters()
     cost = f"{'~' * meters.cost.estimated}{show_dollars(meters.cost.dollars)}"
     tokens = f"{'~' * meters.context.estimated}{show_tokens(meters.context.tokens)}"
     way_back = f"\nResume with: plimsoll --resume {session.id}" if resumable else ""
-    answer = next(iter(answers(session)), "").strip()
-    return f"{answer}\n\nCost {cost}, with {tokens} tokens in the window.{way_back}".strip()
+    conversation = "\n".join(rows).strip("\n")
+    return f"{cut}{conversation}\n\nCost {cost}, with {tokens} tokens in the window.{way_back}".strip("\n")
+
+
+def _printed(line: Line, theme: Theme) -> str:
+    spans = [(plain(text), roles) for text, roles in line if COPY not in roles]
+    while spans and not spans[-1][0].strip():
+        spans.pop()
+    return "".join(theme.over_base(roles).render(text, color_system=ColorSystem.STANDARD) for text, roles in spans)

@@ -1,176 +1,217 @@
-"""What each key and the mouse do. All of it runs in the order typed, so Enter never overtakes the text before it."""
+"""What each key does on the main screen."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from textual import events
+from textual.actions import SkipAction
+from textual.binding import Binding
 
+from tui.conversation import Conversation
 from tui.dialogs.picker import Picker
 from tui.dialogs.search import FindBar
-from tui.keys import MODIFIER, Press
-from tui.view import View
+from tui.keys import DEFAULTS, bindings
+from tui.options import Options
+from tui.prompt.box import Completion
+from tui.widgets.dialog import Dialog
+from tui.widgets.editor import Editor
 
 if TYPE_CHECKING:
     from tui.link import Link
 
 TWICE_S = 1.5  # two presses this close are one gesture
-WHEEL_ROWS = 3
-SCROLLS = ("page_up", "page_down", "top", "bottom")  # reading is not typing, so a question keeps the keys
-COMMAND_KEYS = {"mode": "/mode next", "context": "/context", "agents": "/watch", "help": "/help"}
+READING = ("page_up", "page_down", "top", "bottom", "expand", "mode")  # these work whatever has the focus
+OPENING = ("context", "agents", "search")  # and these unless another field has it
 
 
-class InputHandler:
-    def __init__(self, view: View, leave: Callable[[], None]) -> None:
-        self._view, self._prompt, self._leave = view, view.prompt, leave
+class MainScreen(Conversation):
+    BINDINGS = [
+        *bindings(*(action for action in DEFAULTS if action != "suspend")),
+        Binding("up", "arrow(-1)", priority=True),
+        Binding("down", "arrow(1)", priority=True),
+        Binding("end", "follow", priority=True),
+    ]
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
         self.link: Link | None = None
         self._armed = ("", 0.0)  # an action that does more if it is repeated
-        transcript = view.transcript
-        self._actions: dict[str, Callable[[], object]] = {
-            "send": self._send,
-            "newline": lambda: self._prompt.editor.insert("\n"),
-            "queue": lambda: self._submit(after_turn=True),
-            "take_back": self._take_back,
-            "complete": self._complete,
-            "interrupt": self._interrupt,
-            "clear": self._clear,
-            "exit": leave,
-            "history": self._search_history,
-            "editor": lambda: self._prompt.set(view.desktop.edit(self._prompt.text)),
-            "unfold": lambda: self._prompt.set(self._prompt.text),
-            "paste_image": lambda: view.spawn(self._paste_clipboard()),
-            "expand": transcript.toggle_all,
-            "search": lambda: view.open(FindBar(view, transcript, -1)),
-            "page_up": lambda: transcript.page(-1),
-            "page_down": lambda: transcript.page(1),
-            "top": transcript.to_start,
-            "bottom": transcript.to_end,
-        }
 
-    def key(self, key: str, character: str) -> None:
-        if MODIFIER.fullmatch(key):
-            return
-        view, press = self._view, self._view.keys.press(key, character)
-        view.transcript.deselect()
-        if press.action != self._armed[0]:
+    def key_pressed(self, key: str) -> None:
+        action = self.app.keymap.action(key)
+        self.transcript.deselect()
+        if action != self._armed[0]:
             self._armed = ("", 0.0)
-        if press.action == "suspend":
-            view.desktop.suspend()
-        elif dialog := next((dialog for dialog in reversed(view.dialogs) if dialog.takes(press)), None):
-            dialog.key(press)
-        else:
-            if press.action not in SCROLLS:
-                view.last_input = time.monotonic()
-            self._prompt_key(press)
+        if self.focused is self.prompt and action not in READING:
+            self.app.last_input = time.monotonic()
+        self.app.redraw_soon() if len(key) == 1 else self.app.redraw_in(0)
 
-    def paste(self, text: str) -> None:
-        if not any(dialog.paste(text) for dialog in reversed(self._view.dialogs)):
-            self._view.last_input = time.monotonic()
-            self._prompt.paste(text)
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        in_a_field = isinstance(self.focused, Editor)
+        return self.focused is self.prompt or action in READING or (action in OPENING and not in_a_field)
 
-    def mouse(self, event: events.MouseEvent) -> None:
-        view = self._view
-        if isinstance(event, events.MouseScrollUp | events.MouseScrollDown):
-            rows = WHEEL_ROWS if isinstance(event, events.MouseScrollDown) else -WHEEL_ROWS
-            if not any(dialog.scroll(rows) for dialog in reversed(view.dialogs)):
-                view.transcript.scroll(rows)
-        elif view.selectable and event.button == 1:
-            viewport, top = view.selectable
-            if isinstance(event, events.MouseDown):
-                viewport.press(event.screen_x, event.screen_y - top)
-            elif isinstance(event, events.MouseMove):
-                viewport.drag(event.screen_x, event.screen_y - top)
-            elif isinstance(event, events.MouseUp) and (text := viewport.release()):
-                view.spawn(self._copy(text))
+    @property
+    def _dialog(self) -> Dialog[Any] | None:
+        return next((dialog for dialog in reversed(self.dialogs) if isinstance(dialog, Dialog)), None)
 
-    def _prompt_key(self, press: Press) -> None:
-        link, empty = self.link, not self._prompt.editor.text
-        if press.key == "up" and empty and link and link.waiting:
-            self._take_back()
-        elif press.key == "end" and empty:
-            self._view.transcript.to_end()
-        elif not press.action or (not empty and (press.text or press.action == "exit")):
-            self._prompt.key(press)
-        elif press.action not in COMMAND_KEYS:
-            self._actions[press.action]()
-        elif link and link.session:
-            link.submit(COMMAND_KEYS[press.action])
+    def _if_empty(self) -> None:
+        """Otherwise the key types or edits."""
+        if self.prompt.text:
+            raise SkipAction
 
     def _again(self, action: str) -> bool:
         repeated = self._armed[0] == action and time.monotonic() - self._armed[1] < TWICE_S
         self._armed = ("", 0.0) if repeated else (action, time.monotonic())
         return repeated
 
-    def _send(self) -> None:
-        if choice := self._prompt.choice:
-            self._prompt.accept(choice)
-        if (not choice or choice.runs) and not self._prompt.continue_line():
+    # Sending.
+
+    def pick(self, choice: Completion) -> None:
+        self.prompt.accept(choice)
+        if choice.runs:
             self._submit()
 
+    def action_send(self) -> None:
+        if choice := self.prompt.choice:
+            self.pick(choice)
+        elif not self.prompt.continue_line():
+            self._submit()
+
+    def action_newline(self) -> None:
+        self.prompt.type("\n")
+
+    def action_queue(self) -> None:
+        """With no turn to wait for it is a new line, which is what the key means in most other programs."""
+        self._submit(after_turn=True) if self.link and self.link.busy else self.action_newline()
+
+    def action_complete(self) -> None:
+        if choice := self.prompt.choice:
+            self.prompt.accept(choice)
+        elif dialog := self._dialog:
+            dialog.take_keys()
+        elif self.link and self.link.busy:
+            self._submit(after_turn=True)
+        elif self.tiers:
+            self.tiers.select_next()
+
     def _submit(self, *, after_turn: bool = False) -> None:
-        view, text = self._view, self._prompt.text
-        if not text.strip():
+        if not (text := self.prompt.message).strip():
             return
         if self.link and self.link.ready:
             self.link.send(text, after_turn=after_turn)  # if this raises, the text stays in the prompt
         else:
-            view.early.append(text)
-        self._prompt.set("")
-        view.flash("")
-        view.transcript.to_end()
+            self.early.append(text)
+        self.prompt.set("")
+        self.app.flash("")
+        self.transcript.to_end()
 
-    def _complete(self) -> None:
+    def action_take_back(self) -> None:
+        early, self.early = self.early, []
+        self.prompt.give_back(early + (self.link.take_back() if self.link else []))
+
+    def action_arrow(self, step: int) -> None:
+        self._if_empty()
+        if dialog := self._dialog:
+            dialog.take_keys()
+        elif step < 0 and self.link and self.link.waiting:
+            return self.action_take_back()
+        raise SkipAction  # on to whatever has the focus now
+
+    # Stopping.
+
+    def action_interrupt(self) -> None:
         link = self.link
-        if choice := self._prompt.choice:
-            self._prompt.accept(choice)
-        elif link and link.busy:
-            self._submit(after_turn=True)
-        elif self._view.tiers:
-            self._view.tiers.select_next()
-
-    def _take_back(self) -> None:
-        view = self._view
-        early, view.early = view.early, []
-        self._prompt.give_back(early + (self.link.take_back() if self.link else []))
-
-    def _interrupt(self) -> None:
-        view, link = self._view, self.link
-        if self._prompt.menu:
-            self._prompt.close_menu()
-        elif view.early:
-            self._take_back()
+        if self.prompt.choice:
+            self.prompt.close_menu()
+        elif dialog := self._dialog:
+            dialog.action_close()
+        elif self.early:
+            self.action_take_back()
         elif link and link.busy:
             link.interrupt()
-        elif link and view.session and view.session.pinned:
-            view.transcript.to_end()
-            if self._again("interrupt"):
-                link.submit("/rewind")
+        elif link and self.session and self.session.pinned:
+            self.transcript.to_end()
+            link.submit("/rewind") if self._again("interrupt") else link.tell_what_goes_on()
 
-    def _clear(self) -> None:
-        view = self._view
-        if self._prompt.editor.text:
-            self._prompt.set("")
+    def action_clear(self) -> None:
+        if selected := self.prompt.selected_text:
+            self.app.copy(selected)
+            self.prompt.move_cursor(self.prompt.cursor_location)
+        elif self.prompt.text:
+            self.prompt.set("")
         elif self._again("clear"):
-            self._leave()
+            self.action_exit()
         else:
             if self.link:
                 self.link.interrupt()
-            view.flash(f"Press {view.keys.label('clear')} again to exit.")
+            self.app.flash(f"Press {self.app.keymap.label('clear')} again to exit.")
 
-    def _search_history(self) -> None:
-        def chosen() -> None:
-            if not picker.result.cancelled() and (text := picker.result.result()):
-                self._prompt.set(text)
+    def action_exit(self) -> None:
+        self._if_empty()
+        self.link.leave() if self.link else self.app.exit(0)
 
-        picker = Picker("History", self._prompt.history.entries, lambda text: (text, ""))
-        picker.result.add_done_callback(lambda _: chosen())
-        self._view.open(picker)
+    # The prompt's text.
 
-    async def _copy(self, text: str) -> None:
-        self._view.flash(await self._view.desktop.copy(text))
+    def action_history(self) -> None:
+        async def search() -> None:
+            if text := await Picker("History", self.prompt.sent.entries, lambda text: (text, "")).show():
+                self.prompt.set(text)
 
-    async def _paste_clipboard(self) -> None:
-        path = await self._view.desktop.save_clipboard_image()
-        self._prompt.editor.insert(f'@"{path}" ' if " " in str(path) else f"@{path} ")
+        self.app.spawn(search())
+
+    def action_editor(self) -> None:
+        self.prompt.set(self.app.desktop.edit(self.prompt.message))
+
+    def action_unfold(self) -> None:
+        self.prompt.set(self.prompt.message)
+
+    def action_paste_image(self) -> None:
+        async def paste() -> None:
+            path = await self.app.desktop.save_clipboard_image()
+            self.prompt.type(f'@"{path}" ' if " " in str(path) else f"@{path} ", pasted=True)
+
+        self.app.spawn(paste())
+
+    # Reading.
+
+    def action_expand(self) -> None:
+        self.transcript.toggle_all()
+
+    def action_search(self) -> None:
+        FindBar(self.transcript, -1).open()
+
+    def action_page_up(self) -> None:
+        self._page(-1)
+
+    def action_page_down(self) -> None:
+        self._page(1)
+
+    def _page(self, pages: int) -> None:
+        if not (self._dialog and self._dialog.page(pages)):
+            self.transcript.page(pages)
+
+    def action_top(self) -> None:
+        self.transcript.to_start()
+
+    def action_bottom(self) -> None:
+        self.transcript.to_end()
+
+    def action_follow(self) -> None:
+        self._if_empty()
+        self.transcript.to_end()
+
+    # Keys that stand for a command.
+
+    def action_mode(self) -> None:
+        self.app.run_command("/mode next")
+
+    def action_context(self) -> None:
+        self.app.run_command("/context")
+
+    def action_agents(self) -> None:
+        self.app.run_command("/watch")
+
+    def action_help(self) -> None:
+        self._if_empty()
+        self.app.run_command("/help")

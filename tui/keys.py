@@ -3,13 +3,19 @@
 import re
 import unicodedata
 from collections.abc import Mapping
-from typing import NamedTuple
+from enum import Enum
+from typing import Any, cast
+
+from textual import events
+from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
+from textual.binding import Binding
+from textual.keys import _character_to_key
 
 # action -> (keys, what it does)
 DEFAULTS = {
     "send": ("enter", "Send; during a run, steer at the next step"),
     "newline": ("ctrl+j,shift+enter,shift+\r", "New line (or \\ then enter)"),
-    "queue": ("alt+enter", "Queue for after this turn (or tab)"),
+    "queue": ("alt+enter", "During a run, queue for after it (or tab); otherwise a new line"),
     "take_back": ("alt+up", "Take back waiting messages (or up)"),
     "complete": ("tab", "Complete; before the first message, next tier"),
     "interrupt": ("escape", "Interrupt; twice, rewind"),
@@ -36,10 +42,32 @@ SHORT_NAMES = {"escape": "esc", "question_mark": "?", "pageup": "pgup", "pagedow
 MODIFIER = re.compile(r"(\w+\+)*((left|right)_(shift|control|alt|super|hyper|meta)|(caps|num)_lock|iso_level\d_shift)")
 
 
-class Press(NamedTuple):
-    key: str
-    text: str = ""  # what it types, if anything
-    action: str = ""
+class _Legacy(Enum):
+    """Textual drops the Alt from these, as tmux and older terminals send them."""
+
+    ENTER = "alt+enter"
+    BACKSPACE = "alt+backspace"
+
+
+cast(dict[str, Any], ANSI_SEQUENCES_KEYS).update({"\x1b\r": (_Legacy.ENTER,), "\x1b\x7f": (_Legacy.BACKSPACE,)})
+
+
+def bindings(*actions: str) -> list[Binding]:
+    """They have priority, so that a key that the user chose wins over the editor's own use of it."""
+    return [Binding(DEFAULTS[action][0], action, id=action, priority=True) for action in actions]
+
+
+def full_name(key: str) -> str:
+    """Textual's name for a key as people write it."""
+    names = {short: name for name, short in SHORT_NAMES.items()}
+    return names.get(key) or (key if len(key) > 1 else _character_to_key(key))
+
+
+def typed_by(event: events.Key) -> str:
+    """Not `isprintable`, which would drop the wide space and the joiners that input methods send."""
+    character = event.character or ""
+    types = character and not event.key.startswith("alt+") and unicodedata.category(character[0]) != "Cc"
+    return character if types else " " * (event.key == "space")
 
 
 class Keymap:
@@ -48,14 +76,16 @@ class Keymap:
         self.unknown = sorted(chosen.keys() - DEFAULTS.keys())
         bound = [(action, keys) for action, (keys, _) in DEFAULTS.items() if action not in chosen]
         bound += [(action, keys) for action, keys in chosen.items() if action in DEFAULTS]  # last, so that they win
-        full_names = {short: name for name, short in SHORT_NAMES.items()}
         names = ((key.strip(" ").lower(), action) for action, keys in bound for key in keys.split(","))
-        self._actions = {full_names.get(key, key): action for key, action in names if key}
+        self._actions = {full_name(key): action for key, action in names if key}
 
-    def press(self, key: str, character: str) -> Press:
-        """Not `isprintable`, which would drop the wide space and the joiners that input methods send."""
-        types = character and not key.startswith("alt+") and unicodedata.category(character[0]) != "Cc"
-        return Press(key, character if types else " " * (key == "space"), self._actions.get(key, ""))
+    def action(self, key: str) -> str:
+        return self._actions.get(key, "")
+
+    def changes(self) -> dict[str, str]:
+        """As Textual's keymap, in which an action that has lost all its keys must still name one."""
+        now = {action: ",".join(key for key in self._actions if self._actions[key] == action) for action in DEFAULTS}
+        return {action: keys or f"no_{action}" for action, keys in now.items() if keys != DEFAULTS[action][0]}
 
     def keys(self, action: str) -> list[str]:
         bound = (key for key, its_action in self._actions.items() if its_action == action and key.isprintable())

@@ -11,6 +11,14 @@ from agent.text import one_line, plain
 Span = tuple[str, str]  # text, and the theme's roles for it, such as "accent bold"
 Line = list[Span]
 
+# Tags stand among the roles. These say what a click does, and the rest of the tag is a key or a command's name.
+PRESS, RUN, COPY = "@press:", "@run:", "@copy"
+# And these say what a copy takes: a row from its last START to its END, or to its WRAP and on into the next row.
+START: Span = ("", "@start")
+END: Span = ("", "@end")
+WRAP = "@wrap:"  # with the number of spaces that the break swallowed
+WAS_TAB = "@tab"
+
 TAB = 4
 _WORD = re.compile(r" *[^ ]+ *| +")
 
@@ -35,6 +43,25 @@ def clean(text: str) -> str:
 def headline(text: str, width: int) -> str:
     """On one row, with its line ends marked, since two commands must not read as one."""
     return one_line(" ↵ ".join(filter(str.strip, text[: width * 8].split("\n"))), width)
+
+
+def tag_at(line: Line, column: int, prefix: str) -> str:
+    """The rest of the tag with that prefix on the span in that column."""
+    for text, style in line:
+        if (column := column - cells(text)) < 0:
+            return next((tag.removeprefix(prefix) or tag for tag in style.split() if tag.startswith(prefix)), "")
+    return ""
+
+
+def untabbed(line: Line) -> Line:
+    """Tabs as spaces that are copied as tabs."""
+    spans: Line = []
+    for text, style in line:
+        for piece in re.split("(\t)", text):
+            spans.append(
+                (" " * (TAB - width_of(spans) % TAB), f"{style} {WAS_TAB}") if piece == "\t" else (piece, style)
+            )
+    return spans
 
 
 def styled(line: Line, style: str) -> Line:
@@ -122,8 +149,12 @@ def wrap(line: Line, width: int) -> list[Line]:
     text = text_of(line)
     if cells(text) <= width:
         return [line]
-    bounds = pairwise([*breaks(text, width), len(text)])
-    return [part(line, start, start + len(text[start:end].rstrip(" "))) for start, end in bounds]
+    rows = []
+    for start, end in pairwise([*breaks(text, width), len(text)]):
+        kept = start + len(text[start:end].rstrip(" "))
+        goes_on = [("", f"{WRAP}{end - kept}")] * (end < len(text))
+        rows.append([*[START] * bool(start), *part(line, start, kept), *goes_on])
+    return rows
 
 
 def paragraphs(text: str, width: int, style: str = "") -> list[Line]:
@@ -141,9 +172,15 @@ def rule(width: int, title: Line | None = None, note: Line | None = None, style:
     return [*left, ("─" * (width - width_of(left) - width_of(right)), style), *right]
 
 
+def hint(key: str, what: str) -> Line:
+    """A click on it presses the key."""
+    tag = PRESS + key if key.isascii() and key and " " not in key else ""
+    return [(key, f"accent {tag}"), (f" {what}", f"muted {tag}")]
+
+
 def hints(width: int, *pairs: tuple[str, str]) -> Line:
     """Keys and what they do. The last is the way out, so it stays when others do not fit."""
-    parts = [(rank, [(key, "accent"), (f" {what}", "muted")]) for rank, (key, what) in enumerate(pairs, 1)]
+    parts = [(rank, hint(*pair)) for rank, pair in enumerate(pairs, 1)]
     return [(" ", ""), *packed([*parts[:-1], (0, parts[-1][1])], width - 2, ("   ", ""))]
 
 

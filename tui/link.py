@@ -2,28 +2,30 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
+from agent.text import one_line
 from harness.assembly.launch import Launch, open_session
 from harness.errors import NoProvider, UserError
 from harness.events import Answer, Draft, Event, Idle, Question, Show, TurnBegan
 from harness.log.entries import Rewind
 from harness.session.interface import SessionHandle
-from tui import commands
+from tui.commands import ScreenCommands
+from tui.conversation import Conversation
 from tui.dialogs.question import QuestionDialog
 from tui.dialogs.setup import set_up
 from tui.farewell import farewell
 from tui.keys import Keymap
+from tui.lines import counted
 from tui.meters.dashboard import Dashboard
 from tui.meters.tiers import TierChooser
 from tui.options import WANTS_DEMO, Options
+from tui.overview import Overview
 from tui.prompt.completion import Completer
 from tui.prompt.history import PromptHistory
 from tui.theme import chosen_theme
 from tui.transcript.feed import Feed
-from tui.view import View
 
 PROMPT_ANSWER_S = 2  # a question this soon after a command is that command's
 LONG_TURN_S = 10  # after a shorter turn the user is still looking
@@ -32,12 +34,13 @@ LONG_TURN_S = 10  # after a shorter turn the user is still looking
 class Link:
     interactive = True
 
-    def __init__(self, view: View, options: Options, leave: Callable[[int], None]) -> None:
-        self._view, self._options, self._leave = view, options, leave
+    def __init__(self, screen: Conversation, options: Options) -> None:
+        self._screen, self._view, self._options = screen, screen.app, options
         self._launch = Launch(options.root, options.flags, options.resume, options.fork, **options.launch)
         self.session: SessionHandle | None = None
         self.ready = False  # it takes messages
         self._feed: Feed | None = None
+        self._interrupted = False
         self._followed: Event | None = None
         self._unplaced: list[Event] = []
         self._closing: set[asyncio.Task[None]] = set()
@@ -52,18 +55,24 @@ class Link:
             asyncio.get_running_loop().call_soon(self._place)
 
     async def ask(self, question: Question) -> Answer | None:
-        view = self._view
-        expected = self._just_commanded and not (question.call_id or question.agent or view.dialogs)
+        screen = self._screen
+        expected = self._just_commanded and not (question.call_id or question.agent or screen.dialogs)
         if not expected:
             self._alert(question.title)
-        answer = await view.show(QuestionDialog(question, view, expected=expected))
+        dialog = QuestionDialog(question, None if expected else self._prompt_is_empty)
+        dialog.dismissed = self.interrupt if question.call_id else None
+        self._view.waiting = one_line(question.title)
+        try:
+            answer = await dialog.show(screen)
+        finally:
+            self._view.waiting = ""
         self._commanded_at = time.monotonic() if expected else 0.0  # a command may have a second question
         return answer
 
     def switch(self, session: SessionHandle) -> None:
         if old := self.session:
             old.subscribers.remove(self._follow)
-            self._view.prompt.give_back(self.take_back())
+            self._screen.prompt.give_back(self.take_back())
             self._closing.add(task := asyncio.create_task(old.close()))
             task.add_done_callback(self._closing.discard)
         self._attach(session)
@@ -87,11 +96,12 @@ class Link:
         """Submit what the user typed, and remember it."""
         assert self.session
         self.submit(text, after_turn=after_turn)
-        self._view.prompt.history.add(self.session.masked(text))
+        self._screen.prompt.sent.add(self.session.masked(text))
 
     def interrupt(self) -> None:
         if self.session:
             self.session.interrupt()
+            self._interrupted = True
 
     def take_back(self) -> list[str]:
         return self.session.take_back() if self.session else []
@@ -101,14 +111,17 @@ class Link:
         session = await open_session(self._launch, self)
         self._attach(session)
         while problem := _missing_provider(session):
-            if options.pick or (outcome := await set_up(view, session.settings.endpoints)) is None:
+            if (
+                options.pick
+                or (outcome := await set_up(view, session.settings.endpoints, self._prompt_is_empty)) is None
+            ):
                 session.emit(Show(f"{problem} /login offers the choices again.", level="warning"))
                 break
             if outcome == "demo":
-                return self._leave(WANTS_DEMO)
+                return self._view.exit(WANTS_DEMO)
             session = await self._reconnect(session, outcome)
         self.ready = True
-        early, view.early = view.early, []
+        early, self._screen.early = self._screen.early, []
         if options.pick:
             self.submit("/resume")
         for number, text in enumerate(early):
@@ -118,7 +131,7 @@ class Link:
                 self.send(text)
             except UserError as error:
                 view.flash(str(error), "warn")
-                view.prompt.give_back(early[number:])
+                self._screen.prompt.give_back(early[number:])
                 break
         if options.director:
             session.spawn(options.director(session))
@@ -133,7 +146,27 @@ class Link:
                 await self.session.disconnect()
 
     def farewell(self) -> str:
-        return farewell(self.session, resumable=not self._options.director) if self.session else ""
+        if not (self.session and self._feed):
+            return ""
+        return farewell(self.session, self._feed.blocks, self._view.size.width, resumable=not self._options.director)
+
+    def leave(self) -> None:
+        self._view.exit(0)
+
+    def tell_what_goes_on(self) -> None:
+        """Esc ends a turn, but not the subagents in the background."""
+        agents = self.session.meters().agents if self.session else ()
+        if count := sum(row.running for row in agents):
+            key = self._view.keymap.label("agents")
+            self._view.flash(
+                f"{counted(count, 'subagent')} still running in the background: {key}, then x, stops one.", "warn"
+            )
+
+    async def _exit(self, argument: str) -> None:
+        self.leave()
+
+    def _prompt_is_empty(self) -> bool:
+        return not self._screen.prompt.text
 
     @property
     def _just_commanded(self) -> bool:
@@ -145,9 +178,9 @@ class Link:
             raise UserError("The demo needs no key. Leave it, and run `plimsoll`.")
         if self.busy:
             raise UserError("A turn is running. Wait, or interrupt it, before you change a key.")
-        outcome = await set_up(self._view, self.session.settings.endpoints, asked_for=True)
+        outcome = await set_up(self._view, self.session.settings.endpoints)
         if outcome == "demo":
-            self._leave(WANTS_DEMO)
+            self._view.exit(WANTS_DEMO)
         elif outcome:
             await self._reconnect(self.session, outcome)
 
@@ -164,21 +197,22 @@ class Link:
         return fresh
 
     def _attach(self, session: SessionHandle) -> None:
-        view, first = self._view, self.session is None
-        self.session = view.session = session
-        self._feed = Feed(session)
-        view.dashboard, view.tiers = Dashboard(session, self._feed), TierChooser(session)
+        view, screen, first = self._view, self._screen, self.session is None
+        self.session, self._feed = session, Feed(session)
+        dashboard = Dashboard(session, self._feed)
+        screen.show(session, dashboard, self._feed.blocks)
+        if not session.pinned:
+            screen.invite(Overview(session), TierChooser(session))
         session.subscribers.append(self._follow)
-        commands.install(view, session, lambda: self._leave(0), self._log_in)
-        view.transcript.blocks, view.transcript.top = self._feed.blocks, None
-        view.prompt.history = PromptHistory(session.checkout.project.folder)
-        view.prompt.complete = Completer(session, self._files_listed)
-        view.prompt.refresh_menu()
+        ScreenCommands(screen, session, self._feed).install(self._log_in, self._exit)
+        screen.prompt.sent = PromptHistory(session.checkout.project.folder)
+        screen.prompt.complete = Completer(session, screen.prompt.refresh_menu)
+        screen.prompt.refresh_menu()
         self._place()
         if first:
             self._apply_settings(session)
         if not session.busy:
-            view.prompt.give_back(self.take_back())
+            self._screen.prompt.give_back(self.take_back())
         if quote := session.next_message_quote():
             session.emit(Show(quote))
         view.redraw_in(0)
@@ -192,55 +226,53 @@ class Link:
         self._refresh_tiers()
 
     def _refresh_tiers(self) -> None:
-        if self._view.tiers and self.session and not self.session.pinned:
-            self._view.spawn(self._view.tiers.refresh())
+        if self._screen.tiers and self.session and not self.session.pinned:
+            self._view.spawn(self._screen.tiers.reload())
 
     def _apply_settings(self, session: SessionHandle) -> None:
         view = self._view
-        view.keys = Keymap(session.settings.keys)
-        for action in view.keys.unknown:
+        view.use_keys(Keymap(session.settings.keys))
+        for action in view.keymap.unknown:
             session.emit(Show(f"`keys.{action}` is no action. docs/tui.md lists them.", level="warning"))
         try:
-            if (theme := chosen_theme(session.settings.theme)).name != view.theme.name:
-                view.theme = theme
+            if (theme := chosen_theme(session.settings.theme)).name != view.colours.name:
+                view.use_theme(theme)
         except UserError as error:
             session.emit(Show(str(error), level="warning"))
-
-    def _files_listed(self) -> None:
-        self._view.prompt.refresh_menu()
-        self._view.redraw_in(0)
 
     def _place(self) -> None:
         while self.session and self._unplaced:
             self._follow(self._unplaced.pop(0))
 
     def _follow(self, event: Event) -> None:
-        assert self._feed and self._view.dashboard
-        view = self._view
+        assert self._feed and self._screen.dashboard
         self._feed.apply(event)
-        self._view.dashboard.apply(event)
+        self._screen.dashboard.apply(event)
         match event:
             case TurnBegan():
                 self._turn_began = time.monotonic()
             case Idle():
                 self._on_idle()
             case Rewind():
-                view.transcript.to_end()
+                self._screen.transcript.to_end()
             case Draft():
-                view.prompt.give_back([event.text])
+                self._screen.prompt.give_back([event.text])
             case Show():
                 self._refresh_tiers()
-                if self._just_commanded and view.transcript.top is None and not self.busy:
-                    view.transcript.top = (len(self._feed.blocks) - 1, 0)  # a long answer is read from its start
+                if self._just_commanded and self._screen.transcript.top is None and not self.busy:
+                    self._screen.transcript.top = (len(self._feed.blocks) - 1, 0)  # a long answer is read from its top
         self._followed = event
-        view.redraw_soon()
+        self._view.redraw_soon()
 
     def _on_idle(self) -> None:
         if self.ready:  # whatever still waits was left by a turn that stopped short
             try:
-                self._view.prompt.give_back(self.take_back())
+                self._screen.prompt.give_back(self.take_back())
             except UserError as error:  # the log cannot be written, so the messages stay in sight, waiting
                 self._view.flash(str(error), "bad")
+        if self._interrupted:
+            self._interrupted = False
+            self.tell_what_goes_on()
         self._refresh_tiers()
         if self._view.desktop.focused is False or time.monotonic() - self._turn_began > LONG_TURN_S:
             self._alert("The turn has ended")

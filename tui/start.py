@@ -11,7 +11,10 @@ from typing import Any
 
 from tui.options import Options
 
-ESCAPE_MS = "40"  # how long a lone Esc may still become a longer key; Textual's 100 makes an interrupt lag
+TEXTUAL_SETTINGS = {
+    "ESCDELAY": "40",  # ms in which a lone Esc may still become a longer key; Textual's 100 makes an interrupt lag
+    "TEXTUAL_FPS": "250",  # a key waits for the next frame, and a stream asks for only 20 a second anyway
+}
 SWITCH_S = 0.0005  # a key takes the interpreter from a loading thread a dozen times, and Python's 5 ms adds up
 
 
@@ -26,14 +29,13 @@ def run_tui(options: Options) -> int:
         sys.setswitchinterval(SWITCH_S)
         settings = early_settings()
         app = PlimsollApp(options, str(settings.get("theme", DEFAULT)))
-        app.view.desktop.shell_modes = shell_modes
+        app.desktop.shell_modes = shell_modes
         code = app.run(mouse=settings.get("mouse") is not False)
-    view = app.view
-    unsent = "\n\n".join(filter(None, [*view.early, view.prompt.text]))
+    unsent = plain("\n\n".join(filter(None, [*app.main.early, app.main.prompt.message])))
     parts = (app.link.farewell() if app.link else "", unsent and f"Not sent:\n{unsent}")
     if last_words := "\n\n".join(filter(None, parts)):
         with contextlib.suppress(OSError):  # after a hang-up there is no terminal
-            print(plain(last_words), flush=True)
+            print(last_words, flush=True)
     if app.failure:
         raise app.failure
     return (app.return_code or 0) if code is None else code
@@ -56,11 +58,11 @@ def _keys_kept() -> Iterator[list[Any]]:
 
 @contextlib.contextmanager
 def _textual_environment() -> Iterator[None]:
-    """Textual reads this as it is imported. The commands that we run must not inherit it."""
-    ours = "ESCDELAY" not in os.environ
-    os.environ.setdefault("ESCDELAY", ESCAPE_MS)
+    """Textual reads these as it is imported. The commands that we run must not inherit them."""
+    ours = {name: value for name, value in TEXTUAL_SETTINGS.items() if name not in os.environ}
+    os.environ.update(ours)
     try:
         yield
     finally:
-        if ours:
-            del os.environ["ESCDELAY"]
+        for name in ours:
+            del os.environ[name]

@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from rich.color import ANSI_COLOR_NAMES, Color
 from rich.errors import StyleSyntaxError
 from rich.style import Style
 
@@ -41,8 +42,33 @@ class Theme:
 
     def style(self, roles: str) -> Style:
         if (style := self._styles.get(roles)) is None:
-            style = self._styles[roles] = Style.combine(self._roles[role] for role in ("base", *roles.split()))
+            style = self._styles[roles] = self._roles["base"] + self.over_base(roles)
         return style
+
+    def over_base(self, roles: str) -> Style:
+        """What the roles add to the text's plain colours. Tags, which begin with `@`, add nothing."""
+        return sum((self._roles[role] for role in roles.split() if role[0] != "@"), Style.null())
+
+    def css_variables(self) -> dict[str, str]:
+        """The roles that Textual's own widgets are styled with."""
+        return {
+            "foreground": _css(self.style("").color),
+            "background": _css(self.style("").bgcolor),
+            "surface": _css(self.style("surface").bgcolor),
+            "accent": _css(self.style("accent").color),
+            "muted": _css(self.style("muted").color),
+            "muted-style": "dim" if self.style("muted").dim else "none",
+            "faint": _css(self._roles["faint"].color or Color.parse("bright_black")),
+        }
+
+
+def _css(colour: Color | None) -> str:
+    """The terminal's own colours stay its own."""
+    if colour is None or colour.is_default:
+        return "ansi_default"
+    if colour.is_system_defined:
+        return next(f"ansi_{name}" for name, number in ANSI_COLOR_NAMES.items() if number == colour.number)
+    return colour.get_truecolor().hex
 
 
 def theme_files() -> dict[str, Path]:

@@ -154,8 +154,7 @@ async def inspector(ui):
 async def pager(ui):
     work(ui.session)
     await ui.send("/open out:1")
-    await ui.sees("collected")
-    await ui.until(lambda: ui.view.dialogs)
+    await ui.sees("out:1: bash")
     await ui.type("/failed")
     await ui.until(lambda: "searching" not in ui.screen)
 

@@ -54,7 +54,8 @@ def test_from_keys_typed_during_launch_to_the_farewell(fake, repo):
         assert terminal.wait() == 0 and is_restored(terminal)
     assert "fine 你好\none\ntwo" in fake.steps[0].text
     farewell = terminal.output.rpartition(LEAVES_THE_SCREEN)[2].decode()
-    assert "The answer is **42**." in farewell and "Cost $0.0" in farewell and "plimsoll --resume 20" in farewell
+    assert "The answer is \x1b[1m42" in farewell and "fine 你好" in farewell
+    assert "Cost $0.0" in farewell and "plimsoll --resume 20" in farewell
     assert b"\x1b]0;" not in terminal.output and b"\x07" in terminal.output  # the bell, since the focus had left
 
 

@@ -15,8 +15,8 @@ from tui.options import WANTS_DEMO, Options
 
 
 async def asked(ui, asking):
-    task = ui.view.spawn(ui.session.ask(asking))
-    await ui.until(lambda: ui.view.dialogs)
+    task = ui.app.spawn(ui.session.ask(asking))
+    await ui.sees(asking.title)
     return task
 
 
@@ -32,17 +32,17 @@ async def test_an_approval_takes_no_key_from_someone_typing(tui, fake, repo, mon
         assert [prompt.text for prompt in ui.session.inbox.queue] == ["1 yes 1"]
         monkeypatch.setattr(question, "QUIET_S", 0)  # after a pause, a draft still keeps the keys
         await ui.type("1")
-        assert ui.view.dialogs and not (repo / "a.txt").exists()
+        assert ui.dialogs and not (repo / "a.txt").exists()
         await ui.press("tab", "enter")
         await ui.idle()
-        assert (repo / "a.txt").read_text() == "new text\n" and ui.view.prompt.text == "11"
+        assert (repo / "a.txt").read_text() == "new text\n" and ui.prompt.message == "11"
 
 
 async def test_a_refusal_carries_its_reason(tui, fake, repo):
     fake.script(Call("write", path="a.txt", content="x"))
     async with tui(mode="ask") as ui:
         await ui.send("go")
-        await ui.until(lambda: ui.view.dialogs)
+        await ui.until(lambda: ui.dialogs)
         await ui.press(*["down"] * 5, "enter")
         await ui.type("use b.txt, 2nd")
         await ui.press("enter")
@@ -54,7 +54,7 @@ async def test_escape_at_an_approval_interrupts_the_turn(tui, fake, repo):
     fake.script(Call("write", path="a.txt", content="x"))
     async with tui(mode="ask") as ui:
         await ui.send("go")
-        await ui.until(lambda: ui.view.dialogs)
+        await ui.until(lambda: ui.dialogs)
         await ui.press("escape")
         await ui.idle()
         assert "Interrupted." in ui.screen and len(fake.steps) == 1 and not (repo / "a.txt").exists()
@@ -64,7 +64,8 @@ async def test_a_long_body_scrolls_and_a_cancelled_question_goes(tui):
     body = "\n".join(f"echo {number}" for number in range(60))
     async with tui() as ui:
         task = await asked(ui, Question("Run?", scenes.APPROVAL, body=body, syntax="command"))
-        assert "of 60" in ui.screen and "echo 59" not in ui.screen
+        await ui.sees("of 60")
+        assert "echo 59" not in ui.screen
         await ui.press(*["pagedown"] * 6)
         assert "echo 59" in ui.screen
         task.cancel()
@@ -79,9 +80,9 @@ async def test_a_question_leaves_the_keys_that_it_has_no_use_for(tui):
         await ui.press("pageup", "pageup", "pageup", "pageup", "shift+tab")
         await ui.until(lambda: ui.session.mode == "auto")
         assert "flaky retry" in ui.screen
-        typed_at = ui.view.last_input
+        typed_at = ui.app.last_input
         await ui.press("pagedown", "enter")
-        assert ui.view.last_input == typed_at
+        assert ui.app.last_input == typed_at
         assert await task == Answer("once")
 
 
@@ -121,12 +122,13 @@ async def test_the_picker_renames_deletes_forks_and_resumes(tui, fake, repo):
         await ui.sees("2 of 2")
         assert "warm " in ui.screen
         await ui.press("ctrl+d")
-        await ui.type("y")
+        await ui.press("enter")
+        await ui.sees("1 of 1")
         await ui.press("ctrl+r")
         await ui.sees("Rename")
         await ui.press("ctrl+u")
         await ui.send("Fruit")
-        await ui.until(lambda: ui.screen.count("Fruit") == 1 and len(ui.view.dialogs) == 1)
+        await ui.until(lambda: ui.screen.count("Fruit") == 1 and not ui.dialogs)
         (original,) = list_sessions(Project(repo))
         assert (original.title, original.first_message) == ("Fruit", "about apples")
         await ui.press("ctrl+f")
@@ -173,11 +175,11 @@ async def test_a_theme_is_previewed_and_saved_only_when_chosen(tui):
     async with tui() as ui:
         for key, expected in (("escape", ground()), ("enter", "#123456")):
             await ui.send("/theme")
-            await ui.until(lambda: ui.view.dialogs)
+            await ui.until(lambda: ui.dialogs)
             await ui.type("mine")
             assert ground() == "#123456"
             await ui.press(key)
-            await ui.until(lambda: ground() == expected and not ui.view.dialogs)  # noqa: B023
+            await ui.until(lambda: ground() == expected and not ui.dialogs)  # noqa: B023
         await ui.sees("The theme is now mine")
     assert (config_dir() / "settings.toml").read_text() == 'theme = "mine"\n'
 
@@ -277,6 +279,6 @@ async def test_a_bug_in_the_screen_ends_the_app_and_closes_the_session(tui):
     with pytest.raises(ZeroDivisionError):
         async with tui() as ui:
             ui.session.seams.on_close.append(note_closing)
-            ui.view.spawn(bug())
+            ui.app.spawn(bug())
             await ui.until(lambda: False)
     assert closed

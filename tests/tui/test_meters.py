@@ -19,10 +19,10 @@ async def test_the_meters_show_what_the_provider_reported(tui, fake):
         await ui.say("go")
         assert f"last read {fake.steps[-1].usage.read:,}" in ui.screen
         assert re.search(rf"COST +{re.escape(show_dollars(fake.bill))}", ui.screen)
-        assert re.search(r"warm \d+:\d\d", ui.screen) and ui.view.dashboard.next_change()
+        assert re.search(r"warm \d+:\d\d", ui.screen) and ui.main.dashboard.next_change()
         fake.advance(4000)
         assert "Cold cache: the next message costs ~$" in ui.screen
-        assert ui.view.dashboard.next_change() is None  # so no timer runs
+        assert ui.main.dashboard.next_change() is None  # so no timer runs
 
 
 async def test_unknown_is_never_zero(tui, fake):
@@ -52,7 +52,7 @@ async def test_the_cause_of_a_retry_and_a_long_remark_are_shown_whole(tui, fake)
     async with tui(size=(80, 24)) as ui:
         await ui.send("go")
         await ui.sees("Trying again in")
-        ui.view.flash("word " * 25 + "end.")
+        ui.app.flash("word " * 25 + "end.")
         assert "sorry" in ui.screen and "word end." in ui.screen and len(ui.rows) == 24
         await ui.press("escape")
 
@@ -61,7 +61,8 @@ async def test_no_color_leaves_shapes(tui, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     async with tui(size=WIDE) as ui:
         await scenes.answer(ui)
-        assert not any(part.style.color or part.style.bgcolor for strip in ui.strips for part in strip)
+        styles = {part.style for strip in ui.strips for part in strip if part.style}
+        assert all(colour.is_default for style in styles for colour in (style.color, style.bgcolor) if colour)
         assert "■■■■▲▲▲▲" in ui.screen and "▲ output" in ui.screen
 
 

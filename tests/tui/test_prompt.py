@@ -6,9 +6,8 @@ from textual._xterm_parser import XTermParser
 
 from harness.project import Project
 from tests.fake import KEY, Call
-from tui.keys import Keymap, Press
+from tui.keys import Keymap
 from tui.prompt.completion import FileIndex
-from tui.prompt.editor import Editor
 
 
 def held(fake, reply="done"):
@@ -22,35 +21,36 @@ def held(fake, reply="done"):
     ("keys", "text", "cursor"),
     [
         (["ctrl+w"], "one two\nsrc/a.py ", 17),
-        (["ctrl+w", "ctrl+w", "ctrl+y"], "one two\nsrc/a.py ", 17),
+        (["ctrl+w", "ctrl+w", "ctrl+y"], "one two\nsrc/a.py last", 21),
         (["ctrl+u", "ctrl+u"], "one two", 7),
         (["ctrl+a", "alt+f", "ctrl+k"], "one two\nsrc", 11),
         (["up", "ctrl+a", "alt+d", "ctrl+underscore"], "one two\nsrc/a.py last", 0),
+        (["ctrl+h", "ctrl+w", "ctrl+underscore", "alt+z"], "one two\nsrc/a.py ", 17),
         (["alt+b", "alt+backspace"], "one two\nsrc/a.last", 14),
     ],
 )
-def test_readline_keys(keys, text, cursor):
-    editor = Editor("one two\nsrc/a.py last")
-    for key in keys:
-        editor.key(Press(key))
-    assert (editor.text, editor.cursor) == (text, cursor)
+async def test_readline_keys(tui, keys, text, cursor):
+    async with tui() as ui:
+        await ui.paste("one two\nsrc/a.py last")
+        await ui.press(*keys)
+        assert (ui.prompt.text, ui.prompt.document.get_index_from_location(ui.prompt.cursor_location)) == (text, cursor)
 
 
 async def test_wide_letters_wrap_and_the_terminal_cursor_follows(tui):
     async with tui(size=(40, 20)) as ui:
         await ui.type("你好" * 12)
         y = ui.place_of("›")[1]
+        await ui.settle()
         assert "".join(ui.rows[y : y + 2]).count("你") == 12
-        assert ui.app.cursor_position == (3 + 2 * 7, y + 1)
+        assert ui.app.cursor_position == (3 + 2 * 6, y + 1)
         assert {strip.cell_length for strip in ui.strips} == {40}
 
 
 async def test_keys_as_terminals_really_send_them(tui):
     async with tui() as ui:
         control = "\x1b[57442;5u"  # the key itself, under the kitty protocol
-        for event in [*XTermParser().feed("gone\u3000👩\u200d💻\x01"), events.Key("alt+d", "d")]:
-            await ui.app.on_event(event)
-        assert ui.view.prompt.text == "\u3000👩\u200d💻"
+        await ui.burst(*XTermParser().feed("gonx\x08e\u3000👩\u200d💻\x1b\ra\x7fb\x1b[A\x01"), events.Key("alt+d", "d"))
+        assert ui.prompt.message == "\u3000👩\u200d💻\nb"
         for event in XTermParser().feed(f"{control}\x1b[99;5u" * 3):
             await ui.app.on_event(event)
         assert ui.app.return_value == 0
@@ -70,13 +70,13 @@ async def test_a_big_paste_is_folded_editable_and_sent_whole(tui, fake):
     async with tui() as ui:
         await ui.type("see ")
         await ui.paste("\r".join(lines))
-        assert "see [pasted 200 lines]" in ui.screen and not fake.requests
+        assert "see [paste 1: 200 lines]" in ui.screen and not fake.requests
         await ui.press("enter")
         await ui.idle()
         assert "see " + "\n".join(lines) in fake.steps[0].text
         await ui.paste("\r\n".join(lines))
         await ui.press("ctrl+x", "backspace")
-        assert ui.view.prompt.text == "\n".join(lines)[:-1]
+        assert ui.prompt.message == "\n".join(lines)[:-1]
 
 
 async def test_history_outlives_the_session_and_holds_no_key(tui, repo):
@@ -87,13 +87,13 @@ async def test_history_outlives_the_session_and_holds_no_key(tui, repo):
     async with tui() as ui:
         await ui.type("draft")
         await ui.press("up", "up")
-        assert ui.view.prompt.text == "first thing"
+        assert ui.prompt.message == "first thing"
         await ui.press("down", "down")
-        assert ui.view.prompt.text == "draft"
+        assert ui.prompt.message == "draft"
         await ui.press("ctrl+r")
         await ui.type("fir")
         await ui.press("enter")
-        await ui.until(lambda: ui.view.prompt.text == "first thing")
+        await ui.until(lambda: ui.prompt.message == "first thing")
 
 
 async def test_files_and_commands_complete(tui, repo):
@@ -106,7 +106,7 @@ async def test_files_and_commands_complete(tui, repo):
         assert "ignored.py" not in ui.screen
         await ui.type("mnts")
         await ui.press("enter")
-        assert ui.view.prompt.text == 'see @"my notes.txt" '
+        assert ui.prompt.message == 'see @"my notes.txt" '
         await ui.press("ctrl+c")
         await ui.type("/statu")
         await ui.press("enter")
@@ -121,7 +121,7 @@ def test_a_name_beats_a_folder_which_beats_scattered_letters():
 async def test_a_wrong_command_stays_in_the_prompt(tui):
     async with tui() as ui:
         await ui.send("/contxt now")
-        assert "Did you mean /context?" in ui.screen and ui.view.prompt.text == "/contxt now"
+        assert "Did you mean /context?" in ui.screen and ui.prompt.message == "/contxt now"
 
 
 async def test_steer_queue_and_take_back(tui, fake):
@@ -131,7 +131,7 @@ async def test_steer_queue_and_take_back(tui, fake):
         await ui.until(lambda: fake.requests)
         await ui.send("oops")
         await ui.press("up")
-        assert ui.view.prompt.text == "oops"
+        assert ui.prompt.message == "oops"
         await ui.press("ctrl+c")
         await ui.paste("next job")
         await ui.press("tab")
@@ -152,7 +152,7 @@ async def test_an_interrupt_gives_waiting_messages_back(tui, fake):
         await ui.type("typing")
         await ui.press("escape")
         await ui.sees("Interrupted.")
-        await ui.until(lambda: ui.view.prompt.text == "waiting\n\ntyping")
+        await ui.until(lambda: ui.prompt.message == "waiting\n\ntyping")
         release.set()
 
 
@@ -179,6 +179,6 @@ async def test_a_clipboard_image_becomes_a_private_file(tui, monkeypatch, home):
     monkeypatch.setattr("PIL.ImageGrab.grabclipboard", lambda: Image.new("RGB", (3, 2)))
     async with tui() as ui:
         await ui.press("ctrl+v")
-        await ui.until(lambda: ui.view.prompt.text)
+        await ui.until(lambda: ui.prompt.message)
         (file,) = home.rglob("*.png")
-        assert ui.view.prompt.text == f"@{file} " and file.stat().st_mode & 0o077 == 0
+        assert ui.prompt.message == f"@{file} " and file.stat().st_mode & 0o077 == 0

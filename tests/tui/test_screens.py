@@ -22,8 +22,9 @@ async def check(ui, name):
         if not (name in LISTS_COMMANDS and shots):
             shots.append(ui.screen.replace(ui.session.id, "20270115-00000000"))
         for theme in ("light", "dark") if (folder := os.environ.get("SCREEN_PICTURES")) else ():
-            ui.view.theme = Theme(theme)
-            ui.app.paint()
+            ui.app.use_theme(Theme(theme))
+            await ui.settle()
+            assert ui.strips
             Path(folder, f"{name}-{width}-{theme}.svg").write_text(ui.app.export_screenshot(title=name))
     text, file = "\n\n".join(shots) + "\n", SCREENS / f"{name}.txt"
     if os.environ.get("UPDATE_SCREENS"):

@@ -4,7 +4,6 @@ from unittest import mock
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from textual import events
 
 from agent.events import TextDelta
 from agent.messages import Message, Text
@@ -116,7 +115,7 @@ async def test_outside_text_stays_text(tui, fake):
     async with tui(size=(120, 50)) as ui:
         await ui.say(HOSTILE)
         ui.session.emit(Show(HOSTILE, HOSTILE))
-        ui.view.flash(HOSTILE)
+        ui.app.flash(HOSTILE)
         for piece in ("\x1b", "]0;split\x07"):
             ui.session.emit(TextDelta(piece))
         for _ in range(2):
@@ -153,7 +152,7 @@ async def test_it_follows_only_at_the_bottom_and_keeps_its_place_on_resize(tui):
         assert "answer 299." in ui.screen
         await ui.press("pageup", "pageup")
         while "answer" not in ui.rows[0]:
-            ui.view.transcript.scroll(-1)
+            ui.main.transcript.scroll(-1)
         top = ui.rows[0][:16]
         for width in (60, 140, 80, 100):
             ui.session.emit(TextDelta(f"streaming at {width}\n\n"))
@@ -170,7 +169,7 @@ async def test_only_what_is_in_sight_is_laid_out_and_search_reaches_the_rest(tui
     async with tui() as ui:
         fill(ui.session, 2000)
         await ui.sees("answer 1999.")
-        assert sum(block._cached is not None for block in ui.view.transcript.blocks) < 20
+        assert sum(block._cached is not None for block in ui.main.transcript.blocks) < 20
         await ui.press("ctrl+s")
         await ui.paste("DEF RETRY")  # inside a folded call at the very top
         await ui.sees("def retry(call)")
@@ -187,14 +186,10 @@ async def test_drag_copies_click_unfolds_and_copy_gives_the_source(tui):
     async with tui(size=(100, 50)) as ui:
         await scenes.answer(ui)
         x, y = ui.place_of("def retry(call, *")
-        await ui.mouse(events.MouseDown, x - 6, y)
-        await ui.mouse(events.MouseMove, x + 9, y + 1)
-        await ui.mouse(events.MouseUp, x + 9, y + 1)
+        await ui.drag((x - 6, y), (x + 9, y + 1))
         await ui.sees("if it takes OSC 52")
         assert ui.app.clipboard == "async def retry(call, *, tries=3, clock=SYSTEM):\n    return await"
-        place = ui.place_of("1–212")
-        await ui.mouse(events.MouseDown, *place)
-        await ui.mouse(events.MouseUp, *place)
+        await ui.click("1–212")
         assert "import time" in ui.screen
         await ui.send("/copy")
         await ui.until(lambda: ui.app.clipboard == scenes.ANSWER)
@@ -215,6 +210,6 @@ async def test_a_native_clipboard_is_used_too(tui, monkeypatch, tmp_path):
 async def test_any_size_of_terminal_draws(tui, scene):
     async with tui() as ui:
         await scene(ui)
-        for width in (1, 5, 12, 30, 109, 110):
-            for height in (1, 3, 6, 10, 30):
-                assert len(ui.view.draw(width, height)) == height
+        for width, height in ((1, 1), (5, 30), (12, 6), (110, 3), (30, 10)):
+            await ui.resize(width, height)
+            assert len(ui.rows) == height

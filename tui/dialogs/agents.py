@@ -1,9 +1,5 @@
 """/watch: a subagent's transcript, live."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from agent.figures import show_dollars, show_tokens
 from harness.errors import UserError
 from harness.events import Event
@@ -13,9 +9,7 @@ from tui.dialogs.pager import Pager
 from tui.dialogs.picker import Picker
 from tui.meters.charts import model_name, running_first
 from tui.transcript.feed import Feed
-
-if TYPE_CHECKING:
-    from tui.view import View
+from tui.view import View
 
 
 async def watch(view: View, session: SessionHandle, name: str) -> None:
@@ -26,7 +20,7 @@ async def watch(view: View, session: SessionHandle, name: str) -> None:
             f"There is no subagent named {name}." if name else "No subagent has run since this session opened."
         )
     picker = Picker("Subagents", rows, lambda row: (f"{row.name}  {_state(row)}", row.brief))
-    if (row := rows[0] if len(rows) == 1 else await view.show(picker)) is None:
+    if (row := rows[0] if len(rows) == 1 else await picker.show()) is None:
         return
     child = session.subagent(row.name)
     feed = Feed(child)
@@ -35,12 +29,12 @@ async def watch(view: View, session: SessionHandle, name: str) -> None:
         feed.apply(event)
         view.redraw_soon()
 
-    pager = Pager(view, f"Subagent {row.name}", feed.blocks, follows=True)
-    pager.note = lambda: "".join(_state(each) for each in session.meters().agents if each.name == row.name)
-    pager.actions["x"] = ("stop it", child.interrupt)
+    def state() -> str:
+        return "".join(_state(each) for each in session.meters().agents if each.name == row.name)
+
     child.subscribers.append(follow)
     try:
-        await view.show(pager)
+        await Pager(f"Subagent {row.name}", feed.blocks, state=state, stop=child.interrupt).show()
     finally:
         child.subscribers.remove(follow)
 

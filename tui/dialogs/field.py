@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 
-from tui.dialog import Dialog, dismisses
-from tui.keys import Press
-from tui.lines import Line, hints, indented, paragraphs, rule
-from tui.prompt.editor import Editor
+from textual.app import ComposeResult
+
+from tui.lines import indented, paragraphs
+from tui.widgets.choices import Marked
+from tui.widgets.dialog import Dialog, key_row, title_row
+from tui.widgets.editor import LineEditor
+from tui.widgets.surface import Surface
 
 
 class Field(Dialog[str]):
+    BINDINGS = [("enter", "accept")]
+
     def __init__(
         self,
         title: str,
@@ -22,25 +27,15 @@ class Field(Dialog[str]):
         """If `check` raises a UserError, the text stays to be corrected."""
         super().__init__()
         self._title, self._about, self._check = title, about, check
-        self._editor = Editor(text, placeholder=example, single_line=True, secret=secret)
+        self.first = self._editor = LineEditor(text, example, secret=secret)
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        return [
-            rule(width, [(self._title, "accent bold")], style="accent"),
-            *(indented(paragraphs(self._about, width - 2, "muted"), [(" ", "")]) if self._about else []),
-            [(" ▸ ", "accent bold"), *self._editor.draw(width - 4)[0]],
-            hints(width, ("enter", "accept"), ("esc", "back")),
-        ]
+    def compose(self) -> ComposeResult:
+        yield title_row(self._title)
+        if self._about:
+            yield Surface(lambda width: indented(paragraphs(self._about, width - 2, "muted"), [(" ", "")]))
+        yield Marked("▸", self._editor)
+        yield key_row(("enter", "accept"), ("esc", "back"))
 
-    def key(self, press: Press) -> None:
-        if dismisses(press):
-            self.finish()
-        elif press.key == "enter":
-            self._check(text := self._editor.text.strip())
-            self.finish(text)
-        else:
-            self._editor.key(press)
-
-    def paste(self, text: str) -> bool:
-        self._editor.insert(text)
-        return True
+    def action_accept(self) -> None:
+        self._check(text := self._editor.text.strip())
+        self.finish(text)

@@ -1,26 +1,21 @@
 """`?` and /help: the keys as they are bound, and the commands of this session."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from agent.text import one_line
 from harness.session.interface import Command
 from tui.dialogs.pager import Pager
-from tui.keys import DEFAULTS
+from tui.keys import DEFAULTS, Keymap
 from tui.lines import Line, cells, fit, indented, paragraphs
 from tui.transcript.viewport import Block
-
-if TYPE_CHECKING:
-    from tui.view import View
 
 TYPED = [
     ("/", "A command"),
     ("@", "Attach a file; an image's path attaches the image"),
     ("!", "Run a command yourself; !! keeps it from the model"),
     ("ctrl+a e k u w y _", "Start, end, kill, yank and undo, as in readline"),
-    ("mouse", "Drag to copy; click a call to expand it"),
+    ("alt+z", "Redo"),
+    ("mouse", "Drag or double-click to copy; click a call, an option or a key's hint"),
 ]
 WIDEST_NAME = 28
 
@@ -45,8 +40,8 @@ class _Table(Block):
         return lines
 
 
-def help_pager(view: View, commands: Iterable[Command]) -> Pager:
-    keys = [(", ".join(view.keys.keys(action)), about) for action, (_, about) in DEFAULTS.items()]
+def help_pager(keymap: Keymap, commands: Iterable[Command]) -> Pager:
+    keys = [(", ".join(keymap.keys(action)), about) for action, (_, about) in DEFAULTS.items()]
     named = [
         (
             one_line(f"/{command.name} {command.usage}"),
@@ -54,4 +49,4 @@ def help_pager(view: View, commands: Iterable[Command]) -> Pager:
         )
         for command in commands
     ]
-    return Pager(view, "Help", [_Table("Keys", [row for row in keys if row[0]] + TYPED), _Table("Commands", named)])
+    return Pager("Help", [_Table("Keys", [row for row in keys if row[0]] + TYPED), _Table("Commands", named)])

@@ -1,26 +1,24 @@
-"""/context: every item in the window, with what it has cost, to read, pin or drop."""
+"""/context: the window over time, and every item in it with what it costs, to read, pin or drop."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
+from textual.binding import Binding
+from textual.widget import Widget
 
 from agent.figures import show_dollars, show_tokens
 from agent.text import visible
 from harness.errors import UserError
-from harness.session.interface import SessionHandle, WindowRow
-from tui.dialog import ChoiceList, ListScreen, dismisses
+from harness.session.interface import SessionHandle, Step, WindowRow
 from tui.dialogs.pager import Pager, file_blocks, text_blocks
-from tui.keys import Press
-from tui.lines import Line, counted, fit, headline, hints, indented, paragraphs, rule, spread
+from tui.dialogs.timeline import Timeline
+from tui.lines import Line, counted, fit, headline, indented, paragraphs, rule, spread
 from tui.meters.charts import group_of, swatch
+from tui.widgets.choices import MOVES, Choices, Filter
+from tui.widgets.page import Page
+from tui.widgets.surface import Surface
 
-if TYPE_CHECKING:
-    from tui.view import View
-
-PREVIEW_FROM = 30  # rows
+PREVIEW_FROM = 40  # rows
 ORDERS: dict[str, Callable[[WindowRow], float | str]] = {
     "position": lambda row: 0,
     "tokens": lambda row: -row.tokens,
@@ -30,90 +28,119 @@ ORDERS: dict[str, Callable[[WindowRow], float | str]] = {
 }
 
 
-class Inspector(ListScreen[None, WindowRow]):
-    def __init__(self, view: View, session: SessionHandle, rows: list[WindowRow]) -> None:
-        super().__init__(ChoiceList(rows, lambda row: f"{row.source} {row.title}"))
-        self._view, self._session, self._rows = view, session, rows
-        self._size = session.meters().context.window
+class Inspector(Page[Step]):
+    """The result is a step to go to in the transcript."""
+
+    DEFAULT_CSS = "Inspector > Choices { height: 1fr; scrollbar-gutter: stable; } Inspector > Filter { display: none; }"
+    BINDINGS = [
+        *MOVES,
+        Binding("ctrl+l", "close", id="context"),
+        ("q", "close"),
+        ("left", "step(-1)"),
+        ("right", "step(1)"),
+        ("slash", "filter"),
+        ("enter", "filtered"),
+        ("s", "sort"),
+        ("o", "open"),
+        ("p", "pin"),
+        ("space", "mark"),
+        ("d", "drop"),
+    ]
+
+    def __init__(self, session: SessionHandle, rows: list[WindowRow], steps: Sequence[Step]) -> None:
+        super().__init__("Context")
+        self._session, self._rows = session, rows
+        self._window = session.meters().context.window
         self._order = "position"
-        self._filtering = False
         self._marked: set[int] = set()
         self._quote = ""
         self._largest = max(row.tokens for row in rows)
+        self._choices = Choices(rows, self._row, self._read, clicks_twice=True)
+        self._choices.can_focus = True
+        self._filter = Filter(self._choices, lambda row: f"{row.source} {row.title}")
+        self._timeline = Timeline(steps, self._go_to) if steps else None
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        total = f"~{show_tokens(sum(row.tokens for row in self._rows))} of {show_tokens(self._size)}"
-        note = f"{counted(len(self._rows), 'item')} · {total} · by {self._order}"
-        head = [rule(width, [("Context", "accent bold")], [(note, "muted")], "accent")]
-        head += [self._choices.filter_line(width)] if self._filtering or self._choices.filter.text else []
-        columns = f"{'~tokens':>8}{'steps old':>{self._bar_width(width - 4) + 6}}{'~$ so far':>11}"
-        head.append(spread([(f"     {'source':11}item", "muted")], [(columns, "muted")], width - 1))
-        foot = indented(paragraphs(self._quote, width - 2, "warn"), [(" ", "")]) if self._quote else []
-        keys = [("enter", "read"), ("space", "mark"), *([("d", "drop")] if self._marked else []), ("p", "pin")]
+    def body(self) -> Iterable[Widget]:
+        yield from [self._timeline] if self._timeline else []
+        yield from (Surface(self._columns), self._filter, self._choices, Surface(self._beneath))
+
+    def note(self) -> str:
+        total = f"~{show_tokens(sum(row.tokens for row in self._rows))} of {show_tokens(self._window)}"
+        return f"{counted(len(self._rows), 'item')} · {total} · by {self._order}"
+
+    def keys(self) -> list[tuple[str, str]]:
+        if self.focused is self._timeline:
+            return [("enter", "go to this step"), ("←→", "steps"), ("↑↓", "items")]
         chosen = self._choices.chosen
-        keys += [("o", f"open {chosen.pointer}")] if chosen and chosen.pointer else []
-        foot.append(hints(width, *keys, ("s", "sort"), ("/", "filter"), ("esc", "close")))
-        foot = self._preview(chosen, width, height // 3) + foot if chosen and height >= PREVIEW_FROM else foot
-        room = height - len(head) - len(foot)
-        return [*head, *(self._choices.draw(width, room, self._row) + [[]] * room)[:room], *foot]
+        keys = [("←→", "steps"), ("enter", "read"), ("space", "mark"), *[("d", "drop")] * bool(self._marked)]
+        opens = [("o", f"open {chosen.pointer}")] if chosen and chosen.pointer else []
+        return [*keys, ("p", "pin"), *opens, ("s", "sort"), ("/", "filter")]
 
-    def _preview(self, row: WindowRow, width: int, height: int) -> list[Line]:
-        lines = indented(paragraphs(visible(row.text[: width * height]), width - 4, "muted"), [("   ", "")])
-        return [rule(width, [("How it begins", "muted")]), *(lines + [[]] * height)[:height]]
+    def refocus(self) -> None:
+        self.set_focus(self._choices)
 
-    def _bar_width(self, width: int) -> int:
-        return 16 if width >= 100 else 6
+    def action_close(self) -> None:
+        self.action_filtered() if self.focused is self._filter.field else self.finish()
 
-    def _row(self, row: WindowRow, width: int) -> Line:
-        dropping = row.id in self._marked
-        state = [("drop ", "bad bold")] if dropping else [("pinned ", "accent bold")] if row.pinned else []
-        left = [swatch(group_of(row.source), self._view.theme), (f" {row.source:11}", "muted"), *state]
-        size = self._bar_width(width)
-        halves = round(2 * size * row.tokens / self._largest)
-        bar = fit([("━" * (halves // 2) + "╸" * (halves % 2), group_of(row.source))], size)
-        past = f"{row.age:>5}{show_dollars(row.dollars):>11}"
-        right = [(f"{show_tokens(row.tokens):>8} ", ""), *bar, (past, "muted")]
-        return spread([*left, (headline(row.title, width), "strike" if dropping else "")], right, width)
+    def action_move(self, rows: int) -> None:
+        self.refocus() if self.focused is self._timeline else self._choices.move(rows)
 
-    def key(self, press: Press) -> None:
-        row = self._choices.chosen
-        if self._filtering:
-            self._filtering = not (dismisses(press) or press.key == "enter")
-            self._choices.key(press)
-        elif dismisses(press) or press.text == "q" or press.action == "context":
-            self.finish()
-        elif press.text == "/":
-            self._filtering = True
-        elif press.text == "s":
-            names = list(ORDERS)
-            self._order, self._choices.at = names[(names.index(self._order) + 1) % len(names)], 0
-            self._sort()
-        elif press.text == "d" and self._marked:
-            self._session.drop(self._marked)
-            self.finish()
-        elif row and not self._choices.navigate(press):
-            self._act_on(row, press)
+    def action_step(self, steps: int) -> None:
+        if self._timeline:
+            self.set_focus(self._timeline)
+            self._timeline.action_move(steps)
 
-    def _act_on(self, row: WindowRow, press: Press) -> None:
-        view = self._view
-        if press.key == "enter":
-            note = f"exactly as the model gets it · ~{show_tokens(row.tokens)}"
-            view.open(Pager(view, f"{row.source}: {row.title}", text_blocks(row.text), note=note))
-        elif press.text == "o" and row.pointer:
-            view.open(Pager(view, row.pointer, file_blocks(self._session.stored_file(row.pointer))))
-        elif press.text in ("p", " ", "d") and not row.id:
-            raise UserError("The system text and tools are fixed for the session.")
-        elif press.text == "p":
-            self._session.toggle_pin(row.id)
-            self._rows = [replace(each, pinned=not row.pinned) if each is row else each for each in self._rows]
-            self._sort()
-        elif press.text in (" ", "d"):
-            self._marked ^= {row.id}
-            self._quote = self._price() if self._marked else ""
-            self._choices.move(1)
+    def action_filter(self) -> None:
+        self._filter.display = True
+        self.set_focus(self._filter.field)
 
-    def _sort(self) -> None:
-        self._choices.replace(sorted(self._rows, key=ORDERS[self._order]))
+    def action_filtered(self) -> None:
+        self._filter.display = bool(self._filter.field.text)
+        self.refocus()
+
+    def action_sort(self) -> None:
+        names = list(ORDERS)
+        self._order = names[(names.index(self._order) + 1) % len(names)]
+        self._show(0)
+
+    def action_open(self) -> None:
+        if (row := self._choices.chosen) and row.pointer:
+            Pager(row.pointer, file_blocks(self._session.stored_file(row.pointer))).open()
+
+    def action_pin(self) -> None:
+        row = self._changeable()
+        self._session.toggle_pin(row.id)
+        self._rows = [replace(each, pinned=not row.pinned) if each is row else each for each in self._rows]
+        self._show(self._choices.highlighted or 0)
+
+    def action_mark(self) -> None:
+        self._marked ^= {self._changeable().id}
+        self._quote = self._price() if self._marked else ""
+        self._choices.redraw()
+        self._choices.move(1)
+
+    def action_drop(self) -> None:
+        if not self._marked:
+            return self.action_mark()
+        self._session.drop(self._marked)
+        return self.finish()
+
+    def _go_to(self, step: Step) -> None:
+        if not step.item:
+            raise UserError("That step is not in the transcript: it was rewound, or it failed.")
+        self.finish(step)
+
+    def _read(self, row: WindowRow) -> None:
+        note = f"exactly as the model gets it · ~{show_tokens(row.tokens)}"
+        Pager(f"{row.source}: {row.title}", text_blocks(row.text), state=lambda: note).open()
+
+    def _changeable(self) -> WindowRow:
+        if (row := self._choices.chosen) is None or not row.id:
+            raise UserError("The system text and tools are fixed for the session." if row else "No item matches.")
+        return row
+
+    def _show(self, at: int) -> None:
+        self._filter.show(sorted(self._rows, key=ORDERS[self._order]), at)
 
     def _price(self) -> str:
         quote = self._session.drop_quote(self._marked)
@@ -125,8 +152,34 @@ class Inspector(ListScreen[None, WindowRow]):
             f"The rewrite costs ~{show_dollars(quote.dollars)}; {payback}."
         )
 
+    @property
+    def _bar_width(self) -> int:
+        return 16 if self.app.size.width >= 100 else 0
 
-async def inspect(view: View, session: SessionHandle) -> None:
+    def _columns(self, width: int) -> list[Line]:
+        columns = f"{'~tokens':>8}{'age':>{self._bar_width + 5}}{'~$ so far':>10}{'a step':>10}"
+        return [rule(width), spread([(f"     {'source':11}item", "muted")], [(columns, "muted")], width - 2)]
+
+    def _row(self, row: WindowRow, width: int) -> list[Line]:
+        dropping = row.id in self._marked
+        state = [("drop ", "bad bold")] if dropping else [("pinned ", "accent bold")] if row.pinned else []
+        left = [swatch(group_of(row.source), self.app.colours), (f" {row.source:11}", "muted"), *state]
+        halves = round(2 * self._bar_width * row.tokens / self._largest)
+        bar = fit([("━" * (halves // 2) + "╸" * (halves % 2), group_of(row.source))], self._bar_width)
+        cost = f"{row.age:>4}{show_dollars(row.dollars):>10}{show_dollars(row.step_dollars):>10}"
+        right = [(f"{show_tokens(row.tokens):>8} ", ""), *bar, (cost, "muted")]
+        return [spread([*left, (headline(row.title, width), "strike" if dropping else "")], right, width)]
+
+    def _beneath(self, width: int) -> list[Line]:
+        quote = indented(paragraphs(self._quote, width - 2, "warn"), [(" ", "")]) if self._quote else []
+        if (row := self._choices.chosen) is None or self.app.size.height < PREVIEW_FROM:
+            return quote
+        height = self.app.size.height // 8
+        lines = indented(paragraphs(visible(row.text[: width * height]), width - 4, "muted"), [("   ", "")])
+        return [rule(width, [("How it begins", "muted")]), *(lines + [[]] * height)[:height], *quote]
+
+
+async def inspect(session: SessionHandle) -> Step | None:
     if not (rows := await session.window_rows()):
         raise UserError("The window is empty until the first message.")
-    await view.show(Inspector(view, session, rows))
+    return await Inspector(session, rows, await session.timeline()).show()

@@ -1,106 +1,117 @@
 """A text, a stored output of any size, or a subagent's transcript, on the whole screen."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from agent.text import one_line, settled, visible
-from tui.dialog import PAGES, STEPS, Dialog, dismisses
+from textual.widget import Widget
+
+from agent.text import settled, visible
 from tui.dialogs.search import FindBar
-from tui.keys import Press
-from tui.lines import Line, hints, indented, paragraphs, rule
-from tui.transcript.blocks import TextBlock
+from tui.keys import bindings
+from tui.lines import START, Line, indented, paragraphs
 from tui.transcript.viewport import Block, Viewport
-
-if TYPE_CHECKING:
-    from tui.view import View
+from tui.widgets.page import Page
+from tui.widgets.scroller import Scroller
 
 CHUNK_BYTES = 32_768  # laid out within a frame or two
-CHUNK_LINES = 200
+MARGIN: Line = [(" ", ""), START]
 
 
-class _Chunk(TextBlock):
-    tight = True
-
-    def render(self, width: int, expanded: bool) -> list[Line]:
-        return indented(paragraphs(self.text, width - 2), [(" ", "")])
-
-
-class _FileChunk(Block):
-    """The lines that begin in one stretch of a file. A line longer than a stretch is split."""
+class _Chunk(Block):
+    """The lines that begin in one stretch of a text or a file. A line longer than a stretch is split."""
 
     tight = True
+    height = 400
 
-    def __init__(self, file: Path, start: int) -> None:
+    def __init__(self, read: Callable[[int, int], bytes], start: int, shown: Callable[[str], str]) -> None:
         super().__init__()
-        self._file, self._start = file, start
-
-    def _bytes(self) -> bytes:
-        with self._file.open("rb") as file:
-            file.seek(self._start)
-            data = file.read(2 * CHUNK_BYTES)
-        first = data.find(b"\n", 0, CHUNK_BYTES) + 1 if self._start else 0
-        return data[first : data.find(b"\n", CHUNK_BYTES) + 1 or CHUNK_BYTES]
+        self._read, self._start, self._shown = read, start, shown
 
     @property
     def source(self) -> str:
-        return self._bytes().decode(errors="replace")
+        data = self._read(self._start, 2 * CHUNK_BYTES)
+        first = data.find(b"\n", 0, CHUNK_BYTES) + 1 if self._start else 0
+        return data[first : data.find(b"\n", CHUNK_BYTES) + 1 or CHUNK_BYTES].decode(errors="replace")
 
     def render(self, width: int, expanded: bool) -> list[Line]:
         text = self.source
-        return indented(paragraphs(settled(text).removesuffix("\n"), width - 2), [(" ", "")]) if text else []
+        return indented(paragraphs(self._shown(text).removesuffix("\n"), width - 2), MARGIN, MARGIN) if text else []
 
 
 def text_blocks(text: str) -> list[Block]:
     """Exactly this text, with control characters spelt out."""
-    lines = visible(text).split("\n")
-    return [_Chunk("\n".join(lines[at : at + CHUNK_LINES])) for at in range(0, len(lines), CHUNK_LINES)]
+    data = text.encode(errors="backslashreplace")
+    return [_Chunk(lambda at, size: data[at : at + size], start, visible) for start in range(0, len(data), CHUNK_BYTES)]
 
 
 def file_blocks(file: Path) -> list[Block]:
-    return [_FileChunk(file, start) for start in range(0, file.stat().st_size, CHUNK_BYTES)]
+    """A program's output, as a terminal would leave it."""
+
+    def read(at: int, size: int) -> bytes:
+        with file.open("rb") as opened:
+            opened.seek(at)
+            return opened.read(size)
+
+    return [_Chunk(read, start, settled) for start in range(0, file.stat().st_size, CHUNK_BYTES)]
 
 
-class Pager(Dialog[None]):
-    full = True
+class Pager(Page[None]):
+    BINDINGS = [
+        *bindings("search", "expand"),
+        ("q", "close"),
+        ("slash", "search"),
+        ("up,k,ctrl+p", "rows(-1)"),
+        ("down,j,ctrl+n", "rows(1)"),
+        ("pageup,b", "pages(-1)"),
+        ("pagedown,space", "pages(1)"),
+        ("home,g", "start"),
+        ("end,G", "end"),
+        ("x", "stop"),
+    ]
 
-    def __init__(self, view: View, title: str, blocks: Sequence[Block], *, note: str = "", follows: bool = False):
-        super().__init__()
-        self.viewport: Viewport = Viewport(blocks, follows=follows)
-        self.note: Callable[[], str] = lambda: note
-        self.actions: dict[str, tuple[str, Callable[[], None]]] = {}  # key -> its hint, and what it does
-        self._view, self._title = view, title
+    def __init__(
+        self,
+        heading: str,
+        blocks: Sequence[Block],
+        *,
+        state: Callable[[], str] = str,
+        stop: Callable[[], object] | None = None,
+    ) -> None:
+        """What can be stopped is still growing, so its end is followed."""
+        super().__init__(heading)
+        self.viewport = Viewport(blocks, follows=stop is not None)
+        self._state, self._stop = state, stop
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        lines = self.viewport.draw(width, height - 2)
-        note = " · ".join(filter(None, (one_line(self.note()), "" if self.viewport.at_end else "more ↓")))
-        own = [(key, hint) for key, (hint, _) in self.actions.items()]
-        return [
-            rule(width, [(one_line(self._title, width), "accent bold")], [(note, "muted")] if note else None, "accent"),
-            *lines,
-            hints(width, *own, ("/", "search"), ("↑↓ pgup pgdn", "scroll"), ("g G", "ends"), ("esc", "close")),
-        ]
+    def body(self) -> Iterable[Widget]:
+        yield Scroller(self.viewport)
 
-    def key(self, press: Press) -> None:
-        if dismisses(press) or press.text == "q":
-            self.finish()
-        elif press.text in self.actions:
-            self.actions[press.text][1]()
-        elif press.text == "/" or press.action == "search":
-            self._view.open(FindBar(self._view, self.viewport, 1))
-        elif press.action == "expand":
-            self.viewport.toggle_all()
-        elif press.key in ("home", "g"):
-            self.viewport.to_start()
-        elif press.key == "end" or press.text == "G":
-            self.viewport.to_end()
-        elif pages := (PAGES | {"space": 1, "b": -1}).get(press.key):
-            self.viewport.page(pages)
-        else:
-            self.viewport.scroll((STEPS | {"k": -1, "j": 1}).get(press.key, 0))
+    def note(self) -> str:
+        return self._state()
 
-    def scroll(self, rows: int) -> bool:
+    def keys(self) -> list[tuple[str, str]]:
+        return [*[("x", "stop it")] * bool(self._stop), ("/", "search"), ("↑↓ pgup pgdn", "scroll"), ("g G", "ends")]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action == "pages" or super().check_action(action, parameters)
+
+    def action_search(self) -> None:
+        FindBar(self.viewport, 1).open()
+
+    def action_expand(self) -> None:
+        self.viewport.toggle_all()
+
+    def action_rows(self, rows: int) -> None:
         self.viewport.scroll(rows)
-        return True
+
+    def action_pages(self, pages: int) -> None:
+        self.viewport.page(pages)
+
+    def action_start(self) -> None:
+        self.viewport.to_start()
+
+    def action_end(self) -> None:
+        self.viewport.to_end()
+
+    def action_stop(self) -> None:
+        if self._stop:
+            self._stop()

@@ -3,16 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from textual.app import ComposeResult
+from textual.binding import Binding
+
 from agent.text import one_line
-from tui.dialog import ChoiceList, Dialog, dismisses
-from tui.keys import Press
-from tui.lines import Line, cells, fit, hints, rule
+from tui.lines import Line, cells, fit
+from tui.widgets.choices import MOVES, Choices, Filter
+from tui.widgets.dialog import Dialog, key_row, title_row
 
 T = TypeVar("T")
-ROWS = 10
 
 
 class Picker(Dialog[T]):
+    DEFAULT_CSS = "Picker Choices { max-height: 10; }"
+    BINDINGS = [*MOVES, Binding("ctrl+r", "move(1)", id="history"), ("enter", "choose")]
+
     def __init__(
         self,
         title: str,
@@ -24,34 +29,27 @@ class Picker(Dialog[T]):
     ) -> None:
         """`describe` gives an entry's label and detail."""
         super().__init__()
-        self._title, self._describe, self._preview = title, describe, preview
-        self._choices = ChoiceList(entries, lambda entry: " ".join(describe(entry)))
-        self._choices.move(at)
+        self._title, self._describe = title, describe
         self._column = max((cells(describe(entry)[0][:100]) for entry in entries), default=0) + 3
+        self._choices = Choices(entries, self._row, self.finish)
+        self._choices.highlighted, self._choices.moved = at, preview
+        self._filter = Filter(self._choices, lambda entry: " ".join(describe(entry)))
+        self.first = self._filter.field
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        return [
-            rule(width, [(self._title, "accent bold")], style="accent"),
-            self._choices.filter_line(width),
-            *self._choices.draw(width, min(ROWS, height - 3), self._row),
-            hints(width, ("↑↓", "move"), ("enter", "choose"), ("esc", "close")),
-        ]
+    def compose(self) -> ComposeResult:
+        yield from (title_row(self._title), self._filter, self._choices)
+        yield key_row(("↑↓", "move"), ("enter", "choose"), ("esc", "close"))
 
-    def _row(self, entry: T, width: int) -> Line:
+    def _row(self, entry: T, width: int) -> list[Line]:
         label, detail = (one_line(text, width) for text in self._describe(entry))
-        return [*fit([(label, "")], min(self._column, width // 2)), (detail, "muted")] if detail else [(label, "")]
+        return [[*fit([(label, "")], min(self._column, width // 2)), (detail, "muted")] if detail else [(label, "")]]
 
-    def key(self, press: Press) -> None:
-        if dismisses(press):
-            self.finish()
-        elif press.key == "enter":
-            self.finish(self._choices.chosen)
-        else:
-            self._choices.move(press.action == "history")
-            self._choices.key(press)
-            if (chosen := self._choices.chosen) is not None:
-                self._preview(chosen)
+    def action_move(self, rows: int) -> None:
+        self._choices.move(rows)
 
-    def paste(self, text: str) -> bool:
-        self._choices.paste(text)
+    def action_choose(self) -> None:
+        self.finish(self._choices.chosen)
+
+    def page(self, pages: int) -> bool:
+        self._choices.move(pages * self._choices.size.height)
         return True

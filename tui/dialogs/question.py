@@ -1,224 +1,217 @@
 """A question of the session's: an approval, a choice among few or many, or a text to correct."""
 
-from __future__ import annotations
-
 import functools
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import VerticalScroll
 
 from agent.text import one_line, visible
-from harness.events import Answer, Option, Question
-from tui.dialog import PAGES, STEPS, ChoiceList, Dialog, dismisses
-from tui.keys import Press
-from tui.lines import Line, cells, clip, fit, hints, indented, paragraphs, rule, styled, text_of, width_of
-from tui.prompt.editor import Editor
+from harness.events import CANCEL, Answer, Option, Question
+from tui.keys import bindings
+from tui.lines import Line, cells, fit, hints, indented, paragraphs, rule, text_of
 from tui.transcript.blocks import body_lines
-
-if TYPE_CHECKING:
-    from tui.view import View
+from tui.widgets.choices import MOVES, Choices, Filter, Marked
+from tui.widgets.dialog import Dialog
+from tui.widgets.editor import Editor, LineEditor
+from tui.widgets.surface import Surface
 
 QUIET_S = 0.35  # a key that comes sooner after the question, or after the key before, was meant for something else
 NUMBERED = 9  # a longer list has a filter in place of digits
 LIST_ROWS = 10
+AROUND_ROWS = 8  # for the prompt, the status, and a little of the transcript
 EDGE: Line = [(" ", "")]
-INSET: Line = [(" " * 6, "")]
 
 
 class QuestionDialog(Dialog[Answer]):
-    def __init__(self, question: Question, view: View, *, expected: bool) -> None:
-        """An `expected` question answers what the user has just done, so it has the keys at once."""
+    DEFAULT_CSS = """
+    QuestionDialog VerticalScroll { height: auto; scrollbar-gutter: stable; }
+    QuestionDialog > Editor { margin: 0 1 1 3; }
+    QuestionDialog Choices.resting > .option-list--option-highlighted { background: $background; text-style: none; }
+    """
+    BINDINGS = [
+        *MOVES,
+        *(Binding(str(number), f"pick({number})") for number in range(1, NUMBERED + 1)),
+        *bindings("newline", "editor"),
+        ("enter", "choose"),
+        ("tab", "next_part"),
+    ]
+
+    def __init__(self, question: Question, may_take_keys: Callable[[], bool] | None = None) -> None:
+        """Without `may_take_keys` it answers what the user has just done, so it has the keys at once."""
         super().__init__()
-        self._question, self._view = question, view
-        options = question.options or (Option("ok", "OK"),)
-        self._choices = ChoiceList(options, lambda option: f"{option.label} {option.detail}")
-        self._filters = len(options) > NUMBERED
+        self._question, self._may_take_keys = question, may_take_keys
+        self.dismissed: Callable[[], object] | None = None  # called before anyone hears that there is no answer
+        self._options = options = question.options or (Option("ok", "OK"),)
         self._column = max(cells(one_line(option.label, 200)) * bool(option.detail) for option in options) + 3
-        self._chosen_by_user = expected
-        self._shown_at = time.monotonic()
-        self._reply: Editor | None = None  # the line that the chosen option asks for
-        self._text = Editor() if question.editable else None
-        if self._text:
-            self._text.replace(0, 0, question.body)
-            self._text.cursor = 0
-        self._editing = question.editable
-        self._scrolled, self._page = 0, 1
+        self._choices = Choices(options, self._row, self._choose, height=lambda *row: len(self._row(*row)))
+        self._choices.can_focus = len(options) <= NUMBERED
+        self._filter = Filter(self._choices, lambda option: f"{option.label} {option.detail}")
+        self._filter.display = len(options) > NUMBERED
+        self._list = self._filter.field if self._filter.display else self._choices
+        self._reply = Marked("▸", LineEditor())  # for the line that the chosen option asks for
+        self._reply.display = False
+        self._text = Editor(question.body) if question.editable else None
         self._body = functools.lru_cache(1)(self._lay_out_body)
+        self._scroll = VerticalScroll(Surface(self._body), can_focus=False)
+        self._shown_at = time.monotonic()
+        self.first = self._text or self._list
 
-    def has_keys(self) -> bool:
-        return self._chosen_by_user or (self._unopposed and self._quiet)
+    def compose(self) -> ComposeResult:
+        yield Surface(self._head)
+        yield from [self._text] if self._text else [self._scroll, Surface(self._place)]
+        yield from (self._filter, self._choices, self._reply, Surface(self._hints))
 
-    @property
-    def _unopposed(self) -> bool:
-        return not self._view.prompt.editor.text and len(self._view.dialogs) == 1
+    # Who has the keys.
 
-    @property
-    def _quiet(self) -> bool:
-        return time.monotonic() - max(self._shown_at, self._view.last_input) >= QUIET_S
+    def offer_keys(self) -> None:
+        """An unexpected question waits for an empty prompt and a pause in the typing."""
+        if self._may_take_keys is None:
+            self.take_keys()
+        self.app.redraw_in(0)
 
-    def takes(self, press: Press) -> bool:
-        """Only what it has a use for, so that the transcript can be read and the mode changed before the answer."""
-        if self.has_keys() and (self._reply or self._filters or self._editing):
-            return True
-        if press.key in PAGES:
-            return self._overflows
-        if press.key == "tab" or (press.key == "escape" and len(self._view.dialogs) == 1):
-            return self._chosen_by_user or not self._view.prompt.menu
-        if press.key in STEPS:
-            return self._chosen_by_user or self._unopposed
-        if press.text:
-            return self._chosen_by_user or (self.has_keys() and press.text.isdigit())
-        return self.has_keys() and (press.key == "enter" or dismisses(press))
+    def _watch_for_a_pause(self) -> None:
+        if self._may_take_keys and not self.has_keys and self.host.dialogs == [self] and self._may_take_keys():
+            wait = QUIET_S - (time.monotonic() - max(self._shown_at, self.app.last_input))
+            self.app.redraw_in(wait) if wait > 0 else self.take_keys()
 
     @property
-    def _overflows(self) -> bool:
-        return not self._text and len(self._body(self._view.width)) > self._page
+    def _editing(self) -> bool:
+        return self._text is not None and self.host.focused is self._text
 
-    def key(self, press: Press) -> None:
-        if press.key in PAGES and self._overflows:
-            self._scrolled += PAGES[press.key] * self._page
-        elif dismisses(press):
-            self._back_out()
-        elif press.key == "tab":
-            self._editing = bool(self._text) and (not self._editing or not self._chosen_by_user)
-            self._chosen_by_user = True
-        elif self._text and self._editing:
-            self._edit(self._text, press)
-        elif press.key == "enter":
-            self._choose()
-        elif self._reply:
-            self._reply.key(press)
-        elif self._filters:
-            self._choices.key(press)
-        elif press.text.isdecimal() and 0 < int(press.text) <= len(self._choices.shown):
-            self._choices.at = int(press.text) - 1
-            self._choose()
-        elif not self._choices.navigate(press) and press.text:
-            self._chosen_by_user = False  # words are for the prompt
-            self._view.prompt.key(press)
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in ("newline", "editor"):
+            return self._editing
+        return action != "move" or not (self._editing or self._reply.display)
 
-    def paste(self, text: str) -> bool:
-        if editor := self._reply or (self._text if self._editing and self.has_keys() else None):
-            editor.insert(text)
-        elif self._filters and self.has_keys():
-            self._choices.paste(text)
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if not self.has_keys:
+            self.take_keys()
+
+    # Answering.
+
+    def action_move(self, rows: int) -> None:
+        self._choices.move(rows)
+
+    def action_pick(self, number: int) -> None:
+        if number <= len(self._options):
+            self._choices.highlighted = number - 1
+            self._choices.action_select()
+
+    def action_choose(self) -> None:
+        self.action_newline() if self._editing else self._choices.action_select()
+
+    def action_newline(self) -> None:
+        self.host.type("\n")
+
+    def action_editor(self) -> None:
+        assert self._text
+        self._text.set(self.app.desktop.edit(self._text.text))
+
+    def action_next_part(self) -> None:
+        if self._text and not self._reply.display:
+            self.host.set_focus(self._list if self._editing else self._text)
+
+    def action_close(self) -> None:
+        if self._reply.display:
+            self._ask_for_a_line(None)
+            return
+        if self.dismissed:
+            self.dismissed()
+        self.finish()
+
+    def page(self, pages: int) -> bool:
+        if self._editing and self._text:
+            self._text.action_cursor_page_up() if pages < 0 else self._text.action_cursor_page_down()
+        elif self._scroll.max_scroll_y:
+            self._scroll.scroll_relative(y=pages * self._scroll.size.height, animate=False, immediate=True)
+        elif self._filter.display:
+            self._choices.move(pages * LIST_ROWS)
         else:
-            self._chosen_by_user = False
             return False
         return True
 
-    def scroll(self, rows: int) -> bool:
-        self._scrolled += rows
-        return self._overflows
-
-    def _back_out(self) -> None:
-        if self._reply:
-            self._reply = None
-            return
-        if self._question.call_id and self._view.session:
-            self._view.session.interrupt()
-        self.finish()
-
-    def _edit(self, text: Editor, press: Press) -> None:
-        self._chosen_by_user = True
-        if press.action == "editor":
-            text.set(self._view.desktop.edit(text.text))
-        elif press.key in PAGES:
-            text.move_rows(PAGES[press.key] * self._page)
-        elif press.key == "enter" or press.action == "newline":
-            text.insert("\n")
+    def _choose(self, option: Option) -> None:
+        if self._may_take_keys and time.monotonic() - self._shown_at < QUIET_S and self.app.last_input < self._shown_at:
+            return  # a click that was aimed at what stood here before
+        if option.asks is not None and not self._reply.display:
+            self._ask_for_a_line(option.asks)
         else:
-            text.key(press)
-
-    def _choose(self) -> None:
-        if (option := self._choices.chosen) is None:
-            return
-        if option.asks is not None and not self._reply:
-            self._reply, self._chosen_by_user = Editor(placeholder=one_line(option.asks), single_line=True), True
-        else:
-            editor = self._reply or self._text
+            editor = self._reply.field if self._reply.display else self._text
             self.finish(Answer(option.key, editor.text if editor else ""))
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        question, active = self._question, self.has_keys()
-        if not active and self._unopposed:
-            self._view.redraw_in(QUIET_S / 2)
+    def _ask_for_a_line(self, hint: str | None) -> None:
+        self._reply.field.invite(one_line(hint or ""))
+        self._reply.display, self._choices.display = hint is not None, hint is None
+        self._filter.display = hint is None and self._list is not self._choices
+        self.first = self._list if hint is None else self._reply.field
+        self.take_keys()
+
+    # Drawing.
+
+    def _head(self, width: int) -> list[Line]:
+        question = self._question
         colour = "warn" if question.call_id else "accent"
         asker = [(f"subagent {one_line(question.agent, 24)}", "agents")] if question.agent else None
         title = visible(question.title)
         head = [rule(width, [(one_line(title, width), f"{colour} bold")], asker, colour)]
         if one_line(title, len(title) + 1) not in text_of(head[0]):  # what is being approved is never cut short
             head += indented(paragraphs(title, width - 2, "bold"), EDGE)
-        if question.reason:
-            head += indented(body_lines(visible(question.reason), "text", width - 2), EDGE)
-        foot = self._options(width, max(3, height - len(head) - (6 if question.body else 3)), active)
-        foot.append(self._hints(width, active))
-        head = head[: max(1, height - len(foot) - 3 * bool(question.body))]
-        return [*head, *self._middle(width, max(2, height - len(head) - len(foot)), active), *foot]
+        self._watch_for_a_pause()
+        self._share_rows(width, len(head))
+        return head
+
+    def _share_rows(self, width: int, head: int) -> None:
+        room = self.app.size.height - AROUND_ROWS - len(self.host.banner.rows) - head - 2
+        wanted = sum(len(self._row(option, width - 4)) for option in self._options[:LIST_ROWS])
+        listed = max(2, min(wanted, LIST_ROWS if self._filter.display else room, room - 3))
+        self._choices.styles.max_height = listed
+        (self._text or self._scroll).styles.max_height = max(2, room - listed)
+        self._choices.set_class(not self.has_keys or self._editing, "resting")
 
     def _lay_out_body(self, width: int) -> list[Line]:
-        body = visible(self._question.body).rstrip("\n")
-        return indented(body_lines(body, self._question.syntax, width - 4), [("   ", "")]) if body else []
+        question, body = self._question, visible(self._question.body).rstrip("\n")
+        reason = indented(body_lines(visible(question.reason), "text", width - 1), EDGE) if question.reason else []
+        lines = indented(body_lines(body, question.syntax, width - 3), [("   ", "")]) if body else []
+        return [*reason, *([[]] if reason and lines else []), *lines]
 
-    def _middle(self, width: int, height: int, active: bool) -> list[Line]:
-        if self._text:
-            self._page = height - 1
-            lines = self._text.draw(width - 4, self._page, focused=active and self._editing)
-            return [*indented(lines, bar := [(" │ ", "faint")], bar), []]
-        body = self._body(width)
-        if len(body) < height:
-            self._page = len(body)
-            return [*([[]] if body and len(body) + 1 < height else []), *body, []]
-        self._page = height - 1
-        self._scrolled = max(0, min(self._scrolled, len(body) - self._page))
-        last = self._scrolled + self._page
-        place = f"   lines {self._scrolled + 1}–{last} of {len(body)}; pgup and pgdn scroll"
-        return [*body[self._scrolled : last], [(place, "warn" if last < len(body) else "muted")]]
+    def _place(self, width: int) -> list[Line]:
+        scroll = self._scroll
+        if not scroll.max_scroll_y:
+            return [[]]
+        top, total = scroll.scroll_offset.y, scroll.virtual_size.height
+        last = top + scroll.size.height
+        return [[(f"   lines {top + 1}–{last} of {total}; pgup and pgdn scroll", "warn" if last < total else "muted")]]
 
-    def _options(self, width: int, height: int, active: bool) -> list[Line]:
-        option = self._choices.chosen
-        if self._reply and option:
-            return [
-                [("   " + one_line(option.label, width), "bold")],
-                [(" ▸ ", "accent"), *self._reply.draw(width - 4)[0]],
-            ]
-        active &= not self._editing
-        if self._filters:
-            return [self._choices.filter_line(width), *self._choices.draw(width, min(height, LIST_ROWS), self._row)]
-        lines = self._choices.draw(width, height, self._row, active=active)
-        if all("…" not in text_of(line) for line in lines):
-            return lines
-        stacked = [self._stacked(number, each, width, active) for number, each in enumerate(self._choices.shown)]
-        if sum(map(len, stacked)) <= height:
-            return [line for option_lines in stacked for line in option_lines]
-        whole = paragraphs(visible(f"{option.label}  {option.detail}"), width - 7, "muted") if option else []
-        return [*self._choices.draw(width, height - 2, self._row, active=active), *indented([*whole, []][:2], INSET)]
+    def _row(self, option: Option, width: int) -> list[Line]:
+        """On one row if that shows all of it."""
+        many = len(self._options) > NUMBERED
+        number = [] if many else [(f"{self._options.index(option) + 1}  ", "muted")]
+        width -= 3 * bool(number)
+        label, detail = (one_line(visible(text), 2000) for text in (option.label, option.detail))
+        column = max(cells(label) + 3 * bool(detail), min(self._column, width - cells(detail)))
+        if many or column + cells(detail) <= width:
+            column = min(column, width * 3 // 5) if many and detail else column
+            return [[*number, *fit([(label, "")], column), (detail, "muted")]]
+        return indented(paragraphs(label, width) + (paragraphs(detail, width, "muted") if detail else []), number)
 
-    def _stacked(self, number: int, option: Option, width: int, active: bool) -> list[Line]:
-        """An option in full, for when one row would cut it short."""
-        chosen = active and number == self._choices.at
-        lines = paragraphs(visible(option.label), width - 7)
-        lines += paragraphs(visible(option.detail), width - 7, "muted") if option.detail else []
-        lead = [(" ▸ " if chosen else "   ", "accent bold"), (f"{number + 1}  ", "muted")]
-        return [styled(fit(line, width), "surface" * chosen) for line in indented(lines, lead)]
-
-    def _row(self, option: Option, width: int) -> Line:
-        number = [] if self._filters else [(f"{self._choices.shown.index(option) + 1}  ", "muted")]
-        label = [(one_line(visible(option.label), width), "")]
-        if not option.detail:
-            return clip([*number, *label], width)
-        detail = [(one_line(visible(option.detail), width), "muted")]
-        whole_from = max(width_of(label) + 3, width - width_of(number) - width_of(detail))  # a long one starts early
-        column = min(self._column, width * 3 // 5, whole_from)
-        return clip([*number, *fit(clip(label, column - 2), column), *detail], width)
-
-    def _hints(self, width: int, active: bool) -> Line:
-        way_out = ("esc", "back" if self._reply else "interrupt" if self._question.call_id else "cancel")
-        if not active:
-            return hints(width, ("tab", "answer"), ("", "your keys still go where you were typing"), way_out)
+    def _hints(self, width: int) -> list[Line]:
+        asking, option = self._reply.display, self._choices.chosen
+        way_out = ("esc", "back" if asking else "interrupt" if self._question.call_id else "cancel")
+        if not self.has_keys:
+            return [hints(width, ("tab", "answer"), ("", "your keys still go where you were typing"), way_out)]
         if self._editing:
-            return hints(width, ("tab", "done"), (self._view.keys.label("editor"), "open in $EDITOR"), way_out)
-        if self._reply:
-            return hints(width, ("enter", "answer"), way_out)
-        digits = [] if self._filters else [(f"1–{len(self._choices.shown)}", "pick")]
-        scroll = [("pgup", "scroll")] if digits and self._view.transcript.blocks else []
-        return hints(width, ("↑↓", "move"), ("enter", "choose"), *digits, *scroll, way_out)
+            return [hints(width, ("tab", "done"), (self.app.keymap.label("editor"), "open in $EDITOR"), way_out)]
+        if asking and option:
+            return [hints(width, ("enter", one_line(option.label)), way_out)]
+        digits = [] if self._filter.display else [(f"1–{len(self._options)}", "pick")]
+        return [hints(width, ("↑↓", "move"), ("enter", "choose"), *digits, way_out)]
+
+
+async def confirm(title: str, action: str, reason: str = "") -> bool:
+    """For a key that would lose something."""
+    answer = await QuestionDialog(Question(title, (Option("yes", action), CANCEL), reason)).show()
+    return bool(answer and answer.key == "yes")

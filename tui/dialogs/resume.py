@@ -1,100 +1,125 @@
 """/resume: saved sessions, with what each cost and whether its cache is still warm."""
 
-from __future__ import annotations
+from collections.abc import Iterable, Sequence
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from textual.binding import Binding
+from textual.widget import Widget
 
 from agent.figures import show_dollars, show_tokens
 from agent.text import one_line
 from harness.errors import UserError
 from harness.session.interface import SavedSession, SessionHandle
-from tui.dialog import ChoiceList, ListScreen, dismisses
 from tui.dialogs.field import Field
-from tui.keys import Press
-from tui.lines import Line, counted, hints, indented, paragraphs, rule, spread, styled
+from tui.dialogs.question import confirm
+from tui.lines import Line, counted, indented, paragraphs, rule, spread, styled
 from tui.meters.charts import countdown, model_name
 from tui.transcript.markdown import markdown_lines
-
-if TYPE_CHECKING:
-    from tui.view import View
+from tui.widgets.choices import MOVES, Choices, Filter
+from tui.widgets.page import Page
+from tui.widgets.surface import Surface
 
 PREVIEW_ROWS = 8
 
 
-class ResumePicker(ListScreen[tuple[str, bool], SavedSession]):
-    """The result is a session's id, and whether to go on in a copy."""
+class ResumePicker(Page[tuple[SavedSession, bool]]):
+    """The result is a session, and whether to go on in a copy."""
 
-    def __init__(self, view: View, session: SessionHandle, summaries: Sequence[SavedSession]) -> None:
-        super().__init__(ChoiceList(summaries, _searched, "type to search"))
-        self._view, self._session = view, session
-        self._doomed: SavedSession | None = None
+    DEFAULT_CSS = "ResumePicker > Choices { height: 1fr; }"
+    BINDINGS = [
+        *MOVES,
+        ("pageup", "move(-10)"),
+        ("pagedown", "move(10)"),
+        ("enter", "choose(False)"),
+        Binding("ctrl+f", "choose(True)", priority=True),
+        ("ctrl+r", "rename"),
+        Binding("ctrl+d", "delete", priority=True),
+    ]
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        if self._doomed:
-            keys = [(" Delete this session and its stored outputs for good? ", "bad bold"), ("y", "accent")]
-            keys += [(" deletes, any other key keeps it", "muted")]
-        else:
-            actions = (("ctrl+f", "fork"), ("ctrl+r", "rename"), ("ctrl+d", "delete"))
-            keys = hints(width, ("enter", "resume"), *actions, ("esc", "close"))
-        head = [rule(width, [("Resume", "accent bold")], style="accent"), self._choices.filter_line(width)]
-        preview = min(PREVIEW_ROWS, height // 3)
-        room = height - len(head) - preview - 1
-        rows = self._choices.draw(width, room, self._row) + [[]] * room
-        return [*head, *rows[:room], *(self._preview(width) + [[]] * preview)[:preview], keys]
+    def __init__(self, session: SessionHandle, saved: Sequence[SavedSession]) -> None:
+        super().__init__("Resume")
+        self._session = session
+        self._choices = Choices(saved, self._row, lambda each: self.finish((each, False)), clicks_twice=True)
+        self._filter = Filter(self._choices, _searched, "type to search")
 
-    def _row(self, summary: SavedSession, width: int) -> Line:
-        now = self._session.clock()
-        left = (summary.warm_until or 0) - now
-        cache = (f"warm {countdown(left)}", "good") if left > 0 else ("cold" if summary.warm_until else "", "muted")
-        figures = f"{_ago(now - summary.updated):>8}{show_tokens(summary.tokens):>7}{show_dollars(summary.dollars):>9}"
-        title = [(one_line(summary.title, width), ""), ("  open now" * (summary.id == self._session.id), "accent")]
-        return spread(title, [(figures, "muted"), (f"  {cache[0]:10}", cache[1])], width)
+    def body(self) -> Iterable[Widget]:
+        return self._filter, self._choices, Surface(self._preview)
+
+    def keys(self) -> list[tuple[str, str]]:
+        return [("enter", "resume"), ("ctrl+f", "fork"), ("ctrl+r", "rename"), ("ctrl+d", "delete")]
+
+    def refocus(self) -> None:
+        self.set_focus(self._filter.field)
+
+    def action_move(self, rows: int) -> None:
+        self._choices.move(rows)
+
+    def action_choose(self, fork: bool) -> None:
+        if saved := self._choices.chosen:
+            self.finish((saved, fork))
+
+    def action_rename(self) -> None:
+        async def rename(saved: SavedSession) -> None:
+            if title := await Field("Rename", text=one_line(saved.title)).show():
+                self._session.saved.rename(saved.id, title)
+                await self._reload()
+
+        if saved := self._choices.chosen:
+            self.app.spawn(rename(saved))
+
+    def action_delete(self) -> None:
+        async def delete(saved: SavedSession) -> None:
+            if await confirm("Delete this session and its stored outputs for good?", "Delete it", saved.title):
+                self._session.saved.delete(saved.id)
+                await self._reload()
+
+        if saved := self._choices.chosen:
+            self.app.spawn(delete(saved))
+
+    async def _reload(self) -> None:
+        self._filter.show(await self._session.saved.list(), self._choices.highlighted or 0)
+
+    def _row(self, saved: SavedSession, width: int) -> list[Line]:
+        return [session_row(saved, self._session, width)]
 
     def _preview(self, width: int) -> list[Line]:
-        if (summary := self._choices.chosen) is None:
+        height = min(PREVIEW_ROWS, self.app.size.height // 4)
+        if (saved := self._choices.chosen) is None or self.dialogs:
             return []
-        facts = f"{summary.id} · {model_name(summary.model)} · {counted(summary.messages, 'message')}"
-        said = paragraphs(one_line(summary.first_message, 400), width - 4)[:2]
-        answer = [styled(line, "muted") for line in markdown_lines(summary.last_answer, width - 4) if line]
-        return [rule(width, [(facts, "muted")]), *indented(said, [(" › ", "accent")]), *indented(answer, [("   ", "")])]
-
-    def key(self, press: Press) -> None:
-        summary, doomed, self._doomed = self._choices.chosen, self._doomed, None
-        if doomed:
-            if press.text.lower() == "y":
-                self._session.saved.delete(doomed.id)
-                self._choices.replace([each for each in self._choices.entries if each is not doomed])
-        elif dismisses(press):
-            self.finish()
-        elif summary and press.key in ("enter", "ctrl+f"):
-            self.finish((summary.id, press.key == "ctrl+f"))
-        elif summary and press.key == "ctrl+r":
-            self._view.spawn(self._rename(summary))
-        elif press.key == "ctrl+d":
-            self._doomed = summary
-        else:
-            self._choices.key(press)
-
-    async def _rename(self, summary: SavedSession) -> None:
-        if title := await self._view.show(Field("Rename", text=one_line(summary.title))):
-            self._session.saved.rename(summary.id, title)
-            self._choices.replace(await self._session.saved.list())
+        facts = f"{saved.id} · {model_name(saved.model)} · {counted(saved.messages, 'message')}"
+        said = paragraphs(one_line(saved.first_message, 400), width - 4)[:2]
+        answer = [styled(line, "muted") for line in markdown_lines(saved.last_answer, width - 4) if line]
+        lines = [
+            rule(width, [(facts, "muted")]),
+            *indented(said, [(" › ", "accent")]),
+            *indented(answer, [("   ", "")]),
+        ]
+        return (lines + [[]] * height)[:height]
 
 
-async def resume(view: View, session: SessionHandle, name: str = "") -> None:
+def session_row(saved: SavedSession, session: SessionHandle, width: int) -> Line:
+    now = session.clock()
+    left = (saved.warm_until or 0) - now
+    cache = (f"warm {countdown(left)}", "good") if left > 0 else ("cold" if saved.warm_until else "", "muted")
+    figures = f"{_ago(now - saved.updated):>8}{show_tokens(saved.tokens):>7}{show_dollars(saved.dollars):>9}"
+    title = [(one_line(saved.title, width), ""), ("  open now" * (saved.id == session.id), "accent")]
+    return spread(title, [(figures, "muted"), (f"  {cache[0]:10}", cache[1])], width)
+
+
+async def resume(session: SessionHandle, name: str = "") -> None:
     if name:
-        picked: tuple[str, bool] | None = (session.saved.find(name), False)
-    elif summaries := await session.saved.list():
-        picked = await view.show(ResumePicker(view, session, summaries))
-    else:
+        id, fork = session.saved.find(name), False
+    elif not (saved := await session.saved.list()):
         raise UserError(f"There is no saved session for {session.checkout.root}.")
-    if picked and picked != (session.id, False):
-        await session.resume(picked[0], fork=picked[1])
+    elif picked := await ResumePicker(session, saved).show():
+        id, fork = picked[0].id, picked[1]
+    else:
+        return
+    if fork or id != session.id:
+        await session.resume(id, fork=fork)
 
 
-def _searched(summary: SavedSession) -> str:
-    return f"{summary.title} {summary.id} {summary.model} {summary.first_message} {summary.last_answer}"
+def _searched(saved: SavedSession) -> str:
+    return f"{saved.title} {saved.id} {saved.model} {saved.first_message} {saved.last_answer}"
 
 
 def _ago(seconds: float) -> str:

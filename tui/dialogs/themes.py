@@ -1,30 +1,21 @@
 """/theme: each theme is shown as the cursor reaches it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from harness.assembly.setup import save_user_setting
 from harness.errors import UserError
 from tui.dialogs.picker import Picker
 from tui.theme import Theme, theme_files
-
-if TYPE_CHECKING:
-    from tui.view import View
+from tui.view import View
 
 
 async def choose_theme(view: View, name: str) -> None:
     if chosen := Theme(name) if name else await _pick(view):
-        view.theme = chosen
+        view.use_theme(chosen)
         save_user_setting("theme", chosen.name)
         view.flash(f"The theme is now {chosen.name}.")
 
 
 async def _pick(view: View) -> Theme | None:
-    def preview(theme: Theme) -> None:
-        view.theme = theme
-
-    before, themes = view.theme, []
+    before, themes = view.colours, []
     for name in theme_files():
         try:
             themes.append(Theme(name))
@@ -32,6 +23,8 @@ async def _pick(view: View) -> Theme | None:
             view.flash(str(error), "warn")
     at = next((at for at, theme in enumerate(themes) if theme.name == before.name), 0)
     try:
-        return await view.show(Picker("Theme", themes, lambda theme: (theme.name, theme.about), at=at, preview=preview))
+        return await Picker(
+            "Theme", themes, lambda theme: (theme.name, theme.about), at=at, preview=view.use_theme
+        ).show()
     finally:
-        view.theme = before
+        view.use_theme(before)

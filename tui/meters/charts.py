@@ -1,7 +1,7 @@
 """The small pictures and phrases that the meters share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from agent.figures import show_dollars, show_tokens
@@ -30,9 +30,9 @@ def group_of(source: str) -> str:
     return _GROUP_OF.get(source, "system")
 
 
-def grouped(context: ContextMeter) -> dict[str, int]:
+def grouped(sources: Mapping[str, int]) -> dict[str, int]:
     sizes = dict.fromkeys(GROUPS, 0)
-    for source, size in context.sources.items():
+    for source, size in sources.items():
         sizes[group_of(source)] += size
     return {group: size for group, size in sizes.items() if size}
 
@@ -46,7 +46,7 @@ def window_cells(context: ContextMeter, count: int, theme: Theme) -> list[Span]:
     per_cell = context.window / count
     filled: list[Span] = []
     total = 0
-    for group, size in grouped(context).items():
+    for group, size in grouped(context.sources).items():
         total += size
         glyph = GROUPS[group][1] if theme.patterns else "▆"
         filled += [(glyph, group)] * (max(1, round(total / per_cell)) - len(filled))

@@ -10,7 +10,7 @@ from harness.log.entries import Item
 from harness.session.interface import SessionHandle
 from harness.session.meters import Meters
 from tui.keys import Keymap
-from tui.lines import Line, clip, counted, indented, paragraphs, spread
+from tui.lines import Line, clip, counted, hint, indented, paragraphs, spread
 from tui.meters import charts
 from tui.meters.panel import panel_lines
 from tui.meters.status import status_lines
@@ -101,7 +101,7 @@ class Dashboard:
             lines.append(spread(text, [(f"{when} · ", "muted"), ("↑", "accent"), (" takes back", "muted")], width - 1))
         if len(queue) > DOCKED_ROWS:
             lines.append([(f"   and {counted(len(queue) - DOCKED_ROWS, 'more message')}", "muted")])
-        return [[], *lines]
+        return [[], *lines] if lines or self.pinned else []
 
     def _activity(self, keys: Keymap, width: int) -> Line:
         elapsed = time.monotonic() - self._began
@@ -110,9 +110,9 @@ class Dashboard:
         if self._until:
             doing = f"Trying again in {max(0, round(self._until - self._session.clock()))} s"
         spinner = (f" {SPINNER[int(elapsed / SPIN_S) % len(SPINNER)]} ", "accent")
-        right = [(f" {charts.countdown(elapsed)} · ", "muted"), (keys.label("interrupt"), "accent")]
+        right = [(f" {charts.countdown(elapsed)} · ", "muted"), *hint(keys.label("interrupt"), "interrupts")]
         left = [spinner, (one_line(doing, width), "accent")]
-        return spread(left, [*right, (" interrupts", "muted")], width - 1)
+        return spread(left, right, width - 1)
 
     def _folded_panel(self, meters: Meters, width: int) -> list[Line]:
         running = [row for row in meters.agents if row.running]

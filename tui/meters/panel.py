@@ -31,7 +31,7 @@ def _context(context: ContextMeter, theme: Theme, rows: int) -> list[Line]:
     half = (WIDTH - 2) // 2
     legend = [
         spread([charts.swatch(group, theme), (f" {group}", "muted")], [(f"~{show_tokens(size)}", "")], half)
-        for group, size in charts.grouped(context).items()
+        for group, size in charts.grouped(context.sources).items()
     ]
     return [
         _heading("CONTEXT", charts.fill(context)),

@@ -1,56 +1,80 @@
 """The choice of tier, which stands above the prompt until the first message pins it."""
 
-from agent.model import Rates
+from textual import getters
+from textual.app import ComposeResult
+from textual.containers import VerticalGroup
+
 from harness.errors import UserError
-from harness.session.interface import SessionHandle, suggest_tier
-from tui.keys import Keymap
-from tui.lines import Line, cells, fit, hints, spread, styled
+from harness.session.interface import Offer, SessionHandle, suggest_tier
+from tui.lines import Line, fit, hints, spread
 from tui.meters.charts import model_name
+from tui.view import View
+from tui.widgets.choices import Choices
+from tui.widgets.surface import Surface
 
 WIDTH = 78
 NOTE_WIDTH = 14
 
 
-class TierChooser:
-    def __init__(self, session: SessionHandle) -> None:
-        self._session = session
-        self._rows: list[tuple[str, str, Rates | None]] = []  # a tier, or "" for a model outside them, and its ref
-        self._at = 0
+class TierChooser(VerticalGroup):
+    DEFAULT_CSS = f"TierChooser {{ max-width: {WIDTH}; display: none; }}"
+    app = getters.app(View)
 
-    async def refresh(self) -> None:
+    def __init__(self, session: SessionHandle) -> None:
+        super().__init__()
+        self._session = session
+        self._offers: Choices[Offer] = Choices([], self._row, self._select)
+        self._suggested: tuple[str | None, str] = (None, "")  # a tier, and why
+
+    def compose(self) -> ComposeResult:
+        yield from (Surface(self._heading), self._offers, Surface(self._hints))
+
+    async def reload(self) -> None:
         try:
             offered = await self._session.offers()
         except UserError:  # the first message reports it
             return
-        rows: list[tuple[str, str, Rates | None]] = [(offer.tier or "", offer.ref, offer.rates) for offer in offered]
-        at = next(at for at, offer in enumerate(offered) if offer.selected)
-        if len({ref for _, ref, _ in rows}) == 1:  # as on a custom server, where there is nothing to choose
-            rows, at = [("", *rows[0][1:])], 0
-        self._rows, self._at = rows, at
+        if len({offer.ref for offer in offered}) == 1:  # as on a custom server, where there is nothing to choose
+            offered = [offer for offer in offered if offer.selected]
+        self._offers.show(offered, next(at for at, offer in enumerate(offered) if offer.selected))
 
     def select_next(self) -> None:
-        if len(self._rows) > 1 and not self._session.pinned:
-            at = (self._at + 1) % len(self._rows)
-            self._session.select_model(self._rows[at][0] or self._rows[at][1])
-            self._at = at
+        if self._has_a_choice and not self._session.pinned:
+            self._offers.highlighted = ((self._offers.highlighted or 0) + 1) % len(self._offers.entries)
+            self._offers.action_select()
 
-    def draw(self, keys: Keymap, width: int, draft: str) -> list[Line]:
-        if not self._rows or self._session.pinned or self._session.busy:
-            return []
-        is_task = draft.strip() and draft[0] not in "/!" and len(self._rows) > 1
-        suggested, reason = suggest_tier(draft) if is_task else (None, "")
-        table, notes = min(width, WIDTH), NOTE_WIDTH * (width >= WIDTH)
-        column = max(cells(model_name(ref)) for _, ref, _ in self._rows) + 2
-        heading = f"{'input':>7}{'cached':>8}{'output':>8}{'':{notes}}"
-        lines = [spread([("   Dollars per million tokens", "muted")], [(heading, "muted")], table - 1)]
-        for at, (tier, ref, rates) in enumerate(self._rows):
-            chosen = at == self._at
-            price = f"{rates.input:>7.2f}{rates.read:>8.2f}{rates.output:>8.2f}" if rates else "price unknown"
-            name = (f" {'▸' if chosen else ' '} {tier or 'model':10}", "accent bold" if chosen else "")
-            note = fit([("  ◂ suggested" * (tier == suggested), "good")], notes)
-            figures = [(price, "" if chosen else "muted"), *note]
-            line = fit(spread([name, *fit([(model_name(ref), "")], column)], figures, table - 1), table)
-            lines.append(styled(line, "surface") if chosen else line)
-        about = (suggested, f"is suggested: {reason}") if suggested else ("enter", "pins it for the session")
-        other = (keys.label("complete"), "next tier") if len(self._rows) > 1 else ("/model", "names another")
-        return [*lines, [("  ", ""), *hints(width - 2, about, other)]]
+    def follow(self, draft: str, *, hidden: bool) -> None:
+        self.display = bool(self._offers.entries) and not (hidden or self._session.pinned or self._session.busy)
+        is_task = self.display and self._has_a_choice and draft.strip() and draft[0] not in "/!"
+        if (suggested := suggest_tier(draft) if is_task else (None, "")) != self._suggested:
+            self._suggested = suggested
+            self._offers.redraw()
+
+    @property
+    def _has_a_choice(self) -> bool:
+        return len(self._offers.entries) > 1
+
+    def _select(self, offer: Offer) -> None:
+        if self._has_a_choice:
+            self._session.select_model(offer.tier or offer.ref)
+
+    @property
+    def _note_width(self) -> int:
+        return NOTE_WIDTH * (self.app.size.width >= WIDTH)
+
+    def _heading(self, width: int) -> list[Line]:
+        columns = f"{'input':>7}{'cached':>8}{'output':>8}{'':{self._note_width}}"
+        return [[], spread([("   Dollars per million tokens", "muted")], [(columns, "muted")], width - 1)]
+
+    def _row(self, offer: Offer, width: int) -> list[Line]:
+        tier, rates = (offer.tier if self._has_a_choice else None), offer.rates
+        price = f"{rates.input:>7.2f}{rates.read:>8.2f}{rates.output:>8.2f}" if rates else "price unknown"
+        note = fit([("  ◂ suggested" * bool(tier and tier == self._suggested[0]), "good")], self._note_width)
+        name = [(f"{tier or 'model':10}", "bold"), (model_name(offer.ref), "")]
+        return [spread(name, [(price, "muted"), *note], width)]
+
+    def _hints(self, width: int) -> list[Line]:
+        tier, reason = self._suggested
+        about = ("", f"{tier} is suggested: {reason}") if tier else ("enter", "pins it for the session")
+        other = (self.app.keymap.label("complete"), "next tier") if self._has_a_choice else ("", "/model names another")
+        return [[("  ", ""), *hints(width - 2, about, other)]]

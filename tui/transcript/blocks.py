@@ -3,16 +3,32 @@
 import re
 import time
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import show_bytes, show_dollars, show_tokens
 from agent.text import one_line
 from harness.events import Show, Syntax
 from harness.log.entries import Item, Rewrite
-from tui.lines import Line, clean, counted, fit, headline, indented, paragraphs, rule, spread, styled, wrap
+from tui.lines import (
+    RUN,
+    START,
+    Line,
+    clean,
+    clip,
+    counted,
+    fit,
+    headline,
+    indented,
+    paragraphs,
+    rule,
+    spread,
+    styled,
+    wrap,
+)
 from tui.transcript.code import diff_lines, highlight
-from tui.transcript.markdown import Stream, markdown_lines
+from tui.transcript.markdown import Stream, code_blocks, markdown_lines
 from tui.transcript.viewport import Block
 
-MARGIN: Line = [("   ", "")]
+MARGIN: Line = [("   ", ""), START]
+SHOWN_CHARACTERS = 100_000  # of one reply or message: 25,000 tokens, and about a second to lay out
 FOLDED_MESSAGE_ROWS = 12
 FOLDED_SHOW_ROWS = 200  # an answer to a command is there to be read, so only a flood is folded
 SLOW_LAYOUT_S = 0.015  # only one huge unfinished paragraph, quote or list item takes this long
@@ -39,7 +55,7 @@ def body_lines(text: str, syntax: Syntax, width: int) -> list[Line]:
             return diff_lines(text, width)
         case "command":
             code = [row for line in highlight(clean(text), "bash") for row in wrap(line, width - 2)]
-            return indented(code, [("$ ", "muted")])
+            return indented(code, [("$ ", "muted"), START], [("  ", ""), START])
     return [row for line in clean(text).split("\n") for row in _columns_kept(line, width)]
 
 
@@ -66,11 +82,17 @@ def token_note(item: Item, scale: float) -> Line:
 class TextBlock(Block):
     def __init__(self, text: str = "") -> None:
         super().__init__()
-        self.text = text
+        self.text, self._size = text[:SHOWN_CHARACTERS], len(text)
 
     @property
     def source(self) -> str:
         return self.text
+
+    def _rest(self, width: int, advice: str = "") -> list[Line]:
+        hidden = self._size - len(self.text)
+        return paragraphs(f"… {show_bytes(hidden)} more{advice}", width, f"warn {RUN}answer" if advice else "warn") * (
+            hidden > 0
+        )
 
 
 class Said(TextBlock):
@@ -78,7 +100,8 @@ class Said(TextBlock):
 
     def render(self, width: int, expanded: bool) -> list[Line]:
         lines = folded(paragraphs(self.text.strip("\n"), width - 4), FOLDED_MESSAGE_ROWS, expanded)
-        return [styled(fit(line, width), "surface") for line in indented(lines, [(" › ", "accent bold")])]
+        lines = indented(lines + self._rest(width - 4), [(" › ", "accent bold"), START], MARGIN)
+        return [styled(fit(line, width), "surface") for line in lines]
 
 
 class Streamed(TextBlock):
@@ -89,7 +112,8 @@ class Streamed(TextBlock):
         self._rests_until = 0.0
 
     def extend(self, text: str) -> None:
-        self.text += text
+        self.text += text[: SHOWN_CHARACTERS - len(self.text)]
+        self._size += len(text)
         self._behind = True
 
     def lines(self, width: int, expanded: bool) -> list[Line]:
@@ -109,7 +133,11 @@ class ReplyText(Streamed):
     def render(self, width: int, expanded: bool) -> list[Line]:
         stream = self._stream or Stream()
         self._stream = stream if self.growing else None
-        return indented(stream.lines(self.text, width - 4, growing=self.growing), MARGIN)
+        lines = stream.lines(self.text, width - 4, growing=self.growing)
+        return indented(lines + self._rest(width - 4, "; /answer pages through all of it"), MARGIN, MARGIN)
+
+    def code(self) -> list[str]:
+        return code_blocks(self.text)
 
 
 class Thought(Streamed):
@@ -119,7 +147,8 @@ class Thought(Streamed):
     def render(self, width: int, expanded: bool) -> list[Line]:
         head = [(" ∴ ", "agents"), ("thinking", "muted italic")]
         if expanded:
-            return [head, *indented(paragraphs(self.text.strip(), width - 4, "muted italic"), MARGIN)]
+            lines = paragraphs(self.text.strip(), width - 4, "muted italic") + self._rest(width - 4)
+            return [head, *indented(lines, MARGIN, MARGIN)]
         if self.growing:
             tail = self.text.rstrip().rpartition("\n")[2]
             return [head, *indented(paragraphs(tail, width - 4, "muted italic")[-self.LIVE_ROWS :], MARGIN)]
@@ -138,6 +167,14 @@ class Remark(TextBlock):
         return indented(paragraphs(self.text, width - 4, style), [(f" {mark} ", style)])
 
 
+class TurnTally(TextBlock):
+    """What a turn changed, and the way to review it."""
+
+    def render(self, width: int, expanded: bool) -> list[Line]:
+        line = [(" ± ", "accent"), (one_line(self.text), "bold"), ("   /diff", "accent"), (" reviews them", "muted")]
+        return [styled(clip(line, width), f"{RUN}diff")]
+
+
 class Shown(Block):
     folds = True
 
@@ -149,12 +186,15 @@ class Shown(Block):
     def source(self) -> str:
         return f"{self._show.title}\n{self._show.text}"
 
+    def code(self) -> list[str]:
+        return code_blocks(self._show.text)
+
     def render(self, width: int, expanded: bool) -> list[Line]:
         show = self._show
         colour = "accent" if show.level == "info" else LEVELS[show.level][1]
         title = paragraphs(show.title, width - 4, f"{colour} bold") if show.title else []
         body = body_lines(show.text.rstrip(), show.syntax, width - 4) if show.text.strip() else []
-        return indented(title + folded(body, FOLDED_SHOW_ROWS, expanded), bar := [(" │ ", "faint")], bar)
+        return indented(title + folded(body, FOLDED_SHOW_ROWS, expanded), bar := [(" │ ", "faint"), START], bar)
 
 
 class Added(Block):
@@ -190,6 +230,9 @@ class Receipt(Block):
     @property
     def source(self) -> str:
         return "\n".join([self._rewrite.reason, self._rewrite.detail, *self._rewrite.remembered, self._summary()])
+
+    def code(self) -> list[str]:
+        return code_blocks(self._summary())
 
     def _summary(self) -> str:
         new = (part for part in self._rewrite.window if isinstance(part, Item) and part.source == "checkpoint")

@@ -4,16 +4,17 @@ from agent.messages import Message, ToolCall
 from agent.text import one_line, settled
 from harness.log.entries import Item
 from harness.session.interface import item_text
-from tui.lines import Line, cells, clean, clip, headline, indented, paragraphs, spread, width_of
+from tui.lines import START, Line, cells, clean, clip, counted, headline, indented, paragraphs, spread, width_of
 from tui.transcript.blocks import more, token_note
-from tui.transcript.code import diff_lines
+from tui.transcript.code import diff_counts, diff_lines
 from tui.transcript.viewport import Block
 
 LIVE_CHARACTERS = 8_000  # of a running command's output; the log gets all of it
 LIVE_ROWS = 6
 RESULT_ROWS = 3
 DIFF_ROWS = 16
-BAR: Line = [("   │ ", "faint")]
+FILE_ROWS = 8  # of the files that a command changed
+BAR: Line = [("   │ ", "faint"), START]
 COLOURS = {"file": "files", "report": "agents"}
 
 
@@ -31,13 +32,18 @@ class Call(Block):
     @property
     def source(self) -> str:
         result = self.result
-        return f"{self.name} {self.title}\n{(result.diff or result.message.text) if result else self.output}"
+        return f"{self.name} {self.title}\n{result.message.text + result.diff if result else self.output}"
 
     def add_output(self, text: str) -> None:
         self.output = (self.output + text)[-LIVE_CHARACTERS:]
 
     def render(self, width: int, expanded: bool) -> list[Line]:
         return [*self._head(width - 1), *(self._whole(width - 1) if expanded else self._glance(width - 1))]
+
+    @property
+    def _edits(self) -> bool:
+        """Its diff is all that there is to say. That of a command comes after its output."""
+        return self.name in ("edit", "write")
 
     @property
     def _failed(self) -> bool:
@@ -62,10 +68,14 @@ class Call(Block):
 
     def _glance(self, width: int) -> list[Line]:
         result = self.result
-        if result and result.diff:
+        if result and result.diff and self._edits:
             lines = diff_lines(result.diff, width - 3, names=False, most=DIFF_ROWS + 3)
             hidden = result.diff.rstrip("\n").count("\n") - DIFF_ROWS - 2
             return indented([*lines, [("      ", ""), *more(hidden)]] if hidden > 0 else lines, [("   ", "")])
+        return self._output(width) + (_changed_files(result.diff, width) if result else [])
+
+    def _output(self, width: int) -> list[Line]:
+        result = self.result
         if result is None:
             texts = _last_lines(self.output, 1 if self.name == "task" else LIVE_ROWS)
         elif self.name == "bash" and result.summary != "interrupted":
@@ -79,12 +89,28 @@ class Call(Block):
 
     def _whole(self, width: int) -> list[Line]:
         result = self.result
-        if result and result.diff:
+        if result and result.diff and self._edits:
             return indented(diff_lines(result.diff, width - 3, names=False), [("   ", "")])
         asked = item_text(Item("reply", Message("assistant", (self.call,)), 0)).partition("\n")[2] if self.call else ""
         lines = paragraphs(asked, width - 5, "muted") if asked else []
         lines += paragraphs(result.message.text if result else settled(self.output), width - 5)
-        return indented(lines, BAR, BAR)
+        changes = indented(diff_lines(result.diff, width - 3), [("   ", "")]) if result and result.diff else []
+        return indented(lines, BAR, BAR) + changes
+
+
+def _changed_files(diff: str, width: int) -> list[Line]:
+    counts = diff_counts(diff)
+    rows = [
+        clip(
+            [("   ± ", "accent"), (name, ""), (f"  +{added}", "good"), (f" −{removed}", "bad")][
+                : 4 if added + removed else 2
+            ],
+            width,
+        )
+        for name, added, removed in counts[:FILE_ROWS]
+    ]
+    hidden = len(counts) - len(rows)
+    return [*rows, [(f"     … {counted(hidden, 'more file')}", "muted")]] if hidden else rows
 
 
 def _last_lines(output: str, count: int) -> list[str]:

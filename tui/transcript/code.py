@@ -2,14 +2,17 @@
 
 import functools
 import re
+from collections import Counter
+from collections.abc import Iterator
 
 from pygments import lexers
 from pygments.lexer import Lexer
 from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String, _TokenType
 
-from tui.lines import Line, clean, fit, indented, styled, wrap
+from tui.lines import START, Line, clean, fit, indented, styled, wrap
 
 HIGHLIGHTED_CHARACTERS = 40_000  # lexing more at once would be felt as a pause
+HIGHLIGHTED_ROWS = 400  # of a diff, for the same reason
 ROLES = {
     Comment: "comment",
     Keyword: "keyword",
@@ -36,35 +39,57 @@ def highlight(code: str, language: str, *, growing: bool = False) -> list[Line]:
 def diff_lines(diff: str, width: int, *, names: bool = True, most: int | None = None) -> list[Line]:
     """A unified diff with line numbers. Signs as well as colours tell the two sides apart."""
     rows: list[Line] = []
+    language = ""
+    for sign, number, text in _parsed(diff, most):
+        if sign == "file":
+            language = text.rpartition(".")[2]
+            rows += [*([[]] if rows else []), *wrap([(text, "bold")], width)] if names else []
+        elif sign == "gap":
+            rows.append([("    ⋮", "faint")])
+        elif sign == "note":
+            rows += wrap([(text, "muted")], width)
+        else:
+            code = highlight(text, language if len(rows) < HIGHLIGHTED_ROWS else "", growing=True)[0]
+            rows += _changed(number, sign, code, width)
+    return rows
+
+
+def diff_counts(diff: str) -> list[tuple[str, int, int]]:
+    """Each file of a unified diff, with the lines added and removed."""
+    files: list[tuple[str, Counter[str]]] = []
+    for sign, _, text in _parsed(diff):
+        if sign == "file":
+            files.append((text, Counter()))
+        elif files:
+            files[-1][1][sign] += 1
+    return [(name, signs["+"], signs["-"]) for name, signs in files]
+
+
+def _parsed(diff: str, most: int | None = None) -> Iterator[tuple[str, int | str, str]]:
+    """For each line a sign, or else "file", "gap" or "note"; then its number and its text."""
     old = new = old_left = new_left = 0
-    language = name = ""
-    in_hunk = False
-    for text in clean(diff).removesuffix("\n").split("\n")[:most]:
+    name, in_hunk = "", False
+    for text in clean(diff).removesuffix("\n").split("\n")[:most] if diff else ():
         counted = old_left > 0 or new_left > 0  # inside a hunk, "--- x" is a removed line that began with "-- "
         if hunk := HUNK.match(text):
             old, old_left, new, new_left = (int(number or 1) for number in hunk.groups())
-            rows += [[("    ⋮", "faint")]] if in_hunk else []
+            yield from [("gap", "", "")] * in_hunk
             in_hunk = True
         elif not counted and text.startswith(("--- ", "+++ ")):
-            name = name if text.endswith("/dev/null") else re.sub(r"^[ab]/", "", text[4:])
-            language, in_hunk = name.rpartition(".")[2], False
-            if names and text[0] == "+":
-                rows += [*([[]] if rows else []), *wrap([(name, "bold")], width)]
+            name, in_hunk = name if text.endswith("/dev/null") else re.sub(r"^[ab]/", "", text[4:]), False
+            yield from [("file", "", name)] * (text[0] == "+")
         elif text[:1] in ("+", "-") or (counted and text[:1] in (" ", "")):
             sign = text[:1] or " "
-            number = (old if sign == "-" else new) if counted else ""
-            code = highlight(text[1:], language if len(rows) < 400 else "", growing=True)[0]
-            rows += _changed(number, sign, code, width)
+            yield sign, (old if sign == "-" else new) if counted else "", text[1:]
             old, old_left = (old, old_left) if sign == "+" else (old + 1, old_left - 1)
             new, new_left = (new, new_left) if sign == "-" else (new + 1, new_left - 1)
         elif not FILE_HEADER.match(text):
-            rows += wrap([(text, "muted")], width)
-    return rows
+            yield "note", "", text
 
 
 def _changed(number: int | str, sign: str, code: Line, width: int) -> list[Line]:
     colour, ground = {"+": ("good", "added"), "-": ("bad", "removed")}.get(sign, ("", ""))
-    gutter = [(f"{number:>5} ", "muted"), (f"{sign} ", colour)]
+    gutter = [(f"{number:>5} ", "muted"), (f"{sign} ", colour), START]
     rows = indented(wrap(code, width - 9), gutter)
     return [styled(fit(row, width), ground) for row in rows] if ground else rows
 

@@ -5,7 +5,18 @@ from agent.messages import Text, Thinking, ToolCall
 from harness.events import Event, ReplyDropped, Show
 from harness.log.entries import Item, Notice, Rewind, Rewrite, TurnEnded
 from harness.session.interface import SessionHandle
-from tui.transcript.blocks import Added, Receipt, Remark, ReplyText, Said, Shown, Streamed, Thought
+from tui.transcript.blocks import (
+    SHOWN_CHARACTERS,
+    Added,
+    Receipt,
+    Remark,
+    ReplyText,
+    Said,
+    Shown,
+    Streamed,
+    Thought,
+    TurnTally,
+)
 from tui.transcript.calls import Call
 from tui.transcript.viewport import Block
 
@@ -14,6 +25,7 @@ class Feed:
     def __init__(self, session: SessionHandle) -> None:
         self._session = session
         self.blocks: list[Block] = []
+        self.steps: dict[int, Block] = {}  # the first block of each reply, by its id
         self._streaming: list[Streamed] = []
         self._calls: dict[str, Call] = {}  # those with no result yet
         self._rebuild()
@@ -49,10 +61,12 @@ class Feed:
             case TurnEnded() if event.outcome != "done" or event.message:
                 level = "error" if event.outcome == "failed" else "warning"
                 self.blocks.append(Remark(event.message or f"Stopped: {event.outcome}.", level))
+        if isinstance(event, TurnEnded) and event.tally:
+            self.blocks.append(TurnTally(event.tally.label))
 
     def _rebuild(self) -> None:
         self.blocks.clear()
-        self._streaming, self._calls = [], {}
+        self._streaming, self._calls, self.steps = [], {}, {}
         for entry in self._session.entries:
             self.apply(entry)
 
@@ -89,15 +103,18 @@ class Feed:
         """The logged reply takes the place of what was streamed, and keeps its layout where the text is the same."""
         streamed = {(type(block), block.text): block for block in self._streaming}
         self._drop_stream()
+        first = len(self.blocks)
         for part in item.message.blocks:
             if isinstance(part, ToolCall):
                 self._calls[part.id] = self._new_call(Call(part.name, part))
-            elif isinstance(part, Text | Thinking) and part.text.strip():
+            elif isinstance(part, Text | Thinking) and part.text and not part.text.isspace():
                 kind = ReplyText if isinstance(part, Text) else Thought
-                block = streamed.pop((kind, part.text), None) or kind(part.text)
+                block = streamed.pop((kind, part.text[:SHOWN_CHARACTERS]), None) or kind(part.text)
                 block.growing = False
                 block.changed()
                 self.blocks.append(block)
+        if len(self.blocks) > first:
+            self.steps[item.id] = self.blocks[first]
 
     def _new_call(self, call: Call) -> Call:
         self.blocks.append(call)

@@ -6,7 +6,25 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
-from tui.lines import Line, clean, fit, indented, joined, styled, text_of, width_of, wrap
+from agent.text import one_line, plain
+from tui.lines import (
+    COPY,
+    END,
+    START,
+    WRAP,
+    Line,
+    clean,
+    fit,
+    indented,
+    joined,
+    part,
+    spread,
+    styled,
+    text_of,
+    untabbed,
+    width_of,
+    wrap,
+)
 from tui.transcript.code import highlight
 
 # With these rules off, what they would have hidden stays on screen as text.
@@ -66,7 +84,12 @@ class Stream:
 
 
 def _parsed(source: list[str]) -> list[SyntaxTreeNode]:
-    return SyntaxTreeNode(_BLOCKS.parse(clean("\n".join(source)))).children
+    return SyntaxTreeNode(_BLOCKS.parse(plain("\n".join(source)))).children
+
+
+def code_blocks(text: str) -> list[str]:
+    tokens = _BLOCKS.parse(plain(text))
+    return [token.content.removesuffix("\n") for token in tokens if token.type in ("fence", "code_block")]
 
 
 def markdown_lines(text: str, width: int) -> list[Line]:
@@ -89,8 +112,9 @@ def _block(node: SyntaxTreeNode, width: int, growing: bool) -> list[Line]:
             style = "accent bold" if node.tag in ("h1", "h2") else "bold"
             return [styled(line, style) for line in _prose(node.children[0].content, width)]
         case "fence" | "code_block":
-            code = highlight(node.content.removesuffix("\n"), node.info.strip().partition(" ")[0], growing=growing)
-            return [row for line in code for row in _code_rows(tuple(line), width)]
+            language = one_line(node.info).partition(" ")[0]
+            code = highlight(node.content.removesuffix("\n"), language, growing=growing)
+            return [_code_heading(language, width), *(row for line in code for row in _code_rows(tuple(line), width))]
         case "blockquote":
             return indented(_blocks(node.children, width - 2, growing) or [[]], bar := [("▎ ", "faint")], bar)
         case "bullet_list" | "ordered_list":
@@ -100,9 +124,16 @@ def _block(node: SyntaxTreeNode, width: int, growing: bool) -> list[Line]:
     return [[("─" * width, "faint")]]
 
 
+def _code_heading(language: str, width: int) -> Line:
+    """It has the button that copies the block, and is itself never copied."""
+    heading = spread([(f" {language}", "muted")], [("copy ", f"muted {COPY}")], width)
+    return [START, ("", f"{WRAP}0"), *styled(heading, "surface")]
+
+
 @functools.lru_cache(maxsize=2048)
 def _code_rows(line: tuple[tuple[str, str], ...], width: int) -> list[Line]:
-    return [styled(fit([(" ", ""), *row], width), "surface") for row in wrap(list(line), width - 2)]
+    rows = wrap(untabbed(list(line)), width - 2)
+    return [styled(fit([(" ", ""), START, *row, END], width), "surface") for row in rows]
 
 
 def _list(node: SyntaxTreeNode, width: int, growing: bool) -> list[Line]:
@@ -132,7 +163,7 @@ def _table(node: SyntaxTreeNode, width: int) -> list[Line]:
         for at in range(max(map(len, wrapped))):
             parts = []
             for column, size, right in zip(wrapped, widths, to_right, strict=True):
-                piece = column[at] if at < len(column) else []
+                piece = part(column[at], 0) if at < len(column) else []  # a table is copied as it is drawn
                 parts.append(fit([(" " * (size - width_of(piece)) * right, ""), *piece], size))
             lines.append(styled(joined(parts, (COLUMN_GAP, "")), "" if number else "bold"))
         if not number:

@@ -1,12 +1,14 @@
 """A scrolling window onto blocks. Places are (block, row), so nothing out of sight is ever laid out."""
 
 import asyncio
+import bisect
+import itertools
 import re
-import textwrap
 import time
 from collections.abc import Sequence
 
-from tui.lines import Line, marked, offset_at, text_of
+from tui.lines import COPY, Line, marked, offset_at, tag_at, text_of
+from tui.transcript.copying import copied, word_at
 
 Place = tuple[int, int]
 Point = tuple[int, int, int]  # a place, and a character of that row
@@ -19,6 +21,7 @@ class Block:
 
     tight = False  # no blank row goes between two tight blocks
     folds = False
+    height = 3  # rows, for the scrollbar: a guess until it has been laid out
 
     def __init__(self) -> None:
         self.expanded: bool | None = None  # None follows the viewport
@@ -29,6 +32,10 @@ class Block:
         """All of its text, folded or not, for a search."""
         return ""
 
+    def code(self) -> list[str]:
+        """The source of each code block, in the order of their copy buttons."""
+        return []
+
     def render(self, width: int, expanded: bool) -> list[Line]:
         raise NotImplementedError
 
@@ -36,6 +43,7 @@ class Block:
         expanded = self.folds and (expanded if self.expanded is None else self.expanded)
         if not self._cached or self._cached[:2] != (width, expanded):
             self._cached = (width, expanded, self.render(width, expanded))
+            self.height = len(self._cached[2]) + 1
         return self._cached[2]
 
     def changed(self) -> None:
@@ -51,6 +59,7 @@ class Viewport:
         self.found: Place | None = None
         self._follows = follows
         self._selection: tuple[Point, Point] | None = None
+        self._toggled: Block | None = None  # by the first click of what may become a double click
         self._width, self._height = 80, 20
         self._shown: list[Place] = []
         self._laid_out: dict[Block, None] = {}  # least recently used first
@@ -81,8 +90,37 @@ class Viewport:
         if self.blocks:
             self.top = self._moved(self.top or self._last_top(), rows)
 
+    @property
+    def page_rows(self) -> int:
+        return max(1, self._height - 2)
+
     def page(self, pages: int) -> None:
-        self.scroll(pages * max(1, self._height - 2))
+        self.scroll(pages * self.page_rows)
+
+    def shares(self) -> tuple[float, float]:
+        """How far down it is scrolled, and how much is in sight, each from 0 to 1."""
+        if not self._shown or (self._shown[0] == (0, 0) and self.at_end):
+            return 0, 1
+        heights, (number, row) = [block.height for block in self.blocks], self._shown[0]
+        hidden = max(1, sum(heights) - self._height)
+        return 1 if self.at_end else min(1, (sum(heights[:number]) + row) / hidden), self._height / (
+            hidden + self._height
+        )
+
+    def to_share(self, share: float) -> None:
+        starts = list(itertools.accumulate((block.height for block in self.blocks), initial=0))
+        if share >= 1 or not self.blocks:
+            return self.to_end()
+        row = max(0, round(share * (starts[-1] - self._height)))
+        number = min(bisect.bisect(starts, row), len(self.blocks)) - 1
+        self.top = (number, min(row - starts[number], max(0, len(self._rows(number)) - 1)))
+        return None
+
+    def go_to(self, block: Block) -> None:
+        """It is marked until the next key, since near the end it cannot stand at the top."""
+        number = self.blocks.index(block)
+        row = next((row for row, line in enumerate(self._rows(number)) if line), 0)
+        self.top, self._selection = (number, 0), ((number, row, 0), (number, row, self._width))
 
     def to_start(self) -> None:
         self.top = (0, 0)
@@ -127,27 +165,48 @@ class Viewport:
     def drag(self, x: int, y: int) -> None:
         if self._selection and (point := self._point(x, y)):
             self._selection = (self._selection[0], point)
-            if not 0 < y < self._height - 1:
+            if point != self._selection[0] and not 0 < y < self._height - 1:
                 self.scroll(-1 if y <= 0 else 1)
 
-    def release(self) -> str:
-        """The selected text. A click that selects nothing folds or unfolds the block under it."""
-        if not self._selection:
+    def selected_text(self) -> str:
+        """As the source has it: without margins, and without the breaks that wrapping added."""
+        if not self._selection or self._selection[0] == self._selection[1]:
             return ""
         first, last = sorted(self._selection)
-        if first == last:
-            self._selection = None
-            if first[0] < len(self.blocks) and (block := self.blocks[first[0]]).folds:
-                block.expanded = not (self.expanded if block.expanded is None else block.expanded)
-                self.top = min(self._shown[0], (first[0], 0))
+        return copied(
+            (line, *self._selected((number, row), text_of(line)))
+            for number in range(first[0], min(last[0] + 1, len(self.blocks)))
+            for row, line in enumerate(self._rows(number))
+            if first[:2] <= (number, row) <= last[:2]
+        )
+
+    def click(self, x: int, y: int, count: int) -> str:
+        """Returns what to copy: a code block for its button, or a word for a double click. A single click on anything
+        else folds or unfolds it."""
+        point = self._point(x, y)
+        if not point or y >= len(self._shown) or point[0] >= len(self.blocks) or self.selected_text():
             return ""
-        texts = []
-        for number in range(first[0], min(last[0] + 1, len(self.blocks))):
-            for row, line in enumerate(self._rows(number)):
-                if first[:2] <= (number, row) <= last[:2]:
-                    start, end = self._selected((number, row), text := text_of(line))
-                    texts.append((" " * start + text[start:end]).rstrip())
-        return textwrap.dedent("\n".join(texts)).lstrip(" ")
+        (number, row, at), block = point, self.blocks[point[0]]
+        if count > 1 and self._toggled is block:
+            self._toggle(number)
+        self._toggled, rows = None, self._rows(number)
+        if row >= len(rows):
+            return ""
+        if tag_at(rows[row], x, COPY):
+            buttons = sum(COPY in style for line in rows[:row] for _, style in line)
+            return "".join(block.code()[buttons : buttons + 1])
+        if count > 1:
+            start, end = word_at(text := text_of(rows[row]), at)
+            self._selection = ((number, row, start), (number, row, max(start, end - 1)))
+            return text[start:end]
+        if block.folds:
+            self._toggle(number)
+        return ""
+
+    def _toggle(self, number: int) -> None:
+        block = self._toggled = self.blocks[number]
+        block.expanded = not (self.expanded if block.expanded is None else block.expanded)
+        self.top = self._shown[0] if block.expanded else min(self._shown[0], (number, 0))
 
     def deselect(self) -> None:
         self._selection = None

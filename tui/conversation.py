@@ -1,0 +1,148 @@
+"""The main screen's layout: the transcript, the meters beside it, and the prompt under both."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal, HorizontalGroup, Vertical, VerticalGroup
+from textual.widget import Widget
+
+from agent.text import one_line
+from tui.lines import Line, hint, indented, rule
+from tui.options import Options
+from tui.prompt.box import Completion, Menu, PromptBox
+from tui.transcript.viewport import Block, Viewport
+from tui.welcome import welcome_lines
+from tui.widgets.editor import Editor
+from tui.widgets.page import Frame
+from tui.widgets.scroller import Scroller
+from tui.widgets.surface import Surface
+
+if TYPE_CHECKING:
+    from harness.session.interface import SessionHandle
+    from tui.meters.dashboard import Dashboard
+    from tui.meters.tiers import TierChooser
+
+PANEL_FROM = 110  # columns; below this the transcript needs them all
+PANEL_WIDTH = 35
+ROOMY_FROM = 30  # rows; from here one can be spared to set the prompt off from the status
+TALL_FROM = 34  # rows; a shorter panel has no room for subagents and to-dos, so they stand above the prompt
+
+
+class Conversation(Frame):
+    DEFAULT_CSS = f"""
+    Conversation #panel {{ width: {PANEL_WIDTH}; height: 1fr; display: none; }}
+    Conversation #mark {{ width: 3; }}
+    Conversation #under {{ dock: bottom; }}
+    """
+
+    def __init__(self, options: Options) -> None:
+        super().__init__()
+        self.transcript = Viewport()
+        self.prompt = PromptBox(Menu(self.pick))
+        self._welcome = VerticalGroup(Surface(lambda width: welcome_lines(self.app.keymap, width)))
+        self._under_transcript = VerticalGroup(Surface(self._activity), id="under")
+        self.session: SessionHandle | None = None  # these three come once the harness has loaded
+        self.dashboard: Dashboard | None = None
+        self.tiers: TierChooser | None = None
+        self.early = [options.prompt] if options.prompt.strip() else []  # sent before the session was open
+        self.wants_panel = True
+        self._resumes = options.resume is not None
+        self._panel = Surface(self._meters, id="panel")
+
+    def compose(self) -> ComposeResult:
+        yield self.banner
+        yield Horizontal(Vertical(self._welcome, Scroller(self.transcript), self._under_transcript), self._panel)
+        with VerticalGroup(id="foot"):
+            yield self.dock
+            yield Surface(self._edge)
+            yield self.prompt.menu
+            yield HorizontalGroup(Surface(self._mark, id="mark"), self.prompt)
+            yield Surface(self._status)
+
+    def on_mount(self) -> None:
+        self.refocus()
+        self.paint()
+
+    def show(self, session: SessionHandle, dashboard: Dashboard, blocks: Sequence[Block]) -> None:
+        self.session, self.dashboard, self.tiers = session, dashboard, None
+        self.transcript.blocks, self.transcript.top = blocks, None
+        self.app.status = lambda width, folded: dashboard.status(self.app.colours, width, folded=folded)
+        for widget in (*self._welcome.children[1:], *self._under_transcript.children[1:]):
+            widget.remove()
+
+    def invite(self, overview: Widget, tiers: TierChooser) -> None:
+        """What a session shows until its first message."""
+        self.tiers = tiers
+        self._welcome.mount(overview)
+        self._under_transcript.mount(tiers)
+
+    def pick(self, choice: Completion) -> None:
+        self.prompt.accept(choice)
+
+    def refocus(self) -> None:
+        self.set_focus(self.prompt, scroll_visible=False)
+
+    def type(self, text: str, *, pasted: bool = False) -> None:
+        """Words are for the prompt, unless another field has the focus."""
+        if not isinstance(self.focused, Editor):
+            self.refocus()
+        super().type(text, pasted=pasted)
+
+    @property
+    def panel_fits(self) -> bool:
+        return self.app.size.width >= PANEL_FROM
+
+    def paint(self) -> None:
+        session = self.session
+        begun = session.pinned if session else self._resumes
+        self._welcome.display = not begun and all(block.tight for block in self.transcript.blocks)  # warnings at most
+        self._panel.display = bool(session) and begun and self.wants_panel and self.panel_fits
+        self.prompt.set_class(bool(self.dialogs), "under-a-dialog")
+        self.prompt.invite("" if self.dialogs else self._invitation())
+        if self.tiers:
+            self.tiers.follow(self.prompt.text, hidden=bool(self.dialogs or self.prompt.menu.entries))
+        super().paint()
+
+    def _invitation(self) -> str:
+        label = self.app.keymap.label
+        if self.session and self.session.busy:
+            return f"Steer it: {label('send')} for the next step, {label('complete')} for afterwards"
+        if self.session and self.session.pinned:
+            return f"Reply, or / for commands and {label('help')} for keys"
+        return "Describe a task"
+
+    def _activity(self, width: int) -> list[Line]:
+        lines = [[(" ↳ ", "accent"), (one_line(text, width), "")] for text in self.early]
+        if self.dashboard:
+            folded = not (self._panel.display and self.app.size.height >= TALL_FROM)
+            lines += self.dashboard.dock(self.app.keymap, width, folded=folded, asking=bool(self.dialogs))
+        return lines
+
+    def _meters(self, width: int) -> list[Line]:
+        height, tall = self._panel.outer_size.height, self.app.size.height >= TALL_FROM
+        lines = self.dashboard.panel(self.app.colours, height, tall=tall) if self.dashboard else []
+        return indented((lines + [[]] * height)[:height], edge := [("│ ", "faint")], edge)
+
+    def _edge(self, width: int) -> list[Line]:
+        if remark := self.app.remark(width):
+            return [rule(width, remark[0]), *indented(remark[1:], [("  ", "")])]
+        note = None
+        if self.transcript.top is not None:
+            note = hint(self.app.keymap.label("bottom"), "goes to the end ↓")
+        elif self.prompt.has_folds:
+            note = hint(self.app.keymap.label("unfold"), "unfolds the paste")
+        if self._panel.display and not self.dialogs:
+            return [[*rule(width - PANEL_WIDTH, note=note), ("┴" + "─" * (PANEL_WIDTH - 1), "faint")]]
+        return [rule(width, note=note)]
+
+    def _mark(self, width: int) -> list[Line]:
+        if self.focused is not self.prompt:
+            return [[(" ›", "muted")]]
+        return [[(" $", "warn bold") if self.prompt.text.startswith("!") else (" ›", "accent bold")]]
+
+    def _status(self, width: int) -> list[Line]:
+        spacer = [rule(width)] if self.app.size.height >= ROOMY_FROM else []
+        return [*spacer, *self.app.status(width, not self._panel.display)]
