@@ -6,7 +6,7 @@ from typing import Any
 from harness.errors import UserError
 from harness.log.entries import Item
 from harness.session.interface import Command, SessionHandle
-from tui.conversation import Conversation
+from tui.conversation import ConversationScreen
 from tui.dialogs.agents import watch
 from tui.dialogs.help import help_pager
 from tui.dialogs.inspector import inspect
@@ -24,7 +24,7 @@ Run = Callable[[str], Coroutine[Any, Any, None]]
 
 
 class ScreenCommands:
-    def __init__(self, screen: Conversation, session: SessionHandle, feed: Feed) -> None:
+    def __init__(self, screen: ConversationScreen, session: SessionHandle, feed: Feed) -> None:
         self._screen, self._view, self._session, self._feed = screen, screen.app, session, feed
 
     def install(self, log_in: Run, leave: Run) -> None:

@@ -31,11 +31,11 @@ ROOMY_FROM = 30  # rows; from here one can be spared to set the prompt off from 
 TALL_FROM = 34  # rows; a shorter panel has no room for subagents and to-dos, so they stand above the prompt
 
 
-class Conversation(Frame):
+class ConversationScreen(Frame):
     DEFAULT_CSS = f"""
-    Conversation #panel {{ width: {PANEL_WIDTH}; height: 1fr; display: none; }}
-    Conversation #mark {{ width: 3; }}
-    Conversation #under {{ dock: bottom; }}
+    ConversationScreen #panel {{ width: {PANEL_WIDTH}; height: 1fr; display: none; }}
+    ConversationScreen #mark {{ width: 3; }}
+    ConversationScreen #under {{ dock: bottom; }}
     """
 
     def __init__(self, options: Options) -> None:

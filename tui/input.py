@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from textual.actions import SkipAction
 from textual.binding import Binding
 
-from tui.conversation import Conversation
+from tui.conversation import ConversationScreen
 from tui.dialogs.picker import Picker
 from tui.dialogs.search import FindBar
 from tui.keys import DEFAULTS, bindings
@@ -25,7 +25,7 @@ READING = ("page_up", "page_down", "top", "bottom", "expand", "mode")  # these w
 OPENING = ("context", "agents", "search")  # and these unless another field has it
 
 
-class MainScreen(Conversation):
+class MainScreen(ConversationScreen):
     BINDINGS = [
         *bindings(*(action for action in DEFAULTS if action != "suspend")),
         Binding("up", "arrow(-1)", priority=True),

@@ -12,7 +12,7 @@ from harness.events import Answer, Draft, Event, Idle, Question, Show, TurnBegan
 from harness.log.entries import Rewind
 from harness.session.interface import SessionHandle
 from tui.commands import ScreenCommands
-from tui.conversation import Conversation
+from tui.conversation import ConversationScreen
 from tui.dialogs.question import QuestionDialog
 from tui.dialogs.setup import set_up
 from tui.farewell import farewell
@@ -34,7 +34,7 @@ LONG_TURN_S = 10  # after a shorter turn the user is still looking
 class Link:
     interactive = True
 
-    def __init__(self, screen: Conversation, options: Options) -> None:
+    def __init__(self, screen: ConversationScreen, options: Options) -> None:
         self._screen, self._view, self._options = screen, screen.app, options
         self._launch = Launch(options.root, options.flags, options.resume, options.fork, **options.launch)
         self.session: SessionHandle | None = None

@@ -8,7 +8,7 @@ from harness.session.interface import SavedSession, SessionHandle
 from tui.dialogs.resume import session_row
 from tui.lines import RUN, Line, spread, styled
 from tui.view import View
-from tui.widgets.choices import Choices
+from tui.widgets.lists import EntryList
 from tui.widgets.surface import Surface
 
 MOST_SESSIONS = 10
@@ -16,13 +16,13 @@ OTHER_ROWS = 21  # the mark, what was loaded, the tiers and the prompt
 
 
 class Overview(VerticalGroup):
-    DEFAULT_CSS = "Overview { max-width: 120; } Overview Choices { overflow-y: hidden; }"
+    DEFAULT_CSS = "Overview { max-width: 120; } Overview EntryList { overflow-y: hidden; }"
     app = getters.app(View)
 
     def __init__(self, session: SessionHandle) -> None:
         super().__init__()
         self._session = session
-        self._sessions: Choices[SavedSession] = Choices([], self._row, self._resume)
+        self._sessions: EntryList[SavedSession] = EntryList([], self._row, self._resume)
 
     def compose(self) -> ComposeResult:
         yield from (Surface(self._heading), self._sessions)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from textual.app import ComposeResult
 
 from tui.lines import indented, paragraphs
-from tui.widgets.choices import Marked
 from tui.widgets.dialog import Dialog, key_row, title_row
 from tui.widgets.editor import LineEditor
+from tui.widgets.lists import Marked
 from tui.widgets.surface import Surface
 
 

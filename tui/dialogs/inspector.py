@@ -14,8 +14,8 @@ from tui.dialogs.pager import Pager, file_blocks, text_blocks
 from tui.dialogs.timeline import Timeline
 from tui.lines import Line, counted, fit, headline, indented, paragraphs, rule, spread
 from tui.meters.charts import group_of, swatch
-from tui.widgets.choices import MOVES, Choices, Filter
-from tui.widgets.page import Page
+from tui.widgets.lists import MOVES, EntryList, Filter
+from tui.widgets.page import PageScreen
 from tui.widgets.surface import Surface
 
 PREVIEW_FROM = 40  # rows
@@ -28,10 +28,12 @@ ORDERS: dict[str, Callable[[WindowRow], float | str]] = {
 }
 
 
-class Inspector(Page[Step]):
+class Inspector(PageScreen[Step]):
     """The result is a step to go to in the transcript."""
 
-    DEFAULT_CSS = "Inspector > Choices { height: 1fr; scrollbar-gutter: stable; } Inspector > Filter { display: none; }"
+    DEFAULT_CSS = (
+        "Inspector > EntryList { height: 1fr; scrollbar-gutter: stable; } Inspector > Filter { display: none; }"
+    )
     BINDINGS = [
         *MOVES,
         Binding("ctrl+l", "close", id="context"),
@@ -55,7 +57,7 @@ class Inspector(Page[Step]):
         self._marked: set[int] = set()
         self._quote = ""
         self._largest = max(row.tokens for row in rows)
-        self._choices = Choices(rows, self._row, self._read, clicks_twice=True)
+        self._choices = EntryList(rows, self._row, self._read, clicks_twice=True)
         self._choices.can_focus = True
         self._filter = Filter(self._choices, lambda row: f"{row.source} {row.title}")
         self._timeline = Timeline(steps, self._go_to) if steps else None

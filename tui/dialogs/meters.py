@@ -8,11 +8,11 @@ from textual.widget import Widget
 from tui.lines import Line, fit
 from tui.meters.dashboard import Dashboard
 from tui.meters.panel import WIDTH
-from tui.widgets.page import Page
+from tui.widgets.page import PageScreen
 from tui.widgets.surface import Surface
 
 
-class MetersPage(Page[None]):
+class MetersPage(PageScreen[None]):
     DEFAULT_CSS = "MetersPage #meters { height: 1fr; }"
     BINDINGS = [("q,enter,space", "close")]
 

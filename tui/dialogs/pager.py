@@ -10,7 +10,7 @@ from tui.dialogs.search import FindBar
 from tui.keys import bindings
 from tui.lines import START, Line, indented, paragraphs
 from tui.transcript.viewport import Block, Viewport
-from tui.widgets.page import Page
+from tui.widgets.page import PageScreen
 from tui.widgets.scroller import Scroller
 
 CHUNK_BYTES = 32_768  # laid out within a frame or two
@@ -55,7 +55,7 @@ def file_blocks(file: Path) -> list[Block]:
     return [_Chunk(read, start, settled) for start in range(0, file.stat().st_size, CHUNK_BYTES)]
 
 
-class Pager(Page[None]):
+class Pager(PageScreen[None]):
     BINDINGS = [
         *bindings("search", "expand"),
         ("q", "close"),

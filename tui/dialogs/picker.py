@@ -8,14 +8,14 @@ from textual.binding import Binding
 
 from agent.text import one_line
 from tui.lines import Line, cells, fit
-from tui.widgets.choices import MOVES, Choices, Filter
 from tui.widgets.dialog import Dialog, key_row, title_row
+from tui.widgets.lists import MOVES, EntryList, Filter
 
 T = TypeVar("T")
 
 
 class Picker(Dialog[T]):
-    DEFAULT_CSS = "Picker Choices { max-height: 10; }"
+    DEFAULT_CSS = "Picker EntryList { max-height: 10; }"
     BINDINGS = [*MOVES, Binding("ctrl+r", "move(1)", id="history"), ("enter", "choose")]
 
     def __init__(
@@ -31,7 +31,7 @@ class Picker(Dialog[T]):
         super().__init__()
         self._title, self._describe = title, describe
         self._column = max((cells(describe(entry)[0][:100]) for entry in entries), default=0) + 3
-        self._choices = Choices(entries, self._row, self.finish)
+        self._choices = EntryList(entries, self._row, self.finish)
         self._choices.highlighted, self._choices.moved = at, preview
         self._filter = Filter(self._choices, lambda entry: " ".join(describe(entry)))
         self.first = self._filter.field

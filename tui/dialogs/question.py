@@ -14,9 +14,9 @@ from harness.events import CANCEL, Answer, Option, Question
 from tui.keys import bindings
 from tui.lines import Line, cells, fit, hints, indented, paragraphs, rule, text_of
 from tui.transcript.blocks import body_lines
-from tui.widgets.choices import MOVES, Choices, Filter, Marked
 from tui.widgets.dialog import Dialog
 from tui.widgets.editor import Editor, LineEditor
+from tui.widgets.lists import MOVES, EntryList, Filter, Marked
 from tui.widgets.surface import Surface
 
 QUIET_S = 0.35  # a key that comes sooner after the question, or after the key before, was meant for something else
@@ -30,7 +30,7 @@ class QuestionDialog(Dialog[Answer]):
     DEFAULT_CSS = """
     QuestionDialog VerticalScroll { height: auto; scrollbar-gutter: stable; }
     QuestionDialog > Editor { margin: 0 1 1 3; }
-    QuestionDialog Choices.resting > .option-list--option-highlighted { background: $background; text-style: none; }
+    QuestionDialog EntryList.resting > .option-list--option-highlighted { background: $background; text-style: none; }
     """
     BINDINGS = [
         *MOVES,
@@ -47,7 +47,7 @@ class QuestionDialog(Dialog[Answer]):
         self.dismissed: Callable[[], object] | None = None  # called before anyone hears that there is no answer
         self._options = options = question.options or (Option("ok", "OK"),)
         self._column = max(cells(one_line(option.label, 200)) * bool(option.detail) for option in options) + 3
-        self._choices = Choices(options, self._row, self._choose, height=lambda *row: len(self._row(*row)))
+        self._choices = EntryList(options, self._row, self._choose, height=lambda *row: len(self._row(*row)))
         self._choices.can_focus = len(options) <= NUMBERED
         self._filter = Filter(self._choices, lambda option: f"{option.label} {option.detail}")
         self._filter.display = len(options) > NUMBERED

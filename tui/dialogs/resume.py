@@ -14,17 +14,17 @@ from tui.dialogs.question import confirm
 from tui.lines import Line, counted, indented, paragraphs, rule, spread, styled
 from tui.meters.charts import countdown, model_name
 from tui.transcript.markdown import markdown_lines
-from tui.widgets.choices import MOVES, Choices, Filter
-from tui.widgets.page import Page
+from tui.widgets.lists import MOVES, EntryList, Filter
+from tui.widgets.page import PageScreen
 from tui.widgets.surface import Surface
 
 PREVIEW_ROWS = 8
 
 
-class ResumePicker(Page[tuple[SavedSession, bool]]):
+class ResumePicker(PageScreen[tuple[SavedSession, bool]]):
     """The result is a session, and whether to go on in a copy."""
 
-    DEFAULT_CSS = "ResumePicker > Choices { height: 1fr; }"
+    DEFAULT_CSS = "ResumePicker > EntryList { height: 1fr; }"
     BINDINGS = [
         *MOVES,
         ("pageup", "move(-10)"),
@@ -38,7 +38,7 @@ class ResumePicker(Page[tuple[SavedSession, bool]]):
     def __init__(self, session: SessionHandle, saved: Sequence[SavedSession]) -> None:
         super().__init__("Resume")
         self._session = session
-        self._choices = Choices(saved, self._row, lambda each: self.finish((each, False)), clicks_twice=True)
+        self._choices = EntryList(saved, self._row, lambda each: self.finish((each, False)), clicks_twice=True)
         self._filter = Filter(self._choices, _searched, "type to search")
 
     def body(self) -> Iterable[Widget]:

@@ -6,9 +6,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 
 from tui.transcript.viewport import Viewport
-from tui.widgets.choices import MOVES, Marked
 from tui.widgets.dialog import Dialog, key_row, title_row
 from tui.widgets.editor import LineEditor
+from tui.widgets.lists import MOVES, Marked
 
 
 class FindBar(Dialog[None]):

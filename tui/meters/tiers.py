@@ -9,7 +9,7 @@ from harness.session.interface import Offer, SessionHandle, suggest_tier
 from tui.lines import Line, fit, hints, spread
 from tui.meters.charts import model_name
 from tui.view import View
-from tui.widgets.choices import Choices
+from tui.widgets.lists import EntryList
 from tui.widgets.surface import Surface
 
 WIDTH = 78
@@ -23,7 +23,7 @@ class TierChooser(VerticalGroup):
     def __init__(self, session: SessionHandle) -> None:
         super().__init__()
         self._session = session
-        self._offers: Choices[Offer] = Choices([], self._row, self._select)
+        self._offers: EntryList[Offer] = EntryList([], self._row, self._select)
         self._suggested: tuple[str | None, str] = (None, "")  # a tier, and why
 
     def compose(self) -> ComposeResult:

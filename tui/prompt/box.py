@@ -11,8 +11,8 @@ from textual.widgets.text_area import Edit, EditResult, Location
 
 from tui.lines import Line, cells, clip, counted, fit
 from tui.prompt.history import PromptHistory
-from tui.widgets.choices import Choices
 from tui.widgets.editor import Editor, typed
+from tui.widgets.lists import EntryList
 
 FOLDED_LINES = 10  # a longer paste would push the transcript off a small screen
 FOLDED_CHARACTERS = 1_500
@@ -27,7 +27,7 @@ class Completion(NamedTuple):
     runs: bool = False  # Enter may send it as it is
 
 
-class Menu(Choices[Completion]):
+class Menu(EntryList[Completion]):
     DEFAULT_CSS = "Menu { max-height: 8; display: none; }"
 
     def __init__(self, selected: Callable[[Completion], object]) -> None:

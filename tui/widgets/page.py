@@ -60,7 +60,7 @@ class Frame(Screen[Any], inherit_bindings=False):
         return [styled(fit([(" ", ""), *line], width), "match bold") for line in lines]
 
 
-class Page(Frame, Generic[T]):
+class PageScreen(Frame, Generic[T]):
     """Await `show` for its result, which is None if it was dismissed."""
 
     BINDINGS = [("escape,ctrl+c", "close")]

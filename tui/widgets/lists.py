@@ -25,15 +25,15 @@ MARK_WIDTH = 3
 MOVES: list[BindingType] = [("up,ctrl+p", "move(-1)"), ("down,ctrl+n", "move(1)")]
 
 
-class Choices(OptionList, Generic[T], can_focus=False):
+class EntryList(OptionList, Generic[T], can_focus=False):
     """Only the entries in sight are drawn. `selected` and `moved` are called at once, ahead of any later key."""
 
     DEFAULT_CSS = """
-    Choices, Choices:focus { border: none; padding: 0; background: $background; background-tint: transparent; }
-    Choices > .option-list--option-highlighted, Choices:focus > .option-list--option-highlighted {
+    EntryList, EntryList:focus { border: none; padding: 0; background: $background; background-tint: transparent; }
+    EntryList > .option-list--option-highlighted, EntryList:focus > .option-list--option-highlighted {
         color: $foreground; background: $surface; text-style: bold;
     }
-    Choices > .option-list--option-hover { background: $surface; }
+    EntryList > .option-list--option-hover { background: $surface; }
     """
     BINDINGS = [("ctrl+p", "cursor_up"), ("ctrl+n", "cursor_down")]
     app = getters.app(View)
@@ -101,7 +101,7 @@ class Choices(OptionList, Generic[T], can_focus=False):
 
 
 class _Entry(Visual, Generic[T]):
-    def __init__(self, choices: Choices[T], entry: T) -> None:
+    def __init__(self, choices: EntryList[T], entry: T) -> None:
         self._choices, self._entry = choices, entry
 
     def render_strips(self, width: int, height: int | None, style: Style, options: RenderOptions) -> list[Strip]:
@@ -138,7 +138,7 @@ class Marked(HorizontalGroup):
 class Filter(Marked, Generic[T]):
     """Narrows a list to the entries whose `text` holds every word that is typed."""
 
-    def __init__(self, choices: Choices[T], text: Callable[[T], str], placeholder: str = "type to filter") -> None:
+    def __init__(self, choices: EntryList[T], text: Callable[[T], str], placeholder: str = "type to filter") -> None:
         super().__init__("/", LineEditor(placeholder=placeholder), self._count)
         self.entries, self._choices, self._text = choices.entries, choices, text
         self.field.edited = lambda: self.show(self.entries)
