@@ -104,8 +104,8 @@ class RunningCommand:
     def _report(self) -> None:
         self._next_report = None
         if self.progress:
-            self.progress(self.spool.tail(self.spool.size - self._reported))
-            self._reported = self.spool.size
+            text, self._reported = self.spool.since(self._reported)
+            self.progress(text)
 
 
 class Channel:

@@ -13,6 +13,7 @@ from agent.text import one_line, settled
 from agent.tool import Output, ToolError
 from tools import processes
 from tools.command import RunningCommand
+from tools.spool import RECENT_BYTES
 from tools.workspace import Workspace
 
 _NOTE_LINES = 10
@@ -71,7 +72,7 @@ class Jobs:
 
     def output(self, number: int) -> str:
         """The newest part of it. Looking changes nothing of what the model is told."""
-        return settled(self._find(number).command.spool.recent())
+        return settled(self._find(number).command.spool.tail(RECENT_BYTES))
 
     def running(self) -> list[str]:
         return [str(job) for job in self._jobs.values() if not job.outcome]
@@ -175,10 +176,11 @@ class Jobs:
     def _result(self, job: _Job) -> Output:
         spool = job.command.spool
         if not job.outcome:
-            fresh, job.shown = spool.size - job.shown, spool.size
+            fresh = spool.size - job.shown
+            text, job.shown = spool.since(job.shown)
             seconds = time.monotonic() - job.started
             head = f"job {job.number} is still running after {seconds:.0f} s; {show_bytes(fresh)} of new output"
-            return Output(spool.tail(fresh), head=head, summary="running")
+            return Output(text, head=head, summary="running")
         if job.collected:
             return Output(head=f"{job}\nIts output is in an earlier result.")
         job.collected = True

@@ -1,7 +1,7 @@
 """A page of lines from a text file of any size, in bounded memory."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from agent.tool import Page, ToolError
@@ -13,7 +13,15 @@ from tools.workspace import Limits, content_hash
 _LINES_IN_A_PART = 5  # a part of a long line is as long as this many clipped lines: enough to see round a match
 
 
-def text_page(path: Path, name: str, limits: Limits, offset: int, limit: int | None, column: int | None) -> Page:
+def text_page(
+    path: Path,
+    name: str,
+    limits: Limits,
+    offset: int,
+    limit: int | None,
+    column: int | None,
+    mask: Callable[[str], str] = str,
+) -> Page:
     size = path.stat().st_size
     digest, total = None, None
     if size <= limits.whole_file_bytes:
@@ -26,6 +34,7 @@ def text_page(path: Path, name: str, limits: Limits, offset: int, limit: int | N
         chunks = decode_chunks(chunks_of(path))
 
     passed, chunks = _skip_lines(chunks, offset - 1)
+    chunks = map(mask, chunks)
     if column is None:
         source = _lines(chunks, 0, limits.line_characters)
         count = min(limit or limits.read_lines, limits.read_lines)

@@ -90,12 +90,12 @@ class Read(Tool[ReadArguments]):
         offset, limit = arguments.offset or 1, arguments.limit
         if arguments.symbol:
             offset, limit = _range_of(path, name, arguments.symbol)
-        limits, column = self._workspace.limits, arguments.column
+        column = arguments.column
         if column in (None, 1):  # column 1 of an ordinary line asks for nothing special
-            page = text_page(path, name, limits, offset, limit, None)
+            page = _page(self._workspace, path, name, offset, limit)
             if column is None or offset not in page.clipped:
                 return page
-        return text_page(path, name, limits, offset, limit, column)
+        return text_page(path, name, self._workspace.limits, offset, limit, column, self._workspace.mask)
 
     def _document(self, path: Path, name: str, arguments: ReadArguments) -> Output | Page:
         first, room, parts = arguments.offset or 1, self._workspace.limits.read_bytes, list[str]()
@@ -149,7 +149,13 @@ def read_page(workspace: Workspace, path: Path, offset: int = 1, limit: int | No
             start = file.read(SAMPLE_BYTES)
         if is_binary(start) or is_image(start) or start.startswith(PDF_SIGNATURE):
             raise ToolError(f"{name} is not a text file.")
-        return text_page(path, name, workspace.limits, offset, limit, None)
+        return _page(workspace, path, name, offset, limit)
+
+
+def _page(workspace: Workspace, path: Path, name: str, offset: int, limit: int | None) -> Page:
+    """A long line is masked before it is cut, since the gate would not know half of a secret."""
+    page = text_page(path, name, workspace.limits, offset, limit, None)
+    return text_page(path, name, workspace.limits, offset, limit, None, workspace.mask) if page.clipped else page
 
 
 def _range_of(path: Path, name: str, symbol: str) -> tuple[int, int]:

@@ -26,6 +26,7 @@ class Workspace:
     limits: Limits
     seen: Callable[[Path], str | None]  # the file's hash when this agent last read or changed it
     new_spool: Callable[[], Spool]
+    mask: Callable[[str], str]  # the gate masks every result; this is for text that is about to be cut up
     notify: Callable[[str], None]  # a note for the model's next request
     secret_variables: frozenset[str] = frozenset()  # kept out of a command's environment
     variables: dict[str, str] = field(default_factory=dict)  # added to it

@@ -1,6 +1,7 @@
 """Which features a session and its subagents get. Seams run in the order in which they are installed here."""
 
 import contextlib
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from harness.features import (
     goal,
     job_reports,
     machine_tools,
+    masking,
     memory,
     outside_changes,
     rule_files,
@@ -65,6 +67,9 @@ class Shared:
 
     def readable(self, session: Session) -> list[Path]:
         return [*self.skills.paths_outside(session.root), session.project.memory_file]
+
+    async def secret_files(self) -> Sequence[Path]:
+        return (await self.guard.sandbox.findings()).secrets
 
 
 def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> None:
@@ -144,6 +149,7 @@ def _install_for_any_agent(
     hooks.install_before_calls(session, own_hooks)  # nobody is asked to approve a call that a hook then refuses
     machine_tools.install(session)
     job_reports.install(session)
+    masking.install(session, shared.secret_files)
     session.add_tool(search_tool)
     for feature in (goal, surroundings, outside_changes):
         feature.install(session)

@@ -13,7 +13,7 @@ from harness.log.entries import Entry, Header, Item, Level, Notice, NoticeTopic,
 from harness.log.file import LogFile, read_log
 from harness.log.history import History
 from harness.log.records import Topic
-from tools.spool import mask
+from harness.secrets.masker import without_keys
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Entry)
@@ -46,7 +46,7 @@ class Journal:
 
     def append(self, entry: E) -> E:
         """What is applied is decoded from the masked line, so a resume rebuilds exactly the same state."""
-        line = mask(to_json(replace(entry, id=self.new_id(), at=round(self.clock(), 3))), self.secrets())
+        line = without_keys(to_json(replace(entry, id=self.new_id(), at=round(self.clock(), 3))), self.secrets())
         entry = msgspec.json.decode(line, type=type(entry))
         if self._released:
             return entry

@@ -26,7 +26,7 @@ _SECRET_WORD = re.compile(
 _ABOUT_WORD = re.compile(
     r"file|path|dir|home|store|sock|socket|url|uri|endpoint|host|port|domain|region|id|ids|name|user|username|email|type"
     r"|mode|method|provider|backend|helper|command|cmd|algorithm|alg|format|header|prefix|field|length|size|count|limit"
-    r"|ttl|timeout|expiry|expires|expiration|lifetime|in|at|enabled|required|version|issuer|audience|scopes?|arn|ref"
+    r"|ttl|timeout|expiry|expires|expiration|lifetime|in|at|enabled|required|version|issuer|audience|scopes?|arn|ref|sha|commit"
 )
 # Keys that open nothing, and the shell's own folders.
 _HARMLESS = re.compile(
@@ -39,10 +39,14 @@ _IN_CONNECTION_STRING = re.compile(r"(?:^|[;?& ])(?:password|pwd|accountkey|shar
 
 def is_secret_name(name: str) -> bool:
     """For a variable, or a key in a file: `DB_PASSWORD`, `_authToken` and `client-secret`, but not `TOKEN_URL`."""
-    words = [word.lower() for word in _WORD.findall(name)]
-    if not any(map(_SECRET_WORD.fullmatch, words)) or _HARMLESS.search(" ".join(words)):
-        return False
-    return "webhook" in words or not _ABOUT_WORD.fullmatch(words[-1])
+    return any(map(_SECRET_WORD.fullmatch, _words(name))) and not is_harmless_name(name)
+
+
+def is_harmless_name(name: str) -> bool:
+    """Whether it says that its value is no secret, however random that looks."""
+    words = _words(name)
+    is_about = bool(words and _ABOUT_WORD.fullmatch(words[-1])) and "webhook" not in words
+    return is_about or bool(_HARMLESS.search(" ".join(words)))
 
 
 def is_secret_variable(name: str, value: str) -> bool:
@@ -50,3 +54,7 @@ def is_secret_variable(name: str, value: str) -> bool:
     if re.search(URL_PASSWORD, value) or _IN_CONNECTION_STRING.search(value):
         return True
     return is_secret_name(name) and not _NO_SECRET.fullmatch(value.strip())
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]

@@ -10,7 +10,7 @@ from harness.errors import UserError
 from harness.events import EventBus, Show
 from harness.log.journal import Journal
 from harness.paths import private_opener
-from tools.spool import mask
+from harness.secrets.masker import without_keys
 
 TRACEBACKS = "tracebacks.txt"
 
@@ -18,8 +18,8 @@ TRACEBACKS = "tracebacks.txt"
 def explain(error: BaseException, journal: Journal) -> str:
     if isinstance(error, UserError | ProviderError | OSError):
         return str(error)
-    trace = mask("".join(traceback.format_exception(error)).encode(errors="replace"), journal.secrets())
-    said = mask(str(error).encode(errors="replace"), journal.secrets()).decode()
+    trace = without_keys("".join(traceback.format_exception(error)).encode(errors="replace"), journal.secrets())
+    said = without_keys(str(error).encode(errors="replace"), journal.secrets()).decode()
     line = f"Plimsoll has a bug: {type(error).__name__}: {one_line(said, 200)}"
     path = journal.path.with_name(TRACEBACKS)
     with contextlib.suppress(OSError):

@@ -14,6 +14,7 @@ from harness.importing.finding import ForeignSession, foreign_sessions
 from harness.log.entries import Entry, Item, Prompt, Rewrite, Stored
 from harness.requests.suggest import suggest_tier
 from harness.requests.tiers import Offer, current_model, offers, select_model
+from harness.secrets.masker import without_keys
 from harness.session.changes import ChangeScope, FileDiff
 from harness.session.commands import Command
 from harness.session.inbox import Pending
@@ -25,7 +26,6 @@ from harness.session.takeover import offer_import
 from harness.settings.schema import MODES, Mode, Settings
 from harness.window.inspector import WindowRow, quote_drop, toggle_pin, window_rows
 from harness.window.transcript import item_text, last_answer
-from tools.spool import mask
 
 __all__ = [
     "MODES",
@@ -177,7 +177,7 @@ class SessionHandle:
         return prompt.text if prompt else message.message.text
 
     def masked(self, text: str) -> str:
-        return mask(encodable(text).encode(), self._session.journal.secrets()).decode()
+        return without_keys(encodable(text).encode(), self._session.journal.secrets()).decode()
 
     def meters(self) -> Meters:
         return read_meters(self._session)

@@ -25,6 +25,8 @@ from harness.requests.endpoints import starting_model
 from harness.requests.keys import known_keys, secret_variables
 from harness.requests.sender import Sender
 from harness.requests.warmer import Warmer
+from harness.secrets.known import KnownSecrets
+from harness.secrets.masker import Masker
 from harness.session.changes import Changes
 from harness.session.commands import Commands
 from harness.session.conversation import Conversation
@@ -80,7 +82,7 @@ class Session:
         journal.announce, journal.secrets = events.emit, lambda: [key.encode() for key in known_keys(settings)]
 
         self._supervisor, cap = supervisor, supervisor.cap if supervisor else None
-        self.store = supervisor.store if supervisor else Store(journal, settings.budgets)
+        self.store = supervisor.store if supervisor else Store(journal, settings.budgets, self._masker())
         self.window = window = Window(self.history, settings.budgets)
         self.gate = gate = Gate(window, self.store)
         self.inbox = inbox = Inbox(journal, gate, seams)
@@ -211,6 +213,9 @@ class Session:
             await seam()
         await run_turn(self._conversation, self.sender, self.executor, self.emit)
 
+    def _masker(self) -> Masker:
+        return Masker(KnownSecrets(self.root), self.journal.secrets)
+
     def _workspace(self) -> Workspace:
         budgets = self.settings.budgets
         return Workspace(
@@ -225,6 +230,7 @@ class Session:
             ),
             seen=lambda path: self.history.branch.seen.get(encodable(str(path))),
             new_spool=self.store.new_spool,
+            mask=self.store.masker.text,
             notify=self.inbox.note,
             secret_variables=secret_variables(self.settings),
             variables=self.settings.env,

@@ -60,6 +60,7 @@ class Gate:
     async def page(self, page: Page, in_view: list[Item], room: int, call_id: str | None = None) -> Item:
         if Path(page.path).parent == self.store.folder:
             page = replace(page, lines=[settled(line) for line in page.lines])
+        page = self._masked_page(page)
         whole = "\n".join(page.lines)
         size = text_tokens(whole)
         room = min(room, self.window.allowance(self.window.budgets.read))
@@ -87,6 +88,8 @@ class Gate:
         self, source: Source, output: Output, origin: str, room: int | None = None, call: ToolCall | None = None
     ) -> Item:
         tokens, characters = self._limits(source)
+        mask = self.store.masker.text
+        output = replace(output, head=mask(output.head), foot=mask(output.foot))
         tokens = tokens if room is None else min(tokens, room)
         if text_tokens(output.head + output.foot) > tokens // 2 and not output.body:
             output = replace(output, head="", body=f"{output.head}\n{output.foot}".strip(), foot="")
@@ -109,7 +112,7 @@ class Gate:
             message,
             message_tokens(message),
             summary=" · ".join(filter(None, (output.summary, body.summary))),
-            diff=output.diff[:DIFF_CHARACTERS],
+            diff=mask(output.diff[: DIFF_CHARACTERS + self.store.masker.reach])[:DIFF_CHARACTERS],
             pointer=body.pointer,
             saved=body.saved,
             changes=output.changes,
@@ -127,6 +130,7 @@ class Gate:
         tool: str = "",
     ) -> Body:
         """The value if it fits; otherwise its head and tail, in at most `if_cut` characters, and a pointer to it."""
+        mask = str if source == "user" else self.store.masker.text  # a key that the user types is meant to be used
         loaded = value
         if isinstance(value, Path):
             with value.open("rb") as file:
@@ -136,7 +140,7 @@ class Gate:
         text = loaded.decode(Form.of(loaded).codec, "replace") if isinstance(loaded, bytes) else loaded
         if not binary and len(loaded) <= LOADED_BYTES:
             text = settled(text).rstrip("\n") if source in ("output", "report") else text
-            if len(text) <= characters and text_tokens(text) <= tokens:
+            if len(text) <= characters and text_tokens(text := mask(text)) <= tokens:
                 if isinstance(value, Path):
                     value.unlink()
                 return Body(text)
@@ -149,7 +153,12 @@ class Gate:
         sample = text[:SAMPLE_BYTES]
         whole = int(text_tokens(sample) * stored.size / max(1, len(sample.encode(errors="replace"))))
         summary = f"{show_bytes(stored.size)} stored as {stored.pointer}"
-        return Body(shown, stored.pointer, max(0, whole - text_tokens(shown)), summary)
+        return Body(mask(shown), stored.pointer, max(0, whole - text_tokens(shown)), summary)
+
+    def _masked_page(self, page: Page) -> Page:
+        mask, outline = self.store.masker.text, page.outline
+        lines = mask("\n".join(page.lines)).split("\n") if page.lines else []
+        return replace(page, lines=lines, outline=(lambda first: mask(outline(first))) if outline else None)
 
     def _limits(self, source: Source) -> tuple[int, int]:
         budgets, allowance = self.window.budgets, self.window.allowance

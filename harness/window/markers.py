@@ -7,10 +7,10 @@ import msgspec
 
 from agent.messages import ToolCall
 from agent.tool import Effects, ToolError
+from harness.secrets.masker import MASK
 from harness.window.transcript import arguments_text
-from tools.spool import SECRET_MASK
 
-MARKER = re.compile(rf"\[not shown: [^\n]*\]|{re.escape(SECRET_MASK.decode())}")
+MARKER = re.compile(rf"\[not shown: [^\n]*\]|{MASK.pattern}")
 
 
 def not_shown(what: str) -> str:
@@ -18,13 +18,14 @@ def not_shown(what: str) -> str:
 
 
 def refuse_markers(call: ToolCall, effects: Effects) -> None:
-    """A model that takes a stub or a truncation notice for content would write it over the real text."""
-    if not (effects.writes or effects.external) or not MARKER.search(call.arguments):
+    """A model that takes a stub, a truncation notice or a mask for content would write it over the real text."""
+    if not (effects.writes or effects.external):
         return
-    present = b"".join(path.read_bytes() for path in effects.writes if os.path.isfile(path))
-    for marker in MARKER.findall(arguments_text(msgspec.json.decode(call.arguments))):
+    markers = MARKER.findall(arguments_text(msgspec.json.decode(call.arguments)))
+    present = b"".join(path.read_bytes() for path in effects.writes if markers and os.path.isfile(path))
+    for marker in markers:
         if marker.encode() not in present:
             raise ToolError(
                 f"Not run: the text holds {marker[:60]}, which is a marker for text left out, not content. "
-                "Use edit to change only the lines that you mean to."
+                "Use edit to change only the text that you mean to, with no marker in old or new."
             )

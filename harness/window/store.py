@@ -11,9 +11,10 @@ from harness.log.entries import Stored
 from harness.log.journal import Journal
 from harness.log.sessions import link_values
 from harness.paths import private_dir, private_opener
+from harness.secrets.masker import Masker
 from harness.settings.schema import Budgets
 from harness.window.describe import describe
-from tools.spool import Spool, mask
+from tools.spool import Spool
 from tools.workspace import content_hash
 
 POINTER = re.compile(r"\bout:\d+\b")
@@ -26,8 +27,8 @@ class StoreError(UserError):
 class Store:
     """One for a session and its subagents, so that a pointer means the same to all of them."""
 
-    def __init__(self, journal: Journal, budgets: Budgets) -> None:
-        self.folder = journal.path.parent / "store"
+    def __init__(self, journal: Journal, budgets: Budgets, masker: Masker) -> None:
+        self.folder, self.masker = journal.path.parent / "store", masker
         self._journal, self._budgets = journal, budgets
         self._by_content: dict[str, Stored] = {}
 
@@ -50,7 +51,7 @@ class Store:
         free = self._budgets.store_bytes - sum(value.size for value in self.values.values())
         # Past the session's cap, output that fits the window must still get through.
         cap = min(self._budgets.value_bytes, max(free, self._budgets.result_characters))
-        return Spool(lambda: private_dir(self.folder), cap, self._journal.secrets())
+        return Spool(lambda: private_dir(self.folder), cap, self.masker)
 
     def as_spool(self, pointer: str) -> Path:
         """A stored value as the body of an `Output`, which the gate may take over."""
@@ -90,5 +91,5 @@ class Store:
             os.replace(data, file)
         else:
             with open(file, "wb", opener=private_opener) as opened:
-                opened.write(mask(data, self._journal.secrets()))
+                opened.write(self.masker.part(data, 0, len(data)))
         return file.stat().st_size

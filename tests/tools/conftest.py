@@ -5,6 +5,8 @@ import pytest
 from agent.messages import ToolCall
 from agent.schema import parse_arguments
 from agent.tool import Output, Page, Pointer, Scope
+from harness.secrets.known import KnownSecrets
+from harness.secrets.masker import Masker
 from tools.bash import Bash
 from tools.edit import Edit
 from tools.grep import Grep
@@ -23,12 +25,14 @@ class Kit:
         self.root, self.store = root, store
         self.seen, self.notes, self.cap = {}, [], 2_000_000_000
         self.scope = Scope()
+        masker = Masker(KnownSecrets(root), lambda: [b"sk-very-secret"])
         self.workspace = Workspace(
             root=root,
             cwd=root,
             limits=Limits(2_000, 50_000, 2_000, 256_000, 20),
             seen=lambda path: self.seen.get(str(path)),
-            new_spool=lambda: Spool(lambda: store, self.cap, [b"sk-very-secret"]),
+            new_spool=lambda: Spool(lambda: store, self.cap, masker),
+            mask=masker.text,
             notify=self.notes.append,
             secret_variables=frozenset({"PROVIDER_KEY"}),
             private=(store,),

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from agent.tool import Confinement, ToolError
+from harness.secrets.masker import KEY_MASK
 from tools import processes, reaper
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
@@ -82,7 +83,7 @@ async def test_much_output_takes_bounded_memory_and_keeps_its_tail(kit):
     result.body.unlink()
     assert peak < 8_000_000
     assert seen[-1].endswith("removed] FAILED\n")
-    assert max(map(len, seen)) <= 4_000
+    assert max(map(len, seen)) <= 4_000 + len(KEY_MASK)
 
 
 @pytest.mark.parametrize("background", [True, False])

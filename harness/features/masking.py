@@ -1,0 +1,81 @@
+"""The calls' side of masking: it finds more secret files for the masker, and keeps masks from being passed on."""
+
+import asyncio
+import glob
+import itertools
+import mmap
+import os
+import re
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from pathlib import Path
+
+from agent.tool import Effects, Pointer, ToolError
+from harness.secrets.known import MOST_FILES
+from harness.secrets.masker import MASK, MASK_STARTS
+from harness.secrets.names import SECRET_NAME
+from harness.session.seams import Invocation
+from harness.session.session import Session
+
+FindFiles = Callable[[], Awaitable[Sequence[Path]]]
+
+_WORD = re.compile(r"""[^\s"'=:;|&<>()]+""")
+
+
+def install(session: Session, in_workspace: FindFiles) -> None:
+    known = session.store.masker.known
+    looking: list[asyncio.Task[None]] = []
+
+    async def look() -> None:
+        known.watch(sorted(await in_workspace(), key=lambda path: len(path.parts))[:MOST_FILES])
+
+    async def before_turn() -> None:
+        looking[:] = [session.spawn(look())]  # while the first request is under way
+
+    async def before_call(invocation: Invocation) -> None:
+        effects = invocation.effects
+        if effects.writes or effects.external or (effects.command and not session.seams.is_read_only(effects.command)):
+            _refuse_masks(invocation)
+        known.watch(itertools.islice(_named(effects), MOST_FILES))
+        if looking and not looking[0].done():
+            await asyncio.wait(looking)
+
+    session.seams.before_turn.append(before_turn)
+    session.seams.before_call.append(before_call)
+
+
+def _refuse_masks(invocation: Invocation) -> None:
+    """A mask in the text of a write is refused with the other markers. These are the other ways into a file."""
+    if found := MASK.search(invocation.effects.command or ""):
+        raise ToolError(
+            f"Not run: the command holds {found[0]}, which stands for a secret and is not its value. "
+            "Have the command take it from its file or variable, or ask the user."
+        )
+    for pointer in _pointers([getattr(invocation.arguments, name) for name in invocation.tool.pointer_arguments]):
+        if _holds_mask(pointer.file):
+            raise ToolError(
+                f"Not run: a secret is masked in {pointer}, so it is not the real text. "
+                "Have the command that printed it write to a file or a pipe instead."
+            )
+
+
+def _pointers(value: object) -> Iterator[Pointer]:
+    if isinstance(value, Pointer):
+        yield value
+    elif isinstance(value, list | dict):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _pointers(inner)
+
+
+def _holds_mask(file: Path) -> bool:
+    if not file.stat().st_size:
+        return False
+    with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return any(data.find(start.encode()) >= 0 for start in MASK_STARTS)
+
+
+def _named(effects: Effects) -> Iterator[Path]:
+    yield from (path for path in (*effects.reads, *effects.writes) if SECRET_NAME.fullmatch(path.name))
+    for word in _WORD.findall(effects.command or ""):
+        if effects.cwd and SECRET_NAME.fullmatch(os.path.basename(word)):
+            pattern = os.path.expanduser(os.path.expandvars(word))
+            yield from (effects.cwd / name for name in glob.iglob(pattern, root_dir=effects.cwd))

@@ -1,0 +1,86 @@
+"""The secrets that are known on this machine: those in variables, and in files, which are read again as they change."""
+
+import os
+import re
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from harness.git import git_folders, repository_top
+from harness.secrets.names import SECRET_NAME
+from harness.secrets.values import Secret, in_text, in_variable
+from tools.encoding import decode_text, is_binary
+
+FILE_BYTES = 256_000  # of a larger file, only the start is read
+MOST_FILES = 200  # each is checked for changes at every result; the shallowest come first
+
+# Settings in which a secret may stand among other things.
+_SETTINGS_NAME = re.compile(r"\..*(?:rc|profile)(?:\.(?:local|ya?ml))?|\.zshenv|\.gitconfig|gradle\.properties")
+_IN_HOME = """
+    .aws/credentials .cargo/credentials.toml .composer/auth.json .config/fish/config.fish .config/gh/hosts.yml
+    .config/git/config .config/git/credentials .config/pip/pip.conf .docker/config.json .gem/credentials
+    .gradle/gradle.properties .kube/config .m2/settings.xml .terraform.d/credentials.tfrc.json
+""".split()  # noqa: SIM905
+
+
+def secrets_in(path: Path) -> list[Secret]:
+    """Nothing for what is not a readable text file."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                data = file.read(FILE_BYTES)
+            if not is_binary(data):
+                return list(in_text(decode_text(data), all_secret=bool(SECRET_NAME.fullmatch(path.name))))
+    return []
+
+
+class KnownSecrets:
+    """It starts with the top of the workspace and of the home folder. Nothing is forgotten when a file changes."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._versions: dict[Path, tuple[int, int] | None] = {}
+        self._secrets: frozenset[Secret] = frozenset()
+        self._lock = threading.Lock()
+
+    def watch(self, files: Iterable[Path]) -> None:
+        for file in files:
+            self._versions.setdefault(file, None)
+
+    def current(self) -> frozenset[Secret]:
+        """The same object, until there is a new one among them."""
+        with self._lock:
+            found: list[Secret] = []
+            if self._root not in self._versions:
+                found += (secret for variable in os.environ.items() for secret in in_variable(*variable))
+                home = Path.home()
+                top = repository_top(self._root) or self._root
+                remotes = [folder / "config" for folder in git_folders(top / ".git")]
+                self.watch([self._root, *remotes, *_listed(top), *_listed(home)])
+                self.watch(filter(os.path.exists, (home / name for name in _IN_HOME)))
+            if self._has_changed(self._root):
+                self.watch(_listed(self._root))
+            for path in list(self._versions):
+                if path != self._root and self._has_changed(path):
+                    found += secrets_in(path)
+            if not self._secrets.issuperset(found):
+                self._secrets = self._secrets.union(found)
+            return self._secrets
+
+    def _has_changed(self, path: Path) -> bool:
+        try:
+            status = os.stat(path)
+        except OSError:
+            return False
+        before, self._versions[path] = self._versions[path], (status.st_ctime_ns, status.st_size)
+        return before != self._versions[path]
+
+
+def _listed(folder: Path) -> list[Path]:
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return []
+    wanted = (name for name in sorted(names) if SECRET_NAME.fullmatch(name) or _SETTINGS_NAME.fullmatch(name))
+    return [folder / name for name in wanted][:MOST_FILES]

@@ -1,0 +1,182 @@
+"""No secret reaches the provider, the screen or the session's folder, and no mask reaches a file."""
+
+import random
+import string
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from agent.events import CallOutput
+from harness.secrets.known import KnownSecrets
+from harness.secrets.masker import Masker
+from tests.fake import Call
+from tools.spool import IN_MEMORY_BYTES, Spool
+
+
+def noise(length, seed=0):
+    """Made here, so that this file holds nothing that a scanner would take for a key."""
+    return "".join(random.Random(seed).choices(string.ascii_letters + string.digits * 2, k=length))
+
+
+VALUE, OLD = noise(14, 1), noise(14, 2)
+KEY_LINES = [noise(64, seed) for seed in range(3, 9)] + [noise(10) + "=="]
+KEY = "\n".join(["-----BEGIN RSA PRIVATE KEY-----", *KEY_LINES, "-----END RSA PRIVATE KEY-----"])
+
+
+@pytest.fixture
+def masker(repo):
+    return Masker(KnownSecrets(repo), tuple)
+
+
+def git(repo, *arguments):
+    subprocess.run(["git", "-c", "user.name=A", "-c", "user.email=a@b.c", *arguments], cwd=repo, check=True)
+
+
+def everything_seen(session, fake):
+    files = [path.read_text(errors="replace") for path in session.folder.rglob("*") if path.is_file()]
+    live = "".join(event.text for event in session.frontend.seen(CallOutput))
+    return "\n".join([*(str(step.body) for step in fake.steps), live, session.frontend.shown, *files])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".env", "export DB_PASSWORD='{}' # live\r\n"),
+        (".env.local", "\ufeffODDLY_NAMED={}\n"),
+        (".env", "DATABASE_URL=postgres://app:{}@db/app\n"),
+        (".env", "DB=Server=db;Password={};Pooling=true\n"),
+        (".npmrc", "//localhost:4873/:_authToken={}\n"),
+        ("terraform.tfvars", 'db_password = "{}"\n'),
+        ("secrets.yaml", "db:\n  password: {}\n"),
+        ("credentials.json", '{{"a": 1, "client_secret": "{}"}}'),
+        ("master.key", "{}\n"),
+        ("~/.netrc", "machine a login b password {}\n"),
+        ("~/.pgpass", "db:5432:*:app:{}\n"),
+        ("~/.bashrc", 'export WORK_TOKEN="{}"\n'),
+        ("~/.aws/credentials", "[default]\naws_secret_access_key = {}\n"),
+        ("~/.m2/settings.xml", "<server><password>{}</password></server>"),
+    ],
+)
+def test_a_value_from_a_file_is_masked_wherever_it_shows(masker, repo, name, text):
+    path = repo / Path(name).expanduser()
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text.format(VALUE))
+    masked = masker.text(f"é connecting with {VALUE}...")
+    assert masked.startswith("é connecting with [secret masked: ") and masked.endswith("]...")
+    assert masker.text(masked) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        KEY,
+        KEY.replace("\n", "\\n"),
+        "\n".join(f"{number}:+{line}" for number, line in enumerate(KEY.split("\n"))),
+        KEY.rpartition("\n")[0].removesuffix(KEY_LINES[-1]),
+        KEY.partition("\n")[2],
+        f"token: ghp_{noise(36)}",
+        f"> Authorization: Bearer {noise(36)}",
+        f"origin https://{noise(36)}@example.com/a.git",
+        f"redis://:{noise(12)}@cache",
+        f"SMTP_PASSWORD={noise(12)}\n",
+    ],
+)
+def test_shapes_are_masked_and_lines_keep_their_numbers(masker, text):
+    masked = masker.text(text)
+    assert not any(part in masked for part in (*KEY_LINES, noise(10))) and masked.count("\n") == text.count("\n")
+
+
+def test_ordinary_text_is_left_alone(masker, repo, monkeypatch):
+    monkeypatch.setenv("TOKEN_FILE", "/run/secrets/token")
+    monkeypatch.setenv("SMTP_PASSWORD", "swordfish")
+    (repo / ".env").write_text(
+        "DB_PASSWORD=postgres\nMODE=development\nJWT_SECRET=change-me\nMODEL=sonnet-4-5-20250929"
+    )
+    text = f"""import postgres, swordfish  # development, change-me, sonnet-4-5-20250929, /run/secrets/token
+password = os.environ["DB_PASSWORD"]
+API_TOKEN=$(cat token)
+connect(SECRET_KEY=settings.S3_KEY
+url = f"postgres://user:{{password}}@host" or "https://user:pass@example.com" or "ssh://git@example.com:22/a@b"
+if line == "-----BEGIN PRIVATE KEY-----": sk-learn-is-a-library-for-machine-learning
+commit 3f786850e387550fdab836ed7e6dc881de23001b integrity sha512-{noise(86)}==
+"""
+    assert masker.text(text) is text
+    assert masker.text("SMTP_PASSWORD=swordfish") == "SMTP_PASSWORD=[secret masked: SMTP_PASSWORD]"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_output_is_masked_however_it_is_split(masker, repo, tmp_path, seed):
+    (repo / ".env").write_text(f"A_TOKEN={VALUE}")
+    chance, spool = random.Random(seed), Spool(lambda: tmp_path, 10**9, masker)
+    parts = [VALUE, KEY, f"ghp_{noise(36)}", "plain words " * 40]
+    text = "\n".join(chance.choices(parts, k=IN_MEMORY_BYTES // 80))
+    while spool.size < len(text):
+        spool.write(text[spool.size : spool.size + chance.randrange(1, 30_000)].encode())
+    assert spool.finish().read_text() == masker.text(text)
+
+
+@pytest.mark.parametrize("mode", ["auto", "unrestricted"])
+async def test_every_route_is_masked(start, fake, repo, monkeypatch, mode):
+    in_url, in_variable, deep = noise(12, 10), noise(12, 11), noise(12, 12)
+    monkeypatch.setenv("JWT_SECRET", in_variable)
+    git(repo, "init", "-q")
+    git(repo, "remote", "add", "origin", f"https://me:{in_url}@example.com/a.git")
+    (repo / "api/conf").mkdir(parents=True)
+    (repo / "api/conf/.env").write_text(f"PASS={deep}\n")
+    (repo / ".env").write_text(f"ODD={OLD}\n")
+    git(repo, "add", ".env")
+    git(repo, "commit", "-qm", "one")
+    (repo / ".env").write_text(f"ODD={VALUE}\n")
+    git(repo, "commit", "-qam", "two")
+    (repo / "AGENTS.md").write_text(f"Log in with {in_url}.")
+    (repo / "notes.txt").write_text(f"{VALUE} {in_variable}\n{'x' * 1993}{in_variable} end\n")
+    (repo / "deep.txt").write_text(deep)
+    slowly = "head -c 9 notes.txt; sleep 0.3; tail -c +10 notes.txt; sleep 0.3"
+    commands = ["env", "git remote -v", "git show", "seq 90000; cat notes.txt deep.txt; seq 90000", slowly]
+    fake.script(
+        [Call("read", path="notes.txt"), Call("grep", pattern=".", path="deep.txt")],
+        [Call("read", path="notes.txt", offset=2, column=2001), *(Call("bash", command=line) for line in commands)],
+        Call("edit", path="notes.txt", edits=[{"old": " end", "new": " finish"}]),
+    )
+    session = await start(mode=mode)
+    await session.run("Look at @notes.txt")
+    seen = everything_seen(session, fake)
+    for secret in (VALUE, OLD, in_url, in_variable, deep):
+        assert secret[:7] not in seen and secret[-5:] not in seen
+    assert not any(result.is_error for result in session.frontend.results)
+    assert (repo / "notes.txt").read_text().endswith(f"{in_variable} finish\n")
+
+
+async def test_a_secret_file_that_a_command_names_is_learnt(start, fake, repo):
+    (repo.parent / "other").mkdir()
+    (repo.parent / "other/.env").write_text(f"odd: {VALUE}\n")
+    fake.script(Call("bash", command="for f in ../*/.env; do cat $f; done"))
+    session = await start(mode="unrestricted")
+    await session.run("Look.")
+    assert session.frontend.results[0].text == "odd: [secret masked: odd]"
+
+
+async def test_no_tool_writes_a_mask(start, fake, repo):
+    (repo / ".env").write_text(f"A_TOKEN={VALUE}\n")
+    (repo / "app.py").write_text(text := f"token = '{VALUE}'\n")
+    line = "token = '[secret masked: A_TOKEN]'"
+    attempts = [
+        Call("write", path="app.py", content=line),
+        Call("edit", path="app.py", edits=[{"old": "token", "new": line}]),
+        Call("bash", command=f'echo "{line}" > app.py'),
+        Call("write", path="app.py", content="out:1"),
+        Call("bash", command="cat > app.py", stdin="out:1"),
+    ]
+    fake.script([Call("read", path="app.py"), Call("bash", command="cat app.py; seq 20000")], *attempts)
+    session = await start(mode="unrestricted")
+    await session.run("Go.")
+    assert [result.text[:8] for result in session.frontend.results[2:]] == ["Not run:"] * len(attempts)
+    assert (repo / "app.py").read_text() == text
+
+
+async def test_a_key_that_the_user_types_can_be_used(start, fake, repo):
+    token = f"ghp_{noise(36)}"
+    fake.script(Call("write", path="ci.txt", content=token))
+    await (await start()).run(f"Put {token} in ci.txt")
+    assert token in fake.steps[0].text and (repo / "ci.txt").read_text() == token
