@@ -124,7 +124,7 @@ def _variables(data: bytes) -> Iterator[Found]:
 def _could_be_password(value: str) -> bool:
     """Stricter than for a value that is known: examples in code are words or templates."""
     bare = re.sub(r"%[0-9A-Fa-f]{2}", "", value)
-    return is_distinctive(value) and not re.search(r"[{}\[\]]", value) and bool(re.search(r"\d\D|\D\d", bare))
+    return is_distinctive(value) and not re.search(r"[{}\[\]]|^\d+,", value) and bool(re.search(r"\d\D|\D\d", bare))
 
 
 def _text(data: bytes) -> str:
