@@ -10,7 +10,7 @@ import msgspec
 
 from agent.messages import Json
 from harness.settings.findings import Findings, counted
-from harness.settings.rule_text import CLAUDE_TOOLS, from_claude
+from harness.settings.rule_text import CLAUDE_TOOLS, TOOLS_ONLY, from_claude
 from harness.settings.schema import HOOK_EVENTS, Hook
 from tools.encoding import decode_text
 
@@ -94,6 +94,8 @@ class ClaudeSettings:
         rules = from_claude(text, restricts=restricts, slash=self._slash) if isinstance(text, str) else None
         if rules is None and restricts:
             self._findings.warn(self.path, f"the {key} rule {text} cannot be followed, and does not hold")
+        elif key == "deny" and any(rule.endswith(TOOLS_ONLY) for rule in rules or ()):
+            self._findings.leave(self.path, f"hiding {text} from builds (it holds for the model's own calls)")
         elif not rules:
             self._findings.leave(self.path, f"{key} {text}")
         return rules or []

@@ -152,8 +152,8 @@ def merged(below: Json, above: Json) -> Json:
     for key, value in above.items():
         if isinstance(value, dict) and isinstance(below.get(key), dict):
             value = merged(below[key], value)
-        elif key in ADDED_UP and isinstance(value, list) and isinstance(below.get(key), list):
-            value = below[key] + value
+        elif key in ADDED_UP and isinstance(value, list) and isinstance(below.get(key), list | tuple):
+            value = [*below[key], *value]
         values[key] = value
     return values
 

@@ -22,7 +22,7 @@ CLAUDE_TOOLS = {
 # People deny these to save tokens. Hidden from programs too, they would break every build.
 _GENERATED = re.compile(
     r"(?:^|/)(?:node_modules|\.?venv|vendor|dist|build|target|out|bin|obj|coverage|__pycache__|Pods"
-    r"|\.(?:git|next|nuxt|gradle|turbo|\w*cache))(?:/|$)|[.-]lock(?:\.\w+)?$|\.(?:pyc|min\.js|map|log)$"
+    r"|\.(?:git|next|nuxt|gradle|turbo|\w*cache))(?:/\*{0,2})*$|[.-]lock(?:\.\w+)?$|\.(?:pyc|min\.js|map|log)$"
 )
 
 

@@ -8,7 +8,8 @@ from harness.settings.definitions import Definition, find_definitions
 from harness.settings.findings import Findings
 from harness.settings.rule_text import CLAUDE_TOOLS, anchored, from_claude
 
-TIER_NAMES = {"haiku": "fast", "sonnet": "standard", "opus": "deep"}  # as `.claude/agents` files call them
+FAMILIES = {"haiku": "fast", "sonnet": "standard", "opus": "deep", "fable": "deep"}  # as Claude Code names its tiers
+FAMILY = re.compile(rf"(?:claude-[\d-]*)?({'|'.join(FAMILIES)})[\d-]*(?:\[\w+\])?")
 ALWAYS_ALLOWED = frozenset({"search", "todo", "job"})  # they touch nothing but the subagent's own session
 WRITING_TOOLS = ("edit", "write", "bash", "mcp")
 OBEYED = ("tier", "model", "tools", "allowedtools", "disallowedtools", "readonly", "maxturns")
@@ -61,6 +62,7 @@ def find_kinds(checkout: Checkout, findings: Findings) -> dict[str, AgentKind]:
 def _kind(definition: Definition, checkout: Checkout, findings: Findings) -> AgentKind:
     fields, unread = definition.fields, list[str]()
     model = str(fields.get("tier") or fields.get("model") or "inherit")
+    family = FAMILY.fullmatch(model.lower()) if definition.from_claude or model.isalpha() else None
     given, denied = fields.get("tools", fields.get("allowedtools")), fields.get("disallowedtools")
     if isinstance(given, dict):  # OpenCode's switches
         denied = [denied or "", *(name for name, on in given.items() if not on)]
@@ -78,7 +80,7 @@ def _kind(definition: Definition, checkout: Checkout, findings: Findings) -> Age
         definition.name,
         definition.description or definition.name,
         definition.body,
-        None if model.lower() == "inherit" else TIER_NAMES.get(model.lower(), model),
+        None if model.lower() == "inherit" else FAMILIES[family[1]] if family else model,
         read_only=plans or str(fields.get("readonly", False)).lower() not in ("false", "no", "0"),
         tools=None if unlimited else frozenset(tools | _writers(given)),
         denied_tools=frozenset(rule for rule in refused if "(" not in rule),
@@ -104,7 +106,11 @@ def _rules(value: object, restricts: bool, definition: Definition, findings: Fin
     """A bare rule stands for a whole tool."""
     rules = []
     for name, patterns in ENTRY.findall(", ".join(map(str, value)) if isinstance(value, list) else str(value)):
-        if name.lower() in (*ALWAYS_ALLOWED, "mcp", "fetch") or (not patterns and name.lower() in CLAUDE_TOOLS):
+        whole = not patterns and name.lower() in (*CLAUDE_TOOLS, *ALWAYS_ALLOWED, "mcp", "fetch")
+        if whole and name.lower() == "notebookedit":
+            rules.append("edit(*.ipynb)")
+            continue
+        if whole:
             rules.append(CLAUDE_TOOLS.get(name.lower(), name.lower()))
             continue
         for pattern in re.split(r",(?![^{]*\})", patterns):

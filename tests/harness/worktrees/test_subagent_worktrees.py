@@ -1,0 +1,106 @@
+import re
+import threading
+
+import pytest
+
+from harness.paths import config_dir
+from tests.fake import Call
+from tests.harness.extensions.helpers import put
+from tests.harness.subagents.test_subagents import cast, children
+from tests.harness.worktrees.repositories import files_of, git, worktrees_of
+
+
+def change(number, text):
+    return Call("edit", path="lines.txt", edits=[{"old": f"line {number}\n", "new": f"{text}\n"}])
+
+
+async def one_subagent(start, fake, *calls, **flags):
+    """The report, and the results of the subagent's calls."""
+    steps = iter(calls)
+    cast(fake, [Call("task", brief="Go.", worktree=True)], lambda request: next(steps, "Done."))
+    await (await start(**flags)).run("go")
+    return fake.steps[-1].results[-1][0], children(fake)[-1].results
+
+
+async def test_three_write_side_by_side_and_a_conflict_changes_nothing(start, fake, repo):
+    put(repo / "draft.txt", b"not committed\r\n")
+    before, together = files_of(repo), threading.Barrier(3, timeout=60)
+    work = {
+        "one": [change(2, "one"), Call("bash", command="mkdir bin && mv draft.txt bin/run && chmod +x bin/run")],
+        "two": [change(20, "two"), Call("write", path="out/ignored.txt", content="two")],
+        "three": [change(2, "three"), Call("write", path="three.txt", content="three")],
+    }
+
+    def child(request):
+        name = re.search(r"Part (\w+)", request.text)[1]
+        if not request.results:
+            return work[name]
+        together.wait()  # all have written, and none has ended
+        while name == "three" and "one\n" not in (repo / "lines.txt").read_text():
+            threading.Event().wait(0.01)
+        return "Done."
+
+    cast(fake, [[Call("task", brief=f"Part {name}", worktree=True) for name in work]], child)
+    session = await start()
+    await session.run("go")
+    reports = fake.steps[-1].results
+    assert [error for _, error in reports] == [False, False, True] and not session.frontend.questions
+    text, now = (repo / "lines.txt").read_text(), files_of(repo)
+    assert "line 1\none\n" in text and "line 19\ntwo\n" in text and "three" not in text
+    assert now.keys() ^ before.keys() == {"draft.txt", "bin/run", "out/ignored.txt"}
+    assert now["bin/run"][0] == b"not committed\r\n" and now["bin/run"][1] & 0o100
+    patch = session.store.file(re.search(r"is (out:\d+): read it", reports[2][0])[1])
+    assert not worktrees_of(repo) and not any(session.project.worktrees.iterdir())
+    session.frontend.answers.append("yes")
+    await session.run("/undo")
+    assert files_of(repo) == before
+    git(repo, "apply", patch)
+    assert "line 1\nthree\n" in (repo / "lines.txt").read_text() and (repo / "three.txt").exists()
+
+
+async def test_it_keeps_the_rules_and_cannot_write_to_its_parent(start, fake, repo):
+    put(repo / "private/key.txt", "text")
+    calls = Call("read", path="private/key.txt"), Call("write", path=str(repo / "a"), content="")
+    rules = {"deny": [f"read({repo}/private)"]}
+    _, answers = await one_subagent(start, fake, *calls, permissions=rules, mode="unrestricted")
+    assert "rule denies" in answers[0][0] and "Change a instead" in answers[1][0] and not (repo / "a").exists()
+
+
+async def test_set_up_is_confined_and_is_not_merged(start, fake, repo):
+    put(repo / "db.local", "port 5")
+    put(config_dir() / "settings.toml", '[worktrees]\ncopy = ["*.local"]')
+    put(repo / "setup.sh", f"touch {repo}/escaped; cp db.local made")
+    report, answers = await one_subagent(start, fake, Call("read", path="made"), worktrees={"setup": "sh setup.sh"})
+    assert "port 5" in answers[0][0] and "Merged" not in report
+    assert not {"escaped", "made"} & files_of(repo).keys()
+
+
+async def test_a_link_in_place_of_a_folder_brings_back_nothing_from_behind_it(start, fake, repo, home):
+    put(home / "vault/main.py", "PRIVATE")
+    report, _ = await one_subagent(
+        start, fake, Call("bash", command=f"rm -r app; ln -s {home}/vault app"), mode="unrestricted"
+    )
+    assert "None of its changes" in report and (repo / "app/main.py").read_text() == "print('hi')\n"
+
+
+async def test_one_that_ends_early_leaves_a_patch(start, fake, repo):
+    before = files_of(repo)
+    report, _ = await one_subagent(start, fake, change(1, "a"), change(2, "b"), change(3, "c"), agents={"max_steps": 2})
+    assert "since it ended early" in report and "out:" in report and files_of(repo) == before
+
+
+@pytest.mark.parametrize("command", ["/spawn --worktree Go.", "/spawn apart: Go."])
+async def test_the_user_or_the_kind_can_ask_for_one_from_a_subfolder(start, fake, repo, command):
+    put(repo / ".claude/agents/apart.md", "---\nisolation: worktree\n---\nText")
+    cast(fake, [], lambda request: "Done." if request.results else Call("write", path="new.py", content="x"))
+    session = await start(root=repo / "app")
+    session.frontend.interactive = False
+    await session.run(command)
+    assert "Merged into your files: new.py" in session.frontend.shown and (repo / "app/new.py").exists()
+
+
+async def test_outside_a_repository_it_says_so(start, fake, tmp_path):
+    (tmp_path / "plain").mkdir()
+    cast(fake, [Call("task", brief="Go.", worktree=True)], lambda request: "Done.")
+    await (await start(root=tmp_path / "plain")).run("go")
+    assert "needs a git repository" in fake.steps[-1].results[0][0]

@@ -1,0 +1,130 @@
+import asyncio
+import json
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness.assembly.launch import Launch, open_session
+from harness.errors import UserError
+from harness.paths import config_dir
+from harness.session.saved import list_sessions
+from tests.fake import Call
+from tests.harness.extensions.helpers import put, results
+from tests.harness.worktrees.repositories import files_of, git, worktrees_of
+from tests.support import COMMAND, SONNET, Person, inside, plimsoll, until
+
+
+@pytest.fixture
+async def apart(fake, repo):
+    """Opens a session in the worktree `job`."""
+    opened = []
+
+    async def open_one(*answers, **flags):
+        (person := Person()).answers.extend(answers)
+        opened.append(
+            inside(await open_session(Launch(repo, {"model": SONNET, **flags}, worktree="job"), person), person)
+        )
+        return opened[-1]
+
+    yield open_one
+    for session in opened:
+        await session.close()
+        await session.connections.close()
+
+
+async def leave(session):
+    if left := await session.handle.before_exit():
+        await session.close()
+    return left
+
+
+def test_a_printed_task_is_kept_found_again_and_merged(fake, repo):
+    put(repo / "db.local", "port 5")
+    put(config_dir() / "settings.toml", '[worktrees]\ncopy = ["*.local"]\nsetup = "mkdir out && cp db.local out/db"')
+    before = files_of(repo)
+    fake.script(Call("bash", command="cp out/db copied.txt"), "Copied.", Call("write", path="more.txt", content="m"))
+    done = plimsoll("--model", SONNET, "--output-format", "json", "-p", "--worktree", "Copy the port", cwd=repo)
+    result, [place] = json.loads(done.stdout), worktrees_of(repo)
+    assert result["workspace"] == place and f"Kept in {place}" in done.stderr and files_of(repo) == before
+    assert plimsoll("-c", "-p", "more", cwd=repo).returncode == 0 and Path(place, "more.txt").exists()
+    assert f"finished  {result['branch']}" in plimsoll("sessions", cwd=repo).stdout
+    assert "Merged into main" in plimsoll("-c", "-p", "/worktree merge", cwd=repo).stdout
+    assert (repo / "copied.txt").read_text() == "port 5" and git(repo, "log", "-1", "--format=%s") == "Copy the port\n"
+    assert not worktrees_of(repo) and git(repo, "branch") == "* main\n"
+    fake.script(Call("write", path="later.txt", content="l"))
+    assert plimsoll("-c", "-p", "later", cwd=repo).returncode == 0 and not (repo / "later.txt").exists()
+
+
+@pytest.mark.parametrize(("command", "stays"), [("mkdir out out/__pycache__", False), ("echo x > notes.local", True)])
+async def test_an_untouched_worktree_goes_but_ignored_work_stays(apart, fake, repo, command, stays):
+    session = await apart("keep")
+    await results(session, fake, Call("bash", command=command))
+    assert await leave(session) and bool(worktrees_of(repo)) == stays == bool(session.frontend.questions)
+
+
+@pytest.mark.parametrize(
+    ("answers", "leaves", "stays"),
+    [([], False, True), (["keep"], True, True), (["discard"], False, True), (["discard", "yes"], True, False)],
+)
+async def test_work_goes_only_when_the_user_says_so(apart, fake, repo, answers, leaves, stays):
+    before, session = files_of(repo), await apart(*answers)
+    await results(session, fake, Call("write", path="new.txt", content="n"))
+    assert await leave(session) == leaves and "new.txt" in session.frontend.questions[0].body
+    assert (session.root / "new.txt").exists() == stays and files_of(repo) == before
+
+
+@pytest.mark.parametrize(("line", "commit", "merges"), [(20, True, True), (2, True, False), (20, False, False)])
+async def test_a_merge_is_whole_or_changes_nothing(apart, fake, repo, line, commit, merges):
+    session = await apart("merge")
+    await results(session, fake, Call("edit", path="lines.txt", edits=[{"old": "line 2\n", "new": "theirs\n"}]))
+    put(repo / "lines.txt", (repo / "lines.txt").read_text().replace(f"line {line}\n", "mine\n"))
+    if commit:
+        git(repo, "commit", "-qam", "Mine")
+    before, head = files_of(repo), git(repo, "rev-parse", "HEAD")
+    assert await leave(session) == merges
+    if merges:
+        assert git(repo, "rev-parse", "HEAD^1") == head and not worktrees_of(repo)
+        assert all(word in (repo / "lines.txt").read_text() for word in ("mine", "theirs"))
+    else:
+        assert files_of(repo) == before and "Not merged" in session.frontend.shown
+        assert "theirs\nline 3" in (session.root / "lines.txt").read_text()
+
+
+async def test_a_failed_set_up_stops_the_start_and_leaves_nothing(apart, repo):
+    with pytest.raises(UserError, match=r"exit code 3\.\nno registry"):
+        await apart(worktrees={"setup": "echo no registry; exit 3"})
+    assert not worktrees_of(repo) and git(repo, "branch") == "* main\n"
+
+
+async def test_a_fork_stays_in_the_worktree_and_keeps_it(apart, repo):
+    session = await apart()
+    await session.run("go")
+    await session.run("/fork")
+    await session.close()
+    [fork] = session.frontend.switched
+    assert fork.root == session.root and fork.root.exists()
+    await fork.close()
+    assert not worktrees_of(repo)
+
+
+async def test_a_second_session_is_offered_a_worktree_and_the_list_shows_states(start, fake, repo):
+    release, states = threading.Event(), lambda: sorted(each.state for each in list_sessions(None))
+    fake.script(lambda request: release.wait(60) and "done")
+    first = await asyncio.create_subprocess_exec(*COMMAND, "-p", "go", "-m", SONNET, cwd=repo, stdin=-3, stdout=-3)
+    await until(lambda: fake.requests)
+    assert "is open in this checkout too" in (await start(person=Person(interactive=False))).frontend.shown
+
+    class Slow(Person):
+        async def ask(self, question):
+            self.states = states()
+            return await super().ask(question)
+
+    (person := Slow()).answers.append("worktree")
+    second = await start(person=person, mode="ask")
+    assert [str(second.root)] == worktrees_of(repo) and person.states == ["running"]
+    first.kill()
+    await first.wait()
+    release.set()
+    await results(second, fake, Call("write", path="a", content=""))
+    assert person.states == ["finished", "waiting"] and states() == ["finished", "open"]
