@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 Dialect = Literal["messages", "responses", "chat"]
 Effort = Literal["none", "low", "medium", "high", "xhigh", "max"]
@@ -49,6 +50,12 @@ class Price(Struct, frozen=True, omit_defaults=True):
     def rates(self, prompt: int) -> Rates:
         return next((rates for size, rates in reversed(self.jumps) if prompt > size), self.base)
 
+    def times(self, factor: float) -> "Price":
+        def scaled(rates: Rates) -> Rates:
+            return Rates(*(rate * factor for rate in astuple(rates)))
+
+        return Price(scaled(self.base), tuple((size, scaled(rates)) for size, rates in self.jumps))
+
     def dollars(self, usage: Usage) -> float:
         rates = self.rates(usage.prompt)
         return (
@@ -86,6 +93,7 @@ class Model(Struct, frozen=True, omit_defaults=True):
     base: str | None = None  # the vendor's id, where `id` is a deployment's or a gateway's own name
     on_plan: bool = False  # a subscription pays, so its dollars are what the API would have charged
     without: tuple[Part, ...] = ()  # what its endpoint refuses
+    flex: bool = False  # asked for at OpenAI's slower service, which `price` then is for
 
     def takes(self, part: Part) -> bool:
         return part not in self.without

@@ -60,6 +60,7 @@ class Reply(Struct, frozen=True):
     detail: str = ""  # more about the stop, such as a refusal's category
     miss_reason: str | None = None  # the provider's own word on a cache miss
     gateway_fallback: bool = False  # a gateway says that it used one of its own standbys
+    service: str = ""  # the service tier that answered, where the server names one
     withheld: tuple[str, ...] = ()  # the reason for each piece of earlier reasoning that the model was not shown
 
 

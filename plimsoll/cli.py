@@ -26,6 +26,7 @@ SETTING_FLAGS = (
     "model",
     "tier",
     "effort",
+    "flex",
     "window",
     "mode",
     "max_cost",
@@ -115,6 +116,7 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     choice.add_argument("--tier", type=str.lower, choices=("fast", "standard", "deep"))
     choice.add_argument("-m", "--model", metavar="PROVIDER/ID")
     parser.add_argument("--effort", type=str.lower, metavar="E", help="none, low, medium, high, xhigh or max")
+    parser.add_argument("--flex", action="store_true", default=None, help="use OpenAI's slower service, at half price")
     parser.add_argument("--window", type=_tokens, metavar="N", help="the working window in tokens, such as 64k")
     parser.add_argument("--mode", type=str.lower, choices=("plan", "ask", "auto", "unrestricted"))
     parser.add_argument(

@@ -133,7 +133,8 @@ class ChatDecoder(Decoder):
         if delta := choice.get("delta") or choice.get("message"):
             self._delta(delta)
         if usage := event.get("usage") or choice.get("usage"):
-            self._count(usage, event.get("timings") or {})
+            with self._counting():
+                self._count(usage, event.get("timings") or {})
         reason = string(choice.get("finish_reason"))
         if choice.get("error") or reason in _FAILED:
             raise classify(200, choice.get("error") or f"the reply was stopped: {reason}")

@@ -3,7 +3,8 @@
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -46,7 +47,7 @@ class Decoder(ABC):
         self._drafts: list[PartialBlock] = []
         self._stop: Stop = "end"
         self._usage: Usage | None = None
-        self._served = self._id = self._detail = self._miss = ""
+        self._served = self._id = self._detail = self._miss = self._service = ""
         self._withheld: tuple[str, ...] = ()
 
     def feed(self, event: object) -> list[Delta]:
@@ -70,6 +71,7 @@ class Decoder(ABC):
             response_id=one_line(self._id, 200) or None,
             detail=one_line(self._detail, 300),
             miss_reason=one_line(self._miss) or None,
+            service=one_line(self._service),
             withheld=self._withheld,
         )
 
@@ -83,6 +85,14 @@ class Decoder(ABC):
         if not self._began:
             self._began = True
             self._deltas.append(ReplyBegan(self._usage))
+
+    @contextmanager
+    def _counting(self) -> Iterator[None]:
+        """Usage of a wrong shape is no reason to throw away a reply that was paid for. Its size is then estimated."""
+        try:
+            yield
+        except _MALFORMED:
+            self._usage = None
 
     def _open(self, kind: Kind, call_id: object = None, name: object = None) -> PartialBlock:
         self._begin()

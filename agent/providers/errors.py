@@ -54,6 +54,7 @@ _STATUS_OF = {
     "invalid_request_error": 400,
     "invalid_prompt": 400,
     "invalid_request": 400,
+    "validationException": 400,
     "data_residency_mismatch": 400,
     "subscription_sharing_unsupported_capability": 400,
     "authentication_error": 401,
@@ -87,6 +88,8 @@ def classify(status: int, body: object, headers: Mapping[str, str] | None = None
     lead = _LEADS[kind]
     if kind == "transient" and status == 429:
         lead = "Rate limited"
+    elif kind == "invalid" and "service_tier" in about:  # going on at twice the price is not ours to decide
+        lead = "This model or account has no flex service; start again without --flex"
     elif kind == "invalid" and status in (404, 405):
         lead = "Nothing is served at this path; check the base URL and the protocol"
     said = one_line(_KEY.sub("[key]", message), _LINE_WIDTH) or "no reason given"

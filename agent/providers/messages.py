@@ -136,7 +136,8 @@ class MessagesDecoder(Decoder):
                 self._opening(event["message"])
             case "message_delta":
                 self._closing(event["delta"])
-                self._count(event.get("usage"))
+                with self._counting():
+                    self._count(event.get("usage"))
                 self._waive()
             case "message_stop":
                 self.ended = self._began
@@ -157,7 +158,8 @@ class MessagesDecoder(Decoder):
         self._served, self._id = string(message.get("model")), string(message.get("id"))
         reason = string(((message.get("diagnostics") or {}).get("cache_miss_reason") or {}).get("type"))
         self._miss = reason if reason.endswith("_changed") else ""  # the others say that the provider cannot tell
-        self._count(message.get("usage"))
+        with self._counting():
+            self._count(message.get("usage"))
         self._begin()
 
     def _start(self, block: Json) -> PartialBlock | None:

@@ -44,6 +44,8 @@ def encode(request: Request) -> bytes:
         body["include"] = ["reasoning.encrypted_content"]  # OpenAI's default; a reseller may still wait to be asked
     if model.first_party and request.cache.key and model.takes("cache_key"):
         body["prompt_cache_key"] = request.cache.key[:64]
+    if model.flex:
+        body["service_tier"] = "flex"
     if request.purpose != "refresh":
         if model.takes("output_limit"):
             body["max_output_tokens"] = max(request.max_output, _LEAST_OUTPUT)
@@ -224,11 +226,13 @@ class ResponsesDecoder(Decoder):
         self._miss = string((body.get("prompt_cache_diagnostics") or {}).get("reason"))
         reasons = (one_line(string(each.get("reason"))) for each in body.get("input_transformations") or ())
         self._withheld = tuple(reason for reason in reasons if reason != "turn_boundary")  # that one is by design
-        usage = body.get("usage") or {}
-        details = usage.get("input_tokens_details") or {}
-        output = count(usage.get("output_tokens")) or 0
-        read, write = count(details.get("cached_tokens")), count(details.get("cache_write_tokens"))
-        self._usage = inclusive_usage(count(usage.get("input_tokens")), read, write, output, usage.get("cost"))
+        self._service, output = string(body.get("service_tier")), 0
+        with self._counting():
+            usage = body.get("usage") or {}
+            details = usage.get("input_tokens_details") or {}
+            output = count(usage.get("output_tokens")) or 0
+            read, write = count(details.get("cached_tokens")), count(details.get("cache_write_tokens"))
+            self._usage = inclusive_usage(count(usage.get("input_tokens")), read, write, output, usage.get("cost"))
         if body["status"] == "incomplete":
             self._detail = string((body.get("incomplete_details") or {}).get("reason"))
             self._stop = _STOPS.get(self._detail, "length")

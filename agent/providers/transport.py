@@ -15,6 +15,7 @@ from agent.provider import ProviderError, Reply, Request
 from agent.providers import chat, messages, responses
 from agent.providers.decoding import Decoder
 from agent.providers.errors import classify
+from agent.providers.flex import FLEX_WAIT_S
 from agent.providers.sdk import Address, Client, in_background, result_of
 from agent.providers.sse import EventReader, parse
 from agent.text import one_line
@@ -105,12 +106,15 @@ class Transport:
         async for chunk in response.aiter_bytes():  # to its end, so that the connection can be used again
             take(chunk)
             if decoder.ended or decoder.generating:
-                deadline.reschedule(now() + (_LINGER_S if decoder.ended else self._idle_s))
+                deadline.reschedule(now() + (_LINGER_S if decoder.ended else self._silence_s(decoder)))
         take(b"")
+
+    def _silence_s(self, decoder: Decoder) -> float:
+        return max(self._idle_s, FLEX_WAIT_S) if decoder.request.model.flex else self._idle_s
 
     def _stalled(self, decoder: Decoder) -> ProviderError:
         if decoder.generating:
-            return ProviderError("transient", f"The reply stalled for {self._idle_s:g} s (timeouts.idle_s)")
+            return ProviderError("transient", f"The reply stalled for {self._silence_s(decoder):g} s (timeouts.idle_s)")
         return ProviderError("transient", f"No reply began in {self._first_token_s:g} s (timeouts.first_token_s)")
 
     @contextmanager

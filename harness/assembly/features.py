@@ -115,7 +115,8 @@ def _open_subagent(
         in_worktree(overlaid(main.settings, rules), main.checkout, checkout),
         add_dirs=() if apart else main.settings.add_dirs,
         model=assignment.model,
-        effort=pin.effort if assignment.model == pin.model.ref else None,
+        effort=main.history.effort if assignment.model == pin.model.ref else None,
+        flex=pin.model.flex or main.settings.agents.flex,
         mode="plan" if kind.read_only else "unrestricted",  # the stricter of this and the parent's holds
         max_cost=main.settings.agents.max_cost,
         max_steps=min(filter(None, (kind.max_steps, main.settings.agents.max_steps))),

@@ -11,12 +11,13 @@ from pathlib import Path
 import msgspec
 
 from agent.messages import Json
+from agent.providers.effort import moves_effort
 from harness.assembly.features import Shared, assemble
 from harness.assembly.place import Place, adopt_format_1, avoid_other_sessions, find_place, prepare
 from harness.errors import UserError
 from harness.log.entries import Limit
 from harness.log.journal import Journal
-from harness.log.records import CHOICES
+from harness.log.records import CHOICES, EFFORT, EffortChange
 from harness.log.sessions import LOG, fork_session, header_for, new_folder
 from harness.paths import real
 from harness.requests.connections import Connections
@@ -105,8 +106,10 @@ class _Successors:
         kept = {name: value for name, value in self._launch.flags.items() if same_task or name not in TASK_FLAGS}
         if resume is None and pin:  # a new task stays at this endpoint, unless the user names another
             kept = {name: value for name, value in kept.items() if name not in ("model", "tier")}
-            kept["tiers"] = tier_refs(session.settings, pin.model.ref)
+            kept |= {"tiers": tier_refs(session.settings, pin.model.ref), "flex": pin.model.flex}
             kept |= {} if names_model else {"tier": pin.tier} if pin.tier else {"model": pin.model.ref}
+        elif resume is not None:
+            kept.pop("flex", None)  # that session has its own service
         # Another saved session has choices of its own, and only a flag, as it now stands, wins over those.
         chosen, now = chosen_in(session.history), msgspec.to_builtins(session.settings)
         lasting = [name for name in LASTING if name in kept or (name in chosen and (resume is None or fork))]
@@ -157,16 +160,22 @@ async def _ask_trust(configuration: Configuration, frontend: Frontend) -> None:
 
 
 def _check_pin(journal: Journal, settings: Settings, flags: Json) -> None:
-    """A flag never changes a resumed session's model in silence."""
+    """A flag changes a resumed session only where that keeps its cache."""
     pin = journal.history.pin
     if pin is None:
         return
     name = flags.get("model") or flags.get("tier")
     other_model = name and resolve(settings, name, None if "model" in flags else pin.model.ref) != pin.model.ref
-    if other_model or flags.get("effort", pin.effort) != pin.effort:
+    effort = journal.history.effort
+    wanted = flags.get("effort", effort)
+    if other_model or (wanted != effort and not (moves_effort(pin.model) and wanted in pin.model.efforts)):
         raise UserError(
-            f"This session is pinned to {pin.model.ref} at {pin.effort or 'default'} effort. "
+            f"This session is pinned to {pin.model.ref} at {effort or 'default'} effort. "
             "Resume it without that flag; /model or /effort then prices a change."
         )
+    if flags.get("flex") and not pin.model.flex:
+        raise UserError("This session began without flex, which has a cache of its own. Resume it without --flex.")
+    if wanted and wanted != effort:
+        journal.record(EFFORT, EffortChange(wanted))
     if "window" in flags and (window := working_window(pin.model, settings)) != journal.history.window:
         journal.append(Limit(window))

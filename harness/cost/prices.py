@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from agent.model import Model, Price, Rates, Usage
 from agent.providers.catalogue import vendor_id
+from agent.providers.flex import FLEX_SHARE
 from harness.settings.schema import ModelSettings, Settings
 
 _SNAPSHOT = re.compile(r"([-@](\d{8}|\d{4}-\d\d-\d\d|latest))?(:[a-z]+)?$")
@@ -34,7 +35,8 @@ def repriced(model: Model, settings: Settings) -> Model:
     read = own.input * listed.read / listed.input if own.read is None else own.read
     write = own.input * listed.write / listed.input if own.write is None else own.write
     long = max(write, own.input * listed.write_long / listed.input) if own.write_long is None else own.write_long
-    return replace(model, price=Price(Rates(own.input, own.output, read, write, long)))
+    price = Price(Rates(own.input, own.output, read, write, long))
+    return replace(model, price=price.times(FLEX_SHARE) if model.flex else price)
 
 
 def expected_usage(model: Model, tokens: int, read: int = 0, *, long: bool = False, output: int = 0) -> Usage:

@@ -74,12 +74,15 @@ class Quotes:
         if there.ref == here.ref:
             return f"{prices} Token prices stay the same; only the amount of thinking changes."
         if quote.payoff_steps is None:
-            more = show_dollars(-quote.step_saving)
-            return f"{prices} Each later step costs {more} more, so it never pays off in money."
+            return f"{prices} Each later step costs about {show_dollars(-quote.step_saving)} more."
         return (
             f"{prices} Each later step saves {show_dollars(quote.step_saving)} with a reply of {output} tokens, "
             f"so it pays off after {quote.payoff_steps} step{'s' * (quote.payoff_steps != 1)}."
         )
+
+    def switch_dollars(self, there: Model) -> float | None:
+        """The whole window as the first prompt of another model, or at another effort."""
+        return prompt_dollars(there, self.history.tokens(), long=self._writes_long)
 
     def summary_dollars(self) -> float | None:
         """The request that writes a checkpoint: it reads what is warm, and writes nothing to the cache."""

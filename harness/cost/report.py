@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from agent.model import Model, Price, Rates
+from agent.model import Model, Price
 from agent.provider import Purpose
 from harness.cost.prices import same_model, total
 from harness.log.entries import Charge, Entry, Item, Rewind, Rewrite
@@ -195,5 +195,4 @@ def _price_paid(pinned: Model, charge: Charge) -> Price | None:
         return None
     listed = pinned.price.dollars(charge.usage)
     factor = charge.dollars / listed if listed else 1
-    rates = pinned.price.rates(charge.usage.prompt)
-    return Price(Rates(*(rate * factor for rate in msgspec.structs.astuple(rates))))
+    return pinned.price.times(factor)

@@ -16,8 +16,8 @@ class Surroundings:
 
     async def tell_place(self) -> None:
         session = self._session
-        if session.window.is_small:
-            return  # a small model takes the folder, or even the date, for the file that it was asked about
+        if not session.hears_of_surroundings:
+            return
         branch = session.checkout.branch
         date = time.strftime("%Y-%m-%d", time.localtime(session.clock()))
         git = f"git branch {branch}" if branch else "no git repository"

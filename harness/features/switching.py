@@ -1,5 +1,6 @@
-"""/model, /effort and /new. A session never changes its model: each way to another one starts with its price."""
+"""/model, /effort and /new. Whatever costs the cache starts with its price, and goes on in another session."""
 
+from functools import partial
 from typing import cast, get_args
 
 from msgspec.structs import replace
@@ -7,6 +8,8 @@ from msgspec.structs import replace
 from agent.figures import show_dollars
 from agent.messages import Json
 from agent.model import Effort, Model, Tier
+from agent.providers.effort import default_effort
+from agent.providers.flex import offers_flex, on_flex
 from agent.tool import Output
 from harness.errors import UserError
 from harness.events import CANCEL, Draft, Option, Question, Show, Waiting
@@ -37,30 +40,35 @@ class Switching:
         elif (ref := ref_for(session.settings, session.history.pin, name)) == pin.model.ref:
             session.emit(Show(f"This session is already on {ref}."))
         else:
-            there = await self._describe(ref)
-            effort = pin.effort if pin.effort in there.efforts else None
+            there = self._at_same_service(await self._describe(ref))
+            effort = session.history.effort if session.history.effort in there.efforts else None
             await self._offer_ways(f"Switch to {ref}?", there, tier_named(name), effort)
 
     async def effort(self, name: str) -> None:
+        """It may run beside a turn, whose next request then has the new level."""
         session, pin = self._session, self._session.history.pin
         model = (
             session.sender.model if pin else await session.connections.describe(current_model(session.settings, pin)[0])
         )
         levels = model.efforts if model else get_args(Effort)
-        now = (pin.effort if pin else session.settings.effort) or "default"
+        now = (session.history.effort if pin else session.settings.effort) or "default"
         options = [Option(level, level, "now" * (level == now)) for level in ("default", *levels)]
         if not (name := name.strip().lower() or await self._pick("Effort", options)):
             return
         if name not in ("default", *levels):
             raise UserError(f"There is no effort {name!r} here. Use {', '.join(('default', *levels))}.")
         effort = None if name == "default" else cast(Effort, name)
-        if pin is None:
+        if session.history.pin is None:
             session.choices.choose(effort=effort)
             session.emit(Show(f"The first message will pin {name} effort."))
-        elif effort == pin.effort:
+        elif effort == session.history.effort:
             session.emit(Show(f"This session is already at {name} effort."))
+        elif session.moves_effort:
+            session.change_effort(effort := effort or default_effort(session.sender.model))
+            session.emit(Show(f"Effort is {effort} from the next request on. The cache is kept, so this is free."))
         else:
-            await self._offer_ways(f"Change to {name} effort?", session.sender.model, pin.tier, effort)
+            ways = partial(self._offer_ways, there=session.sender.model, tier=session.window.pin.tier, effort=effort)
+            session.turns.occupy(Command("effort", "", ways), f"Change to {name} effort?")
 
     async def new(self, line: str) -> None:
         session, words = self._session, line.split()
@@ -86,17 +94,18 @@ class Switching:
         quote, options = session.sender.quotes.switch(there), []
         if not session.events.interactive:
             return session.emit(Show(quote, title))
+        if there.dialect == here.dialect:
+            price = _price("the next request costs", session.sender.quotes.switch_dollars(there))
+            options.append(Option("now", "Switch now", f"{price}; the whole history goes along"))
         if tier and there.ref != here.ref:
             options.append(Option("subagent", "Send a subagent", "it starts empty, and this cache stays warm"))
         options.append(Option("handover", "Start a new task with a hand-over", self._handover_price()))
-        if there.dialect == here.dialect:
-            options.append(Option("fork", "Fork the whole history", "this session stays as it is"))
         match await self._pick(title, options, quote):
             case "subagent":
                 session.emit(Draft(f"/spawn {tier} "))
             case "handover":
                 await self._hand_over(self._flags(there.ref, tier) | ({"effort": effort} if effort else {}))
-            case "fork":
+            case "now":
                 await self._fork(there.ref, tier, effort)
         return None
 
@@ -115,7 +124,7 @@ class Switching:
 
     async def _fork(self, ref: str, tier: Tier | None, effort: Effort | None) -> None:
         session = self._session
-        model = (await session.connections.open(ref)).model
+        model = self._at_same_service((await session.connections.open(ref)).model)
         await session.make_ready()
         session.journal.save()
         copy = await self._launcher.open({}, resume=session.id, fork=True)
@@ -127,7 +136,12 @@ class Switching:
         copy.rewriter.rewrite("switch", copy.history.branch.items, detail=detail)
 
     def _flags(self, ref: str, tier: Tier | None) -> Json:
-        return {"tier": tier, "tiers": {tier: ref}} if tier else {"model": ref}
+        pin = self._session.history.pin
+        service = {"flex": False} if pin and not ref.startswith(f"{pin.model.endpoint}/") else {}
+        return ({"tier": tier, "tiers": {tier: ref}} if tier else {"model": ref}) | service
+
+    def _at_same_service(self, model: Model) -> Model:
+        return on_flex(model) if self._session.window.pin.model.flex and offers_flex(model) else model
 
     async def _describe(self, ref: str) -> Model:
         connections = self._session.connections
@@ -155,12 +169,15 @@ class Switching:
         return answer.text.strip() if answer.key == "other" else answer.key
 
     def _handover_price(self) -> str:
-        dollars = self._session.sender.quotes.summary_dollars()
-        return "its price is unknown" if dollars is None else f"writing it costs about {show_dollars(dollars)}"
+        return _price("writing it costs", self._session.sender.quotes.summary_dollars())
 
     def _need_person(self) -> None:
         if not self._session.events.interactive:
             raise UserError("/new needs the TUI. In print mode, a run without --continue is a new task.")
+
+
+def _price(what: str, dollars: float | None) -> str:
+    return "its price is unknown" if dollars is None else f"{what} about {show_dollars(dollars)}"
 
 
 async def _write_handover(session: Session) -> str:
@@ -178,7 +195,7 @@ def install(session: Session, launcher: Launcher) -> None:
     switching = Switching(session, launcher)
     for command in (
         Command("model", "Choose a model, or price a switch", switching.model, ("models",), "[TIER|MODEL]", True),
-        Command("effort", "Choose the effort, or price a change", switching.effort, ("thinking",), "[LEVEL]", True),
+        Command("effort", "Change how hard the model thinks", switching.effort, ("thinking",), "[LEVEL]"),
         Command("new", "Start a new task; `carry` hands over", switching.new, ("clear",), "[TIER] [carry]", True),
     ):
         session.commands.add(command)

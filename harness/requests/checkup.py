@@ -1,7 +1,6 @@
 """Checks that an endpoint can carry an agent, with three small requests."""
 
 import asyncio
-import re
 import secrets
 from collections.abc import AsyncIterator
 from typing import Literal
@@ -12,6 +11,7 @@ from agent.figures import show_tokens
 from agent.messages import Message, user_text
 from agent.model import Model, Usage
 from agent.provider import CachePlan, ProviderError, Reply, Request
+from agent.providers.text_calls import PARSER_FIX, wrote_call_as_text
 from agent.text import one_line
 from agent.tool import ToolSpec
 from harness.cost.prices import total
@@ -28,10 +28,6 @@ CACHED_SHARE = 0.5
 SETTLE_S = 1  # an automatic cache may take a moment to be readable
 ECHO = ToolSpec(
     "echo", "Show a text.", {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
-)
-_CALL_AS_TEXT = re.compile(r"<\|?(tool_call|function|python_tag)|\[TOOL_CALLS]|\"name\"\s*:\s*\"echo\"|echo\s*\(")
-PARSER_FIX = (
-    "Start vLLM with --enable-auto-tool-choice and the --tool-call-parser for this model; llama.cpp needs --jinja."
 )
 
 
@@ -67,7 +63,7 @@ class Checkup:
             yield Finding("model", "warning", f"{reply.served} answered in place of {model.id}")
         yield _window(model)
         yield _price(model)
-        yield _tool_calls(reply)
+        yield _tool_calls(model, reply)
         if refs := standbys(self._settings, self._ref):
             yield Finding("standby", "ok", f"{', '.join(refs)}: the same tool-call format; not contacted")
         try:
@@ -123,13 +119,13 @@ def _price(model: Model) -> Finding:
     )
 
 
-def _tool_calls(reply: Reply) -> Finding:
+def _tool_calls(model: Model, reply: Reply) -> Finding:
     calls, text = reply.message.calls, reply.message.text
     if any(call.name == ECHO.name and call.broken is None for call in calls):
         return Finding("tool calls", "ok", "they parse")
     if calls:
         return Finding("tool calls", "failed", f"the call came back malformed. {PARSER_FIX}")
-    if _CALL_AS_TEXT.search(text):
+    if wrote_call_as_text(model, [ECHO], reply.message):
         return Finding("tool calls", "failed", f"the call came back as text. {PARSER_FIX}")
     return Finding("tool calls", "failed", f"the model made no call, and said {one_line(text, 60)!r}. {PARSER_FIX}")
 

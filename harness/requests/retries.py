@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from agent.provider import ProviderError
+from agent.providers.flex import FLEX_WAIT_S
 from harness.settings.schema import Retries
 
 JITTER = 0.25  # so that subagents that failed together do not come back together
@@ -15,6 +18,11 @@ class Retry(NamedTuple):
 
 def is_outage(error: ProviderError) -> bool:
     return error.kind in ("transient", "unreachable")
+
+
+def for_flex(settings: Retries) -> Retries:
+    """Flex refuses whenever it is short of capacity, so the tries go on for as long as a reply may take."""
+    return replace(settings, attempts=settings.attempts + int(FLEX_WAIT_S // max(settings.longest_wait_s, 1)))
 
 
 def after_failure(

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from agent.events import Delta
 from agent.model import Model, Price
 from agent.provider import Provider, ProviderError, Reply, Request
+from agent.providers.flex import FLEX_SHARE, on_flex
 from agent.providers.messages import thinking_budget
 from harness.cost.prices import repriced, same_model
 from harness.cost.quotes import Quotes
@@ -23,7 +24,7 @@ from harness.requests.cap import Cap
 from harness.requests.connections import Connections
 from harness.requests.fallback import Fallback
 from harness.requests.refusals import Refusals
-from harness.requests.retries import after_failure, is_outage
+from harness.requests.retries import after_failure, for_flex, is_outage
 from harness.requests.truncation import explain_cut, was_cut
 from harness.settings.choices import Choices
 from harness.settings.schema import SMALLEST_WINDOW
@@ -85,7 +86,7 @@ class Sender:
         return self._may_ask and self._events.interactive
 
     async def _persist(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
-        pinned = request.model.ref
+        pinned, retries = request.model.ref, self.choices.settings.retries
         refs, failures, here = self._fallback.order(), 0, 0
         while True:
             try:
@@ -104,7 +105,7 @@ class Sender:
                 failures, here = failures + 1, here + 1
                 retry = after_failure(
                     error,
-                    self.choices.settings.retries,
+                    for_flex(retries) if request.model.flex else retries,
                     failures=failures,
                     here=here,
                     models=len(refs),
@@ -126,7 +127,7 @@ class Sender:
         provider, model = await self.connections.open(ref)
         sent = shared_items(self._journal.history, request)
         if ref == pinned.ref:
-            self._listed = model
+            self._listed = on_flex(model) if pinned.flex else model
             request = replace(request, model=self._pinned)
         else:
             request = standby.for_standby(request, model)
@@ -165,6 +166,9 @@ class Sender:
         cut = request.purpose == "step" and was_cut(request, reply.usage, attempt.estimate)
         before = self._previous[1] if self._previous and last and self._previous[0] == last.id else None
         price = None if swapped else model.price
+        if price and model.flex and reply.service not in ("", "flex"):
+            price = price.times(1 / FLEX_SHARE)
+            self._tell_adapted(f"Flex was asked for, but the {reply.service} service answered, at its own price.")
         try:
             if swapped:
                 price = await self._price_as_served(model, reply.served)

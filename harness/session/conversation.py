@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from agent.messages import Block, Image, Text, ToolCall
 from agent.provider import ProviderError, Reply, Request
+from agent.providers.text_calls import PARSER_FIX, wrote_call_as_text
 from agent.text import one_line
 from harness.errors import TurnStopped
 from harness.events import EventBus, ReplyDropped
@@ -32,12 +33,13 @@ class Conversation:
         self._rewriter, self._events, self._seams = rewriter, events, seams
         self._max_steps: int | None = None
         self._steps = self._recoveries = 0
+        self._asked_for_call = False  # since the last real one
         self._overflowed = False  # a checkpoint is due, whatever the estimate says
         self._overflows = 0  # requests rejected for their size since one was answered
 
     def begin_turn(self, max_steps: int | None) -> None:
         self._inbox.begin_turn()
-        self._max_steps = max_steps
+        self._max_steps, self._asked_for_call = max_steps, False
         self._steps = self._recoveries = 0
 
     async def next_request(self) -> Request:
@@ -89,7 +91,7 @@ class Conversation:
         hidden = self._window.allowance(reply.usage.output) if reply.usage else 0
         item = self._journal.append(Item("reply", message, max(message_tokens(message), hidden)))
         if item.message.calls:
-            self._recoveries = 0
+            self._recoveries, self._asked_for_call = 0, False
         return item.message.calls
 
     async def goes_on(self, reply: Reply) -> bool:
@@ -97,6 +99,8 @@ class Conversation:
             said = one_line(reply.detail or reply.message.text, 200)
             raise TurnStopped("refused", f"The model refused{f' ({said})' if said else ''}. Rephrase, or /rewind.")
         answered = self._journal.history.branch.items[-1].source == "reply"
+        if reply.stop == "end" and wrote_call_as_text(self._window.pin.model, self._window.pin.tools, reply.message):
+            return self._ask_for_call()
         if reply.stop == "end" and answered:
             self._recoveries = 0
             objections = [await seam() for seam in self._seams.before_stop]
@@ -115,6 +119,13 @@ class Conversation:
             self._inbox.note("Your reply was empty. Go on, or say that you are done.")
         elif answered:
             self._inbox.note("Go on.")  # no current model takes a history that ends with its own message
+        return True
+
+    def _ask_for_call(self) -> bool:
+        if self._asked_for_call:
+            raise TurnStopped("failed", f"The model wrote its tool call as text twice, so it did not run. {PARSER_FIX}")
+        self._asked_for_call = True
+        self._inbox.note("That call was written as text, so it did not run. Make it as a real tool call.")
         return True
 
     def _with_own_id(self, block: Block) -> Block:

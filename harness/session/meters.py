@@ -46,6 +46,7 @@ class CostMeter(Struct, frozen=True):
     next_cold: float | None = None
     new_task: float | None = None  # the same for the first request of a new task
     bars: tuple[Bar, ...] = ()  # the latest requests, oldest first
+    flex: bool = False  # all prices here are those of the half-price service
     fallback: str | None = None  # a banner, while another model than the pinned one answers
 
 
@@ -63,7 +64,7 @@ class Meters(Struct, frozen=True):
     mode: Mode
     model: str | None = None  # None until the first message pins it
     tier: Tier | None = None
-    effort: Effort | None = None
+    effort: Effort | None = None  # the one in force
     context: ContextMeter = ContextMeter()
     cost: CostMeter = CostMeter()
     todos: tuple[Todo, ...] = ()
@@ -86,7 +87,15 @@ def read_meters(session: Session) -> Meters:
     agents = tuple(_agent_row(name, child) for name, child in session.subagents.items() if child.history.pin)
     plan = tuple(session.history.branch.latest(TODOS) or ())
     return Meters(
-        session.mode, pin.model.ref, pin.tier, pin.effort, _context(session), cost_meter(session), plan, agents, jobs
+        session.mode,
+        pin.model.ref,
+        pin.tier,
+        session.history.effort,
+        _context(session),
+        cost_meter(session),
+        plan,
+        agents,
+        jobs,
     )
 
 
@@ -113,6 +122,7 @@ def cost_meter(session: Session) -> CostMeter:
         next_cold=next_dollars(history, model, settings.cache, Cached(), 0, tokens),
         new_task=session.sender.quotes.new_task_dollars(),
         bars=tuple(totals.bars),
+        flex=model.flex,
         fallback=banner,
     )
 

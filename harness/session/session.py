@@ -9,10 +9,13 @@ from typing import Any, NamedTuple, Protocol
 
 from agent.loop import run_turn
 from agent.messages import Json
-from agent.model import Effort
+from agent.model import Effort, Model
 from agent.providers.effort import moves_effort
+from agent.providers.flex import offers_flex, on_flex
 from agent.serialize import encodable
 from agent.tool import Tool
+from harness.cost.prices import own_settings
+from harness.errors import UserError
 from harness.events import EventBus, Listener
 from harness.log.entries import TurnEnded
 from harness.log.journal import Journal
@@ -179,6 +182,17 @@ class Session:
     def add_tool(self, tool: Tool[Any]) -> None:
         self.executor.tools[tool.name] = tool
 
+    def at_chosen_service(self, model: Model) -> Model:
+        """A subagent's model is not the user's direct choice, so one without flex runs at its usual price."""
+        if self.settings.flex and not offers_flex(model) and not self._supervisor:
+            raise UserError(f"{model.ref} has no flex service: only OpenAI's own models do. Leave --flex out.")
+        return on_flex(model) if self.settings.flex and offers_flex(model) else model
+
+    @property
+    def hears_of_surroundings(self) -> bool:
+        """Whether the model is told the date, the folder and the sandbox."""
+        return own_settings(self.settings, self.window.pin.model.ref).surroundings
+
     @property
     def moves_effort(self) -> bool:
         """Whether the pinned model can change its effort and keep the cache."""
@@ -193,7 +207,7 @@ class Session:
         """Pin the model if that is still to do, and close whatever a crash left open."""
         if self.history.pin is None:
             ref, tier = starting_model(self.settings)
-            model = (await self.connections.open(ref)).model
+            model = self.at_chosen_service((await self.connections.open(ref)).model)
             pin = await make_pin(model, tier, self.settings, self.executor.tools.values(), self.seams.system)
             if self.history.pin:  # a command that runs beside the turn was quicker, and has done all this
                 return

@@ -106,6 +106,7 @@ class ModelSettings(Section, frozen=True):
     window: WindowSize | None = None
     max_output: Positive | None = None
     images: bool | None = None
+    surroundings: bool = True  # tell it the date, the folder and the sandbox, which derail the very smallest models
     price: PriceSettings | None = None
     standby: tuple[str, ...] = ()
 
@@ -142,6 +143,7 @@ class Agents(Section, frozen=True):
     max_cost: Amount | None = None  # for each subagent
     max_steps: Positive = 200  # a brief that needs more has lost its way
     allow_models: tuple[str, ...] = ()  # tiers or models that need no approval
+    flex: bool = False  # for subagents, though the session itself is not on it
 
 
 # Each event, with the name that scripts written for Claude Code look for.
@@ -173,6 +175,7 @@ class Settings(Section, frozen=True):
     model: str | None = None  # ENDPOINT/ID or an alias; wins over `tier`
     tier: Tier = "standard"
     effort: Effort | None = None
+    flex: bool = False
     window: WindowSize | None = None
     mode: Mode | None = None  # `auto`, but `ask` in the home folder or /
     max_cost: Amount | None = None

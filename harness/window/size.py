@@ -37,10 +37,6 @@ class Window:
         return self.history.window
 
     @property
-    def is_small(self) -> bool:
-        return self.pin.window < self.budgets.small_profile_below
-
-    @property
     def line(self) -> int:
         return checkpoint_line(self.size, self.budgets)
 

@@ -57,7 +57,8 @@ def settings_of(body):
 
 
 def _prefixes(seen, body):
-    prefix, settings, prefixes = hash((seen.model, body.get("prompt_cache_key"))), settings_of(body), []
+    prefix = hash((seen.model, body.get("prompt_cache_key"), body.get("service_tier")))
+    settings, prefixes = settings_of(body), []
     for block in seen.blocks:
         prefix = hash((prefix, block.digest, block.role in ("tools", "system") or settings))
         prefixes.append(prefix)

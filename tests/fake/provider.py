@@ -5,7 +5,7 @@ import itertools
 import threading
 import time
 import traceback
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -19,7 +19,7 @@ KEY = "sk-fake-not-a-real-key-0000000000"
 REFS = {"messages": "anthropic/claude-sonnet-5-6", "responses": "openai/gpt-6.2-sol", "chat": "openai/local-model"}
 
 _REJECTIONS = ("quota", "image", "history", "overflow")
-_QUIRKS = ("silent", "slow", "no_usage", "evict", "truncate", "other_model")
+_QUIRKS = ("silent", "slow", "no_usage", "evict", "truncate", "other_model", "full_price", "odd_usage")
 _MESSAGES = {401: "invalid x-api-key", 429: "Too many requests", 529: "Overloaded"}
 _HALF_SAID = Say("This reply will not reach its end, so none of it may count.", [Call("bash", command="touch partial")])
 
@@ -187,16 +187,19 @@ class FakeProvider:
         seen.usage.output = said + sum(count(call.arguments) + 37 for call in say.calls)
         free = seen.dialect == "messages" and say.stop == "refusal" and not seen.usage.output
         seen.dollars = 0.0 if free else models.dollars(models.spec_of(served) or spec, seen.usage)
+        service = "default" if fault.kind == "full_price" else body.get("service_tier", "default")
+        seen.dollars *= 0.5 if service == "flex" else 1
         self.bill += seen.dollars
         asked = seen.dialect != "chat" or not body.get("stream") or body.get("stream_options", {}).get("include_usage")
         usage = seen.usage if asked and fault.kind != "no_usage" else None
+        usage = replace(usage, output=-1) if fault.kind == "odd_usage" else usage
         signature = rules.signature(seen, say.thinking) if say.thinking is not None else ""
         named = body.get("diagnostics", {}).get("previous_message_id")
         named = named or body.get("prompt_cache_options", {}).get("comparison_response_id")
         settings = cache.settings_of(body)
         miss = cache.miss_reason(seen, settings, *self._answered[named]) if named in self._answered else None
         answer = Answer(say, next(self._numbers), served, usage, signature, miss, spec.vendor, self.flavour)
-        answer.withheld = rules.withheld(seen, body)
+        answer.withheld, answer.service = rules.withheld(seen, body), service
         self._answered[answer.id] = seen, settings
         return answer
 

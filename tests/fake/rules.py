@@ -15,7 +15,7 @@ _FIELDS = {
     "messages": "model tools system messages max_tokens stream thinking output_config diagnostics cache_control "
     "tool_choice metadata stop_sequences",
     "responses": "model tools instructions input max_output_tokens stream store reasoning include tool_choice text "
-    "prompt_cache_key prompt_cache_options parallel_tool_calls",
+    "prompt_cache_key prompt_cache_options parallel_tool_calls service_tier max_tool_calls",
     "chat": "model tools messages max_tokens max_completion_tokens stream stream_options reasoning_effort tool_choice "
     "prompt_cache_key parallel_tool_calls temperature",
 }

@@ -20,6 +20,7 @@ class Answer:
     vendor: str
     flavour: str
     withheld: list = ()
+    service: str = "default"
 
     @property
     def id(self):
@@ -125,6 +126,7 @@ def responses(answer):
         "incomplete_details": reason and {"reason": reason},
         "output": [item for item, *_ in items],
         "prompt_cache_diagnostics": answer.miss and {"type": "cache_miss", "reason": answer.miss},
+        "service_tier": answer.service,
         "input_transformations": answer.withheld,
         "usage": usage and {"input_tokens": usage.prompt, "output_tokens": usage.output},
     }

@@ -124,7 +124,7 @@ async def test_cache_prices_that_the_user_leaves_out_keep_the_lists_proportions(
 async def test_quotes_use_the_hours_price_when_that_is_the_lifetime(start, fake):
     session = await start(cache={"lifetime": "1h"})
     await session.run(LONG)
-    session.frontend.answers.append("fork")
+    session.frontend.answers.append("now")
     await session.run("/model deep")
     quoted = float(session.frontend.questions[0].reason.partition("switching $")[2].partition(",")[0])
     await session.frontend.switched[0].run("on")

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from harness.events import Draft, Show
@@ -6,6 +8,7 @@ from harness.session.meters import cost_meter
 from tests.fake import Call, Say
 from tests.support import MODELS, Person
 
+OLDER = "anthropic/claude-sonnet-4-6"  # it takes no appended change of effort
 LONG = "Keep the harbour log in order. " * 1500
 
 
@@ -57,20 +60,24 @@ async def test_after_the_pin_a_switch_is_quoted_and_a_subagent_offered(start, fa
 
 
 async def test_without_a_person_a_switch_is_only_quoted(start, fake):
-    session = await begun(start, fake, person=Person(interactive=False))
+    session = await begun(start, fake, person=Person(interactive=False), model=OLDER)
     await session.run("/effort high")
     assert "staying costs" in session.frontend.seen(Show)[-1].text and session.history.pin.effort is None
 
 
-@pytest.mark.parametrize(("command", "model"), [("/model deep", "opus"), ("/effort high", "sonnet")])
-async def test_a_fork_takes_the_whole_history_without_its_thinking(start, fake, command, model):
-    session = await begun(start, fake, "fork")
+@pytest.mark.parametrize(("command", "model"), [("/model deep", "opus-5-6"), ("/effort high", "sonnet-4-6")])
+async def test_switching_now_takes_the_whole_history_without_its_thinking(start, fake, command, model):
+    session = await begun(start, fake, "now", model=OLDER)
     before = fake.bill
     await session.run(command)
     [fork] = session.frontend.switched
+    [question] = session.frontend.questions
+    assert question.options[0].label == "Switch now" and "pays off" not in question.reason
+    quoted = float(re.search(r"\$([\d.]+)", question.options[0].detail)[1])
     await fork.run("on")
+    assert fake.steps[-1].dollars == pytest.approx(quoted, rel=0.15)
     last = fake.steps[-1]
-    assert last.model == f"claude-{model}-5-6" and ("output_config" in last.body) == (model == "sonnet")
+    assert last.model == f"claude-{model}" and last.effort == ("high" if "effort" in command else None)
     assert LONG in last.text and not any(block.kind == "thinking" for block in last.blocks) and not fake.refused
     assert cost_meter(fork).dollars == pytest.approx(fake.bill - before) and cost_meter(fork).fallback is None
     assert "Cache miss" not in session.frontend.shown and session.history.pin.effort is None

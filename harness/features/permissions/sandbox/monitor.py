@@ -26,9 +26,8 @@ class SandboxMonitor:
         self._scanning: asyncio.Task[None] | None = None
 
     def describe(self) -> str:
-        """A small model is only distracted by it, and each denial explains itself."""
         confined = self._session.mode != "unrestricted" and not self._sandbox.missing
-        return PRESENT if confined and not self._session.window.is_small else ""
+        return PRESENT if confined and self._session.hears_of_surroundings else ""
 
     async def before_request(self) -> None:
         session, now = self._session, self.describe()
