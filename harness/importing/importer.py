@@ -27,6 +27,8 @@ from harness.project import Checkout
 from harness.requests.connections import Connections
 from harness.requests.endpoints import starting_model, tier_refs
 from harness.requests.keys import known_keys
+from harness.secrets.known import KnownSecrets
+from harness.secrets.masker import Masker
 from harness.settings.schema import Settings
 from harness.window.gate import make_item
 from harness.window.store import Store
@@ -63,7 +65,7 @@ async def importing(
     journal.secrets = lambda: [key.encode() for key in known_keys(settings)]
     try:
         journal.save()  # its lock shows that this draft is in use
-        archive, kept = await perform(lambda: _write(log, journal, settings))
+        archive, kept = await perform(lambda: _write(log, journal, settings, checkout.root))
         warnings = _warnings(log, checkout)
         for warning in warnings:
             journal.notice(warning, "warning")
@@ -85,8 +87,8 @@ def _clear_drafts(folder: Path) -> None:
             delete_session(log.parent)
 
 
-def _write(log: ForeignLog, journal: Journal, settings: Settings) -> tuple[Archive, Condensed]:
-    store = Store(journal, settings.budgets)
+def _write(log: ForeignLog, journal: Journal, settings: Settings, root: Path) -> tuple[Archive, Condensed]:
+    store = Store(journal, settings.budgets, Masker(KnownSecrets(root), journal.secrets))
     archive = Archive(store, log.agent)
     for item in log.conversation():
         archive.add(item)

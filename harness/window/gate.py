@@ -17,6 +17,7 @@ from harness.log.tokens import CALL_TOKENS, message_tokens, text_tokens
 from harness.window.excerpt import excerpt
 from harness.window.markers import not_shown
 from harness.window.pages import render_page
+from harness.window.prefix import SystemSection
 from harness.window.rereads import find_repeats, wants_full_text
 from harness.window.size import Window
 from harness.window.store import Store
@@ -154,6 +155,14 @@ class Gate:
         whole = int(text_tokens(sample) * stored.size / max(1, len(sample.encode(errors="replace"))))
         summary = f"{show_bytes(stored.size)} stored as {stored.pointer}"
         return Body(mask(shown), stored.pointer, max(0, whole - text_tokens(shown)), summary)
+
+    def system_section(self, section: SystemSection) -> SystemSection:
+        """Rule files and the like keep to their own budgets, but are masked like all else."""
+
+        async def masked(window: int) -> str:
+            return self.store.masker.text(await section(window))
+
+        return masked
 
     def _masked_page(self, page: Page) -> Page:
         mask, outline = self.store.masker.text, page.outline
