@@ -17,6 +17,9 @@ Part = Literal[
 ]  # fmt: skip
 
 
+SEARCH_DOLLARS = 0.01  # both vendors' fee for one search of the web
+
+
 class Usage(Struct, frozen=True, omit_defaults=True):
     """Tokens of one request. The three prompt counts do not overlap; None means that the server did not say."""
 
@@ -26,6 +29,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     write_long: int = 0  # the part of `write` that has the long lifetime
     output: int = 0
     estimated: bool = False
+    searches: int = 0  # of the web, by the provider
     billed: float | None = None  # dollars, where a gateway states them
 
     @property
@@ -64,7 +68,7 @@ class Price(Struct, frozen=True, omit_defaults=True):
             + ((usage.write or 0) - usage.write_long) * rates.write
             + usage.write_long * rates.write_long
             + usage.output * rates.output
-        ) / 1e6
+        ) / 1e6 + usage.searches * SEARCH_DOLLARS
 
 
 class CacheRules(Struct, frozen=True, omit_defaults=True):

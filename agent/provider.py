@@ -10,7 +10,8 @@ from agent.messages import Message
 from agent.model import Effort, Model, Part, Usage
 from agent.tool import ToolSpec
 
-Purpose = Literal["step", "checkpoint", "aside", "refresh"]  # on the wire a refresh is an aside
+# A search stands alone; the others begin with the session's prefix. On the wire a refresh is an aside.
+Purpose = Literal["step", "checkpoint", "aside", "refresh", "search"]
 
 # end: also when calls are waiting. length: the output limit. window: the window filled while generating.
 # pause: send again with the reply appended. discard: the reply is void and none of its calls may run.
@@ -61,6 +62,7 @@ class Reply(Struct, frozen=True):
     miss_reason: str | None = None  # the provider's own word on a cache miss
     gateway_fallback: bool = False  # a gateway says that it used one of its own standbys
     service: str = ""  # the service tier that answered, where the server names one
+    sources: tuple[tuple[str, str], ...] = ()  # the URL and title of each page that a search found, cited ones first
     withheld: tuple[str, ...] = ()  # the reason for each piece of earlier reasoning that the model was not shown
 
 

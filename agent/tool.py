@@ -36,6 +36,7 @@ class Effects(Struct, frozen=True):
     cwd: Path | None = None  # where the command starts
     outside_sandbox: str | None = None  # the model's reason for wanting that
     host: str | None = None
+    standing: str = ""  # the terms of a service that `host` stands for. It is asked about once for the project
     external: str | None = None  # a tool of another program, as `server.tool`, whose effects are unknown
     delegates: bool = False  # it starts a subagent, whose own calls are judged one by one
 
@@ -145,10 +146,10 @@ class Tool(Protocol[Arguments]):
     """Subclass this to get the defaults."""
 
     name: ClassVar[str]
-    description: ClassVar[str]
+    description: str
     arguments: type[Arguments]  # the schema is derived from it; `msgspec.Meta` carries the descriptions
     pointer_arguments: ClassVar[Sequence[str]] = ()  # where a pointer, at any depth, arrives as a `Pointer`
-    small_description: ClassVar[str | None] = None  # None keeps the tool out of the small-window profile
+    small_description: str | None = None  # None keeps the tool out of the small-window profile
     small_arguments: ClassVar[Sequence[str]] = ()  # the optional arguments that this profile still advertises
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:

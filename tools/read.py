@@ -133,9 +133,11 @@ class Read(Tool[ReadArguments]):
                 return self._document(Path(file.name), url, arguments)
         if is_binary(data):
             return Output(data, head=url)
-        lines = web.as_text(download).split("\n")[(arguments.offset or 1) - 1 :][: arguments.limit]
-        failed = download.status >= 400
+        text, failed = web.as_text(download), download.status >= 400
+        lines = text.split("\n")[(arguments.offset or 1) - 1 :][: arguments.limit]
         head = f"{url} answered {download.status}" if failed else url
+        if not text.strip():
+            head = f"{url} answered {download.status} with no text" + (web.SCRIPTED if b"<script" in data else "")
         return Output("\n".join(lines), head=head, is_error=failed, source="output" if failed else "file")
 
 

@@ -14,6 +14,8 @@ from tools.threads import perform
 if TYPE_CHECKING:
     import httpx2
 
+SCRIPTED = ". It draws itself with scripts, which are not run; look for a raw or API address"
+
 _BODY_BYTES = 10_000_000  # above long manuals and most papers
 _FETCH_S = 30
 _REDIRECTS = 5

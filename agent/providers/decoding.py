@@ -48,6 +48,8 @@ class Decoder(ABC):
         self._stop: Stop = "end"
         self._usage: Usage | None = None
         self._served = self._id = self._detail = self._miss = self._service = ""
+        self._cited: dict[str, str] = {}  # URL -> title
+        self._found: dict[str, str] = {}
         self._withheld: tuple[str, ...] = ()
 
     def feed(self, event: object) -> list[Delta]:
@@ -72,6 +74,7 @@ class Decoder(ABC):
             detail=one_line(self._detail, 300),
             miss_reason=one_line(self._miss) or None,
             service=one_line(self._service),
+            sources=tuple((url, title) for url, title in (self._cited | self._found | self._cited).items() if url),
             withheld=self._withheld,
         )
 
@@ -172,6 +175,12 @@ def string(value: object) -> str:
 def arguments(value: object) -> str:
     """Some servers send the parsed object in place of its text."""
     return string(value) if isinstance(value, str | None) else msgspec.json.encode(value).decode()
+
+
+def sources(pages: object) -> dict[str, str]:
+    """By URL, the titles of a list of search results or citations."""
+    listed = pages if isinstance(pages, list) else []
+    return {one_line(string(page.get("url")), 2000): one_line(string(page.get("title"))) for page in listed}
 
 
 def count(value: object) -> int | None:

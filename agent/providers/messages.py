@@ -5,8 +5,8 @@ import msgspec
 from agent.messages import Block, Image, Json, Text, Thinking, ToolCall, ToolResult
 from agent.model import Effort, Model, Usage
 from agent.provider import Request, Stop
-from agent.providers import encoding
-from agent.providers.decoding import Decoder, PartialBlock, arguments, count, string
+from agent.providers import encoding, web_search
+from agent.providers.decoding import Decoder, PartialBlock, arguments, count, sources, string
 from agent.providers.effort import effort_changes, leading_effort
 from agent.providers.errors import classify
 from agent.tool import ToolSpec
@@ -36,6 +36,8 @@ def encode(request: Request) -> bytes:
     body: Json = {"model": model.id}
     if request.tools:
         body["tools"] = [_tool(tool, model.first_party and model.takes("eager_streaming")) for tool in request.tools]
+    elif request.purpose == "search":
+        body["tools"] = [web_search.TOOLS["messages"]]
     system: list[Json] = [{"type": "text", "text": section} for section in encoding.sections(request)]
     if system:
         body["system"] = system
@@ -166,6 +168,7 @@ class MessagesDecoder(Decoder):
         match block["type"]:
             case "text":
                 self._add(draft := self._open("text"), block.get("text"))
+                self._cited |= sources(block.get("citations"))
             case "thinking":
                 self._add(draft := self._open("thinking"), block.get("thinking"))
                 draft.replay = {"type": "thinking", "signature": string(block.get("signature"))}
@@ -175,6 +178,10 @@ class MessagesDecoder(Decoder):
             case "tool_use":
                 draft = self._open("call", block.get("id"), block["name"])
                 self._add(draft, arguments(block.get("input") or None))
+            case "web_search_tool_result":
+                self._found |= sources(found := block["content"])
+                self._detail = string(found.get("error_code")) if isinstance(found, dict) else self._detail
+                return None
             case _:
                 return None
         return draft
@@ -186,12 +193,14 @@ class MessagesDecoder(Decoder):
             self._add(draft, delta[name])
         elif delta["type"] == "signature_delta":
             draft.replay["signature"] += delta["signature"]
+        elif delta["type"] == "citations_delta":
+            self._cited |= sources([delta["citation"]])
 
     def _closing(self, delta: Json) -> None:
         if reason := string(delta.get("stop_reason")):
             self._stop = _STOPS.get(reason, "end")
             details = delta.get("stop_details") or {}
-            self._detail = reason if self._stop == "discard" else string(details.get("category"))
+            self._detail = reason if self._stop == "discard" else string(details.get("category")) or self._detail
 
     def _waive(self) -> None:
         """Anthropic reports usage for a refusal that comes before any output, but does not bill it."""
@@ -210,5 +219,6 @@ class MessagesDecoder(Decoder):
             write=write,
             write_long=min(long or 0, write or 0),
             output=count(counts.get("output_tokens")) or 0,
+            searches=count((counts.get("server_tool_use") or {}).get("web_search_requests")) or 0,
         )
         self._usage = reported if reported.prompt else None

@@ -5,8 +5,8 @@ import msgspec
 from agent.messages import Block, Image, Json, Text, Thinking, ToolCall, ToolResult
 from agent.model import Model
 from agent.provider import Request, Stop
-from agent.providers import encoding
-from agent.providers.decoding import Decoder, Kind, PartialBlock, arguments, count, inclusive_usage, string
+from agent.providers import encoding, web_search
+from agent.providers.decoding import Decoder, Kind, PartialBlock, arguments, count, inclusive_usage, sources, string
 from agent.providers.effort import leading_effort
 from agent.providers.errors import classify
 from agent.text import one_line
@@ -42,6 +42,9 @@ def encode(request: Request) -> bytes:
         body["reasoning"] = reasoning
     if reasons and model.takes("encrypted_reasoning"):
         body["include"] = ["reasoning.encrypted_content"]  # OpenAI's default; a reseller may still wait to be asked
+    if request.purpose == "search":
+        body |= {"tools": [web_search.TOOLS["responses"]], "max_tool_calls": web_search.MOST_SEARCHES}
+        body["include"] = ["web_search_call.action.sources"]
     if model.first_party and request.cache.key and model.takes("cache_key"):
         body["prompt_cache_key"] = request.cache.key[:64]
     if model.flex:
@@ -78,7 +81,7 @@ def _cache_options(request: Request) -> Json:
 
 def _is_dead_end(request: Request) -> bool:
     """Nothing will extend it, so the automatic breakpoint would pay to write its tail for no one."""
-    return request.purpose in ("checkpoint", "aside")
+    return request.purpose in ("checkpoint", "aside", "search")
 
 
 def _input(request: Request) -> list[Json]:
@@ -164,6 +167,7 @@ class ResponsesDecoder(Decoder):
         super().__init__(request)
         self._at: dict[object, PartialBlock] = {}  # by position, item id and call id, since each is missing somewhere
         self._latest: dict[Kind, PartialBlock] = {}
+        self._searches: set[str] = set()  # the ids of the calls that are charged for
         self._reasoning: Json = {}  # the latest reasoning item
 
     def _event(self, event: Json) -> None:
@@ -189,6 +193,9 @@ class ResponsesDecoder(Decoder):
         return draft
 
     def _finish(self, item: Json, index: int | None) -> None:
+        if item["type"] == "web_search_call" and (action := item.get("action") or {}).get("type") == "search":
+            self._searches.add(item["id"])
+            self._found |= sources(action.get("sources"))
         if not (kind := _KINDS.get(item["type"])):
             return
         known = (self._at.get(key) for key in (index, item.get("id"), item.get("call_id")))
@@ -200,6 +207,7 @@ class ResponsesDecoder(Decoder):
         elif kind == "text":
             text = "".join(part.get("text") or part.get("refusal") or "" for part in content)
             draft.replay = _kept(item, "phase")
+            self._cited |= sources([note for part in content for note in part.get("annotations") or ()])
             if any(part.get("type") == "refusal" for part in content):
                 self._stop = "refusal"
         else:
@@ -233,6 +241,8 @@ class ResponsesDecoder(Decoder):
             output = count(usage.get("output_tokens")) or 0
             read, write = count(details.get("cached_tokens")), count(details.get("cache_write_tokens"))
             self._usage = inclusive_usage(count(usage.get("input_tokens")), read, write, output, usage.get("cost"))
+        if self._usage and self._searches:
+            self._usage = msgspec.structs.replace(self._usage, searches=len(self._searches))
         if body["status"] == "incomplete":
             self._detail = string((body.get("incomplete_details") or {}).get("reason"))
             self._stop = _STOPS.get(self._detail, "length")

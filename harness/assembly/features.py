@@ -26,6 +26,7 @@ from harness.features import (
     surroundings,
     switching,
     user_shell,
+    web_search,
     whereabouts,
 )
 from harness.features.extensions import hooks, prompts, skills
@@ -151,7 +152,7 @@ def _install_for_any_agent(
     machine_tools.install(session)
     job_reports.install(session)
     masking.install(session, shared.secret_files)
-    session.add_tool(search_tool)
+    web_search.install(session, search_tool)
     for feature in (goal, surroundings, outside_changes):
         feature.install(session)
     rule_files.install(session, shared.findings, own_guard.denies_reading)

@@ -162,7 +162,7 @@ def _savings(entries: Sequence[Entry]) -> dict[str, float | None]:
         elif isinstance(entry, Rewrite | Rewind):
             kept = _kept_out(history.branch.items, history.window)
             sent, unsent = (Counter(), kept) if isinstance(entry, Rewrite) else (kept, Counter())
-        elif isinstance(entry, Charge) and history.pin and entry.usage.prompt and not entry.agent:
+        elif isinstance(entry, Charge) and history.pin and _sent_the_window(entry):
             price, usage = _price_paid(history.pin.model, entry), entry.usage
             is_step = entry.purpose == "step" and not entry.error
             if price is None and not entry.inherited:
@@ -180,6 +180,10 @@ def _savings(entries: Sequence[Entry]) -> dict[str, float | None]:
             if is_step:
                 sent, unsent = sent + unsent, Counter()
     return {name: total(saved[name]) for name in ("caching", *KEPT_OUT)}
+
+
+def _sent_the_window(charge: Charge) -> bool:
+    return bool(charge.usage.prompt) and not charge.agent and charge.purpose != "search"
 
 
 def _kept_out(items: Iterable[Item], window: int) -> Counter[str]:

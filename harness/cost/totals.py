@@ -64,7 +64,7 @@ class Totals:
         self.known_dollars += charge.dollars or 0
         self.unpriced |= charge.dollars is None
         self.estimated |= usage.estimated
-        if usage.read is not None and not usage.estimated and charge.purpose != "refresh":
+        if usage.read is not None and not usage.estimated and charge.purpose not in ("refresh", "search"):
             self.read, self.measured = self.read + usage.read, self.measured + usage.prompt
         if usage.prompt and not charge.agent:
             self.bars.append(Bar(charge.dollars, usage.prompt, bar_kind(charge)))

@@ -10,7 +10,7 @@ from agent.model import Price, Usage
 from agent.provider import Provider, ProviderError, Reply, Request
 from agent.providers.effort import leading_effort
 from agent.providers.messages import thinking_budget
-from harness.cost.cache import cache_plan, is_long, writes_long
+from harness.cost.cache import Cached, cache_plan, is_long, writes_long
 from harness.cost.misses import diagnose, first_difference, forecast
 from harness.cost.prices import expected_usage
 from harness.cost.quotes import LEAST_REPLY
@@ -21,6 +21,8 @@ from harness.log.journal import Journal
 from harness.log.tokens import CHARACTERS_A_TOKEN, message_tokens
 from harness.settings.schema import CacheSettings
 from harness.window.size import Window
+
+SEARCH_PROMPT = 10_000  # tokens; the pages that one search finds are billed as input
 
 
 class Attempt:
@@ -33,6 +35,8 @@ class Attempt:
         self.estimate, self.tokens = window.estimate, window.tokens
         if request.purpose == "refresh" and held.step and held.step.sent == sent:
             self.tokens = held.tokens
+        elif request.purpose == "search":
+            self.tokens, held = SEARCH_PROMPT, Cached()
         if request.purpose != "step" and held.warm(now):
             long = is_long(model, held)
         else:
@@ -41,6 +45,8 @@ class Attempt:
         self.lifetime_s = model.cache.long_lifetime_s if long else model.cache.lifetime_s
         readable = self.tokens if self._repeats_a_broken_try() else held.readable(now)
         self._expected = expected_usage(model, self.tokens, readable, long=long)
+        if request.purpose == "search":
+            self._expected = Usage(self.tokens, estimated=True, searches=1)
         self.began = False
         self._reported: Usage | None = None
         self._streamed = 0  # characters

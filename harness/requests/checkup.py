@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections.abc import AsyncIterator
 from typing import Literal
 
@@ -18,14 +19,17 @@ from harness.cost.prices import total
 from harness.errors import UserError
 from harness.log.tokens import message_tokens, text_tokens
 from harness.requests.connections import Connection, Connections
+from harness.requests.refusals import Refusals
 from harness.requests.standby import standbys, was_swapped
 from harness.requests.truncation import FIX, explain_cut, was_cut
 from harness.settings.schema import Settings
 
+REQUESTS = 3
 LONG_PROMPT = 10_000  # tokens: over twice Ollama's default window, and over every cache minimum
 REPLY = 2_000  # room to think before the call
 CACHED_SHARE = 0.5
 SETTLE_S = 1  # an automatic cache may take a moment to be readable
+BALLAST_LINE = "The harbour master wrote down the draught of each ship that came in with the tide.\n"
 ECHO = ToolSpec(
     "echo", "Show a text.", {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
 )
@@ -33,7 +37,7 @@ ECHO = ToolSpec(
 
 class Finding(Struct, frozen=True):
     check: str
-    status: Literal["ok", "warning", "failed"]
+    status: Literal["ok", "skipped", "warning", "failed"]
     detail: str
 
 
@@ -41,14 +45,21 @@ class Checkup:
     def __init__(self, settings: Settings, connections: Connections, ref: str) -> None:
         self._settings, self._connections, self._ref = settings, connections, ref
         self._prices: list[float | None] = []
+        self._adapted: list[str] = []
+        self._refusals = Refusals(settings, time.time, self._adapted.append)
 
     @property
     def dollars(self) -> float | None:
         return total(self._prices)
 
+    @property
+    def answered(self) -> bool:
+        return bool(self._prices)
+
     async def run(self) -> AsyncIterator[Finding]:
         try:
             connection = await self._connections.open(self._ref)
+            self._refusals.forget(connection.model)  # so that whatever it takes by now is used again
             _, reply = await self._ask(connection, user_text('Call the echo tool with the text "ping".'))
         except (ProviderError, UserError) as error:
             if "tool-call-parser" in str(error) or "--jinja" in str(error):
@@ -72,19 +83,21 @@ class Checkup:
         except ProviderError as error:
             advice = f' Set models."{model.ref}".window to what it takes.' * (error.kind == "overflow")
             yield Finding("long prompt", "failed", f"{error}{advice}")
+        for line in self._adapted:
+            yield Finding("requests", "warning", line)
 
     async def _long_prompt(self, connection: Connection) -> list[Finding]:
         model = connection.model
-        line = "The harbour master wrote down the draught of each ship that came in with the tide.\n"
         size = min(LONG_PROMPT, model.input_limit * 2 // 3)
         # Starting with a fresh word keeps an earlier check from warming this one.
-        message = user_text(f"{secrets.token_hex(4)}\n{line * (size // text_tokens(line))}Answer only: ok")
+        lines = size // text_tokens(BALLAST_LINE)
+        message = user_text(f"{secrets.token_hex(4)}\n{BALLAST_LINE * lines}Answer only: ok")
         request, first = await self._ask(connection, message)
         if first.usage is None:
             return [Finding("usage", "warning", "none is reported, so sizes are estimates, and cuts go unseen")]
         if was_cut(request, first.usage, message_tokens(message)):
             return [Finding("truncation", "failed", explain_cut(first.usage.prompt, message_tokens(message)))]
-        await asyncio.sleep(SETTLE_S * (model.cache.style == "automatic" and not model.local))
+        await pause_for_cache(model)
         _, second = await self._ask(connection, message)
         whole = Finding("truncation", "ok", f"a prompt of {show_tokens(first.usage.prompt)} tokens was read whole")
         return [whole, _caching(second.usage)]
@@ -94,11 +107,19 @@ class Checkup:
         longest = min(REPLY, model.max_output, model.input_limit // 8)
         system = ("You are checking a connection. Do as the user says.",)
         request = Request(model, system, (ECHO,), [message], longest, purpose="aside", cache=CachePlan((0,)))
-        reply = await provider.complete(request, lambda delta: None)
+        reply = await self._refusals.send(request, lambda lighter: provider.complete(lighter, lambda delta: None))
         usage = reply.usage
         listed = model.price.dollars(usage) if usage and model.price else None
         self._prices.append(usage.billed if usage and usage.billed is not None else listed)
         return request, reply
+
+
+async def pause_for_cache(model: Model) -> None:
+    await asyncio.sleep(SETTLE_S * (model.cache.style == "automatic" and not model.local))
+
+
+def expected_dollars(model: Model) -> float | None:
+    return model.price.dollars(Usage(0, LONG_PROMPT, LONG_PROMPT, output=REPLY // 2)) if model.price else None
 
 
 def _window(model: Model) -> Finding:

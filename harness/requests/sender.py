@@ -77,7 +77,7 @@ class Sender:
             try:
                 return await self._persist(request, on_delta)
             except ProviderError as error:
-                may_ask = self._asks and is_outage(error) and request.purpose != "aside"
+                may_ask = self._asks and is_outage(error) and request.purpose in ("step", "checkpoint")
                 if not (may_ask and await self._fallback.person_goes_on(error)):
                     raise
 
@@ -87,7 +87,7 @@ class Sender:
 
     async def _persist(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
         pinned, retries = request.model.ref, self.choices.settings.retries
-        refs, failures, here = self._fallback.order(), 0, 0
+        refs, failures, here = [pinned] if request.purpose == "search" else self._fallback.order(), 0, 0
         while True:
             try:
                 return await self._try(refs[0], request, on_delta)
@@ -126,11 +126,11 @@ class Sender:
             self._events.emit(Waiting("the model"))
         provider, model = await self.connections.open(ref)
         sent = shared_items(self._journal.history, request)
-        if ref == pinned.ref:
+        if ref != pinned.ref:
+            request = standby.for_standby(request, model)
+        elif purpose != "search":
             self._listed = on_flex(model) if pinned.flex else model
             request = replace(request, model=self._pinned)
-        else:
-            request = standby.for_standby(request, model)
         reply = await self._refusals.send(request, lambda lighter: self._send(provider, lighter, sent, on_delta))
         message = replace(reply.message, effort=request.effort_now)
         foreign = ref != pinned.ref and not standby.shares_thinking(pinned, model)
@@ -162,7 +162,7 @@ class Sender:
         self._proven = True
         last, shown = history.branch.last_step, totals_of(history).step
         swapped = standby.was_swapped(model, reply, totals_of(history).usual_name.get(model.ref))
-        stood_in = model.ref != self._window.pin.model.ref
+        stood_in = model.ref != self._window.pin.model.ref and request.purpose != "search"
         cut = request.purpose == "step" and was_cut(request, reply.usage, attempt.estimate)
         before = self._previous[1] if self._previous and last and self._previous[0] == last.id else None
         price = None if swapped else model.price

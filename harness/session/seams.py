@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from agent.messages import ToolCall
+from agent.model import Model
 from agent.tool import Effects, Output, Page, Scope, Tool
 from harness.log.entries import Item, Prompt
 from harness.window.prefix import SystemSection
@@ -34,6 +35,7 @@ class Loaded(NamedTuple):
 
 @dataclass
 class Seams:
+    before_pin: list[Callable[[Model], None]] = field(default_factory=list)  # to fit the tools to the model
     system: list[SystemSection] = field(default_factory=list)  # asked once, at the pin
     loaded: list[Callable[[], Sequence[Loaded]]] = field(default_factory=list)
     before_turn: list[Callback] = field(default_factory=list)

@@ -208,6 +208,8 @@ class Session:
         if self.history.pin is None:
             ref, tier = starting_model(self.settings)
             model = self.at_chosen_service((await self.connections.open(ref)).model)
+            for seam in self.seams.before_pin:
+                seam(model)
             sections = map(self.gate.system_section, self.seams.system)
             pin = await make_pin(model, tier, self.settings, self.executor.tools.values(), sections)
             if self.history.pin:  # a command that runs beside the turn was quicker, and has done all this

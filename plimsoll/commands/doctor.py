@@ -2,21 +2,32 @@
 
 import argparse
 import asyncio
+import sys
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from agent.figures import show_dollars
+from agent.model import Model
+from agent.serialize import encodable
 from agent.text import plain
+from harness.assembly import rehearsal
 from harness.assembly.inventory import survey
+from harness.cost.prices import total
+from harness.log.entries import Charge
 from harness.project import Checkout
-from harness.requests.checkup import Checkup
+from harness.requests.checkup import REQUESTS, Checkup, Finding, expected_dollars
 from harness.requests.connections import Connections
 from harness.requests.endpoints import starting_model
+from harness.requests.keys import known_keys
 from harness.requests.standby import check_standbys
+from harness.secrets.masker import without_keys
 from harness.settings.configuration import Configuration
 from harness.settings.findings import Findings
 from harness.settings.schema import Settings
+from plimsoll import __version__
 from plimsoll.cli import add_setting_flags, setting_flags
 
 
@@ -26,6 +37,9 @@ def main(arguments: list[str]) -> int:
         description="Check an endpoint with three requests, of about 20,000 tokens in all. Exits 1 if a check fails.",
     )
     parser.add_argument("--json", action="store_true")
+    parser.add_argument(
+        "--full", action="store_true", help="quote a price, then also send every kind of request that a session can"
+    )
     add_setting_flags(parser)
     options = parser.parse_args(arguments)
     configuration = Configuration(Checkout.at(Path.cwd()))
@@ -34,29 +48,60 @@ def main(arguments: list[str]) -> int:
     if files.files and not options.json:  # first, since it needs no endpoint
         print(plain("\n".join(files.report())), end="\n\n", flush=True)
     check_standbys(settings)
-    return asyncio.run(_check(settings, starting_model(settings)[0], files, options.json))
+    return asyncio.run(_check(settings, starting_model(settings)[0], files, options))
 
 
-async def _check(settings: Settings, ref: str, files: Findings, as_json: bool) -> int:
+async def _check(settings: Settings, ref: str, files: Findings, options: argparse.Namespace) -> int:
     def tell(line: str) -> None:
-        if not as_json:
-            print(plain(line), flush=True)
+        print(plain(line), file=sys.stderr if options.json else sys.stdout, flush=True)
 
     connections = Connections(settings)
-    checkup, findings = Checkup(settings, connections, ref), []
-    tell(f"Checking {ref}")
+    checkup, findings, charges = Checkup(settings, connections, ref), list[Finding](), list[Charge]()
+
+    async def report(found: AsyncIterator[Finding]) -> None:
+        async for finding in found:
+            keys = [key.encode() for key in known_keys(settings)]
+            findings.append(replace(finding, detail=without_keys(encodable(finding.detail).encode(), keys).decode()))
+            if not options.json:
+                tell(f"{finding.status:8} {finding.check:15} {findings[-1].detail}")
+
     try:
-        async for finding in checkup.run():
-            findings.append(finding)
-            tell(f"{finding.status:8} {finding.check:11} {finding.detail}")
+        model = await connections.describe(ref)
+        if not options.json:
+            tell(f"Checking {ref} with Plimsoll {__version__}")
+        if options.full:
+            tell(_quote(model))
+            if not _agreed():
+                return 1
+        await report(checkup.run())
+        if options.full and checkup.answered:
+            await report(rehearsal.rehearse(settings, connections, charges))
     finally:
         await connections.close()
-    if checkup.dollars:
-        tell(f"This check cost {show_dollars(checkup.dollars)}.")
-    if as_json:
-        print(
-            msgspec.json.encode(
-                {"model": ref, "findings": findings, "dollars": checkup.dollars, "files": list(files.files.values())}
-            ).decode()
-        )
+    dollars = total([checkup.dollars, *(charge.dollars for charge in charges)])
+    if options.json:
+        result = {"model": ref, "findings": findings, "dollars": dollars, "files": list(files.files.values())}
+        print(msgspec.json.encode(result).decode())
+    elif dollars:
+        tell(f"This check cost {show_dollars(dollars)}{_on_plan(model)}.")
     return int(any(finding.status == "failed" for finding in findings))
+
+
+def _quote(model: Model | None) -> str:
+    dollars = total([expected_dollars(model), rehearsal.expected_dollars(model)]) if model else None
+    price = "an unknown price" if dollars is None else f"about {show_dollars(dollars)}{_on_plan(model)}"
+    return (
+        f"The full check makes up to {REQUESTS + rehearsal.REQUESTS} requests, for {price}. No file of yours is sent."
+    )
+
+
+def _agreed() -> bool:
+    """With nobody to ask, having typed the flag is agreement."""
+    if not sys.stdin.isatty():
+        return True
+    print("Go on? [Y/n] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().lower() in ("\n", "y\n", "yes\n")
+
+
+def _on_plan(model: Model | None) -> str:
+    return " at API prices, which your plan covers" if model and model.on_plan else ""

@@ -15,11 +15,11 @@ Setting up
     fake.url, fake.env()   all four provider variables; fake.env("openai") or fake.env("anthropic") for one pair
     REFS[dialect]          a model ref that reaches the fake in that dialect, given fake.env()
 
-Replies: a str, a Call(name, **arguments), a list of Calls, or Say(text, calls, thinking, stop).
+Replies: a str, a Call(name, **arguments), a list of Calls, or Say(text, calls, thinking, stop, pages).
     Call(name, {...}) takes a dict too, and Call(name, '{"cut') sends that text as it is.
     stop is end, length, window, pause, refusal or discard, as far as the dialect can say it.
     fake.script(*replies)  queues replies to steps. When it is empty, `fake.respond` answers, and else "done"
-    fake.respond, fake.on_checkpoint, fake.on_aside   function(request) -> reply, or a reply. They may block
+    fake.respond, fake.on_checkpoint, fake.on_aside, fake.on_search   function(request) -> reply, or a reply. May block
 
 What was seen
     fake.requests  every Seen request, refused and failed ones too; fake.steps has the answered steps alone

@@ -122,7 +122,9 @@ class Seen:
         self.leading_effort = self.leading_effort or body.get("reasoning_effort")
         for tool in [inner for outer in body.get("tools", ()) for inner in outer.get("tools", [outer])]:
             bare = {key: value for key, value in tool.items() if key != "cache_control"}
-            self._add(tool, block("tools", "tool", _json(bare), name=tool.get("function", tool)["name"]))
+            self._add(
+                tool, block("tools", "tool", _json(bare), name=tool.get("function", tool).get("name", "web_search"))
+            )
         getattr(self, f"_read_{self.dialect}")(body)
         if "cache_control" in body:
             self._add(body)

@@ -40,6 +40,7 @@ class FakeProvider:
         self.respond = "done"
         self.on_checkpoint = "Summary of the work so far: the task is under way, and its next step is still to do."
         self.on_aside = "ok"
+        self.on_search = Say("It marks a ship's load.", pages=[("https://example.com/line", "Load line")])
         self.requests, self.refused, self.probes = [], [], []
         self.bill, self.connections, self.loaded = 0.0, 0, False
         self.stopped = threading.Event()
@@ -177,7 +178,7 @@ class FakeProvider:
             return self._script[0] if scripted and not callable(self._script[0]) else _HALF_SAID
         if scripted:
             return self._script.popleft()
-        return {"step": self.respond, "checkpoint": self.on_checkpoint, "aside": self.on_aside}[seen.purpose]
+        return self.respond if seen.purpose == "step" else getattr(self, f"on_{seen.purpose}")
 
     def _settle(self, seen, body, spec, fault, say):
         served = fault.options.get("model", "claude-haiku-4-5") if fault.kind == "other_model" else seen.model
@@ -189,6 +190,9 @@ class FakeProvider:
         seen.dollars = 0.0 if free else models.dollars(models.spec_of(served) or spec, seen.usage)
         service = "default" if fault.kind == "full_price" else body.get("service_tier", "default")
         seen.dollars *= 0.5 if service == "flex" else 1
+        if say.pages:
+            assert "web_search" in seen.tools
+            seen.dollars += 0.01
         self.bill += seen.dollars
         asked = seen.dialect != "chat" or not body.get("stream") or body.get("stream_options", {}).get("include_usage")
         usage = seen.usage if asked and fault.kind != "no_usage" else None

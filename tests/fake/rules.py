@@ -200,7 +200,9 @@ def _messages(seen, body, spec, flavour):
 
 
 def _responses(seen, body, spec, flavour):
-    if any('"strict"' not in block.text for block in seen.blocks if block.kind == "tool"):
+    if any(
+        '"strict"' not in block.text for block in seen.blocks if block.kind == "tool" and block.name != "web_search"
+    ):
         raise Refusal("Invalid schema for function: 'additionalProperties' is required to be supplied and to be false")
     if body.get("max_output_tokens", 16) < 16:
         raise Refusal("Invalid 'max_output_tokens': integer below minimum value. Expected a value >= 16")

@@ -19,6 +19,7 @@ class Say:
     calls: tuple = ()
     thinking: str | None = None
     stop: str = "end"
+    pages: tuple = ()  # what one search of the web found, as (url, title). The text cites the last
 
     def __post_init__(self):
         self.calls = (self.calls,) if isinstance(self.calls, Call) else tuple(self.calls)

@@ -58,8 +58,15 @@ def messages(answer):
         deltas.append({"type": "signature_delta", "signature": answer.signature})
         whole = {"type": "thinking", "thinking": say.thinking, "signature": answer.signature}
         blocks.append((whole, {"thinking": "", "signature": ""}, deltas))
+    pages = [{"url": url, "title": title} for url, title in say.pages]
+    if pages:
+        search = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+        blocks.append((search, {}, [{"type": "input_json_delta", "partial_json": '{"query": "q"}'}]))
+        found = [page | {"type": "web_search_result", "encrypted_content": "sealed"} for page in pages]
+        blocks.append(({"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": found}, {}, []))
     if say.text:
-        deltas = [{"type": "text_delta", "text": part} for part in _cut(say.text)]
+        deltas = [{"type": "citations_delta", "citation": page} for page in pages[-1:]]
+        deltas += [{"type": "text_delta", "text": part} for part in _cut(say.text)]
         blocks.append(({"type": "text", "text": say.text}, {"text": ""}, deltas))
     for call_id, call in answer.calls:
         deltas = [{"type": "input_json_delta", "partial_json": part} for part in _cut(call.arguments)]
@@ -92,7 +99,9 @@ def messages(answer):
         events.append({"type": "content_block_start", "index": index, "content_block": whole | empty})
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         events.append({"type": "content_block_stop", "index": index})
-    events.append({"type": "message_delta", "delta": closing, "usage": usage and {"output_tokens": usage.output}})
+    searched = {"server_tool_use": {"web_search_requests": 1}} if pages else {}
+    final = usage and {"output_tokens": usage.output} | searched
+    events.append({"type": "message_delta", "delta": closing, "usage": final})
     events.append({"type": "message_stop"})
     return opening | closing | {"content": [whole for whole, _, _ in blocks], "usage": counts}, events
 
@@ -104,8 +113,13 @@ def responses(answer):
         item = {"type": "reasoning", "summary": [{"type": "summary_text", "text": say.thinking}]}
         empty = {"summary": [], "encrypted_content": "partial"}
         items.append((item | {"encrypted_content": answer.signature}, empty, "reasoning_summary_text", say.thinking))
+    if say.pages:
+        action = {"type": "search", "sources": [{"type": "url", "url": url} for url, _ in say.pages]}
+        items.append(({"type": "web_search_call", "action": action}, {"action": None}, "", ""))
     if say.text:
-        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": say.text}]}
+        cited = [{"type": "url_citation", "url": url, "title": title} for url, title in say.pages[-1:]]
+        content = [{"type": "output_text", "text": say.text, "annotations": cited}]
+        item = {"type": "message", "role": "assistant", "content": content}
         phase = "commentary" if say.calls else "final_answer"
         items.append((item | {"phase": phase}, {"content": []}, "output_text", say.text))
     for call_id, call in answer.calls:

@@ -153,6 +153,8 @@ def site(monkeypatch):
                 "/page": (200, "", b'<script>x()</script><h1>Caf\xe9</h1><a href="/next">a_b</a>'),
                 "/moved": (302, "/page", b""),
                 "/away": (302, f"http://localhost:{self.server.server_port}/page", b""),
+                "/app": (200, "", b'<div id="root"></div><script src="app.js"></script>'),
+                "/wall": (403, "", b""),
                 "/huge": (200, "", b"x" * 10_000_001),
             }.get(self.path, (404, "", b"gone"))
             self.send_response(status)
@@ -178,5 +180,7 @@ async def test_urls(kit, site):
         await kit("read", path=f"{url}/away")
     assert asked == ["/moved", "/page", "/away"]
     assert (await kit("read", path=f"{url}/none")).is_error
+    assert "answered 200 with no text. It draws itself with scripts" in (await kit("read", path=f"{url}/app")).head
+    assert (await kit("read", path=f"{url}/wall")).head == f"{url}/wall answered 403 with no text"
     with pytest.raises(ToolError, match=r"over 10\.0 MB"):
         await kit("read", path=f"{url}/huge")

@@ -140,7 +140,7 @@ class Guard:
         question = Question(
             "Run this command?" if effects.command is not None else f"Allow {_named(invocation)}?",
             (
-                Option("once", "Allow once"),
+                *[Option("once", "Allow once")] * (not effects.standing),
                 *always,
                 Option("no", "Refuse", asks="Why, or what to do instead", kind="no"),
             ),

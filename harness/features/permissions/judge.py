@@ -70,7 +70,8 @@ def judge(
     concerns = [_reading(policy, path) for path in effects.reads if path not in effects.writes]
     concerns += [_writing(policy, path, freely=policy.mode == "auto") for path in effects.writes]
     if effects.host and not policy.allow.match("fetch", effects.host):
-        concerns.append(Concern(f"It fetches from a new host, {effects.host}.", f"fetch({literal(effects.host)})"))
+        reason = effects.standing or f"It fetches from a new host, {effects.host}."
+        concerns.append(Concern(reason, f"fetch({literal(effects.host)})"))
     if effects.external and policy.mode == "plan":
         concerns.append(Concern("Plan mode cannot tell whether this MCP tool only reads.", ""))
     elif effects.external and not policy.allow.match("mcp", effects.external):
