@@ -95,7 +95,7 @@ class ClaudeSettings:
         if rules is None and restricts:
             self._findings.warn(self.path, f"the {key} rule {text} cannot be followed, and does not hold")
         elif key == "deny" and any(rule.endswith(TOOLS_ONLY) for rule in rules or ()):
-            self._findings.leave(self.path, f"hiding {text} from builds (it holds for the model's own calls)")
+            self._findings.leave(self.path, f"{text} for the programs that a command starts")
         elif not rules:
             self._findings.leave(self.path, f"{key} {text}")
         return rules or []
@@ -108,6 +108,9 @@ class ClaudeSettings:
 
     def _hooks(self, table: Json) -> Iterator[Hook]:
         for event in list(table):
+            if event not in EVENTS:
+                self._findings.leave(self.path, f"hooks.{event}")
+                continue
             for group in self._list(table, event):
                 entries = self._list(group, "hooks") if isinstance(group, dict) else []
                 for entry in entries or [group]:
@@ -120,8 +123,6 @@ class ClaudeSettings:
                             self._findings.leave(self.path, f"a {event} hook ({error})")
 
     def _hook(self, event: str, group: object, entry: object) -> Hook:
-        if event not in EVENTS:
-            raise ValueError("there is no such event here")
         if not isinstance(group, dict) or not isinstance(entry, dict) or entry.get("type", "command") != "command":
             raise ValueError("it is not a command")
         tool_event, matcher = EVENTS[event].endswith("_tool"), str(group.get("matcher") or "*")
@@ -132,7 +133,7 @@ class ClaudeSettings:
         condition = from_claude(str(entry["if"]), restricts=True) if "if" in entry else []
         if "if" in entry and not condition:
             raise ValueError(f"its condition {entry['if']} cannot be followed")
-        for key in entry.keys() - {"type", "command", "timeout", "matcher", "if"}:
+        for key in entry.keys() - {"type", "command", "timeout", "matcher", "if", "args"}:
             self._findings.leave(self.path, f"`{key}` of a hook")
         hook = {
             "event": EVENTS[event],

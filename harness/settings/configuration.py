@@ -82,7 +82,7 @@ class Configuration:
             for name, data in bundle.files.items():
                 path = self.checkout.locate(bundle.folder / name)
                 if not trusted:
-                    self._skip(bundle, path, "it")
+                    self._skip(bundle, path, "all of it")
                     continue
                 self.findings.take(path, {PROJECT_SETTINGS: "settings", PROJECT_MCP: "servers"}.get(name, "a script"))
                 if name == PROJECT_SETTINGS:
@@ -96,13 +96,13 @@ class Configuration:
                 self.findings.take(file.path, file.granted)
                 yield Layer(file.path, file.grants, folder)
             elif file.grants:
-                self._skip(bundle, file.path, f"its {file.granted}")
+                self._skip(bundle, file.path, file.granted)
 
     def _skip(self, bundle: Bundle, path: Path, what: str) -> None:
         if bundle.declined:
-            self.findings.leave(path, f"{what}, as you chose")
+            self.findings.leave(path, f"{what} (you chose so)")
         else:
-            self.findings.warn(path, f"skipped, since you have not trusted {what}. `plimsoll trust` reviews it")
+            self.findings.warn(path, f"not trusted, so skipped: {what}. `plimsoll trust` reviews it")
 
     def _claude_files(self) -> Iterator[tuple[ClaudeSettings, Bundle]]:
         home, checkout = claude_home(), self.checkout
@@ -127,7 +127,7 @@ class Configuration:
     def _scripts_of(self, folder: Path, commands: list[str]) -> dict[str, bytes]:
         """The scripts in `.claude/hooks`, and any of the repository's files that a command names to run."""
         locate, scripts = self.checkout.locate, {}
-        words = (re.sub(r"^\$\{?\w+\}?/", "", word) for command in commands for word in _words(command))
+        words = (word for command in commands for word in _words(command))
         hooks = locate(folder / CLAUDE_FOLDER / "hooks")
         beside = (f"{CLAUDE_FOLDER}/hooks/{path.relative_to(hooks)}" for path in (_walk(hooks) if commands else ()))
         for name in sorted({*map(os.path.normpath, words), *beside}):
@@ -141,8 +141,9 @@ class Configuration:
 
 
 def _words(command: str) -> list[str]:
-    """Those that it runs, and not those that it only works on."""
-    return PROGRAM.findall(re.sub(r"[\"']", "", command))
+    """Those that it may run, and not those that it only works on, as paths from the project's folder."""
+    bare = re.sub(r"(?:\$\w+|\$\{[^}]*\}|\$\([^)]*\))/", "", re.sub(r"[\"']", "", command))
+    return [*PROGRAM.findall(bare), *re.findall(r"[\w./-]*(?:claude|hook|script)[\w./-]*", bare)]
 
 
 def _walk(folder: Path) -> Iterable[Path]:

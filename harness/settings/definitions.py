@@ -11,6 +11,7 @@ from harness.paths import PROJECT_FOLDER, config_dir, real, within
 from harness.project import Checkout
 from harness.settings.claude import CLAUDE_FOLDER, claude_home
 from harness.settings.findings import Findings
+from harness.settings.schema import HOOK_EVENTS
 from tools.encoding import decode_text, is_binary
 
 Kind = Literal["agents", "commands", "skills"]
@@ -37,6 +38,11 @@ class Definition(NamedTuple):
         owners = [part for part in self.path.parts if part in (CLAUDE_FOLDER, ".agents", PROJECT_FOLDER)]
         return owners[-1:] == [CLAUDE_FOLDER] or self.path.is_relative_to(claude_home())
 
+    @property
+    def guards_calls(self) -> bool:
+        """It has hooks of its own that could refuse a call."""
+        return HOOK_EVENTS["before_tool"] in str(self.fields.get("hooks"))
+
     def other_keys(self, obeyed: Collection[str]) -> list[str]:
         return [spelling for key, spelling in self.spellings.items() if key not in (*obeyed, "name", "description")]
 
@@ -52,7 +58,7 @@ def find_definitions(checkout: Checkout, kind: Kind, findings: Findings) -> dict
                 findings.warn(path, f"skipped, since {getattr(error, 'strerror', None) or error}")
                 continue
             if (other := found.get(definition.name)) and real(other.path) != real(path):
-                findings.leave(other.path, f"all of it, since {findings.name(path)} has the same name")
+                findings.leave(other.path, "the whole file (a later one has its name)")
             found[definition.name] = definition
     return dict(sorted(found.items()))
 
@@ -81,7 +87,7 @@ def markdown_files(
         target = real(path)
         if not wanted and not os.path.isdir(path):
             if path.suffix.lower() in (".md", ".mdc", ".toml") and path.stem.lower() != "readme":
-                findings.leave(path, f"all of it, since its name is not {'SKILL' if skills else '*'}.md")
+                findings.leave(path, f"the whole file (it is not named {'SKILL' if skills else '*'}.md)")
         elif boundary and not within(target, *boundary):
             findings.warn(path, "skipped, since it is a link to outside the repository")
         elif boundary and wanted and target.suffix.lower() not in (".md", ".mdc"):  # .env would reach the prompt

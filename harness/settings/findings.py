@@ -3,8 +3,9 @@
 import contextlib
 import hashlib
 import os
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from harness.paths import write_private
 from harness.project import Checkout
 
 FILES_NAMED = 3
+COLLECTION = re.compile(r".*?/(?:agents|commands|skills|rules)/")
 
 
 class FileReport(Struct):
@@ -56,7 +58,7 @@ class Findings:
         every = [(each.file, problem) for each in self.files.values() for problem in each.warnings]
         new = [pair for pair in every if pair not in self._warned]
         self._warned.update(new)
-        return [f"{files}: {problem}." for files, problems in _grouped(new).items() for problem in problems]
+        return [f"{_some(files)}: {problem}." for problem, files in _files_by_text(new).items()]
 
     def newly_left(self) -> str:
         """What no session of this project has named yet."""
@@ -72,8 +74,7 @@ class Findings:
             return ""
         with contextlib.suppress(OSError):
             write_private(record, "\n".join(sorted(told | every.keys())))
-        lines = [f"  {files}: {', '.join(left)}" for files, left in _grouped(new).items()]
-        return "\n".join(["Plimsoll does not use these. It says so once; /config keeps the list.", *lines])
+        return "\n".join(["Not used here. This is said once, and /config keeps the list.", *_lines_by_folder(new)])
 
     def _of(self, path: Path) -> FileReport:
         worktrees = self._checkout.project.worktrees
@@ -95,12 +96,26 @@ def _digest(path: Path, top: Path, what: str) -> str:
     return hashlib.sha256(ascii((str(path).removeprefix(str(top)), what)).encode()).hexdigest()[:16]
 
 
-def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    """Texts by the files that share them, so that twenty agents with one odd key make one line."""
-    files, grouped = defaultdict(list), defaultdict(list)
+def _files_by_text(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    files = defaultdict(list)
     for file, text in pairs:
         files[text].append(file)
-    for text, names in files.items():
-        more = f" and {len(names) - FILES_NAMED} more" * (len(names) > FILES_NAMED)
-        grouped[", ".join(names[:FILES_NAMED]) + more].append(text)
-    return grouped
+    return files
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:FILES_NAMED]) + f" and {len(names) - FILES_NAMED} more" * (len(names) > FILES_NAMED)
+
+
+def _lines_by_folder(pairs: list[tuple[str, str]]) -> Iterator[str]:
+    """Sixty agents with a few odd keys each make one line."""
+    folders = defaultdict(list)
+    for file, text in pairs:
+        folder = COLLECTION.match(file)
+        folders[folder[0] if folder else file].append((file[folder.end() :] if folder else "", text))
+    for place, members in folders.items():
+        notes = {
+            text: files[0] if len(files) == 1 else counted(len(files), "file")
+            for text, files in _files_by_text(members).items()
+        }
+        yield f"  {place}: " + ", ".join(f"{text} [{note}]" if note else text for text, note in notes.items())

@@ -60,7 +60,7 @@ class Instructions:
             found += self.in_folder(folder)
             for path in filter(os.path.exists, (folder / name for name in OTHER_AGENTS)):
                 if not any(within(real(file.path), real(path)) for file in found):
-                    self._findings.leave(path, "all of it, which is for another agent")
+                    self._findings.leave(path, "all of it")
         unique: dict[tuple[str, tuple[str, ...]], RuleFile] = {}
         for file in found:
             unique.setdefault((file.text, file.scope), file)

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 TOOLS_ONLY = " tools only"  # after a path rule: it binds the model's calls, and not the programs that they start
+MOST_BRACES = 4  # each pair multiplies the rules
 _PATH_RULE = re.compile(rf"\s*(read|edit)\s*\(\s*(.*\S)\s*\)({TOOLS_ONLY})?\s*", re.IGNORECASE | re.DOTALL)
 _CLAUDE_RULE = re.compile(r"\s*([\w.*-]+)\s*(?:\((.*)\))?\s*", re.DOTALL)
 
@@ -65,7 +66,7 @@ def from_claude(text: str, *, restricts: bool, slash: str = ".") -> list[str] | 
 
     Where we have no exact match, a restriction gets wider and a permission does not. One leading slash means `slash`.
     """
-    if not (parts := _CLAUDE_RULE.fullmatch(text)):
+    if not (parts := _CLAUDE_RULE.fullmatch(text)) or not text.strip().isprintable():
         return None
     name, pattern = parts[1].lower(), (parts[2] or "").strip()
     if name.startswith("mcp__"):
@@ -94,6 +95,8 @@ def from_claude(text: str, *, restricts: bool, slash: str = ".") -> list[str] | 
 
 
 def _path_rules(kind: str, pattern: str, restricts: bool, slash: str) -> list[str] | None:
+    if pattern.count("{") > MOST_BRACES:
+        return None
     if choice := re.search(r"\{([^{}]*,[^{}]*)\}", pattern):
         before, after = pattern[: choice.start()], pattern[choice.end() :]
         each = [_path_rules(kind, before + part + after, restricts, slash) for part in choice[1].split(",")]

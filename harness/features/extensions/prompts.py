@@ -57,7 +57,7 @@ def find_commands(checkout: Checkout, findings: Findings) -> dict[str, Definitio
 def name_unused(definition: Definition, findings: Findings, *obeyed: str) -> None:
     """A repository's Markdown is not reviewed for trust, so it grants nothing and runs nothing."""
     for key in definition.other_keys(("argumenthint", *obeyed)):
-        if re.search("disallow|deny|hooks|read.?only", key, re.IGNORECASE):
+        if re.search("disallow|deny|read.?only", key, re.IGNORECASE) or (key == "hooks" and definition.guards_calls):
             findings.warn(definition.path, f"`{key}` is not understood, so it restricts nothing")
         else:
             findings.leave(definition.path, key)

@@ -13,9 +13,10 @@ FAMILY = re.compile(rf"(?:claude-[\d-]*)?({'|'.join(FAMILIES)})[\d-]*(?:\[\w+\])
 ALWAYS_ALLOWED = frozenset({"search", "todo", "job"})  # they touch nothing but the subagent's own session
 WRITING_TOOLS = ("edit", "write", "bash", "mcp")
 OBEYED = ("tier", "model", "tools", "allowedtools", "disallowedtools", "readonly", "maxturns")
+LENIENT_MODES = ("default", "acceptedits", "auto", "bypasspermissions")  # none is stricter than the parent's
 # A key like these, which we do not know, was probably meant to hold the agent back.
 RESTRICTION = re.compile(
-    r"tool|permission|read|writ|edit|sandbox|allow|deny|denied|restrict|forbid|block|hook|mode$|access|isolat|bash",
+    r"tool|permission|read|writ|edit|sandbox|allow|deny|denied|restrict|forbid|block|mode$|access|isolat|bash",
     re.IGNORECASE,
 )
 ENTRY = re.compile(r"([\w.*-]+)\s*(?:\(((?:[^()]|\([^()]*\))*)\))?")
@@ -90,7 +91,9 @@ def _kind(definition: Definition, checkout: Checkout, findings: Findings) -> Age
         worktree=isolated,
     )
     for key in definition.other_keys([*OBEYED, *["permissionmode"] * plans, *["isolation"] * isolated]):
-        if RESTRICTION.search(key) and kind.writes:
+        lenient = key.lower() == "permissionmode" and str(fields["permissionmode"]).lower() in LENIENT_MODES
+        restricts = definition.guards_calls if key.lower() == "hooks" else RESTRICTION.search(key) and not lenient
+        if restricts and kind.writes:
             unread.append(f"`{key}`")
         else:
             findings.leave(definition.path, key)

@@ -67,7 +67,7 @@ async def test_hooks_variables_and_allow_rules_wait_for_trust(start, fake, repo)
     settings(repo, env={"STAGE": "test"}, hooks=hooks, permissions={"allow": ["Bash(make:*)"]})
     before = await start(person=Person(interactive=False))
     assert not before.settings.hooks and not before.settings.env and not before.settings.permissions.allow
-    assert "not trusted its 1 allow rule, 2 hooks, 1 variable" in before.frontend.shown
+    assert "not trusted, so skipped: 1 allow rule, 2 hooks, 1 variable" in before.frontend.shown
     (person := Person()).answers.append("yes")
     session = await start(person=person)
     shown, written = await results(
