@@ -1,5 +1,6 @@
 """Permission rules as text: moved from one folder to another, and translated from Claude Code's."""
 
+import difflib
 import os
 import re
 from pathlib import Path
@@ -16,6 +17,7 @@ CLAUDE_TOOLS = {
     **dict.fromkeys(("multiedit", "notebookedit"), "edit"),
     **dict.fromkeys(("bashoutput", "killshell", "killbash"), "job"),
     "glob": "grep",
+    "askuserquestion": "ask",
     "agent": "task",
     "todowrite": "todo",
     "webfetch": "fetch",
@@ -66,16 +68,20 @@ def from_claude(text: str, *, restricts: bool, slash: str = ".") -> list[str] | 
 
     Where we have no exact match, a restriction gets wider and a permission does not. One leading slash means `slash`.
     """
-    if not (parts := _CLAUDE_RULE.fullmatch(text)) or not text.strip().isprintable():
+    text = " ".join(text.split())
+    if not (parts := _CLAUDE_RULE.fullmatch(text)) or not text.isprintable():
         return None
     name, pattern = parts[1].lower(), (parts[2] or "").strip()
     if name.startswith("mcp__"):
         server, _, tool = parts[1][5:].partition("__")
         return None if pattern.strip("*") else [f"mcp({server}.{tool or '*'})"]
+    if name == "websearch":
+        return ["fetch(web-search)"]
     if "*" in name or name in ("skill", "slashcommand"):
         return None
     if not (tool := CLAUDE_TOOLS.get(name, "")):
-        return []
+        misspelt = difflib.get_close_matches(name, CLAUDE_TOOLS, cutoff=0.8)
+        return [] if re.fullmatch("[A-Z][A-Za-z]+", parts[1]) and not misspelt else None
     if pattern in ("", "*"):
         if restricts:
             return ["edit(*.ipynb)" if name == "notebookedit" else tool]

@@ -46,7 +46,8 @@ def main(arguments: list[str]) -> int:
     settings = configuration.settings(setting_flags(options))
     files = survey(configuration, settings)
     if files.files and not options.json:  # first, since it needs no endpoint
-        print(plain("\n".join(files.report())), end="\n\n", flush=True)
+        sys.stdout.buffer.write(plain("\n".join([*files.report(), "", ""])).encode())
+        sys.stdout.flush()
     check_standbys(settings)
     return asyncio.run(_check(settings, starting_model(settings)[0], files, options))
 

@@ -70,7 +70,7 @@ def _parse(text: str, root: Path) -> Rule:
     if not pattern:
         return Rule(text, kind, re.compile(".*", re.DOTALL))
     if kind in PATH_KINDS:
-        return _path_rule(text, kind, pattern, root)
+        return _path_rule(text, kind, os.fsdecode(pattern.encode(errors="surrogateescape")), root)  # in any locale
     if kind in ("net", "fetch") and "/" in pattern:
         raise UserError(f"The permission rule {text!r} must name a host alone, as in {kind}(example.com).")
     if kind == "net":

@@ -37,6 +37,9 @@ def hook(command, matcher="", **more):
         ("mcp__tracker", ["mcp(tracker.*)"], ["mcp(tracker.*)"]),
         ("PowerShell(del *)", [], []),
         ("Bash(rm", None, None),
+        ("Bsh(rm *)", None, None),
+        (".env", None, None),
+        ("Bash(git\xa0push)", ["bash(git push)"], ["bash(git push)"]),
     ],
 )
 def test_a_restriction_may_widen_and_a_permission_never_does(rule, restriction, permission):
