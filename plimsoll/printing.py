@@ -19,7 +19,7 @@ from agent.tool import Output
 from harness.assembly.launch import Launch, open_session
 from harness.errors import Outcome, UserError
 from harness.events import Answer, Event, Question, Show, Waiting
-from harness.log.entries import Charge, Item, Notice, Rewrite, TurnEnded
+from harness.log.entries import Charge, Item, Notice, Record, Rewrite, TurnEnded
 from harness.session.interface import Pending, SessionHandle, last_answer
 from plimsoll.keeper import STOP_SIGNALS, Keeper
 from tools.encoding import decode_text
@@ -51,6 +51,7 @@ class Printer:
         self.answer = ""
         self.charges: list[Charge] = []
         self.notices: list[Notice] = []
+        self.until: Json | None = None  # the receipt of a check
         self.error = ""  # of a slash command
         self.write_error: OSError | None = None  # a closed pipe or a full disk
         self._said: list[Item] = []
@@ -67,8 +68,10 @@ class Printer:
                 self.charges.append(event)
             case Notice():
                 self.notices.append(event)
-                if event.level != "info":
+                if event.level != "info" or event.topic == "until":
                     _tell(event.text)
+            case Record(topic="until"):
+                self.until = event.data
             case Rewrite():
                 sizes = f"{show_tokens(event.before)} to ~{show_tokens(event.after)} tokens"
                 _tell(f"{event.reason}: {sizes}, for ~{show_dollars(event.dollars)}")
@@ -121,6 +124,7 @@ class Printer:
             "dollars": None if None in prices else sum(filter(None, prices), 0.0),
             "session_dollars": meters.cost.dollars,
             "api_equivalent": meters.cost.api_equivalent,
+            "until": self.until,
             "denials": [notice.text for notice in self.notices if notice.topic == "denied"],
         }
 

@@ -41,6 +41,7 @@ from harness.features.subagents.pool import Assignment, FirstCheck
 from harness.features.undo import call_tracking
 from harness.features.undo import commands as undo_commands
 from harness.features.undo.tracker import Tracker
+from harness.features.until import rounds
 from harness.features.worktrees import ending
 from harness.features.worktrees.branch import Worktree
 from harness.features.worktrees.isolation import Isolation
@@ -93,8 +94,8 @@ def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> N
     hub.install(session, shared.hub)
     isolation = Isolation(session, lambda paths: contextlib.nullcontext())
     task.install(session, partial(_open_subagent, shared), isolation.worktree, shared.findings)
-    for feature in (plans, switching):
-        feature.install(session, launcher)
+    plans.install(session, launcher)
+    rounds.install(session, switching.install(session, launcher).hand_over_to)
     session_commands.install(session, launcher, shared.findings)
     whereabouts.install(session)
     if worktree:

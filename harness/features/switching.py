@@ -109,7 +109,10 @@ class Switching:
                 await self._fork(there.ref, tier, effort)
         return None
 
-    async def _hand_over(self, flags: Json) -> None:
+    async def hand_over_to(self, tier: Tier) -> Session:
+        return await self._hand_over(self._flags(ref_for(self._session.settings, self._session.window.pin, tier), tier))
+
+    async def _hand_over(self, flags: Json) -> Session:
         """It is logged at once, since it has been paid for, and with the stored values that it points to."""
         await self._session.may_leave()
         text = await _write_handover(self._session)
@@ -121,6 +124,7 @@ class Switching:
         await successor.inbox.deliver_notes()
         self._launcher.switch(successor)
         successor.emit(Show(text, "The hand-over goes in with your first message", "markdown"))
+        return successor
 
     async def _fork(self, ref: str, tier: Tier | None, effort: Effort | None) -> None:
         session = self._session
@@ -191,7 +195,7 @@ async def _write_handover(session: Session) -> str:
     return "\n\n".join([*parts, "## State", state] if (state := session.rewriter.state()) else parts)
 
 
-def install(session: Session, launcher: Launcher) -> None:
+def install(session: Session, launcher: Launcher) -> Switching:
     switching = Switching(session, launcher)
     for command in (
         Command("model", "Choose a model, or price a switch", switching.model, ("models",), "[TIER|MODEL]", True),
@@ -199,3 +203,4 @@ def install(session: Session, launcher: Launcher) -> None:
         Command("new", "Start a new task; `carry` hands over", switching.new, ("clear",), "[TIER] [carry]", True),
     ):
         session.commands.add(command)
+    return switching

@@ -17,7 +17,7 @@ Source = Literal["user", "reply", "file", "output", "report", "attachment", "rul
 # Items that the harness wrote and has to find again. A title is only for people to read.
 ItemKind = Literal["", "summary", "folded_step", "cut_off", "reminder"]
 NoticeTopic = Literal[
-    "", "miss", "fallback", "adapted", "denied", "cap", "cut", "refresh", "undo", "sandbox", "attachment"
+    "", "miss", "fallback", "adapted", "denied", "cap", "cut", "refresh", "undo", "sandbox", "attachment", "until"
 ]
 Level = Literal["info", "warning", "error"]
 Reason = Literal["checkpoint", "sweep", "drop", "correction", "repair", "switch"]

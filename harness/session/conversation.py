@@ -103,8 +103,10 @@ class Conversation:
             return self._ask_for_call()
         if reply.stop == "end" and answered:
             self._recoveries = 0
-            objections = [await seam() for seam in self._seams.before_stop]
-            return any(objections) or self._inbox.steering
+            for seam in self._seams.before_stop:
+                if await seam():
+                    return True
+            return self._inbox.steering
         self._recoveries += 1
         if self._recoveries > RECOVERIES // 2:
             problem = (

@@ -60,15 +60,6 @@ class Executor:
             if not logging.done():
                 await logging
 
-    async def run_check(self, command: str) -> Output:
-        """A command that the user has named. It needs no approval, but is confined and tracked like the model's."""
-        call = ToolCall(f"check_{self._journal.new_id()}", "bash", to_json({"command": command}).decode())
-        invocation = self.prepare(call)
-        invocation.approved = True
-        output = await self._invoke(invocation)
-        assert isinstance(output, Output)
-        return output
-
     async def run_alone(self, name: str, arguments: Json, *, approved: bool) -> Output:
         """A call that the model did not make. It passes the same checks, and its result is not logged."""
         invocation = self.prepare(ToolCall(f"own_{self._journal.new_id()}", name, to_json(arguments).decode()))

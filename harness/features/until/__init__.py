@@ -1,0 +1,1 @@
+"""--until and /until: the model goes on until a check passes."""
