@@ -64,7 +64,7 @@ def commands() -> None:
 
 PARTS: dict[str, Callable[[], None]] = {
     **{part.__name__: part for part in (start, replay, windows, long, commands)},
-    **{name: functools.partial(run, f"bench.{name}") for name in ("large", "tui", "pauses")},
+    **{name: functools.partial(run, f"bench.{name}") for name in ("large", "importing", "tui", "pauses")},
 }
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from agent.model import Model, Price
 from agent.provider import Purpose
 from harness.cost.prices import same_model, total
-from harness.log.entries import Charge, Entry, Item, Rewind, Rewrite
+from harness.log.entries import Charge, Entry, Item, Pin, Rewind, Rewrite
 from harness.log.file import read_log
 from harness.log.history import History
 from harness.log.sessions import LOG
@@ -67,14 +67,16 @@ class Report(Struct, frozen=True):
     misses: dict[str, Missed]
     saved: dict[str, float | None]  # dollars, by caching, stubs and pointers
     requests: list[RequestRow]
+    on_plan: bool = False  # a subscription paid for some of it, so those dollars are what the API would have cost
 
 
 def make_report(sessions: Iterable[tuple[Path, Sequence[Entry]]]) -> Report:
     """Of each session's folder and entries. A subagent's charges are among these; its own log adds what it saved."""
     rows: list[RequestRow] = []
-    savings = []
+    savings, on_plan = [], False
     for folder, entries in sessions:
         rows += (_row(folder.name, entry) for entry in entries if isinstance(entry, Charge) and not entry.inherited)
+        on_plan |= any(isinstance(entry, Pin) and entry.model.on_plan for entry in entries)
         savings.append(_savings(entries))
         savings += (_savings(read_log(log).entries) for log in folder.glob(f"agents/*/{LOG}"))
     rows.sort(key=lambda row: row.at)
@@ -93,6 +95,7 @@ def make_report(sessions: Iterable[tuple[Path, Sequence[Entry]]]) -> Report:
         {cause: Missed(len(group), total(row.miss_dollars for row in group)) for cause, group in missed.items()},
         {name: total(saved[name] for saved in savings) for name in ("caching", *KEPT_OUT)},
         rows,
+        on_plan,
     )
 
 

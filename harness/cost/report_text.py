@@ -19,7 +19,8 @@ def as_text(report: Report, last: int | None = None) -> str:
     total = report.total
     share = "an unknown share" if total.read is None else f"{total.read / max(total.prompt, 1):.0%}"
     sections = [
-        f"{_dollars(total.dollars, total.estimated)} for {total.requests} request{'s' * (total.requests != 1)}; "
+        f"{_dollars(total.dollars, total.estimated)}{' API-equivalent' * report.on_plan} "
+        f"for {total.requests} request{'s' * (total.requests != 1)}; "
         f"{share} of {show_tokens(total.prompt)} prompt tokens came from the cache.",
         _requests(report.requests, last),
         _chart(report.requests),

@@ -1,6 +1,5 @@
 """Claude Code's logs. Each block of a reply has a line of its own, and each of those lines repeats the usage."""
 
-import os
 import re
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ from agent.model import Usage
 from harness.importing.foreign import MALFORMED, ForeignLog, call, counts, records, reply, result, texts_of, written
 from harness.importing.tree import Tree
 from harness.log.entries import Item
+from harness.settings.claude import claude_home
 
 FOLDER_CHARACTERS = 200  # it shortens the name of a longer folder
 _TOTALS = (
@@ -39,9 +39,8 @@ class ClaudeCodeLog(ForeignLog):
 
     @staticmethod
     def files(folder: Path) -> Iterable[Path]:
-        home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
         start = re.sub("[^A-Za-z0-9]", "?", str(folder))[:FOLDER_CHARACTERS]
-        return home.glob(f"projects/{start}*/*.jsonl")
+        return claude_home().glob(f"projects/{start}*/*.jsonl")
 
     def survey(self, number: int, record: Json) -> None:
         kind = record.get("type")

@@ -61,7 +61,8 @@ def legend(steps: Sequence[Step]) -> Markup:
 
 def _column(steps: list[Step], x: float, width: float, most_tokens: float, most_dollars: float) -> Iterator[Markup]:
     def bar(base: float, height: float, kind: str) -> Markup:
-        return tag("rect", x=x, y=base - height, width=width * (0.88 if width > 6 else 1), height=height, class_=kind)
+        top, drawn = round(base - height), width * (0.88 if width > 6 else 1)  # whole units, so that no seam shows
+        return tag("rect", x=x, y=top, width=drawn, height=round(base) - top, class_=kind)
 
     yield bar(DOLLARS_BASE, DOLLARS_BASE, "hover")
     sizes, base = Counter[str](), WINDOW_BASE

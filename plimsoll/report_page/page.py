@@ -71,7 +71,7 @@ async def report_page(folder: Path, entries: Sequence[Entry], budgets: Budgets) 
 def _figures(report: Report, steps: Sequence[Step]) -> Markup:
     whole, missed = report.total, [step for step in steps if step.miss]
     figures = {
-        "in all": "~" * whole.estimated + show_dollars(whole.dollars),
+        "in all" + ", API-equivalent" * report.on_plan: "~" * whole.estimated + show_dollars(whole.dollars),
         "steps": f"{len(steps):,}",
         "of prompts came from the cache": _cached(whole),
         "tokens at the fullest": show_tokens(max(step.tokens for step in steps)),
