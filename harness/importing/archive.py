@@ -14,7 +14,7 @@ from harness.window.transcript import transcript
 
 PART_CHARACTERS = 4_000_000  # small enough for search to index
 HELD_CHARACTERS = 4_000_000  # several windows' worth, since old results are about to shrink to a line each
-ITEM_CHARACTERS = 100  # counted for each item besides its text, so that tiny ones are bounded too
+ITEM_CHARACTERS = 500  # about what an item takes in memory besides its text
 NAME_CHARACTERS = 64  # the longest tool name that every provider takes
 
 

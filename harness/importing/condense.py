@@ -16,7 +16,7 @@ from harness.log.tokens import CHARACTERS_A_TOKEN, message_tokens
 from harness.settings.schema import Budgets
 from harness.window.markers import not_shown
 from harness.window.rewrite import paired
-from harness.window.shrink import SHORT_ARGUMENT, with_short_strings
+from harness.window.shrink import SHORT_ARGUMENT, with_strings
 
 USERS_SHARE = 0.3  # of the window; more than a checkpoint keeps, since no summary of ours stands in for the rest
 OLD_RESULT_CHARACTERS = 400  # an exit code or an answer to a question, and little more than a pointer takes
@@ -31,16 +31,16 @@ class Condensed(NamedTuple):
     verbatim: int  # messages of the user's
 
 
-def condense(held: Sequence[Placed], budgets: Budgets, window: int) -> Condensed:
+def condense(held: Sequence[Placed], budgets: Budgets, window: int, mask: Callable[[str], str]) -> Condensed:
     """From the newest step back: whole ones, then ones without their bulk, then the user's words alone."""
     places = {placed.item.id: placed for placed in held}
     longest = budgets.read.of(window) * CHARACTERS_A_TOKEN
 
     def whole(item: Item) -> Item:
-        return _cut(item, places.get(item.id), longest, longest, longest)
+        return _cut(item, places.get(item.id), mask, longest)
 
     def shortened(item: Item) -> Item:
-        return _cut(item, places.get(item.id), OLD_RESULT_CHARACTERS, OLD_WORDS_CHARACTERS, SHORT_ARGUMENT)
+        return _cut(item, places.get(item.id), mask, OLD_WORDS_CHARACTERS, old=True)
 
     items = paired(_joined([placed.item for placed in held]))
     steps = steps_of([item for item in items if item.source not in LASTING])[::-1]
@@ -96,24 +96,25 @@ def _messages(said: list[Item], room: int) -> list[Item]:
     return kept
 
 
-def _cut(item: Item, place: Placed | None, result: int, words: int, argument: int) -> Item:
-    """With no result, text or argument of a call that is longer than so many characters."""
+def _cut(item: Item, place: Placed | None, mask: Callable[[str], str], most: int, *, old: bool = False) -> Item:
+    """With no text of over `most` characters. An old item also loses its result and the bulk of its arguments."""
     where = not_shown(f"it is whole in {place.pointer}, from line {place.line}") if place else ""
 
-    def ends(text: str, most: int) -> str:
-        return text if len(text) <= most else f"{text[: most // 2]}\n{where}\n{text[-(most // 2) :]}"
+    def ends(text: str, size: int = most) -> str:
+        text = text if item.source == "user" else mask(text)  # as at the gate, and before a cut could halve a secret
+        return text if len(text) <= size else f"{text[: size // 2]}\n{where}\n{text[-(size // 2) :]}"
 
     blocks: list[Block] = []
     for block in item.message.blocks:
         match block:
-            case ToolResult() if len(block.text) > result == OLD_RESULT_CHARACTERS:
+            case ToolResult() if old and len(block.text) > OLD_RESULT_CHARACTERS:
                 blocks.append(replace(block, text=where))
             case ToolResult():
-                blocks.append(replace(block, text=settled(ends(block.text, result))))
+                blocks.append(replace(block, text=ends(settled(block.text))))
             case ToolCall():
-                blocks.append(replace(block, arguments=with_short_strings(block.arguments, where, argument)))
+                blocks.append(with_strings(block, lambda text: ends(text, SHORT_ARGUMENT if old else most)))
             case Text():
-                blocks.append(Text(ends(block.text, words)))
+                blocks.append(Text(ends(block.text)))
     message = Message(item.message.role, tuple(blocks))
     pointer = place.pointer if place and where in message.text else None
     return replace(item, message=message, tokens=message_tokens(message), pointer=pointer)

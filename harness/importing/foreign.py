@@ -1,6 +1,7 @@
 """What the readers of other agents' logs share: the file a line at a time, and the words that they translate it to."""
 
 import json
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
@@ -81,7 +82,7 @@ class ForeignLog(ABC):
     ) -> None:
         if usage.prompt or usage.output:
             at = datetime.fromisoformat(record["timestamp"]).timestamp() if "timestamp" in record else 0.0
-            self.requests[key] = Billed(str(model), usage, at, kind, self.compactions)
+            self.requests[key] = Billed(sys.intern(str(model)), usage, at, kind, self.compactions)
 
 
 def records(path: Path, damaged: set[int], only: Container[int] | None = None) -> Iterator[tuple[int, Json]]:

@@ -100,7 +100,7 @@ def _write(log: ForeignLog, journal: Journal, settings: Settings, root: Path) ->
             os.fsync(file.fileno())
 
     held = archive.held()
-    kept = condense(held, settings.budgets, settings.window or settings.budgets.window)
+    kept = condense(held, settings.budgets, settings.window or settings.budgets.window, store.masker.text)
     first, last = archive.pointers[0], archive.pointers[-1]
     origin = ORIGIN.format(agent=log.agent, archive=first if first == last else f"{first} to {last}")
     journal.record(IMPORTED, origin)

@@ -22,7 +22,8 @@ class Tree:
         self._follows.append(follows)
 
     def standing(self) -> set[int]:
-        """The lines from the root to the latest one."""
+        """The lines from the root to the latest one. No line can be added afterwards."""
+        self._nodes.clear()
         kept = bytearray(len(self._lines))
         node = len(kept) - 1
         while node >= 0:

@@ -1,5 +1,7 @@
 """Smaller revisions of an item, for a rewrite. Whatever they leave out can be had again."""
 
+from collections.abc import Callable
+
 import msgspec
 from msgspec.structs import replace
 
@@ -59,27 +61,34 @@ def pointed(gate: Gate, item: Item) -> Item:
     return revised(item, not_shown(f"this has left the window. It is in {stored.label}"), pointer=stored.pointer)
 
 
-def with_short_strings(arguments: str, marker: str, most: int = SHORT_ARGUMENT) -> str:
-    """A call's arguments, with `marker` for the rest of each string that is longer than `most`."""
-    return msgspec.json.encode(_short(msgspec.json.decode(arguments), marker, most)).decode()
+def with_strings(call: ToolCall, change: Callable[[str], str]) -> ToolCall:
+    """The call with each string in its arguments changed."""
 
+    def changed(value: object) -> object:
+        if isinstance(value, dict):
+            return {name: changed(inner) for name, inner in value.items()}
+        if isinstance(value, list):
+            return [changed(inner) for inner in value]
+        return change(value) if isinstance(value, str) else value
 
-def _short(value: object, marker: str, most: int) -> object:
-    if isinstance(value, dict):
-        return {name: _short(inner, marker, most) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_short(inner, marker, most) for inner in value]
-    return value[: most // 2] + marker if isinstance(value, str) and len(value) > most else value
+    arguments = msgspec.json.encode(changed(msgspec.json.decode(call.arguments))).decode()
+    return replace(call, arguments=arguments, broken=None)
 
 
 def _shrunk_reply(gate: Gate, item: Item) -> Item:
     pointer = gate.store.put(item_text(gate.history.originals[item.id]), "an earlier reply").pointer
-    marker, blocks = not_shown(f"the rest is in {pointer}"), list[Block]()
+
+    def short(text: str) -> str:
+        return (
+            text[: SHORT_ARGUMENT // 2] + not_shown(f"the rest is in {pointer}") if len(text) > SHORT_ARGUMENT else text
+        )
+
+    blocks: list[Block] = []
     for block in item.message.blocks:
         if isinstance(block, ToolCall):
-            blocks.append(replace(block, arguments=with_short_strings(block.arguments, marker), broken=None))
+            blocks.append(with_strings(block, short))
         elif isinstance(block, Text):
-            blocks.append(replace(block, text=str(_short(block.text, marker, SHORT_ARGUMENT))))
+            blocks.append(replace(block, text=short(block.text)))
     message = Message("assistant", tuple(blocks))
     return replace(item, message=message, tokens=message_tokens(message), pointer=pointer)
 

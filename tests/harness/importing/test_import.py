@@ -183,15 +183,16 @@ async def test_an_unusable_file_gets_a_clear_message_and_leaves_nothing(take_ove
     assert not list(home.glob("**/log.jsonl"))
 
 
-async def test_declining_leaves_nothing_and_keys_are_masked(take_over, home, repo):
+async def test_declining_leaves_nothing_and_secrets_are_masked(take_over, home, repo):
     key = os.environ["ANTHROPIC_API_KEY"]
-    log = pi_log(repo / "pi.jsonl", 2, lambda turn: f"KEY={key}")
+    (repo / ".env").write_text("DB_PASSWORD=correct-horse-battery-7\n")
+    log = pi_log(repo / "pi.jsonl", 2, lambda turn: f"KEY={key} and correct-horse-battery-7")
     before = log.read_bytes()
     assert (await take_over(log, "cancel"))[0] is None and not list(home.glob("**/log.jsonl"))
 
     session, _ = await take_over(log)
     stored = b"".join(file.read_bytes() for file in session.folder.glob("**/*") if file.is_file())
-    assert b"KEY=" in stored and key.encode() not in stored and log.read_bytes() == before
+    assert b"KEY=" in stored and key.encode() not in stored and b"horse" not in stored and log.read_bytes() == before
 
 
 def test_a_killed_import_leaves_no_session_and_the_next_one_clears_up(repo):
