@@ -4,7 +4,7 @@ Every log entry is also an event, so a transcript is drawn the same way live and
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, Protocol
 
 from msgspec import Struct
@@ -80,6 +80,11 @@ class Question(Struct, frozen=True):
     call_id: str | None = None  # set on the approval of a call
     agent: str | None = None  # the subagent that asks
     checklist: tuple[Option, ...] = ()  # shown first. Each row can be left out, and those of kind "no" start so
+
+
+def checklist_text(checklist: Sequence[Option]) -> str:
+    """For a front end that cannot draw one."""
+    return "\n".join(f"[{' ' if row.kind == 'no' else 'x'}] {row.label}: {row.detail}" for row in checklist)
 
 
 class Answer(Struct, frozen=True):

@@ -12,6 +12,7 @@ from plimsoll import __version__
 SUBCOMMANDS = {
     "demo": "watch a scripted session; needs no key and no network",
     "sessions": "list saved sessions",
+    "snapshots": "show or free the disk space that undo takes",
     "report": "show what sessions cost, and why",
     "login": "continue with ChatGPT, or store a key",
     "logout": "sign out of ChatGPT, or delete a stored key",

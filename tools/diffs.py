@@ -38,6 +38,18 @@ def unified_diff(name: str, before: str, after: str) -> tuple[str, str]:
     return diff, f"+{added} −{removed}"
 
 
+def opcodes(old: list[str], new: list[str]) -> Sequence[tuple[str, int, int, int, int]]:
+    """As difflib gives them."""
+    return _Matcher(old, new).get_opcodes()
+
+
+def line_counts(before: str, after: str) -> tuple[int, int]:
+    """Lines added and removed."""
+    old, new = _split(before), _split(after)
+    shared = sum(block.size for block in _shared(old, new, 0, 0))
+    return len(new) - shared, len(old) - shared
+
+
 class _Matcher(difflib.SequenceMatcher[str]):
     def __init__(self, old: list[str], new: list[str]) -> None:
         super().__init__()

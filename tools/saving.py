@@ -13,15 +13,18 @@ from agent.tool import ToolError
 from tools.threads import stop_if_cancelled
 
 
-def save(path: Path, chunks: Iterable[bytes], expected: os.stat_result | None) -> None:
-    """`expected` is the file's status when the new bytes were worked out, or None if there was no file."""
+def save(path: Path, chunks: Iterable[bytes], expected: os.stat_result | None, *, synced: bool = True) -> None:
+    """`expected` is the file's status when the new bytes were worked out, or None if there was no file.
+
+    Bytes that are safe somewhere else need not be `synced`, which takes most of the time.
+    """
     if expected is None:
         path.parent.mkdir(parents=True, exist_ok=True)
     elif not os.access(path, os.W_OK):  # a rename would get round the file's mode
         raise PermissionError(errno.EACCES, "it is read-only")
     staged = path.with_name(f".plimsoll-{os.urandom(6).hex()}.tmp")
     try:
-        _stage(staged, chunks, 0o600 if expected else 0o666)
+        _stage(staged, chunks, 0o600 if expected else 0o666, synced)
         can_stand_in = expected is None or (expected.st_nlink == 1 and _copy_metadata(path, expected, staged))
         stop_if_cancelled()
         if _version(path) != (expected and _version_of(expected)):
@@ -34,7 +37,7 @@ def save(path: Path, chunks: Iterable[bytes], expected: os.stat_result | None) -
         staged.unlink(missing_ok=True)
 
 
-def _stage(staged: Path, chunks: Iterable[bytes], mode: int) -> None:
+def _stage(staged: Path, chunks: Iterable[bytes], mode: int, synced: bool) -> None:
     """Where the system allows it, the file has no name until it is whole, so a kill leaves no half of it about."""
     nameless = None
     if sys.platform == "linux":
@@ -43,7 +46,8 @@ def _stage(staged: Path, chunks: Iterable[bytes], mode: int) -> None:
     with open(nameless or os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         file.writelines(chunks)
         file.flush()
-        os.fsync(file.fileno())
+        if synced:
+            os.fsync(file.fileno())
         if nameless:
             os.link(f"/proc/self/fd/{nameless}", staged, src_dir_fd=nameless)  # any dir_fd selects linkat
 

@@ -31,6 +31,16 @@ async def perform(work: Callable[[], Result], *, slow: bool = True) -> Result:
         cancelled.set()
 
 
+async def complete(work: Callable[[], Result]) -> Result:
+    """For work that must not be left half done: a cancelled caller waits for it, and is cancelled afterwards."""
+    task = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(task)
+    finally:
+        if not task.done():
+            await asyncio.wait([task])
+
+
 def stop_if_cancelled() -> None:
     cancelled = _cancelled.get()
     if cancelled is not None and cancelled.is_set():

@@ -1,6 +1,5 @@
 """Which features a session and its subagents get. Seams run in the order in which they are installed here."""
 
-import contextlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -38,7 +37,7 @@ from harness.features.recall import attachments, search
 from harness.features.recall.library import Library
 from harness.features.subagents import task
 from harness.features.subagents.pool import Assignment, FirstCheck
-from harness.features.undo import call_tracking
+from harness.features.undo import call_tracking, review, reviewer
 from harness.features.undo import commands as undo_commands
 from harness.features.undo.tracker import Tracker
 from harness.features.until import rounds
@@ -67,6 +66,9 @@ class Shared:
         self.corpus = search.Corpus(main, self.library)
         self.hub = hub.Hub(main, configuration.server_files(), editor_servers)
 
+    def withholds(self, path: Path) -> bool:
+        return self.guard.denies_reading(path) or self.guard.places.is_secret(path)
+
     def readable(self, session: Session) -> list[Path]:
         return [*self.skills.paths_outside(session.root), session.project.memory_file]
 
@@ -91,9 +93,10 @@ def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> N
     modes.install_commands(session)
     guard.install_command(session, shared.guard)
     undo_commands.install(session, shared.tracker)
+    review.install(session, shared.tracker)
     hub.install(session, shared.hub)
-    isolation = Isolation(session, lambda paths: contextlib.nullcontext())
-    task.install(session, partial(_open_subagent, shared), isolation.worktree, shared.findings)
+    isolation = Isolation(session, shared.tracker.recording)
+    tasks = task.install(session, partial(_open_subagent, shared), isolation.worktree, shared.findings)
     plans.install(session, launcher)
     rounds.install(session, switching.install(session, launcher).hand_over_to)
     session_commands.install(session, launcher, shared.findings)
@@ -102,6 +105,7 @@ def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> N
         ending.install(session, worktree)
     skills.install(session, shared.skills)  # these two come last, so that they take no built-in's name
     prompts.install(session, shared.findings)
+    reviewer.install(session, partial(tasks.send_off, "review"), shared.withholds)
 
 
 def _open_subagent(
@@ -165,4 +169,6 @@ def _install_for_any_agent(
     session.seams.system.append(partial(shared.skills.section, session))
     hooks.install_after_calls(session, own_hooks)  # ahead of undo, which so sees what a formatter hook changed
     if session.checkout == main.checkout:
-        call_tracking.install(session, shared.tracker, session.jobs, main)
+        call_tracking.install(
+            session, shared.tracker, main, lambda: not own_guard.sandbox.missing and session.mode != "unrestricted"
+        )

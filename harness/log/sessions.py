@@ -19,6 +19,7 @@ from harness.paths import data_dir, private_dir
 from harness.project import Checkout, Project
 
 LOG = "log.jsonl"
+UNDO = "undo"  # the folder of saved versions of files
 
 
 def new_folder(project: Project) -> Path:
@@ -76,6 +77,10 @@ def fork_session(folder: Path, checkout: Checkout) -> Path:
         copy = folder.with_name(copy.name)
     private_dir(copy)
     link_values(folder / "store", copy / "store")
+    if (folder / UNDO).is_dir():
+        shutil.copytree(
+            folder / UNDO, copy / UNDO, copy_function=_share_or_copy, ignore=shutil.ignore_patterns("*-shm")
+        )
     if (folder / "agents").is_dir():  # for follow-ups
         shutil.copytree(folder / "agents", copy / "agents")
     entries = [
@@ -92,6 +97,10 @@ def link_values(store: Path, copy: Path) -> None:
     """Stored values never change, so sessions can share their bytes."""
     if store.is_dir():
         shutil.copytree(store, copy, copy_function=os.link, ignore=shutil.ignore_patterns("spool-*"))
+
+
+def _share_or_copy(file: str, copy: str) -> None:
+    (os.link if os.path.basename(file).startswith("shared-") else shutil.copy2)(file, copy)
 
 
 def delete_session(folder: Path) -> None:

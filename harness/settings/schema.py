@@ -81,6 +81,7 @@ class Budgets(Section, frozen=True):
 
     value_bytes: Positive = 2_000_000_000  # above the largest build logs, and far below a disk
     store_bytes: Positive = 8_000_000_000
+    undo_bytes: Positive = 8_000_000_000  # saved versions of files, of all sessions; the oldest go first
 
 
 class EndpointSettings(Section, frozen=True):

@@ -18,7 +18,7 @@ from harness.log.entries import TurnEnded
 from harness.session.interface import SessionHandle
 from plimsoll.acp import updates
 from plimsoll.acp.content import read_prompt
-from plimsoll.acp.questions import options_of, subject_of
+from plimsoll.acp.questions import ask_with_checklist, options_of, subject_of
 from plimsoll.acp.updates import Transcript, Update
 
 BATCH_S = 0.02  # about one frame; a flood of command output becomes one update in each
@@ -105,6 +105,9 @@ class Thread:
         self._waiting.set()
 
     async def ask(self, question: Question) -> Answer | None:
+        return await (ask_with_checklist(question, self._ask) if question.checklist else self._ask(question))
+
+    async def _ask(self, question: Question) -> Answer | None:
         if question.editable or not question.options:
             self.emit(Show(question.body, f"{question.title} (only the terminal can change it)"))
             return None

@@ -8,6 +8,7 @@ import msgspec
 
 from agent.figures import show_dollars, show_tokens
 from agent.text import one_line
+from harness.features.undo.migrate import migrate_project
 from harness.log.sessions import delete_session, find_session
 from harness.project import Checkout
 from harness.session.saved import list_sessions
@@ -19,11 +20,12 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="plimsoll sessions", description="List saved sessions, newest first.")
     parser.add_argument("--all", action="store_true", help="of every repository, not only this one")
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--delete", metavar="ID", help="delete a session and its stored outputs")
+    parser.add_argument("--delete", metavar="ID", help="delete a session, with its stored outputs and snapshots")
     options = parser.parse_args(arguments)
     project = Checkout.at(Path.cwd()).project
     if options.delete:
         folder = find_session(project, options.delete)
+        migrate_project(folder.parents[1])  # or its saved versions would stay behind
         delete_session(folder)
         print(f"Deleted {folder.name}.")
         return 0

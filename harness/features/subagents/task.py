@@ -80,16 +80,20 @@ class Task(Tool[TaskArguments]):
         return Output(head=f"{assignment.name} is running. Its report will arrive by itself, so do not wait or poll.")
 
     async def spawn(self, line: str) -> None:
-        session, words = self._session, line.split()
+        words = line.split()
         worktree = words[:1] == ["--worktree"] and bool(words.pop(0))
         tier = words.pop(0).lower() if words and words[0].lower() in TIERS else None
         named = words and words[0].endswith(":") and words[0][:-1].lower() in {*self._kinds(), *self._pool.names()}
         agent = words.pop(0)[:-1].lower() if named else "general"
         if not words:
             raise UserError("Give a brief: /spawn " + SPAWN_USAGE)
+        await self.send_off(agent, tier, line.split(None, len(line.split()) - len(words))[-1], worktree)
+
+    async def send_off(self, agent: str, tier: str | None, brief: str, worktree: bool = False) -> None:
+        """For the user, who has chosen the tier."""
+        session = self._session
         if session.history.pin is None:
             await session.make_ready()
-        brief = line.split(None, len(line.split()) - len(words))[-1]
         try:
             assignment = await self._assignment(agent, tier, brief, worktree, by_user=bool(tier))
             self._in_background(assignment, by_user=True)
@@ -189,7 +193,7 @@ class Task(Tool[TaskArguments]):
         task.add_done_callback(self._background.discard)
 
 
-def install(session: Session, open_subagent: OpenSubagent, make_worktree: MakeWorktree, findings: Findings) -> None:
+def install(session: Session, open_subagent: OpenSubagent, make_worktree: MakeWorktree, findings: Findings) -> Task:
     pool = SubagentPool(session, open_subagent, make_worktree)
     task = Task(session, pool, findings)
     session.add_tool(task)
@@ -200,3 +204,4 @@ def install(session: Session, open_subagent: OpenSubagent, make_worktree: MakeWo
     session.seams.on_close.append(lambda: pool.stop(list(pool.running)))
     session.commands.add(Command("spawn", "Send off a subagent", task.spawn, usage=SPAWN_USAGE))
     session.commands.add(Command("agents", "List subagents, or stop them", task.agents, usage="[stop NAME|all]"))
+    return task

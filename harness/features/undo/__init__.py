@@ -1,1 +1,1 @@
-"""Snapshots of the workspace, and going back to them."""
+"""Records what the agent changes in files and repositories, shows it, and takes it back."""

@@ -1,96 +1,114 @@
-"""Tells the tracker what one agent's turns and calls are doing."""
+"""Tells the tracker what one agent's calls are doing, and puts the files that a command changed on its result."""
 
 import asyncio
-import contextlib
-import os
-import time
 from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
 
 from agent.events import CallEnded, ReplyBegan
-from agent.tool import Output, Page, ToolError
+from agent.tool import Output, Page
 from harness.events import Event
-from harness.features.undo.ledger import Owner
-from harness.features.undo.shadow import ShadowError
-from harness.features.undo.tracker import PAUSE_S, CommandPeriod, Tracker
-from harness.features.undo.versions import FileState
+from harness.features.undo.observer import Writer
+from harness.features.undo.preview import counted, diff_of, listed, loader, name_of, rows_of, unified
+from harness.features.undo.tracker import Tracker
+from harness.features.undo.versions import FileChange, overall
 from harness.session.seams import Invocation
 from harness.session.session import Session
-from tools.jobs import Jobs
-from tools.revision import QUICK_BYTES
+from harness.window.gate import DIFF_CHARACTERS
 from tools.threads import perform
+
+NAMED_TO_MODEL = 10
 
 
 class CallTracking:
-    def __init__(self, session: Session, tracker: Tracker, jobs: Jobs, main: Session) -> None:
+    def __init__(self, session: Session, tracker: Tracker, main: Session, observes: Callable[[], bool]) -> None:
         """A subagent works for the turn of `main` that sent it off, however long it takes."""
-        self._session, self._tracker, self._main = session, tracker, main
-        self._jobs: Callable[[], set[str]] = lambda: set(jobs.running())
+        self._session, self._tracker, self._observes = session, tracker, observes
         self._inherited = None if session is main else tracker.owner
-        self._commands: dict[str, tuple[CommandPeriod, set[str]]] = {}
-        self._writes: dict[str, tuple[Owner, list[bytes]]] = {}
-        self._timer: asyncio.TimerHandle | None = None
+        self._calls: dict[str, tuple[Writer, int]] = {}  # with the number of the latest job before each
+        self._ending: set[asyncio.Task[list[bytes]]] = set()
+        self._prepared = session is not main
 
     async def before_call(self, invocation: Invocation) -> None:
-        effects, owner, tracker = invocation.effects, self._inherited or self._tracker.owner, self._tracker
-        command = effects.command and not self._session.seams.is_read_only(effects.command)
-        waits_for_job = invocation.tool.name == "job" and self._jobs()
-        if command or effects.external or waits_for_job:
-            await tracker.before_change(owner)
-            self._commands[invocation.call.id] = await tracker.begin_command(owner), self._jobs()
-        elif effects.writes:
-            await tracker.before_change(owner)
-            if not tracker.shadow.is_open:
-                return
-            folders = [folder for path in effects.writes for folder in path.parents if not os.path.lexists(folder)]
-            paths = [os.fsencode(path) for path in (*folders, *effects.writes)]
-            try:
-                tracker.begin_write(owner, await self._look(paths))
-            except (OSError, ShadowError) as error:
-                raise ToolError(f"Not written, since the old bytes could not be saved for undo: {error}") from error
-            self._writes[invocation.call.id] = owner, paths
+        session, effects = self._session, invocation.effects
+        runs = bool(effects.external or (effects.command and not session.seams.is_read_only(effects.command)))
+        if not runs and not effects.writes:
+            return
+        writer = Writer(self._inherited or self._tracker.owner, named=not runs)
+        self._calls[invocation.call.id] = writer, session.jobs.last_number
+        if runs:
+            await self._tracker.begin_command(writer, invocation.scope, effects.cwd or session.root)
+        else:
+            await self._tracker.begin_write(writer, effects.writes)
 
     async def after_call(self, invocation: Invocation, result: Output | Page) -> Output | Page:
-        if write := self._writes.get(invocation.call.id):
-            with contextlib.suppress(OSError):  # the write stands, and its result must say so
-                self._tracker.end_write(write[0], await self._look(write[1]))
-                del self._writes[invocation.call.id]
-        return result
+        if invocation.call.id not in self._calls:
+            return result
+        writer = self._calls[invocation.call.id][0]
+        unsettled = await asyncio.shield(self._end(invocation.call.id))
+        if writer.named or not isinstance(result, Output) or not (writer.changes or unsettled):
+            return result
+        diff, summary, line = await perform(partial(self._described, list(writer.changes), unsettled, invocation))
+        foot, summary = (
+            "\n".join(filter(None, (result.foot, line))),
+            " · ".join(filter(None, (result.summary, summary))),
+        )
+        return replace(result, diff=diff, summary=summary, foot=foot)
 
     def follow(self, event: Event) -> None:
-        if isinstance(event, ReplyBegan):
-            self._tracker.go.set()
-        elif isinstance(event, CallEnded):
-            if command := self._commands.pop(event.call_id, None):
-                self._end_command(*command)
-            elif write := self._writes.pop(event.call_id, None):  # it failed or was interrupted
-                try:
-                    self._tracker.end_write(write[0], self._tracker.look(write[1]))
-                except OSError as error:
-                    self._tracker.drop_write(write[1], error)
+        if isinstance(event, CallEnded) and event.call_id in self._calls:  # it failed, or was interrupted
+            self._end(event.call_id)
+        elif isinstance(event, ReplyBegan):
+            self._tracker.expect_pause()
+            if not self._prepared and self._session.mode != "plan" and not self._observes():
+                self._prepared = True
+                self._session.spawn(self._tracker.prepare_snapshot())
 
     async def after_turn(self) -> None:
-        self._stop_timer()
-        await self._tracker.flush(last=not (self._inherited and self._main.turns.busy))
+        await asyncio.gather(*self._ending)
 
-    def _end_command(self, period: CommandPeriod, jobs_before: set[str]) -> None:
-        if started := self._jobs() - jobs_before:
-            period.lingers = lambda: bool(started & self._jobs())
-        else:
-            period.end = time.time_ns()
-        self._stop_timer()
-        self._timer = asyncio.get_running_loop().call_later(PAUSE_S, self._tracker.catch_up)
+    def _end(self, call_id: str) -> asyncio.Task[list[bytes]]:
+        jobs, (writer, earlier) = self._session.jobs, self._calls.pop(call_id)
+        own = range(earlier + 1, jobs.last_number + 1)
 
-    def _stop_timer(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+        def lingers() -> bool:
+            return any(row.running and row.number in own for row in jobs.rows())
 
-    async def _look(self, paths: list[bytes]) -> dict[bytes, FileState | None]:
-        slow = any(os.path.isfile(path) and os.path.getsize(path) > QUICK_BYTES for path in paths)
-        return await perform(lambda: self._tracker.look(paths), slow=slow)
+        task = asyncio.create_task(self._tracker.end(writer, lingers if own and not writer.named else None))
+        self._ending.add(task)
+        task.add_done_callback(self._ending.discard)
+        return task
+
+    def _described(self, changes: list[FileChange], unsettled: list[bytes], call: Invocation) -> tuple[str, str, str]:
+        """The diff and a summary for the screen, and a line for the model."""
+        name, load = self._tracker.name, loader(self._tracker.blobs)
+        if unsettled:
+            paths = {*unsettled, *(change.path for change in changes)}
+            tops = sorted({"".join(name(path).partition("/")[:2]) for path in paths})
+            return (
+                "",
+                f"about {len(paths):,} files",
+                f"Changed about {len(paths):,} files: {listed(tops, NAMED_TO_MODEL)}",
+            )
+        if not (rows := rows_of(overall(changes), self._session.root)):
+            return "", "", ""
+        diffs = [diff_of(row, name, load) for row in rows]
+        shown = (
+            replace(diff, old="", new="", note="hidden") if call.scope.hidden(diff.file) else diff for diff in diffs
+        )
+        names = [
+            name_of(row, name) + " (new)" * (diff.old is None) + " (deleted)" * (diff.new is None)
+            for row, diff in zip(rows, diffs, strict=True)
+        ]
+        count = sum(len(row.changes) for row in rows)
+        summary = f"{count:,} file{'s' * (count != 1)} {counted(diffs)}"
+        return unified(shown, DIFF_CHARACTERS), summary, f"Changed: {listed(names, NAMED_TO_MODEL)}"
 
 
-def install(session: Session, tracker: Tracker, jobs: Jobs, main: Session) -> None:
-    tracking, seams = CallTracking(session, tracker, jobs, main), session.seams
+def install(session: Session, tracker: Tracker, main: Session, observes: Callable[[], bool]) -> None:
+    """`observes` guesses whether the next command's writes will be observed."""
+    tracking, seams = CallTracking(session, tracker, main, observes), session.seams
     seams.before_call.append(tracking.before_call)
     seams.after_call.append(tracking.after_call)
     seams.after_turn.append(tracking.after_turn)

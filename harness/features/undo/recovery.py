@@ -1,56 +1,79 @@
-"""Finds the changes of a turn that was killed before it could log them."""
+"""Finds the changes of a process that was killed before it could log them. It blocks."""
 
-from harness.features.undo.ledger import CHANGES, OPEN, Batch, Ledger, keep_edits
-from harness.features.undo.shadow import ShadowError
-from harness.features.undo.tracker import PAUSE_S, Tracker
-from harness.features.undo.versions import FileChange, FileState
-from harness.log.entries import Item
-from harness.session.session import Session
-from tools.threads import perform
+import contextlib
+import os
+from pathlib import Path
+
+import msgspec
+
+from harness.errors import UserError
+from harness.features.undo.blobs import Blobs
+from harness.features.undo.ledger import Owner
+from harness.features.undo.neighbours import Neighbours
+from harness.features.undo.references import GitState, change_since, touched_at
+from harness.features.undo.snapshot import Snapshot
+from harness.features.undo.unlogged import Found, Logged, Running, Touched, Unlogged, Watching
+from harness.features.undo.unobserved import BY_NEIGHBOUR
+from harness.features.undo.versions import Disk, FileChange, FileState
+
+BEAT_S = 0.25  # how often a running command marks the notes
+GRACE_NS = 500_000_000  # from the last mark until its processes have been stopped too
+AFTER_KILL = "changed after Plimsoll was killed"
 
 
-class Recovery:
-    """Made when the session opens, before anything is added to the log."""
+class _Unfinished:
+    """What the notes leave open."""
 
-    def __init__(self, session: Session, tracker: Tracker) -> None:
-        self._session, self._tracker = session, tracker
-        history = session.history
-        marks = history.all(OPEN)
-        self._closed = max((id for id, mark in marks.items() if mark is None), default=0)
-        self._marks = [mark for id, mark in marks.items() if mark and id > self._closed]
-        # The last call may have run on until its timeout. Whatever changed after that is not the turn's.
-        last = next((entry.at for entry in reversed(history.entries) if isinstance(entry, Item)), 0)
-        running = session.settings.timeouts.command_s if history.branch.unanswered else PAUSE_S
-        self._until = int((last + running) * 1e9)
+    def __init__(self, unlogged: Unlogged) -> None:
+        self.found: list[Found] = []
+        self.touched: dict[bytes, Touched] = {}
+        self.watching: dict[bytes, Watching] = {}
+        self.running = Running(None)
+        self.since_saved: dict[bytes, FileState | None] = {}  # what the saved snapshot lacks
+        for note in unlogged.left_over():
+            match note:
+                case Touched():
+                    self.touched[note.path] = note
+                case Watching():
+                    self.watching[note.top] = note
+                case Running():
+                    self.running, self.since_saved = note, {}
+                case Logged():
+                    del self.found[: note.count]
+                case Found(change=change, git=git):
+                    self.found.append(note)
+                    self.watching.pop(git.top if git else b"", None)
+                    if change:
+                        self.touched.pop(change.path, None)
+                        self.since_saved[change.path] = FileState(change.after) if change.after else None
 
-    async def run(self) -> None:
-        if not self._marks:
-            return
-        session, tracker = self._session, self._tracker
-        ledger = Ledger(session.history, tracker.shadow)
-        try:
-            if edits := await perform(lambda: self._find(ledger)):
-                session.record(CHANGES, Batch(self._marks[0].owner, keep_edits(tracker.shadow, edits), commands=True))
-        except (ShadowError, OSError) as error:
-            session.notice(f"The changes of the turn that was cut short cannot be undone: {error}", "warning", "undo")
-        session.record(OPEN, None)
-        self._marks = []
-        tracker.snapshot.baseline.unlink(missing_ok=True)
 
-    def _find(self, ledger: Ledger) -> list[FileChange]:
-        snapshot, edits = self._tracker.snapshot, []
-        logged = ledger.edits(number for number in sorted(ledger.batches | ledger.moves) if number > self._closed)
-        if snapshot.load(snapshot.baseline):
-            for edit in logged:
-                if snapshot.covers(edit.path):
-                    snapshot.update(edit.path, FileState(edit.after) if edit.after else None)
-            found = snapshot.walk()
-            for path, now in found.changed.items():
-                if path not in found.shifted and found.times.get(path, 0) <= self._until:
-                    edits.append(FileChange(path, snapshot.version(path), now.version if now else None))
-        outside = {edit.path: edit.before for mark in reversed(self._marks) for edit in mark.outside}
-        outside |= {edit.path: edit.after for edit in logged if edit.path in outside}
-        for path, before in outside.items():
-            now = snapshot.look(path)
-            edits.append(FileChange(path, before, now.version if now else None))
-        return [edit for edit in edits if edit.before != edit.after]
+def recover(unlogged: Unlogged, blobs: Blobs, snapshot: Snapshot, neighbours: Neighbours) -> list[Found]:
+    until, left, disk = unlogged.path.stat().st_mtime_ns + GRACE_NS, _Unfinished(unlogged), Disk(blobs)
+    changes: list[tuple[Owner, FileChange]] = [
+        (note.owner, FileChange.between(path, note.before, disk.look(path))) for path, note in left.touched.items()
+    ]
+    theirs: set[bytes] = set()
+    if (owner := left.running.owner) and snapshot.resume():
+        snapshot.update(left.since_saved)
+        with contextlib.suppress(UserError):
+            walked = snapshot.changes(left.touched, by_command=True)
+            theirs = neighbours.changed([change.path for change in walked], left.running.position)
+            changes += ((owner, change) for change in walked)
+    snapshot.forget()
+    for owner, change in changes:
+        doubt = BY_NEIGHBOUR if change.path in theirs else AFTER_KILL if _changed_at(change.path) > until else ""
+        left.found.append(Found(owner, change, doubt=doubt))
+    for note in left.watching.values():
+        with contextlib.suppress(UserError):
+            top, before = Path(os.fsdecode(note.top)), msgspec.msgpack.decode(blobs.load(note.state), type=GitState)
+            doubt = AFTER_KILL if touched_at(top) > until else ""
+            left.found.append(Found(note.owner, git=change_since(top, before), doubt=doubt))
+    return left.found
+
+
+def _changed_at(path: bytes) -> int:
+    """For what has gone, when the nearest folder last changed."""
+    while not os.path.lexists(path):
+        path = os.path.dirname(path)
+    return os.lstat(path).st_ctime_ns

@@ -1,20 +1,20 @@
-"""Works out how to take edits back from the files as they are now, and does it. All of it blocks."""
+"""Works out how to take changes back from the files as they are now, and does it. All of it blocks."""
 
 import errno
 import os
+import shutil
 import stat
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent.tool import ToolError
-from harness.features.undo.shadow import Shadow, ShadowError
-from harness.features.undo.snapshot import Snapshot
-from harness.features.undo.versions import FileChange, Version, joined, status_of
-from harness.features.undo.walk import BUILD
+from harness.features.undo.blobs import BlobError, Blobs
+from harness.features.undo.git import merged
+from harness.features.undo.rebuildable import Rebuildable
+from harness.features.undo.versions import GIT, Disk, FileChange, Version, joined, same
 from tools.saving import save
-
-Load = Callable[[str], bytes]
+from tools.threads import stop_if_cancelled
 
 
 class Conflict(Exception):
@@ -24,36 +24,40 @@ class Conflict(Exception):
 @dataclass
 class Plan:
     steps: list[FileChange] = field(default_factory=list)  # from what is there now, to what should be
-    merged: list[bytes] = field(default_factory=list)  # these keep someone else's changes
+    merged: set[bytes] = field(default_factory=set)  # these keep someone else's changes
     conflicts: dict[bytes, str] = field(default_factory=dict)
     lost: dict[bytes, str] = field(default_factory=dict)  # these cannot be restored
 
 
-def plan_reversal(edits: Sequence[FileChange], snapshot: Snapshot, shadow: Shadow) -> Plan:
-    plan = Plan()
-    with shadow.reading() as load:
-        for path, chain in joined(edits).items():
-            if why := _unsaved(chain):
-                if why != BUILD or chain[-1].after is None:  # nobody wants to hear of each new __pycache__
-                    plan.lost[path] = why
-                continue
-            try:
-                now = seen.version if (seen := snapshot.look(path)) else None
-                wanted = now
-                for edit in reversed(chain):
-                    wanted = _reverted(wanted, edit, shadow, load)
-            except Conflict as conflict:
-                plan.conflicts[path] = str(conflict)
-            except (ShadowError, OSError) as error:
-                plan.lost[path] = _reason(error)
-            else:
-                if wanted != now:
-                    plan.steps.append(FileChange(path, now, wanted))
-                    plan.merged += [path] if wanted != chain[0].before else []
+def plan_reversal(changes: Sequence[FileChange], blobs: Blobs) -> Plan:
+    plan, disk = Plan(), Disk(blobs)
+    for path, chain in joined(changes).items():
+        stop_if_cancelled()
+        if why := _why_lost(chain):
+            plan.lost[path] = why
+            continue
+        unread = chain[-1].after and chain[-1].after.mark  # then only its stamp can say that it is still the same
+        seen = disk.look(path, most_bytes=0 if unread else None)
+        now = wanted = seen.version if seen else None
+        try:
+            for change in reversed(chain):
+                wanted = _reverted(wanted, change, blobs)
+            if wanted and wanted.blob and not same(wanted, now):
+                next(blobs.chunks(wanted.blob))
+        except Conflict as conflict:
+            plan.conflicts[path] = str(conflict)
+        except BlobError as error:
+            plan.lost[path] = str(error)
+        else:
+            if not same(wanted, now):
+                plan.steps.append(FileChange(path, now, wanted, any(change.relinked for change in chain)))
+                plan.merged |= set() if same(wanted, chain[0].before) else {path}
     return plan
 
 
-def carry_out(steps: Sequence[FileChange], shadow: Shadow) -> tuple[list[FileChange], dict[bytes, str]]:
+def carry_out(
+    steps: Sequence[FileChange], blobs: Blobs, rebuildable: Rebuildable
+) -> tuple[list[FileChange], dict[bytes, str]]:
     """Returns what was done, and why the rest was not. `steps` are sorted, so a folder comes before its contents."""
     failed: dict[bytes, str] = {}
 
@@ -62,24 +66,26 @@ def carry_out(steps: Sequence[FileChange], shadow: Shadow) -> tuple[list[FileCha
             try:
                 if step.path not in failed:
                     action(step)
-            except (ShadowError, ToolError, OSError) as error:
-                failed[step.path] = _reason(error)
+            except (BlobError, ToolError, OSError) as error:
+                failed[step.path] = _reason(step, error)
 
-    with shadow.reading() as load:
-        each(steps, _unlock)
-        each(steps[::-1], _clear)
-        each(steps, lambda step: _put(step, load))
-        each(steps[::-1], _set_folder_mode)
-    return [step for step in steps if step.path not in failed], failed
-
-
-def _unsaved(chain: list[FileChange]) -> str:
-    return next((side.unsaved for edit in chain for side in (edit.before, edit.after) if side and side.unsaved), "")
+    each(steps, _unlock)
+    each(steps[::-1], lambda step: _clear(step, rebuildable))
+    disk = Disk(blobs)
+    each(steps, lambda step: _put(step, blobs, disk))
+    each(steps[::-1], _set_folder_mode)
+    return [step for step in steps if step.path not in failed], {path: why for path, why in failed.items() if why}
 
 
-def _reverted(now: Version | None, edit: FileChange, shadow: Shadow, load: Load) -> Version | None:
-    before, after = edit.before, edit.after
-    if now in (before, after):
+def _why_lost(chain: list[FileChange]) -> str:
+    if chain[-1].after and chain[-1].after.unsaved == GIT:  # a repository is never deleted
+        return GIT
+    return next((change.before.unsaved for change in chain if change.before and change.before.unsaved), "")
+
+
+def _reverted(now: Version | None, change: FileChange, blobs: Blobs) -> Version | None:
+    before, after = change.before, change.after
+    if same(now, before) or same(now, after):
         return before
     if now is None:
         raise Conflict("deleted since")
@@ -89,51 +95,58 @@ def _reverted(now: Version | None, edit: FileChange, shadow: Shadow, load: Load)
         raise Conflict("created again since")
     if before is None:
         raise Conflict("changed since it was created")
-    if now.unsaved or not stat.S_IFMT(now.mode) == stat.S_IFMT(before.mode) == stat.S_IFMT(after.mode):
+    if now.unsaved or after.unsaved or len({stat.S_IFMT(side.mode) for side in (now, before, after)}) > 1:
         raise Conflict("replaced since")
     mode = before.mode if now.mode == after.mode else now.mode
     if now.blob in (before.blob, after.blob):
         return Version(mode, before.blob)
     if before.blob == after.blob:
         return Version(mode, now.blob)
-    merged = shadow.merge(load(now.blob), load(after.blob), load(before.blob)) if stat.S_ISREG(mode) else None
-    if merged is None:
+    data = merged(*(blobs.load(side.blob) for side in (now, after, before))) if stat.S_ISREG(mode) else None
+    if data is None:
         raise Conflict("changed since, in the same place")
-    return Version(mode, shadow.keep(merged))
+    return Version(mode, blobs.add(data, always=True))
 
 
 def _stays(step: FileChange) -> bool:
     """Whether what is there can be changed where it stands."""
     kinds = {stat.S_IFMT(side.mode) if side else 0 for side in (step.before, step.after)}
-    return kinds in ({stat.S_IFREG}, {stat.S_IFDIR})
+    return kinds in ({stat.S_IFREG}, {stat.S_IFDIR}) and not step.relinked
 
 
 def _unlock(step: FileChange) -> None:
-    if step.before and step.before.is_folder:
+    if step.before and step.before.is_folder and step.before.mode & stat.S_IRWXU != stat.S_IRWXU:
         os.chmod(step.path, stat.S_IMODE(step.before.mode) | stat.S_IRWXU)
 
 
-def _clear(step: FileChange) -> None:
-    if step.before and not _stays(step):
-        (os.rmdir if step.before.is_folder else os.unlink)(step.path)
+def _clear(step: FileChange, rebuildable: Rebuildable) -> None:
+    if not step.before or _stays(step):
+        return
+    if not step.before.is_folder:
+        os.unlink(step.path)
+    elif rebuildable.is_all(step.path):
+        shutil.rmtree(step.path)
+    else:
+        os.rmdir(step.path)
 
 
-def _put(step: FileChange, load: Load) -> None:
+def _put(step: FileChange, blobs: Blobs, disk: Disk) -> None:
     path, wanted = step.path, step.after
     if wanted is None:
         return
     parent = os.path.dirname(path)
-    if os.path.realpath(parent) != parent:
+    if not disk.is_direct(parent):
         raise ToolError("a link now stands in place of its folder")
-    os.makedirs(path if wanted.is_folder else parent, exist_ok=True)
+    if not os.path.isdir(folder := path if wanted.is_folder else parent):
+        os.makedirs(folder)
     if stat.S_ISLNK(wanted.mode):
-        os.symlink(load(wanted.blob), path)
+        os.symlink(blobs.load(wanted.blob), path)
     elif not wanted.is_folder:
-        if not step.before or step.before.blob != wanted.blob or not _stays(step):
-            data = load(wanted.blob)
-            if _stays(step) and not os.access(path, os.W_OK):
+        stays = _stays(step)
+        if not (stays and step.before and step.before.blob == wanted.blob):
+            if stays and not os.access(path, os.W_OK):
                 os.chmod(path, 0o600)
-            save(Path(os.fsdecode(path)), [data], status_of(path) if _stays(step) else None)
+            save(Path(os.fsdecode(path)), blobs.chunks(wanted.blob), os.lstat(path) if stays else None, synced=False)
         os.chmod(path, stat.S_IMODE(wanted.mode))
 
 
@@ -142,7 +155,8 @@ def _set_folder_mode(step: FileChange) -> None:
         os.chmod(step.path, stat.S_IMODE(step.after.mode))
 
 
-def _reason(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return "it holds other files" if error.errno == errno.ENOTEMPTY else error.strerror.lower()
-    return str(error)
+def _reason(step: FileChange, error: Exception) -> str:
+    """None is given for a folder that stays because other files are in it."""
+    if isinstance(error, OSError) and error.errno == errno.ENOTEMPTY:
+        return "it holds other files" if step.after else ""
+    return error.strerror.lower() if isinstance(error, OSError) and error.strerror else str(error)

@@ -1,267 +1,300 @@
-"""Follows the workspace through a turn, and tells the agent's changes from everyone else's.
-
-`edit` and `write` name their file, which is looked at before and after. A command names nothing, and a walk around each
-would slow every step. So the times at which commands ran are noted, and a later walk gives a change to the agent unless
-the file's own time says that no command was running.
-"""
+"""Records who changed what, for a session and its subagents, and puts that in the session's log."""
 
 import asyncio
 import contextlib
+import itertools
 import os
-import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from agent.serialize import encodable
-from harness.features.undo.ledger import CHANGES, OPEN, WARNED, Batch, Opened, Owner, keep_edits
-from harness.features.undo.shadow import Shadow, ShadowError
+from agent.tool import Scope, Write
+from harness.errors import UserError
+from harness.features.undo import space
+from harness.features.undo.blobs import Blobs
+from harness.features.undo.ledger import CHANGES, WARNED, Batch, Ledger, Owner, keep
+from harness.features.undo.migrate import migrate_project
+from harness.features.undo.neighbours import Neighbours
+from harness.features.undo.observer import Observer, Writer
+from harness.features.undo.preview import listed
+from harness.features.undo.rebuildable import Rebuildable
+from harness.features.undo.recovery import BEAT_S, recover
+from harness.features.undo.repositories import Repositories
 from harness.features.undo.snapshot import Snapshot, holds_home
-from harness.features.undo.versions import FileChange, FileState, joined, tick
-from harness.features.undo.walk import GIT, WalkResult
+from harness.features.undo.unlogged import Found, Logged, Unlogged
+from harness.features.undo.unobserved import Unobserved
+from harness.features.undo.versions import FileState, net
+from harness.git import repository_top
+from harness.log.sessions import UNDO
 from harness.session.session import Session
 from harness.settings.schema import Mode
-from tools.threads import perform
+from tools.threads import complete, perform
 
-PAUSE_S = 0.25  # nobody edits and saves a file in less
-WALK_SHARE = 0.01  # of a pause, the most that the walk after it may add
-NAMES_KEPT = 20
-HEAD_START_S = 3  # for the first request, if no reply begins sooner; the provider's SDK takes two to import
-
-
-@dataclass
-class CommandPeriod:
-    """A time during which a command, or a job that it started, may have changed files."""
-
-    owner: Owner
-    start: int
-    end: int | None = None
-    lingers: Callable[[], bool] | None = None  # set while only its job runs
+AWAITED_PATHS = 1_000  # when a command has written more, they are looked at while the model thinks
 
 
 class Tracker:
-    """One for a session and its subagents."""
-
     def __init__(self, session: Session) -> None:
         self._session = session
         added = {(session.root / os.path.expanduser(name)).resolve() for name in session.settings.add_dirs}
         folders = sorted({session.root, *(folder for folder in added if not holds_home(folder))})
-        roots = [folder for folder in folders if not any(other in folder.parents for other in folders)]
-        self.shadow = Shadow(session.project.folder / "snapshots")
-        self.snapshot = Snapshot(roots, self.shadow, session.id)
-        self.failure = ""  # why there is no snapshot of the whole workspace
-        self.turn = 0
-        self.periods: list[CommandPeriod] = []
-        self.edits: defaultdict[Owner, list[FileChange]] = defaultdict(list)
-        self._others: dict[bytes, None] = {}
-        self._commanded: set[Owner] = set()
-        self._opened: set[Owner] = set()
-        self._writing: dict[bytes, FileState | None] = {}
-        self._handled: set[bytes] = set()  # paths about which the walk under way is out of date
-        self._walk: asyncio.Task[None] | None = None
-        self._first: asyncio.Task[None] | None = None  # the walk that every change waits for
-        self._walked_at = 0
-        self._walk_s = 0.0
-        self._message = 0
-        self.go = asyncio.Event()  # the session's first walk would slow its first request, so it waits for this
+        roots = [os.fsencode(folder) for folder in folders if not any(other in folder.parents for other in folders)]
+        self.turn = session.history.last_id
+        self.blobs = blobs = Blobs(session.folder / UNDO, space.session_share(session.settings))
+        self.rebuildable = Rebuildable(roots)
+        self._unlogged = unlogged = Unlogged(blobs.folder)
+        self._neighbours = Neighbours(session.id)
+        self._snapshot = Snapshot(roots, blobs, self.rebuildable, unlogged.lock)
+        self._observer = Observer(blobs, unlogged, self.rebuildable, self.account_for)
+        self._repositories = Repositories(session.checkout.top, blobs, unlogged)
+        self._unobserved = Unobserved(self._snapshot, unlogged, self._neighbours, self._observer.pending)
+        self._calls: set[Writer] = set()
+        self._lingering: dict[Writer, Callable[[], bool]] = {}
+        self._opened = self._closed = False
+        self.logged = False  # whether this turn has logged any change
+        self._budgeted = -1  # the size of the saved versions when all sessions' were last held to the budget
+        self._logging = asyncio.Lock()
+        self._beating: asyncio.TimerHandle | None = None
 
     @property
     def owner(self) -> Owner:
         said = self._session.history.branch.said
         return Owner(self.turn, said[-1].id if said else 0)
 
-    async def begin_turn(self) -> None:
-        """Start the turn's snapshot."""
-        self.turn, self._message = self._session.history.last_id, 0
-        self._first = self.walk(baseline=not self._opened)
-        if not self.go.is_set():
-            asyncio.get_running_loop().call_later(HEAD_START_S, self.go.set)
-
-    async def before_change(self, owner: Owner) -> None:
-        self.go.set()
-        if self._first is None or (self._message and owner.message > self._message):  # /rewind may cut the turn here
-            self._first = self.walk(baseline=not self._opened)
-        self._message = max(self._message, owner.message)
-        await asyncio.shield(self._first)
-        if owner not in self._opened:
-            self._session.record(OPEN, Opened(owner))
-            self._opened.add(owner)
-
-    async def begin_command(self, owner: Owner) -> CommandPeriod:
-        self._end_jobs()
-        last = max([self._walked_at, *(period.end or time.time_ns() for period in self.periods[-1:])])
-        if (time.time_ns() - last) / 1e9 > max(PAUSE_S, self._walk_s / WALK_SHARE):
-            await asyncio.shield(self.walk())
-        self.periods.append(CommandPeriod(owner, time.time_ns()))
-        self._commanded.add(owner)
-        return self.periods[-1]
-
-    def catch_up(self) -> None:
-        """Collect what commands did while the model thinks, before the user changes the same files."""
-        self._end_jobs()
-        if self.periods and all(period.end for period in self.periods) and not (self._walk and not self._walk.done()):
-            self.walk()
-
-    def begin_write(self, owner: Owner, seen: dict[bytes, FileState | None]) -> None:
-        outside = []
-        for path, now in seen.items():
-            self._writing[path] = now
-            if self.covers(path):
-                status = os.lstat(path) if now and self.periods else None
-                self._notice(path, now, status.st_ctime_ns if status else None)
-            else:
-                outside.append(FileChange(path, now.version if now else None, None))
-        if outside:
-            self._session.record(OPEN, Opened(owner, tuple(outside)))
-
-    def end_write(self, owner: Owner, seen: dict[bytes, FileState | None]) -> None:
-        for path, now in seen.items():
-            if path in self._writing:  # two calls of one step may have made the same folder
-                before = self._writing.pop(path)
-                self.edits[owner].append(
-                    FileChange(path, before.version if before else None, now.version if now else None)
-                )
-                self._handled.add(path)
-                if self.covers(path):
-                    self.snapshot.update(path, now)
-
-    def drop_write(self, paths: Sequence[bytes], error: OSError) -> None:
-        for path in paths:
-            self._writing.pop(path, None)
-        self._session.notice(f"The change to {self.name(paths[-1])} cannot be undone: {error}", "warning", "undo")
-
-    def covers(self, path: bytes) -> bool:
-        return not self.failure and self.snapshot.covers(path)
-
-    def unprotected(self, mode: Mode) -> list[Path]:
-        """What the snapshot does not cover. Ask just before a command starts, when the turn's snapshot is complete."""
-        if self.failure:  # in the other modes a person has approved the command, and has been told
-            paths = self.snapshot.roots if mode == "auto" else []
-        else:
-            paths = [path for path in self.snapshot.uncovered() if os.path.lexists(path)]
-        return [Path(os.fsdecode(path)) for path in sorted(paths)]
-
-    def look(self, paths: Sequence[bytes]) -> dict[bytes, FileState | None]:
-        return {path: self.snapshot.look(path) for path in paths}
-
     @property
     def busy(self) -> bool:
-        return bool(self._writing) or any(not period.end and not period.lingers for period in self.periods)
+        return bool(self._calls)
 
-    async def flush(self, *, last: bool = False) -> None:
-        """Log the changes so far. After a turn's `last` flush, what its jobs do counts as someone else's."""
-        self._end_jobs(every=last)
-        if self.periods:
-            await asyncio.shield(self.walk())
-        pending, self.edits = self.edits, defaultdict(list)
-        for owner, edits in pending.items():
-            if net := [edit for chain in joined(edits).values() for edit in chain]:
-                others = tuple(map(self.name, list(self._others)[:NAMES_KEPT]))
-                batch = Batch(owner, keep_edits(self.shadow, net), owner in self._commanded, others)
-                self._session.record(CHANGES, batch)
-        self._others.clear()
-        if last and not self.periods and not self._writing:
-            if self._opened:
-                self._session.record(OPEN, None)
-            self._opened.clear()
-            self._first = None
+    @property
+    def failure(self) -> str:
+        """Why commands whose writes are not observed have no snapshot."""
+        return self._unobserved.failure
 
     def name(self, path: bytes) -> str:
-        return self._session.workspace.name(Path(os.fsdecode(path)))
+        root = os.fsencode(self._session.root).rstrip(b"/") + b"/"
+        return encodable(os.fsdecode(path.removeprefix(root)))
 
-    def walk(self, *, baseline: bool = False) -> asyncio.Task[None]:
-        self._walk = asyncio.create_task(self._walk_after(self._walk, baseline))
-        return self._walk
+    async def begin_turn(self) -> None:
+        self.turn, self.logged = self._session.history.last_id, False
+        self.rebuildable.look_again(ask_git=True)
+        if space.is_crowded(self.blobs) and self._is_idle:
+            await perform(partial(space.free_oldest_turns, await self.ledger(), self.blobs))
+            self._snapshot.forget()
 
-    async def close(self) -> None:
-        await self.flush(last=True)
-        if self._walk:
-            self._walk.cancel()
-            await asyncio.wait([self._walk])
-        if not self._opened and self.turn:
-            self.snapshot.baseline.unlink(missing_ok=True)
+    async def end_turn(self) -> None:
+        if self._opened:
+            await self.flush()
+            if self._budgeted < 0 or self.blobs.size > self._budgeted + space.CHECKED_BYTES:
+                self._budgeted = self.blobs.size
+                await perform(partial(space.free_oldest_sessions, self._session.settings.budgets.undo_bytes))
 
-    async def _walk_after(self, earlier: asyncio.Task[None] | None, baseline: bool) -> None:
-        if earlier:
-            await earlier
-        await self.go.wait()
-        began = time.time_ns()
+    async def prepare_snapshot(self) -> None:
+        """While the model thinks, where commands are going to need one."""
+        await self._get_ready()
+        await perform(self._unobserved.prepare)
+
+    def expect_pause(self) -> None:
+        self._unobserved.walked_at = 0
+
+    @contextlib.asynccontextmanager
+    async def recording(self, paths: Sequence[Path], owner: Owner | None = None) -> AsyncIterator[None]:
+        """What is written to these files inside the block can be undone, with the present turn or that of `owner`."""
+        writer = Writer(owner or self.owner, named=True)
         try:
-            if deleted := baseline and self.shadow.was_deleted():
-                self.snapshot.known.clear()
-                self.snapshot.unsaved.clear()
-            if not self.shadow.is_open:
-                await perform(self.shadow.open)
-            if not self.snapshot.known:
-                await perform(self.snapshot.load)
-            if baseline or not self.failure:
-                self._handled.clear()
-                began = time.time_ns()
-                found = await perform(self.snapshot.walk)
-                if deleted or self.failure:  # with nothing to compare with, every file would pass for the agent's
-                    found.shifted = set(found.changed)
-                self._absorb(found)
-                self._walk_s = (time.time_ns() - began) / 1e9
-                if baseline:
-                    await perform(self.snapshot.save)
-                self.failure = ""
-        except (ShadowError, OSError, RecursionError) as error:
-            self.failure = "folders are nested too deeply" if isinstance(error, RecursionError) else str(error)
-            with contextlib.suppress(OSError):
-                self.snapshot.baseline.unlink()
-        self.periods = [period for period in self.periods if not period.end or period.end > began]
-        self._walked_at = began
+            await self.begin_write(writer, paths)
+            yield
+        finally:
+            await self.end(writer)
+
+    async def begin_write(self, writer: Writer, paths: Sequence[Path]) -> None:
+        """Raises ToolError if the old bytes cannot be saved. Call `end` in any case."""
+        await self._begin(writer)
+        if self._unobserved.running:
+            await perform(self._unobserved.catch_up)
+        missing = (folder for path in paths for folder in reversed(path.parents) if not os.path.isdir(folder))
+        names = [os.fsencode(path) for path in dict.fromkeys((*missing, *paths))]
+        self._neighbours.tell(names)
+        await perform(partial(self._observer.before_named, writer, names))
+
+    async def begin_command(self, writer: Writer, scope: Scope, cwd: Path) -> None:
+        await self._begin(writer)
+        if scope.observed:
+            self.rebuildable.look_again()
+            scope.before_write = partial(self._before_write, writer)
+            scope.after_writes = partial(self._after_writes, writer)
+            return
+
+        def begin() -> None:
+            for top in filter(None, {repository_top(self._session.root), repository_top(cwd)}):
+                self._repositories.watch(writer, top)
+            self._unobserved.begin(writer)
+
+        await perform(begin)
         self._warn()
 
-    def _absorb(self, found: WalkResult) -> None:
-        for path, now in found.changed.items():
-            if path in found.shifted:
-                self.snapshot.update(path, now)
-            elif path not in self._handled and path not in self._writing:
-                self._notice(path, now, found.times.get(path))
-        for path in found.departed:
-            self.snapshot.update(path, None)
+    async def end(self, writer: Writer, lingers: Callable[[], bool] | None = None) -> list[bytes]:
+        """`lingers` says whether a job of its own still runs. Returns the paths that are still to be looked at."""
 
-    def _notice(self, path: bytes, now: FileState | None, touched: int | None) -> None:
-        edit = FileChange(path, self.snapshot.version(path), now.version if now else None)
-        self.snapshot.update(path, now)
-        if edit.before == edit.after:
-            return
-        if owner := author(self.periods, touched, self._walked_at):
-            self.edits[owner].append(edit)
-        elif self._opened:
-            self._others[path] = None
+        def finish() -> list[bytes]:
+            self._unobserved.end(writer)
+            self._repositories.settle(writer)
+            return self._settle(writer)
 
-    def _end_jobs(self, every: bool = False) -> None:
-        for period in self.periods:
-            if period.lingers and (every or not period.lingers()):
-                period.end, period.lingers = time.time_ns(), None
+        writer.ended |= lingers is None
+        self._lingering |= {writer: lingers} if lingers and writer in self._unobserved.running else {}
+        try:
+            if self._is_idle:  # as after most commands, which write nothing
+                return []
+            left = await complete(finish)
+        finally:
+            self._calls.discard(writer)
+        await self._log()
+        return left
+
+    async def flush(self, *, jobs_too: bool = False) -> None:
+        """Log all that is known. With `jobs_too`, also the files that jobs hold open, as they are now."""
+        await self._get_ready()
+
+        def settle() -> None:
+            if self._unobserved.jobs:
+                self._unobserved.catch_up()
+            self._observer.settle(list(self._observer.pending), unfinished_too=jobs_too)
+            self._repositories.settle(None)
+
+        if not self._is_idle or self._unobserved.jobs:
+            await complete(settle)
+            await self._log()
+
+    async def ledger(self) -> Ledger:
+        await self.flush(jobs_too=True)
+        return await perform(lambda: Ledger(self._session.history, self.blobs))
+
+    def account_for(self, states: dict[bytes, FileState | None]) -> None:
+        """These changes are on record, so no walk, of this session or another, is to take them for a command's."""
+        with self._unlogged.lock:
+            self._snapshot.update(states)
+        self._neighbours.tell(states)
+
+    def unprotected(self, mode: Mode) -> list[Path]:
+        """What a command whose writes are not observed must not change. Ask just before it starts."""
+        if self.failure:  # in the other modes a person has approved the command, and has been told
+            paths = list(self._snapshot.roots) if mode == "auto" else []
+        else:
+            paths = [path for path in self._snapshot.uncovered() if os.path.lexists(path)]
+        return [Path(os.fsdecode(path)) for path in sorted(paths)]
+
+    async def close(self) -> None:
+        try:
+            if self._opened:
+                await self.flush(jobs_too=True)
+                if not self._unlogged.found:
+                    self._observer.pending.clear()
+                    self._unlogged.clear()
+                    self._snapshot.forget()
+        finally:
+            self._closed = True
+            self.blobs.close()
+
+    @property
+    def _is_idle(self) -> bool:
+        """Whether all that has been noted is in the log."""
+        watched = self._repositories.watched
+        return not (self._observer.pending or self._unobserved.running or watched or self._unlogged.found)
+
+    async def _get_ready(self) -> None:
+        """Take up what earlier processes left, and note which jobs have ended."""
+        for writer in [writer for writer, lingers in self._lingering.items() if not lingers()]:
+            writer.ended = True
+            del self._lingering[writer]
+
+        def take_up() -> None:
+            migrate_project(self._session.folder.parents[1], self._session.folder)
+            if self._unlogged.path.exists():
+                found = recover(self._unlogged, self.blobs, self._snapshot, self._neighbours)
+                self._unlogged.clear()
+                self._unlogged.note(*found)
+
+        async with self._logging:
+            if self._opened:
+                return
+            self._opened = True
+            try:
+                await complete(take_up)
+            except (UserError, OSError) as error:
+                self._session.notice(f"Some earlier changes cannot be undone: {error}", "warning", "undo")
+        await self._log()
+
+    async def _begin(self, writer: Writer) -> None:
+        await self._get_ready()
+        self._calls.add(writer)
+        if self._beating is None:
+            self._beat()
+
+    def _beat(self) -> None:
+        self._unlogged.beat()
+        self._beating = asyncio.get_running_loop().call_later(BEAT_S, self._beat) if self._calls else None
+
+    def _before_write(self, writer: Writer, write: Write) -> None:
+        """Jobs that are kept after the session has closed are the user's."""
+        if not self._closed and not self._repositories.before_write(writer, os.fsencode(write.path)):
+            self._observer.before_write(writer, write)
+
+    def _after_writes(self, writer: Writer) -> None:
+        writer.ended = True
+        self._repositories.settle(writer)
+        self._settle(writer)
+
+    def _settle(self, writer: Writer) -> list[bytes]:
+        paths = self._observer.unsettled(writer)
+        if len(paths) > AWAITED_PATHS and not writer.named:
+            return paths
+        self._observer.settle(paths)
+        return []
+
+    async def _log(self) -> None:
+        def batches(found: list[Found]) -> list[Batch]:
+            return [
+                batch for _, run in itertools.groupby(found, lambda each: each.owner) for batch in self._batches([*run])
+            ]
+
+        def done(count: int) -> None:
+            with self._unlogged.lock:
+                self._unlogged.note(Logged(count))
+                if self._is_idle:
+                    self._unlogged.clear()
+
+        async with self._logging:
+            if found := list(self._unlogged.found):
+                try:
+                    ready = await perform(partial(batches, found))
+                except UserError as error:  # such as a full disk; they stay noted, and the next call tries again
+                    self._tell_once(f"The latest changes cannot be undone until they can be recorded: {error}")
+                    return
+                for batch in ready:
+                    self._session.record(CHANGES, batch)
+                    self.logged = True
+                await complete(partial(done, len(found)))
+
+    def _batches(self, found: list[Found]) -> list[Batch]:
+        batches = []
+        for doubt in dict.fromkeys(each.doubt for each in found):
+            edits = net(each.change for each in found if each.change and each.doubt == doubt)
+            moved = [each.git for each in found if each.git and each.doubt == doubt]
+            moved = [change for change in moved if change.references or change.index]
+            if edits or moved:
+                git = keep(self.blobs, moved) if moved else ""
+                batches.append(Batch(found[0].owner, keep(self.blobs, edits), git, doubt))
+        return batches
 
     def _warn(self) -> None:
-        session = self._session
         if self.failure:
-            still = " Those of edit and write still can." if self.shadow.is_open else ""
-            text = f"There is no snapshot, since {self.failure}: what commands change cannot be undone.{still}"
-        elif left := [f"{self.name(path)} ({why})" for path, why in self.snapshot.uncovered().items() if why != GIT]:
-            text = f"Undo cannot restore these, so no sandboxed command may change them: {listed(sorted(left))}."
-        else:
-            return
-        if encodable(text) != session.history.latest(WARNED):
-            session.record(WARNED, text)
-            session.notice(text, "warning", "undo")
+            what = "what commands outside the sandbox change cannot be undone. Those of edit and write still can"
+            self._tell_once(f"There is no snapshot, since {self.failure}: {what}.")
+        elif left := sorted(f"{self.name(path)} ({why})" for path, why in self._snapshot.uncovered().items()):
+            self._tell_once(f"Undo cannot restore these if this command changes them: {listed(left)}.")
 
-
-def author(periods: Sequence[CommandPeriod], touched: int | None, last_walk: int) -> Owner | None:
-    """Whose change it is. What was deleted has no time, and what came in a moved folder has an old one."""
-    if touched is None or touched < last_walk - tick(touched):
-        return periods[-1].owner if periods else None
-    during = (
-        period for period in reversed(periods) if period.start - tick(touched) <= touched <= (period.end or touched)
-    )
-    return next((period.owner for period in during), None)
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - NAMES_KEPT:,} more" if len(names) > NAMES_KEPT else ""
-    return ", ".join(names[:NAMES_KEPT]) + more
+    def _tell_once(self, text: str) -> None:
+        if encodable(text) != self._session.history.latest(WARNED):
+            self._session.record(WARNED, text)
+            self._session.notice(text, "warning", "undo")

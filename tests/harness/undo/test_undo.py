@@ -1,25 +1,16 @@
 import asyncio
 import os
 import random
-import shutil
-import signal
 import stat
-import subprocess
 import time
 
 import pytest
 
-from harness.features.undo import versions, walk
-from harness.project import Project
 from tests.fake import Call
 from tests.harness.undo.trees import agree, bash, edit, git, tree, turn
-from tests.support import COMMAND, SONNET, Person, plimsoll
+from tests.support import Person
 
 LINES = "".join(f"line {number}\n" for number in range(30))
-
-
-def unprotected_paths(session):
-    return session.commands.parse("/undo")[0].run.__self__._tracker.unprotected(session.mode)
 
 
 def meanwhile(fake, *steps):
@@ -52,22 +43,7 @@ async def test_kind_45_a_folder_without_git(session, fake, repo):
     assert "The user undid your changes to: a.txt, data.db, x/y/z" in fake.steps[-1].text
     await agree(session, "/redo")
     assert tree(repo) == after and not fake.refused
-    assert stat.S_IMODE((Project(repo).folder / "snapshots").stat().st_mode) == 0o700
-
-
-async def test_kind_45_names_what_it_cannot_restore(start, fake, repo, monkeypatch):
-    session = await start(mode="unrestricted")  # the sandbox would not let it be removed
-    monkeypatch.setattr(versions, "FILE_BYTES", 100)
-    (repo / "big.bin").write_bytes(b"x" * 200)
-    (repo / "small").write_text("s")
-    (repo / "node_modules").mkdir()
-    await turn(session, fake, bash("touch other"))
-    assert unprotected_paths(session) == [repo / "big.bin"]
-    await turn(session, fake, bash("rm -r big.bin small node_modules"))
-    await agree(session, "/undo")
-    assert "Cannot be restored: big.bin" in session.frontend.questions[-1].reason
-    assert "Not restored: big.bin" in session.frontend.shown and "node_modules (a build" in session.frontend.shown
-    assert (repo / "small").exists() and session.frontend.shown.count("Undo cannot restore these") == 1
+    assert stat.S_IMODE((session.folder / "undo").stat().st_mode) == 0o700
 
 
 async def test_kind_44_the_users_files_stay(session, fake, repo):
@@ -151,7 +127,7 @@ async def test_the_users_git_set_up_has_no_effect(unattended, fake, repo, home, 
     (repo / ".gitattributes").write_text("* text eol=lf filter=x ident\n")
     for name in ("GIT_DIR", "GIT_OBJECT_DIRECTORY", "GIT_INDEX_FILE", "GIT_WORK_TREE"):
         monkeypatch.setenv(name, str(home / "elsewhere"))
-    for number in range(walk.PACK_FROM + 1):
+    for number in range(3):
         (repo / f"f{number}").write_bytes(b"$Id$\r\nb\n%d" % number)
     before = tree(repo)
     await turn(unattended, fake, bash("rm f*"))
@@ -159,87 +135,11 @@ async def test_the_users_git_set_up_has_no_effect(unattended, fake, repo, home, 
     assert tree(repo) == before and not (home / "ran").exists() and not (home / "elsewhere").exists()
 
 
-async def test_build_folders(unattended, fake, repo):
-    for name in ("build/source.py", "node_modules/m/index.js", "web/dist/app.js"):
-        (repo / name).parent.mkdir(parents=True)
-        (repo / name).write_text("old")
-    (repo / "web/.gitignore").write_text("/dist/\n")
-    commands = bash("echo new | tee build/source.py web/dist/app.js")
-    await turn(unattended, fake, edit("node_modules/m/index.js", "old", "new"), commands)
-    await unattended.run("/undo")
-    assert (repo / "build/source.py").read_text() == (repo / "node_modules/m/index.js").read_text() == "old"
-    assert (repo / "web/dist/app.js").read_text() == "new\n" and unprotected_paths(unattended) == []
-    await turn(unattended, fake, bash("rm web/.gitignore"))
-    await unattended.run("/undo")
-    assert (repo / "web/dist/app.js").exists() and (repo / "web/.gitignore").exists()
-
-
-async def test_a_source_folder_that_turns_into_a_build_folder(unattended, fake, repo):
-    for name in ("cleared/a.py", "tagged/b.py", "shared/c.py"):
-        (repo / name).parent.mkdir()
-        (repo / name).write_text("work")
-    marks = "touch cleared/pyvenv.cfg tagged/CACHEDIR.TAG shared/pyvenv.cfg"
-    await turn(unattended, fake, bash(f"rm cleared/a.py; echo > tagged/b.py; {marks}"))
-    await turn(unattended, fake, bash("rm shared/c.py"))
-    await unattended.run("/undo")
-    await unattended.run("/undo")
-    assert [(repo / name).read_text() for name in ("cleared/a.py", "tagged/b.py", "shared/c.py")] == ["work"] * 3
-
-
-@pytest.mark.parametrize("why", ["home folder", "files"])
-async def test_without_a_snapshot_edits_are_still_covered(start, fake, repo, home, monkeypatch, why):
-    root = home.resolve() if why == "home folder" else repo
-    monkeypatch.setattr(walk, "MOST_PATHS", 0 if why == "files" else 100)
-    (root / "a.txt").write_text("old")
-    session = await start(root=root, mode="unrestricted")
-    await turn(session, fake, bash("touch b"))
-    await turn(session, fake, edit("a.txt", "old", "new"))
-    assert session.frontend.shown.count("There is no snapshot") == 1 and why in session.frontend.shown
-    await agree(session, "/undo")
-    assert (root / "a.txt").read_text() == "old"
-    await session.run("/mode auto")
-    assert unprotected_paths(session) == [root]
-
-
-async def test_the_heaviest_folder_is_left_out(session, fake, repo, monkeypatch):
-    monkeypatch.setattr(walk, "MOST_BYTES", 1000)
-    (repo / "data").mkdir()
-    (repo / "data/set").write_text("x" * 2000)
-    (repo / "a").write_text("a")
-    await turn(session, fake, bash("rm a"))
-    assert unprotected_paths(session) == [repo / "data"]
-    await agree(session, "/undo")
-    assert (repo / "a").exists() and (repo / "data/set").exists()
-
-
-async def test_in_the_sandbox_an_ignored_file_is_saved_or_read_only(start, fake, repo, monkeypatch):
-    monkeypatch.setattr(versions, "FILE_BYTES", 100)
-    (repo / ".gitignore").write_text("*.db\n")
-    (repo / "big.db").write_text("x" * 200)
-    (repo / "small.db").write_text("rows")
-    (repo / "careless.sh").write_text("echo > big.db; rm -f *.db")
-    before = tree(repo)
-    session = await start(mode="auto", person=Person(interactive=False))
-    await turn(session, fake, bash("sh careless.sh"))
-    if "There is no sandbox" in session.frontend.shown:
-        pytest.skip("there is no sandbox here")
-    assert not (repo / "small.db").exists()
-    await session.run("/undo")
-    assert tree(repo) == before
-
-
-async def test_a_background_job_belongs_to_its_turn(unattended, fake, repo):
-    await turn(unattended, fake, bash("sleep 0.1; touch late", background=True), Call("job", id=1))
-    assert (repo / "late").exists()
-    await unattended.run("/undo")
-    assert not os.listdir(repo)
-
-
 @pytest.mark.parametrize("background", [False, True])
 async def test_a_subagents_changes_belong_to_the_turn_that_sent_it(session, fake, repo, background):
-    (repo / "__pycache__").mkdir()  # undo leaves it alone
+    (repo / "__pycache__").mkdir()  # undo leaves byte code alone
     child = [
-        bash("until test -e __pycache__/go; do sleep 0.01; done; touch made"),
+        bash("until test -e __pycache__/go.pyc; do sleep 0.01; done; touch made"),
         Call("write", path="w", content="w"),
     ]
     parent = [bash("touch own"), Call("task", brief="make files", background=background)]
@@ -250,9 +150,9 @@ async def test_a_subagents_changes_belong_to_the_turn_that_sent_it(session, fake
 
     fake.respond = respond
     if not background:
-        (repo / "__pycache__/go").touch()
+        (repo / "__pycache__/go.pyc").touch()
     await session.run("go")
-    (repo / "__pycache__/go").touch()
+    (repo / "__pycache__/go.pyc").touch()
     while "transcript" not in fake.steps[-1].text:
         await asyncio.sleep(0.01)
     await session.turns.wait()
@@ -269,33 +169,6 @@ async def test_two_sessions_undo_their_own(start, fake, repo):
     await agree(one, "/undo")
     await agree(one, "/undo")
     assert os.listdir(repo) == ["two"]
-
-
-@pytest.mark.parametrize("damaged", [False, True])
-async def test_after_a_kill(fake, repo, tmp_path, damaged):
-    (repo / "precious.db").write_text("rows")
-    (outside := tmp_path / "outside.txt").write_text("old")
-    fake.script(edit(str(outside), "old", "new"), bash("rm precious.db; touch started; sleep 60"))
-    arguments = ["--model", SONNET, "--mode", "unrestricted", "-p", "go"]
-    with subprocess.Popen([*COMMAND, *arguments], cwd=repo, stdin=subprocess.DEVNULL) as process:
-        while not (repo / "started").exists():
-            assert process.poll() is None
-            await asyncio.sleep(0.02)
-        process.send_signal(signal.SIGKILL)
-    for baseline in (Project(repo).folder / "snapshots/open").iterdir() if damaged else ():
-        baseline.write_bytes(b"")
-    done = plimsoll("--continue", "-p", "/undo", cwd=repo)
-    assert os.listdir(repo) == ["started" if damaged else "precious.db"] and outside.read_text() == "old", done
-
-
-async def test_deleted_snapshots_give_a_message(unattended, fake, repo):
-    await turn(unattended, fake, bash("touch a"))
-    shutil.rmtree(Project(repo).folder / "snapshots")
-    await unattended.run("/undo")
-    assert "snapshots" in unattended.frontend.shown and (repo / "a").exists()
-    await turn(unattended, fake, bash("rm a"))
-    await unattended.run("/undo")
-    assert (repo / "a").exists()
 
 
 NAMES = ["a", "b", "d", "d/a", "d/e", "d/e/f", "é f", "$'odd\\377\\n'", ".GIT"]

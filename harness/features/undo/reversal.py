@@ -1,0 +1,134 @@
+"""Previews an undo, gets the user's agreement, carries it out, logs it and tells the model."""
+
+import asyncio
+import shlex
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+from harness.errors import UserError
+from harness.events import CANCEL, Option, Question, Show, checklist_text
+from harness.features.undo.choice import Choice, Wishes, make_choice
+from harness.features.undo.git import GitError
+from harness.features.undo.ledger import MOVES, Batch, Ledger, Move, keep
+from harness.features.undo.preview import NAMES_KEPT, diff_of, explained, listed, loader, name_of, rows_of, unified
+from harness.features.undo.references import GitChange, carry_out_return, described
+from harness.features.undo.restore import carry_out
+from harness.features.undo.tracker import Tracker
+from harness.features.undo.versions import FileChange, FileState
+from harness.session.session import Session
+from tools.threads import perform
+
+YES, REST = Option("yes", "Go ahead"), Option("rest", "Leave those, do the rest")
+
+
+class Reversal:
+    def __init__(self, session: Session, tracker: Tracker) -> None:
+        self._session, self._tracker = session, tracker
+
+    async def ledger(self) -> Ledger:
+        """For a change to the files, which must not meet another."""
+        if self._tracker.busy or self._session.subagents_busy:
+            raise UserError("A subagent is still at work. Wait for it, or stop it first.")
+        return await self._tracker.ledger()
+
+    async def agree(
+        self, title: str, entries: Sequence[Batch | Move], ledger: Ledger, wishes: Wishes, note: str = ""
+    ) -> Choice | None:
+        """Preview, and do so again if the files change while the person looks."""
+        session, name = self._session, self._tracker.name
+        planned = partial(make_choice, entries, ledger, self._tracker.blobs, wishes, session.root)
+        choice = await perform(planned)
+        while True:
+            stop, reason = self._why_stop(choice), "\n".join(filter(None, (*self._remarks(choice), note)))
+            asks = session.events.interactive and not wishes.only_list
+            if stop and not wishes.only_list and (choice.blocked or not (asks and choice.rows)):
+                raise UserError(f"Stopped, and nothing was changed. {stop}")
+            reason = f"{stop}\n{reason}".strip()
+            checklist, body = await perform(partial(self._preview, choice))
+            if not asks:
+                text = "\n\n".join(filter(None, (checklist_text(checklist), reason, body)))
+                session.emit(Show(text, title, "diff"))
+                return None if wishes.only_list else choice
+            options = (CANCEL, REST) if stop else (YES, CANCEL)
+            answer = await session.ask(Question(title, options, reason, body, "diff", checklist=checklist))
+            if not answer or answer.key != (REST if stop else YES).key:
+                return None
+            shown, choice = choice, await perform(planned)
+            if choice == shown:
+                if answer.left_out is not None:
+                    choice.leave_out(answer.left_out, name)
+                return choice
+
+    async def move(self, kind: Literal["undo", "redo"], batches: Sequence[int], choice: Choice) -> list[str]:
+        """Returns the names of what was changed."""
+        work = asyncio.create_task(self._move(kind, batches, choice))
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:  # stopping half-way would leave the files and the log at odds
+            return await work
+
+    async def tell(self, title: str, what: str, names: Sequence[str]) -> None:
+        session = self._session
+        if names:
+            session.note(f"{what}: {listed(names)}. Read a file again before you rely on it.", title=title)
+        if names and session.history.pin:
+            await session.make_ready()
+            await session.inbox.deliver_notes()
+
+    def names(self, changes: Sequence[FileChange]) -> list[str]:
+        """It blocks."""
+        return [name_of(row, self._tracker.name) for row in rows_of(changes, self._session.root)]
+
+    async def _move(self, kind: Literal["undo", "redo"], batches: Sequence[int], choice: Choice) -> list[str]:
+        session, tracker, blobs = self._session, self._tracker, self._tracker.blobs
+
+        def work() -> tuple[Move, list[str], dict[bytes, str]]:
+            steps, returns = choice.steps, choice.returns
+            keep(blobs, steps)  # a disk that is too full to record the move stops it here
+            for change in returns:
+                carry_out_return(change)
+            done, failed = carry_out(steps, blobs, tracker.rebuildable)
+            tracker.account_for({step.path: FileState(step.after) if step.after else None for step in done})
+            move = Move(kind, tuple(batches), keep(blobs, done), keep(blobs, returns) if returns else "")
+            return move, [*map(self._git_name, returns), *self.names(done)], failed
+
+        try:
+            move, names, failed = await asyncio.to_thread(work)
+        except GitError as error:
+            raise UserError(f"Stopped before any file was changed, since {error}") from error
+        session.journal.save()
+        session.record(MOVES, move)
+        tracker.turn = session.history.last_id  # what the user sends off from here on is no part of an undone turn
+        report = f"{'Undid' if kind == 'undo' else 'Redid'} {listed(names)}." if names else "No file was changed."
+        left = explained("Not restored", choice.plan.conflicts | choice.plan.lost | failed, tracker.name)
+        kept = [option.label for option in choice.checklist(tracker.name) if option.kind == "no"]
+        parts = (report, f"Left as they are: {listed(kept)}." if kept else "", left)
+        session.notice(" ".join(filter(None, parts)), "warning" if left else "info", "undo")
+        return names
+
+    def _git_name(self, change: GitChange) -> str:
+        return f"{self._tracker.name(change.top + b'/.git')} ({described(change)})"
+
+    def _why_stop(self, choice: Choice) -> str:
+        name = self._tracker.name
+        if not (stopping := choice.blocked or choice.plan.conflicts):
+            return ""
+        text = explained("Git cannot be put back" if choice.blocked else "In conflict", stopping, name)
+        if self._session.events.interactive and not choice.blocked:
+            return text
+        return f"{text} To do only the rest, add: except {shlex.join(map(name, list(stopping)[:NAMES_KEPT]))}"
+
+    def _remarks(self, choice: Choice) -> list[str]:
+        failure = self._tracker.failure
+        doubted = any(change.path in choice.doubts for row in choice.rows for change in row.changes)
+        return [
+            explained("Cannot be restored", choice.plan.lost, self._tracker.name),
+            "What may not be the agent's is left out. To take it too, add: also PATH" if doubted else "",
+            f"What commands outside the sandbox changed is not known, since {failure}." if failure else "",
+        ]
+
+    def _preview(self, choice: Choice) -> tuple[tuple[Option, ...], str]:
+        name, load = self._tracker.name, loader(self._tracker.blobs)
+        taken = (row for row in choice.rows if any(change.path not in choice.left_out for change in row.changes))
+        return choice.checklist(name), unified(diff_of(row, name, load) for row in taken)

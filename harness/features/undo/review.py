@@ -1,0 +1,159 @@
+"""The changes of a task, a session or a checkout as diffs; reverting them; /diff; and the tally of a turn."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness.cost.prices import total
+from harness.errors import UserError
+from harness.events import Show
+from harness.features.undo.blobs import Blobs
+from harness.features.undo.choice import Choice
+from harness.features.undo.ledger import Ledger
+from harness.features.undo.preview import Row, counted, diff_of, loader, rows_of, unified
+from harness.features.undo.restore import Plan, plan_reversal
+from harness.features.undo.reversal import Reversal
+from harness.features.undo.tracker import Tracker
+from harness.features.undo.uncommitted import uncommitted
+from harness.features.undo.versions import Disk, FileChange, Version, overall
+from harness.git import repository_top
+from harness.log.entries import Tally
+from harness.session.changes import ChangeScope, FileDiff
+from harness.session.commands import Command
+from harness.session.session import Session
+from tools.diffs import opcodes
+from tools.encoding import decode_text
+from tools.threads import perform
+
+TITLES: dict[ChangeScope, str] = {
+    "task": "Changes of this task",
+    "session": "Changes of the session",
+    "uncommitted": "Uncommitted changes",
+}
+
+
+class Review:
+    def __init__(self, session: Session, tracker: Tracker) -> None:
+        self._session, self._tracker, self._reversal = session, tracker, Reversal(session, tracker)
+
+    async def files(self, scope: ChangeScope) -> list[FileDiff]:
+        ledger = await self._tracker.ledger()
+
+        def diffs() -> list[FileDiff]:
+            blobs = self._tracker.blobs
+            with tempfile.TemporaryDirectory() as folder, closing(Blobs(Path(folder), blobs.most_bytes)) as scratch:
+                return [diff for _, diff in self._compared(scope, ledger, scratch if scope == "uncommitted" else blobs)]
+
+        return await perform(diffs)
+
+    async def revert(self, change: FileDiff, text: str | None) -> None:
+        ledger, blobs = await self._reversal.ledger(), self._tracker.blobs
+
+        def planned() -> Choice:
+            path = os.fsencode(change.file)
+            row, now = next(iter(self._compared(change.scope, ledger, blobs, path)), (None, None))
+            if not row or not now or (now.file, now.new) != (change.file, change.new):
+                raise UserError(f"{change.path} has changed since it was shown. Look at it again.")
+            sides = (side for each in row.changes for side in (each.before, each.after) if side)
+            if why := next((side.unsaved for side in sides if side.unsaved), ""):
+                raise UserError(f"{change.path} is left alone, since a version of it could not be saved: {why}.")
+            steps = [FileChange(each.path, each.after, each.before, each.relinked) for each in row.changes]
+            if text is not None and text != now.old:
+                steps = [replace(steps[0], after=_partly_reverted(row.changes[0], now, text, blobs))]
+            return Choice(Plan(steps), [Row(row.path, steps)])
+
+        choice = await perform(planned)
+        if not (names := await self._reversal.move("undo", [], choice)):
+            raise UserError(f"{change.path} could not be changed.")
+        whole = text is None or text == change.old
+        await self._reversal.tell("revert", f"The user reverted {'the' if whole else 'some of the'} changes to", names)
+
+    async def show(self, argument: str) -> None:
+        word = argument.strip().lower()
+        scope: ChangeScope = next((each for each in TITLES if word == each), "task")
+        if word not in ("", "turn", scope):
+            raise UserError(f"Use /diff [{'|'.join(TITLES)}].")
+        if not (diffs := await self.files(scope)):
+            nothing = "Nothing is uncommitted." if scope == "uncommitted" else "The agent has changed no files."
+            return self._session.emit(Show(nothing))
+        lines = [f"{diff.path}: {_state(diff)}" for diff in diffs]
+        return self._session.emit(
+            Show("\n".join([*lines, "", await perform(partial(unified, diffs))]), TITLES[scope], "diff")
+        )
+
+    async def tally(self) -> None:
+        session, tracker = self._session, self._tracker
+        if not tracker.logged:
+            return
+
+        def counts() -> tuple[int, list[FileDiff]]:
+            ledger, load = Ledger(session.history, tracker.blobs), loader(tracker.blobs)
+            rows = rows_of(overall(ledger.edits(ledger.sure(ledger.of_turn(tracker.turn)))), session.root)
+            return sum(len(row.changes) for row in rows), [diff_of(row, tracker.name, load) for row in rows]
+
+        files, diffs = await perform(counts)
+        if files:
+            dollars = total(charge.dollars for charge in session.history.charges if charge.id > tracker.turn)
+            added, removed = sum(diff.added for diff in diffs), sum(diff.removed for diff in diffs)
+            session.turns.tally = Tally(files, added, removed, dollars)
+
+    def _compared(
+        self, scope: ChangeScope, ledger: Ledger, blobs: Blobs, only: bytes = b""
+    ) -> list[tuple[Row, FileDiff]]:
+        """From what a file would be without the changes, to what it is now."""
+        root, mixed = self._session.root, set[bytes]()
+        if scope != "uncommitted":
+            recorded = ledger.edits(ledger.last_task() if scope == "task" else ledger.sure(ledger.in_effect))
+            recorded = [change for change in recorded if not only or (change.path + b"/").startswith(only + b"/")]
+            changes, mixed = _in_effect(recorded, blobs)
+        elif top := repository_top(root):
+            changes = uncommitted(top, blobs, only)
+        else:
+            raise UserError("This folder is not in a git repository.")
+        load = loader(blobs)
+        return [
+            (row, replace(diff_of(row, self._tracker.name, load), scope=scope, mixed=row.path in mixed))
+            for row in rows_of(changes, root)
+        ]
+
+
+def _in_effect(recorded: Sequence[FileChange], blobs: Blobs) -> tuple[list[FileChange], set[bytes]]:
+    """And the paths where someone else's changes could not be merged out."""
+    plan, disk = plan_reversal(recorded, blobs), Disk(blobs)
+    changes = [FileChange(step.path, step.after, step.before, step.relinked) for step in plan.steps]
+    for change in overall(each for each in recorded if each.path in plan.conflicts or each.path in plan.lost):
+        seen = disk.look(change.path)
+        changes.append(replace(change, after=seen.version if seen else None))
+    return sorted((change for change in changes if change.is_real), key=lambda change: change.path), set(plan.conflicts)
+
+
+def _partly_reverted(change: FileChange, diff: FileDiff, text: str, blobs: Blobs) -> Version:
+    """Each line of `text` takes its bytes from the present file or the old one, so encoding and line ends are kept."""
+    if change.before and change.after and not diff.note:
+        wanted = text.split("\n")
+        lines: list[bytes | None] = [None] * len(wanted)
+        for version, shown in ((change.before, diff.old or ""), (change.after, diff.new or "")):
+            raw = blobs.load(version.blob).split(b"\n")
+            for tag, start, end, at, _ in opcodes(shown.split("\n"), wanted):
+                if tag == "equal" and len(raw) == shown.count("\n") + 1:
+                    lines[at : at + end - start] = raw[start:end]
+        data = b"\n".join(line or b"" for line in lines)
+        if decode_text(data) == text:
+            return Version(change.after.mode, blobs.add(data, always=True))
+    raise UserError(f"Part of {diff.path} cannot be reverted by itself. Revert the whole file, or edit it.")
+
+
+def _state(diff: FileDiff) -> str:
+    state = "created" if diff.old is None else "deleted" if diff.new is None else "changed"
+    return f"{state} ({diff.note or counted([diff])}{', with changes by someone else' * diff.mixed})"
+
+
+def install(session: Session, tracker: Tracker) -> None:
+    session.changes = review = Review(session, tracker)
+    session.seams.after_turn.append(review.tally)
+    session.commands.add(Command("diff", "Show what the agent changed", review.show, usage=f"[{'|'.join(TITLES)}]"))

@@ -1,0 +1,81 @@
+"""The one way to follow commands whose writes nobody reports: a walk before each, and one after. It blocks."""
+
+import threading
+import time
+from collections.abc import Container
+
+from harness.errors import UserError
+from harness.features.undo.neighbours import Neighbours
+from harness.features.undo.observer import Writer
+from harness.features.undo.snapshot import Snapshot
+from harness.features.undo.unlogged import Found, Running, Unlogged
+
+PAUSE_S = 0.1  # the walk after one command can stand for the walk before the next of the same reply
+DURING_JOB = "changed while only a job was running"
+BY_NEIGHBOUR = "changed by another session too"
+
+
+class Unobserved:
+    def __init__(self, snapshot: Snapshot, unlogged: Unlogged, neighbours: Neighbours, busy: Container[bytes]) -> None:
+        self._snapshot, self._unlogged, self._neighbours, self._busy = snapshot, unlogged, neighbours, busy
+        self.failure = ""  # why there is no snapshot
+        self.running: list[Writer] = []
+        self.jobs: list[Writer] = []
+        self.walked_at = 0.0
+        self._position = 0
+        self._walking = threading.RLock()
+
+    def prepare(self) -> None:
+        with self._walking:
+            try:
+                if self._snapshot.known is None:
+                    self._snapshot.take()
+                self.failure = ""
+            except (UserError, OSError) as error:
+                self.failure = str(error)
+
+    def begin(self, writer: Writer) -> None:
+        with self._walking:
+            self.prepare()
+            if time.monotonic() - self.walked_at > PAUSE_S:
+                self.catch_up()
+            if not self.failure:
+                with self._unlogged.lock:
+                    self._snapshot.save()
+                    self._unlogged.note(Running(writer.owner, self._position))
+                    self.running.append(writer)
+
+    def end(self, writer: Writer) -> None:
+        with self._walking:
+            if writer in self.running:
+                self.catch_up()
+                self.running.remove(writer)
+                self.jobs += [] if writer.ended else [writer]
+                if not self.running:
+                    self._unlogged.note(Running(None))
+
+    def catch_up(self) -> None:
+        """What has changed is a running command's. With only a job running it is in doubt, and else someone else's."""
+        with self._walking:
+            if self._snapshot.known is None:
+                return
+            writer = self.running[-1] if self.running else next(reversed(self.jobs), None)
+            ended = [job for job in self.jobs if job.ended]
+            position = self._neighbours.position()
+            try:
+                changes = self._snapshot.changes(self._busy, by_command=bool(self.running))
+            except UserError as error:
+                self.failure = str(error)
+                return
+            if writer:
+                theirs = self._neighbours.changed([change.path for change in changes], self._position)
+                doubt = "" if self.running else DURING_JOB
+                found = [
+                    Found(writer.owner, each, doubt=BY_NEIGHBOUR if each.path in theirs else doubt) for each in changes
+                ]
+                self._unlogged.note(*found)
+                own = [each.change for each in found if each.change and not each.doubt]
+                self._neighbours.tell(change.path for change in own)
+                writer.changes += own
+            self.jobs = [job for job in self.jobs if job not in ended]
+            self._position, self.walked_at = position, time.monotonic()
