@@ -3,20 +3,7 @@ import sys
 
 import pytest
 
-# A desktop is cleared too, or a sign-in would open a real browser.
-PROVIDER_PREFIXES = (
-    "ANTHROPIC_",
-    "OPENAI_",
-    "AWS_",
-    "BROWSER",
-    "DISPLAY",
-    "WAYLAND_DISPLAY",
-    "AZURE_",
-    "GOOGLE_",
-    "CLOUD",
-    "CLAUDE_CODE_USE_",
-    "XDG_",
-)
+PROVIDER_PREFIXES = ("ANTHROPIC_", "OPENAI_", "AWS_", "AZURE_", "GOOGLE_", "CLOUD", "CLAUDE_CODE_USE_", "XDG_")
 PROVIDER_SUFFIXES = ("_API_KEY", "_PROXY")
 
 
@@ -30,6 +17,7 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # so that the sandbox shows it
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+    monkeypatch.setenv("BROWSER", "true")  # or a sign-in would open a real one
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")  # the clouds' libraries would ask a metadata address
     monkeypatch.setenv("NO_GCE_CHECK", "true")
     return folder

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from typing import Any, Self
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urljoin
 
 from agent.providers.sdk import in_background
 
@@ -19,9 +19,14 @@ _NOT_OURS = "That is not the address that this sign-in led to."
 
 def open_browser(url: str) -> None:
     """Only where there is a desktop: a text browser would take over the terminal."""
-    if sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
+    desktop = sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")))
+    if desktop and url.startswith(("https://", "http://")):  # a server chose it, and other schemes start programs
         command, null = [sys.executable, "-I", "-m", "webbrowser", url], subprocess.DEVNULL
         in_background(lambda: subprocess.run(command, stdin=null, stdout=null, stderr=null, start_new_session=True))
+
+
+def query_of(url: str) -> dict[str, str]:
+    return dict(parse_qsl(url.partition("?")[2].partition("#")[0]))
 
 
 class Redirect:
@@ -32,7 +37,7 @@ class Redirect:
         self._state: str | None = None
 
     async def __aenter__(self) -> Self:
-        self._answer: asyncio.Future[dict[str, str]] = asyncio.get_running_loop().create_future()
+        self._answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         try:
             self._server = await asyncio.start_server(self._serve, "127.0.0.1", self._port)
         except OSError:
@@ -43,8 +48,8 @@ class Redirect:
     async def __aexit__(self, *error: object) -> None:
         self._server.close()
 
-    async def answer(self, state: str, paste: Paste | None) -> dict[str, str]:
-        """The query of the redirect that carries `state`. Any other, such as an old tab's, is turned away."""
+    async def answer(self, state: str, paste: Paste | None) -> str:
+        """The address of the redirect that carries `state`. Any other, such as an old tab's, is turned away."""
         self._state = state
         if paste is None:
             return await self._answer
@@ -64,10 +69,9 @@ class Redirect:
             problem = _NOT_OURS
 
     def _take(self, url: str) -> bool:
-        query = dict(parse_qsl(url.partition("?")[2].partition("#")[0]))
-        ours = self._state is not None and query.get("state") == self._state
+        ours = self._state is not None and query_of(url).get("state") == self._state
         if ours and not self._answer.done():
-            self._answer.set_result(query)
+            self._answer.set_result(urljoin(self.uri, url))
         return ours
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

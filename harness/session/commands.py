@@ -40,6 +40,9 @@ class Commands:
             return None
         if command := self._by_name.get(match[1]) or self._by_name.get(match[1].lower()):
             return command, match[2] or ""
+        family, colon, member = match[1].partition(":")
+        if command := self._by_name.get(family + colon):  # `/NAME:` takes the commands that are not known yet
+            return command, f"{member} {match[2] or ''}".strip()
         nearest = difflib.get_close_matches(match[1], self._by_name, 1)
         advice = f"Did you mean /{nearest[0]}?" if nearest else "To send it as a message, put a space first."
         raise UserError(f"There is no command /{match[1]}. {advice}")

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from agent.providers.sdk import in_background, result_of
+from agent.text import plain
 from harness.assembly.setup import KEY_ENDPOINTS, overriding_variable, save_key, sign_in_with_chatgpt
 from harness.errors import UserError
 from harness.project import Checkout
@@ -33,7 +34,7 @@ def main(argv: list[str]) -> int:
 
 
 def show_url(url: str) -> None:
-    print(f"Open this address, if your browser has not:\n\n{url}\n", flush=True)
+    print(f"Open this address, if your browser has not:\n\n{plain(url)}\n", flush=True)
 
 
 async def paste_address(problem: str) -> str:

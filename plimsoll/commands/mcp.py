@@ -1,6 +1,7 @@
 """`plimsoll mcp`."""
 
 import argparse
+import asyncio
 import json
 import os
 import sys
@@ -19,10 +20,14 @@ from harness.features.extensions.mcp.config import (
     server_name,
     user_mcp_path,
 )
+from harness.features.extensions.mcp.logins import sign_in, sign_out
+from harness.features.extensions.mcp.server import Server
 from harness.paths import within, write_private
 from harness.project import Checkout
+from harness.requests.keys import secret_variables
 from harness.settings.configuration import Configuration
 from harness.settings.trust import PROJECT_MCP
+from plimsoll.commands.login import paste_address, show_url
 
 ADD_USAGE = "plimsoll mcp add [options] NAME URL\n       plimsoll mcp add [options] NAME -- COMMAND [ARGUMENT...]"
 
@@ -38,17 +43,21 @@ def main(arguments: list[str]) -> int:
         _add(checkout, options, [*stray, *arguments[split + 1 :]])
     elif options.action == "remove":
         _remove(checkout, options.name, options.scope)
+    elif options.action in ("login", "logout"):
+        print(asyncio.run(_login(checkout, options.name, leaving=options.action == "logout")))
     else:
         _list(checkout)
     return 0
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="plimsoll mcp", description="Add, list or remove MCP servers.")
+    parser = argparse.ArgumentParser(prog="plimsoll mcp", description="Add, list, remove or sign in to MCP servers.")
     actions = parser.add_subparsers(dest="action")
     add = actions.add_parser("add", usage=ADD_USAGE, help="add a server")
     remove = actions.add_parser("remove", help="remove a server")
     actions.add_parser("list", help="list the servers, without starting any")
+    actions.add_parser("login", help="sign in to a remote server").add_argument("name", metavar="NAME")
+    actions.add_parser("logout", help="sign out of one").add_argument("name", metavar="NAME")
     for action in (add, remove):
         action.add_argument("name", metavar="NAME")
         action.add_argument(
@@ -109,6 +118,19 @@ def _list(checkout: Checkout) -> None:
         print(f"{name} ({origin}{state}): {visible(server.target)}")
     if not servers:
         print("No MCP server is configured.")
+
+
+async def _login(checkout: Checkout, name: str, *, leaving: bool) -> str:
+    configuration = Configuration(checkout)
+    servers = configured_servers(configuration.server_files(), lambda text: None)
+    if name not in servers:
+        raise UserError(f"There is no trusted server {name}. `plimsoll mcp list` shows what there is.")
+    withheld = secret_variables(configuration.settings({}))
+    server = Server(name, *servers[name], checkout.root, withheld, warn=lambda text: None)
+    try:
+        return await (sign_out(server) if leaving else sign_in(server, show_url, paste_address))
+    finally:
+        await server.stop()
 
 
 def _files(checkout: Checkout) -> dict[str, Path]:

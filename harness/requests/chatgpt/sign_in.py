@@ -8,7 +8,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from harness.errors import UserError
-from harness.requests.browser import Paste, Redirect, open_browser
+from harness.requests.browser import Paste, Redirect, open_browser, query_of
 from harness.requests.chatgpt import oauth
 from harness.requests.chatgpt.login import Login, current_login, login_locked, store_login, stored_login
 
@@ -30,7 +30,7 @@ async def sign_in(show_url: Callable[[str], None], paste: Paste | None) -> Login
         open_browser(url)
         callback = await redirect.answer(authorisation.state, paste)
     try:
-        login = await authorisation.finish(callback)
+        login = await authorisation.finish(query_of(callback))
     except oauth.FAILURES as error:
         free = " A free ChatGPT account cannot be used here." * ("invalid_grant" in str(error))
         raise UserError(f"The sign-in failed ({oauth.reason(error)}).{free}") from None

@@ -8,6 +8,7 @@ import time
 
 NAMES = ["mirror", "reply", "die", "grow", "hang", "environment", *(f"filler_{number}" for number in range(200))]
 PAGE = 80
+ODD = [{}, None, "text", {"type": "string"}, {"properties": {"a": {"type": "integer"}}}, {"properties": ["b"]}]
 
 
 def call(name, arguments):
@@ -28,7 +29,16 @@ def call(name, arguments):
 def answer(method, params):
     if method == "initialize":
         server = {"name": "mock", "version": "1"}
-        return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": server}
+        return {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {"tools": {}, "resources": {}, "prompts": {}},
+            "serverInfo": server,
+        }
+    if method == "tools/list" and os.environ.get("ODD"):
+        odd = [{"name": f"odd_{at}", "inputSchema": schema, "outputSchema": []} for at, schema in enumerate(ODD)]
+        return {
+            "tools": [*odd, {"name": "bare"}, {"nameless": 1}, {"name": "mirror", "inputSchema": {"type": "object"}}]
+        }
     if method == "tools/list":
         at = int(params.get("cursor") or 0)
         tools = [
@@ -51,6 +61,8 @@ if __name__ == "__main__":
         time.sleep(0.02)
     for request in map(json.loads, sys.stdin):
         reply = {"error": {"code": -32601, "message": "Method not found"}}
+        if os.environ.get("STRICT") and request["method"] == "server/discover":
+            sys.exit("expected an initialize request")  # as servers in Rust do
         if request["method"] in ("initialize", "tools/list", "tools/call"):
             reply = {"result": answer(request["method"], request.get("params") or {})}
         if "id" in request and any(reply.values()):

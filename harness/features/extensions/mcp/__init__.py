@@ -1,1 +1,1 @@
-"""MCP servers behind one small tool. Only `link` imports the heavy `mcp` package."""
+"""MCP servers behind one small tool. Only `client`, `listings` and `oauth` import the heavy `mcp` package."""

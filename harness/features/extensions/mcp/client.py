@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import anyio
@@ -13,49 +13,67 @@ import mcp_types
 from mcp import Client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.message import SessionMessage
 
 from agent.serialize import encodable
 from harness.features.extensions.mcp.config import ServerConfig, as_text
-from harness.features.extensions.mcp.limits import CONNECT_S, MESSAGE_BYTES, TOOL_PAGES
+from harness.features.extensions.mcp.failures import first_cause
+from harness.features.extensions.mcp.limits import CONNECT_S, MESSAGE_BYTES
+from harness.features.extensions.mcp.listings import mending
+from harness.features.extensions.mcp.oauth import http_client, login_for
 
 for name in ("mcp", "client"):  # with no handler, their warnings would be printed over the screen
     logging.getLogger(name).addHandler(logging.NullHandler())
 
 
 @contextlib.asynccontextmanager
-async def connect(config: ServerConfig, process: asyncio.subprocess.Process | None) -> AsyncIterator[Client]:
-    headers = {name: as_text(value) for name, value in config.headers.items()}
-    async with contextlib.AsyncExitStack() as stack:
-        if process:
-            transport = _pipes(process)
-        elif config.type.lower() == "sse":
-            transport = sse_client(config.url, headers, max_sse_event_size=MESSAGE_BYTES)
-        else:
-            http = httpx2.AsyncClient(
-                headers=headers, timeout=httpx2.Timeout(CONNECT_S, read=None), event_hooks={"response": [_check_login]}
-            )
-            await stack.enter_async_context(http)
-            transport = streamable_http_client(config.url, http_client=http, max_sse_event_size=MESSAGE_BYTES)
+async def connect(
+    config: ServerConfig, process: asyncio.subprocess.Process | None, warn: Callable[[str], None]
+) -> AsyncIterator[Client]:
+    """`initialize` goes first. A new server that wants `server/discover` says so, but old ones exit on that."""
+
+    async def opened(mode: str) -> Client:
+        transport = _pipes(process) if process else _remote(config)
         # A result that breaks its own schema is still worth showing, since the tool has run.
-        yield await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
+        client = Client(transport, mode=mode, cache=None, validate_tool_results=False, middleware=[mending(warn)])
+        return await stack.enter_async_context(client)
+
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            client = await opened("legacy")
+        except Exception as error:
+            if not isinstance(cause := first_cause(error), MCPError) or isinstance(cause, ConnectionClosedError):
+                raise
+            client = await opened("auto")
+        yield client
 
 
-async def _check_login(response: httpx2.Response) -> None:
+@contextlib.asynccontextmanager
+async def _remote(config: ServerConfig) -> AsyncIterator[Any]:
+    headers = {name: as_text(value) for name, value in config.headers.items()}
+    login = None if config.has_token else login_for(config.url)
+    if config.type.lower() == "sse":
+        factory: Any = http_client
+        async with sse_client(
+            config.url, headers, httpx_client_factory=factory, auth=login, max_sse_event_size=MESSAGE_BYTES
+        ) as streams:
+            yield streams
+        return
+    hooks = {"response": [] if login else [_check_token]}
+    async with (
+        http_client(
+            headers=headers, auth=login, timeout=httpx2.Timeout(CONNECT_S, read=None), event_hooks=hooks
+        ) as http,
+        streamable_http_client(config.url, http_client=http, max_sse_event_size=MESSAGE_BYTES) as streams,
+    ):
+        yield streams
+
+
+async def _check_token(response: httpx2.Response) -> None:
     """The package would report only that there was an error."""
     if response.status_code == httpx2.codes.UNAUTHORIZED:
         raise ConnectionError("HTTP 401. Give it a valid token in `headers`")
-
-
-async def list_tools(client: Client) -> dict[str, mcp_types.Tool]:
-    tools: dict[str, mcp_types.Tool] = {}
-    cursor = None
-    for _ in range(TOOL_PAGES if client.server_capabilities.tools is not None else 0):
-        page = await client.list_tools(cursor=cursor)
-        tools |= {tool.name: tool for tool in page.tools}
-        if not (cursor := page.next_cursor):
-            break
-    return dict(sorted(tools.items()))
 
 
 @contextlib.asynccontextmanager

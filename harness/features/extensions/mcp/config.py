@@ -37,8 +37,16 @@ class ServerConfig(msgspec.Struct, frozen=True, omit_defaults=True):
             raise ValueError("it needs either `command` or `url`")
 
     @property
+    def has_token(self) -> bool:
+        """The user's own, so it needs no login."""
+        return "authorization" in map(str.lower, self.headers)
+
+    @property
     def target(self) -> str:
         return self.url or " ".join([self.command, *map(as_text, self.args)])
+
+
+_KNOWN_KEYS = (*ServerConfig.__struct_fields__, "description")
 
 
 def as_text(value: Scalar) -> str:
@@ -86,6 +94,8 @@ def configured_servers(
         for name, entry in document[TABLE].items():
             try:
                 config = msgspec.convert(entry, ServerConfig)
+                if unknown := [key for key in entry if entry[key] and key not in _KNOWN_KEYS]:
+                    warn(f"{file}: the server {name} has keys that Plimsoll does not use: {', '.join(unknown)}.")
                 if folder and config.command and not config.cwd.startswith(("$", "~")):
                     config = replace(config, cwd=str(folder / config.cwd))
                 found[server_name(name)] = (origin, config)

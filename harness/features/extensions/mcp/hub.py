@@ -2,23 +2,28 @@
 
 import asyncio
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from agent.events import ReplyBegan
 from agent.messages import Json
+from agent.text import one_line
 from agent.tool import ToolError
 from harness.errors import UserError
 from harness.events import Event, Show
 from harness.features.extensions.mcp.config import Origin, ServerConfig, configured_servers, server_name
 from harness.features.extensions.mcp.limits import HEAD_START_S, PATIENCE_S
+from harness.features.extensions.mcp.logins import sign_in, sign_out
+from harness.features.extensions.mcp.prompt_commands import PromptCommands
+from harness.features.extensions.mcp.resources import attach_mentioned
 from harness.features.extensions.mcp.server import Server
 from harness.features.extensions.mcp.tool_list import summary
 from harness.session.commands import Command
 from harness.session.session import Session
 
-USAGE = "[tools [SERVER] | restart [SERVER]]"
+USAGE = "[tools | resources | restart | login | logout] [SERVER]"
 
 
 class Hub:
@@ -30,9 +35,8 @@ class Hub:
         here = {session.checkout.counterpart(folder): data for folder, data in files.items()}
         configured = configured_servers(here, session.events.warn)
         configs |= {name: each for name, each in configured.items() if not each[1].disabled}
-        self.servers = {
-            name: Server(name, *configs[name], session.workspace, session.events.warn) for name in sorted(configs)
-        }
+        place = session.workspace.root, session.workspace.secret_variables
+        self.servers = {name: Server(name, *configs[name], *place, session.events.warn) for name in sorted(configs)}
         self._timer = asyncio.get_running_loop().call_later(HEAD_START_S, self._boot)
 
     async def refresh(self, servers: Iterable[Server]) -> None:
@@ -40,7 +44,9 @@ class Hub:
 
         async def refresh_one(server: Server) -> None:
             try:
-                await asyncio.wait_for(server.refresh(), PATIENCE_S)
+                async with asyncio.timeout(PATIENCE_S):
+                    await server.refresh()
+                    await server.refresh_offers()
             except TimeoutError:
                 pass
             except ToolError:
@@ -51,21 +57,30 @@ class Hub:
     async def command(self, line: str) -> None:
         session = self._session
         verb, name = [*line.split(), "", ""][:2]
-        if verb.lower() not in ("", "status", "list", "tools", "restart"):
+        verb = verb.lower()
+        if verb not in ("", "status", "list", "tools", "resources", "restart", "login", "logout"):
             raise UserError(f"Use /mcp {USAGE}")
         if not self.servers:
             return session.emit(Show("No MCP server is configured. `plimsoll mcp add` adds one for new sessions."))
         if name and name not in self.servers:
             raise UserError(f"There is no MCP server {name}. There are: {', '.join(self.servers)}.")
         chosen = [self.servers[name]] if name else list(self.servers.values())
-        if verb.lower() == "restart":
+        if verb in ("login", "logout"):
+            if len(chosen) > 1:
+                raise UserError(f"Name the server: /mcp {verb} SERVER. There are: {', '.join(self.servers)}.")
+            said = await (sign_in(chosen[0], self._show_url) if verb == "login" else sign_out(chosen[0]))
+            session.emit(Show(said))
+        if verb in ("restart", "login", "logout"):
             await asyncio.gather(*(server.stop() for server in chosen))
         await self.refresh(chosen)
         lines = []
         for server in chosen:
             lines.append(f"{server.name} ({server.origin}): {server.status}")
-            if verb.lower() == "tools":
+            if verb == "tools":
                 lines += (f"  {summary(name, tool)}" for name, tool in server.tools.items())
+            elif verb == "resources":
+                offered = server.resources | server.templates
+                lines += (f"  @{server.name}:{uri}  {one_line(about)}" for uri, about in offered.items())
         pin = session.history.pin
         if pin and all(spec.name != "mcp" for spec in pin.tools):
             lines.append("This session began with no server, so the model has no mcp tool. A new session has it.")
@@ -79,6 +94,11 @@ class Hub:
         if isinstance(event, ReplyBegan):  # the first request is out
             self._boot()
 
+    def _show_url(self, url: str) -> None:
+        self._session.emit(
+            Show(f"Open this address, if your browser has not. Over SSH, use `plimsoll mcp login`.\n{url}")
+        )
+
     def _boot(self) -> None:
         for server in self.servers.values():
             server.boot()
@@ -87,4 +107,9 @@ class Hub:
 def install(session: Session, hub: Hub) -> None:
     session.events.subscribers.append(hub.follow)
     session.seams.on_close.append(hub.close)
-    session.commands.add(Command("mcp", "Show or restart MCP servers", hub.command, usage=USAGE))
+    session.commands.add(Command("mcp", "Show, restart or sign in to MCP servers", hub.command, usage=USAGE))
+    if hub.servers:
+        session.seams.on_prompt += (
+            PromptCommands(session, hub.servers).attach,
+            partial(attach_mentioned, session, hub.servers),
+        )

@@ -5,11 +5,17 @@ from __future__ import annotations
 import asyncio
 import base64
 import contextlib
+import itertools
 import json
+import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from agent.figures import show_bytes
 from agent.messages import Image
+from agent.text import one_line
 from agent.tool import Output, Pointer, ToolError
 from harness.features.extensions.mcp.limits import MESSAGE_BYTES
 from harness.window.store import Store
@@ -36,31 +42,42 @@ def with_stored_values(value: Any) -> Any:
     return value
 
 
-async def to_output(result: CallToolResult, store: Store, origin: str) -> Output:
+async def contents_to_output(blocks: Sequence[Any], store: Store, origin: str, labels: Sequence[str] = ()) -> Output:
+    """The blocks of a result or a prompt, or the parts of a resource. `origin` begins with the server's name."""
     texts: list[str] = []
     notes: list[str] = []
     images: list[Image] = []
-    for block in result.content:
-        part: Any = block.resource if block.type == "resource" else block
-        if block.type == "resource_link":
-            texts.append(f"Resource {block.uri}: {block.description or block.name}")
+    for block, label in itertools.zip_longest(blocks, labels, fillvalue=""):
+        part: Any = getattr(block, "resource", block)
+        if (kind := getattr(block, "type", "resource")) == "resource_link":
+            server = re.split("[.:]", origin)[0]
+            texts.append(resource_line(f"{server}:{part.uri}", part.description or part.name))
         elif hasattr(part, "text"):
-            texts.append(part.text)
+            texts.append(label + part.text)
         else:
             try:
-                data = base64.b64decode(part.blob if block.type == "resource" else part.data)
+                data = base64.b64decode(part.blob if kind == "resource" else part.data)
                 notes.append(f"{part.mime_type or 'Data'} stored as {store.put(data, origin).label}")
                 images += [await asyncio.to_thread(load_image, data)] if is_image(data) else []
             except (ValueError, ToolError) as error:
-                notes.append(f"A damaged {block.type} block is left out: {error}")
-    text, structured = "\n".join(texts), result.structured_content
+                notes.append(f"A damaged {kind} block is left out: {error}")
+    return Output("\n".join(texts), foot="\n".join(notes), images=tuple(images))
+
+
+async def to_output(result: CallToolResult, store: Store, origin: str) -> Output:
+    output = await contents_to_output(result.content, store, origin)
+    text, foot, structured = str(output.body), output.foot, result.structured_content
     if structured is not None and not _repeats(structured, text):
         encoded = json.dumps(structured, ensure_ascii=False)
         if result.content:
-            notes.append(f"Structured form: {store.put(encoded, origin).label}")
+            foot = f"{foot}\nStructured form: {store.put(encoded, origin).label}".strip()
         else:
             text = encoded
-    return Output(text, foot="\n".join(notes), is_error=result.is_error, images=tuple(images))
+    return replace(output, body=text, foot=foot, is_error=result.is_error)
+
+
+def resource_line(name: str, about: str) -> str:
+    return f"read(path={json.dumps(name, ensure_ascii=False)}): {one_line(about)}"
 
 
 def _repeats(structured: object, text: str) -> bool:

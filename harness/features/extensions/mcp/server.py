@@ -7,41 +7,68 @@ import contextlib
 import importlib
 import os
 from collections.abc import Callable, Coroutine
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from agent.messages import Json
 from agent.text import one_line, settled
 from agent.tool import ToolError
-from harness.features.extensions.mcp.config import Origin, ServerConfig, as_text, expanded
-from harness.features.extensions.mcp.limits import CONNECT_S, LAST_WORDS_S, MESSAGE_BYTES, STDERR_BYTES
+from harness.features.extensions.mcp.config import Origin, ServerConfig, as_text, expanded, server_name
+from harness.features.extensions.mcp.failures import explained, first_cause
+from harness.features.extensions.mcp.limits import (
+    CONNECT_S,
+    LAST_WORDS_S,
+    MESSAGE_BYTES,
+    OFFER_PAGES,
+    STDERR_BYTES,
+    TOOL_PAGES,
+)
 from tools import processes
-from tools.workspace import Workspace
 
 if TYPE_CHECKING:
     import mcp_types
     from mcp import Client
+    from mcp.client.oauth import Challenge
 
 T = TypeVar("T")
 
 
 class Server:
     def __init__(
-        self, name: str, origin: Origin, config: ServerConfig, workspace: Workspace, warn: Callable[[str], None]
+        self,
+        name: str,
+        origin: Origin,
+        config: ServerConfig,
+        root: Path,
+        withheld: frozenset[str],
+        warn: Callable[[str], None],
     ) -> None:
+        """It runs in `root`, without the variables that are `withheld`."""
         self.name, self.origin, self.config = name, origin, config
-        self._workspace, self._warn = workspace, warn
+        self._root, self._withheld, self._warn = root, withheld, warn
         self.tools: dict[str, mcp_types.Tool] = {}
+        self.prompts: dict[str, mcp_types.Prompt] = {}  # by a name that a command can have
+        self.resources: dict[str, str] = {}  # URI -> what it is
+        self.templates: dict[str, str] = {}
+        self.on_offers: Callable[[], None] = lambda: None
+        self.refusal: Challenge | None = None  # its latest demand for a login
         self.instructions = ""
         self.problem = ""
         self._client: Client | None = None
         self._life: asyncio.Task[None] | None = None
         self._wanted, self._settled = asyncio.Event(), asyncio.Event()
         self._stderr = b""
-        self._reported = ""  # a problem that each new try repeats is shown once
+        self._reported: set[str] = set()  # a problem that each new try repeats is shown once
 
     @property
     def status(self) -> str:
-        return f"{len(self.tools)} tools" if self._client else self.problem or "still starting"
+        counts = {
+            "tools": len(self.tools),
+            "resources": len(self.resources | self.templates),
+            "prompts": len(self.prompts),
+        }
+        offers = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count or kind == "tools")
+        return offers if self._client else self.problem or "still starting"
 
     def boot(self) -> None:
         if self._life is None:
@@ -61,10 +88,23 @@ class Server:
 
     async def refresh(self) -> None:
         """Connect, starting it again if it has ended, and fetch today's list of tools."""
-        client = await self._connected()
-        from harness.features.extensions.mcp.client import list_tools
+        tools = await self._listed("tools", "tools", TOOL_PAGES)
+        self.tools = {tool.name: tool for tool in sorted(tools, key=lambda tool: tool.name)}
 
-        self.tools = await self._request(list_tools(client), CONNECT_S)
+    async def refresh_offers(self) -> None:
+        """The same for its resources and prompts. Servers that claim them often lack one of the lists."""
+        await self._connected()
+        with contextlib.suppress(ToolError):
+            self.prompts = {server_name(each.name): each for each in await self._listed("prompts", "prompts")}
+            self.on_offers()
+        with contextlib.suppress(ToolError):
+            listed = await self._listed("resources", "resources")
+            self.resources = {str(each.uri): each.description or each.name for each in listed}
+            listed = await self._listed("resources", "resource_templates")
+            self.templates = {each.uri_template: each.description or each.name for each in listed}
+
+    async def ask(self, request: Callable[[Client], Coroutine[Any, Any, T]], timeout_s: float) -> T:
+        return await self._request(request(await self._connected()), timeout_s)
 
     async def call(
         self, tool: str, arguments: Json, timeout_s: float, tell: Callable[[str], None]
@@ -72,8 +112,19 @@ class Server:
         async def report(progress: float, total: float | None, message: str | None) -> None:
             tell((message or f"{progress:g} of {f'{total:g}' if total else '?'}") + "\n")
 
+        return await self.ask(lambda client: client.call_tool(tool, arguments, progress_callback=report), timeout_s)
+
+    def expanded_config(self) -> ServerConfig:
+        withheld = self._withheld if self.origin == "project" else ()
+        return self.config if self.origin == "editor" else expanded(self.config, withheld)
+
+    async def _listed(self, capability: str, kind: str, pages: int = OFFER_PAGES) -> list[Any]:
         client = await self._connected()
-        return await self._request(client.call_tool(tool, arguments, progress_callback=report), timeout_s)
+        from harness.features.extensions.mcp.listings import every
+
+        if getattr(client.server_capabilities, capability) is None:
+            return []
+        return await self._request(every(getattr(client, f"list_{kind}"), kind, pages), CONNECT_S)
 
     async def _connected(self) -> Client:
         if self._life and self._settled.is_set() and self._client is None:
@@ -114,8 +165,7 @@ class Server:
     async def _live(self) -> None:
         group = None
         try:
-            withheld = self._workspace.secret_variables if self.origin == "project" else ()
-            config = self.config if self.origin == "editor" else expanded(self.config, withheld)
+            config = self.expanded_config()
             async with asyncio.TaskGroup() as tasks:
                 if config.command:
                     group = await self._spawn(config)
@@ -125,9 +175,7 @@ class Server:
         except Exception as error:
             last_words = one_line(settled(self._stderr.decode(errors="replace")), STDERR_BYTES)
             self.problem = self._cause(error) + (f". It said: {last_words}" if last_words else "")
-            if self.problem != self._reported:
-                self._reported = self.problem
-                self._warn(f"MCP server {self.name}: {one_line(self.problem, 300)}")
+            self._report(self.problem)
         finally:
             self._client = None
             if group and group.process.stdin:
@@ -140,8 +188,8 @@ class Server:
         env = {name: as_text(value) for name, value in config.env.items()}
         return await processes.start(
             [os.path.expanduser(config.command), *map(as_text, config.args)],
-            cwd=self._workspace.root / os.path.expanduser(config.cwd),
-            env=processes.environment(self._workspace.secret_variables, env),
+            cwd=self._root / os.path.expanduser(config.cwd),
+            env=processes.environment(self._withheld, env),
             stdin=processes.PIPE,
             limit=MESSAGE_BYTES,
         )
@@ -156,7 +204,7 @@ class Server:
         """The package's connections must be opened and closed by one task, so this one stays until it is cancelled."""
         link = await asyncio.to_thread(importlib.import_module, "harness.features.extensions.mcp.client")
         try:
-            async with asyncio.timeout(CONNECT_S) as deadline, link.connect(config, process) as client:
+            async with asyncio.timeout(CONNECT_S) as deadline, link.connect(config, process, self._report) as client:
                 deadline.reschedule(None)
                 self._client, self.instructions = client, client.instructions or ""
                 self._settled.set()
@@ -167,12 +215,10 @@ class Server:
             raise
 
     def _cause(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        if isinstance(error, TimeoutError):
-            return f"it did not answer in {CONNECT_S} s"
-        if isinstance(error, OSError) and error.filename:
-            return f"cannot run it: {error.filename}: {error.strerror}"
-        if status := getattr(getattr(error, "response", None), "status_code", None):
-            return f"HTTP {status}"  # the error's own text holds the address, which may hold a token
-        return str(error) or type(error).__name__
+        self.refusal = getattr(first_cause(error), "challenge", self.refusal)
+        return explained(error, self.name)
+
+    def _report(self, problem: str) -> None:
+        if problem not in self._reported:
+            self._reported.add(problem)
+            self._warn(f"MCP server {self.name}: {one_line(problem, 300)}")

@@ -13,6 +13,7 @@ from agent.text import one_line
 from agent.tool import Effects, Output, Scope, Tool, ToolError
 from harness.features.extensions.mcp import tool_list
 from harness.features.extensions.mcp.hub import Hub
+from harness.features.extensions.mcp.resources import ReadWithResources
 from harness.features.extensions.mcp.results import to_output, with_stored_values
 from harness.features.extensions.mcp.server import Server
 from harness.log.tokens import text_tokens
@@ -107,3 +108,5 @@ def install(session: Session, hub: Hub) -> None:
     session.seams.loaded.append(lambda: [Loaded("servers", name, text_tokens(f"{name}, ")) for name in hub.servers])
     if any(spec.name == tool.name for spec in pin.tools) if pin else hub.servers:
         session.add_tool(tool)
+    if hub.servers:
+        session.add_tool(ReadWithResources(session, hub.servers))

@@ -1,4 +1,4 @@
-"""What the model is told when it looks for a tool."""
+"""What the model is told when it looks for a tool or a resource."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from agent.text import one_line
+from harness.features.extensions.mcp.results import resource_line
 from harness.features.extensions.mcp.server import Server
 from harness.window.markers import not_shown
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 DESCRIBED = 3  # the best matches come with their schemas, so that the next step can be the call
 NAMED = 12
+NAMED_RESOURCES = 5
 LISTED_WITH_SUMMARIES = 40  # a longer list is of names alone
 INSTRUCTIONS_CHARACTERS = 1_500
 NAME_WEIGHT = 3  # of a word in a tool's name, beside one in its description
@@ -28,15 +30,20 @@ def find(servers: Collection[Server], query: str) -> str:
     if query in tools:
         return describe(query, tools[query])
     if server := next((server for server in servers if server.name.lower() == query.lower()), None):
-        return f"{_listing(server)}\n{one_line(server.instructions, INSTRUCTIONS_CHARACTERS)}"
-    found = _ranked(tools, query)
-    if not found:
+        resources = _resource_lines(_resources([server]), LISTED_WITH_SUMMARIES)
+        return "\n".join([_listing(server), *resources, one_line(server.instructions, INSTRUCTIONS_CHARACTERS)])
+    found = _ranked({name: tool.description or "" for name, tool in tools.items()}, query)
+    readable = _resources(servers)
+    resources = _resource_lines({name: readable[name] for name in _ranked(readable, query)}, NAMED_RESOURCES)
+    if not found and not resources:
         names = [f"{server.name} ({server.status}): {', '.join(server.tools)}" for server in servers]
         return "\n".join(["Nothing matches. There are:", *names] if _words(query) else names)
     lines = [describe(name, tools[name]) for name in found[:DESCRIBED]]
     lines += [summary(name, tools[name]) for name in found[DESCRIBED:NAMED]]
     lines += [not_shown(f"{len(found) - NAMED} weaker matches; find a server's name to list it")] * (len(found) > NAMED)
-    return "\n".join([*lines, *(f"{server.name}: {server.status}" for server in servers if not server.tools)])
+    return "\n".join(
+        [*lines, *resources, *(f"{server.name}: {server.status}" for server in servers if not server.tools)]
+    )
 
 
 def describe(name: str, tool: Tool) -> str:
@@ -55,12 +62,25 @@ def _listing(server: Server) -> str:
     return "\n".join(summary(f"{server.name}.{name}", tool) for name, tool in server.tools.items())
 
 
-def _ranked(tools: dict[str, Tool], query: str) -> list[str]:
-    words = {name: (_words(name), _words(tool.description or "")) for name, tool in tools.items()}
+def _resources(servers: Collection[Server]) -> dict[str, str]:
+    return {
+        f"{server.name}:{uri}": about
+        for server in servers
+        for uri, about in (server.templates | server.resources).items()
+    }
+
+
+def _resource_lines(resources: dict[str, str], most: int) -> list[str]:
+    lines = [resource_line(name, about) for name, about in resources.items()]
+    return lines[:most] + [not_shown(f"{len(lines) - most} more resources; find them by keyword")] * (len(lines) > most)
+
+
+def _ranked(described: dict[str, str], query: str) -> list[str]:
+    words = {name: (_words(name), _words(text)) for name, text in described.items()}
     scores: dict[str, float] = {}
     for word in sorted(_words(query)):
         hits = {name: NAME_WEIGHT * (word in named) + (word in told) for name, (named, told) in words.items()}
-        rarity = math.log(1 + len(tools) / max(1, sum(map(bool, hits.values()))))
+        rarity = math.log(1 + len(words) / max(1, sum(map(bool, hits.values()))))
         scores |= {name: scores.get(name, 0) + hit * rarity for name, hit in hits.items() if hit}
     return sorted(scores, key=lambda name: (-scores[name], len(name), name))
 

@@ -1,0 +1,77 @@
+"""Old servers, odd tools, resources and prompts."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.fake import Call
+from tests.harness.extensions.helpers import MOCK, configure, mcp, results
+
+LIBRARY = {"command": sys.executable, "args": [str(Path(__file__).with_name("library_server.py"))]}
+OLD = Path(__file__).parents[3] / ".venv/old-mcp"
+ALLOWED = {"permissions": {"allow": ["mcp"]}}
+
+
+@pytest.mark.skipif(not OLD.exists(), reason="mcp 1.6 is not installed in .venv/old-mcp")
+async def test_a_server_on_the_old_package(start, fake):
+    configure(old=LIBRARY | {"args": ["-S", *LIBRARY["args"]], "env": {"PYTHONPATH": str(OLD)}})
+    calls = mcp("old.add", a=1, b=2), Call("read", path="old:notes://ships/Ada")
+    added, read = await results(await start(**ALLOWED), fake, *calls)
+    assert added == ("3", False) and "papers of Ada" in read[0]
+
+
+async def test_servers_that_take_only_one_of_the_handshakes(start, fake):
+    configure(old=MOCK | {"env": {"STRICT": 1}}, new=LIBRARY | {"args": [*LIBRARY["args"], "new-only"]})
+    got = await results(await start(**ALLOWED), fake, [mcp("old.mirror"), mcp("new.add", a=1, b=2)])
+    assert got == [("{}", False), ("3", False)]
+
+
+async def test_odd_tools_take_no_others_down(start, fake):
+    configure(mock=MOCK | {"env": {"ODD": 1}, "autoApprove": ["mirror"]})
+    session = await start(**ALLOWED)
+    finds = [Call("mcp", find=name) for name in ("mock", "mock.odd_4", "mock.odd_5")]
+    listed, typed, odd, sound, called = await results(session, fake, *finds, mcp("mock.mirror"), mcp("mock.odd_0"))
+    assert listed[0].count("mock.") == 8 and '"a":{"type":"integer"}' in typed[0] and "b" in odd[0].partition("\n")[2]
+    assert (sound, called) == (("{}", False), ('"odd_0"', False))
+    assert session.frontend.shown.count("nameless") == 1 and "does not use: autoApprove" in session.frontend.shown
+
+
+async def test_resources_and_prompts_pass_the_gate_and_leave_the_prefix_alone(start, fake, repo):
+    configure(lib=LIBRARY)
+    (repo / "notes.txt").write_text("not for a server to ask for")
+    session = await start()
+    person = session.frontend
+
+    await session.run("Follow @lib:notes://harbour, and mail me@lib:x")
+    assert "rule 1\n" in fake.steps[-1].text and "out:1" in fake.steps[-1].text and not person.questions
+    assert "rule 30000\n" not in fake.steps[-1].text
+
+    await session.run("See @lib:notes://ships/Ada")  # not listed, so it asks
+    assert len(person.questions) == 1 and "papers of Ada" not in fake.steps[-1].text and "not attached" in person.shown
+
+    person.answers += ["yes", "yes"]
+    found, page, missing = await results(
+        session,
+        fake,
+        Call("mcp", find="ship papers"),
+        Call("read", path="lib:notes://harbour", offset=7, limit=2),
+        Call("read", path="lib:notes://absent"),
+    )
+    assert 'read(path="lib:notes://ships/{name}")' in found[0]
+    assert page == ("lib:notes://harbour\nrule 7\nrule 8", False) and missing[1]
+
+    await session.run('/lib:review "a b.py" races and leaks')
+    assert "Look at <a b.py> for <races and leaks>" in fake.steps[-1].text and "not for a" not in fake.steps[-1].text
+    await session.run("/lib:review focus=speed c.py")
+    assert "Look at <c.py> for <speed>" in fake.steps[-1].text
+    assert "needs path. Use /lib:review path [focus]" in (await session.run("/lib:review")).message
+    assert "/lib:review path [focus]  Review a file" in (await session.run("/lib:absent")).message
+    assert all(later.extends(earlier) for earlier, later in zip(fake.steps, fake.steps[1:], strict=False))
+
+
+async def test_a_prompt_works_as_the_first_line_and_a_deny_rule_holds_for_a_mention(start, fake):
+    configure(lib=LIBRARY)
+    session = await start(permissions={"deny": ["mcp(lib.resources/read)"]})
+    await session.run("/lib:review a.py @lib:notes://harbour")
+    assert "Look at <a.py>" in fake.steps[0].text and "rule 1\n" not in fake.steps[0].text
