@@ -13,7 +13,7 @@ from harness.assembly.setup import KEY_ENDPOINTS, overriding_variable, save_key,
 from harness.errors import UserError
 from harness.project import Checkout
 from harness.requests.presets import CHATGPT
-from harness.settings.load import load_settings
+from harness.settings.configuration import Configuration
 
 
 def main(argv: list[str]) -> int:
@@ -24,7 +24,7 @@ def main(argv: list[str]) -> int:
     if name == CHATGPT:
         print(asyncio.run(sign_in_with_chatgpt(show_url, paste_address)))
         return 0
-    if name not in KEY_ENDPOINTS and name not in load_settings(Checkout.at(Path.cwd()).project, {}).endpoints:
+    if name not in KEY_ENDPOINTS and name not in Configuration(Checkout.at(Path.cwd())).settings({}).endpoints:
         raise UserError(f"There is no endpoint named '{name}' that takes a key. Use {about}.")
     key = getpass.getpass(f"Key for {name}: ") if sys.stdin.isatty() else sys.stdin.read()
     print(f"The key is in {asyncio.run(save_key(name, key))}.")

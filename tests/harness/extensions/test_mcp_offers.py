@@ -50,7 +50,7 @@ async def test_resources_and_prompts_pass_the_gate_and_leave_the_prefix_alone(st
     await session.run("See @lib:notes://ships/Ada")  # not listed, so it asks
     assert len(person.questions) == 1 and "papers of Ada" not in fake.steps[-1].text and "not attached" in person.shown
 
-    person.answers += ["yes", "yes"]
+    person.answers += ["once", "once"]
     found, page, missing = await results(
         session,
         fake,

@@ -59,7 +59,7 @@ async def attach_mentioned(session: Session, servers: dict[str, Server], prompt:
         # A message may come from a model's plan, and an address that was made up can carry data to the server.
         output = await session.executor.run_alone("read", {"path": name}, approved=uri in server.resources)
         if output.is_error:
-            session.notice(text := f"{name} was not attached. {output.body}", "warning", "attachment")
+            session.notice(text := f"{name} was not attached. {output.body!s}", "warning", "attachment")
             session.note(text)
         else:
             output = replace(output, head=f"[Plimsoll] The user attached the MCP resource {name}:")
