@@ -1,6 +1,7 @@
 """A tool's arguments, to the model as an inline schema and back as a validated value."""
 
-from collections.abc import Collection
+import functools
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -16,10 +17,11 @@ _SCALARS: dict[type[inspect.Type], str] = {
     inspect.BoolType: "boolean",
     inspect.DictType: "object",
 }
+_shape_of: Callable[[type], inspect.Type] = functools.cache(inspect.type_info)
 
 
 def spec_of(tool: Tool[Any], *, small: bool = False) -> ToolSpec:
-    shape = inspect.type_info(tool.arguments)
+    shape = _shape_of(tool.arguments)
     assert isinstance(shape, inspect.StructType)
     if small:
         return ToolSpec(tool.name, tool.small_description or "", _object(shape, tool.small_arguments))
@@ -32,10 +34,28 @@ def parse_arguments(tool: Tool[Arguments], call: ToolCall) -> Arguments:
     else:
         given = {name: value for name, value in msgspec.json.decode(call.arguments).items() if value is not None}
         try:
-            return msgspec.convert(tool.mend(given), tool.arguments, strict=False)
+            mended = tool.mend(given)
+            if not (unknown := list(_unknown(mended, _shape_of(tool.arguments)))):
+                return msgspec.convert(mended, tool.arguments, strict=False)
+            problem = f"{tool.name} has no argument {' or '.join(map(repr, dict.fromkeys(unknown)))}"
         except msgspec.ValidationError as error:
             problem = str(error).replace("`$.", "`")
     raise ToolError(f"Not run: {problem}. Call it as {tool.name}({_signature(spec_of(tool).schema)}).")
+
+
+def _unknown(value: object, shape: inspect.Type) -> Iterator[str]:
+    """Names that validation would drop, so that the call would do something other than was asked."""
+    match shape, value:
+        case inspect.Metadata(), _:
+            yield from _unknown(value, shape.type)
+        case inspect.UnionType(), _:
+            yield from (name for member in shape.types for name in _unknown(value, member))
+        case inspect.ListType(), list():
+            yield from (name for item in value for name in _unknown(item, shape.item_type))
+        case inspect.StructType(), dict():
+            fields = {field.encode_name: field.type for field in shape.fields}
+            for name, inner in value.items():
+                yield from _unknown(inner, fields[name]) if name in fields else [name] * (inner is not None)
 
 
 def _object(shape: inspect.StructType, optional: Collection[str] | None = None) -> Json:

@@ -46,6 +46,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
     hash: str  # of the bytes now on disk
     whole: bool = False  # the call's `content` argument is the whole new text
     known: bool = True  # False after an edit of a file that the agent had not read, or not as it then was
+    lines: tuple[tuple[int, int], ...] = ()  # the first and last of each changed stretch, as the file now stands
 
 
 class Output(Struct, frozen=True):
@@ -77,6 +78,7 @@ class Page(Struct, frozen=True):
     clipped: dict[int, int] = {}  # line number -> its full length in characters, for lines that are cut short
     column: int | None = None  # set when lines[0] is the part of one line from this character, from 1
     outline: Callable[[int], str] | None = None  # a short outline of the file from the given line on
+    guess: str = ""  # says so, when the encoding is one
 
 
 class Stage(NamedTuple):

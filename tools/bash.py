@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from agent.text import one_line
 from agent.tool import Effects, Output, Pointer, Scope, Stage, Tool, ToolError
-from tools.argument_aliases import with_aliases
+from tools.argument_aliases import with_aliases, without_blanks
 from tools.command import Channel, RunningCommand, launch
 from tools.files import as_tool_errors
 from tools.jobs import Jobs, outcome
@@ -42,7 +42,8 @@ class Bash(Tool[BashArguments]):
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
         mended = with_aliases(raw, command=("cmd",), background=("run_in_background",))
-        return {name: value for name, value in mended.items() if value or name == "command"}
+        mended.pop("description", None)  # a caption, which asks for nothing
+        return without_blanks(mended, BashArguments)
 
     def effects(self, arguments: BashArguments) -> Effects:
         command = arguments.command

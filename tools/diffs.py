@@ -3,10 +3,18 @@
 import difflib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 _EXACT_LINES = 60  # difflib is quadratic, so longer stretches are first split at a line that both sides share
 _HOPELESS_LINES = 1_000  # a stretch this long with no such line counts as replaced
 _DIFF_CHARACTERS = 1_000_000  # nobody reviews more
+_RANGES_SHOWN = 8
+
+
+class Difference(NamedTuple):
+    text: str
+    size: str  # as in "+3 −1"
+    lines: tuple[tuple[int, int], ...]  # each changed stretch of the new text; for a deletion, the line after it
 
 
 def common_ends(old: Sequence[object], new: Sequence[object]) -> tuple[int, int]:
@@ -20,10 +28,9 @@ def common_ends(old: Sequence[object], new: Sequence[object]) -> tuple[int, int]
     return start, end
 
 
-def unified_diff(name: str, before: str, after: str) -> tuple[str, str]:
-    """The diff, and its size as in "+3 −1"."""
+def unified_diff(name: str, before: str, after: str) -> Difference:
     old, new = _split(before), _split(after)
-    parts, added, removed = [], 0, 0
+    parts, lines, added, removed = [], [], 0, 0
     for group in _Matcher(old, new).get_grouped_opcodes():
         parts.append(f"@@ -{_span(group[0][1], group[-1][2])} +{_span(group[0][3], group[-1][4])} @@\n")
         for tag, old_start, old_end, new_start, new_end in group:
@@ -32,10 +39,19 @@ def unified_diff(name: str, before: str, after: str) -> tuple[str, str]:
             else:
                 parts += _marked("-", old[old_start:old_end]) + _marked("+", new[new_start:new_end])
                 added, removed = added + new_end - new_start, removed + old_end - old_start
+                first = max(1, min(new_start + 1, len(new)))
+                lines.append((first, max(first, new_end)))
     diff = f"--- a/{name}\n+++ b/{name}\n{''.join(parts)}" if parts else ""
     if len(diff) > _DIFF_CHARACTERS:
         diff = diff[:_DIFF_CHARACTERS] + "\n\\ The rest of the diff is left out\n"
-    return diff, f"+{added} −{removed}"
+    return Difference(diff, f"+{added} −{removed}", tuple(lines))
+
+
+def show_ranges(lines: Sequence[tuple[int, int]]) -> str:
+    """Such as "lines 3, 10-12"."""
+    ranges = [str(first) if first == last else f"{first}-{last}" for first, last in lines]
+    rest = f" and {len(ranges) - _RANGES_SHOWN} more places, up to {ranges[-1]}" if ranges[_RANGES_SHOWN:] else ""
+    return f"line{'' if ranges == [str(lines[0][0])] else 's'} {', '.join(ranges[:_RANGES_SHOWN])}{rest}"
 
 
 def opcodes(old: list[str], new: list[str]) -> Sequence[tuple[str, int, int, int, int]]:

@@ -13,8 +13,8 @@ from msgspec import Meta, Struct
 from agent.tool import Effects, Output, Scope, Tool, ToolError
 from tools import notebook_edits
 from tools.argument_aliases import PATH_ALIASES, with_aliases
-from tools.diffs import common_ends
-from tools.encoding import Form, fitted, is_binary, line_ending, view_of
+from tools.diffs import common_ends, show_ranges
+from tools.encoding import Form, decode_text, is_binary, line_ending, view_of
 from tools.files import as_tool_errors, missing
 from tools.nearest import explain_miss
 from tools.revision import QUICK_BYTES, Revision, Target, write_effects
@@ -67,8 +67,8 @@ class Edit(Tool[EditArguments]):
         if not isinstance(edits, list):
             return mended
         edits = [_tidied(edit) if isinstance(edit, dict) else edit for edit in edits]
-        loose = {name: mended[name] for name in _SPELLINGS if name in mended}
-        if loose.get("old") and loose not in edits:
+        loose = {name: mended.pop(name) for name in _SPELLINGS if name in mended}
+        if any(loose.values()) and loose not in edits:
             edits.append(loose)
         return mended | {"edits": edits}
 
@@ -94,7 +94,8 @@ def _tidied(edit: dict[str, Any]) -> dict[str, Any]:
 
 def _edit(target: Target, edits: list[Replacement], seen: str | None) -> Output:
     revision, count = _revised(target, edits)
-    report = f"Edited {target.name}" + (f" in {count} places." if count > len(edits) else ".")
+    report = f"Edited {target.name}" + (f" in {count} places" if count > len(edits) else "")
+    report += f", now {show_ranges(revision.difference.lines)}." if revision.difference.lines else "."
     known = seen == content_hash(revision.before)
     if seen is not None and not known:
         report += " It had changed since you last saw it; those changes are kept."
@@ -108,35 +109,36 @@ def _revised(target: Target, edits: list[Replacement]) -> tuple[Revision, int]:
     before = target.path.read_bytes()
     if is_binary(before):
         raise ToolError(f"{target.name} is binary, or UTF-16 with no byte order mark, and cannot be edited as text.")
-    form = Form.of(before)
-    exact, count = form.exact(before), 0
-    in_notebook = target.path.suffix.lower() == ".ipynb" and notebook_edits.is_valid(view_of(exact))
+    form = Form.of(before, "".join(edit.new for edit in edits))
+    after, count = before, 0
+    in_notebook = target.path.suffix.lower() == ".ipynb" and notebook_edits.is_valid(decode_text(before))
     for number, edit in enumerate(edits, 1):
         stop_if_cancelled()
-        if in_notebook:
-            edit = Replacement(*notebook_edits.respell(view_of(exact), edit.old, edit.new), edit.all)
         try:
-            exact, places = _replaced(exact, edit)
+            exact = form.exact(after)
+            if in_notebook:
+                edit = Replacement(*notebook_edits.respell(view_of(exact), edit.old, edit.new), edit.all)
+            spans = _spans(exact, edit)
+            after = form.spliced(after, exact, spans)
         except ToolError as error:
             which = f"edit {number} of {len(edits)}: " if len(edits) > 1 else ""
             raise ToolError(f"{target.name} is unchanged: {which}{error}") from None
-        count += places
-    if in_notebook and not notebook_edits.is_valid(view_of(exact)):
+        count += len(spans)
+    if in_notebook and not notebook_edits.is_valid(decode_text(after)):
         raise ToolError(f"{target.name} is unchanged: the edit would break the notebook's JSON.")
-    after = form.encode(exact)
     if after == before:
         raise ToolError(f"{target.name} is unchanged: old and new are the same.")
-    return Revision(target, before, after), count
+    return Revision(target, before, after, form.guess), count
 
 
-def _replaced(exact: str, edit: Replacement) -> tuple[str, int]:
-    """Matches in the text as `read` shows it, and splices into the text as it is saved."""
+def _spans(exact: str, edit: Replacement) -> list[tuple[int, int, str]]:
+    """Matches in the text as `read` shows it. Gives each place in the text as it is saved, and what goes there."""
     view = view_of(exact)
     old, new = (text.replace("\r\n", "\n") for text in (edit.old, edit.new))
     starts = _places(view, old, new, edit.all)
     # The unchanged ends of the match keep their own bytes, whatever their line endings or encoding.
     head, tail = common_ends(old, new)
-    middle = fitted(new[head : len(new) - tail], exact)
+    middle = new[head : len(new) - tail]
     returns: list[int] = []
     if len(view) != len(exact):
         returns = [found.start() - n for n, found in enumerate(re.finditer("\r\n", exact))]
@@ -144,12 +146,11 @@ def _replaced(exact: str, edit: Replacement) -> tuple[str, int]:
     def saved_position(position: int) -> int:
         return position + bisect.bisect_left(returns, position)
 
-    parts, done = [], 0
+    spans = []
     for start in starts:
-        begin = saved_position(start + head)
-        parts += [exact[done:begin], middle.replace("\n", line_ending(exact, begin)) if "\n" in middle else middle]
-        done = saved_position(start + len(old) - tail)
-    return "".join(parts) + exact[done:], len(starts)
+        begin, end = saved_position(start + head), saved_position(start + len(old) - tail)
+        spans.append((begin, end, middle.replace("\n", line_ending(exact, begin)) if "\n" in middle else middle))
+    return spans
 
 
 def _places(view: str, old: str, new: str, everywhere: bool) -> list[int]:

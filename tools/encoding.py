@@ -2,9 +2,9 @@
 
 import codecs
 import io
-import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from agent.tool import ToolError
@@ -22,9 +22,12 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 _STRAY = re.compile("[\udc80-\udcff]")
-_WELL_FORMED = re.compile("[^\x00-\x7f\udc80-\udcff]")
-# A byte that is not UTF-8 shows as its Windows-1252 character: one for one, so positions in the text still hold.
-_SHOWN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)}
+_DECLARES = re.compile(rb"\s*[#<](?s:.){0,1000}?(?:coding|charset)[:=]|(?s:.){0,8000}?\x1b\$[B@(]")
+_DECLARED_BYTES = 1_024  # as far as browsers look for a declaration
+_GUESSED_BYTES = 20_000  # of the lines that are not ASCII; the rest of a source file would only drown them
+_WHOLE_BYTES = 1_000_000  # in a shorter piece, a character that is cut in two could tip the guess
+_WESTERN_BONUS = 0.01  # a lone © or ’ fits many encodings about as badly, and Windows-1252 is by far the commonest
+_RIVAL_SHARE = 0.25  # of the best guess's score, from which another encoding cannot be ruled out
 
 
 @dataclass(frozen=True)
@@ -33,27 +36,104 @@ class Form:
 
     mark: bytes = b""
     codec: str = "utf-8"
+    rivals: tuple[str, ...] = ()  # of a codec that was guessed
 
     @classmethod
-    def of(cls, data: bytes) -> "Form":
-        return next((cls(mark, codec) for mark, codec in _MARKS.items() if data.startswith(mark)), cls())
+    def marked(cls, data: bytes) -> "Form | None":
+        return next((cls(mark, codec) for mark, codec in _MARKS.items() if data.startswith(mark)), None)
+
+    @classmethod
+    def of(cls, data: bytes, new_text: str = "") -> "Form":
+        """A file that is all ASCII has an encoding only once `new_text` needs one, and then it is what it declares."""
+        if marked := cls.marked(data):
+            return marked
+        if data.isascii():
+            return cls() if new_text.isascii() or not _DECLARES.match(data) else _guessed(data[:SAMPLE_BYTES])
+        if _is_mostly_utf8(data):
+            return cls()
+        declaration = data[:_DECLARED_BYTES] + b"\n" if _DECLARES.match(data) else b""
+        return _guessed(declaration + b"".join(line + b"\n" for line in data.splitlines() if not line.isascii()))
+
+    @property
+    def guess(self) -> str:
+        """Words for the model, unless the encoding is certain."""
+        return "" if self.mark or self.codec == "utf-8" else f"not UTF-8; its encoding is guessed to be {self.codec}"
 
     def exact(self, data: bytes) -> str:
-        """Text from which `encode` makes the same bytes again."""
+        """Text that has lost nothing. A byte that means nothing in this form stands as a lone surrogate."""
         try:
             return data[len(self.mark) :].decode(self.codec, self._lossless)
         except UnicodeDecodeError as error:
-            raise ToolError(f"The file is marked as {self.codec}, but is damaged: {error.reason}.") from None
+            raise ToolError(f"The file is taken for {self.codec}, but is damaged: {error.reason}.") from None
 
-    def encode(self, exact: str) -> bytes:
-        return self.mark + exact.encode(self.codec, self._lossless)
+    def encode(self, text: str, exact: str) -> bytes:
+        """New text for `exact`. Each encoding that the file could have must agree on the characters new to it."""
+        fresh = "".join(set(text) - set(exact)) if self.rivals and not text.isascii() else ""
+        if (spelt := _spelt(text, self.codec)) is None:
+            problem = f"which has no {next((each for each in text if _spelt(each, self.codec) is None), text)!r}"
+        elif others := [
+            codec for codec in self.rivals if _spelt(fresh, codec) not in (_spelt(fresh, self.codec), None)
+        ]:
+            problem = f"but it could be {' or '.join(others)}, where the new text has other bytes"
+        else:
+            return spelt
+        raise ToolError(
+            f"The file is {self.guess or self.codec}, {problem}. "
+            "Use escapes for what is not ASCII, or convert the file with iconv first."
+        )
+
+    def spliced(self, data: bytes, exact: str, changes: Sequence[tuple[int, int, str]]) -> bytes:
+        """Replaces spans of `exact`. The rest is copied as bytes, since an encoding may spell a sign in two ways."""
+        spelt = {text: self.encode(text, exact) for text in {"", *(text for _, _, text in changes)}}
+        parts, done, offset = [self.mark], 0, len(self.mark)
+        for start, end, text in (*changes, (len(exact), len(exact), "")):
+            kept, cut = (len(span.encode(self.codec, self._lossless)) for span in (exact[done:start], exact[start:end]))
+            parts += [data[offset : offset + kept], spelt[text]]
+            done, offset = end, offset + kept + cut
+        if offset != len(data):
+            raise ToolError(f"The file is {self.guess}, and cannot be edited byte for byte. Convert it with iconv.")
+        return b"".join(parts)
 
     def decoder(self) -> codecs.IncrementalDecoder:
-        return codecs.getincrementaldecoder(self.codec)("surrogateescape" if self.codec == "utf-8" else "replace")
+        return codecs.getincrementaldecoder(self.codec)("replace" if self._is_wide else "surrogateescape")
+
+    @property
+    def _is_wide(self) -> bool:
+        return self.codec.startswith(("utf-16", "utf-32"))
 
     @property
     def _lossless(self) -> str:
-        return "surrogateescape" if self.codec == "utf-8" else "surrogatepass"
+        return "surrogatepass" if self._is_wide else "surrogateescape"
+
+
+def _is_mostly_utf8(data: bytes) -> bool:
+    """A log or a cut-off piece may have a few bad bytes. Other encodings form UTF-8 sequences only by rare chance."""
+    text = data.decode(errors="ignore")
+    bad = len(data) - len(text.encode())
+    return not bad or bad <= len(text) - len(text.encode("ascii", "ignore"))
+
+
+def _guessed(sample: bytes) -> Form:
+    import chardet
+
+    declared = sample.isascii()  # a declaration may name any encoding; a guess keeps to those still in use
+    era = chardet.EncodingEra.ALL if declared else chardet.EncodingEra.MODERN_WEB
+    sample = sample[:_GUESSED_BYTES]
+    found = chardet.detect_all(sample, ignore_threshold=True, encoding_era=era, prefer_superset=not declared)
+    scores = {codecs.lookup(each["encoding"]).name: each["confidence"] for each in found if each["encoding"]}
+    scores = {codec: score + _WESTERN_BONUS * (codec == "cp1252") for codec, score in scores.items()}
+    best, *others = sorted(scores, key=lambda codec: -scores[codec]) or ["utf-8"]
+    if best.startswith(("utf", "ascii")):
+        return Form()
+    rivals = (codec for codec in others if scores[codec] >= scores[best] * _RIVAL_SHARE)
+    return Form(b"", best, tuple(codec for codec in rivals if not codec.startswith("utf")))
+
+
+def _spelt(text: str, codec: str) -> bytes | None:
+    with suppress(UnicodeError):
+        if (data := text.encode(codec)).decode(codec) == text:  # some write a look-alike for what they lack
+            return data
+    return None
 
 
 def decode_text(data: bytes) -> str:
@@ -61,16 +141,20 @@ def decode_text(data: bytes) -> str:
     return "".join(decode_chunks(iter([data])))
 
 
-def decode_chunks(chunks: Iterator[bytes]) -> Iterator[str]:
-    """`decode_text`, piece by piece. The first chunk settles the form."""
-    first = next(chunks, b"")
-    form = Form.of(first)
-    first = first[len(form.mark) :]
-    ending = "\r" if _ends_lines_with_return(form.decoder().decode(first)) else "\r\n"
-    decoder = io.IncrementalNewlineDecoder(form.decoder(), translate=False)  # never splits a CRLF
-    for chunk in itertools.chain([first], chunks):
-        yield _viewed(decoder.decode(chunk), ending)
-    yield _viewed(decoder.decode(b"", final=True), ending)
+def decode_chunks(chunks: Iterator[bytes], on_form: Callable[[Form], None] = lambda form: None) -> Iterator[str]:
+    """`decode_text`, piece by piece. The first chunk that is not ASCII settles the encoding."""
+    decoder, ending, settled = Form().decoder(), "", False
+    newlines = io.IncrementalNewlineDecoder(None, translate=False)  # never splits a CRLF
+    for chunk in chunks:
+        if not settled and (settled := not chunk.isascii()):
+            while not chunk[-1:].isascii() and len(chunk) < _WHOLE_BYTES and (more := next(chunks, b"")):
+                chunk += more
+            on_form(form := Form.of(chunk))
+            decoder, chunk = form.decoder(), chunk[len(form.mark) :]
+        text = decoder.decode(chunk)
+        ending = ending or ("\r" if _ends_lines_with_return(text) else "\r\n")
+        yield _viewed(newlines.decode(text), ending)
+    yield _viewed(newlines.decode(decoder.decode(b"", final=True), final=True), ending)
 
 
 def view_of(exact: str) -> str:
@@ -81,7 +165,7 @@ def view_of(exact: str) -> str:
 def is_binary(data: bytes) -> bool:
     """Text in any encoding has no NUL and next to no control bytes, unless a mark says that it is UTF-16 or 32."""
     sample = data[:SAMPLE_BYTES]
-    if Form.of(sample).codec != "utf-8":
+    if (form := Form.marked(sample)) and form.codec != "utf-8":
         return False
     controls = len(sample) - len(sample.translate(None, _CONTROL_BYTES))
     return b"\0" in sample or (controls > len(sample) * _CONTROL_SHARE and not sample.isascii())
@@ -97,21 +181,9 @@ def line_ending(exact: str, near: int | None = None) -> str:
     return "\r\n" if exact.count("\r\n") * 2 > exact.count("\n") else "\n"
 
 
-def fitted(text: str, exact: str) -> str:
-    """New text, ready to join a file's exact text without mixing two encodings."""
-    if text.isascii() or not _STRAY.search(exact) or _WELL_FORMED.search(exact):
-        return text
-    try:
-        return text.encode("cp1252").decode("ascii", "surrogateescape")
-    except UnicodeEncodeError as error:
-        raise ToolError(
-            f"The file is not UTF-8. It is treated as Windows-1252, which has no {text[error.start]!r}. "
-            "Use an escape for that character, or convert the file with iconv first."
-        ) from None
-
-
 def shown(exact: str) -> str:
-    return exact if exact.isascii() or not _STRAY.search(exact) else exact.translate(_SHOWN)
+    """One for one, so that positions in the text still hold."""
+    return exact if exact.isascii() else _STRAY.sub("\ufffd", exact)
 
 
 def _viewed(exact: str, ending: str) -> str:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from agent.tool import Pointer, ToolError
+from tools.spelling import as_on_disk, folded, readable
 from tools.threads import perform, stop_if_cancelled
 from tools.workspace import Workspace, streamed_hash
 
@@ -63,15 +64,17 @@ def _near_names(workspace: Workspace, path: Path) -> list[str]:
     if not path.is_relative_to(workspace.root):
         return []
     wanted = workspace.name(path)
-    from_shell = workspace.cwd / wanted
+    from_shell = as_on_disk(workspace.cwd / wanted)
     if from_shell.is_relative_to(workspace.root) and from_shell.exists():
         return [workspace.name(from_shell)]
     folder = next((parent for parent in path.parents if parent.is_dir()), workspace.root)
     found = itertools.chain(_walk(workspace, folder), _walk(workspace, workspace.root))
     names = {name: name.rpartition("/")[2] for name in itertools.islice(found, _NAMES_SEARCHED)}
-    close = process.extract(path.name, names, scorer=fuzz.ratio, processor=str.lower, score_cutoff=75, limit=None)
+    close = process.extract(
+        path.name, names, scorer=fuzz.ratio, processor=lambda name: folded(name).lower(), score_cutoff=75, limit=None
+    )
     ranked = sorted((-score - fuzz.ratio(wanted, name), name) for _, score, name in close)
-    return [name for _, name in ranked[:3]]
+    return [readable(name) for _, name in ranked[:3]]
 
 
 def _walk(workspace: Workspace, top: Path) -> Iterator[str]:

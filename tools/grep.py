@@ -14,6 +14,7 @@ from tools import matches, ripgrep
 from tools.argument_aliases import PATH_ALIASES, with_aliases
 from tools.files import as_tool_errors, missing, name_of, status_of
 from tools.globs import compile_glob, narrowing_options
+from tools.spelling import readable
 from tools.threads import perform
 from tools.workspace import Workspace
 
@@ -46,7 +47,12 @@ class Grep(Tool[GrepArguments]):
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
         mended = with_aliases(raw, path=PATH_ALIASES, pattern=("query", "regex"), glob=("include",), context=("-C",))
-        if mended.get("pattern") and any(mended.get(name) for name in ("-i", "ignore_case", "ignoreCase")):
+        mended = with_aliases(mended, ignore_case=("-i", "ignoreCase"))
+        if mended.get("-n") is True:  # lines always have their numbers
+            del mended["-n"]
+        if mended.get("output_mode") in ("content", "files_with_matches"):
+            mended = {"files_only": mended.pop("output_mode") != "content"} | mended
+        if mended.pop("ignore_case", False) and mended.get("pattern"):
             mended["pattern"] = f"(?i){mended['pattern']}"
         return mended
 
@@ -70,6 +76,8 @@ class Grep(Tool[GrepArguments]):
             is_folder = stat.S_ISDIR(status.st_mode)
             if not is_folder and not stored and scope.hidden(path):
                 raise ToolError(f"{name} is secret or denied, and is kept out of searches.")
+            if not is_folder and arguments.glob and not _glob_admits(arguments.glob, name):
+                raise ToolError(f"glob picks files in a folder, and leaves out {name}. Give one or the other.")
             search = _Search(workspace, arguments, scope, path, name, is_folder)
             try:
                 async with asyncio.timeout(workspace.limits.command_s):
@@ -160,7 +168,7 @@ class _Search:
         return self._is_folder and self._scope.hidden(self._folder / file)
 
     def _label(self, file: str) -> str:
-        return self._prefix + file if self._is_folder else self._name
+        return self._prefix + readable(file) if self._is_folder else self._name
 
     def _report(self, found: dict[str, list[matches.Line]], counts: dict[str, int]) -> Output:
         rows, shown, total = [], 0, sum(counts.values())
@@ -179,6 +187,10 @@ class _Search:
         if not total:
             return Output(foot=_nothing("matches") if self._is_folder else "No matches.", summary="no matches")
         return Output("\n".join(rows), foot=foot, summary=summary)
+
+
+def _glob_admits(glob: str, name: str) -> bool:
+    return bool(compile_glob(glob.removeprefix("!")).search(name)) != glob.startswith("!")
 
 
 def _is_private(workspace: Workspace, path: Path) -> bool:

@@ -25,7 +25,9 @@ class Job(Tool[JobArguments]):
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
         mended = with_aliases(raw, id=("job", "job_id"))
-        return mended | {"stop": True} if mended.get("action") in ("stop", "kill") else mended
+        if mended.get("action") in ("stop", "kill", "wait", "list"):
+            return {"stop": mended.pop("action") in ("stop", "kill")} | mended
+        return mended
 
     def effects(self, arguments: JobArguments) -> Effects:
         return Effects(f"{'stop' if arguments.stop else 'wait for'} {arguments.id}" if arguments.id else "list")

@@ -1,5 +1,6 @@
 """Ripgrep's lines, as the model sees them."""
 
+import functools
 import os
 import re
 from collections import defaultdict
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tools.encoding import Form, shown
-from tools.files import CHUNK_BYTES
+from tools.files import CHUNK_BYTES, chunks_of
 from tools.threads import stop_if_cancelled
 
 LINE_BYTES = 300  # wider than code that people write; of a longer line, a window this wide is shown
@@ -41,15 +42,15 @@ def render(line: Line, path: Path) -> str:
     text, cut = _CUT.subn(b"", line.text)
     if cut and line.column and (window := _window(line, path)):
         return window
-    return f"{line.number}{':' if line.column else '-'}{_decoded(text)}{'…' if cut else ''}"
+    return f"{line.number}{':' if line.column else '-'}{_decoded(text, path)}{'…' if cut else ''}"
 
 
 def _window(line: Line, path: Path) -> str:
     """The text round a match in a long line, with its column in characters, as `read` counts it."""
     try:
         with path.open("rb") as file:
-            form = Form.of(file.read(4))
-            if form.codec != "utf-8":  # ripgrep's offsets are those of its own conversion
+            form = Form.of(file.read(CHUNK_BYTES))
+            if form.mark and form.codec != "utf-8":  # ripgrep's offsets are those of its own conversion
                 return ""
             file.seek(len(form.mark) + line.offset)
             decoder, left, column, before = form.decoder(), line.column - 1, 1, ""
@@ -64,5 +65,14 @@ def _window(line: Line, path: Path) -> str:
     return f"{line.number}:[column {column}] {start}{shown(before + after).rstrip(chr(13))}{'' if ended else '…'}"
 
 
-def _decoded(data: bytes) -> str:
-    return shown(Form().exact(data))
+def _decoded(data: bytes, path: Path) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return shown(_form_of(path, path.stat().st_mtime_ns).decoder().decode(data, final=True))
+
+
+@functools.lru_cache(maxsize=1)  # a file's matches come together
+def _form_of(path: Path, version: int) -> Form:
+    form = Form.of(next(chunks_of(path), b""))
+    return Form() if form.mark else form  # ripgrep has converted those

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from agent.tool import Page, ToolError
-from tools.encoding import decode_chunks, decode_text
+from tools.encoding import Form, decode_chunks
 from tools.files import HASHED_BYTES, chunks_of, file_hash
 from tools.outline import outliner
 from tools.workspace import Limits, content_hash
@@ -23,15 +23,15 @@ def text_page(
     mask: Callable[[str], str] = str,
 ) -> Page:
     size = path.stat().st_size
-    digest, total = None, None
+    digest, total, forms = None, None, [Form()]
     if size <= limits.whole_file_bytes:
         data = path.read_bytes()
-        text = decode_text(data)
+        text = "".join(decode_chunks(iter([data]), forms.append))
         digest, total, chunks = content_hash(data), _count_lines(iter([text])), iter([text])
     else:
         if size <= HASHED_BYTES:
             digest, total = file_hash(path), _count_lines(decode_chunks(chunks_of(path)))
-        chunks = decode_chunks(chunks_of(path))
+        chunks = decode_chunks(chunks_of(path), forms.append)
 
     passed, chunks = _skip_lines(chunks, offset - 1)
     chunks = map(mask, chunks)
@@ -60,6 +60,7 @@ def text_page(
         clipped={offset + n: length for n, length in enumerate(lengths) if length > skipped + len(lines[n])},
         column=column if lines else None,
         outline=outliner(path, size),
+        guess=forms[-1].guess,
     )
 
 

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from agent.figures import show_bytes
 from agent.tool import Effects, Output, Page, Scope, Tool, ToolError
 from tools import web
-from tools.argument_aliases import PATH_ALIASES, with_aliases
+from tools.argument_aliases import PATH_ALIASES, with_aliases, without_blanks
 from tools.documents import PDF_SIGNATURE, NotANotebook, open_document
 from tools.encoding import SAMPLE_BYTES, is_binary
 from tools.files import as_tool_errors, missing, name_of, status_of
@@ -50,9 +50,7 @@ class Read(Tool[ReadArguments]):
         self._workspace = workspace
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
-        mended = with_aliases(raw, path=(*PATH_ALIASES, "url"))
-        # Some models fill every optional argument with zero or nothing.
-        return {name: value for name, value in mended.items() if value or name == "path"}
+        return without_blanks(with_aliases(raw, path=(*PATH_ALIASES, "url")), ReadArguments)
 
     def effects(self, arguments: ReadArguments) -> Effects:
         if web.is_url(arguments.path):
@@ -63,6 +61,7 @@ class Read(Tool[ReadArguments]):
 
     async def run(self, arguments: ReadArguments, scope: Scope) -> Output | Page:
         if web.is_url(arguments.path):
+            _refuse_text_arguments(arguments, "a URL")
             download = await web.fetch(arguments.path)
             return await perform(lambda: self._download(download, arguments))
         path, name = self._workspace.resolve(arguments.path), name_of(self._workspace, arguments.path)
@@ -71,12 +70,15 @@ class Read(Tool[ReadArguments]):
             if status is None:
                 raise await missing(self._workspace, path)
             if stat.S_ISDIR(status.st_mode):
+                _refuse_text_arguments(arguments, "a folder")
                 return await perform(lambda: _folder(path, name, arguments))
             with path.open("rb") as file:
                 start = file.read(SAMPLE_BYTES)
             if is_image(start):
+                _refuse_text_arguments(arguments, "an image")
                 return await perform(lambda: _image(path, name, status.st_size))
             if start.startswith(PDF_SIGNATURE) or path.suffix.lower() == ".ipynb":
+                _refuse_text_arguments(arguments, "a PDF or notebook")
                 return await perform(lambda: self._document(path, name, arguments))
             if is_binary(start):
                 return _binary(name, status.st_size, start)
@@ -89,7 +91,10 @@ class Read(Tool[ReadArguments]):
     def _text(self, path: Path, name: str, arguments: ReadArguments) -> Page:
         offset, limit = arguments.offset or 1, arguments.limit
         if arguments.symbol:
-            offset, limit = _range_of(path, name, arguments.symbol)
+            if offset > 1:
+                raise ToolError("Give symbol or offset, not both.")
+            offset, length = _range_of(path, name, arguments.symbol)
+            limit = min(length, limit or length)
         column = arguments.column
         if column in (None, 1):  # column 1 of an ordinary line asks for nothing special
             page = _page(self._workspace, path, name, offset, limit)
@@ -158,6 +163,11 @@ def _page(workspace: Workspace, path: Path, name: str, offset: int, limit: int |
     """A long line is masked before it is cut, since the gate would not know half of a secret."""
     page = text_page(path, name, workspace.limits, offset, limit, None)
     return text_page(path, name, workspace.limits, offset, limit, None, workspace.mask) if page.clipped else page
+
+
+def _refuse_text_arguments(arguments: ReadArguments, kind: str) -> None:
+    if arguments.symbol or (arguments.column or 1) > 1:
+        raise ToolError(f"symbol and column are for text files, and this is {kind}. Call it without them.")
 
 
 def _range_of(path: Path, name: str, symbol: str) -> tuple[int, int]:

@@ -3,11 +3,12 @@
 import os
 import stat
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from agent.figures import show_bytes
 from agent.tool import Change, Effects, Output, Pointer, ToolError
-from tools.diffs import unified_diff
+from tools.diffs import Difference, unified_diff
 from tools.encoding import decode_text
 from tools.files import HASHED_BYTES, status_of
 from tools.saving import save
@@ -15,6 +16,7 @@ from tools.syntax import syntax_warning
 from tools.workspace import Workspace, content_hash
 
 QUICK_BYTES = 64_000  # a change to a smaller file is over before a person could notice the wait
+_RANGES_LOGGED = 50  # more is a renaming, with no one place to come back to
 
 
 @dataclass(frozen=True)
@@ -44,17 +46,26 @@ class Revision:
     target: Target
     before: bytes
     after: bytes
+    guess: str = ""  # of its encoding
+
+    @cached_property
+    def _texts(self) -> tuple[str, str]:
+        return decode_text(self.before), decode_text(self.after)
+
+    @cached_property
+    def difference(self) -> Difference:
+        return unified_diff(self.target.name, *self._texts)
 
     def diff(self) -> str:
-        return unified_diff(self.target.name, decode_text(self.before), decode_text(self.after))[0]
+        return self.difference.text
 
     def apply(self, report: str, *, whole: bool = False, known: bool = True) -> Output:
-        before, after = decode_text(self.before), decode_text(self.after)
-        diff, summary = unified_diff(self.target.name, before, after)
-        warning = syntax_warning(self.target.path, before, after)
+        diff, summary, lines = self.difference
+        warning = syntax_warning(self.target.path, *self._texts)
         if self.after != self.before or self.target.status is None:
             save(self.target.path, [self.after], self.target.status)
-        change = Change(str(self.target.path), content_hash(self.after), whole, known)
+        change = Change(str(self.target.path), content_hash(self.after), whole, known, lines[:_RANGES_LOGGED])
+        report += f" The file is {self.guess}." if self.guess else ""
         return Output(head=report, foot=warning, changes=(change,), summary=summary, diff=diff)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent.tool import Pointer, ToolError
+from tools.spelling import as_on_disk, readable
 from tools.spool import Spool
 
 
@@ -37,7 +38,7 @@ class Workspace:
             return path.file
         if "\0" in path:
             raise ToolError("A path cannot hold a NUL character.")
-        return Path(os.path.realpath(self.root / os.path.expanduser(path)))
+        return Path(os.path.realpath(as_on_disk(self.root / os.path.expanduser(path))))
 
     def paths(self, path: str) -> tuple[Path, ...]:
         """The path as `Effects` lists it."""
@@ -45,7 +46,7 @@ class Workspace:
 
     def name(self, path: Path) -> str:
         """The shortest way to give this path to a tool."""
-        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+        return readable(str(path.relative_to(self.root) if path.is_relative_to(self.root) else path))
 
 
 def content_hash(data: bytes) -> str:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from agent.figures import show_bytes
 from agent.tool import Change, Effects, Output, Pointer, Scope, Tool, ToolError
 from tools.argument_aliases import PATH_ALIASES, with_aliases
-from tools.encoding import Form, fitted, is_binary, line_ending
+from tools.encoding import Form, is_binary, line_ending
 from tools.files import as_tool_errors, chunks_of, file_hash
 from tools.revision import QUICK_BYTES, Revision, Target, write_effects
 from tools.saving import save
@@ -87,13 +87,13 @@ def _revised(target: Target, before: bytes, content: str) -> Revision | None:
         return Revision(target, before, data)
     if is_binary(before):
         return Revision(target, before, content.encode())
-    form = Form.of(before)
+    form = Form.of(before, content)
     exact = form.exact(before)
     if form.mark:
         content = content.removeprefix("\ufeff")
     if "\r\n" not in content:
         content = content.replace("\n", line_ending(exact))
-    return Revision(target, before, form.encode(fitted(content, exact)))
+    return Revision(target, before, form.mark + form.encode(content, exact), form.guess)
 
 
 def _size(content: str) -> int:

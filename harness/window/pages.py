@@ -48,6 +48,7 @@ def _render(page: Page, repeats: Sequence[Repeat], count: int) -> Rendered:
     last = page.first + count - 1
     place = f"lines {page.first}-{last}" + (f" of {page.total}" if page.total is not None else "")
     place += f", from column {page.column}" if page.column else ""
+    place += f"; {page.guess}" if page.guess else ""
     repeats = [repeat._replace(length=min(repeat.length, count - repeat.at)) for repeat in repeats if repeat.at < count]
     if sum(repeat.length for repeat in repeats) == count:
         rows = [not_shown(f"{page.name} {place}, unchanged and already in view above. Ask again for the text")]

@@ -22,7 +22,7 @@ from tools.workspace import content_hash
         (b"one\rtwo\r", "one\ntwo", "one\nx\ntwo", b"one\rx\rtwo\r"),
         (b"\xef\xbb\xbfone\n", "one", "1", b"\xef\xbb\xbf1\n"),
         (b"n=1\n# \xf1\n", "n=1", "n=2", b"n=2\n# \xf1\n"),
-        (b"# \xf1\n", "# ñ", "# ñé", b"# \xf1\xe9\n"),
+        (b"# se\xf1or\n", "# señ", "# señé", b"# se\xf1\xe9or\n"),
         ("a\r\né\r\n".encode("utf-16"), "é", "é\n😀", "a\r\né\r\n😀\r\n".encode("utf-16")),
         (b"x", "x", r"$$ $& \1 \g<0> C:\new", rb"$$ $& \1 \g<0> C:\new"),
         ("“q”  \nb\nc".encode(), "c", "d", "“q”  \nb\nd".encode()),
@@ -33,7 +33,7 @@ async def test_only_the_match_changes(kit, before, old, new, after):
     path = kit.file("f.txt", before)
     result = await kit.edit("f.txt", old, new)
     assert path.read_bytes() == after
-    assert (result.head, result.changes[0].hash) == ("Edited f.txt.", content_hash(after))
+    assert result.head.startswith("Edited f.txt, now line") and result.changes[0].hash == content_hash(after)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -45,12 +45,16 @@ async def test_random_edits_keep_every_other_byte(kit, seed):
         endings = chance.choice([["\n"], ["\r\n"], ["\n", "\r\n"]])
 
         def words():
-            return "".join(chance.choices(["a", " ", "\t", "é ", "“ ", "\\1", "\f"], k=chance.randrange(6)))
+            return "".join(chance.choices(["a", " ", "\t", "été ", "l’eau ", "\\1", "\f"], k=chance.randrange(6)))
 
         def lines():
             return "".join(words() + chance.choice(endings) for _ in range(chance.randrange(5)))  # noqa: B023
 
-        head, tail, ending = f"é {lines()}{words()}", lines() + words(), chance.choice(endings)
+        head, tail, ending = (
+            f"déjà été créé, très bientôt à côté {lines()}{words()}",
+            lines() + words(),
+            chance.choice(endings),
+        )
         old, new = f"<{words()}\n{words()}>", "\n".join(words() for _ in range(chance.randrange(4)))
         before, after = (
             mark + (head + (span + "\n").replace("\n", ending) + tail).encode(codec) for span in (old, new)
@@ -165,7 +169,7 @@ async def test_staleness_goes_by_content(kit):
         await kit("write", path="f.txt", content="x")
     await kit("read", path="f.txt")
     os.utime(path, (1, 1))
-    assert (await kit.edit("f.txt", "a", "1")).head == "Edited f.txt."
+    assert (await kit.edit("f.txt", "a", "1")).head == "Edited f.txt, now line 1."
     path.write_text("1\nb  \n")
     with pytest.raises(ToolError, match="has changed"):
         await kit("write", path="f.txt", content="x")
@@ -211,7 +215,7 @@ def test_git_applies_the_diff(repo, seed):
         new[at : at + chance.randrange(4)] = [f"new {chance.random()}"] * chance.randrange(1, 4)
     before, after = ("\n".join(lines) + chance.choice(["", "\n"]) for lines in (old, new))
     (repo / "f").write_text(before)
-    diff, summary = unified_diff("f", before, after)
+    diff, summary, _ = unified_diff("f", before, after)
     subprocess.run(["git", "apply"], input=diff, text=True, cwd=repo, check=True, capture_output=True)
     assert (repo / "f").read_text() == after
     assert int(summary.split()[0]) < 100

@@ -25,6 +25,7 @@ from harness.session.session import Session
 from harness.settings.findings import Findings
 from harness.settings.schema import AGENTS_SHARE
 from harness.window.listing import entry, widest
+from tools.argument_aliases import with_aliases
 
 HEADING = "# More agents for task"
 SPAWN_USAGE = "[--worktree] [TIER] [AGENT:] BRIEF"
@@ -65,7 +66,8 @@ class Task(Tool[TaskArguments]):
         self._background: set[asyncio.Task[None]] = set()
 
     def mend(self, raw: dict[str, object]) -> dict[str, object]:
-        return {"brief": raw["prompt"]} | raw if "prompt" in raw else raw
+        mended = with_aliases(raw, brief=("prompt",), agent=("subagent_type",), background=("run_in_background",))
+        return {name: value for name, value in mended.items() if name != "description"}  # a caption asks for nothing
 
     def effects(self, arguments: TaskArguments) -> Effects:
         return Effects(one_line(arguments.brief), delegates=True)

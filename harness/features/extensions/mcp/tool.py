@@ -44,10 +44,12 @@ class McpTool(Tool[McpArguments]):
         self._session, self._hub = session, hub
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
-        tool, server = raw.get("tool"), raw.get("server")
+        tool, server = raw.get("tool"), raw.pop("server", None)
         if isinstance(tool, str) and tool:
             tool = re.sub(r"^mcp__(.+?)__", r"\1.", tool.strip())
             raw["tool"] = f"{server}.{tool}" if server and not tool.startswith(f"{server}.") else tool
+        elif server:
+            raw["find"] = f"{server} {raw.get('find', '')}".strip()
         if isinstance(raw.get("arguments"), str):
             with contextlib.suppress(ValueError):
                 raw["arguments"] = json.loads(raw["arguments"] or "{}")
