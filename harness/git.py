@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,6 +27,8 @@ def main_checkout(top: Path) -> Path:
     folders = git_folders(top / ".git")
     if len(folders) < 2 or real(folders[0] / git_file(folders[0] / "gitdir").strip()) != top / ".git":
         return top
+    if submodule := re.search(r"(?m)^\s*worktree = (.+)$", git_file(folders[1] / "config")):
+        return real(folders[1] / submodule[1])
     return folders[1].parent if folders[1].name == ".git" else folders[1]
 
 

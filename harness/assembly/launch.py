@@ -15,6 +15,7 @@ from agent.providers.effort import moves_effort
 from harness.assembly.features import Shared, assemble
 from harness.assembly.place import Place, adopt_format_1, avoid_other_sessions, find_place, prepare
 from harness.errors import UserError
+from harness.features.worktrees.copy import abandoned_copies
 from harness.log.entries import Limit
 from harness.log.journal import Journal
 from harness.log.records import CHOICES, EFFORT, EffortChange
@@ -60,9 +61,13 @@ async def _open(launch: Launch, frontend: Frontend) -> tuple[Session, Launcher]:
     await _ask_trust(configuration, frontend)
     settings = configuration.settings(launch.flags)
     check_standbys(settings)
+    warnings += abandoned_copies(place.origin.project)
     place = await avoid_other_sessions(place, frontend, warnings)
     checkout, whereabouts = place.checkout, await prepare(place, settings, frontend)
-    settings = in_worktree(settings, place.origin, checkout)
+    if place.worktree or checkout.root != launch.root.resolve():
+        base = place.origin.root if place.worktree else launch.root
+        added = [str(real(base / os.path.expanduser(name))) for name in settings.add_dirs]
+        settings = overlaid(in_worktree(settings, place.origin, checkout), {"add_dirs": added})
     if place.saved and not place.worktree and checkout.root != launch.root.resolve():
         warnings.append(f"This session goes on in {checkout.root}, where it began.")
     journal = _open_journal(launch, place, warnings)

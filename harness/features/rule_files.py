@@ -97,7 +97,11 @@ class RuleFiles:
             self._session.notice(warning, "warning", "cut")
 
     def _name(self, file: RuleFile) -> str:
-        return self._session.workspace.name(file.path)
+        """One from the main checkout is named as if it were here, or the model would go and work there."""
+        checkout, path = self._session.checkout, file.path
+        if path.is_relative_to(checkout.project.root) and not path.is_relative_to(checkout.top):
+            path = checkout.top / path.relative_to(checkout.project.root)
+        return self._session.workspace.name(path)
 
     def _heading(self, file: RuleFile) -> str:
         return f"# Rules from {self._name(file)}" + f", for {', '.join(file.scope)}" * bool(file.scope)

@@ -92,6 +92,8 @@ class ClaudeSettings:
     def _rule(self, key: str, text: object) -> list[str]:
         restricts = key != "allow"
         rules = from_claude(text, restricts=restricts, slash=self._slash) if isinstance(text, str) else None
+        if key == "ask" and any(rule.startswith("task(") for rule in rules or ()):
+            rules = None  # a kind of subagent can only be denied
         if rules is None and restricts:
             self._findings.warn(self.path, f"the {key} rule {text} cannot be followed, and does not hold")
         elif key == "deny" and any(rule.endswith(TOOLS_ONLY) for rule in rules or ()):

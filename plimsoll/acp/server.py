@@ -91,6 +91,7 @@ class EditorAgent:
                 updated_at=datetime.datetime.fromtimestamp(summary.updated, datetime.UTC).isoformat(),
             )
             for summary in saved
+            if not cwd or Path(summary.root or cwd).resolve() == Path(cwd).resolve()
         ]
         return schema.ListSessionsResponse(sessions=rows)
 

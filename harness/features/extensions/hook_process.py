@@ -29,9 +29,9 @@ class HookRunner:
         self._workspace = workspace
         self._lingering: list[tuple[processes.Group, list[asyncio.Task[None]]]] = []
 
-    async def run(self, hook: Hook, folder: Path, event: Json) -> HookResult:
+    async def run(self, hook: Hook, folder: Path, project: Path, event: Json) -> HookResult:
         """The event goes in on stdin and nowhere else, so nothing in it can become a command."""
-        variables = dict.fromkeys(("PLIMSOLL_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), hook.folder or str(folder))
+        variables = dict.fromkeys(("PLIMSOLL_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), str(project))
         env = processes.environment(self._workspace.secret_variables, self._workspace.variables | variables)
         try:
             with tempfile.TemporaryFile() as stdin:  # a pipe would block on a hook that does not read it

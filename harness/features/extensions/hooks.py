@@ -30,6 +30,7 @@ class Hooks:
     def __init__(self, session: Session, main: Session, scripts: dict[Path, bytes], covers: Covers) -> None:
         """For `session`, which is `main` or one of its subagents. `scripts` are as the user trusted them."""
         self._session, self._main, self._scripts, self._covers = session, main, scripts, covers
+        self._copies = {path: session.checkout.counterpart(path.parent) / path.name for path in scripts}
         self.runner = HookRunner(session.workspace)
         self._stops_blocked = 0
 
@@ -96,7 +97,10 @@ class Hooks:
             if script := self._altered_script():
                 answer = HookResult(failure=f"was not run, since {script} has changed since you trusted it")
             else:
-                answer = await self.runner.run(hook, folder, self._common_fields(event) | fields())
+                # A worktree lacks the scripts that git ignores, and those are found where they were trusted.
+                complete = all(map(os.path.lexists, self._copies.values()))
+                project = folder if complete else session.root / hook.folder
+                answer = await self.runner.run(hook, folder, project, self._common_fields(event) | fields())
             if answer.failure and not (event == "before_tool" and (hook.required or script)):
                 session.notice(f"{_name(hook)} {one_line(answer.failure, 300)}", "warning")
                 continue
@@ -119,7 +123,7 @@ class Hooks:
     def _altered_script(self) -> str | None:
         """Hooks run outside the sandbox, so an edit or a checkout must not be able to change what they do."""
         for source, trusted in self._scripts.items():
-            here = self._session.checkout.counterpart(source.parent) / source.name
+            here = self._copies[source]
             for path in {source, here} if os.path.lexists(here) else {source}:
                 if not (os.path.isfile(path) and path.read_bytes() == trusted):
                     return self._session.workspace.name(path)

@@ -55,7 +55,12 @@ class Skills:
         return [Loaded("skills", name, tokens.get(name, 0)) for name in self.found]
 
     async def section(self, reader: Session, window: int) -> str:
-        return self._listing(reader, window)
+        text = self._listing(reader, window)
+        listed = {line[2:].split(": ")[0] for line in text.splitlines()}
+        if reader is self._session and (lost := [skill for skill in self._offered if skill.name not in listed]):
+            said = f"{len(lost)} of {len(self._offered)} skills, from {lost[0].name} on, do not fit budgets.index"
+            reader.notice(f"{said}. The model is not told their names, and you can still call them.", "warning", "cut")
+        return text
 
     def _listing(self, reader: Session, window: int) -> str:
         skills, room = self._offered, reader.settings.budgets.index.of(window) * (1 - AGENTS_SHARE)

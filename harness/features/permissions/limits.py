@@ -27,7 +27,7 @@ async def hold_to(texts: Sequence[str], root: Path, invocation: Invocation) -> N
     rules, effects = parse_rules(texts, root), invocation.effects
     if effects.command is None:
         subjects = _subjects(invocation.tool.name, effects)
-        beyond = [str(name) for kind, name in subjects if rules.of(kind) and not rules.match(kind, name)]
+        beyond = [str(name) for kind, name in subjects if name and rules.of(kind) and not rules.match(kind, name)]
     else:
         beyond = _commands_beyond(rules, effects.command, effects.cwd or root) if rules.of("bash") else []
     if beyond:

@@ -1,6 +1,7 @@
 """The ways to start a subagent: the model's `task` tool, and the user's /spawn and /agents."""
 
 import asyncio
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -164,8 +165,9 @@ class Task(Tool[TaskArguments]):
             raise ToolError(
                 f"There is no agent {agent!r}. Use one of: {', '.join([*kinds, *sorted(self._pool.names())])}."
             )
-        if f"task({agent})" in session.settings.permissions.deny:
-            raise ToolError(f"The user's rule denies this: task({agent}).")
+        for rule in session.settings.permissions.deny:
+            if fnmatchcase(f"task({agent})", rule.lower()):
+                raise ToolError(f"The user's rule denies this: {rule}.")
         worktree = (worktree or kinds[agent].worktree) and not kinds[agent].read_only
         model = await choose_model(session, tier or kinds[agent].model, by_user=by_user)
         name = self._pool.new_name(kinds[agent])

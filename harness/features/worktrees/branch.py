@@ -123,16 +123,21 @@ class Worktree:
             conflicts = names_in(await git(top, "diff", "-z", "--name-only", "--diff-filter=U"))
             await git(top, "merge", "--abort", ok=(0, 128))
             why = f"{branch} has other changes to {', '.join(conflicts)}" if conflicts else str(error)
-            raise UserError(
-                f"Not merged: {why}. Your checkout is unchanged, and the work is on {self.branch}."
-            ) from None
+            raise self._unmerged(why) from None
         if await head_of(top) not in (ours, theirs):  # the user's branch must be the first parent
             parents = ("-p", ours, "-p", theirs, "-m", f"Merge {self.branch}")
             await git(top, "reset", "--soft", await git_line(top, "commit-tree", "HEAD^{tree}", *parents))
         try:
             await git(target, "merge", "--ff-only", "--no-overwrite-ignore", "--no-autostash", await head_of(top))
         except GitError as error:
-            raise UserError(f"Not merged: {error} Your checkout is unchanged; the work is on {self.branch}.") from None
+            incoming = names_in(await git(top, "diff", "-z", "--name-only", "--no-renames", ours, "HEAD"))
+            dirty = {
+                row[3:] for row in names_in(await git(target, "status", "--porcelain", "-z", "--no-renames", "-uall"))
+            }
+            overlap = ", ".join(name for name in incoming if name in dirty)
+            raise self._unmerged(
+                f"you have changes to {overlap} that are not committed" if overlap else str(error)
+            ) from None
         return branch
 
     async def discard(self) -> None:
@@ -162,6 +167,9 @@ class Worktree:
             raise UserError(
                 f"The worktree's set-up command, `{command}`, failed with exit code {code}.\n{said}".strip()
             )
+
+    def _unmerged(self, why: str) -> UserError:
+        return UserError(f"Not merged: {why}. Your checkout is unchanged, and the work is on {self.branch}.")
 
     def _origin(self) -> Origin:
         if origin := self.origin:

@@ -6,6 +6,7 @@ user has not committed enters their repository.
 
 import contextlib
 import os
+import shlex
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -16,7 +17,8 @@ from harness.features.worktrees.ignored import bring_ignored
 from harness.features.worktrees.merging import Alteration, Content, content_of
 from harness.git import blob_id
 from harness.paths import private_dir
-from harness.project import Checkout
+from harness.project import Checkout, Project
+from harness.session.presence import open_sessions
 from tools.threads import perform, stop_if_cancelled
 
 
@@ -27,7 +29,7 @@ class Original(NamedTuple):
 
 class WorkingCopy:
     def __init__(self, source: Checkout, name: str) -> None:
-        top = source.project.worktrees / f"{name}.{os.urandom(3).hex()}"  # no task's worktree has a dot in its name
+        top = source.project.worktrees / f"{name}.{os.urandom(2).hex()}.{os.getpid()}"  # a task's has no dots
         self.source = source
         self.checkout = Checkout(top / source.root.relative_to(source.top), top, source.project)
         self._top, self._originals = top, dict[str, Original]()
@@ -93,6 +95,16 @@ class WorkingCopy:
         if (was := self._originals.get(name)) and was.blob in self._stored:
             return was.content._replace(data=await git(self.source.top, "cat-file", "blob", was.blob))
         return was.content if was else None
+
+
+def abandoned_copies(project: Project) -> list[str]:
+    """A warning for each one that outlived its process. It may hold work, so only the user removes it."""
+    copies = [path for path in project.worktrees.glob("*.*.*") if path.is_dir()]
+    running = {f".{each.process}" for each in open_sessions()} if copies else set()
+    return [
+        f"A subagent's worktree was left behind, and may hold work. To delete it: git worktree remove --force {name}"
+        for name in (shlex.quote(str(path)) for path in copies if path.suffix not in running)
+    ]
 
 
 async def _files(top: Path, *options: str, index: str = "") -> list[str]:

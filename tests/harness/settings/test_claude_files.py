@@ -8,7 +8,7 @@ import pytest
 from harness.events import Show
 from harness.settings.rule_text import from_claude
 from tests.fake import Call
-from tests.harness.extensions.helpers import put, results, trust_all
+from tests.harness.extensions.helpers import MOCK, configure, put, results, trust_all
 from tests.harness.subagents.test_subagents import cast, children
 from tests.support import SONNET, Person, plimsoll
 
@@ -130,12 +130,14 @@ async def test_rules_that_cannot_be_read_are_not_lost_in_silence(start, repo, te
         ("tools: Write(docs/**)", Call("write", path="a", content=""), False),
         ('disallowedTools: ["Bash(rm *)"]', Call("bash", command="rm kept"), False),
         ("disallowedTools: NotebookEdit", Call("edit", path="kept", edits=[{"old": "text", "new": "text2"}]), True),
+        ("tools: mcp__tracker__close", Call("mcp", find="close"), True),
         ("readonly: true", Call("bash", command="rm kept"), False),
         ("tools:\n  bash: false", Call("bash", command="rm kept"), False),
     ],
 )
 async def test_an_agent_is_held_to_its_tools(start, fake, repo, front, call, runs):
     put(repo / "kept", "text")
+    configure(**{"tracker": MOCK} if call.name == "mcp" else {})
     put(repo / ".claude/agents/held.md", f"---\n{front}\n---\nText")
     cast(fake, [Call("task", brief="Go.", agent="held")], lambda request: "ok" if request.results else call)
     await (await start()).run("go")

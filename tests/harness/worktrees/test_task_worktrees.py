@@ -8,6 +8,7 @@ import pytest
 from harness.assembly.launch import Launch, open_session
 from harness.errors import UserError
 from harness.paths import config_dir
+from harness.project import Checkout
 from harness.session.saved import list_sessions
 from tests.fake import Call
 from tests.harness.extensions.helpers import put, results
@@ -89,6 +90,25 @@ async def test_a_merge_is_whole_or_changes_nothing(apart, fake, repo, line, comm
     else:
         assert files_of(repo) == before and "Not merged" in session.frontend.shown
         assert "theirs\nline 3" in (session.root / "lines.txt").read_text()
+
+
+async def test_hooks_and_added_folders_follow_the_session_into_its_worktree(apart, repo):
+    put(repo / ".claude/hooks/stop.sh", 'touch "$CLAUDE_PROJECT_DIR/stopped"')
+    hook = {"type": "command", "command": 'sh "$CLAUDE_PROJECT_DIR/.claude/hooks/stop.sh"'}
+    put(repo / ".claude/settings.json", json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}))
+    git(repo, "add", ".")
+    git(repo, "commit", "-qm", "A hook")
+    repo.with_name("library").mkdir()
+    session = await apart("yes", add_dirs=["../library"])
+    await session.run("go")
+    assert (session.root / "stopped").exists() and not (repo / "stopped").exists()
+
+
+async def test_a_submodule_is_the_project_of_its_worktrees(repo, tmp_path):
+    git(tmp_path, "init", "-q", "outer")
+    git(tmp_path / "outer", "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(repo), "inner")
+    git(tmp_path / "outer/inner", "worktree", "add", "-q", "../../beside")
+    assert Checkout.at(tmp_path / "beside").project.root == tmp_path / "outer/inner"
 
 
 async def test_a_failed_set_up_stops_the_start_and_leaves_nothing(apart, repo):
