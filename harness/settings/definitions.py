@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections import UserDict
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agent.text import one_line
 from harness.paths import PROJECT_FOLDER, config_dir, real, within
@@ -25,10 +26,17 @@ PROSE = ("name", "description", "argumenthint")  # YAML would cut these at a # a
 SPEAKERS = ("context", "user", "assistant")  # of the examples in a description, which are often not indented
 
 
+class FrontMatter(UserDict[str, Any]):
+    """Keys are in lower case, without - and _. A value is parsed when it is asked for, and most never are."""
+
+    def __getitem__(self, key: str) -> object:
+        return _value(key, self.data[key])
+
+
 class Definition(NamedTuple):
     name: str  # in lower case, and fit to be a slash command
     description: str  # one line
-    fields: dict[str, object]  # the front matter. Keys are in lower case, without - and _
+    fields: FrontMatter
     body: str
     path: Path
     spellings: dict[str, str]  # each key as it was written
@@ -100,7 +108,7 @@ def markdown_files(
             findings.warn(path, "skipped, since it lies too deep or is a link to nothing")
 
 
-def split_front_matter(text: str) -> tuple[dict[str, object], dict[str, str], str]:
+def split_front_matter(text: str) -> tuple[FrontMatter, dict[str, str], str]:
     """The fields, each key's spelling, and the body."""
     front, raw, spellings, last = FRONT_MATTER.match(text), dict[str, str](), {}, ""
     for spelling, value in FIELD.findall(front[1] if front else ""):
@@ -109,8 +117,7 @@ def split_front_matter(text: str) -> tuple[dict[str, object], dict[str, str], st
             raw[last] += f"{spelling}:{value}"
         else:
             raw[key], spellings[key], last = value, spelling, key
-    fields = {key: _value(key, value) for key, value in raw.items()}
-    return fields, spellings, text[front.end() if front else 0 :].strip()
+    return FrontMatter(raw), spellings, text[front.end() if front else 0 :].strip()
 
 
 def _folders(checkout: Checkout, kind: Kind) -> dict[Path, tuple[Path, ...]]:
