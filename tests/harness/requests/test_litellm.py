@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import time
@@ -10,7 +11,10 @@ import pytest
 
 from harness.log.entries import Notice
 from harness.session.meters import cost_meter
+from harness.settings.load import user_settings_path
 from tests.fake import KEY, Call, FakeProvider, Say
+from tests.harness.requests.test_doctor import obedient
+from tests.support import plimsoll
 
 LITELLM = os.environ.get("PLIMSOLL_LITELLM")
 pytestmark = pytest.mark.skipif(not LITELLM, reason="PLIMSOLL_LITELLM is not set")
@@ -75,3 +79,17 @@ async def test_markers_pass_through_and_the_gateways_fallback_is_reported(start,
     await session.run("and back")
     assert cost_meter(session).fallback is None and not primary.refused + standby.refused
     assert cost_meter(session).dollars == pytest.approx(primary.bill + standby.bill - billed, rel=0.01)
+
+
+@pytest.mark.parametrize("protocol", ["chat", "messages"])
+def test_the_full_check_passes(gateway, repo, monkeypatch, protocol):
+    url, primary, _ = gateway
+    by_tools = {("echo",): Call("echo", text="ping"), ("web_search",): primary.on_search}  # no purpose gets through
+    monkeypatch.setattr(primary, "respond", lambda seen: by_tools.get(tuple(seen.tools)) or obedient(seen))
+    earlier = len(primary.requests)
+    user_settings_path().parent.mkdir(parents=True)
+    user_settings_path().write_text(f'[endpoints.gate]\nbase_url="{url}"\nprotocol="{protocol}"\napi_key_env="GATE"\n')
+    run = plimsoll("doctor", "--full", "--model", f"gate/{PRIMARY}", cwd=repo, env={"GATE": KEY})
+    print(run.stdout, run.stderr, primary.refused)
+    assert ("low" in {seen.effort for seen in primary.requests[earlier:-1]}) == (protocol == "messages")
+    assert run.returncode == 0 and re.search(r"^ok +cache reads", run.stdout, re.MULTILINE)
