@@ -18,7 +18,7 @@ _OVERFLOW = re.compile(
     r"|reduce the length of the messages|exceeded model token limit|input tokens exceed the configured limit"
     r"|prompt exceeds max length|maximum allowed input length|longer than the model.?s context length"
     r"|token count of \d+ exceeds the limit|max_prompt_tokens_exceeded|context[ _]window[ _]exceed"
-    r"|range of input length should be|but the configured context size is|too many (input |prompt )?tokens",
+    r"|range of input length should be|but the configured context size is|too many (input|prompt) tokens",
     re.IGNORECASE,
 )
 _LIMIT = re.compile(
@@ -57,6 +57,7 @@ _STATUS_OF = {
     "validationException": 400,
     "data_residency_mismatch": 400,
     "subscription_sharing_unsupported_capability": 400,
+    "throttlingException": 429,
     "authentication_error": 401,
     "billing_error": 402,
     "permission_error": 403,

@@ -21,5 +21,5 @@ def wrote_call_as_text(model: Model, tools: Sequence[ToolSpec], reply: Message) 
         return False
     name = "(?:" + "|".join(re.escape(tool.name) for tool in tools) + ")"
     tagged = rf"(?:{_OPENING}){_FRAMING}{name}\b"
-    bare = rf"""^\s*\[?\{{\s*"name":\s*"{name}",\s*"(?:arguments|parameters)":"""
+    bare = rf"""^ *\[?\{{\s*"name":\s*"{name}",\s*"(?:arguments|parameters)":"""
     return bool(re.search(f"{tagged}|{bare}", _QUOTED.sub("", reply.text), re.DOTALL | re.MULTILINE))

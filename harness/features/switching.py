@@ -134,10 +134,10 @@ class Switching:
         copy = await self._launcher.open({}, resume=session.id, fork=True)
         pin = copy.window.pin
         window = copy.history.window if ref == pin.model.ref else working_window(model, copy.settings)
-        self._launcher.switch(copy)
         copy.append(replace(pin, model=model, window=window, tier=tier, effort=effort))
-        detail = f"forked from {session.id} onto {ref} at {effort or 'default'} effort"
+        detail = f"to {ref} at {effort or 'default'} effort, in a copy of the session {session.id}"
         copy.rewriter.rewrite("switch", copy.history.branch.items, detail=detail)
+        self._launcher.switch(copy)
 
     def _flags(self, ref: str, tier: Tier | None) -> Json:
         pin = self._session.history.pin

@@ -11,7 +11,7 @@ from harness.settings.load import user_settings_path
 from tests.support import plimsoll
 
 URL = os.environ.get("PLIMSOLL_LLAMA_URL", "")
-pytestmark = [pytest.mark.skipif(not URL, reason="PLIMSOLL_LLAMA_URL is not set"), pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.skipif(not URL, reason="PLIMSOLL_LLAMA_URL is not set"), pytest.mark.timeout(1800)]
 
 
 @pytest.fixture(params=["chat", "responses", "messages"])

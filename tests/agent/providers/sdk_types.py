@@ -10,6 +10,7 @@ from typing_extensions import NotRequired, Required, get_type_hints, is_typeddic
 
 _PARAMETERS = {
     "messages": ("anthropic.types.message_create_params", "MessageCreateParams"),
+    "beta": ("anthropic.types.beta.message_create_params", "MessageCreateParams"),
     "responses": ("openai.types.responses.response_create_params", "ResponseCreateParams"),
     "chat": ("openai.types.chat.completion_create_params", "CompletionCreateParams"),
 }

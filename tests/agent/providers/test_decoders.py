@@ -119,6 +119,8 @@ def test_recorded_errors(name, status, kind, limit):
         (400, [{"error": {"message": "messages.3.content.0.image.source: too big"}}], "image"),
         (401, {"error": {"message": "Incorrect API key provided: sk-proj-****abcd"}}, "auth"),
         (200, None, "transient"),
+        (200, {"error": {"type": "throttlingException", "message": "Too many tokens, please wait."}}, "transient"),
+        (200, {"error": {"type": "validationException", "message": "Malformed input"}}, "invalid"),
     ],
 )
 def test_other_errors_give_one_harmless_line(status, body, kind):

@@ -9,6 +9,7 @@ from agent.providers.effort import default_effort, moves_effort
 from harness.errors import UserError
 from harness.log.entries import Rewind
 from harness.session.meters import cost_meter, read_meters
+from tests.agent.providers.sdk_types import departures
 from tests.fake import Call, Say
 from tests.support import MODELS, plimsoll
 
@@ -48,6 +49,7 @@ async def test_a_change_is_free_and_holds_after_a_resume(start, fake, model):
     session = await start(resume="", effort="xhigh")
     assert await turn(session, fake) == ["xhigh", "xhigh"]
     assert_one_cached_chain(fake)
+    assert not departures("responses" if model == GPT else "beta", fake.steps[-1].body)
     assert not any(charge.miss for charge in session.history.charges)
 
 
