@@ -10,6 +10,7 @@ from tui.conversation import ConversationScreen
 from tui.dialogs.agents import watch
 from tui.dialogs.help import help_pager
 from tui.dialogs.inspector import inspect
+from tui.dialogs.jobs import follow_job
 from tui.dialogs.meters import MetersPage
 from tui.dialogs.pager import Pager, file_blocks, text_blocks
 from tui.dialogs.picker import Picker
@@ -17,6 +18,7 @@ from tui.dialogs.resume import resume
 from tui.dialogs.search import FindBar
 from tui.dialogs.themes import choose_theme
 from tui.lines import counted
+from tui.review.browser import open_review
 from tui.transcript.feed import Feed
 from tui.transcript.markdown import code_blocks
 
@@ -31,6 +33,10 @@ class ScreenCommands:
         view, session = self._view, self._session
         for command in (
             Command("context", "See the window over time; inspect, pin or drop what is in it", self.context),
+            Command(
+                "diff", "Review changed files: read, revert and comment", self.diff, usage="[task|session|uncommitted]"
+            ),
+            Command("jobs", "Follow or stop a background command", self.jobs, usage="[[stop] N]"),
             Command("resume", "Go on with a saved session", lambda id: resume(session, id), ("sessions",), "[ID]"),
             Command("theme", "Choose the colours", lambda name: choose_theme(view, name), ("themes",), "[NAME]"),
             Command("watch", "Watch or stop a subagent", lambda name: watch(view, session, name), usage="[NAME]"),
@@ -48,6 +54,25 @@ class ScreenCommands:
     async def context(self, argument: str) -> None:
         if (step := await inspect(self._session)) and (block := self._feed.steps.get(step.item)):
             self._screen.transcript.go_to(block)
+
+    async def diff(self, scope: str) -> None:
+        """Comments that are not sent wait in the prompt."""
+        browser, send = await open_review(self._session, scope), None
+        try:
+            send = await browser.show()
+        finally:
+            if not send and browser.message:
+                self._screen.prompt.give_back([browser.message])
+        if send:
+            self._session.send(browser.message)
+            self._screen.transcript.to_end()
+
+    async def jobs(self, argument: str) -> None:
+        match argument.lower().split():
+            case ["stop", number] if number.isdecimal():
+                await self._session.stop_job(int(number))
+            case _:
+                await follow_job(self._view, self._session, argument)
 
     async def copy(self, argument: str) -> None:
         if argument.lower() != "code":

@@ -48,6 +48,7 @@ class ConversationScreen(Frame):
         self.dashboard: Dashboard | None = None
         self.tiers: TierChooser | None = None
         self.early = [options.prompt] if options.prompt.strip() else []  # sent before the session was open
+        self.awaited = ""  # what the opening of the session waits for
         self.wants_panel = True
         self._resumes = options.resume is not None
         self._panel = Surface(self._meters, id="panel")
@@ -119,6 +120,8 @@ class ConversationScreen(Frame):
         if self.dashboard:
             folded = not (self._panel.display and self.app.size.height >= TALL_FROM)
             lines += self.dashboard.dock(self.app.keymap, width, folded=folded, asking=bool(self.dialogs))
+        elif self.awaited:
+            lines.append([(" ◌ ", "accent"), (f"Waiting for {one_line(self.awaited, width)}", "accent")])
         return lines
 
     def _meters(self, width: int) -> list[Line]:

@@ -1,13 +1,14 @@
 """What stays in the terminal's scrollback after the screen has gone."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from rich.color import ColorSystem
 
 from agent.figures import show_dollars, show_tokens
 from agent.text import plain
 from harness.session.interface import SessionHandle
-from tui.lines import COPY, Line
+from tui.lines import COPY, END, START, WRAP, Line, swallowed
 from tui.theme import Theme, chosen_theme
 from tui.transcript.viewport import Block, Viewport
 
@@ -21,18 +22,29 @@ def farewell(session: SessionHandle, blocks: Sequence[Block], width: int, *, res
     for block in blocks:
         block.expanded = False
     viewport, theme = Viewport(blocks), chosen_theme("terminal")  # it has to read on the terminal's own background
-    rows = [_printed(line, theme) for line in viewport.draw(width, KEPT_ROWS)]
+    lines = viewport.draw(width, KEPT_ROWS)
+    rows = [_printed(line, theme, _goes_on(before) is not None) for before, line in pairwise([[], *lines])]
     cut = "… The earlier part is in the session.\n" * (viewport.shares() != (0, 1))
     meters = session.meters()
     cost = f"{'~' * meters.cost.estimated}{show_dollars(meters.cost.dollars)}"
+    cost += " API-equivalent" * meters.cost.api_equivalent
     tokens = f"{'~' * meters.context.estimated}{show_tokens(meters.context.tokens)}"
     way_back = f"\nResume with: plimsoll --resume {session.id}" if resumable else ""
-    conversation = "\n".join(rows).strip("\n")
+    conversation = "".join(rows).strip("\n")
     return f"{cut}{conversation}\n\nCost {cost}, with {tokens} tokens in the window.{way_back}".strip("\n")
 
 
-def _printed(line: Line, theme: Theme) -> str:
-    spans = [(plain(text), roles) for text, roles in line if COPY not in roles]
+def _goes_on(line: Line) -> int | None:
+    """The spaces at the break, if this is code that goes on in the next row. The terminal is left to wrap that, so that
+    a command copied from the scrollback is still one line."""
+    is_code = any(END[1] in roles for _, roles in line)
+    return next((swallowed(roles) for _, roles in line if WRAP in roles and is_code), None)
+
+
+def _printed(line: Line, theme: Theme, continues: bool) -> str:
+    start = max(at for at, (_, roles) in enumerate(line) if START[1] in roles) if continues else 0
+    spans = [(plain(text), roles) for text, roles in line[start:] if COPY not in roles]
     while spans and not spans[-1][0].strip():
         spans.pop()
-    return "".join(theme.over_base(roles).render(text, color_system=ColorSystem.STANDARD) for text, roles in spans)
+    text = "".join(theme.over_base(roles).render(text, color_system=ColorSystem.STANDARD) for text, roles in spans)
+    return text + ("\n" if (spaces := _goes_on(line)) is None else " " * spaces)

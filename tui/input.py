@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from tui.link import Link
 
 TWICE_S = 1.5  # two presses this close are one gesture
-READING = ("page_up", "page_down", "top", "bottom", "expand", "mode")  # these work whatever has the focus
-OPENING = ("context", "agents", "search")  # and these unless another field has it
+READING = ("page_up", "page_down", "top", "bottom", "mode")  # these work whatever has the focus
+OPENING = ("context", "agents", "search", "expand")  # and these unless another field has it
 
 
 class MainScreen(ConversationScreen):
@@ -133,6 +133,11 @@ class MainScreen(ConversationScreen):
         elif link and self.session and self.session.pinned:
             self.transcript.to_end()
             link.submit("/rewind") if self._again("interrupt") else link.tell_what_goes_on()
+
+    def action_background(self) -> None:
+        self._if_empty()
+        if not (self.session and self.session.send_to_background()):
+            self.app.flash("No command is running.", "muted")
 
     def action_clear(self) -> None:
         if selected := self.prompt.selected_text:

@@ -30,6 +30,7 @@ DEFAULTS = {
     "search": ("ctrl+s", "Search the transcript"),
     "context": ("ctrl+l", "Inspect the context window"),
     "agents": ("ctrl+t", "Watch a subagent"),
+    "background": ("ctrl+b", "Send the running command to the background, from an empty prompt"),
     "page_up": ("pageup", "Scroll up"),
     "page_down": ("pagedown", "Scroll down"),
     "top": ("ctrl+home", "Go to the start"),

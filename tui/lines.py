@@ -53,6 +53,11 @@ def tag_at(line: Line, column: int, prefix: str) -> str:
     return ""
 
 
+def swallowed(style: str) -> int:
+    """The spaces that a span with the WRAP tag stands for."""
+    return int(style.partition(WRAP)[2].split()[0])
+
+
 def untabbed(line: Line) -> Line:
     """Tabs as spaces that are copied as tabs."""
     spans: Line = []
@@ -182,6 +187,17 @@ def hints(width: int, *pairs: tuple[str, str]) -> Line:
     """Keys and what they do. The last is the way out, so it stays when others do not fit."""
     parts = [(rank, hint(*pair)) for rank, pair in enumerate(pairs, 1)]
     return [(" ", ""), *packed([*parts[:-1], (0, parts[-1][1])], width - 2, ("   ", ""))]
+
+
+def hint_rows(width: int, *pairs: tuple[str, str]) -> list[Line]:
+    """All of them, on as many rows as that takes."""
+    rows: list[Line] = []
+    for line in (hint(*pair) for pair in pairs):
+        if rows and width_of(rows[-1]) + 3 + width_of(line) < width:
+            rows[-1] += [("   ", ""), *line]
+        else:
+            rows.append([(" ", ""), *line])
+    return rows
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,12 +8,12 @@ from typing import Literal
 from agent.text import one_line
 from harness.assembly.launch import Launch, open_session
 from harness.errors import NoProvider, UserError
-from harness.events import Answer, Draft, Event, Idle, Question, Show, TurnBegan
+from harness.events import Answer, Draft, Event, Idle, Question, Show, TurnBegan, Waiting
 from harness.log.entries import Rewind
 from harness.session.interface import SessionHandle
 from tui.commands import ScreenCommands
 from tui.conversation import ConversationScreen
-from tui.dialogs.question import QuestionDialog
+from tui.dialogs.question import QuestionDialog, confirm
 from tui.dialogs.setup import set_up
 from tui.farewell import farewell
 from tui.keys import Keymap
@@ -41,6 +41,7 @@ class Link:
         self.ready = False  # it takes messages
         self._feed: Feed | None = None
         self._interrupted = False
+        self._leaving: asyncio.Task[None] | None = None
         self._followed: Event | None = None
         self._unplaced: list[Event] = []
         self._closing: set[asyncio.Task[None]] = set()
@@ -50,7 +51,10 @@ class Link:
 
     def emit(self, event: Event) -> None:
         """The shown session's events come by `_follow`. Of one that is opening or closing, only its words matter."""
-        if isinstance(event, Show | Draft) and event is not self._followed:
+        if isinstance(event, Waiting) and not self.session:
+            self._screen.awaited = event.reason
+            self._view.redraw_soon()
+        elif isinstance(event, Show | Draft) and event is not self._followed:
             self._unplaced.append(event)
             asyncio.get_running_loop().call_soon(self._place)
 
@@ -151,7 +155,27 @@ class Link:
         return farewell(self.session, self._feed.blocks, self._view.size.width, resumable=not self._options.director)
 
     def leave(self) -> None:
-        self._view.exit(0)
+        """Asked again while it is still at it, it leaves at once."""
+        if self.session and not (self._leaving and not self._leaving.done()):
+            self._leaving = self._view.spawn(self._leave(self.session))
+        else:
+            self._view.exit(0)
+
+    async def _leave(self, session: SessionHandle) -> None:
+        if jobs := [f"{job.number}  {one_line(job.command)}" for job in session.meters().jobs if job.running]:
+            title = f"{counted(len(jobs), 'job')} still running"
+            if not await confirm(title, f"End {'it' if len(jobs) == 1 else 'them'} and exit", "\n".join(jobs)):
+                return
+        ready, self.ready = self.ready, False  # waiting messages now stay in the log, for the next resume
+        try:
+            session.interrupt()
+            await session.wait()
+            self._commanded_at = time.monotonic()
+            if await session.before_exit():
+                self._view.exit(0)
+                ready = False
+        finally:
+            self.ready = ready
 
     def tell_what_goes_on(self) -> None:
         """Esc ends a turn, but not the subagents in the background."""

@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from rich.color import ANSI_COLOR_NAMES, Color
+from rich.color import ANSI_COLOR_NAMES, Color, blend_rgb
 from rich.errors import StyleSyntaxError
 from rich.style import Style
 
@@ -17,6 +17,7 @@ from harness.paths import config_dir
 DEFAULT = "dark"
 COLOURLESS = "mono"
 ATTRIBUTES = ("bold", "italic", "underline", "strike", "reverse")
+WORD_TINT = 0.27  # plain to see, and the text on it stays readable
 BUILT_IN = Path(themes.__file__).parent
 
 
@@ -38,6 +39,7 @@ class Theme:
         except StyleSyntaxError as error:
             raise UserError(f"{files[name]}: {error}.") from error
         self._roles |= {attribute: Style.parse(attribute) for attribute in ATTRIBUTES}
+        self._roles |= {"added-word": self._stronger("added", "good"), "removed-word": self._stronger("removed", "bad")}
         self._styles: dict[str, Style] = {}
 
     def style(self, roles: str) -> Style:
@@ -48,6 +50,14 @@ class Theme:
     def over_base(self, roles: str) -> Style:
         """What the roles add to the text's plain colours. Tags, which begin with `@`, add nothing."""
         return sum((self._roles[role] for role in roles.split() if role[0] != "@"), Style.null())
+
+    def _stronger(self, ground: str, ink: str) -> Style:
+        """For the words that changed in a line. It is worked out, so that every theme file has it."""
+        plain, vivid = self._roles[ground].bgcolor, self._roles[ink].color
+        if not (plain and plain.triplet and vivid and vivid.triplet):
+            return Style(reverse=True)
+        mixed = Color.from_triplet(blend_rgb(plain.triplet, vivid.triplet, WORD_TINT))
+        return Style(color=self._roles["base"].color, bgcolor=mixed, bold=True)
 
     def css_variables(self) -> dict[str, str]:
         """The roles that Textual's own widgets are styled with."""

@@ -10,7 +10,8 @@ from harness.errors import UserError
 from harness.requests.browser import Paste
 from harness.requests.endpoints import endpoint_of
 from harness.requests.keys import from_environment, store_key
-from harness.requests.presets import CHATGPT_USAGE, PRESETS
+from harness.requests.presets import CHATGPT_USAGE as CHATGPT_USAGE
+from harness.requests.presets import PRESETS
 from harness.settings.load import save_setting, user_settings_path
 from harness.settings.schema import EndpointSettings, Settings
 

@@ -43,9 +43,9 @@ class SavedSession(msgspec.Struct, frozen=True):
     state: State = "finished"
 
 
-def list_sessions(project: Project | None) -> list[SavedSession]:
+def list_sessions(project: Project | None, most: int | None = None) -> list[SavedSession]:
     states = {each.id: each.state for each in open_sessions()}
-    summaries = map(summarise, session_folders(project))
+    summaries = map(summarise, session_folders(project)[:most])
     return [msgspec.structs.replace(summary, state=states.get(summary.id, "finished")) for summary in summaries]
 
 
@@ -91,8 +91,8 @@ class SavedSessions:
     def __init__(self, project: Project, open_journal: Journal) -> None:
         self._project, self._open = project, open_journal
 
-    async def list(self) -> Sequence[SavedSession]:
-        return await asyncio.to_thread(list_sessions, self._project)
+    async def list(self, most: int | None = None) -> Sequence[SavedSession]:
+        return await asyncio.to_thread(list_sessions, self._project, most)
 
     def find(self, part_of_id: str) -> str:
         return find_session(self._project, part_of_id).name

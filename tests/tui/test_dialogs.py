@@ -188,7 +188,7 @@ async def test_with_no_key_a_server_can_be_named(repo, unhurried):
     with FakeProvider() as server:
         async with running(Options("early words", {}, repo), wait=False) as ui:
             await ui.sees("Connect a model")
-            await ui.type("4")
+            await ui.type("6")
             await ui.sees("address")
             await ui.send("localhost:8000")
             assert "Give the whole address" in ui.screen and "▸ localhost:8000" in ui.screen
@@ -241,7 +241,7 @@ async def test_login_comes_back_to_the_first_screen_and_one_model_is_one_row(rep
         await ui.press("ctrl+c")
         await ui.send("/login")
         await ui.sees("Connect a model")
-        await ui.type("4")
+        await ui.type("6")
         with FakeProvider() as server:
             for title, text in (("address", server.url), ("model's id", "local-model"), ("server's key", "")):
                 await ui.sees(title)
@@ -255,7 +255,7 @@ async def test_login_comes_back_to_the_first_screen_and_one_model_is_one_row(rep
 async def test_the_demo_can_be_chosen(repo, unhurried):
     async with running(Options("", {}, repo), wait=False) as ui:
         await ui.sees("Connect a model")
-        await ui.type("5")
+        await ui.type("7")
         await ui.until(lambda: ui.app.return_value == WANTS_DEMO)
 
 

@@ -79,6 +79,18 @@ async def test_a_big_paste_is_folded_editable_and_sent_whole(tui, fake):
         assert ui.prompt.message == "\n".join(lines)[:-1]
 
 
+async def test_a_folded_paste_cannot_be_damaged(tui):
+    async with tui() as ui:
+        await ui.paste("line\n" * 20)
+        await ui.press("left", "left")
+        await ui.type("x")
+        assert ui.prompt.message == "line\n" * 20 + "x"
+        await ui.press("backspace", "backspace")
+        assert ui.prompt.text == ""
+        await ui.press("ctrl+underscore")
+        assert ui.prompt.message.startswith("line\n" * 20)
+
+
 async def test_history_outlives_the_session_and_holds_no_key(tui, repo):
     async with tui() as ui:
         await ui.say("first thing")

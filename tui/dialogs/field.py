@@ -12,7 +12,7 @@ from tui.widgets.surface import Surface
 
 
 class Field(Dialog[str]):
-    BINDINGS = [("enter", "accept")]
+    BINDINGS = [("enter", "accept"), ("ctrl+o", "copy_link")]
 
     def __init__(
         self,
@@ -22,11 +22,12 @@ class Field(Dialog[str]):
         text: str = "",
         example: str = "",
         secret: bool = False,
+        link: str = "",
         check: Callable[[str], None] = lambda text: None,
     ) -> None:
         """If `check` raises a UserError, the text stays to be corrected."""
         super().__init__()
-        self._title, self._about, self._check = title, about, check
+        self._title, self._about, self._check, self._link = title, about, check, link
         self.first = self._editor = LineEditor(text, example, secret=secret)
 
     def compose(self) -> ComposeResult:
@@ -34,7 +35,11 @@ class Field(Dialog[str]):
         if self._about:
             yield Surface(lambda width: indented(paragraphs(self._about, width - 2, "muted"), [(" ", "")]))
         yield Marked("▸", self._editor)
-        yield key_row(("enter", "accept"), ("esc", "back"))
+        yield key_row(("enter", "accept"), *[("ctrl+o", "copy the link")] * bool(self._link), ("esc", "back"))
+
+    def action_copy_link(self) -> None:
+        if self._link:
+            self.app.copy(self._link)
 
     def action_accept(self) -> None:
         self._check(text := self._editor.text.strip())

@@ -11,12 +11,14 @@ from textual.containers import VerticalScroll
 
 from agent.text import one_line, visible
 from harness.events import CANCEL, Answer, Option, Question
+from tui.dialogs.checklist import Checklist
 from tui.keys import bindings
 from tui.lines import Line, cells, fit, hints, indented, paragraphs, rule, text_of
 from tui.transcript.blocks import body_lines
 from tui.widgets.dialog import Dialog
 from tui.widgets.editor import Editor, LineEditor
 from tui.widgets.lists import MOVES, EntryList, Filter, Marked
+from tui.widgets.page import Frame
 from tui.widgets.surface import Surface
 
 QUIET_S = 0.35  # a key that comes sooner after the question, or after the key before, was meant for something else
@@ -55,13 +57,14 @@ class QuestionDialog(Dialog[Answer]):
         self._reply = Marked("▸", LineEditor())  # for the line that the chosen option asks for
         self._reply.display = False
         self._text = Editor(question.body) if question.editable else None
+        self._checklist = Checklist(question.checklist)
         self._body = functools.lru_cache(1)(self._lay_out_body)
         self._scroll = VerticalScroll(Surface(self._body), can_focus=False)
         self._shown_at = time.monotonic()
         self.first = self._text or self._list
 
     def compose(self) -> ComposeResult:
-        yield Surface(self._head)
+        yield from (Surface(self._head), self._checklist, Surface(self._checklist.summary))
         yield from [self._text] if self._text else [self._scroll, Surface(self._place)]
         yield from (self._filter, self._choices, self._reply, Surface(self._hints))
 
@@ -112,8 +115,9 @@ class QuestionDialog(Dialog[Answer]):
         self._text.set(self.app.desktop.edit(self._text.text))
 
     def action_next_part(self) -> None:
-        if self._text and not self._reply.display:
-            self.host.set_focus(self._list if self._editing else self._text)
+        other = self._text or (self._checklist if self._checklist.entries else None)
+        if other and not self._reply.display:
+            self.host.set_focus(self._list if self.host.focused is other else other)
 
     def action_close(self) -> None:
         if self._reply.display:
@@ -126,6 +130,8 @@ class QuestionDialog(Dialog[Answer]):
     def page(self, pages: int) -> bool:
         if self._editing and self._text:
             self._text.action_cursor_page_up() if pages < 0 else self._text.action_cursor_page_down()
+        elif self.host.focused is self._checklist:
+            self._checklist.move(pages * self._checklist.size.height)
         elif self._scroll.max_scroll_y:
             self._scroll.scroll_relative(y=pages * self._scroll.size.height, animate=False, immediate=True)
         elif self._filter.display:
@@ -141,7 +147,8 @@ class QuestionDialog(Dialog[Answer]):
             self._ask_for_a_line(option.asks)
         else:
             editor = self._reply.field if self._reply.display else self._text
-            self.finish(Answer(option.key, editor.text if editor else ""))
+            left_out = tuple(sorted(self._checklist.left_out)) if self._checklist.entries else None
+            self.finish(Answer(option.key, editor.text if editor else "", left_out))
 
     def _ask_for_a_line(self, hint: str | None) -> None:
         self._reply.field.invite(one_line(hint or ""))
@@ -169,8 +176,13 @@ class QuestionDialog(Dialog[Answer]):
         wanted = sum(len(self._row(option, width - 4)) for option in self._options[:LIST_ROWS])
         listed = max(2, min(wanted, LIST_ROWS if self._filter.display else room, room - 3))
         self._choices.styles.max_height = listed
-        (self._text or self._scroll).styles.max_height = max(2, room - listed)
-        self._choices.set_class(not self.has_keys or self._editing, "resting")
+        checked = min(
+            len(self._checklist.entries), max(2, room - listed - 3 if not self._question.body else (room - listed) // 2)
+        )
+        self._checklist.styles.max_height = checked
+        (self._text or self._scroll).styles.max_height = max(2, room - listed - checked - bool(checked))
+        self._choices.set_class(self.host.focused is not self._list, "resting")
+        self._checklist.set_class(self.host.focused is not self._checklist, "resting")
 
     def _lay_out_body(self, width: int) -> list[Line]:
         question, body = self._question, visible(self._question.body).rstrip("\n")
@@ -205,13 +217,16 @@ class QuestionDialog(Dialog[Answer]):
             return [hints(width, ("tab", "answer"), ("", "your keys still go where you were typing"), way_out)]
         if self._editing:
             return [hints(width, ("tab", "done"), (self.app.keymap.label("editor"), "open in $EDITOR"), way_out)]
+        if self.host.focused is self._checklist:
+            return [hints(width, ("space", "include or leave out"), ("a", "all or none"), ("tab", "done"), way_out)]
         if asking and option:
             return [hints(width, ("enter", one_line(option.label)), way_out)]
         digits = [] if self._filter.display else [(f"1–{len(self._options)}", "pick")]
-        return [hints(width, ("↑↓", "move"), ("enter", "choose"), *digits, way_out)]
+        leave_out = [("tab", "leave some out")] if self._checklist.entries else []
+        return [hints(width, *leave_out, ("↑↓", "move"), ("enter", "choose"), *digits, way_out)]
 
 
-async def confirm(title: str, action: str, reason: str = "") -> bool:
+async def confirm(title: str, action: str, reason: str = "", host: Frame | None = None) -> bool:
     """For a key that would lose something."""
-    answer = await QuestionDialog(Question(title, (Option("yes", action), CANCEL), reason)).show()
+    answer = await QuestionDialog(Question(title, (Option("yes", action), CANCEL), reason)).show(host)
     return bool(answer and answer.key == "yes")

@@ -8,7 +8,7 @@ from textual.widget import Widget
 from agent.figures import show_dollars, show_tokens
 from agent.text import one_line
 from harness.errors import UserError
-from harness.session.interface import SavedSession, SessionHandle
+from harness.session.interface import ForeignSession, SavedSession, SessionHandle
 from tui.dialogs.field import Field
 from tui.dialogs.question import confirm
 from tui.lines import Line, counted, indented, paragraphs, rule, spread, styled
@@ -19,9 +19,11 @@ from tui.widgets.page import PageScreen
 from tui.widgets.surface import Surface
 
 PREVIEW_ROWS = 8
+STATES = {"running": "good", "waiting": "warn bold", "open": "accent"}  # a finished session has no mark
+Resumable = SavedSession | ForeignSession
 
 
-class ResumePicker(PageScreen[tuple[SavedSession, bool]]):
+class ResumePicker(PageScreen[tuple[Resumable, bool]]):
     """The result is a session, and whether to go on in a copy."""
 
     DEFAULT_CSS = "ResumePicker > EntryList { height: 1fr; }"
@@ -38,7 +40,10 @@ class ResumePicker(PageScreen[tuple[SavedSession, bool]]):
     def __init__(self, session: SessionHandle, saved: Sequence[SavedSession]) -> None:
         super().__init__("Resume")
         self._session = session
-        self._choices = EntryList(saved, self._row, lambda each: self.finish((each, False)), clicks_twice=True)
+        self._foreign: Sequence[ForeignSession] = ()
+        self._choices: EntryList[Resumable] = EntryList(
+            saved, self._row, lambda each: self.finish((each, False)), clicks_twice=True
+        )
         self._filter = Filter(self._choices, _searched, "type to search")
 
     def body(self) -> Iterable[Widget]:
@@ -46,6 +51,13 @@ class ResumePicker(PageScreen[tuple[SavedSession, bool]]):
 
     def keys(self) -> list[tuple[str, str]]:
         return [("enter", "resume"), ("ctrl+f", "fork"), ("ctrl+r", "rename"), ("ctrl+d", "delete")]
+
+    def on_mount(self) -> None:
+        async def look_further() -> None:
+            self._foreign = await self._session.foreign_sessions()
+            self._show([*self._filter.entries, *self._foreign])
+
+        self.app.spawn(look_further())
 
     def refocus(self) -> None:
         self.set_focus(self._filter.field)
@@ -63,8 +75,7 @@ class ResumePicker(PageScreen[tuple[SavedSession, bool]]):
                 self._session.saved.rename(saved.id, title)
                 await self._reload()
 
-        if saved := self._choices.chosen:
-            self.app.spawn(rename(saved))
+        self.app.spawn(rename(self._ours()))
 
     def action_delete(self) -> None:
         async def delete(saved: SavedSession) -> None:
@@ -72,19 +83,36 @@ class ResumePicker(PageScreen[tuple[SavedSession, bool]]):
                 self._session.saved.delete(saved.id)
                 await self._reload()
 
-        if saved := self._choices.chosen:
-            self.app.spawn(delete(saved))
+        self.app.spawn(delete(self._ours()))
 
     async def _reload(self) -> None:
-        self._filter.show(await self._session.saved.list(), self._choices.highlighted or 0)
+        self._show([*await self._session.saved.list(), *self._foreign])
 
-    def _row(self, saved: SavedSession, width: int) -> list[Line]:
-        return [session_row(saved, self._session, width)]
+    def _show(self, sessions: list[Resumable]) -> None:
+        """Other agents' come last, so that nothing moves under the cursor when they are found."""
+        if self.is_attached:
+            self._filter.show(sessions, self._choices.highlighted or 0)
+
+    def _ours(self) -> SavedSession:
+        if not isinstance(saved := self._choices.chosen, SavedSession):
+            raise UserError("Another agent's session is only read." if saved else "No session matches.")
+        return saved
+
+    def _row(self, each: Resumable, width: int) -> list[Line]:
+        if isinstance(each, SavedSession):
+            return [session_row(each, self._session, width)]
+        age = f"{_ago(self._session.clock() - each.updated):>8}"
+        return [
+            spread([(one_line(each.title, width), "")], [(age, "muted"), (f"  from {each.agent:21}", "agents")], width)
+        ]
 
     def _preview(self, width: int) -> list[Line]:
         height = min(PREVIEW_ROWS, self.app.size.height // 4)
         if (saved := self._choices.chosen) is None or self.dialogs:
             return []
+        if isinstance(saved, ForeignSession):
+            about = paragraphs(f"{saved.path}\nEnter shows what it cost, before anything is sent.", width - 4, "muted")
+            return ([rule(width), *indented(about, [("   ", "")])] + [[]] * height)[:height]
         facts = f"{saved.id} · {model_name(saved.model)} · {counted(saved.messages, 'message')}"
         said = paragraphs(one_line(saved.first_message, 400), width - 4)[:2]
         answer = [styled(line, "muted") for line in markdown_lines(saved.last_answer, width - 4) if line]
@@ -101,25 +129,33 @@ def session_row(saved: SavedSession, session: SessionHandle, width: int) -> Line
     left = (saved.warm_until or 0) - now
     cache = (f"warm {countdown(left)}", "good") if left > 0 else ("cold" if saved.warm_until else "", "muted")
     figures = f"{_ago(now - saved.updated):>8}{show_tokens(saved.tokens):>7}{show_dollars(saved.dollars):>9}"
-    title = [(one_line(saved.title, width), ""), ("  open now" * (saved.id == session.id), "accent")]
-    return spread(title, [(figures, "muted"), (f"  {cache[0]:10}", cache[1])], width)
+    state = ("open now", "accent") if saved.id == session.id else (saved.state, STATES.get(saved.state, ""))
+    marks = [state if state[1] else ("", ""), (f" {one_line(saved.branch, max(8, width // 6))}", "files")]
+    return spread(
+        [(one_line(saved.title, width), "")], [*marks, (figures, "muted"), (f"  {cache[0]:10}", cache[1])], width
+    )
 
 
 async def resume(session: SessionHandle, name: str = "") -> None:
     if name:
         id, fork = session.saved.find(name), False
-    elif not (saved := await session.saved.list()):
+    elif not (saved := await session.saved.list()) and not await session.foreign_sessions():
         raise UserError(f"There is no saved session for {session.checkout.root}.")
-    elif picked := await ResumePicker(session, saved).show():
-        id, fork = picked[0].id, picked[1]
-    else:
+    elif not (picked := await ResumePicker(session, saved).show()):
         return
+    elif isinstance(picked[0], ForeignSession):
+        await session.take_over(picked[0].path)
+        return
+    else:
+        id, fork = picked[0].id, picked[1]
     if fork or id != session.id:
         await session.resume(id, fork=fork)
 
 
-def _searched(saved: SavedSession) -> str:
-    return f"{saved.title} {saved.id} {saved.model} {saved.first_message} {saved.last_answer}"
+def _searched(each: Resumable) -> str:
+    if isinstance(each, ForeignSession):
+        return f"{each.title} {each.agent}"
+    return f"{each.title} {each.id} {each.branch} {each.model} {each.first_message} {each.last_answer}"
 
 
 def _ago(seconds: float) -> str:

@@ -6,8 +6,8 @@ from itertools import groupby
 
 from agent.figures import show_dollars, show_tokens
 from agent.text import one_line
-from harness.session.meters import AgentRow, Bar, ContextMeter, CostMeter
-from tui.lines import Line, Span, counted, spread
+from harness.session.meters import AgentRow, Bar, ContextMeter, CostMeter, JobRow, Meters
+from tui.lines import RUN, Line, Span, counted, spread, styled
 from tui.theme import Theme
 
 # Each is a role of the theme: its sources, and the shape that stands in where colour cannot be relied on.
@@ -133,6 +133,15 @@ def running_first(agents: Sequence[AgentRow]) -> list[AgentRow]:
 def agent_figures(row: AgentRow) -> Line:
     figures = f" {show_tokens(row.tokens):>5} {show_dollars(row.dollars):>7}"
     return [*gauge(row.tokens / max(1, row.window), 5, "agents"), (figures, "muted")]
+
+
+def running_jobs(meters: Meters) -> list[JobRow]:
+    return [job for job in meters.jobs if job.running]
+
+
+def job_line(job: JobRow, width: int, *, url: bool = True) -> Line:
+    left = [(f"◌ job {job.number} ", "output"), (one_line(job.command, width), "muted")]
+    return styled(spread(left, [(one_line(each), "accent") for each in job.urls[:url]], width), f"{RUN}jobs")
 
 
 def countdown(seconds: float) -> str:

@@ -10,7 +10,7 @@ from harness.log.entries import Item
 from harness.session.interface import SessionHandle
 from harness.session.meters import Meters
 from tui.keys import Keymap
-from tui.lines import Line, clip, counted, hint, indented, paragraphs, spread
+from tui.lines import RUN, Line, clip, counted, hint, indented, paragraphs, spread, styled
 from tui.meters import charts
 from tui.meters.panel import panel_lines
 from tui.meters.status import status_lines
@@ -19,6 +19,7 @@ from tui.transcript.feed import Feed
 
 SPINNER = "◐◓◑◒"
 SPIN_S = 0.25
+JOB_POLL_S = 1  # no event says that a job has begun to listen
 DOCKED_ROWS = 3  # of waiting messages, and of subagents
 
 
@@ -26,6 +27,7 @@ class Dashboard:
     def __init__(self, session: SessionHandle, feed: Feed) -> None:
         self._session, self._feed = session, feed
         self._snapshot: Meters | None = None
+        self._taken = 0.0
         self._streamed = self._call_size = 0
         self._doing = ""
         self._until: float | None = None
@@ -65,7 +67,8 @@ class Dashboard:
 
     @property
     def meters(self) -> Meters:
-        self._snapshot = self._snapshot or self._session.meters()
+        if not self._snapshot or (charts.running_jobs(self._snapshot) and time.monotonic() - self._taken >= JOB_POLL_S):
+            self._snapshot, self._taken = self._session.meters(), time.monotonic()
         return self._snapshot.streaming(self._streamed)
 
     def next_change(self) -> float | None:
@@ -73,7 +76,7 @@ class Dashboard:
         if self._session.busy:
             return SPIN_S
         left = (self.meters.cost.expires_at or 0) - self._session.clock()
-        return left % 1 + 0.01 if left > 0 else None
+        return left % 1 + 0.01 if left > 0 else JOB_POLL_S if charts.running_jobs(self.meters) else None
 
     def panel(self, theme: Theme, height: int, *, tall: bool = True) -> list[Line]:
         return panel_lines(self.meters, theme, self._session.clock(), height, tall=tall)
@@ -111,21 +114,27 @@ class Dashboard:
             doing = f"Trying again in {max(0, round(self._until - self._session.clock()))} s"
         spinner = (f" {SPINNER[int(elapsed / SPIN_S) % len(SPINNER)]} ", "accent")
         right = [(f" {charts.countdown(elapsed)} · ", "muted"), *hint(keys.label("interrupt"), "interrupts")]
+        if any(call.name == "bash" for call in self._feed.running):
+            right += [(" · ", "muted"), *hint(keys.label("background"), "to the background")]
         left = [spinner, (one_line(doing, width), "accent")]
         return spread(left, right, width - 1)
 
     def _folded_panel(self, meters: Meters, width: int) -> list[Line]:
         running = [row for row in meters.agents if row.running]
         lines = [
-            spread(
-                [(" ◌ ", "agents"), (one_line(row.name, 20), "bold"), (" " + one_line(row.brief), "muted")],
-                [(charts.model_name(row.model) + " ", "muted"), *charts.agent_figures(row)],
-                width - 1,
+            styled(
+                spread(
+                    [(" ◌ ", "agents"), (one_line(row.name, 20), "bold"), (" " + one_line(row.brief), "muted")],
+                    [(charts.model_name(row.model) + " ", "muted"), *charts.agent_figures(row)],
+                    width - 1,
+                ),
+                f"{RUN}watch",
             )
             for row in running[:DOCKED_ROWS]
         ]
         if len(running) > DOCKED_ROWS:
             lines.append([(f"   and {counted(len(running) - DOCKED_ROWS, 'more subagent')}", "muted")])
+        lines += [[(" ", ""), *charts.job_line(job, width - 2)] for job in charts.running_jobs(meters)[:DOCKED_ROWS]]
         if open_items := [todo for todo in meters.todos if todo.status != "done"]:
             todo = next((todo for todo in open_items if todo.status == "active"), open_items[0])
             done = [(f"{len(meters.todos) - len(open_items)} of {len(meters.todos)} done", "muted")]

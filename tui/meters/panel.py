@@ -2,21 +2,32 @@
 
 from agent.figures import show_dollars, show_tokens
 from agent.text import one_line
-from harness.session.meters import AgentRow, ContextMeter, CostMeter, Meters, Todo
-from tui.lines import Line, fit, indented, paragraphs, spread
+from harness.session.meters import AgentRow, ContextMeter, CostMeter, JobRow, Meters, Todo
+from tui.lines import RUN, Line, fit, indented, paragraphs, spread, styled
 from tui.meters import charts
 from tui.theme import Theme
 
 WIDTH = 32
 MAP_ROWS, SHORT_MAP_ROWS = 5, 3
+MOST_JOBS = 3
 TODO_MARKS = {"done": ("✓", "muted"), "active": ("▸", "accent"), "pending": ("○", "")}
 
 
 def panel_lines(meters: Meters, theme: Theme, now: float, height: int, *, tall: bool) -> list[Line]:
     context = _context(meters.context, theme, MAP_ROWS if tall else SHORT_MAP_ROWS)
-    lines = [[], *context, [], *_cache(meters.cost, now), [], *_cost(meters.cost)]
+    lines = [
+        [],
+        *(styled(line, f"{RUN}context") for line in context),
+        [],
+        *_cache(meters.cost, now),
+        [],
+        *_cost(meters.cost),
+    ]
+    if tall and (jobs := charts.running_jobs(meters)):
+        lines += [[], *_jobs(jobs)]
     if tall and meters.agents:
-        lines += [[], *_agents(meters.agents, max(1, (height - len(lines) - 2) // (4 if meters.todos else 2)))]
+        agents = _agents(meters.agents, max(1, (height - len(lines) - 2) // (4 if meters.todos else 2)))
+        lines += [[], *(styled(line, f"{RUN}watch") for line in agents)]
     if tall and meters.todos:
         lines += [[], *_todos(meters.todos, height - len(lines) - 2)]
     return lines[:height]
@@ -60,7 +71,15 @@ def _cache(cost: CostMeter, now: float) -> list[Line]:
 
 def _cost(cost: CostMeter) -> list[Line]:
     against_cap = [charts.gauge(cost.dollars / cost.cap, WIDTH, "good")] if cost.cap and cost.dollars else []
-    return [_heading("COST", charts.spent(cost)), *against_cap]
+    on_plan = [spread([], [("API-equivalent; your plan pays", "muted")], WIDTH)] if cost.api_equivalent else []
+    return [_heading("COST", charts.spent(cost)), *on_plan, *against_cap]
+
+
+def _jobs(jobs: list[JobRow]) -> list[Line]:
+    lines = [_heading("JOBS", [(f"{len(jobs)} running", "muted")])]
+    for job in jobs[-MOST_JOBS:]:
+        lines += [charts.job_line(job, WIDTH, url=False), *([(f"  {one_line(url)}", "accent")] for url in job.urls[:2])]
+    return lines
 
 
 def _agents(agents: tuple[AgentRow, ...], most: int) -> list[Line]:

@@ -1,8 +1,9 @@
 """The lines under the prompt. Where there is no side panel, they carry all of its figures that fit."""
 
 from agent.figures import show_tokens
+from agent.text import one_line
 from harness.session.meters import Meters
-from tui.lines import Line, Span, joined, packed, spread, width_of
+from tui.lines import RUN, Line, Span, counted, joined, packed, spread, width_of
 from tui.meters import charts
 from tui.theme import Theme
 
@@ -13,22 +14,33 @@ SPACE, NARROW_GAP, GAP = (" ", ""), ("  ", ""), ("   ", "")
 def status_lines(meters: Meters, place: str, theme: Theme, now: float, width: int, *, folded: bool) -> list[Line]:
     mode: Line = [(meters.mode, f"{MODE_STYLES[meters.mode]} bold")]
     where = [(place, "muted")]
+    running = charts.running_jobs(meters)
+    jobs = [(counted(len(running), "job"), f"output {RUN}jobs")] if running else []
+    url = [(one_line(url), "accent") for job in running for url in job.urls][:1]
     if meters.model is None:
-        return [_row([(0, mode), (1, where)], [], width, GAP)]
+        return [_row([(0, mode), (0, jobs), (1, url), (1, where)], [], width, GAP)]
     context, cost = meters.context, meters.cost
     model = [(charts.model_name(meters.model), "")]
     tier, effort = ([(str(word), "muted")] if word else [] for word in (meters.tier, meters.effort))
     pinned = joined([tier, model, effort, [("flex pinned" if cost.flex else "pinned", "muted")]], SPACE)
     cache = joined([[("cache ", "muted"), (charts.hit_share(cost), "")], charts.warmth(cost, now)], SPACE)
+    spent = [*charts.spent(cost), (" API-equivalent" * cost.api_equivalent, "muted")]
     bar = charts.merged(charts.window_cells(context, 20 if width >= 100 else 14 if width >= 70 else 8, theme))
     if not folded:
         share = [*bar, (f" {context.tokens / context.window:.0%}", "")]
-        return [_row([(0, mode), (1, pinned), (2, where)], joined([share, cache, charts.spent(cost)], GAP), width, GAP)]
+        return [
+            _row(
+                [(0, mode), (1, pinned), (0, jobs), (2, url), (3, where)],
+                joined([share, cache, spent], GAP),
+                width,
+                GAP,
+            )
+        ]
     read = [] if cost.last_read is None else [("read ", "muted"), (show_tokens(cost.last_read), "")]
     choice = joined([pinned if width >= 100 else model if width >= 60 else [], mode], NARROW_GAP)
     return [
         _row([(0, [*bar, SPACE, *charts.fill(context)]), (1, charts.forecast(context))], choice, width, NARROW_GAP),
-        _row([(0, cache), (2, read), (1, charts.next_price(cost, now))], charts.spent(cost), width, NARROW_GAP),
+        _row([(0, cache), (2, read), (1, charts.next_price(cost, now)), (0, jobs)], spent, width, NARROW_GAP),
     ]
 
 

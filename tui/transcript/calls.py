@@ -78,7 +78,7 @@ class Call(Block):
         result = self.result
         if result is None:
             texts = _last_lines(self.output, 1 if self.name == "task" else LIVE_ROWS)
-        elif self.name == "bash" and result.summary != "interrupted":
+        elif self.name in ("bash", "job") and result.summary != "interrupted":
             texts = [text for text in _last_lines(result.message.text, RESULT_ROWS + 1) if _says_more(text, result)]
             texts = texts[-RESULT_ROWS:]
         elif self._failed and result.summary != "interrupted":

@@ -11,7 +11,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from agent.text import one_line
-from tui.lines import Line, fit, hints, indented, paragraphs, rule, styled
+from tui.lines import Line, fit, hint_rows, indented, paragraphs, rule, styled
 from tui.view import View
 from tui.widgets.editor import Editor
 from tui.widgets.surface import Surface
@@ -77,7 +77,7 @@ class PageScreen(Frame, Generic[T]):
         return ""
 
     def keys(self) -> list[tuple[str, str]]:
-        """The most useful first, since a narrow screen shows only some."""
+        """Each is also a button."""
         return []
 
     def compose(self) -> ComposeResult:
@@ -123,5 +123,5 @@ class PageScreen(Frame, Generic[T]):
         app = self.app
         waiting = [[(f"A question waits behind this screen: {app.waiting}", "warn bold")]] if app.waiting else []
         first, *rest = app.remark(width) or waiting or [[]]
-        keys = [] if self.dialogs else [hints(width, *self.keys(), ("esc", "close"))]
+        keys = [] if self.dialogs else hint_rows(width, *self.keys(), ("esc", "close"))
         return [*keys, rule(width, first), *indented(rest, [("  ", "")]), *app.status(width, True)]

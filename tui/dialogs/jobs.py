@@ -1,0 +1,42 @@
+"""/jobs: follow a background command's output, or stop it."""
+
+import asyncio
+
+from harness.errors import UserError
+from harness.session.interface import JobRow, SessionHandle
+from tui.dialogs.pager import Pager, text_blocks
+from tui.dialogs.picker import Picker
+from tui.view import View
+
+POLL_S = 0.3
+
+
+async def follow_job(view: View, session: SessionHandle, number: str) -> None:
+    jobs = [job for job in session.meters().jobs if number in ("", str(job.number))]
+    if not jobs:
+        raise UserError(f"There is no job {number}." if number else "No job has run since this session opened.")
+    jobs.sort(key=lambda job: (job.running, job.number), reverse=True)
+    picker = Picker("Jobs", jobs, lambda job: (f"{job.number}  {_state(job)}", job.command))
+    if (job := jobs[0] if len(jobs) == 1 else await picker.show()) is None:
+        return
+    state, output = "", ""
+    pager = Pager(
+        f"Job {job.number}: {job.command}",
+        [],
+        state=lambda: state,
+        stop=lambda: view.spawn(session.stop_job(job.number)),
+    )
+    pager.open()
+    try:
+        while not pager.result.done():
+            state = "".join(_state(each) for each in session.meters().jobs if each.number == job.number)
+            if (newest := session.job_output(job.number)) != output:
+                output, pager.viewport.blocks = newest, text_blocks(newest)
+            view.redraw_soon()
+            await asyncio.wait([pager.result], timeout=POLL_S)
+    finally:
+        pager.finish()
+
+
+def _state(job: JobRow) -> str:
+    return " ".join(("running", *job.urls)) if job.running else job.outcome

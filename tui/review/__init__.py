@@ -1,0 +1,1 @@
+"""/diff: the changed files, to read, take back and comment on."""
