@@ -31,7 +31,7 @@ def common_ends(old: Sequence[object], new: Sequence[object]) -> tuple[int, int]
 def unified_diff(name: str, before: str, after: str) -> Difference:
     old, new = _split(before), _split(after)
     parts, lines, added, removed = [], [], 0, 0
-    for group in _Matcher(old, new).get_grouped_opcodes():
+    for group in LineMatcher(old, new).get_grouped_opcodes():
         parts.append(f"@@ -{_span(group[0][1], group[-1][2])} +{_span(group[0][3], group[-1][4])} @@\n")
         for tag, old_start, old_end, new_start, new_end in group:
             if tag == "equal":
@@ -56,7 +56,7 @@ def show_ranges(lines: Sequence[tuple[int, int]]) -> str:
 
 def opcodes(old: list[str], new: list[str]) -> Sequence[tuple[str, int, int, int, int]]:
     """As difflib gives them."""
-    return _Matcher(old, new).get_opcodes()
+    return LineMatcher(old, new).get_opcodes()
 
 
 def line_counts(before: str, after: str) -> tuple[int, int]:
@@ -66,7 +66,7 @@ def line_counts(before: str, after: str) -> tuple[int, int]:
     return len(new) - shared, len(old) - shared
 
 
-class _Matcher(difflib.SequenceMatcher[str]):
+class LineMatcher(difflib.SequenceMatcher[str]):
     def __init__(self, old: list[str], new: list[str]) -> None:
         super().__init__()
         self._blocks = [block for block in _shared(old, new, 0, 0) if block.size]

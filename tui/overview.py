@@ -50,7 +50,10 @@ class Overview(VerticalGroup):
         lines: list[Line] = [[], [("   LOADED", "muted bold")]] if kinds else []
         for kind, parts in kinds.items():
             total = f"~{show_tokens(sum(part.tokens for part in parts))} tokens"
-            names = [[(one_line(part.name, 40), ""), (f" {show_tokens(part.tokens)}", "muted")] for part in parts]
+            names = [
+                [(one_line(part.name, 40), ""), (f" ~{show_tokens(part.tokens)}" * (len(parts) > 1), "muted")]
+                for part in parts
+            ]
             lines.append(
                 spread([(f"   {len(parts):>2} {kind:8}", "muted"), *joined(names)], [(total, "muted")], width - 1)
             )

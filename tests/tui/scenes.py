@@ -7,9 +7,10 @@ from agent.messages import Message, Text, Thinking, ToolCall, ToolResult
 from agent.model import CacheRules, Model, Price, Rates, Usage
 from agent.tool import ToolSpec
 from harness.events import Option, Question, Show
-from harness.log.entries import Charge, Item, Notice, Pin, Prompt, Rewrite
+from harness.log.entries import Charge, Item, Notice, Pin, Prompt, Rewrite, Tally, TurnEnded
 from harness.log.records import TITLE, TODOS
 from harness.log.tokens import message_tokens
+from harness.session.interface import FileDiff
 
 NOW = 1_800_000_000.0
 PRICE = Price(Rates(2, 10, 0.1, 2.5, 4))
@@ -183,7 +184,44 @@ async def meters(ui):
     await asyncio.sleep(0)
 
 
+async def review(ui):
+    async def changes(scope):
+        old = "def retry(call, tries=3):\n    for attempt in range(tries):\n        time.sleep(backoff(attempt))\n"
+        new = old.replace("time.sleep", "await clock.sleep").replace("def", "async def")
+        return [
+            FileDiff("docs/logo.png", "", "", "binary"),
+            FileDiff("src/retry.py", old, new, added=2, removed=2),
+            FileDiff("tests/test_clock.py", None, "import clock\n", added=1),
+        ]
+
+    work(ui.session)
+    ui.main.session.changes = changes
+    await ui.send("/diff")
+    await ui.sees("binary")
+    await ui.type("]jjcand the callers?")
+    await ui.press("enter")
+    await ui.sees("1 comment")
+
+
+async def tally(ui):
+    work(ui.session)
+    diff = DIFF + DIFF.replace("retry.py", "pool.py")
+    step(ui.session, "bash", "sed -i s/time/clock/ src/*.py", "output", 20, "(no output)", summary="exit 0", diff=diff)
+    ui.session.append(TurnEnded("done", tally=Tally(2, 2, 2, 0.24)))
+
+
+async def checklist(ui):
+    work(ui.session)
+    files = tuple(Option(f"{n}", f"src/module_{n}.py", "+1 −1", kind="no" if n == 1 else "yes") for n in range(12))
+    options = (Option("yes", "Go ahead"), Option("no", "Cancel", kind="no"))
+    ui.session.spawn(ui.session.ask(Question("Undo the last turn?", options, "", DIFF, "diff", checklist=files)))
+    await ui.sees("11 of 12")
+
+
 SCENES = (
+    review,
+    tally,
+    checklist,
     start,
     calls,
     answer,

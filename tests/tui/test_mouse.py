@@ -1,3 +1,5 @@
+import textwrap
+
 import pytest
 from textual import events
 
@@ -15,12 +17,8 @@ PROSE = " ".join(["A sentence that is long enough to wrap."] * 5)
 async def test_a_copy_is_the_source_and_not_the_rows(tui):
     async with tui(size=(80, 40)) as ui:
         scenes.work(ui.session)
-        scenes.reply(
-            ui.session,
-            Text(
-                f"```sh\nfirst\n```\n\n{PROSE}\n\n- item\n\n  ```make\n  {RECIPE.replace(chr(10), chr(10) + '  ')}\n  ```"
-            ),
-        )
+        nested = textwrap.indent(f"```make\n{RECIPE}\n```", "  ")
+        scenes.reply(ui.session, Text(f"```sh\nfirst\n```\n\n{PROSE}\n\n- item\n\n{nested}"))
         x, y = ui.place_of("indented")
         await ui.drag((0, ui.place_of("A sentence")[1]), (x + 20, y))
         await ui.until(lambda: ui.app.clipboard)
@@ -40,8 +38,8 @@ async def test_a_double_click_in_a_call_selects_a_word_and_leaves_it_as_it_was(t
     async with tui(size=(80, 40)) as ui:
         scenes.work(ui.session)
         await ui.click("1–212")
-        await ui.click("time", times=2)
-        await ui.until(lambda: ui.app.clipboard == "time")
+        await ui.click("import time", times=2)
+        await ui.until(lambda: ui.app.clipboard == "import")
         assert "import time" in ui.screen
 
 
@@ -88,7 +86,7 @@ async def test_the_scrollbar_and_the_wheel_scroll_the_transcript(tui):
         await scenes.answer(ui)
         assert "flaky retry" not in ui.screen
         await ui.settle()
-        await ui.drag((79, ui.main.transcript.page_rows), (79, 0))
+        await ui.drag((79, ui.place_of("Use the injected")[1] - 3), (79, 0))
         await ui.sees("flaky retry")
         for _ in range(3):
             await ui.mouse(events.MouseScrollDown, 10, 5)

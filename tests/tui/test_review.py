@@ -22,7 +22,8 @@ LINES = st.lists(
 def files(repo, fake):
     for name in ("a.py", "b.py", "c.py"):
         (repo / name).write_text(TEXT)
-    subprocess.run("git add -A && git -c user.name=t -c user.email=t@t commit -qm x", shell=True, cwd=repo, check=True)
+    commit = "git init -q && git add -A && git -c user.name=t -c user.email=t@t commit -qm x"
+    subprocess.run(commit, shell=True, cwd=repo, check=True)
     fake.script(SED)
 
 

@@ -1,15 +1,19 @@
-"""Snapshots. UPDATE_SCREENS=1 writes them anew; SCREEN_PICTURES=FOLDER also saves each as SVG, dark and light."""
+"""Snapshots. UPDATE_SCREENS=1 writes them anew; SCREEN_PICTURES=FOLDER also saves each as PNG, dark and light."""
 
 import os
 from pathlib import Path
 
+import pyte
 import pytest
+from rich.console import Console
 
+from scripts.picture import picture
 from tests.tui import scenes
 from tests.tui.driver import running
 from tui.options import Options
 from tui.theme import Theme
 
+TRUE_COLOUR = Console(color_system="truecolor")
 SCREENS = Path(__file__).with_name("screens")
 SIZES = ((80, 24), (160, 50))
 LISTS_COMMANDS = ("keys",)  # only their first screen is the TUI's own
@@ -25,7 +29,9 @@ async def check(ui, name):
             ui.app.use_theme(Theme(theme))
             await ui.settle()
             assert ui.strips
-            Path(folder, f"{name}-{width}-{theme}.svg").write_text(ui.app.export_screenshot(title=name))
+            screen = pyte.Screen(width, height)
+            pyte.Stream(screen).feed("\r\n".join(strip.render(TRUE_COLOUR) for strip in ui.strips))
+            picture(screen).save(Path(folder, f"{name}-{width}-{theme}.png"))
     text, file = "\n\n".join(shots) + "\n", SCREENS / f"{name}.txt"
     if os.environ.get("UPDATE_SCREENS"):
         file.write_text(text)

@@ -30,7 +30,9 @@ class ReviewBrowser(PageScreen[bool]):
     DEFAULT_CSS = """
     ReviewBrowser #files { max-height: 15vh; }
     ReviewBrowser.-beside > Container { layout: horizontal; }
-    ReviewBrowser.-beside #files { width: 24%; min-width: 30; max-width: 48; height: 1fr; max-height: 100%; }
+    ReviewBrowser.-beside #files {
+        width: 24%; min-width: 30; max-width: 48; height: 1fr; max-height: 100%; border-right: solid $faint;
+    }
     """
     BINDINGS = [
         ("q", "close"),

@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from harness.session.interface import FileDiff
-from tools.diffs import _Matcher as LineMatcher
+from tools.diffs import LineMatcher
 
 LINE = re.compile(r"[^\n]*\n|[^\n]+")  # `splitlines` would break at form feeds too
 

@@ -25,7 +25,7 @@ def _of_row(line: Line, start: int, end: int) -> str:
         elif END[1] in style:
             return taken + "\n"
         elif WRAP in style:
-            return taken + " " * swallowed(style) * (start <= at < end)
+            return taken + " " * swallowed(style) * (start <= at <= end)
         piece = text[max(0, start - at) : max(0, end - at)]
         taken += "\t" if piece and WAS_TAB in style else piece
         at += len(text)

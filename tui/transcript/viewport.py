@@ -59,7 +59,7 @@ class Viewport:
         self.found: Place | None = None
         self._follows = follows
         self._selection: tuple[Point, Point] | None = None
-        self._toggled: Block | None = None  # by the first click of what may become a double click
+        self._toggled: tuple[Point, Place | None] | None = None  # by the first click of what may become a double click
         self._width, self._height = 80, 20
         self._shown: list[Place] = []
         self._laid_out: dict[Block, None] = {}  # least recently used first
@@ -90,12 +90,8 @@ class Viewport:
         if self.blocks:
             self.top = self._moved(self.top or self._last_top(), rows)
 
-    @property
-    def page_rows(self) -> int:
-        return max(1, self._height - 2)
-
     def page(self, pages: int) -> None:
-        self.scroll(pages * self.page_rows)
+        self.scroll(pages * max(1, self._height - 2))
 
     def shares(self) -> tuple[float, float]:
         """How far down it is scrolled, and how much is in sight, each from 0 to 1."""
@@ -183,13 +179,16 @@ class Viewport:
     def click(self, x: int, y: int, count: int) -> str:
         """Returns what to copy: a code block for its button, or a word for a double click. A single click on anything
         else folds or unfolds it."""
-        point = self._point(x, y)
-        if not point or y >= len(self._shown) or point[0] >= len(self.blocks) or self.selected_text():
+        point, clicked, self._toggled = self._point(x, y), self._toggled, None
+        if count > 1 and clicked:  # the first of the two folded or unfolded something, which is put back
+            point, top = clicked
+            self._toggle(point[0])
+            self.top = top
+        elif y >= len(self._shown) or self.selected_text():
             return ""
-        (number, row, at), block = point, self.blocks[point[0]]
-        if count > 1 and self._toggled is block:
-            self._toggle(number)
-        self._toggled, rows = None, self._rows(number)
+        if not point or point[0] >= len(self.blocks):
+            return ""
+        (number, row, at), block, rows = point, self.blocks[point[0]], self._rows(point[0])
         if row >= len(rows):
             return ""
         if tag_at(rows[row], x, COPY):
@@ -200,16 +199,17 @@ class Viewport:
             self._selection = ((number, row, start), (number, row, max(start, end - 1)))
             return text[start:end]
         if block.folds:
+            self._toggled = (point, self.top)
             self._toggle(number)
         return ""
 
     def _toggle(self, number: int) -> None:
-        block = self._toggled = self.blocks[number]
+        block = self.blocks[number]
         block.expanded = not (self.expanded if block.expanded is None else block.expanded)
         self.top = self._shown[0] if block.expanded else min(self._shown[0], (number, 0))
 
     def deselect(self) -> None:
-        self._selection = None
+        self._selection = self._toggled = None
 
     def _rows(self, number: int) -> list[Line]:
         block = self.blocks[number]

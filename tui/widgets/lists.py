@@ -71,6 +71,9 @@ class EntryList(OptionList, Generic[T], can_focus=False):
         self._option_render_cache.clear()
         super().notify_style_update()
 
+    def on_resize(self) -> None:
+        self.call_next(self.scroll_to_highlight)
+
     def move(self, rows: int) -> None:
         self.highlighted = (self.highlighted or 0) + rows
 

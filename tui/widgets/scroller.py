@@ -1,7 +1,6 @@
 """A viewport on the screen: its lines, a scrollbar, the wheel, and selection by mouse."""
 
 from textual import events, getters
-from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.scrollbar import ScrollBar, ScrollTo
 
@@ -15,6 +14,15 @@ WHEEL_ROWS = 3
 
 class _Text(Surface):
     DEFAULT_CSS = "_Text { width: 1fr; height: 1fr; }"
+
+    def __init__(self, viewport: Viewport, bar: "_Bar") -> None:
+        super().__init__(self._draw)
+        self._viewport, self._bar = viewport, bar
+
+    def _draw(self, width: int) -> list[Line]:
+        lines = self._viewport.draw(width, self.outer_size.height)
+        self._bar.follow(self.outer_size.height)
+        return lines
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         if event.button == 1:
@@ -36,10 +44,6 @@ class _Text(Surface):
         if event.button == 1:
             self._copy(self._viewport.click(event.x, event.y, event.chain))
 
-    @property
-    def _viewport(self) -> Viewport:
-        return self.query_ancestor(Scroller).viewport
-
     def _copy(self, text: str) -> None:
         if text:
             self.app.copy(text)
@@ -48,6 +52,29 @@ class _Text(Surface):
 
 class _Bar(ScrollBar):
     DEFAULT_CSS = "_Bar { width: 1; height: 1fr; }"
+    app = getters.app(View)
+
+    def __init__(self, viewport: Viewport) -> None:
+        super().__init__()
+        self._viewport = viewport
+
+    def follow(self, height: int) -> None:
+        """In half rows, so that a stream seldom moves it."""
+        (above, shown), length = self._viewport.shares(), 2 * height
+        self.window_virtual_size, self.window_size = length, max(2, int(shown * length))
+        self.position = round(above * (length - self.window_size))
+
+    def on_scroll_to(self, message: ScrollTo) -> None:
+        self._viewport.to_share((message.y or 0) / max(1, self.window_virtual_size - self.window_size))
+        self.app.redraw_in(0)
+
+    def on_scroll_up(self) -> None:
+        self._viewport.page(-1)
+        self.app.redraw_in(0)
+
+    def on_scroll_down(self) -> None:
+        self._viewport.page(1)
+        self.app.redraw_in(0)
 
 
 class Scroller(Horizontal):
@@ -56,39 +83,14 @@ class Scroller(Horizontal):
     app = getters.app(View)
 
     def __init__(self, viewport: Viewport) -> None:
-        super().__init__()
-        self.viewport = viewport
-        self._text, self._bar = _Text(self._draw), _Bar()
-
-    def compose(self) -> ComposeResult:
-        yield self._text
-        yield self._bar
-
-    def _draw(self, width: int) -> list[Line]:
-        height = self._text.outer_size.height
-        lines = self.viewport.draw(width, height)
-        above, shown = self.viewport.shares()
-        size = max(1, round(shown * height))  # in whole rows, so that a stream seldom moves it
-        self._bar.window_virtual_size, self._bar.window_size = height, size
-        self._bar.position = round(above * (height - size))
-        return lines
-
-    def on_scroll_to(self, message: ScrollTo) -> None:
-        self.viewport.to_share((message.y or 0) / max(1, self._bar.window_virtual_size - self._bar.window_size))
-        self.app.redraw_in(0)
-
-    def on_scroll_up(self) -> None:
-        self._scroll(-self.viewport.page_rows)
-
-    def on_scroll_down(self) -> None:
-        self._scroll(self.viewport.page_rows)
+        bar = _Bar(viewport)
+        super().__init__(_Text(viewport, bar), bar)
+        self._viewport = viewport
 
     def on_mouse_scroll_up(self) -> None:
-        self._scroll(-WHEEL_ROWS)
+        self._viewport.scroll(-WHEEL_ROWS)
+        self.app.redraw_in(0)
 
     def on_mouse_scroll_down(self) -> None:
-        self._scroll(WHEEL_ROWS)
-
-    def _scroll(self, rows: int) -> None:
-        self.viewport.scroll(rows)
+        self._viewport.scroll(WHEEL_ROWS)
         self.app.redraw_in(0)
