@@ -13,7 +13,7 @@ import msgspec
 from agent.messages import Json
 from agent.providers.effort import moves_effort
 from harness.assembly.features import Shared, assemble
-from harness.assembly.place import Place, adopt_format_1, avoid_other_sessions, find_place, prepare
+from harness.assembly.place import Place, adopt_format_1, avoid_other_sessions, carried_over, find_place, prepare
 from harness.errors import UserError
 from harness.features.worktrees.copy import abandoned_copies
 from harness.log.entries import Limit
@@ -29,7 +29,7 @@ from harness.session.saved import summarise
 from harness.session.session import Launcher, Session
 from harness.settings.choices import LASTING, chosen_in, differences, restorable
 from harness.settings.configuration import Configuration
-from harness.settings.load import in_worktree, merged, overlaid
+from harness.settings.load import merged, overlaid
 from harness.settings.schema import Settings
 from harness.window.size import working_window
 
@@ -62,14 +62,10 @@ async def _open(launch: Launch, frontend: Frontend) -> tuple[Session, Launcher]:
     settings = configuration.settings(launch.flags)
     check_standbys(settings)
     warnings += abandoned_copies(place.origin.project)
-    place = await avoid_other_sessions(place, frontend, warnings)
+    if launch.connections is None:  # a session that follows another has been through this
+        place = await avoid_other_sessions(place, frontend, warnings)
     checkout, whereabouts = place.checkout, await prepare(place, settings, frontend)
-    if place.worktree or checkout.root != launch.root.resolve():
-        base = place.origin.root if place.worktree else launch.root
-        added = [str(real(base / os.path.expanduser(name))) for name in settings.add_dirs]
-        settings = overlaid(in_worktree(settings, place.origin, checkout), {"add_dirs": added})
-    if place.saved and not place.worktree and checkout.root != launch.root.resolve():
-        warnings.append(f"This session goes on in {checkout.root}, where it began.")
+    settings = carried_over(settings, launch.root, place, warnings)
     journal = _open_journal(launch, place, warnings)
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(journal.close)

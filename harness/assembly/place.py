@@ -9,9 +9,10 @@ from harness.errors import UserError
 from harness.events import Listener, Option, Question, Waiting
 from harness.features.worktrees.branch import Worktree
 from harness.log.sessions import find_session, root_of, session_folders
-from harness.paths import write_private
+from harness.paths import real, write_private
 from harness.project import Checkout, Project
 from harness.session.presence import open_sessions
+from harness.settings.load import in_worktree, overlaid
 from harness.settings.schema import Settings
 from tools.encoding import decode_text
 
@@ -77,6 +78,18 @@ async def prepare(place: Place, settings: Settings, frontend: Listener) -> str:
     place.checkout.root.mkdir(parents=True, exist_ok=True)
     start = " It starts from the last commit, without your uncommitted changes." * new
     return f"Working in {worktree.top}, on the branch {worktree.branch}.{start}"
+
+
+def carried_over(settings: Settings, started_in: Path, place: Place, warnings: list[str]) -> Settings:
+    """The settings with their paths right for a session that opens somewhere else."""
+    checkout = place.checkout
+    if not place.worktree and checkout.root == started_in.resolve():
+        return settings
+    if not place.worktree:
+        warnings.append(f"This session goes on in {checkout.root}, where it began.")
+    base = place.origin.root if place.worktree else started_in
+    added = [str(real(base / os.path.expanduser(name))) for name in settings.add_dirs]
+    return overlaid(in_worktree(settings, place.origin, checkout), {"add_dirs": added})
 
 
 def adopt_format_1(checkout: Checkout) -> None:

@@ -48,7 +48,7 @@ def workspace_settings_path(project: Project) -> Path:
 
 def load_settings(checkout: Checkout, flags: Json, found: Sequence[Layer] = ()) -> Settings:
     """`found` are the layers from the repository's files and Claude Code's."""
-    personal = {checkout.format_1_folder / FILE: checkout.root, workspace_settings_path(checkout.project): checkout.top}
+    personal = {workspace_settings_path(checkout.project): checkout.top, checkout.format_1_folder / FILE: checkout.root}
     layers = [
         Layer(user_settings_path(), _read(user_settings_path())),
         *found,

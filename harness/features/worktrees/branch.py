@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -157,11 +158,14 @@ class Worktree:
         if not (command := settings.worktrees.setup):
             return
         env = processes.environment(secret_variables(settings), settings.env)
-        group = await processes.start(["/bin/sh", "-c", command], cwd=self.top, env=env, stderr=processes.STDOUT)
-        try:
-            output, _ = await group.process.communicate()
-        finally:
-            await group.stop()
+        with tempfile.TemporaryFile() as log:  # a child that it leaves running would hold a pipe open
+            group = await processes.start(["/bin/sh", "-c", command], cwd=self.top, env=env, stdout=log, stderr=log)
+            try:
+                await group.process.wait()
+            finally:
+                await group.stop()
+            log.seek(0)
+            output = log.read()
         if code := group.process.returncode:
             said = settled(output.decode(errors="replace")).strip()[-OUTPUT_CHARACTERS:]
             raise UserError(

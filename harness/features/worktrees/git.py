@@ -46,8 +46,8 @@ async def git_line(folder: Path, *arguments: str) -> str:
 
 
 async def head_of(top: Path) -> str:
-    if not os.path.exists(top / ".git"):
-        raise UserError(f"A worktree needs a git repository, and {top} is not in one.")
+    if not os.path.exists(top / ".git") or within(Path.home().resolve(), top):
+        raise UserError(f"A worktree needs a git repository, and {top} is not in one of its own.")
     if not (head := await git(top, "rev-parse", "--verify", "--quiet", "HEAD", ok=(0, 1))):
         raise UserError("A worktree needs a commit to start from, and this repository has none yet.")
     return head.decode().strip()

@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from harness.paths import config_dir
+from harness.project import Project
 from tests.fake import Call
 from tests.harness.extensions.helpers import put
 from tests.harness.subagents.test_subagents import cast, children
@@ -97,6 +98,11 @@ async def test_the_user_or_the_kind_can_ask_for_one_from_a_subfolder(start, fake
     session.frontend.interactive = False
     await session.run(command)
     assert "Merged into your files: new.py" in session.frontend.shown and (repo / "app/new.py").exists()
+
+
+async def test_a_copy_that_outlived_its_process_is_named_and_kept(start, repo):
+    left = put(Project(repo).worktrees / "general-1.abcd.1/work.txt", "text")
+    assert f"--force {left.parent}" in (await start()).frontend.shown and left.exists()
 
 
 async def test_outside_a_repository_it_says_so(start, fake, tmp_path):
