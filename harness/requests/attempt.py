@@ -23,6 +23,7 @@ from harness.settings.schema import CacheSettings
 from harness.window.size import Window
 
 SEARCH_PROMPT = 10_000  # tokens; the pages that one search finds are billed as input
+ESTIMATE_MARGIN = 2  # for the cap, text that no provider has counted yet may be this many times our estimate
 
 
 class Attempt:
@@ -47,6 +48,9 @@ class Attempt:
         self._expected = expected_usage(model, self.tokens, readable, long=long)
         if request.purpose == "search":
             self._expected = Usage(self.tokens, estimated=True, searches=1)
+        self._worst = replace(
+            expected_usage(model, self._most_tokens(history), long=long), searches=self._expected.searches
+        )  # nobody can promise a cache hit
         self.began = False
         self._reported: Usage | None = None
         self._streamed = 0  # characters
@@ -54,11 +58,18 @@ class Attempt:
         self._least_reply = LEAST_REPLY + thinking_budget(model, leading_effort(request))
 
     @property
-    def expected_dollars(self) -> float | None:
-        price = self.request.model.price
+    def least_dollars(self) -> float | None:
+        """The room that makes it worth sending: the prompt at its worst, and a usual reply."""
         usual = totals_of(self._journal.history).usual_output
-        reply = 0 if self.request.purpose == "refresh" else max(self._least_reply, usual)
-        return price.dollars(replace(self._expected, output=reply)) if price else None
+        return self._worst_dollars(min(self.request.max_output, max(self._least_reply, usual)))
+
+    @property
+    def most_dollars(self) -> float | None:
+        return self._worst_dollars(self.request.max_output)
+
+    def _worst_dollars(self, output: int) -> float | None:
+        price, refresh = self.request.model.price, self.request.purpose == "refresh"
+        return price.dollars(replace(self._worst, output=0 if refresh else output)) if price else None
 
     async def send(self, provider: Provider, on_delta: Callable[[Delta], None]) -> Reply:
         """A failure is charged here. A reply is for the caller to `settle`."""
@@ -81,10 +92,9 @@ class Attempt:
 
     def keep_within(self, dollars: float) -> None:
         """Shorten the reply allowance, so that not even the longest reply takes the request past `dollars`."""
-        model = self.request.model
-        rate = model.price.rates(self.tokens).output / 1e6 if model.price else 0
-        if model.price and rate:
-            affordable = max(self._least_reply, (dollars - model.price.dollars(self._expected)) / rate)
+        price = self.request.model.price
+        if price and (rate := price.rates(self._worst.prompt).output / 1e6):
+            affordable = max(self._least_reply, (dollars - price.dollars(self._worst)) / rate)
             self.request = replace(self.request, max_output=int(min(self.request.max_output, affordable)))
 
     def settle(self, reply: Reply, price: Price | None, *, fallback: bool, cut: bool, before: Request | None) -> Charge:
@@ -95,6 +105,13 @@ class Attempt:
         if cut:
             return self._journal.append(replace(charge, estimate=0))
         return self._log(charge, usage, price, before, reply.miss_reason)
+
+    def _most_tokens(self, history: History) -> int:
+        step, request = history.branch.anchor, self.request
+        same_count = step and step.asked == request.model.ref and not step.usage.estimated
+        counted = min(self.tokens, step.usage.prompt) if step and same_count and request.purpose != "search" else 0
+        appended = sum(map(message_tokens, request.messages[self.sent :]))
+        return counted + (self.tokens - counted + appended) * ESTIMATE_MARGIN
 
     def _repeats_a_broken_try(self) -> bool:
         """A reply that broke off has still left its whole prompt in the cache."""

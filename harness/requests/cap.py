@@ -1,5 +1,6 @@
-"""The cost cap. A request goes out only if it fits under this agent's cap and its parent's, beside those in flight."""
+"""The cost cap. Each request first reserves its worst case, under this agent's cap and its parent's."""
 
+import asyncio
 import contextlib
 import math
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from harness.cost.totals import totals_of
 from harness.errors import TurnStopped, UserError
 from harness.events import EventBus, Option, Question
 from harness.log.journal import Journal
+from harness.requests.attempt import Attempt
 from harness.settings.choices import Choices
 
 WARNING_SHARE = 0.8
@@ -26,7 +28,7 @@ class Cap:
     def __init__(self, journal: Journal, choices: Choices, events: EventBus, parent: "Cap | None") -> None:
         self._journal, self._choices, self._events = journal, choices, events
         self._chain: list[Cap] = [self, *(parent._chain if parent else ())]
-        self._in_flight: list[float] = []  # the expected price of each request under way, subagents' too
+        self._held: dict[asyncio.Future[None], float] = {}  # the worst case of each request under way, subagents' too
         self._assumed = 0.0  # for requests that the ledger cannot price
         self._warned_of: float | None = None
         self._told_unpriced = False
@@ -42,7 +44,11 @@ class Cap:
 
     @property
     def _own_room(self) -> float:
-        return math.inf if self.limit is None else self.limit - self._spent - sum(self._in_flight)
+        return self._unspent - sum(self._held.values())
+
+    @property
+    def _unspent(self) -> float:
+        return math.inf if self.limit is None else self.limit - self._spent
 
     @property
     def _spent(self) -> float:
@@ -52,32 +58,41 @@ class Cap:
         for cap in self._chain:
             cap._assumed += dollars
 
-    async def admit(self, model: Model, dollars: float | None, *, may_ask: bool) -> None:
-        """Raises TurnStopped unless a request of about `dollars` fits, or the person makes room for it."""
-        if dollars is None:
-            return self._admit_unpriced(model)
-        while full := next((cap for cap in self._chain if dollars > cap._own_room), None):
-            of_subagent = len(full._chain) > 1
-            whose = "this subagent's" if of_subagent else "the"
-            facts = (
-                f"{show_dollars(full._spent)} is spent, and the next request, at about {show_dollars(dollars)}, "
-                f"would pass {whose} cap of {show_dollars(full.limit)}."
-            )
-            if not (may_ask and await self._raised(facts, dollars)):
-                way_out = "Raise agents.max_cost." if of_subagent else "Go on with a higher --max-cost or /cap."
-                raise TurnStopped("max_cost", f"Stopped: {facts} {way_out}")
-        return None
+    async def admit(self, attempt: Attempt, *, may_ask: bool, may_wait: bool) -> bool:
+        """True if it may go now; False after a wait or a question, to be asked again. Otherwise raises TurnStopped."""
+        least, most = attempt.least_dollars, attempt.most_dollars
+        if least is None or most is None:
+            self._admit_unpriced(attempt.request.model)
+            return True
+        # What others hold mostly comes back, so it is no reason to stop or to shorten a reply.
+        wanted = min(most, *(cap._unspent for cap in self._chain))
+        if may_wait and (held := next((cap for cap in self._chain if cap._held and wanted > cap._own_room), None)):
+            await asyncio.wait(held._held, return_when=asyncio.FIRST_COMPLETED)
+            return False
+        if not (full := next((cap for cap in self._chain if least > cap._own_room), None)):
+            return True
+        of_subagent = len(full._chain) > 1
+        whose = "this subagent's" if of_subagent else "the"
+        facts = (
+            f"{show_dollars(full._spent)} is spent, and the next request, at up to {show_dollars(least)}, "
+            f"could pass {whose} cap of {show_dollars(full.limit)}."
+        )
+        if may_wait and may_ask and await self._raised(facts, least):
+            return False
+        way_out = "Raise agents.max_cost." if of_subagent else "Go on with a higher --max-cost or /cap."
+        raise TurnStopped("max_cost", f"Stopped: {facts} {way_out}")
 
     @contextlib.contextmanager
     def holding(self, dollars: float) -> Iterator[None]:
-        chain = self._chain
-        for cap in chain:
-            cap._in_flight.append(dollars)
+        released: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        for cap in self._chain:
+            cap._held[released] = dollars
         try:
             yield
         finally:
-            for cap in chain:
-                cap._in_flight.remove(dollars)
+            for cap in self._chain:
+                del cap._held[released]
+            released.set_result(None)
 
     def warn(self) -> None:
         for cap in self._chain:

@@ -138,13 +138,10 @@ class Sender:
 
     async def _send(self, provider: Provider, request: Request, sent: int, on_delta: Callable[[Delta], None]) -> Reply:
         purpose, attempt = request.purpose, self._attempt(request, sent)
-        while (dollars := attempt.expected_dollars) is not None and dollars > self.cap.room:
-            await self.cap.admit(request.model, dollars, may_ask=self._asks and purpose != "refresh")
-            attempt = self._attempt(request, sent)  # the cache may have lapsed while the person thought
-        if dollars is None:
-            await self.cap.admit(request.model, None, may_ask=False)
+        while not await self.cap.admit(attempt, may_ask=self._asks, may_wait=purpose != "refresh"):
+            attempt = self._attempt(request, sent)  # the cache may have lapsed meanwhile
         attempt.keep_within(self.cap.room)
-        with self.cap.holding(dollars or 0):
+        with self.cap.holding(attempt.most_dollars or 0):
             self.flight = attempt if purpose == "step" else self.flight
             try:
                 reply = await attempt.send(provider, on_delta)
