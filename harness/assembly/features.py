@@ -1,5 +1,6 @@
 """Which features a session and its subagents get. Seams run in the order in which they are installed here."""
 
+import asyncio
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -130,7 +131,8 @@ def _open_subagent(
     )
     folder = main.folder / "agents" / assignment.name
     journal = Journal(folder / LOG, header_for(folder, checkout.root, main.id, kind.name), main.clock)
-    supervisor = Supervisor(main.store, main.sender.cap, lambda: main.mode)
+    changing = main.executor.changing if checkout.root == main.root else asyncio.Lock()
+    supervisor = Supervisor(main.store, main.sender.cap, lambda: main.mode, changing)
     session = Session(journal, checkout, settings, listener, main.connections, supervisor)
     session.seams.before_call.append(partial(first_check, session))
     if kind.limits:

@@ -31,6 +31,7 @@ from harness.secrets.known import KnownSecrets
 from harness.secrets.masker import Masker
 from harness.settings.schema import Settings
 from harness.window.gate import make_item
+from harness.window.shrink import revised
 from harness.window.store import Store
 from tools.threads import perform
 
@@ -106,7 +107,8 @@ def _write(log: ForeignLog, journal: Journal, settings: Settings, root: Path) ->
     journal.record(IMPORTED, origin)
     journal.append(replace(make_item("note", f"[Plimsoll] {origin}"), title="imported"))
     for item in kept.items:
-        journal.append(item)
+        masked = item.message.text if item.source in ("user", "reply") else store.masker.text(item.message.text)
+        journal.append(item if masked == item.message.text else revised(item, masked))
     log.title = one_line(log.title or next(each.item.message.text for each in held if each.item.source == "user"))
     journal.record(TITLE, log.title)
     return archive, kept

@@ -94,13 +94,15 @@ class Cap:
                 del cap._held[released]
             released.set_result(None)
 
-    def warn(self) -> None:
+    def warn(self, reserve: float) -> None:
+        """`reserve` is what a request needs, and so can never be spent."""
         for cap in self._chain:
             limit = cap.limit
-            if limit and cap._warned_of != limit and cap._spent >= limit * WARNING_SHARE:
+            if limit and cap._warned_of != limit and cap._spent >= (limit - reserve) * WARNING_SHARE:
                 cap._warned_of = limit
                 share = f"{cap._spent / limit:.0%} of the {show_dollars(limit)} cap"
-                cap._journal.notice(f"{show_dollars(cap._spent)} is spent: {share}.", "warning", "cap")
+                needs = f"A request needs room for {show_dollars(reserve)}, in case the cache misses."
+                cap._journal.notice(f"{show_dollars(cap._spent)} is spent: {share}. {needs}", "warning", "cap")
 
     def _admit_unpriced(self, model: Model) -> None:
         """A cap that cannot be kept must not look as if it were. A local server is taken to be free."""

@@ -148,7 +148,7 @@ class Sender:
             finally:
                 self.flight = None if self.flight is attempt else self.flight
             await self._settle(attempt, reply)
-        self.cap.warn()
+        self.cap.warn(attempt.least_dollars or 0)
         return reply
 
     def _attempt(self, request: Request, sent: int) -> Attempt:

@@ -8,7 +8,7 @@ from agent.provider import ProviderError
 from harness.cost.cache import Cached, cached, is_long
 from harness.cost.lifetime import next_refresh, terms_for
 from harness.cost.totals import totals_of
-from harness.errors import UserError
+from harness.errors import TurnStopped, UserError
 from harness.log.journal import Journal
 from harness.requests.building import build_request
 from harness.requests.sender import Sender
@@ -62,7 +62,7 @@ class Warmer:
             return None
         rates = model.price.rates(held.tokens)
         terms = terms_for(rates, model.cache, self._sender.choices.settings.cache, is_long(model, held))
-        if terms is None or held.tokens * rates.read / 1e6 > self._sender.cap.room:
+        if terms is None or held.tokens * rates.write / 1e6 > self._sender.cap.room:
             return None
         due = next_refresh(terms, held.touched - since, totals.refresh_dollars * 1e6 / held.tokens, self._working())
         return None if due is None else Refresh(since + due, items)
@@ -74,6 +74,8 @@ class Warmer:
         request = build_request(self._window, self._journal.history.branch.items[: plan.items], "refresh")
         try:
             await self._sender.complete(request, lambda delta: None)
+        except TurnStopped:  # no room under the cap just now
+            pass
         except ProviderError as error:
             self._refused = error.kind not in ("transient", "unreachable")
             until = "in this session" if self._refused else "until the next request"

@@ -1,6 +1,7 @@
 """Runs the calls of one reply: side by side where that is safe, and each to exactly one logged result."""
 
 import asyncio
+import contextlib
 import difflib
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,7 +34,9 @@ Work = asyncio.Task[Output | Page]
 
 
 class Executor:
-    def __init__(self, journal: Journal, gate: Gate, events: EventBus, seams: Seams) -> None:
+    def __init__(self, journal: Journal, gate: Gate, events: EventBus, seams: Seams, changing: asyncio.Lock) -> None:
+        """The agents in one checkout share `changing`, so that none changes a file between another's read and write."""
+        self.changing = changing
         self._journal, self._gate, self._events, self._seams = journal, gate, events, seams
         self.tools: dict[str, Tool[Any]] = {}
 
@@ -123,10 +126,12 @@ class Executor:
             refuse_markers(call, invocation.effects)
             for before in self._seams.before_call:
                 await before(invocation)
-            invocation.started = True
-            result = await invocation.tool.run(invocation.arguments, invocation.scope)
-            for after in self._seams.after_call:
-                result = await after(invocation, result)
+            effects = invocation.effects
+            async with self.changing if effects.writes or self._may_change(effects) else contextlib.nullcontext():
+                invocation.started = True
+                result = await invocation.tool.run(invocation.arguments, invocation.scope)
+                for after in self._seams.after_call:
+                    result = await after(invocation, result)
             return result
         except Exception as error:
             return _failure(error)

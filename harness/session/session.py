@@ -59,6 +59,7 @@ class Supervisor(NamedTuple):
     store: Store
     cap: Cap
     mode: Callable[[], Mode]  # the subagent's is never less strict
+    changing: asyncio.Lock  # held by the call that is changing files
 
 
 class Session:
@@ -94,7 +95,7 @@ class Session:
         self.sender = Sender(journal, window, self.choices, connections, events, cap)
         self.warmer = Warmer(journal, window, self.sender, lambda: self.turns.busy or self.subagents_busy)
         self.rewriter = Rewriter(journal, gate, self.sender, events, seams, self.workspace)
-        self.executor = Executor(journal, gate, events, seams)
+        self.executor = Executor(journal, gate, events, seams, supervisor.changing if supervisor else asyncio.Lock())
         self.turns: Turns = Turns(journal, inbox, events, seams, self._play_turn)
         self._conversation = Conversation(journal, window, inbox, self.rewriter, events, seams)
         self._tasks: set[asyncio.Task[None]] = set()

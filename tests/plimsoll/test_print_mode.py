@@ -204,3 +204,10 @@ def test_closed_streams(fake, repo, closed, code, out):
     command = ["sh", "-c", f'"$@" {closed}', "sh", *COMMAND, "-p", "go", "-m", SONNET]
     run = subprocess.run(command, cwd=repo, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert (run.returncode, run.stdout) == (code, out) and len(run.stderr.splitlines()) == bool(code)
+
+
+@pytest.mark.parametrize("remove", [lambda repo: repo.rename(repo.with_name("moved")), os.rmdir])
+def test_a_workspace_that_is_gone_is_not_made_anew(fake, repo, remove):
+    fake.script(lambda request: (remove(repo), Call("write", path="src/a.py", content="x"))[1])
+    run = ask(repo, "go")
+    assert run.returncode == 1 and "renamed or deleted" in run.stderr and not repo.exists()

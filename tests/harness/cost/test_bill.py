@@ -20,7 +20,8 @@ async def test_the_cap_warns_then_stops_short_and_the_session_goes_on_with_a_hig
     session = await start(max_cost=0.12, person=Person(interactive=False))
     fake.respond = lambda seen: Call("bash", command=f"seq {len(seen.blocks)} 600")
     assert (await session.run("go")).outcome == "max_cost"
-    assert 0.1 < fake.bill <= 0.12
+    miss = fake.steps[-1].usage.prompt * 2.5e-6
+    assert fake.bill - fake.steps[-1].dollars + miss <= 0.12 < fake.bill + 2 * miss  # it kept room for one miss
     assert len([notice for notice in session.frontend.seen(Notice) if notice.topic == "cap"]) == 1
     assert fake.steps[-1].body["max_tokens"] * 10e-6 < 0.12 - (fake.bill - fake.steps[-1].dollars)
     fake.respond = "done"

@@ -1,6 +1,7 @@
 import asyncio
 import socket
 import threading
+import time
 
 import pytest
 
@@ -279,3 +280,34 @@ async def test_a_spawned_subagent_that_fails_is_an_error(start, fake):
     session = await start(person=Person(interactive=False))
     await session.run("/spawn Look.")
     assert session.frontend.seen(Show)[-1].level == "error"
+
+
+async def test_eight_subagents_with_long_replies_stay_under_the_cap(start, fake):
+    tasks = [Call("task", brief=f"Part {number}.") for number in range(8)]
+    cast(fake, [tasks], lambda request: "word " * min(6000, request.body["max_tokens"] - 1))
+    session = await start(max_cost=0.25, agents={"parallel": 8}, person=Person(interactive=False))
+    await session.run("go")
+    assert len(children(fake)) > 1 and 0.15 < fake.bill <= 0.25
+
+
+async def test_requests_that_do_not_fit_side_by_side_take_turns_uncut(start, fake):
+    cast(fake, [[Call("task", brief=f"Part {number}.") for number in range(4)]], lambda request: "Found.")
+    session = await start(max_cost=1.0, person=Person(interactive=False))
+    assert (await session.run("go")).outcome == "done"
+    assert [request.body["max_tokens"] for request in children(fake)] == [fake.steps[0].body["max_tokens"]] * 4
+
+
+async def test_a_parent_and_its_background_subagent_both_keep_their_change(start, fake, repo):
+    (repo / "list.txt").write_text("start\n")
+    slowly = Call("bash", command='old=$(cat list.txt); touch began; sleep 1; echo "$old child" > list.txt')
+
+    def parent():
+        yield Call("task", brief="Add.", background=True)
+        while not (repo / "began").exists():
+            time.sleep(0.01)
+        yield Call("edit", path="list.txt", edits=[{"old": "start", "new": "parent start"}])
+
+    cast(fake, parent(), lambda request: "Added." if request.results else slowly)
+    session = await start(person=Person(interactive=False))
+    await session.run("go")
+    assert (repo / "list.txt").read_text() == "parent start child\n"
