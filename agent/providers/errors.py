@@ -64,7 +64,7 @@ _STATUS_OF = {
     "not_found_error": 404,
 }
 _LEADS: dict[Failure, str] = {
-    "auth": "The key was refused; check it, or store another with /login",
+    "auth": "Access was refused",
     "quota": "The account is out of credit or over its limit",
     "model": "The endpoint does not know this model; check --model",
     "overflow": "The prompt does not fit the model's window",

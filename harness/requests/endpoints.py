@@ -18,7 +18,10 @@ from harness.settings.schema import EndpointSettings, Settings
 _CLAUDE = re.compile(r"claude-")
 _GPT = re.compile(r"gpt-\d|o\d")  # not gpt-oss, which other servers run
 _OWN_SERVER = Preset("", protocol=None, needs_key=False)
-_PROTOCOL_ADVICE = {"in /v1/chat/completions": 'Set protocol = "responses" for this endpoint'}
+_USUAL_ADVICE = {
+    "in /v1/chat/completions": 'Set protocol = "responses" for this endpoint',
+    "kind=auth": "Check the key, or store another with /login",
+}
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class Endpoint:
             headers={WORKSPACE_HEADER: self.workspace_id} if self.workspace_id else {},
             session_header=preset.session_header,
             fresh_key=fresh_token if preset.on_plan else None,
-            advice={WORKSPACE_HEADER: f"Set {named} to your workspace's id", **_PROTOCOL_ADVICE, **preset.advice},
+            advice={WORKSPACE_HEADER: f"Set {named} to your workspace's id", **_USUAL_ADVICE, **preset.advice},
         )
 
 

@@ -12,7 +12,10 @@ from harness.requests.presets import PRESETS
 from harness.settings.schema import Settings
 
 _OTHER_SECRETS = ("OPENAI_ADMIN_KEY", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS")
-_AWS_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")  # masked, but the user may pass them to commands
+# No program that Plimsoll starts gets these endpoints' keys. The user's own programs often need the others, so those
+# are only masked, and hidden in the sandbox as any secret is.
+_WITHHELD = ("anthropic", "openai", "openrouter", "ollama", "bedrock", "foundry", "azure")
+_MASKED = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", *(name for p in PRESETS.values() for name in p.key_variables))
 _SERVICE = "plimsoll"
 _SHORTEST_KEY = 16  # a local server's "key" is often a plain word, which masking would tear out of real text
 _loaded: set[str] = set()
@@ -86,12 +89,12 @@ def keep_secret(*tokens: str) -> None:
 
 def secret_variables(settings: Settings) -> frozenset[str]:
     own = (endpoint.api_key_env for endpoint in settings.endpoints.values() if endpoint.api_key_env)
-    return frozenset(_OTHER_SECRETS).union(own, *(preset.key_variables for preset in PRESETS.values()))
+    return frozenset(_OTHER_SECRETS).union(own, *(PRESETS[name].key_variables for name in _WITHHELD))
 
 
 def known_keys(settings: Settings) -> list[str]:
     """Longest first, so that masking one key never leaves the end of another."""
-    keys = _loaded | {os.environ.get(name, "").strip() for name in (*secret_variables(settings), *_AWS_SECRETS)}
+    keys = _loaded | {os.environ.get(name, "").strip() for name in (*secret_variables(settings), *_MASKED)}
     return sorted((key for key in keys if len(key) >= _SHORTEST_KEY), key=len, reverse=True)
 
 

@@ -38,7 +38,7 @@ def _claude(prefix: str = "") -> tuple[str, ...]:
 
 _GPT = ("gpt-6-luna", "gpt-6.2-sol", "gpt-6.3-astra")
 _AWS_ADVICE = {"kind=auth": "Check AWS_PROFILE or AWS_BEARER_TOKEN_BEDROCK, and that you have access to this model"}
-_DEPLOYMENT_ADVICE = {"deployment": 'Name your deployment in --model, and its model in models."ENDPOINT/NAME".base'}
+_DEPLOYMENT_ADVICE = {"API deployment": 'Name your deployment in --model, and its model in models."ENDPOINT/NAME".base'}
 
 PRESETS = {
     CHATGPT: Preset(  # first, since signing in says more about what the user wants than a variable does
@@ -48,7 +48,10 @@ PRESETS = {
         protocol="responses",
         without=("output_limit", "cache_options", "diagnostics", "effort_changes", "bare_tools", "flex"),
         on_plan=True,
-        advice={"kind=quota": f"See your plan's limits at {CHATGPT_USAGE}"},
+        advice={
+            "kind=quota": f"See your plan's limits at {CHATGPT_USAGE}",
+            "kind=auth": "Sign in again with /login or `plimsoll login`. After `plimsoll logout`, new sessions use a key",
+        },
     ),
     "anthropic": Preset(
         "Anthropic",

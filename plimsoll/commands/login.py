@@ -23,6 +23,7 @@ def main(argv: list[str]) -> int:
     name = parser.parse_args(argv).endpoint
     if name == CHATGPT:
         print(asyncio.run(sign_in_with_chatgpt(show_url, paste_address)))
+        print("New sessions use it, unless your settings choose another model. Then give --model chatgpt.")
         return 0
     if name not in KEY_ENDPOINTS and name not in Configuration(Checkout.at(Path.cwd())).settings({}).endpoints:
         raise UserError(f"There is no endpoint named '{name}' that takes a key. Use {about}.")

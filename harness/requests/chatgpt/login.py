@@ -17,7 +17,6 @@ from harness.errors import UserError
 from harness.requests import keys
 from harness.requests.presets import CHATGPT, PRESETS
 
-SIGN_IN_AGAIN = "Sign in again with /login or `plimsoll login chatgpt`, or leave it with `plimsoll logout chatgpt`"
 _RENEW_BEFORE_S = 300  # so that no request starts with a token that is about to end
 
 
@@ -80,7 +79,7 @@ async def fresh_token(refused: str | None) -> str:
 def _required() -> Login:
     if login := current_login():
         return login
-    raise ProviderError("auth", "You are signed out of ChatGPT. Sign in with /login or `plimsoll login chatgpt`")
+    raise ProviderError("auth", "You are signed out of ChatGPT")
 
 
 def _renew(stale: Login) -> None:

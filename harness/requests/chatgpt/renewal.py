@@ -7,7 +7,7 @@ import sys
 from authlib.common.errors import AuthlibBaseError
 
 from harness.requests.chatgpt import oauth
-from harness.requests.chatgpt.login import SIGN_IN_AGAIN, current_login, login_locked, store_login
+from harness.requests.chatgpt.login import current_login, login_locked, store_login
 
 
 def renew(stale_expiry: float) -> None:
@@ -23,6 +23,6 @@ if __name__ == "__main__":
         renew(float(sys.argv[1]))
     except oauth.FAILURES as error:
         if isinstance(error, AuthlibBaseError) and error.error not in ("server_error", "temporarily_unavailable"):
-            print(json.dumps(["auth", f"The ChatGPT login has ended ({oauth.reason(error)}). {SIGN_IN_AGAIN}"]))
+            print(json.dumps(["auth", f"The ChatGPT login has ended ({oauth.reason(error)})"]))
         else:
             print(json.dumps(["transient", f"The ChatGPT login could not be renewed ({oauth.reason(error)})"]))

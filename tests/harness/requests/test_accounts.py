@@ -148,6 +148,14 @@ def test_no_proxy_takes_names_and_networks(monkeypatch, url, direct):
     assert (ProxyChooser()._proxy_for(httpx2.URL(url)) is None) == direct
 
 
+async def test_a_clouds_key_is_withheld_and_any_providers_is_masked(start, fake, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure" * 8)
+    monkeypatch.setenv("GEMINI_API_KEY", "gemini" * 8)
+    fake.script(Call("bash", command='echo "${#AZURE_OPENAI_API_KEY} ${#GEMINI_API_KEY} $GEMINI_API_KEY"'))
+    await (await start(mode="unrestricted")).run("Hello")
+    assert "0 48 " in fake.steps[-1].results[0][0] and "geminigemini" not in fake.steps[-1].text
+
+
 def test_a_key_is_stored_and_deleted_from_the_command_line(repo):
     from harness.requests import keys
 

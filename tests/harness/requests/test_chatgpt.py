@@ -85,7 +85,7 @@ async def test_renewals_at_once_spend_the_refresh_token_once(openai):
     assert openai.refreshes == 1
     openai.refresh = None
     expire()
-    with pytest.raises(ProviderError, match="Sign in again"):
+    with pytest.raises(ProviderError, match="login has ended"):
         await fresh_token(None)
 
 

@@ -49,7 +49,7 @@ class PromptCommands:
             wait_s = session.settings.timeouts.command_s
             result = await server.ask(lambda client: client.get_prompt(prompt.name, values), wait_s)
         except ToolError as error:
-            raise TurnStopped("failed", str(error)) from None
+            raise TurnStopped("blocked", str(error)) from None
         roles = [each.role for each in result.messages]
         labels = [f"{role}:\n" for role in roles] if "assistant" in roles else []
         output = await contents_to_output([each.content for each in result.messages], session.store, line[1], labels)
