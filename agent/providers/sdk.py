@@ -92,7 +92,7 @@ class Client:
                 "invalid", f"The endpoint is not set up right ({one_line(str(error), _SAID)})"
             ) from error
         self.host: str = self._sdk.base_url.netloc.decode()
-        unwanted = ["Authorization"]
+        unwanted = [] if self.key else ["Authorization"]
         if not address.vendor_headers:
             lines = os.environ.get(f"{route.vendor.upper()}_CUSTOM_HEADERS", "").split("\n")
             names = [line.partition(":")[0].strip() for line in lines if ":" in line]
@@ -133,5 +133,7 @@ class Client:
                 raise ProviderError("auth", f"No credentials worked ({one_line(str(error), _SAID)})") from None
 
     def _headers(self, key: str | None) -> dict[str, object]:
-        own = {**self._address.headers, **(self._address.route.auth(key) if key else {})}
+        address = self._address
+        # The client sends the key by itself, unless a header variable, which may be meant to, takes its place.
+        own = {**address.headers, **(address.route.auth(key) if key and not address.vendor_headers else {})}
         return self._omitted | {name.lower(): value for name, value in own.items()}

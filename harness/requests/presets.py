@@ -50,7 +50,7 @@ PRESETS = {
         on_plan=True,
         advice={
             "kind=quota": f"See your plan's limits at {CHATGPT_USAGE}",
-            "kind=auth": "Sign in again with /login or `plimsoll login`. After `plimsoll logout`, new sessions use a key",
+            "kind=auth": "Sign in again with /login or `plimsoll login`, or run `plimsoll logout` to use a key",
         },
     ),
     "anthropic": Preset(

@@ -156,6 +156,12 @@ async def test_a_clouds_key_is_withheld_and_any_providers_is_masked(start, fake,
     assert "0 48 " in fake.steps[-1].results[0][0] and "geminigemini" not in fake.steps[-1].text
 
 
+async def test_a_gateways_own_authorization_header_wins_over_the_key(start, fake, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "Authorization: Basic gateway")
+    await (await start()).run("Hello")
+    assert fake.steps[0].headers["authorization"] == "Basic gateway"
+
+
 def test_a_key_is_stored_and_deleted_from_the_command_line(repo):
     from harness.requests import keys
 
