@@ -32,13 +32,14 @@ class Workspace:
     secret_variables: frozenset[str] = frozenset()  # kept out of a command's environment
     variables: dict[str, str] = field(default_factory=dict)  # added to it
     private: tuple[Path, ...] = ()  # the folders of spools and stored values, which searches never enter
+    outside_name: Callable[[Path], Path] = field(default=lambda path: path)  # for a path as a sandboxed command saw it
 
     def resolve(self, path: str) -> Path:
         if isinstance(path, Pointer):
             return path.file
         if "\0" in path:
             raise ToolError("A path cannot hold a NUL character.")
-        return Path(os.path.realpath(as_on_disk(self.root / os.path.expanduser(path))))
+        return Path(os.path.realpath(as_on_disk(self.outside_name(self.root / os.path.expanduser(path)))))
 
     def paths(self, path: str) -> tuple[Path, ...]:
         """The path as `Effects` lists it."""

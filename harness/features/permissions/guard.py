@@ -74,7 +74,6 @@ class Guard:
         effects = invocation.effects
         parts = () if effects.command is None else parts_of(effects.command, effects.cwd or session.root)
         policy = await self._policy(session, effects, parts or ())
-        self._refuse_wrong_tmp(policy, effects)
         arguments, steps = invocation.arguments, []
         if parts and isinstance(arguments, BashArguments) and not (arguments.background or arguments.stdin):
             steps = steps_of(arguments.command, parts, effects.cwd or session.root)
@@ -109,12 +108,17 @@ class Guard:
             masked=(*found.secrets, *(path for path in found.denied if self.deny.match("read", path))),
         )
 
-    def _refuse_wrong_tmp(self, policy: Policy, effects: Effects) -> None:
-        """What a command wrote to /tmp is somewhere else for the other tools."""
-        for path, folder, scratch in product((*effects.reads, *effects.writes), policy.private_tmp, policy.scratch):
-            elsewhere = within(path, folder) and not os.path.lexists(path) and not policy.places.in_workspace(path)
-            if elsewhere and os.path.lexists(meant := scratch / path.relative_to(folder)):
-                raise ToolError(f"That file is in the sandbox's own {folder}. This tool reaches it as {meant}.")
+    def outside_name(self, session: Session, path: Path) -> Path:
+        """What a command wrote to the sandbox's /tmp is somewhere else for the other tools."""
+        if session.mode == "unrestricted" or self.places.in_workspace(path):
+            return path
+        for folder, scratch in product(self.sandbox.private_tmp, self.sandbox.own_folders[:1]):
+            if within(path, folder) and not within(path, scratch):
+                meant = scratch / path.relative_to(folder)
+                in_its_folder = meant.parent.is_dir() and not path.parent.exists()
+                if meant.is_file() or in_its_folder or (meant.is_dir() and not path.exists()):
+                    return meant
+        return path
 
     async def _approve(self, session: Session, invocation: Invocation, policy: Policy, verdict: Verdict) -> None:
         effects = invocation.effects
@@ -186,6 +190,7 @@ def _added(root: Path, name: str) -> Path:
 
 def install(session: Session, guard: Guard) -> None:
     session.seams.before_call.append(partial(guard.check, session))
+    session.workspace.outside_name = partial(guard.outside_name, session)
     session.seams.is_read_only = lambda command: only_reads(parts_of(command, session.workspace.cwd))
 
 

@@ -383,3 +383,15 @@ def test_it_works_for_a_user_who_is_not_root():
         done = subprocess.run([sys.executable, "-c", AS_NOBODY], env=env, capture_output=True, text=True)
         assert "65534" in done.stdout and "shared" in done.stdout and "hunter2" not in done.stdout, done.stderr
         assert Path(home, "repo/made").exists() and not Path(home, "escaped").exists()
+
+
+async def test_the_other_tools_take_the_sandboxs_name_for_a_file(start, call, fake):
+    session = await start(mode="auto")
+    await call(session, "mkdir /tmp/plimsoll-made && echo one > /tmp/plimsoll-made/a")
+    edit = Call("edit", path="/tmp/plimsoll-made/a", edits=[{"old": "one", "new": "two"}])
+    fake.script(
+        [Call("read", path="/tmp/plimsoll-made/a"), edit, Call("write", path="/tmp/plimsoll-made/b", content="3")]
+    )
+    await session.run("Go on.")
+    assert "two\n3" in await call(session, "cat /tmp/plimsoll-made/*")
+    assert not session.frontend.questions and not os.path.exists("/tmp/plimsoll-made")
