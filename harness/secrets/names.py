@@ -42,6 +42,11 @@ def is_secret_name(name: str) -> bool:
     return any(map(_SECRET_WORD.fullmatch, _words(name))) and not is_harmless_name(name)
 
 
+def ends_in_secret(name: str) -> bool:
+    """`DB_PASSWORD` is one for sure. `PASSWORD_PROD` may be, but so could `PASSWORD_HASHER`, by its name alone."""
+    return any(map(_SECRET_WORD.fullmatch, _words(name)[-1:]))
+
+
 def is_harmless_name(name: str) -> bool:
     """Whether it says that its value is no secret, however random that looks."""
     words = _words(name)

@@ -28,7 +28,7 @@ _TOKENS = {
     "DigitalOcean token": r"do[opr]_v1_[a-f0-9]{64}",
     "Vault token": r"hv[sb]\.[A-Za-z0-9][\w-]{23,}",
     "age key": r"AGE-SECRET-KEY-1[A-Z0-9]{58}",
-    "signed token": r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}",
+    "signed token": r"eyJ[\w-]{10,500}+\.eyJ[\w-]{10,}\.[\w-]{20,}",
     # These could begin a name in code, so the rest must look random.
     "API key": r"(?:sk-|hf_|gsk_|xai-|pplx-|r8_|lin_api_|sntry[su]_|glsa_|dapi|tskey-)[\w-]{24,}",
     "bearer token": r"(?<=Bearer )[\w.~+/-]{24,}",
@@ -51,10 +51,10 @@ _KEY_REST = re.compile(rb"(?<!\\)[A-Za-z0-9/][A-Za-z0-9+/]{2,}=*(?=(?:\W|\\[rn]|
 LONGEST_BYTES = 16_000  # of anything that is recognised whole; a large PGP key is the longest
 
 _URL_PASSWORD = re.compile(URL_PASSWORD.encode())
-_VALUE = re.compile(rb"""=(?<=[A-Z0-9]=)(["']?)([^\s"'$`\\(){}<>\[\]]{8,500}(?<![,;]))\1(?=\r?$)""", re.MULTILINE)
+_VALUE = re.compile(rb"""=(?<=[A-Z0-9]=)(["']?)([^\s"'$`\\(){}<>\[\]=]{8,500}+=*(?<![,;]))\1(?=\r?$)""", re.MULTILINE)
 _NAME = re.compile(rb"(?<![\w.])[A-Z][A-Z0-9_]*$")
 _CODE = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|[A-Z0-9]+(?:_[A-Z0-9]+)+|[.~]*/.*|\w+://.*")
-_DIFF_HEADER = re.compile(rb'diff --(?:git|cc) [^\n]*[/ ]([^/\s"\x1b]+)["\x1b\[m]*\r?\n')
+_DIFF_HEADER = re.compile(rb'diff --(?:git|cc) [^\n]{0,500}[/ ]([^/\s"\x1b]+)["\x1b\[m]*\r?\n')
 
 
 class Found(NamedTuple):

@@ -93,7 +93,9 @@ def test_ordinary_text_is_left_alone(masker, repo, monkeypatch):
     (repo / ".env").write_text(
         "DB_PASSWORD=postgres\nMODE=development\nJWT_SECRET=change-me\nMODEL=sonnet-4-5-20250929"
     )
-    text = f"""import postgres, swordfish  # development, change-me, sonnet-4-5-20250929, /run/secrets/token
+    (repo / ".env.local").write_text("PG_USER=harbour_master\nPG_PASSWORD=harbour_master\nPASSWORD_HASHER=argon2id")
+    text = f"""from harbour_master import argon2id
+import postgres, swordfish  # development, change-me, sonnet-4-5-20250929, /run/secrets/token
 password = os.environ["DB_PASSWORD"]
 API_TOKEN=$(cat token)
 connect(SECRET_KEY=settings.S3_KEY
