@@ -144,6 +144,7 @@ def _output_items(blocks: list[Block], model: Model) -> list[Json]:
         identity = _kept(replay, "status", *["id"] * (replay.get("follows") in reasoning)) if whole else {}
         if type(block) is ToolCall:
             call = {"type": "function_call", "call_id": block.id, "name": block.name, "arguments": block.arguments}
+            call |= {"status": "completed"} if whole else {}  # also for a call that was logged without one
             items.append(call | _kept(replay, "namespace", "caller") | identity)
         elif type(block) is Text:
             parts = [{"type": "output_text", "text": block.text, "annotations": []}]

@@ -50,7 +50,7 @@ class Sender:
         self._previous: tuple[int, Request] | None = None  # the last step's charge id and request
         self._listed: Model | None = None  # the pinned model, as its connection describes it today
         self._proven = self._told_cut = False
-        self._withheld = 0
+        self._told_withheld: set[str] = set()
 
     @property
     def model(self) -> Model:
@@ -190,14 +190,14 @@ class Sender:
         self._journal.notice(line, "warning", "adapted")
 
     def _report_withheld(self, reasons: tuple[str, ...]) -> None:
-        """Each later step lists the same ones again, so only more of them are news."""
-        if len(reasons) > self._withheld:
-            why = ", ".join(sorted(set(reasons))).replace("_", " ")
+        """Each later step lists them again, so only another reason is news."""
+        if new := set(reasons) - self._told_withheld:
+            self._told_withheld |= new
+            why = ", ".join(sorted(new)).replace("_", " ")
             self._tell_adapted(
                 f"The provider withheld {len(reasons)} piece(s) of earlier reasoning from the model ({why}), "
                 "so it may think some things through again."
             )
-        self._withheld = len(reasons)
 
     def _report_cut(self, model: Model, read: int, sent: int) -> None:
         history = self._journal.history

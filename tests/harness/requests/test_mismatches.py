@@ -52,9 +52,9 @@ async def test_responses_items_go_back_whole_until_a_rewrite(start, fake):
 async def test_withheld_reasoning_is_reported_once(start, fake):
     fake.refuses = {'"status":"completed"': "Unknown parameter: 'input[2].status'."}
     session = await start(model=GPT)
-    fake.script(READ, Say(calls=READ, thinking="Hm."), READ, "ok")
+    fake.script(READ, Say(calls=READ, thinking="Hm."), Say(calls=READ, thinking="So."), "ok")
     await session.run("go")
-    assert session.frontend.shown.count("withheld 1 piece(s) of earlier reasoning from the model (prefix mism") == 1
+    assert session.frontend.shown.count("of earlier reasoning from the model (prefix mismatch)") == 1
 
 
 @pytest.mark.parametrize(("model", "sent"), [("gpt-6-luna", "medium"), ("gpt-6.2-sol", None), ("local-model", None)])
