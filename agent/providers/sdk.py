@@ -1,10 +1,13 @@
 """An official SDK's client for one address, built off the main thread because its import takes seconds."""
 
 import asyncio
+import contextlib
+import functools
 import importlib
 import os
 import ssl
 import threading
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -21,6 +24,7 @@ T = TypeVar("T")
 
 _CONNECT_S = 10  # enough for a slow handshake; the waits for a reply are the transport's
 _SAID = 320  # characters of a library's complaint, which names the variable to set near its end
+_HEAD_START_S = 0.3  # for a first request that is already waiting
 _one_import = threading.Lock()
 
 
@@ -100,6 +104,7 @@ class Client:
             unwanted += ["OpenAI-Organization", "OpenAI-Project"]
         self._omitted = dict.fromkeys(map(str.lower, unwanted), sdk.omit)
         anyio.run(anyio.sleep, 0)  # loads the async backend here and not in the first request
+        _rehearse_soon(sdk)
 
     async def post(self, path: str, body: bytes, headers: dict[str, str]) -> "httpx2.Response":
         """Returns once the headers are in. The caller reads and closes the response."""
@@ -137,3 +142,23 @@ class Client:
         # The client sends the key by itself, unless a header variable, which may be meant to, takes its place.
         own = {**address.headers, **(address.route.auth(key) if key and not address.vendor_headers else {})}
         return self._omitted | {name.lower(): value for name, value in own.items()}
+
+
+@functools.cache
+def _rehearse_soon(sdk: Any) -> Future[None]:
+    """Play one reply and one error through the SDK, so that its lazy imports never run in the middle of a step."""
+    import httpx2
+
+    async def rehearse() -> None:
+        stand_in = httpx2.MockTransport(lambda request: httpx2.Response(int(request.content), json={}))
+        kind = sdk.AsyncAnthropic if sdk.__name__ == "anthropic" else sdk.AsyncOpenAI
+        async with kind(api_key="none", http_client=httpx2.AsyncClient(transport=stand_in)) as client:
+            for status in (b"200", b"400"):
+                with contextlib.suppress(sdk.APIStatusError):
+                    await client.post("/", content=status, cast_to=httpx2.Response, stream=True)
+
+    def later() -> None:
+        time.sleep(_HEAD_START_S)
+        asyncio.run(rehearse())
+
+    return in_background(later)
