@@ -36,7 +36,7 @@ def account(
     rows = _spending(requests, steps, models) if requests else [("It cost", "an unknown amount: its log has no usage")]
     sizes = [step.usage.prompt for step in steps]
     if sizes:
-        compacted = f", compacted {_counted(log.compactions, 'time')}" * bool(log.compactions)
+        compacted = f", with {_counted(log.compactions, 'compaction')}" * bool(log.compactions)
         rows += [
             ("Its window", f"up to {show_tokens(max(sizes))} tokens{compacted}"),
             ("", sparkline(sizes, WIDTH - LABELS)),
@@ -67,12 +67,14 @@ def _spending(requests: Sequence[Billed], steps: Sequence[Billed], models: Model
     amount = (
         "an unknown amount, for want of a price," if dollars is None else f"{show_dollars(dollars)} at list prices,"
     )
+    summed = total(_dollars(request, models[request.model]) for request in requests if request.kind == "rest")
+    others = f"; {show_dollars(summed)} of it went on others that its log only sums up" * bool(summed)
     missed = list(_misses(steps, models))
     extra = total(miss.dollars for miss in missed)
     share = f"{show_dollars(extra)} of that ({extra / dollars:.0%}): " if dollars and extra else ""
     causes = ", ".join(f"{count:,} {cause}" for cause, count in Counter(miss.cause for miss in missed).most_common())
     return [
-        ("It cost", f"{amount} in {_counted(listed, 'request')} to {names}"),
+        ("It cost", f"{amount} in {_counted(listed, 'request')} to {names}{others}"),
         ("Cache misses", share + causes or "none"),
     ]
 

@@ -1,15 +1,17 @@
 """Codex's logs: the items of the Responses API in order, among events. Its input tokens include the cached ones."""
 
 import contextlib
+import glob
 import json
+import math
 import os
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from agent.messages import Json, Text
 from agent.model import Usage
-from harness.importing.foreign import ForeignLog, call, counts, reply, result, texts_of, written
+from harness.importing.foreign import ForeignLog, call, counts, records, reply, result, texts_of, written
 from harness.log.entries import Item
 
 # What it sends in the user's name. Newer versions also say who wrote each part.
@@ -21,8 +23,10 @@ _NOT_TYPED = re.compile(
 class CodexLog(ForeignLog):
     agent = "Codex"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, end: float = math.inf) -> None:
+        """`end` is the ordinal of the first line that a fork of this session does not share."""
         super().__init__(path)
+        self._end = end
         self._model = ""
         self._turns: list[list[int]] = [[]]  # the lines of each, from one message of the user's to the next
 
@@ -32,9 +36,30 @@ class CodexLog(ForeignLog):
 
     @staticmethod
     def files(folder: Path) -> Iterable[Path]:
-        return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().glob("sessions/*/*/*/rollout-*.jsonl")
+        return _home().glob("sessions/*/*/*/rollout-*.jsonl")
+
+    def conversation(self) -> Iterator[Item]:
+        yield from self._inherited()
+        yield from super().conversation()
+
+    def _inherited(self) -> Iterator[Item]:
+        """A fork's file has only what came after the fork. What the rest cost is on the original's bill."""
+        match next(records(self.path, set()), None):
+            case _, {"payload": {"history_base": {"thread_id": str(id), "end_ordinal_exclusive": int(end)}}}:
+                name = f"rollout-*{glob.escape(Path(id).name)}.jsonl"
+                found = [*self.path.parent.glob(name), *_home().glob(f"*sessions/**/{name}")]
+                if not (path := next((path for path in found if path != self.path), None)) or end >= self._end:
+                    self.warnings.append(f"It is a fork of session {id}, whose log is missing, so its start is too.")
+                    return
+                original = CodexLog(path, end)
+                yield from original.conversation()
+                self.warnings += original.warnings
+                if original.damaged:
+                    self.warnings.append(f"It is a fork of {path}, which has damaged lines. The others were read.")
 
     def survey(self, number: int, record: Json) -> None:
+        if record.get("ordinal", 0) >= self._end:
+            return
         payload = record.get("payload") or {}
         match record["type"], payload.get("type"):
             case "session_meta", _:
@@ -80,6 +105,10 @@ class CodexLog(ForeignLog):
             case {"type": "function_call_output" | "custom_tool_call_output"}:
                 return [result(payload["call_id"], payload["output"])]
         return ()
+
+
+def _home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
 
 
 def _typed(payload: Json) -> list[str]:

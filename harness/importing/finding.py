@@ -32,7 +32,8 @@ def open_log(path: Path) -> ForeignLog:
         for reader in READERS:
             if reader.recognises(record):
                 return reader(path)
-    raise UserError(f"{path} is not a session log of Claude Code, Codex or pi. Those are JSON Lines, in UTF-8.")
+    form = "one JSON object a line, in UTF-8, with LF or CRLF line ends"
+    raise UserError(f"{path} is not a session log of Claude Code, Codex or pi. Those have {form}.")
 
 
 def foreign_sessions(checkout: Checkout) -> list[ForeignSession]:

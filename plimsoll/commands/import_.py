@@ -34,9 +34,14 @@ def _list(checkout: Checkout) -> None:
     for session in sessions:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(session.updated))
         print(f"{when}  {session.agent:11}  {one_line(session.title, 48)}")
-        print(f"  plimsoll import {plain(shlex.quote(str(session.path)))}")
+        print(f"  plimsoll import {plain(_for_shell(session.path))}")
     if not sessions:
         print("No session of Claude Code, Codex or pi was found for this repository. `plimsoll import FILE` takes any.")
+
+
+def _for_shell(path: Path) -> str:
+    home = Path.home()
+    return f"~/{shlex.quote(str(path.relative_to(home)))}" if path.is_relative_to(home) else shlex.quote(str(path))
 
 
 async def _import(path: Path, checkout: Checkout) -> None:

@@ -73,7 +73,7 @@ def _figures(report: Report, steps: Sequence[Step]) -> Markup:
     figures = {
         "in all" + ", API-equivalent" * report.on_plan: "~" * whole.estimated + show_dollars(whole.dollars),
         "steps": f"{len(steps):,}",
-        "of prompts came from the cache": _cached(whole),
+        "read from the cache": _cached(whole),
         "tokens at the fullest": show_tokens(max(step.tokens for step in steps)),
         "lost to cache misses": show_dollars(total(step.miss_dollars for step in missed)),
         "checkpoints": sum(step.checkpoint for step in steps),

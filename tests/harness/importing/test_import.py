@@ -130,6 +130,14 @@ async def test_it_fits_a_window_that_is_chosen_afterwards_with_no_model_call(tak
     assert all(words in request.text for words in ("Rule 0: keep", "Rule 299: keep", "began in pi", "go on"))
 
 
+async def test_every_command_works_before_the_first_message(take_over, repo):
+    names = [command.name for command in (await take_over(LOGS / "pi.jsonl"))[0].commands]
+    for name in sorted(set(names) - {"semantic", "tokenizer"}):  # those two download
+        session, _ = await take_over(LOGS / "pi.jsonl")
+        await session.run(f"/{name}")
+        assert not (session.folder / "tracebacks.txt").exists(), name
+
+
 async def test_what_the_user_went_back_on_is_left_out(take_over, repo):
     claude = sample("claude")
     fixed = next(line for line in claude if "The greeting is fixed." in json.dumps(line.get("message")))
@@ -154,6 +162,20 @@ async def test_what_the_user_went_back_on_is_left_out(take_over, repo):
         assert [item.message.text for item in session.history.branch.said] == said
         assert session.history.branch.items[-1].message.text in ("The greeting is fixed.", "Also")
         assert any(dollars in question.body for dollars in BILLED.values())  # it was paid for all the same
+
+
+async def test_a_codex_fork_brings_the_start_that_it_shares_or_says_that_it_is_missing(take_over, home, repo):
+    lines = sample("codex")
+    second, third = (next(line for line in lines if words in json.dumps(line)) for words in (SECOND, THIRD))
+    base = {"thread_id": "original", "end_ordinal_exclusive": second["ordinal"]}
+    fork = save(
+        repo / "fork.jsonl", [{"type": "session_meta", "payload": {"cwd": str(repo), "history_base": base}}, third]
+    )
+    assert "fork of session original, whose log is missing" in (await take_over(fork))[1].reason
+
+    save(home / ".codex/archived_sessions/rollout-2027-original.jsonl", lines)
+    session, question = await take_over(fork)
+    assert [item.message.text for item in session.history.branch.said] == [FIRST, THIRD] and not question.reason
 
 
 async def test_damaged_lines_are_named_and_the_rest_goes_on(take_over, fake, repo):
