@@ -31,6 +31,7 @@ class CheckpointCommands:
         text = summary.message.text
         if not session.events.interactive:
             return session.emit(Show(text, "Checkpoint", "markdown"))
+        await session.make_ready()
         dollars = session.sender.quotes.rewrite(items).dollars
         price = f"Saving a change rewrites the cache, for about {show_dollars(dollars)}."
         options = (Option("save", "Save"), CANCEL)

@@ -54,7 +54,8 @@ class CostCommands:
         session.emit(Show(f"{cap}, and {show_dollars(meter.dollars)} is spent."))
 
     def _next_message(self) -> str:
-        return self._session.sender.quotes.next_message() if self._session.history.branch.items else ""
+        history = self._session.history
+        return self._session.sender.quotes.next_message() if history.pin and history.branch.items else ""
 
 
 def install(session: Session) -> None:

@@ -15,6 +15,8 @@ async def _ask(session: Session, question: str) -> None:
     branch = session.history.branch
     if not question or not branch.said:
         raise UserError("Use /btw QUESTION once the session has begun.")
+    if not session.history.pin:  # it was imported
+        await session.make_ready()
     items = branch.items
     # Branch from before a step that is under way, or that has filled the window and awaits its checkpoint.
     if branch.unanswered or session.window.tokens > session.window.line:

@@ -86,7 +86,9 @@ class Switching:
             flags = self._flags(ref, tier_named(names[0]))
         if not carry:
             self._launcher.switch(await self._launcher.open(flags))
-        elif await self._pick("Carry a hand-over?", [Option("yes", "Write it", self._handover_price())]):
+            return
+        await session.make_ready()
+        if await self._pick("Carry a hand-over?", [Option("yes", "Write it", self._handover_price())]):
             await self._hand_over(flags)
 
     async def _offer_ways(self, title: str, there: Model, tier: Tier | None, effort: Effort | None) -> None:

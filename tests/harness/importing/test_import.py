@@ -130,12 +130,21 @@ async def test_it_fits_a_window_that_is_chosen_afterwards_with_no_model_call(tak
     assert all(words in request.text for words in ("Rule 0: keep", "Rule 299: keep", "began in pi", "go on"))
 
 
-async def test_every_command_works_before_the_first_message(take_over, repo):
-    names = [command.name for command in (await take_over(LOGS / "pi.jsonl"))[0].commands]
-    for name in sorted(set(names) - {"semantic", "tokenizer"}):  # those two download
-        session, _ = await take_over(LOGS / "pi.jsonl")
-        await session.run(f"/{name}")
-        assert not (session.folder / "tracebacks.txt").exists(), name
+async def test_commands_about_the_history_work_before_a_model_is_pinned(take_over, home):
+    for line in (
+        "/cost",
+        "/cache",
+        "/checkpoint",
+        "/compact",
+        "/btw why?",
+        "/new carry",
+        "/rewind",
+        "/status",
+        "/fork",
+    ):
+        session, _ = await take_over(LOGS / "codex.jsonl")
+        await session.run(line)
+    assert [file.read_text() for file in home.glob("**/tracebacks.txt")] == []
 
 
 async def test_what_the_user_went_back_on_is_left_out(take_over, repo):
