@@ -1,6 +1,7 @@
 """Which part of an imported conversation goes in the window. What is left out says where in the archive it is."""
 
 import itertools
+import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from agent.text import one_line, settled
 from harness.importing.archive import Placed
 from harness.log.entries import Item
 from harness.log.history import size_of, steps_of
-from harness.log.tokens import CHARACTERS_A_TOKEN, message_tokens
+from harness.log.tokens import message_tokens
 from harness.settings.schema import Budgets
 from harness.window.markers import not_shown
 from harness.window.rewrite import paired
@@ -29,15 +30,21 @@ class Condensed(NamedTuple):
     whole: int  # steps
     shortened: int
     verbatim: int  # messages of the user's
+    partial: bool  # whether older steps were left out
 
 
 def condense(held: Sequence[Placed], budgets: Budgets, window: int, mask: Callable[[str], str]) -> Condensed:
     """From the newest step back: whole ones, then ones without their bulk, then the user's words alone."""
     places = {placed.item.id: placed for placed in held}
-    longest = budgets.read.of(window) * CHARACTERS_A_TOKEN
+    largest = budgets.read.of(window)
 
     def whole(item: Item) -> Item:
-        return _cut(item, places.get(item.id), mask, longest)
+        """As far as one read may go."""
+        place = places.get(item.id)
+        tokens = message_tokens(item.message)
+        return _cut(
+            item, place, mask, place.characters * largest // tokens if place and tokens > largest else sys.maxsize
+        )
 
     def shortened(item: Item) -> Item:
         return _cut(item, places.get(item.id), mask, OLD_WORDS_CHARACTERS, old=True)
@@ -53,8 +60,10 @@ def condense(held: Sequence[Placed], budgets: Budgets, window: int, mask: Callab
 
     kept = {_key(item): item for item in itertools.chain(*newest, *older, said, summary)}
     verbatim = sum(item.pointer is None for item in said)
+    partial = len(newest + older) < len(steps)
     in_order = [kept[key] for key in map(_key, items) if key in kept]
-    return Condensed(_titled(in_order), _replies(newest), _replies(older), verbatim)
+    uncut = _replies([step for step in newest if not any(item.pointer for item in step)])
+    return Condensed(_titled(in_order), uncut, _replies(newest + older) - uncut, verbatim, partial)
 
 
 def _replies(steps: list[list[Item]]) -> int:

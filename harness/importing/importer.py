@@ -105,7 +105,8 @@ def _write(log: ForeignLog, journal: Journal, settings: Settings, root: Path) ->
     first, last = archive.pointers[0], archive.pointers[-1]
     origin = ORIGIN.format(agent=log.agent, archive=first if first == last else f"{first} to {last}")
     journal.record(IMPORTED, origin)
-    journal.append(replace(make_item("note", f"[Plimsoll] {origin}"), title="imported"))
+    gap = " The user's earlier messages come first, without the steps that answered them." * kept.partial
+    journal.append(replace(make_item("note", f"[Plimsoll] {origin}{gap}"), title="imported"))
     for item in kept.items:
         masked = item.message.text if item.source in ("user", "reply") else store.masker.text(item.message.text)
         journal.append(item if masked == item.message.text else revised(item, masked))

@@ -112,6 +112,7 @@ async def test_old_results_go_behind_pointers_that_read_and_search_reach(take_ov
     first, second = fake.requests
     assert not fake.refused and first.tokens < 80_000
     assert all(f"Rule {turn}: keep  part {turn} as it is." in first.text for turn in range(600))
+    assert "without the steps that answered them" in first.text
     assert first.results[-1][0] == bulky(599) and "turn_580_mark" not in first.text
     assert "line 0 of the output of turn_580_mark" in second.results[-2][0]
     assert "of the output of turn_3_mark" in second.results[-1][0]
@@ -128,6 +129,23 @@ async def test_it_fits_a_window_that_is_chosen_afterwards_with_no_model_call(tak
     (request,) = fake.requests
     assert request.purpose == "step" and not fake.refused
     assert all(words in request.text for words in ("Rule 0: keep", "Rule 299: keep", "began in pi", "go on"))
+
+
+async def test_a_miss_is_priced_and_put_down_to_the_pause_before_it(take_over, repo):
+    lines = sample("pi")
+    for line in lines[next(at for at, line in enumerate(lines) if SECOND in json.dumps(line)) :]:
+        line["timestamp"] = line["timestamp"].replace("2027", "2028")
+    _, question = await take_over(save(repo / "log.jsonl", lines))
+    # 1,970 tokens were written again at $2.50 a million, and could have been read at $0.10.
+    assert "$0.0047 of that (29%): 1 after a pause" in question.body
+
+
+async def test_the_first_and_the_latest_paste_keep_their_ends_however_dense_the_text(take_over, repo):
+    pastes = [{"role": "user", "content": f"start {at} {'漢字' * 60_000} end {at}"} for at in range(3)]
+    entries = [{"type": "message", "message": paste} for paste in pastes]
+    session, question = await take_over(save(repo / "log.jsonl", [{"type": "session", "cwd": str(repo)}, *entries]))
+    ends = [(item.message.text[:7], item.message.text[-5:]) for item in session.history.branch.said]
+    assert ends == [("start 0", "end 0"), ("start 2", "end 2")] and "0 of your 3 messages" in question.body
 
 
 async def test_commands_about_the_history_work_before_a_model_is_pinned(take_over, home):
