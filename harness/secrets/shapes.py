@@ -8,7 +8,8 @@ import string
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from harness.secrets.names import SECRET_NAME, URL_PASSWORD, is_secret_name
+from agent.text import plain
+from harness.secrets.names import SECRET_NAME, URL_PASSWORD, ends_in_secret, is_secret_name
 from harness.secrets.values import Secret, in_text, is_distinctive, looks_random
 
 # The prefixes that issuers put on their tokens so that scanners can find them.
@@ -53,7 +54,7 @@ LONGEST_BYTES = 16_000  # of anything that is recognised whole; a large PGP key 
 _URL_PASSWORD = re.compile(URL_PASSWORD.encode())
 _VALUE = re.compile(rb"""=(?<=[A-Z0-9]=)(["']?)([^\s"'$`\\(){}<>\[\]=]{8,500}+=*(?<![,;]))\1(?=\r?$)""", re.MULTILINE)
 _NAME = re.compile(rb"(?<![\w.])[A-Z][A-Z0-9_]*$")
-_CODE = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|[A-Z0-9]+(?:_[A-Z0-9]+)+|[.~]*/.*|\w+://.*")
+_CODE = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|[A-Z0-9]+(?:_[A-Z0-9]+)+|[a-z_]+|[.~]*/.*|\w+://.*")
 _DIFF_HEADER = re.compile(rb'diff --(?:git|cc) [^\n]{0,500}[/ ]([^/\s"\x1b]+)["\x1b\[m]*\r?\n')
 
 
@@ -73,7 +74,7 @@ def in_diffs(data: bytes) -> Iterator[Secret]:
     for header in _DIFF_HEADER.finditer(data):
         if SECRET_NAME.fullmatch(_text(header[1])):
             section = data[header.end() : header.end() + LONGEST_BYTES].partition(b"diff --")[0]
-            yield from in_text(_text(section), all_secret=True)
+            yield from in_text(plain(_text(section)), all_secret=True)
 
 
 def _tokens(data: bytes) -> Iterator[Found]:
@@ -115,10 +116,11 @@ def _url_passwords(data: bytes) -> Iterator[Found]:
 def _variables(data: bytes) -> Iterator[Found]:
     """A line such as `DB_PASSWORD=...`, from another machine's environment or a file that we have not read."""
     for found in _VALUE.finditer(data):
-        name = _NAME.search(data, max(0, found.start() - 100), found.start())
-        value = _text(found[2])
-        if name and is_secret_name(_text(name[0])) and _could_be_password(value) and not _CODE.fullmatch(value):
-            yield Found(*found.span(2), _text(name[0]))
+        before = _NAME.search(data, max(0, found.start() - 100), found.start())
+        name, value = _text(before[0]) if before else "", _text(found[2])
+        is_likely = is_distinctive(value) if ends_in_secret(name) else looks_random(value)
+        if is_likely and is_secret_name(name) and not _CODE.fullmatch(value):
+            yield Found(*found.span(2), name)
 
 
 def _could_be_password(value: str) -> bool:

@@ -80,6 +80,7 @@ def test_a_value_from_a_file_is_masked_wherever_it_shows(masker, repo, name, tex
         f"origin https://{noise(36)}@example.com/a.git",
         f"redis://:{noise(12)}@cache",
         f"SMTP_PASSWORD={noise(12)}\n",
+        f"diff --git a/x.tfvars b/x.tfvars\x1b[m\n\x1b[31m-odd = '{noise(12)}'\x1b[m\n",
     ],
 )
 def test_shapes_are_masked_and_lines_keep_their_numbers(masker, text):
