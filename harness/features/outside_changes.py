@@ -2,19 +2,17 @@
 
 import contextlib
 import os
-import re
 from pathlib import Path
 from typing import NamedTuple
 
 from agent.tool import Output, Page
 from harness.session.seams import Invocation
 from harness.session.session import Session
-from tools.diffs import unified_diff
+from tools.diffs import Difference, show_ranges, unified_diff
 from tools.encoding import decode_text
 from tools.workspace import content_hash
 
 DIFF_CHARACTERS = 3_000  # for all files together; past it, line ranges cost less and say where to look
-RANGES_LISTED = 8
 FILES_LISTED = 10
 
 
@@ -44,15 +42,20 @@ class OutsideChanges:
         changes = [change for path in sorted(in_view) if (change := self._look(path, branch.seen[path]))]
         lines, room = [], DIFF_CHARACTERS
         for name, diff in changes[:FILES_LISTED]:
-            lines.append(f"{name}\n{diff}" if 0 < len(diff) <= room else f"{name}{_ranges(diff)}")
-            room -= len(diff) * (len(diff) <= room)
+            if diff is None:
+                lines.append(name)
+            elif len(hunks := diff.text.split("\n", 2)[-1].rstrip("\n")) <= room:
+                lines.append(f"{name}\n{hunks}")
+                room -= len(hunks)
+            else:
+                lines.append(f"{name}, in {show_ranges(diff.lines)}")
         if more := len(changes[FILES_LISTED:]):
             lines.append(f"and {more} more")
         if lines:
             session.note("Changed on disk since you last saw it: " + "\n".join(lines), title="changed on disk")
 
-    def _look(self, path: str, seen: str) -> tuple[str, str] | None:
-        """The name and the hunks of a file that has changed since the last look. The hunks may be unknown."""
+    def _look(self, path: str, seen: str) -> tuple[str, Difference | None] | None:
+        """The name of a file that has changed since the last look, and how, if its earlier text is known."""
         last, stamp = self._looks.get(path), _stamp(path)
         if last and (last.stamp, last.seen) == (stamp, seen):
             return None
@@ -63,11 +66,11 @@ class OutsideChanges:
             known = text
         self._looks[path] = LastLook(stamp, None if known is None else text, seen)
         if not stamp:
-            return f"{name} is gone", ""
+            return f"{name} is gone", None
         if text is None or known is None:
-            return (name, "") if text is not None or (last and last.seen == seen) else None
-        hunks = unified_diff(name, known, text)[0].split("\n", 2)[-1].rstrip("\n")
-        return (name, hunks) if hunks else None
+            return (name, None) if text is not None or (last and last.seen == seen) else None
+        diff = unified_diff(name, known, text)
+        return (name, diff) if diff.lines else None
 
     def _read(self, path: str) -> bytes | None:
         """None for a file that is too big to read between steps, or is now a link to where no read was allowed."""
@@ -84,13 +87,6 @@ def _stamp(path: str) -> tuple[int, ...]:
     except OSError:
         return ()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _ranges(hunks: str) -> str:
-    found = [(int(start), int(count or 1)) for start, count in re.findall(r"(?m)^@@ \S+ \+(\d+),?(\d*) @@", hunks)]
-    ranges = [f"{start}-{start + max(count, 1) - 1}" for start, count in found]
-    rest = f" and {len(ranges) - RANGES_LISTED} more places, up to {ranges[-1]}" if ranges[RANGES_LISTED:] else ""
-    return f", in lines {', '.join(ranges[:RANGES_LISTED])}{rest}" if ranges else ""
 
 
 def install(session: Session) -> None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from agent.tool import ToolError
 from harness.log.entries import Item, ItemKind, Source
 from harness.log.history import size_of
-from harness.window.checkpoint_plan import MessagePlan, lasting_ids, plan_checkpoint
+from harness.window.checkpoint_plan import MessagePlan, Region, lasting_ids, plan_checkpoint
 from harness.window.gate import Gate, make_item
 from harness.window.rewrite import repair_tail
 from harness.window.shrink import shrunk
@@ -45,7 +45,7 @@ async def new_window(
     newest = await _fit_newest(gate, plan.newest, plan.target - size_of(head), plan.limit - size_of(head))
     answered, waiting = _split_at_last_answer(newest)
     room = min(window.allowance(window.budgets.kept_files), plan.target - size_of(head + newest))
-    files = await _read_again(gate, workspace, plan.files, answered, room)
+    files = await _read_again(gate, workspace, plan.regions, answered, room)
     return [*head, *answered, *files, *waiting]  # a message that is still to be answered comes last
 
 
@@ -113,16 +113,16 @@ def _split_at_last_answer(items: list[Item]) -> tuple[list[Item], list[Item]]:
     return items[:end], items[end:]
 
 
-async def _read_again(gate: Gate, workspace: Workspace, paths: list[str], in_view: list[Item], room: int) -> list[Item]:
-    """The lines last read of each file, as they are now. When room runs out, the least recently used stay out."""
-    views = {item.view.path: item.view for item in gate.history.branch.all_items if item.view}
+async def _read_again(
+    gate: Gate, workspace: Workspace, regions: list[Region], in_view: list[Item], room: int
+) -> list[Item]:
+    """The regions as they are now, the most needed last. When room runs out, the rest stay out."""
     largest, files = max(room // FILE_SHARE, SMALLEST_FILE), []
-    for path in paths:
+    for path, first, last in regions:
         if room < SMALLEST_FILE or os.path.realpath(path) != path:  # a new link could lead where no read was allowed
             continue
-        first, count = (view.first, view.count) if (view := views.get(path)) else (1, 0)
         with contextlib.suppress(ToolError, OSError):
-            page = read_page(workspace, Path(path), first, count or None)
+            page = read_page(workspace, Path(path), first, last and last - first + 1)
             item = await gate.page(replace(page, outline=None), in_view, min(room, largest))
             if item.view and any(not span.source for span in item.view.spans):
                 files.append(replace(item, title=page.name, saved=0))

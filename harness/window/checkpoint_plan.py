@@ -17,6 +17,9 @@ from harness.window.size import Window
 from harness.window.transcript import item_text
 
 PASTE_SHARE = 4  # a message over a quarter of the budget is a paste, and is cut before any other is
+EDITS_KEPT = 3  # the latest edits of a file, whose surroundings come back
+LINES_AROUND = 40  # on each side of an edit: about a function
+NEAR_LINES = 300  # ranges of one file that together span no more than this come back as one
 LOW_GAIN = 0.9  # a checkpoint that leaves this share of the line filled has bought less than one step
 LOW_GAIN_IN_A_ROW = 3
 CAUSES = {
@@ -35,18 +38,24 @@ class MessagePlan(NamedTuple):
     stored: list[Item]  # the oldest, which go behind a pointer
 
 
+class Region(NamedTuple):
+    path: str
+    first: int
+    last: int | None  # None reads as far as a page goes
+
+
 class CheckpointPlan(NamedTuple):
     messages: MessagePlan
     rules_and_pins: list[Item]
     newest: list[Item]  # the latest steps, whole
-    files: list[str]  # to read again, the most recently used first
+    regions: list[Region]  # to read again, the most needed first
     target: int  # the size that the new items should have in all
     limit: int  # the size past which the checkpoint would gain too little
 
 
 def plan_checkpoint(window: Window, written: int, share: float = 1.0) -> CheckpointPlan:
     """`written` is the size of the checkpoint's own text. The new window may take `share` of its usual size."""
-    history, budgets, branch = window.history, window.budgets, window.history.branch
+    history, budgets = window.history, window.budgets
     target, limit = (
         window.allowance(int(window.line * part * share)) - history.prefix
         for part in (budgets.kept_share_of_line, LOW_GAIN)
@@ -58,8 +67,9 @@ def plan_checkpoint(window: Window, written: int, share: float = 1.0) -> Checkpo
         size = written + sum(messages.sizes.values()) + size_of(standing + newest)
         if size <= target and size_of(newest) <= step_budget:
             break
-    files = [path for path in reversed(branch.touched) if path in branch.seen or path in branch.changed]
-    return CheckpointPlan(messages, standing, newest, files[: budgets.kept_file_count], target, limit)
+    return CheckpointPlan(
+        messages, standing, newest, plan_regions(history.branch, budgets.kept_file_count), target, limit
+    )
 
 
 def _newest_steps(window: Window, budget: int) -> Iterator[list[Item]]:
@@ -69,6 +79,37 @@ def _newest_steps(window: Window, budget: int) -> Iterator[list[Item]]:
     fitting = sum(size <= budget for size in itertools.accumulate(map(size_of, reversed(steps[1:]))))
     for count in range(max(1, fitting), 0, -1):
         yield repair_tail(window, [item for step in steps[-count:] for item in step])
+
+
+def plan_regions(branch: Branch, file_count: int) -> list[Region]:
+    """Of the files last used: where they are being edited, and then what was last read of them."""
+    paths = [path for path in reversed(branch.touched) if path in branch.seen or path in branch.changed][:file_count]
+    changes = [change for item in reversed(branch.items) for change in item.changes if not change.whole]
+    views = {item.view.path: item.view for item in branch.all_items if item.view}
+    regions: list[Region] = []
+    for path in paths:
+        edited = (lines for change in changes if change.path == path for lines in change.lines)
+        for first, last in itertools.islice(edited, EDITS_KEPT):
+            _add_region(regions, Region(path, max(1, first - LINES_AROUND), last + LINES_AROUND))
+    for path in paths:
+        first, count = (view.first, view.count) if (view := views.get(path)) else (1, 0)
+        _add_region(regions, Region(path, first, first + count - 1 if count else None))
+    return regions
+
+
+def _add_region(regions: list[Region], new: Region) -> None:
+    """It joins a region that is near it, and gives way to one that it would repeat."""
+    for at, old in enumerate(regions):
+        if old.path != new.path:
+            continue
+        if new.last is None or old.last is None:
+            return
+        first, last = min(old.first, new.first), max(old.last, new.last)
+        if last - first < NEAR_LINES:
+            regions[at] = Region(old.path, first, last)
+        if last - first < NEAR_LINES or (new.first <= old.last and old.first <= new.last):
+            return
+    regions.append(new)
 
 
 def plan_messages(window: Window, in_view: set[int]) -> MessagePlan:

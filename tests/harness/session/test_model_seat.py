@@ -50,7 +50,7 @@ async def test_what_a_formatter_changed_comes_as_a_diff_or_as_ranges(start, fake
     assert "Changed on disk since you last saw it: a.py\n@@" in note
     assert "-    a_value_7 = compute( 7,'north')\n+    a_value_7 = compute(7, 0, 'north')" in note
     await results(session, fake, Call("bash", command="sed -i '100,200s/north/south/; 400s/north/east/' a.py"))
-    assert fake.steps[-1].blocks[-1].text.endswith("a.py, in lines 97-203, 397-403")
+    assert fake.steps[-1].blocks[-1].text.endswith("a.py, in lines 100, 102-125, 127-150, 152-175, 177-200, 400")
     (repo / "a.py").unlink()
     await session.run("on")
     await session.run("and on")
@@ -73,3 +73,16 @@ async def test_the_model_asks_the_user(start, fake, interactive, answer, told):
         await start(person=person), fake, Call("ask", question="Which?", options=["Redis", "SQLite"])
     )
     assert told in text and [question.reason for question in person.questions] == ["Which?"] * interactive
+
+
+async def test_the_region_being_edited_comes_back_after_a_checkpoint(start, fake, repo):
+    write_source(repo / "a.py", 3400)
+    session = await start(budgets={"kept_steps": {"tokens": 200}})
+    await results(session, fake, edit("compute(2979, ", "half_done(2979, "))
+    await results(session, fake, Call("read", path="a.py", offset=3207, limit=104))
+    await session.run("and now?")
+    session.frontend.answers.append("yes")
+    await session.run("/compact")
+    pages = [item.message.text for item in session.history.branch.items if item.source == "file"]
+    assert [page.split("]")[0] for page in pages] == ["[a.py lines 3207-3310 of 3400", "[a.py lines 2939-3019 of 3400"]
+    assert "half_done(2979" in pages[-1]
