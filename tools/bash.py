@@ -29,8 +29,8 @@ class BashArguments(Struct):
 class Bash(Tool[BashArguments]):
     name = "bash"
     description = (
-        "Run a bash command, with no terminal or input. The working folder persists; variables do not. Long output "
-        "is stored behind a pointer, so do not pipe to head or tail. For files, prefer read, grep and edit."
+        "Run a bash command, with no terminal or input. The working folder persists; variables do not. Long output is"
+        " stored, so do not pipe to head or tail. For files, prefer read, grep and edit."
     )
     small_description = "Run a bash command, with no input."
     small_arguments = ("timeout",)

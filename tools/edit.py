@@ -43,9 +43,8 @@ class EditArguments(Struct):
 class Edit(Tool[EditArguments]):
     name = "edit"
     description = (
-        "Replace text in a file. Each old must match exactly, whitespace included, and only once (unless all is "
-        "true): use the fewest lines that are unique. Put all changes to a file in one call; they apply in order, "
-        "all or none. No need to re-read afterwards."
+        "Replace text in a file. Each old must match exactly, whitespace included, and once unless all is true; keep "
+        "it short. Edits apply in order, all or none. No need to re-read afterwards."
     )
     small_description = (
         "Replace lines in a file. old is the lines as they are now, copied exactly. new is the corrected lines."

@@ -38,8 +38,8 @@ class ReadArguments(Struct):
 class Read(Tool[ReadArguments]):
     name = "read"
     description = (
-        "Read a text file, folder, image, PDF, notebook, http(s) URL or pointer. Text is verbatim, without line "
-        "numbers; a cut result gives the call that continues. offset and limit count lines, or PDF pages, or cells."
+        "Read a file, folder, image, PDF, notebook, URL or pointer. Text is verbatim, without line numbers. offset "
+        "and limit count lines, PDF pages or cells."
     )
     small_description = "Read a file, folder or pointer."
     small_arguments = ("offset", "limit")

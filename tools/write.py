@@ -24,10 +24,7 @@ class WriteArguments(Struct):
 
 class Write(Tool[WriteArguments]):
     name = "write"
-    description = (
-        "Create a file, with its folders, or replace all of one that you have read. content is the text, or a "
-        "pointer to copy. Prefer edit for changes."
-    )
+    description = "Create a file and its folders, or replace one that you have read. Prefer edit for changes."
     small_description = "Create a file, or replace all of one that you have read."
     arguments = WriteArguments
     pointer_arguments = ("path", "content")  # a pointer as the path is refused, not taken for a file's name

@@ -20,7 +20,7 @@ class AskArguments(Struct):
 
 class Ask(Tool[AskArguments]):
     name = "ask"
-    description = "Ask the user to choose, best option first, when a wrong guess would be costly."
+    description = "Ask the user to choose, when a wrong guess would be costly."
     arguments = AskArguments
 
     def __init__(self, events: EventBus) -> None:

@@ -27,10 +27,7 @@ def open_todos(branch: Branch) -> str:
 
 class TodoTool(Tool[TodoArguments]):
     name = "todo"
-    description = (
-        "Replace your to-do list, which the user sees and checkpoints keep. For work of several parts only; "
-        "send it along with other calls."
-    )
+    description = "Replace your to-do list. Only for work of several parts; send it along with other calls."
     arguments = TodoArguments
 
     def __init__(self, session: Session) -> None:

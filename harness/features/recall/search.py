@@ -78,8 +78,8 @@ class SearchArguments(Struct):
 class Search(Tool[SearchArguments]):
     name = "search"
     description = (
-        "Find text that is outside the window: checkpointed history, stored outputs, memory and attachments. "
-        "Give words or an exact string. For the repository, use grep."
+        "Find words or a string in checkpointed history, stored outputs, memory and attachments. For the repository, "
+        "use grep."
     )
     small_description = "Find words in earlier history, stored outputs, memory and attachments."
     arguments = SearchArguments

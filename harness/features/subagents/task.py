@@ -56,8 +56,8 @@ class TaskArguments(Struct):
 class Task(Tool[TaskArguments]):
     name = "task"
     description = (
-        "Run a subagent in a fresh context and get only its report. It costs more, so keep it for very wide "
-        "reading or a large separate job. It sees only the brief, so give the goal, paths, pointers and what to report."
+        "Run a subagent and get its report. It costs more, so keep it for very wide reading or a large separate job. "
+        "It sees only the brief: give the goal, paths and what to report."
     )
     arguments = TaskArguments
 
