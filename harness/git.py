@@ -6,7 +6,22 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from harness.errors import UserError
 from harness.paths import real
+
+# For when git has to run outside the sandbox: it then starts none of the hooks and helpers that an agent could write.
+_INERT = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=",
+    "log.showSignature=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+)
+INERT_OPTIONS = tuple(word for setting in _INERT for word in ("-c", setting))
+
+
+class GitError(UserError):
+    pass
 
 
 def repository_top(folder: Path) -> Path | None:

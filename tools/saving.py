@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from agent.tool import ToolError
 from tools.threads import stop_if_cancelled
@@ -32,7 +33,8 @@ def save(path: Path, chunks: Iterable[bytes], expected: os.stat_result | None, *
         if can_stand_in:
             staged.replace(path)
         else:
-            _overwrite(path, staged)
+            with staged.open("rb") as source:  # a rename would lose its hard links or owner
+                overwrite(path, source, synced=synced)
     finally:
         staged.unlink(missing_ok=True)
 
@@ -92,9 +94,9 @@ def _copy_attributes(source: Path, target: Path) -> None:
             os.setxattr(target, name, os.getxattr(source, name))
 
 
-def _overwrite(path: Path, staged: Path) -> None:
-    """For a file whose hard links or owner a rename would lose. After a crash here, `staged` has the new bytes."""
-    with staged.open("rb") as source, path.open("r+b", buffering=0) as raw:
+def overwrite(path: Path | bytes, source: BinaryIO, *, synced: bool = True) -> None:
+    """In place. A crash can leave a mixture, so the new bytes must be kept somewhere else until it returns."""
+    with open(path, "r+b", buffering=0) as raw:
         # The part that needs new space goes first, so that a full disk leaves the old bytes whole.
         old_size = source.seek(raw.seek(0, os.SEEK_END))
         try:
@@ -107,4 +109,5 @@ def _overwrite(path: Path, staged: Path) -> None:
         with open(raw.fileno(), "wb", closefd=False) as target:
             shutil.copyfileobj(source, target)
             target.truncate()
-        os.fsync(raw.fileno())
+        if synced:
+            os.fsync(raw.fileno())

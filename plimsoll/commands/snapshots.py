@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> int:
     sessions = (
         [find_session(project, options.free)] if options.free else session_folders(None if options.all else project)
     )
-    for storage in {session.parents[1] for session in sessions}:
+    for storage in {project.folder, *(session.parents[1] for session in sessions)}:
         migrate_project(storage)
     sessions = [session for session in sessions if size_of([session])]
     size = size_of(sessions)

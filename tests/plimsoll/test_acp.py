@@ -27,7 +27,7 @@ class Editor:
     async def request_permission(self, tool_call, options, **_):
         self.asked.append(tool_call)
         kind = self.answers.pop(0)
-        chosen = next((option.option_id for option in options if option.kind == kind), None)
+        chosen = next((option.option_id for option in options if kind in (option.kind, option.option_id)), None)
         outcome = {"outcome": "selected", "optionId": chosen} if kind else {"outcome": "cancelled"}
         return schema.RequestPermissionResponse.model_validate({"outcome": outcome})
 
@@ -210,3 +210,15 @@ async def test_a_malformed_link_or_path_does_not_end_the_turn(fake, repo):
         link = schema.ResourceContentBlock(type="resource_link", uri="http://[x", name="x")
         assert await client.say("see", link) == "end_turn"
     assert "http://[x" in fake.steps[0].text and client.calls()[0]["status"] == "failed"
+
+
+async def test_a_file_can_be_left_out_of_an_undo(fake, repo):
+    fake.script([Call("write", path=name, content="new\n") for name in "ab"], "done")
+    async with editor(repo, "--model", SONNET) as live:
+        await live.new()
+        await live.say("go")
+        await live.say("/diff")
+        assert "+++ b/b" in live.text()
+        live.answers = ["choose", "yes", "no", "yes"]
+        await live.say("/undo")
+    assert "[ ] b: delete" in live.asked[-1].content[0].content.text and os.listdir(repo) == ["b"]

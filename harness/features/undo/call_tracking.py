@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from agent.events import CallEnded, ReplyBegan
 from agent.tool import Output, Page
 from harness.events import Event
-from harness.features.undo.observer import Writer
+from harness.features.undo.announced import Writer
 from harness.features.undo.preview import counted, diff_of, listed, loader, name_of, rows_of, unified
 from harness.features.undo.tracker import Tracker
 from harness.features.undo.versions import FileChange, overall

@@ -7,24 +7,17 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from harness.errors import UserError
-from harness.git import repository_top
+from harness.git import INERT_OPTIONS, GitError, repository_top
 from harness.paths import real, within
-
-_INERT = ("core.fsmonitor=", f"core.hooksPath={os.devnull}", "log.showSignature=false", "protocol.allow=never")
-
-
-class GitError(UserError):
-    pass
 
 
 def git(folder: Path, *arguments: str | bytes, given: bytes = b"", fine: Sequence[int] = (0,)) -> bytes:
-    """Its output, if it exits with a code that is `fine`."""
+    """Its output, if it exits with a code that is `fine`. The system's git comes first: no command can replace it."""
     places = [place for place in os.get_exec_path() if os.path.isabs(place) and not within(real(place), folder)]
-    if not (program := shutil.which("git", path=os.pathsep.join([*places, os.defpath]))):
+    if not (program := shutil.which("git", path=os.pathsep.join([os.defpath, *places]))):
         raise GitError("git is not installed")
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    command = [program, "--no-optional-locks", *(word for setting in _INERT for word in ("-c", setting)), *arguments]
+    command = [program, "--no-optional-locks", *INERT_OPTIONS, "-c", "protocol.allow=never", *arguments]
     try:
         done = subprocess.run(command, cwd=folder, env=env, input=given, capture_output=True, start_new_session=True)
     except OSError as error:

@@ -12,7 +12,7 @@ from harness.features.undo.ledger import Owner
 from harness.features.undo.neighbours import Neighbours
 from harness.features.undo.references import GitState, change_since, touched_at
 from harness.features.undo.snapshot import Snapshot
-from harness.features.undo.unlogged import Found, Logged, Running, Touched, Unlogged, Watching
+from harness.features.undo.unlogged import Logged, Running, Settled, Touched, Unlogged, Watching
 from harness.features.undo.unobserved import BY_NEIGHBOUR
 from harness.features.undo.versions import Disk, FileChange, FileState
 
@@ -25,7 +25,7 @@ class _Unfinished:
     """What the notes leave open."""
 
     def __init__(self, unlogged: Unlogged) -> None:
-        self.found: list[Found] = []
+        self.found: list[Settled] = []
         self.touched: dict[bytes, Touched] = {}
         self.watching: dict[bytes, Watching] = {}
         self.running = Running(None)
@@ -40,7 +40,7 @@ class _Unfinished:
                     self.running, self.since_saved = note, {}
                 case Logged():
                     del self.found[: note.count]
-                case Found(change=change, git=git):
+                case Settled(change=change, git=git):
                     self.found.append(note)
                     self.watching.pop(git.top if git else b"", None)
                     if change:
@@ -48,7 +48,7 @@ class _Unfinished:
                         self.since_saved[change.path] = FileState(change.after) if change.after else None
 
 
-def recover(unlogged: Unlogged, blobs: Blobs, snapshot: Snapshot, neighbours: Neighbours) -> list[Found]:
+def recover(unlogged: Unlogged, blobs: Blobs, snapshot: Snapshot, neighbours: Neighbours) -> list[Settled]:
     until, left, disk = unlogged.path.stat().st_mtime_ns + GRACE_NS, _Unfinished(unlogged), Disk(blobs)
     changes: list[tuple[Owner, FileChange]] = [
         (note.owner, FileChange.between(path, note.before, disk.look(path))) for path, note in left.touched.items()
@@ -56,19 +56,18 @@ def recover(unlogged: Unlogged, blobs: Blobs, snapshot: Snapshot, neighbours: Ne
     theirs: set[bytes] = set()
     if (owner := left.running.owner) and snapshot.resume():
         snapshot.update(left.since_saved)
-        with contextlib.suppress(UserError):
-            walked = snapshot.changes(left.touched, by_command=True)
-            theirs = neighbours.changed([change.path for change in walked], left.running.position)
-            changes += ((owner, change) for change in walked)
+        walked = snapshot.changes(left.touched, by_command=True)
+        theirs = neighbours.changed([change.path for change in walked], left.running.position)
+        changes += ((owner, change) for change in walked)
     snapshot.forget()
     for owner, change in changes:
         doubt = BY_NEIGHBOUR if change.path in theirs else AFTER_KILL if _changed_at(change.path) > until else ""
-        left.found.append(Found(owner, change, doubt=doubt))
+        left.found.append(Settled(owner, change, doubt=doubt))
     for note in left.watching.values():
         with contextlib.suppress(UserError):
             top, before = Path(os.fsdecode(note.top)), msgspec.msgpack.decode(blobs.load(note.state), type=GitState)
             doubt = AFTER_KILL if touched_at(top) > until else ""
-            left.found.append(Found(note.owner, git=change_since(top, before), doubt=doubt))
+            left.found.append(Settled(note.owner, git=change_since(top, before), doubt=doubt))
     return left.found
 
 

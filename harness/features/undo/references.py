@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness.features.undo.git import GitError, git
-from harness.git import git_folders
+from harness.features.undo.git import git
+from harness.git import GitError, git_folders
 
 HEAD, STASH, OPERATION = b"HEAD", b"refs/stash", b"operation"
 OPERATIONS = {

@@ -7,14 +7,12 @@ from pathlib import Path
 
 import msgspec
 
+from agent.tool import Write
+from harness.features.undo.announced import Writer
 from harness.features.undo.blobs import BlobError, Blobs
-from harness.features.undo.git import GitError
-from harness.features.undo.observer import Writer
 from harness.features.undo.references import GitChange, GitState, change_since, read_git_state, touched_at
-from harness.features.undo.unlogged import Found, Unlogged, Watching
-from harness.git import git_folders
-
-_STATE_FILES = (b"HEAD.lock", b"packed-refs.lock", b"index.lock")  # and those under refs/ or reftable/
+from harness.features.undo.unlogged import Settled, Unlogged, Watching
+from harness.git import GitError, git_folders
 
 
 @dataclass
@@ -22,31 +20,33 @@ class _Watch:
     writer: Writer
     before: GitState
     touched: int
-    references: bool  # whether the writer has changed any, and not only the index
+    observed: bool  # so the writer's next change will start another watch
+    references: bool  # whether the writer may have moved any, and not only changed the index
 
 
 class Repositories:
     def __init__(self, top: Path, blobs: Blobs, unlogged: Unlogged) -> None:
         self._top, self._blobs, self._unlogged = top, blobs, unlogged
-        self._own = tuple(os.fsencode(folder) + b"/" for folder in git_folders(top / ".git"))
+        self._own = tuple(f"{folder}/" for folder in git_folders(top / ".git"))
         self.watched: dict[Path, _Watch] = {}
         self._states: dict[Path, tuple[int, GitState, str]] = {}
 
-    def before_write(self, writer: Writer, path: bytes) -> bool:
+    def before_write(self, writer: Writer, write: Write) -> bool:
         """Whether the path is git's own."""
-        outer, inside, inner = path.partition(b"/.git/")
-        if path.startswith(self._own):
-            top = self._top
-        elif inside:
-            top = Path(os.fsdecode(outer))
-        else:
+        path = write.path
+        if not (is_own := path.startswith(self._own)) and "/.git/" not in path:
             return False
-        if path.endswith(_STATE_FILES) or b"/refs/" in path or b"/reftable/" in path:
-            self.watch(writer, top, references=not path.endswith(b"index.lock") and inner != b"index")
+        inner = path.rpartition("/.git/")[2]
+        references = inner.endswith(("HEAD.lock", "packed-refs.lock")) or "refs/" in inner or "reftable/" in inner
+        if references or (write.operation == "rename" and path.endswith("/index")):  # `git status` tries its lock
+            top = self._top if is_own else Path(path.partition("/.git/")[0])
+            self.watch(writer, top, observed=True, references=references)
         return True
 
-    def watch(self, writer: Writer, top: Path, *, references: bool = True) -> None:
+    def watch(self, writer: Writer, top: Path, *, observed: bool = False, references: bool = True) -> None:
         with self._unlogged.lock, contextlib.suppress(GitError, BlobError):
+            if top in self.watched and self.watched[top].observed and self.watched[top].writer is not writer:
+                self._settle(top)
             if top in self.watched:
                 self.watched[top].references |= references
             elif git_folders(top / ".git"):
@@ -55,17 +55,21 @@ class Repositories:
                     state = read_git_state(top)
                     self._states[top] = touched, state, self._blobs.add(msgspec.msgpack.encode(state), always=True)
                 _, state, blob = self._states[top]
-                self.watched[top] = _Watch(writer, state, touched, references)
-                self._unlogged.note(Watching(writer.owner, os.fsencode(top), blob))
+                if observed or not writer.ended:  # it may have been interrupted meanwhile
+                    self.watched[top] = _Watch(writer, state, touched, observed, references)
+                    self._unlogged.note(Watching(writer.owner, os.fsencode(top), blob))
 
     def settle(self, writer: Writer | None) -> None:
-        """Those that it has changed; or, with no writer, those of any that have ended."""
+        """Those of one writer or, with none, all that need not wait for their writer's end."""
         with self._unlogged.lock:
             for top, watch in list(self.watched.items()):
-                if watch.writer is writer or (writer is None and watch.writer.ended):
-                    del self.watched[top]
-                    change = None
-                    with contextlib.suppress(GitError):
-                        if touched_at(top) != watch.touched:
-                            change = change_since(top, watch.before, references=watch.references)
-                    self._unlogged.note(Found(watch.writer.owner, git=change or GitChange(os.fsencode(top), {}, {})))
+                if watch.writer is writer or (writer is None and (watch.observed or watch.writer.ended)):
+                    self._settle(top)
+
+    def _settle(self, top: Path) -> None:
+        watch, change = self.watched[top], None
+        with contextlib.suppress(GitError):
+            if touched_at(top) != watch.touched:
+                change = change_since(top, watch.before, references=watch.references)
+        self._unlogged.note(Settled(watch.writer.owner, git=change or GitChange(os.fsencode(top), {}, {})))
+        del self.watched[top]

@@ -1,6 +1,7 @@
 """Works out how to take changes back from the files as they are now, and does it. All of it blocks."""
 
 import errno
+import io
 import os
 import shutil
 import stat
@@ -12,9 +13,11 @@ from agent.tool import ToolError
 from harness.features.undo.blobs import BlobError, Blobs
 from harness.features.undo.git import merged
 from harness.features.undo.rebuildable import Rebuildable
-from harness.features.undo.versions import GIT, Disk, FileChange, Version, joined, same
-from tools.saving import save
+from harness.features.undo.versions import GIT, Disk, FileChange, FileState, Version, joined, same
+from tools.saving import overwrite, save
 from tools.threads import stop_if_cancelled
+
+IN_PLACE_BYTES = 64_000  # written by one call to the system
 
 
 class Conflict(Exception):
@@ -36,8 +39,8 @@ def plan_reversal(changes: Sequence[FileChange], blobs: Blobs) -> Plan:
         if why := _why_lost(chain):
             plan.lost[path] = why
             continue
-        unread = chain[-1].after and chain[-1].after.mark  # then only its stamp can say that it is still the same
-        seen = disk.look(path, most_bytes=0 if unread else None)
+        last = chain[-1].after
+        seen = disk.look(path, FileState(last, last.mark) if last else None)  # one never read is known by its stamp
         now = wanted = seen.version if seen else None
         try:
             for change in reversed(chain):
@@ -146,8 +149,18 @@ def _put(step: FileChange, blobs: Blobs, disk: Disk) -> None:
         if not (stays and step.before and step.before.blob == wanted.blob):
             if stays and not os.access(path, os.W_OK):
                 os.chmod(path, 0o600)
-            save(Path(os.fsdecode(path)), blobs.chunks(wanted.blob), os.lstat(path) if stays else None, synced=False)
+            _write(path, wanted.blob, blobs, os.lstat(path) if stays else None)
         os.chmod(path, stat.S_IMODE(wanted.mode))
+
+
+def _write(path: bytes, blob: str, blobs: Blobs, status: os.stat_result | None) -> None:
+    """On some disks, freeing the blocks of a file that is replaced takes far longer than writing a small one."""
+    data = blobs.load(blob, IN_PLACE_BYTES)
+    if status and len(data) <= IN_PLACE_BYTES and not status.st_mode & stat.S_IXUSR:  # a program may be running
+        overwrite(path, io.BytesIO(data), synced=False)
+    else:
+        chunks = [data] if len(data) <= IN_PLACE_BYTES else blobs.chunks(blob)
+        save(Path(os.fsdecode(path)), chunks, status, synced=False)
 
 
 def _set_folder_mode(step: FileChange) -> None:

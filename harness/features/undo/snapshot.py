@@ -13,13 +13,15 @@ from pathlib import Path
 
 import msgspec
 
+from harness.errors import UserError
 from harness.features.undo.blobs import OWN, Blobs
 from harness.features.undo.rebuildable import Rebuildable, is_byte_code
 from harness.features.undo.versions import GIT, REBUILDABLE, Disk, FileChange, FileState, Version, stamp_of
-from harness.features.undo.walk import NoSnapshot, walk
+from harness.features.undo.walk import walk
 from harness.paths import data_dir, private_dir, real
 from tools.threads import stop_if_cancelled
 
+MOST_PATHS = 400_000  # four times a very large repository; a snapshot of more would take minutes
 COPIED_BYTES = 50_000_000  # larger files are mostly data sets and media, and too slow to copy just in case
 HEAVY = "left out of the snapshot for its size"
 BASELINE = "baseline"
@@ -45,7 +47,7 @@ class Snapshot:
     def take(self) -> None:
         """From the latest snapshot of any session if most of that still holds, so that few files are read."""
         if any(holds_home(Path(os.fsdecode(root))) for root in self.roots):
-            raise NoSnapshot("the workspace is your home folder or holds it")
+            raise UserError("the workspace is your home folder or holds it")
         folder = private_dir(self._blobs.folder)
         shared = folder.parent.parent.glob(f"*/{folder.name}/{self._stem}-*.known")
         latest = max(shared, key=os.path.getmtime, default=None)
@@ -142,7 +144,9 @@ class Snapshot:
         self._heavy = set()
         weights, unchanged = Counter[bytes](), Counter[bytes]()
         for root in self.roots:
-            for path, status, _ in walk([root], self._why_closed):
+            for count, (path, status, _) in enumerate(walk([root], self._why_closed), 1):
+                if count > MOST_PATHS:
+                    raise UserError(f"the workspace has over {MOST_PATHS:,} files")
                 if stat.S_ISREG(status.st_mode) and status.st_size <= COPIED_BYTES:
                     top = path[: path.find(b"/", len(root) + 1)] if b"/" in path[len(root) + 1 :] else root
                     weights[top] += status.st_size

@@ -12,17 +12,17 @@ from agent.serialize import encodable
 from agent.tool import Scope, Write
 from harness.errors import UserError
 from harness.features.undo import space
+from harness.features.undo.announced import Announced, Writer
 from harness.features.undo.blobs import Blobs
 from harness.features.undo.ledger import CHANGES, WARNED, Batch, Ledger, Owner, keep
 from harness.features.undo.migrate import migrate_project
 from harness.features.undo.neighbours import Neighbours
-from harness.features.undo.observer import Observer, Writer
 from harness.features.undo.preview import listed
 from harness.features.undo.rebuildable import Rebuildable
 from harness.features.undo.recovery import BEAT_S, recover
 from harness.features.undo.repositories import Repositories
 from harness.features.undo.snapshot import Snapshot, holds_home
-from harness.features.undo.unlogged import Found, Logged, Unlogged
+from harness.features.undo.unlogged import Logged, Settled, Unlogged
 from harness.features.undo.unobserved import Unobserved
 from harness.features.undo.versions import FileState, net
 from harness.git import repository_top
@@ -46,9 +46,9 @@ class Tracker:
         self._unlogged = unlogged = Unlogged(blobs.folder)
         self._neighbours = Neighbours(session.id)
         self._snapshot = Snapshot(roots, blobs, self.rebuildable, unlogged.lock)
-        self._observer = Observer(blobs, unlogged, self.rebuildable, self.account_for)
+        self._announced = Announced(blobs, unlogged, self.rebuildable, self.account_for)
         self._repositories = Repositories(session.checkout.top, blobs, unlogged)
-        self._unobserved = Unobserved(self._snapshot, unlogged, self._neighbours, self._observer.pending)
+        self._unobserved = Unobserved(self._snapshot, unlogged, self._neighbours, self._announced.pending)
         self._calls: set[Writer] = set()
         self._lingering: dict[Writer, Callable[[], bool]] = {}
         self._opened = self._closed = False
@@ -85,7 +85,8 @@ class Tracker:
     async def end_turn(self) -> None:
         if self._opened:
             await self.flush()
-            if self._budgeted < 0 or self.blobs.size > self._budgeted + space.CHECKED_BYTES:
+            is_due = self._budgeted < 0 or self.blobs.size > self._budgeted + space.CHECKED_BYTES
+            if is_due and self.blobs.folder.exists():
                 self._budgeted = self.blobs.size
                 await perform(partial(space.free_oldest_sessions, self._session.settings.budgets.undo_bytes))
 
@@ -115,7 +116,7 @@ class Tracker:
         missing = (folder for path in paths for folder in reversed(path.parents) if not os.path.isdir(folder))
         names = [os.fsencode(path) for path in dict.fromkeys((*missing, *paths))]
         self._neighbours.tell(names)
-        await perform(partial(self._observer.before_named, writer, names))
+        await complete(partial(self._announced.before_named, writer, names))
 
     async def begin_command(self, writer: Writer, scope: Scope, cwd: Path) -> None:
         await self._begin(writer)
@@ -159,7 +160,7 @@ class Tracker:
         def settle() -> None:
             if self._unobserved.jobs:
                 self._unobserved.catch_up()
-            self._observer.settle(list(self._observer.pending), unfinished_too=jobs_too)
+            self._announced.settle(list(self._announced.pending), unfinished_too=jobs_too)
             self._repositories.settle(None)
 
         if not self._is_idle or self._unobserved.jobs:
@@ -189,7 +190,7 @@ class Tracker:
             if self._opened:
                 await self.flush(jobs_too=True)
                 if not self._unlogged.found:
-                    self._observer.pending.clear()
+                    self._announced.pending.clear()
                     self._unlogged.clear()
                     self._snapshot.forget()
         finally:
@@ -200,7 +201,7 @@ class Tracker:
     def _is_idle(self) -> bool:
         """Whether all that has been noted is in the log."""
         watched = self._repositories.watched
-        return not (self._observer.pending or self._unobserved.running or watched or self._unlogged.found)
+        return not (self._announced.pending or self._unobserved.running or watched or self._unlogged.found)
 
     async def _get_ready(self) -> None:
         """Take up what earlier processes left, and note which jobs have ended."""
@@ -237,8 +238,8 @@ class Tracker:
 
     def _before_write(self, writer: Writer, write: Write) -> None:
         """Jobs that are kept after the session has closed are the user's."""
-        if not self._closed and not self._repositories.before_write(writer, os.fsencode(write.path)):
-            self._observer.before_write(writer, write)
+        if not self._closed and not self._repositories.before_write(writer, write):
+            self._announced.before_write(writer, write)
 
     def _after_writes(self, writer: Writer) -> None:
         writer.ended = True
@@ -246,14 +247,14 @@ class Tracker:
         self._settle(writer)
 
     def _settle(self, writer: Writer) -> list[bytes]:
-        paths = self._observer.unsettled(writer)
+        paths = self._announced.unsettled(writer)
         if len(paths) > AWAITED_PATHS and not writer.named:
             return paths
-        self._observer.settle(paths)
+        self._announced.settle(paths)
         return []
 
     async def _log(self) -> None:
-        def batches(found: list[Found]) -> list[Batch]:
+        def batches(found: list[Settled]) -> list[Batch]:
             return [
                 batch for _, run in itertools.groupby(found, lambda each: each.owner) for batch in self._batches([*run])
             ]
@@ -276,7 +277,7 @@ class Tracker:
                     self.logged = True
                 await complete(partial(done, len(found)))
 
-    def _batches(self, found: list[Found]) -> list[Batch]:
+    def _batches(self, found: list[Settled]) -> list[Batch]:
         batches = []
         for doubt in dict.fromkeys(each.doubt for each in found):
             edits = net(each.change for each in found if each.change and each.doubt == doubt)

@@ -46,7 +46,7 @@ class Running(_Note, frozen=True):
     position: int = 0  # in what other sessions tell
 
 
-class Found(_Note, frozen=True):
+class Settled(_Note, frozen=True):
     """How a path or a repository turned out, which may be as it was."""
 
     owner: Owner
@@ -61,21 +61,21 @@ class Logged(_Note, frozen=True):
     count: int
 
 
-Note = Touched | Watching | Running | Found | Logged
+Note = Touched | Watching | Running | Settled | Logged
 
 
 class Unlogged:
     def __init__(self, folder: Path) -> None:
         self.path = folder / NAME
         self.lock = threading.RLock()  # held to look at a path and note it, so that the notes are in order
-        self.found: list[Found] = []
+        self.found: list[Settled] = []
         self._file: BinaryIO | None = None
 
     def note(self, *notes: Note, at_once: bool = True) -> None:
         """A full disk only costs the recovery from a kill."""
         with self.lock:
             for note in notes:
-                if isinstance(note, Found):
+                if isinstance(note, Settled):
                     self.found.append(note)
                 elif isinstance(note, Logged):
                     del self.found[: note.count]

@@ -5,10 +5,10 @@ import time
 from collections.abc import Container
 
 from harness.errors import UserError
+from harness.features.undo.announced import Writer
 from harness.features.undo.neighbours import Neighbours
-from harness.features.undo.observer import Writer
 from harness.features.undo.snapshot import Snapshot
-from harness.features.undo.unlogged import Found, Running, Unlogged
+from harness.features.undo.unlogged import Running, Settled, Unlogged
 
 PAUSE_S = 0.1  # the walk after one command can stand for the walk before the next of the same reply
 DURING_JOB = "changed while only a job was running"
@@ -42,17 +42,22 @@ class Unobserved:
             if not self.failure:
                 with self._unlogged.lock:
                     self._snapshot.save()
-                    self._unlogged.note(Running(writer.owner, self._position))
                     self.running.append(writer)
+                    if writer.ended:  # it was interrupted meanwhile
+                        self.running.remove(writer)
+                    else:
+                        self._unlogged.note(Running(writer.owner, self._position))
 
     def end(self, writer: Writer) -> None:
+        with self._unlogged.lock:
+            if writer not in self.running:
+                return
         with self._walking:
-            if writer in self.running:
-                self.catch_up()
-                self.running.remove(writer)
-                self.jobs += [] if writer.ended else [writer]
-                if not self.running:
-                    self._unlogged.note(Running(None))
+            self.catch_up()
+            self.running.remove(writer)
+            self.jobs += [] if writer.ended else [writer]
+            if not self.running:
+                self._unlogged.note(Running(None))
 
     def catch_up(self) -> None:
         """What has changed is a running command's. With only a job running it is in doubt, and else someone else's."""
@@ -62,16 +67,13 @@ class Unobserved:
             writer = self.running[-1] if self.running else next(reversed(self.jobs), None)
             ended = [job for job in self.jobs if job.ended]
             position = self._neighbours.position()
-            try:
-                changes = self._snapshot.changes(self._busy, by_command=bool(self.running))
-            except UserError as error:
-                self.failure = str(error)
-                return
+            changes = self._snapshot.changes(self._busy, by_command=bool(self.running))
             if writer:
                 theirs = self._neighbours.changed([change.path for change in changes], self._position)
                 doubt = "" if self.running else DURING_JOB
                 found = [
-                    Found(writer.owner, each, doubt=BY_NEIGHBOUR if each.path in theirs else doubt) for each in changes
+                    Settled(writer.owner, each, doubt=BY_NEIGHBOUR if each.path in theirs else doubt)
+                    for each in changes
                 ]
                 self._unlogged.note(*found)
                 own = [each.change for each in found if each.change and not each.doubt]

@@ -4,21 +4,14 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 
-from harness.errors import UserError
 from harness.features.undo.rebuildable import is_byte_code
 from harness.features.undo.versions import UNREADABLE
 from tools.threads import stop_if_cancelled
 
-MOST_PATHS = 400_000  # four times a very large repository; a snapshot of more would take minutes
-
-
-class NoSnapshot(UserError):
-    pass
-
 
 def walk(roots: Sequence[bytes], why_closed: Callable[[bytes], str]) -> Iterator[tuple[bytes, os.stat_result, str]]:
     """Each path with its status and, for a folder that is not entered, the reason."""
-    entries, count = [entry for root in roots for entry in _listing(root) or ()], 0
+    entries = [entry for root in roots for entry in _listing(root) or ()]
     while entries:
         path = entries.pop().path
         if b"__pycache__" in path and is_byte_code(path) and not os.path.isdir(path):
@@ -34,8 +27,6 @@ def walk(roots: Sequence[bytes], why_closed: Callable[[bytes], str]) -> Iterator
             entries += inner or ()
         elif not why and not stat.S_ISREG(status.st_mode) and not stat.S_ISLNK(status.st_mode):
             continue
-        if (count := count + 1) > MOST_PATHS:
-            raise NoSnapshot(f"the workspace has over {MOST_PATHS:,} files")
         yield path, status, why
 
 

@@ -13,8 +13,9 @@ import msgspec
 
 from agent.text import settled
 from harness.errors import UserError
-from harness.features.worktrees.git import GitError, git, git_line, head_of, names_in
+from harness.features.worktrees.git import git, git_line, head_of, names_in
 from harness.features.worktrees.ignored import bring_ignored
+from harness.git import GitError
 from harness.paths import private_dir, write_private
 from harness.project import Checkout, Project
 from harness.requests.keys import secret_variables

@@ -8,24 +8,20 @@ from pathlib import Path
 
 from agent.text import one_line
 from harness.errors import UserError
+from harness.git import INERT_OPTIONS, GitError
 from harness.paths import real, within
 from harness.project import Checkout
 from tools import processes
 
-OPTIONS = ("core.hooksPath=/dev/null", "core.fsmonitor=", "gc.auto=0", "maintenance.auto=false")
 # A Plimsoll that a git hook started inherits these, and they would lead git to the user's own checkout.
 PLACE_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-
-
-class GitError(UserError):
-    pass
 
 
 async def git(
     folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, ok: tuple[int, ...] = (0,)
 ) -> bytes:
     """Its output, if its exit code is among `ok`."""
-    argv = [_program(folder), *(word for option in OPTIONS for word in ("-c", option)), *arguments]
+    argv = [_program(folder), *INERT_OPTIONS, *arguments]
     with tempfile.TemporaryFile() as given:
         given.write(stdin)
         given.seek(0)

@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harness.features.worktrees.git import GitError, git
+from harness.features.worktrees.git import git
+from harness.git import GitError
 from harness.paths import real
 from tools.saving import save
 

@@ -1,16 +1,14 @@
 import asyncio
 import os
-import random
 import stat
 import time
 
 import pytest
 
+from harness.events import Answer
 from tests.fake import Call
-from tests.harness.undo.trees import agree, bash, edit, git, tree, turn
+from tests.harness.undo.trees import LINES, agree, bash, edit, git, put, tree, turn
 from tests.support import Person
-
-LINES = "".join(f"line {number}\n" for number in range(30))
 
 
 def meanwhile(fake, *steps):
@@ -161,6 +159,25 @@ async def test_a_subagents_changes_belong_to_the_turn_that_sent_it(session, fake
     assert os.listdir(repo) == ["__pycache__"]
 
 
+async def test_files_are_left_out_in_the_list_or_by_name(session, fake, repo):
+    put(repo, {"kept/a": "old", "b c": "old", "d": "old"})
+    await turn(session, fake, bash("rm -r kept; echo new | tee 'b c' d; mkdir -p x/y; touch x/y/z x/w"))
+    await agree(session, "/undo", Answer("yes", left_out=("kept/a", "x/w")))
+    checklist = session.frontend.questions[-1].checklist
+    assert [(row.key, row.detail) for row in checklist[:3]] == [
+        ("b c", "change back"), ("d", "change back"), ("kept/a", "bring back")
+    ]  # fmt: skip
+    assert sorted(os.listdir(repo)) == ["b c", "d", "x"] and os.listdir(repo / "x") == ["w"]
+    await agree(session, "/redo")
+    session.frontend.interactive, before = False, tree(repo)
+    for line in ("/undo list", "/undo except bc", "/undo except", "/undo d", "/undo except it's"):
+        await session.run(line)
+        assert tree(repo) == before
+    assert "[x] b c: change back" in session.frontend.shown and "bc is not among" in session.frontend.shown
+    await session.run("/undo except 'b c' ./x/")
+    assert [(repo / name).read_text() for name in ("b c", "d", "x/y/z")] == ["new\n", "old", ""]
+
+
 async def test_two_sessions_undo_their_own(start, fake, repo):
     one, two = await start(), await start()
     await turn(one, fake, bash("touch one"))
@@ -169,44 +186,3 @@ async def test_two_sessions_undo_their_own(start, fake, repo):
     await agree(one, "/undo")
     await agree(one, "/undo")
     assert os.listdir(repo) == ["two"]
-
-
-NAMES = ["a", "b", "d", "d/a", "d/e", "d/e/f", "é f", "$'odd\\377\\n'", ".GIT"]
-COMMANDS = [
-    "rm -rf {0}",
-    "mkdir -p {0}",
-    "mv {0} {1}",
-    "ln -s $RANDOM {0}",
-    "rm -rf {0}; ln -s /nowhere {0}",
-    "test -L {0} || chmod {mode} {0}",
-    "test -L {0} || printf '{data}' >> {0}",
-    "rm -rf {0}; printf '{data}' > {0}",
-    "cp -a {0} {1}",
-]
-
-
-def random_call(rng):
-    first, second = (name if name.startswith("$") else f"'{name}'" for name in rng.sample(NAMES, 2))
-    if rng.random() < 0.25:
-        path = rng.choice(["a", "d/a", "n/e/w", "text"])
-        return rng.choice([Call("write", path=path, content=f"{rng.random()}\n"), edit("text", "start", "start x")])
-    data = "".join(rng.choices(["x", "\\r\\n", "\\n", "\\0", "\\377"], k=rng.randrange(8)))
-    command = rng.choice(COMMANDS).format(first, second, mode=rng.choice([700, 755, 750]), data=data)
-    return bash(f"{command} # {rng.random()}")
-
-
-@pytest.mark.parametrize("seed", range(6))
-async def test_undo_then_redo_is_exact(unattended, fake, repo, seed):
-    rng = random.Random(seed)
-    (repo / "d/e").mkdir(parents=True)
-    for name in ("a", "d/a", "d/e/f", "text"):
-        (repo / name).write_bytes(b"start\r\n" + name.encode())
-    states = [tree(repo)]
-    for _ in range(5):
-        await turn(unattended, fake, *(random_call(rng) for _ in range(rng.randrange(1, 6))))
-        states += [tree(repo)] if tree(repo) != states[-1] else []
-    assert len(states) > 2
-    for command, expected in (("/undo", states[-2::-1]), ("/redo", states[1:])):
-        for state in expected:
-            await unattended.run(command)
-            assert tree(repo) == state, unattended.frontend.shown

@@ -1,15 +1,20 @@
+import asyncio
+import inspect
 import os
 import stat
 import subprocess
 
 from tests.fake import Call
+from tests.support import until
+
+LINES = "".join(f"line {number}\n" for number in range(30))
 
 
 def tree(root):
-    """Every path's mode and bytes, but for the top .git."""
+    """Every path's mode and bytes, but for the top .git and the gates."""
     found = {}
     for folder, folders, files in os.walk(root):
-        folders[:] = [name for name in folders if (folder, name) != (str(root), ".git")]
+        folders[:] = [name for name in folders if folder != str(root) or name not in (".git", "__pycache__")]
         for path in (os.path.join(folder, name) for name in folders + files):
             mode = os.lstat(path).st_mode
             if stat.S_ISREG(mode):
@@ -43,3 +48,46 @@ async def agree(session, command, *answers):
     session.frontend.answers[:] = answers or ["yes"]
     await session.run(command)
     assert not session.frontend.answers, session.frontend.shown
+
+
+def put(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+def commit(repo, files):
+    if not (repo / ".git").exists():
+        git(repo, "init", "-qb", "main")
+        git(repo, "config", "user.name", "test")
+        git(repo, "config", "user.email", "test@example.invalid")
+    put(repo, files)
+    git(repo, "add", "-f", *files)
+    git(repo, "commit", "-qm", "files")
+
+
+class Gate:
+    """Holds a command at a point until the test lets it go. Its files pass for byte code, which undo leaves alone."""
+
+    def __init__(self, repo):
+        self._folder = repo / "__pycache__"
+        self._folder.mkdir(exist_ok=True)
+        self._name = f"{self._folder}/{os.urandom(4).hex()}"
+        self.wait = f"touch {self._name}.there.pyc; until test -e {self._name}.go.pyc; do sleep 0.01; done"
+
+    async def reached(self):
+        await until(lambda: os.path.exists(f"{self._name}.there.pyc"))
+
+    def open(self):
+        open(f"{self._name}.go.pyc", "w").close()
+
+
+async def while_it_runs(session, fake, gate, *replies, do):
+    """A turn, during which `do` is called at the gate."""
+    fake.script(*replies)
+    running = asyncio.create_task(session.run("go"))
+    await gate.reached()
+    if inspect.isawaitable(done := do()):
+        await done
+    gate.open()
+    assert (await running).outcome == "done"

@@ -18,7 +18,7 @@ from agent.tool import ToolError, Write
 from harness.features.undo.blobs import Blobs
 from harness.features.undo.ledger import Owner
 from harness.features.undo.rebuildable import CACHE_TAG, ENVIRONMENT, Rebuildable, is_byte_code
-from harness.features.undo.unlogged import Found, Touched, Unlogged
+from harness.features.undo.unlogged import Settled, Touched, Unlogged
 from harness.features.undo.versions import GIT, SPECIAL, Disk, FileChange, FileState, Version, same, stamp_of
 
 SETTLE_S = 0.03  # between looks; nobody edits and saves a file in less
@@ -44,8 +44,8 @@ class _Pending:
     at: float
 
 
-class Observer:
-    """It blocks, and any thread may call it."""
+class Announced:
+    """The changes that are under way. It blocks, and any thread may call it."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class Observer:
         self.pending: dict[bytes, _Pending] = {}
         self._links: dict[int, set[bytes]] = {}  # by inode, the names that commands have linked
         self._unsaved_own: dict[bytes, Version] = {}  # files that the agent made, and that could not be saved
-        self._announced = 0.0
+        self._latest = 0.0
         self._woken = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -111,7 +111,7 @@ class Observer:
         if entry and entry.writer is not writer:
             self._on_change(self._look(Disk(self._blobs), path, entry, over=True))
             entry = None
-        self._announced = time.monotonic()
+        self._latest = time.monotonic()
         try:
             status = os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -124,7 +124,7 @@ class Observer:
             self._unlogged.note(Touched(writer.owner, path, before), at_once=bool(before) or len(self.pending) < BATCH)
             if not writer.named:
                 self._wake()
-        entry.stamp, entry.at = stamp_of(status) if status else b"", self._announced
+        entry.stamp, entry.at = stamp_of(status) if status else b"", self._latest
         version = entry.before.version if entry.before and destroys else None
         if version and version.unsaved not in ("", SPECIAL, GIT) and not same(version, self._unsaved_own.get(path)):
             raise _refusal(version.unsaved)
@@ -136,7 +136,7 @@ class Observer:
         )
         now = None if made_rebuildable else disk.look(path, before)
         change = FileChange.between(path, before, now)
-        self._unlogged.note(Found(writer.owner, change), at_once=False)
+        self._unlogged.note(Settled(writer.owner, change), at_once=False)
         if over:
             del self.pending[path]
         else:
@@ -184,16 +184,16 @@ class Observer:
             self._woken.wait(STALLED_S)
             time.sleep(SETTLE_S)
             with self._unlogged.lock:
-                quiet_s = time.monotonic() - self._announced
+                quiet_s = time.monotonic() - self._latest
                 if not self.pending:
                     self._thread = None
                     return
                 if quiet_s > STALLED_S:  # only files that are held open are left, such as a server's log
                     self._woken.clear()
                 paths = list(self.pending) if len(self.pending) <= BATCH or quiet_s > SETTLE_S else []
-            announced = self._announced
+            announced = self._latest
             for start in range(0, len(paths), BATCH):
-                if start == 0 or announced == self._announced:
+                if start == 0 or announced == self._latest:
                     self.settle(paths[start : start + BATCH], unfinished_too=False)
 
 

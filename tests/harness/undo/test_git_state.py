@@ -1,0 +1,91 @@
+"""HEAD, branches, the stash and the index go back with the files."""
+
+import pytest
+
+from tests.harness.undo.trees import bash, commit, git, put, tree, turn
+from tests.support import Person
+
+
+@pytest.fixture
+def history(repo):
+    commit(repo, {"a": "one\n", "b": "one\n"})
+    git(repo, "switch", "-qc", "feat")
+    commit(repo, {"a": "feat\n", "only/on-feat": "feat\n"})
+    git(repo, "switch", "-q", "main")
+    for text in ("older", "newer"):
+        put(repo, {"b": text})
+        git(repo, "stash", "push", "-qm", text)
+    put(repo, {"staged": "mine\n"})
+    git(repo, "add", "staged")
+
+
+def state(repo):
+    asked = ("status -sb", "for-each-ref", "stash list --format=%H%gs", "ls-files -s", "rev-parse HEAD")
+    return tree(repo), [git(repo, *question.split()) for question in asked], (repo / ".git/MERGE_HEAD").exists()
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["git stash pop 'stash@{1}'"],
+        ["git switch feat"],
+        ["git stash", "git switch --detach feat"],
+        ["git switch -c new", "echo two > a", "git commit -am two", "git tag v1"],
+        ["echo two > a", "git commit -am two", "git merge feat"],  # which stops at a conflict
+    ],
+    ids=lambda commands: commands[-1],
+)
+async def test_it_goes_back(history, either, fake, repo, commands):
+    before = state(repo)
+    await turn(either, fake, *map(bash, commands))
+    after = state(repo)
+    assert after[1] != before[1], either.frontend.results
+    await either.run("/undo")
+    assert state(repo) == before, either.frontend.shown
+    if not after[2]:
+        await either.run("/redo")
+        assert state(repo) == after, either.frontend.shown
+
+
+@pytest.mark.parametrize(
+    ("command", "since", "why"),
+    [
+        ("git switch feat", "commit -m mine", "HEAD has moved since"),
+        ("git switch feat", "branch -f main feat", "branch main has moved since"),
+        ("git stash pop", "stash drop", "the stash has moved since"),
+        ("git commit -m agent", "push -q origin main", "its commits have been pushed"),
+    ],
+)
+async def test_it_stops_and_says_why(history, session, fake, repo, tmp_path, command, since, why):
+    git(repo, "init", "-q", "--bare", str(tmp_path / "remote"))
+    git(repo, "remote", "add", "origin", str(tmp_path / "remote"))
+    await turn(session, fake, bash(command), bash("touch made"))
+    git(repo, *since.split())
+    before = state(repo)
+    await session.run("/undo")
+    assert state(repo) == before and why in session.frontend.shown and not session.frontend.questions
+    session.frontend.interactive = False
+    await session.run("/undo except .git")
+    assert not (repo / "made").exists() and state(repo)[1][1:] == before[1][1:]
+
+
+async def test_a_pull_goes_back_and_a_push_in_the_same_command_does_not(start, fake, repo, tmp_path):
+    (theirs := tmp_path / "theirs").mkdir()
+    commit(theirs, {"a": "one"})
+    git(repo, "clone", "-q", str(theirs), ".")
+    commit(theirs, {"a": "two"})
+    session = await start(mode="unrestricted", person=Person(interactive=False))
+    await turn(session, fake, bash("git pull -q"))
+    await session.run("/undo")
+    assert (repo / "a").read_text() == "one" and git(repo, "status", "-sb") == "## main...origin/main [behind 1]\n"
+    identity = "-c user.name=test -c user.email=test@example.invalid"
+    await turn(session, fake, bash(f"echo 3 > a; git {identity} commit -qam three; git push -q origin HEAD:other"))
+    await session.run("/undo")
+    assert "have been pushed" in session.frontend.shown and (repo / "a").read_text() == "3\n"
+
+
+async def test_a_repository_is_never_deleted(start, fake, repo):
+    session = await start(mode="unrestricted", person=Person(interactive=False))
+    await turn(session, fake, bash("git init -q lib; touch lib/a"))
+    await session.run("/undo")
+    assert git(repo / "lib", "status", "-s") == "" and "lib/.git (git's own data)" in session.frontend.shown
