@@ -17,6 +17,7 @@ class Route:
 
     vendor: Vendor
     client: str  # the name of the SDK's class
+    finds_credentials = False  # given no key, the client looks for them as it sends
 
     def arguments(self, base_url: str, key: str | None) -> Json:
         """For the client. Called on the loader thread."""
@@ -51,6 +52,7 @@ class _ModelInPath(Route):
 
 class Bedrock(_ModelInPath):
     vendor, client = "anthropic", "AsyncAnthropicBedrock"
+    finds_credentials = True
 
     def arguments(self, base_url: str, key: str | None) -> Json:
         _need("boto3", "bedrock")
@@ -63,6 +65,7 @@ class Bedrock(_ModelInPath):
 
 class Mantle(Route):
     vendor, client = "anthropic", "AsyncAnthropicBedrockMantle"
+    finds_credentials = True
 
     def arguments(self, base_url: str, key: str | None) -> Json:
         if not key:
@@ -72,6 +75,7 @@ class Mantle(Route):
 
 class Vertex(_ModelInPath):
     vendor, client = "anthropic", "AsyncAnthropicVertex"
+    finds_credentials = True
 
     def arguments(self, base_url: str, key: str | None) -> Json:
         _need("google.auth.transport.requests", "vertex")

@@ -133,7 +133,7 @@ class Client:
             except self.connection_errors:
                 raise
             except Exception as error:  # a cloud's library, as it looks for credentials
-                if key:
+                if key or not self._address.route.finds_credentials:
                     raise
                 raise ProviderError("auth", f"No credentials worked ({one_line(str(error), _SAID)})") from None
 

@@ -229,8 +229,8 @@ def _ref(settings: Settings, name: str) -> str:
     endpoint, _, model_id = name.partition("/")
     if endpoint and model_id:
         return name
-    if name in PRESETS or name in settings.endpoints:
-        return _tier_at(endpoint_of(settings, name), settings.tier)
+    if name in settings.endpoints or name.lower() in PRESETS:
+        return _tier_at(endpoint_of(settings, name if name in settings.endpoints else name.lower()), settings.tier)
     if "/" not in name and (_CLAUDE.match(name) or _GPT.match(name)):
         return f"{'anthropic' if _CLAUDE.match(name) else 'openai'}/{name}"
     raise UserError(f"'{name}' is no tier, alias or model. Write a model as ENDPOINT/ID, such as ollama/qwen3.")
