@@ -5,7 +5,7 @@ import itertools
 from pathlib import Path
 from typing import NamedTuple
 
-from agent.text import one_line
+from agent.text import one_line, plain
 from harness.errors import UserError
 from harness.importing.claude_code import ClaudeCodeLog
 from harness.importing.codex import CodexLog
@@ -49,7 +49,7 @@ def foreign_sessions(checkout: Checkout) -> list[ForeignSession]:
 
 
 def ran_in(log: ForeignLog, *folders: Path) -> bool:
-    return bool(log.folder) and within(real(log.folder), *folders)
+    return bool(log.folder) and within(real(plain(log.folder)), *folders)
 
 
 def _first_message(log: ForeignLog, folders: tuple[Path, ...]) -> str | None:
