@@ -54,7 +54,7 @@ LONGEST_BYTES = 16_000  # of anything that is recognised whole; a large PGP key 
 _URL_PASSWORD = re.compile(URL_PASSWORD.encode())
 _VALUE = re.compile(rb"""=(?<=[A-Z0-9]=)(["']?)([^\s"'$`\\(){}<>\[\]=]{8,500}+=*(?<![,;]))\1(?=\r?$)""", re.MULTILINE)
 _NAME = re.compile(rb"(?<![\w.])[A-Z][A-Z0-9_]*$")
-_CODE = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|[A-Z0-9]+(?:_[A-Z0-9]+)+|[a-z_]+|[.~]*/.*|\w+://.*")
+_CODE = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|[A-Z0-9]+(?:_[A-Z0-9]+)+|[a-z_-]+|[.~]*/.*|\w+://.*")
 _DIFF_HEADER = re.compile(rb'diff --(?:git|cc) [^\n]{0,500}[/ ]([^/\s"\x1b]+)["\x1b\[m]*\r?\n')
 
 
