@@ -19,7 +19,7 @@ from tools.files import as_tool_errors, missing
 from tools.nearest import explain_miss
 from tools.revision import QUICK_BYTES, Revision, Target, write_effects
 from tools.threads import perform, stop_if_cancelled
-from tools.workspace import Workspace, content_hash
+from tools.workspace import Mask, Workspace, content_hash
 
 _LINES_LISTED = 10
 _SPELLINGS = {
@@ -76,23 +76,23 @@ class Edit(Tool[EditArguments]):
 
     def preview(self, arguments: EditArguments) -> str:
         with as_tool_errors("edit", arguments.path):
-            return _revised(Target.of(self._workspace, arguments.path), arguments.edits)[0].diff()
+            return _revised(Target.of(self._workspace, arguments.path), arguments.edits, self._workspace.mask)[0].diff()
 
     async def run(self, arguments: EditArguments, scope: Scope) -> Output:
         with as_tool_errors("edit", arguments.path):
             target = Target.of(self._workspace, arguments.path)
             if target.status is None:
                 raise await missing(self._workspace, target.path)
-            seen = self._workspace.seen(target.path)
-            return await perform(lambda: _edit(target, arguments.edits, seen), slow=target.size > QUICK_BYTES)
+            seen, mask = self._workspace.seen(target.path), self._workspace.mask
+            return await perform(lambda: _edit(target, arguments.edits, seen, mask), slow=target.size > QUICK_BYTES)
 
 
 def _tidied(edit: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in with_aliases(edit, **_SPELLINGS).items() if value is not None}
 
 
-def _edit(target: Target, edits: list[Replacement], seen: str | None) -> Output:
-    revision, count = _revised(target, edits)
+def _edit(target: Target, edits: list[Replacement], seen: str | None, mask: Mask) -> Output:
+    revision, count = _revised(target, edits, mask)
     report = f"Edited {target.name}" + (f" in {count} places" if count > len(edits) else "")
     report += f", now {show_ranges(revision.difference.lines)}." if revision.difference.lines else "."
     known = seen == content_hash(revision.before)
@@ -101,7 +101,7 @@ def _edit(target: Target, edits: list[Replacement], seen: str | None) -> Output:
     return revision.apply(report, known=known)
 
 
-def _revised(target: Target, edits: list[Replacement]) -> tuple[Revision, int]:
+def _revised(target: Target, edits: list[Replacement], mask: Mask) -> tuple[Revision, int]:
     """The change, and the number of places that it touches."""
     if target.status is None:
         raise ToolError(f"{target.name} does not exist. Use write to create it.")
@@ -117,7 +117,7 @@ def _revised(target: Target, edits: list[Replacement]) -> tuple[Revision, int]:
             exact = form.exact(after)
             if in_notebook:
                 edit = Replacement(*notebook_edits.respell(view_of(exact), edit.old, edit.new), edit.all)
-            spans = _spans(exact, edit)
+            spans = _spans(exact, edit, mask)
             after = form.spliced(after, exact, spans)
         except ToolError as error:
             which = f"edit {number} of {len(edits)}: " if len(edits) > 1 else ""
@@ -130,11 +130,11 @@ def _revised(target: Target, edits: list[Replacement]) -> tuple[Revision, int]:
     return Revision(target, before, after, form.guess), count
 
 
-def _spans(exact: str, edit: Replacement) -> list[tuple[int, int, str]]:
+def _spans(exact: str, edit: Replacement, mask: Mask) -> list[tuple[int, int, str]]:
     """Matches in the text as `read` shows it. Gives each place in the text as it is saved, and what goes there."""
     view = view_of(exact)
     old, new = (text.replace("\r\n", "\n") for text in (edit.old, edit.new))
-    starts = _places(view, old, new, edit.all)
+    starts = _places(view, old, new, edit.all, mask)
     # The unchanged ends of the match keep their own bytes, whatever their line endings or encoding.
     head, tail = common_ends(old, new)
     middle = new[head : len(new) - tail]
@@ -152,7 +152,7 @@ def _spans(exact: str, edit: Replacement) -> list[tuple[int, int, str]]:
     return spans
 
 
-def _places(view: str, old: str, new: str, everywhere: bool) -> list[int]:
+def _places(view: str, old: str, new: str, everywhere: bool, mask: Mask) -> list[int]:
     if not old:
         if view:
             raise ToolError("old is empty. To insert, give a neighbouring line as old and repeat it in new.")
@@ -160,7 +160,7 @@ def _places(view: str, old: str, new: str, everywhere: bool) -> list[int]:
     found = _occurrences(view, old, len(old) if everywhere else 1)
     starts = list(found if everywhere else itertools.islice(found, _LINES_LISTED + 1))
     if not starts:
-        raise ToolError(f"old was not found. {explain_miss(view, old, new)}")
+        raise ToolError(f"old was not found. {explain_miss(mask(view), old, new)}")
     if len(starts) > 1 and not everywhere:
         lines = ", ".join(str(view.count("\n", 0, start) + 1) for start in starts[:_LINES_LISTED])
         more = " and more" if len(starts) > _LINES_LISTED else ""

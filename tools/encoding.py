@@ -26,6 +26,7 @@ _DECLARES = re.compile(rb"\s*[#<](?s:.){0,1000}?(?:coding|charset)[:=]|(?s:.){0,
 _DECLARED_BYTES = 1_024  # as far as browsers look for a declaration
 _GUESSED_BYTES = 20_000  # of the lines that are not ASCII; the rest of a source file would only drown them
 _WHOLE_BYTES = 1_000_000  # in a shorter piece, a character that is cut in two could tip the guess
+_SURE_RATIO = 8  # good UTF-8 characters for each bad byte; a short Chinese comment can have fewer by chance
 _WESTERN_BONUS = 0.01  # a lone © or ’ fits many encodings about as badly, and Windows-1252 is by far the commonest
 _RIVAL_SHARE = 0.25  # of the best guess's score, from which another encoding cannot be ruled out
 
@@ -49,10 +50,12 @@ class Form:
             return marked
         if data.isascii():
             return cls() if new_text.isascii() or not _DECLARES.match(data) else _guessed(data[:SAMPLE_BYTES])
-        if _is_mostly_utf8(data):
+        good, bad = _utf8_counts(data)
+        if bad * (1 if new_text.isascii() else _SURE_RATIO) <= good:
             return cls()
         declaration = data[:_DECLARED_BYTES] + b"\n" if _DECLARES.match(data) else b""
-        return _guessed(declaration + b"".join(line + b"\n" for line in data.splitlines() if not line.isascii()))
+        form = _guessed(declaration + b"".join(line + b"\n" for line in data.splitlines() if not line.isascii()))
+        return cls(rivals=(form.codec, *form.rivals)) if bad <= good else form
 
     @property
     def guess(self) -> str:
@@ -106,11 +109,10 @@ class Form:
         return "surrogatepass" if self._is_wide else "surrogateescape"
 
 
-def _is_mostly_utf8(data: bytes) -> bool:
-    """A log or a cut-off piece may have a few bad bytes. Other encodings form UTF-8 sequences only by rare chance."""
+def _utf8_counts(data: bytes) -> tuple[int, int]:
+    """Characters beyond ASCII that are good UTF-8, and bytes that are not. A log or a cut-off piece has a few."""
     text = data.decode(errors="ignore")
-    bad = len(data) - len(text.encode())
-    return not bad or bad <= len(text) - len(text.encode("ascii", "ignore"))
+    return len(text) - len(text.encode("ascii", "ignore")), len(data) - len(text.encode())
 
 
 def _guessed(sample: bytes) -> Form:

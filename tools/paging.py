@@ -1,14 +1,14 @@
 """A page of lines from a text file of any size, in bounded memory."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from agent.tool import Page, ToolError
 from tools.encoding import Form, decode_chunks
 from tools.files import HASHED_BYTES, chunks_of, file_hash
 from tools.outline import outliner
-from tools.workspace import Limits, content_hash
+from tools.workspace import Limits, Mask, content_hash
 
 _LINES_IN_A_PART = 5  # a part of a long line is as long as this many clipped lines: enough to see round a match
 
@@ -20,7 +20,7 @@ def text_page(
     offset: int,
     limit: int | None,
     column: int | None,
-    mask: Callable[[str], str] = str,
+    mask: Mask = str,
 ) -> Page:
     size = path.stat().st_size
     digest, total, forms = None, None, [Form()]

@@ -10,6 +10,8 @@ from agent.tool import Pointer, ToolError
 from tools.spelling import as_on_disk, readable
 from tools.spool import Spool
 
+Mask = Callable[[str], str]
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -27,7 +29,7 @@ class Workspace:
     limits: Limits
     seen: Callable[[Path], str | None]  # the file's hash when this agent last read or changed it
     new_spool: Callable[[], Spool]
-    mask: Callable[[str], str]  # the gate masks every result; this is for text that is about to be cut up
+    mask: Mask  # the gate masks every result; this is for text that is about to be cut up
     notify: Callable[[str], None]  # a note for the model's next request
     secret_variables: frozenset[str] = frozenset()  # kept out of a command's environment
     variables: dict[str, str] = field(default_factory=dict)  # added to it

@@ -12,7 +12,8 @@ KEY_MASK = "[provider key removed]"
 MASK = re.compile(rf"\[secret masked: [\w .-]{{1,100}}\]|{re.escape(KEY_MASK)}")
 MASK_STARTS = ("[secret masked: ", KEY_MASK)
 _MASK = re.compile(MASK.pattern.encode())
-_TELLING_START = 4  # fewer characters of a secret give nothing away
+_ELLIPSIS = "…".encode()
+_TELLING_PART = 4  # fewer characters of a secret give nothing away
 
 
 class _Needle(NamedTuple):
@@ -50,7 +51,7 @@ class Masker:
         """How many bytes at the end could be the start of a known secret whose rest is still to come."""
         longest = 0
         for needle in self._needles():
-            at = data.rfind(needle.text[: needle.start + _TELLING_START], -len(needle.text) + 1)
+            at = data.rfind(needle.text[: needle.start + _TELLING_PART], -len(needle.text) + 1)
             if at >= 0 and needle.text.startswith(data[at:]):
                 longest = max(longest, len(data) - at - needle.start)
         return longest
@@ -63,6 +64,8 @@ class Masker:
     def _find(self, data: bytes) -> list[Found]:
         needles = [*self._needles(), *_needles(in_diffs(data))]
         found = [*(each for needle in needles for each in _occurrences(data, needle)), *find_shapes(data)]
+        if _ELLIPSIS in data:
+            found += _at_cuts(data, needles)
         if found and (masks := {at for mask in _MASK.finditer(data) for at in range(*mask.span())}):
             found = [each for each in found if each.start not in masks]
         return sorted(found, key=lambda each: each.start)  # stable, so a known name wins over a shape's
@@ -84,6 +87,20 @@ def _needles(secrets: Iterable[Secret]) -> list[_Needle]:
         if b"\n" not in value:
             needles.setdefault(needle.text, needle)
     return list(needles.values())
+
+
+def _at_cuts(data: bytes, needles: list[_Needle]) -> Iterator[Found]:
+    """The start or the end of a secret, where an excerpt has cut through it."""
+    for needle in needles:
+        if len(secret := needle.text) == needle.end - needle.start:
+            for start, _, _ in _occurrences(data, _Needle(secret[:_TELLING_PART], 0, 1, "")):
+                part, cut, _ = data[start : start + len(secret) + len(_ELLIPSIS)].partition(_ELLIPSIS)
+                if cut and secret.startswith(part):
+                    yield Found(start, start + len(part), needle.label)
+            for _, end, _ in _occurrences(data, _Needle(last := secret[-_TELLING_PART:], 0, len(last), "")):
+                _, cut, part = data[max(0, end - len(secret) - len(_ELLIPSIS)) : end].rpartition(_ELLIPSIS)
+                if cut and secret.endswith(part):
+                    yield Found(end - len(part), end, needle.label)
 
 
 def _occurrences(data: bytes, needle: _Needle) -> Iterator[Found]:

@@ -47,9 +47,16 @@ async def test_new_text_follows_a_declaration_and_is_otherwise_utf8(kit, before,
     assert path.read_bytes() == before + "é\n".encode(codec)
 
 
-@pytest.mark.parametrize(("codec", "new", "says"), [("shift_jis", "😀", "has no"), ("euc_jp", "完了", "could be")])
-async def test_text_that_cannot_be_written_for_sure_is_refused(kit, codec, new, says):
-    path = kit.file("f.py", before := "# 設定\nx = 1\n".encode(codec))
+@pytest.mark.parametrize(
+    ("codec", "comment", "new", "says"),
+    [
+        ("shift_jis", "設定", "😀", "has no"),
+        ("euc_jp", "設定", "完了", "could be"),
+        ("gbk", "模式的", "完成", "could be"),
+    ],
+)
+async def test_text_that_cannot_be_written_for_sure_is_refused(kit, codec, comment, new, says):
+    path = kit.file("f.py", before := f"# {comment}\nx = 1\n".encode(codec))
     with pytest.raises(ToolError, match=says):
         await kit.edit("f.py", "1", new)
     assert path.read_bytes() == before

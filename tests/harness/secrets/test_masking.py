@@ -151,6 +151,17 @@ async def test_every_route_is_masked(start, fake, repo, monkeypatch, mode):
     assert (repo / "notes.txt").read_text().endswith(f"{in_variable} finish\n")
 
 
+async def test_an_excerpt_shows_no_part_of_a_secret(start, fake, repo):
+    (repo / ".env").write_text(f"A_TOKEN={(long := noise(120))}\n")
+    (repo / "app.js").write_text(f"const token = '{long}'\n{'-' * 400}{long}{' ' * 50}needle{' ' * 150}{long}--\n")
+    edit = Call("edit", path="app.js", edits=[{"old": "const token = 'x'", "new": ""}])
+    fake.script([edit, Call("grep", pattern="needle")])
+    session = await start()
+    await session.run("Go.")
+    for result in session.frontend.results:
+        assert "[secret masked" in result.text and long[:8] not in result.text and long[-8:] not in result.text
+
+
 async def test_a_secret_file_that_a_command_names_is_learnt(start, fake, repo):
     (repo.parent / "other").mkdir()
     (repo.parent / "other/.env").write_text(f"odd: {VALUE}\n")
