@@ -197,7 +197,7 @@ def _first_choice(settings: Settings, tier: Tier) -> str:
         if endpoint.tiers and (name in settings.endpoints or endpoint.is_set_up()):
             return _tier_at(endpoint, tier)
         moved = endpoint.tiers and endpoint.preset.needs_key and not endpoint.needs_key
-        if name in settings.endpoints or moved or (endpoint.needs_key and endpoint.has_key()):
+        if name in settings.endpoints or moved or (endpoint.needs_key and keys.is_stored(name)):
             keyless.append(name)
     if keyless:
         raise UserError(f"Name the model to use at the {keyless[0]} endpoint: --model {keyless[0]}/ID.")

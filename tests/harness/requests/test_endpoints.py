@@ -19,6 +19,15 @@ def test_with_no_key_there_is_no_provider(fields):
         starting_model(settings(**fields))
 
 
+def test_a_key_for_a_provider_without_tiers_asks_for_a_model_only_if_it_was_stored_here(monkeypatch):
+    monkeypatch.setenv("GROQ_API_KEY", "k")
+    with pytest.raises(NoProvider):
+        starting_model(settings())
+    store_key("groq", "sk-stored-000001")
+    with pytest.raises(UserError, match="--model groq/ID"):
+        starting_model(settings())
+
+
 def test_tiers_follow_the_key_that_is_there(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "k")
     assert starting_model(settings(tier="fast")) == ("openai/gpt-6-luna", "fast")
