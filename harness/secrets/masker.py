@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from harness.secrets.known import KnownSecrets
-from harness.secrets.shapes import LONGEST_BYTES, Found, find_shapes, in_diffs
+from harness.secrets.shapes import LONGEST_BYTES, Sighting, find_shapes, in_diffs
 from harness.secrets.values import Secret
 
 KEY_MASK = "[provider key removed]"
@@ -61,7 +61,7 @@ class Masker:
             self._prepared = secrets, _needles(secrets)
         return [*(_Needle(key, 0, len(key), "") for key in self._provider_keys()), *self._prepared[1]]
 
-    def _find(self, data: bytes) -> list[Found]:
+    def _find(self, data: bytes) -> list[Sighting]:
         needles = [*self._needles(), *_needles(in_diffs(data))]
         found = [*(each for needle in needles for each in _occurrences(data, needle)), *find_shapes(data)]
         if _ELLIPSIS in data:
@@ -89,22 +89,22 @@ def _needles(secrets: Iterable[Secret]) -> list[_Needle]:
     return list(needles.values())
 
 
-def _at_cuts(data: bytes, needles: list[_Needle]) -> Iterator[Found]:
+def _at_cuts(data: bytes, needles: list[_Needle]) -> Iterator[Sighting]:
     """The start or the end of a secret, where an excerpt has cut through it."""
     for needle in needles:
         if len(secret := needle.text) == needle.end - needle.start:
             for start, _, _ in _occurrences(data, _Needle(secret[:_TELLING_PART], 0, 1, "")):
                 part, cut, _ = data[start : start + len(secret) + len(_ELLIPSIS)].partition(_ELLIPSIS)
                 if cut and secret.startswith(part):
-                    yield Found(start, start + len(part), needle.label)
+                    yield Sighting(start, start + len(part), needle.label)
             for _, end, _ in _occurrences(data, _Needle(last := secret[-_TELLING_PART:], 0, len(last), "")):
                 _, cut, part = data[max(0, end - len(secret) - len(_ELLIPSIS)) : end].rpartition(_ELLIPSIS)
                 if cut and secret.endswith(part):
-                    yield Found(end - len(part), end, needle.label)
+                    yield Sighting(end - len(part), end, needle.label)
 
 
-def _occurrences(data: bytes, needle: _Needle) -> Iterator[Found]:
+def _occurrences(data: bytes, needle: _Needle) -> Iterator[Sighting]:
     at = data.find(needle.text)
     while at >= 0:
-        yield Found(at + needle.start, at + needle.end, needle.label)
+        yield Sighting(at + needle.start, at + needle.end, needle.label)
         at = data.find(needle.text, at + needle.end)

@@ -58,13 +58,13 @@ _CODE = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|[A-Z0-9]+(?:_[A-Z0-9]+)+|[a
 _DIFF_HEADER = re.compile(rb'diff --(?:git|cc) [^\n]{0,500}[/ ]([^/\s"\x1b]+)["\x1b\[m]*\r?\n')
 
 
-class Found(NamedTuple):
+class Sighting(NamedTuple):
     start: int
     end: int
     label: str
 
 
-def find_shapes(data: bytes) -> Iterator[Found]:
+def find_shapes(data: bytes) -> Iterator[Sighting]:
     for find in (_tokens, _private_keys, _url_passwords, _variables):
         yield from find(data)
 
@@ -77,15 +77,15 @@ def in_diffs(data: bytes) -> Iterator[Secret]:
             yield from in_text(plain(_text(section)), all_secret=True)
 
 
-def _tokens(data: bytes) -> Iterator[Found]:
+def _tokens(data: bytes) -> Iterator[Sighting]:
     for word in _LONG_WORD.finditer(data.translate(_SILHOUETTE)):
         for found in _TOKEN.finditer(data, *word.span()):
             label = _LABELS[(found.lastindex or 0) - 1]
             if not _EXAMPLE.search(found[0]) and (label not in _LOOSE or looks_random(_text(found[0]))):
-                yield Found(*found.span(), label)
+                yield Sighting(*found.span(), label)
 
 
-def _private_keys(data: bytes) -> Iterator[Found]:
+def _private_keys(data: bytes) -> Iterator[Sighting]:
     """Line by line, so that line numbers hold. Either marker is enough, since `head` or `tail` leaves only one."""
     for marker in _KEY_MARKER.finditer(data):
         start, end = marker.span()
@@ -96,7 +96,7 @@ def _private_keys(data: bytes) -> Iterator[Found]:
             spans = [(start - high, start - low) for low, high in _key_lines(backwards)]
             if spans and (short_line := _KEY_REST.search(data, spans[0][1], start)):
                 spans.append(short_line.span())
-        yield from (Found(low, high, "private key") for low, high in spans)
+        yield from (Sighting(low, high, "private key") for low, high in spans)
 
 
 def _key_lines(text: bytes) -> Iterator[tuple[int, int]]:
@@ -106,21 +106,21 @@ def _key_lines(text: bytes) -> Iterator[tuple[int, int]]:
         yield line.span(1)
 
 
-def _url_passwords(data: bytes) -> Iterator[Found]:
+def _url_passwords(data: bytes) -> Iterator[Sighting]:
     for found in _URL_PASSWORD.finditer(data):
         kind = found.lastgroup or 0
         if (_could_be_password if kind == "password" else looks_random)(_text(found[kind])):
-            yield Found(*found.span(kind), "URL password")
+            yield Sighting(*found.span(kind), "URL password")
 
 
-def _variables(data: bytes) -> Iterator[Found]:
+def _variables(data: bytes) -> Iterator[Sighting]:
     """A line such as `DB_PASSWORD=...`, from another machine's environment or a file that we have not read."""
     for found in _VALUE.finditer(data):
         before = _NAME.search(data, max(0, found.start() - 100), found.start())
         name, value = _text(before[0]) if before else "", _text(found[2])
         is_likely = is_distinctive(value) if ends_in_secret(name) else looks_random(value)
         if is_likely and is_secret_name(name) and not _CODE.fullmatch(value):
-            yield Found(*found.span(2), name)
+            yield Sighting(*found.span(2), name)
 
 
 def _could_be_password(value: str) -> bool:

@@ -81,11 +81,11 @@ async def test_secrets_key_stores_and_own_data_are_hidden(start, call, repo, hom
 
 
 async def test_an_approved_secret_is_shown_to_that_command_alone(start, call, repo):
-    put(repo / ".env", "hunter2")
+    put(repo / ".env", "PORT=8123")
     session = await start(mode="auto")
     session.frontend.answers = ["once"]
-    assert "hunter2" in await call(session, "cat .env")
-    assert "hunter2" not in await call(session, script(repo, "cat .env"))
+    assert "PORT=8123" in await call(session, "cat .env")
+    assert "PORT=8123" not in await call(session, script(repo, "cat .env"))
 
 
 async def test_control_files_cannot_be_changed_or_moved_away(start, call, repo, git):
