@@ -13,7 +13,7 @@ import msgspec
 from agent.messages import Json
 from agent.providers.effort import moves_effort
 from harness.assembly.features import Shared, assemble
-from harness.assembly.place import Place, adopt_format_1, avoid_other_sessions, carried_over, find_place, prepare
+from harness.assembly.place import Location, adopt_format_1, avoid_other_sessions, carried_over, find_place, prepare
 from harness.errors import UserError
 from harness.features.worktrees.copy import abandoned_copies
 from harness.log.entries import Limit
@@ -117,7 +117,7 @@ class _Successors:
         return kept | {name: now[name] for name in lasting}
 
 
-def _open_journal(launch: Launch, place: Place, warnings: list[str]) -> Journal:
+def _open_journal(launch: Launch, place: Location, warnings: list[str]) -> Journal:
     checkout = place.checkout
     folder = fork_session(place.saved, checkout) if place.saved and launch.fork else place.saved
     folder = folder or new_folder(checkout.project)

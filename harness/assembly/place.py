@@ -19,7 +19,7 @@ from tools.encoding import decode_text
 MERGED_FILES = ("memory.md", "prompts.jsonl")
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     origin: Checkout  # the user's, whose configuration holds
     worktree: Worktree | None = None
     saved: Path | None = None  # the session to go on with
@@ -32,23 +32,23 @@ class Place(NamedTuple):
         return Checkout(worktree.top / origin.root.relative_to(origin.top), worktree.top, origin.project)
 
 
-def find_place(folder: Path, worktree: str | None, resume: str | None, fork: bool) -> Place:
+def find_place(folder: Path, worktree: str | None, resume: str | None, fork: bool) -> Location:
     """`worktree` is a name, or "" for any. `resume` is an id, or "" for the latest."""
     here = Checkout.at(folder)
     asked = None if worktree is None else Worktree(here.project, worktree)
     if resume is None:
-        return Place(here, asked) if asked else _place_of(here.root, here.project)
+        return Location(here, asked) if asked else _place_of(here.root, here.project)
     saved = find_session(here.project, resume) if resume else _latest(here, worktree, fork)
     before = _place_of(root_of(saved) or here.root, here.project)
     if asked and not (before.worktree and (not worktree or before.worktree.top == asked.top)):
         if not fork:
             raise UserError(f"Session {saved.name} did not run in that worktree. Add --fork to go on there in a copy.")
-        return Place(here, asked, saved)
+        return Location(here, asked, saved)
     usable = before.origin.project == here.project and (before.worktree or before.origin.root.is_dir())
     return (before if usable else _place_of(here.root, here.project))._replace(saved=saved)
 
 
-async def avoid_other_sessions(place: Place, frontend: Listener, warnings: list[str]) -> Place:
+async def avoid_other_sessions(place: Location, frontend: Listener, warnings: list[str]) -> Location:
     """Two sessions in one checkout edit the same files."""
     top = place.checkout.top
     others = [each.id for each in open_sessions() if each.top == top and each.process != os.getpid()]
@@ -64,10 +64,10 @@ async def avoid_other_sessions(place: Place, frontend: Listener, warnings: list[
         Option("worktree", "Use a new worktree", "its own branch, from the last commit"),
     )
     answer = await frontend.ask(Question("Another session is open here", options, said))
-    return Place(place.origin, Worktree(place.origin.project, "")) if answer and answer.key == "worktree" else place
+    return Location(place.origin, Worktree(place.origin.project, "")) if answer and answer.key == "worktree" else place
 
 
-async def prepare(place: Place, settings: Settings, frontend: Listener) -> str:
+async def prepare(place: Location, settings: Settings, frontend: Listener) -> str:
     """Make the worktree if it is not there. Returns what to tell the user."""
     if not (worktree := place.worktree):
         return ""
@@ -80,7 +80,7 @@ async def prepare(place: Place, settings: Settings, frontend: Listener) -> str:
     return f"Working in {worktree.top}, on the branch {worktree.branch}.{start}"
 
 
-def carried_over(settings: Settings, started_in: Path, place: Place, warnings: list[str]) -> Settings:
+def carried_over(settings: Settings, started_in: Path, place: Location, warnings: list[str]) -> Settings:
     """The settings with their paths right for a session that opens somewhere else."""
     checkout = place.checkout
     if not place.worktree and checkout.root == started_in.resolve():
@@ -103,11 +103,11 @@ def adopt_format_1(checkout: Checkout) -> None:
                 old.rename(folder / f"{name}.merged")
 
 
-def _place_of(root: Path, project: Project) -> Place:
+def _place_of(root: Path, project: Project) -> Location:
     if worktree := Worktree.holding(project, root):
         target = worktree.target
-        return Place(Checkout(target / root.relative_to(worktree.top), target, project), worktree)
-    return Place(Checkout.at(root))
+        return Location(Checkout(target / root.relative_to(worktree.top), target, project), worktree)
+    return Location(Checkout.at(root))
 
 
 def _latest(here: Checkout, worktree: str | None, fork: bool) -> Path:

@@ -68,7 +68,7 @@ async def editor(repo, *flags):
 
 async def test_a_turn_is_streamed_and_a_later_process_replays_it(fake, repo):
     put(repo / "a.py", "one\ntwo\n")
-    put(repo / ".claude/commands/fix.md", "Fix $1")
+    put(repo / ".claude/commands/fix.md", "Fix $0")
     fake.script(
         Say("Looking.", [Call("read", path="a.py", offset=2)], thinking="Hmm."),
         [Call("todo", items=[{"text": "edit", "status": "active"}]), Call("bash", command="echo '```'; exit 3")],

@@ -265,7 +265,7 @@ async def test_the_trust_question_comes_before_the_session(tui, repo):
     async with tui(wait=False) as ui:
         await ui.sees("max_cost = 3")
         await ui.press("enter")
-        await ui.sees("skipped, since you have not trusted it")
+        await ui.sees("not trusted, so skipped")
 
 
 async def test_a_bug_in_the_screen_ends_the_app_and_closes_the_session(tui):

@@ -48,9 +48,10 @@ class Ending:
                 session.events.warn(self._place(work))
                 return True
             answer = await session.ask(self._question(work))
-            if answer is None or answer.key == "keep":
-                return answer is not None
-            return bool(await self._settle(answer.key, work))
+            if answer and (done := self._place(work) if answer.key == "keep" else await self._settle(answer.key, work)):
+                session.notice(done)
+                return True
+            return False
         except UserError as error:
             session.events.warn(str(error))
             if not session.events.interactive:
