@@ -13,7 +13,7 @@ import msgspec
 
 from agent.text import settled
 from harness.errors import UserError
-from harness.features.worktrees.git import git, git_line, head_of, names_in
+from harness.features.worktrees.git import git, git_line, head_of, names_in, status_of
 from harness.features.worktrees.ignored import bring_ignored
 from harness.git import GitError
 from harness.paths import private_dir, write_private
@@ -103,8 +103,7 @@ class Worktree:
         log = await git_line(
             self.top, "log", "--format=%h %s", "--ignore-missing", "HEAD", self.branch, "--not", *known
         )
-        status = ("--porcelain", "-z", "--no-renames", "-uall", "--ignored=matching", "--ignore-submodules=none")
-        rows = names_in(await git(self.top, "status", *status))
+        rows = await status_of(self.top, "--ignored=matching", "--ignore-submodules=none")
         ignored = [row[3:] for row in rows if row.startswith("!!")]
         newer = await perform(lambda: [name for name in ignored if any(_newer(self.top / name, origin.ready))])
         return Work(log.splitlines(), [row for row in rows if not row.startswith("!!")], newer)
@@ -133,9 +132,7 @@ class Worktree:
             await git(target, "merge", "--ff-only", "--no-overwrite-ignore", "--no-autostash", await head_of(top))
         except GitError as error:
             incoming = names_in(await git(top, "diff", "-z", "--name-only", "--no-renames", ours, "HEAD"))
-            dirty = {
-                row[3:] for row in names_in(await git(target, "status", "--porcelain", "-z", "--no-renames", "-uall"))
-            }
+            dirty = {row[3:] for row in await status_of(target)}
             overlap = ", ".join(name for name in incoming if name in dirty)
             raise self._unmerged(
                 f"you have changes to {overlap} that are not committed" if overlap else str(error)

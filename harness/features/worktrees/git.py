@@ -33,7 +33,7 @@ async def git(
         raise
     group.release()
     if group.process.returncode not in ok:
-        raise GitError(f"git {arguments[0]} failed: {one_line((complaint or output).decode(errors='replace'), 400)}")
+        raise GitError(f"git failed: {one_line((complaint or output).decode(errors='replace'), 400)}")
     return output
 
 
@@ -47,6 +47,13 @@ async def head_of(top: Path) -> str:
     if not (head := await git(top, "rev-parse", "--verify", "--quiet", "HEAD", ok=(0, 1))):
         raise UserError("A worktree needs a commit to start from, and this repository has none yet.")
     return head.decode().strip()
+
+
+async def status_of(top: Path, *options: str) -> list[str]:
+    """Rows as `git status --short` gives them. Nobody is asked first, and a filter may be a script in the worktree."""
+    keys = names_in(await git(top, "config", "-z", "--name-only", "--get-regexp", r"^filter\.", ok=(0, 1)))
+    off = [word for key in keys if not key.startswith("filter.lfs.") for word in ("-c", f"{key}=")]
+    return names_in(await git(top, *off, "status", "--porcelain", "-z", "--no-renames", "-uall", *options))
 
 
 def names_in(output: bytes) -> list[str]:

@@ -104,6 +104,15 @@ async def test_hooks_and_added_folders_follow_the_session_into_its_worktree(apar
     assert (session.root / "stopped").exists() and not (repo / "stopped").exists()
 
 
+async def test_looking_for_work_runs_no_script_that_the_agent_wrote(apart, repo, tmp_path):
+    session = await apart("keep")
+    git(repo, "config", "filter.tidy.clean", "sh tidy.sh")
+    put(session.root / "tidy.sh", f"touch {tmp_path}/ran")
+    put(session.root / ".gitattributes", "*.py filter=tidy")
+    put(session.root / "app/main.py", "print('ho')\n")
+    assert await leave(session) and not (tmp_path / "ran").exists()
+
+
 async def test_a_submodule_is_the_project_of_its_worktrees(repo, tmp_path):
     git(tmp_path, "init", "-q", "outer")
     git(tmp_path / "outer", "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(repo), "inner")
