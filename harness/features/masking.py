@@ -2,7 +2,6 @@
 
 import asyncio
 import glob
-import itertools
 import mmap
 import os
 import re
@@ -10,7 +9,6 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 
 from agent.tool import Effects, Pointer, ToolError
-from harness.secrets.known import MOST_FILES
 from harness.secrets.masker import MASK, MASK_STARTS
 from harness.secrets.names import SECRET_NAME
 from harness.session.seams import Invocation
@@ -26,7 +24,7 @@ def install(session: Session, in_workspace: FindFiles) -> None:
     looking: list[asyncio.Task[None]] = []
 
     async def look() -> None:
-        known.watch(sorted(await in_workspace(), key=lambda path: len(path.parts))[:MOST_FILES])
+        known.watch(sorted(await in_workspace(), key=lambda path: len(path.parts)))
 
     async def before_turn() -> None:
         looking[:] = [session.spawn(look())]  # while the first request is under way
@@ -35,7 +33,7 @@ def install(session: Session, in_workspace: FindFiles) -> None:
         effects = invocation.effects
         if effects.writes or effects.external or (effects.command and not session.seams.is_read_only(effects.command)):
             _refuse_masks(invocation)
-        known.watch(itertools.islice(_named(effects), MOST_FILES))
+        known.watch(_named(effects))
         if looking and not looking[0].done():
             await asyncio.wait(looking)
 

@@ -1,5 +1,6 @@
 """The secrets that are known on this machine: those in variables, and in files, which are read again as they change."""
 
+import itertools
 import os
 import re
 import threading
@@ -13,10 +14,11 @@ from harness.secrets.values import Secret, in_text, in_variable
 from tools.encoding import decode_text, is_binary
 
 FILE_BYTES = 256_000  # of a larger file, only the start is read
-MOST_FILES = 200  # each is checked for changes at every result; the shallowest come first
+MOST_FILES = 200  # each is checked for changes at every result
 
 # Settings in which a secret may stand among other things.
 _SETTINGS_NAME = re.compile(r"\..*(?:rc|profile)(?:\.(?:local|ya?ml))?|\.zshenv|\.gitconfig|gradle\.properties")
+_ONLY_KEYS = (".pem", ".p12", ".pfx", ".jks", ".keystore")  # binary, or known by their shape
 _IN_HOME = """
     .aws/credentials .cargo/credentials.toml .composer/auth.json .config/fish/config.fish .config/gh/hosts.yml
     .config/git/config .config/git/credentials .config/pip/pip.conf .docker/config.json .gem/credentials
@@ -45,7 +47,8 @@ class KnownSecrets:
         self._lock = threading.Lock()
 
     def watch(self, files: Iterable[Path]) -> None:
-        for file in files:
+        """Give the nearest first."""
+        for file in itertools.islice((file for file in files if file.suffix not in _ONLY_KEYS), MOST_FILES):
             self._versions.setdefault(file, None)
 
     def current(self) -> frozenset[Secret]:
@@ -57,7 +60,8 @@ class KnownSecrets:
                 home = Path.home()
                 top = repository_top(self._root) or self._root
                 remotes = [folder / "config" for folder in git_folders(top / ".git")]
-                self.watch([self._root, *remotes, *_listed(top), *_listed(home)])
+                self._versions[self._root] = None
+                self.watch([*remotes, *_listed(home), *_listed(top)])
                 self.watch(filter(os.path.exists, (home / name for name in _IN_HOME)))
             if self._has_changed(self._root):
                 self.watch(_listed(self._root))
@@ -83,4 +87,4 @@ def _listed(folder: Path) -> list[Path]:
     except OSError:
         return []
     wanted = (name for name in sorted(names) if SECRET_NAME.fullmatch(name) or _SETTINGS_NAME.fullmatch(name))
-    return [folder / name for name in wanted][:MOST_FILES]
+    return [folder / name for name in wanted]
