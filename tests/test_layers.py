@@ -21,15 +21,17 @@ from harness.assembly.launch import Launch, open_session
 from tests.support import Person
 
 async def main():
-    histories = []
+    histories, closed = [], asyncio.Event()
     for _ in range(3):
-        launch = Launch(Path(sys.argv[1]), {{"model": "{SONNET}"}}, on_close=collector.session_closed)
+        launch = Launch(Path(sys.argv[1]), {{"model": "{SONNET}"}}, on_close=closed.set)
         handle = await open_session(launch, Person())
         histories.append(weakref.ref(handle._history))
         await handle.run("hello")
         await handle.close()
         await handle.disconnect()
         del handle
+        await closed.wait()
+        collector.session_closed()
         await asyncio.sleep(0.05)
     print(gc.get_freeze_count() > 0, sum(history() is not None for history in histories))
 
