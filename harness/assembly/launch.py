@@ -74,7 +74,8 @@ async def _open(launch: Launch, frontend: Frontend) -> tuple[Session, Launcher]:
         session = Session(journal, checkout, settings, frontend, launch.connections or Connections(settings))
         here = replace(launch, root=checkout.root, worktree=None, connections=session.connections)
         launcher = _Successors(here, session, frontend)
-        session.seams.on_close.append(partial(_closed, session, launch))
+        session.seams.on_close.append(partial(_summarise, session))
+        session.seams.after_jobs.append(partial(_closed, launch))
         assemble(Shared(session, configuration, launch.editor_servers), launcher, place.worktree)
         on_failure.pop_all()
     if whereabouts:
@@ -142,11 +143,14 @@ def _with_choices(journal: Journal, settings: Settings, launch: Launch, warnings
     return restored
 
 
-async def _closed(session: Session, launch: Launch) -> None:
-    """The last thing to run, when the log has stopped growing."""
+async def _summarise(session: Session) -> None:
+    """It runs when the log has stopped growing."""
     if session.journal.saved:
         with contextlib.suppress(OSError):
             summarise(session.folder, session.history)
+
+
+async def _closed(launch: Launch) -> None:
     launch.on_close()
 
 
