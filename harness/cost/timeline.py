@@ -11,7 +11,7 @@ from harness.log.entries import Charge, Entry, Item, Reason, Rewind, Rewrite
 from harness.log.history import History
 
 
-class Step(Struct):
+class TimelineStep(Struct):
     """One answered request. Every other request is billed to a step, so the steps add up to the session's bill."""
 
     at: float
@@ -36,8 +36,8 @@ class Step(Struct):
         return one_line(", ".join(f"{tool} {title}".strip() for tool, title in self.calls)) or self.answer
 
 
-def timeline(entries: Iterable[Entry]) -> list[Step]:
-    history, steps, sizes = History(), list[Step](), Counter[str]()
+def timeline(entries: Iterable[Entry]) -> list[TimelineStep]:
+    history, steps, sizes = History(), list[TimelineStep](), Counter[str]()
     rewrite: Reason | None = None
     owed: float | None = 0.0  # by the next step
     for entry in entries:
@@ -74,17 +74,19 @@ def sizes_by_source(items: Iterable[Item]) -> Counter[str]:
     return sizes
 
 
-def _step(charge: Charge, history: History, sizes: Counter[str], rewrite: Reason | None, dollars: float | None) -> Step:
+def _step(
+    charge: Charge, history: History, sizes: Counter[str], rewrite: Reason | None, dollars: float | None
+) -> TimelineStep:
     tokens, parts = history.tokens(), {"system": history.prefix, **sizes}
     scale = tokens / max(1, sum(parts.values()))
     sources = {source: round(size * scale) for source, size in parts.items()}
-    step = Step(charge.started, tokens, history.window, sources, dollars, rewrite=rewrite)
+    step = TimelineStep(charge.started, tokens, history.window, sources, dollars, rewrite=rewrite)
     if charge.miss and charge.miss != rewrite:
         step.miss, step.miss_dollars = charge.miss, charge.miss_dollars
     return step
 
 
-def _describe(step: Step, item: Item, history: History) -> None:
+def _describe(step: TimelineStep, item: Item, history: History) -> None:
     if item.source == "reply" and not step.item:
         step.item, step.answer = item.id, one_line(item.message.text)
     elif (result := item.message.result) and (call := history.calls.get(result.call_id)):

@@ -7,7 +7,8 @@ from typing import Protocol
 
 from agent.serialize import encodable
 from harness.cost.quotes import RewriteQuote
-from harness.cost.timeline import Step, timeline
+from harness.cost.timeline import TimelineStep as Step
+from harness.cost.timeline import timeline
 from harness.errors import UserError
 from harness.events import Listener
 from harness.importing.finding import ForeignSession, foreign_sessions

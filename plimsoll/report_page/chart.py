@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from agent.figures import show_dollars, show_tokens
-from harness.cost.timeline import Step
+from harness.cost.timeline import TimelineStep
 from plimsoll.report_page.markup import Markup, tag
 from tui.meters.charts import GROUPS, group_of
 
@@ -16,14 +16,14 @@ DOLLARS_BASE, DOLLARS_HEIGHT = 390.0, 76.0
 MOST_COLUMNS = 300  # three pixels each
 WIDEST_COLUMN = 60.0
 NEAR_LINE = 0.6  # a window that never came this close to the checkpoint line is drawn to its own scale
-MARKS: dict[str, tuple[str, Callable[[Step], object]]] = {
+MARKS: dict[str, tuple[str, Callable[[TimelineStep], object]]] = {
     "checkpoint": ("◆", lambda step: step.checkpoint),
     "miss": ("✕", lambda step: step.miss),
     "subagent": ("▼", lambda step: step.agents),
 }
 
 
-def chart(steps: Sequence[Step], line: int, describe: Callable[[int], str]) -> Markup:
+def chart(steps: Sequence[TimelineStep], line: int, describe: Callable[[int], str]) -> Markup:
     """Where steps must share a column, it shows the fullest window, the dearest step and every mark among them."""
     each = math.ceil(len(steps) / MOST_COLUMNS)
     starts = range(0, len(steps), each)
@@ -50,7 +50,7 @@ def chart(steps: Sequence[Step], line: int, describe: Callable[[int], str]) -> M
     return tag("svg", *parts, viewBox=f"0 0 1000 {DOLLARS_BASE + 26}", role="img", aria_label=label)
 
 
-def legend(steps: Sequence[Step]) -> Markup:
+def legend(steps: Sequence[TimelineStep]) -> Markup:
     used = {group_of(source) for step in steps for source in step.sources}
     keys = [(group, "■", group) for group in GROUPS if group in used]
     keys += [(name, glyph, name) for name, (glyph, applies) in MARKS.items() if any(map(applies, steps))]
@@ -59,7 +59,9 @@ def legend(steps: Sequence[Step]) -> Markup:
     )
 
 
-def _column(steps: list[Step], x: float, width: float, most_tokens: float, most_dollars: float) -> Iterator[Markup]:
+def _column(
+    steps: list[TimelineStep], x: float, width: float, most_tokens: float, most_dollars: float
+) -> Iterator[Markup]:
     def bar(base: float, height: float, kind: str) -> Markup:
         top, drawn = round(base - height), width * (0.88 if width > 6 else 1)  # whole units, so that no seam shows
         return tag("rect", x=x, y=top, width=drawn, height=round(base) - top, class_=kind)

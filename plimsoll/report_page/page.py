@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 from agent.figures import show_dollars, show_tokens
 from harness.cost.prices import total
 from harness.cost.report import Report, Total, make_report
-from harness.cost.timeline import Step, timeline
+from harness.cost.timeline import TimelineStep, timeline
 from harness.errors import UserError
 from harness.log.entries import Entry
 from harness.log.history import History
@@ -68,7 +68,7 @@ async def report_page(folder: Path, entries: Sequence[Entry], budgets: Budgets) 
     return "\n".join([HEAD, tag("title", title), tag("style", style), body, ""])
 
 
-def _figures(report: Report, steps: Sequence[Step]) -> Markup:
+def _figures(report: Report, steps: Sequence[TimelineStep]) -> Markup:
     whole, missed = report.total, [step for step in steps if step.miss]
     figures = {
         "in all" + ", API-equivalent" * report.on_plan: "~" * whole.estimated + show_dollars(whole.dollars),
@@ -110,7 +110,7 @@ def _breakdown(report: Report) -> Iterable[Markup]:
     yield _table(("Saved by", "about"), ((name, show_dollars(dollars)) for name, dollars in report.saved.items()))
 
 
-def _steps(steps: Sequence[Step]) -> Markup:
+def _steps(steps: Sequence[TimelineStep]) -> Markup:
     lines = (
         (
             tag(
@@ -124,16 +124,16 @@ def _steps(steps: Sequence[Step]) -> Markup:
     return tag("div", _table(("Step", "window", "cost"), lines), class_="long", tabindex=0)
 
 
-def _tooltip(number: int, step: Step) -> str:
+def _tooltip(number: int, step: TimelineStep) -> str:
     figures = f"Step {number}: {show_tokens(step.tokens)} tokens, {show_dollars(step.dollars)}"
     return "\n".join(filter(None, [figures, _did(step), _events(step)]))
 
 
-def _did(step: Step) -> str:
+def _did(step: TimelineStep) -> str:
     return ", ".join(_call(tool, title) for tool, title in step.calls) or "answered"
 
 
-def _events(step: Step) -> str:
+def _events(step: TimelineStep) -> str:
     miss = step.miss and f"miss: {step.miss}, {show_dollars(step.miss_dollars)} extra"
     return ", ".join(filter(None, [step.rewrite and f"after a {step.rewrite}", miss, *step.agents]))
 
