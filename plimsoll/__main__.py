@@ -6,10 +6,9 @@ import sys
 
 def main() -> None:
     _forget_pythonpath()
-    from plimsoll import cli, collector, lazy_imports
+    from plimsoll import cli, collector
 
     collector.tune()
-    lazy_imports.enable()
     sys.exit(cli.run(sys.argv[1:]))
 
 

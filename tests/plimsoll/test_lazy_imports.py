@@ -10,8 +10,6 @@ from tests.support import MODELS
 PROGRAM = """
 import asyncio, sys
 from pathlib import Path
-from plimsoll import lazy_imports
-lazy_imports.enable()
 from agent.providers import sdk
 from harness.assembly.launch import Launch, open_session
 from plimsoll.printing import Printer
