@@ -1,6 +1,7 @@
 """The contract of a tool: it declares its effects, and returns a typed result that only the gate renders."""
 
-from collections.abc import Callable, Sequence
+from asyncio.subprocess import Process
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar
@@ -36,6 +37,7 @@ class Effects(Struct, frozen=True):
     cwd: Path | None = None  # where the command starts
     outside_sandbox: str | None = None  # the model's reason for wanting that
     host: str | None = None
+    port: int = 0  # of `host`
     standing: str = ""  # the terms of a service that `host` stands for. It is asked about once for the project
     external: str | None = None  # a tool of another program, as `server.tool`, whose effects are unknown
     delegates: bool = False  # it starts a subagent, whose own calls are judged one by one
@@ -116,8 +118,12 @@ class Confinement(Protocol):
         """What the rest of the machine calls a folder that the shell saw."""
         return folder
 
-    async def wrap(self, argv: list[str], cwd: Path, env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-        """The arguments and environment that run `argv` inside it."""
+    def waiting_s(self) -> float:
+        """How long the command has waited for the user's answers, which its timeout leaves out."""
+        return 0
+
+    async def spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]) -> Process:
+        """Runs `argv` inside it, in a session of its own. `files` has our descriptor for each of the command's."""
 
     def explain(self, output_tail: str, exit_code: int) -> str:
         """A line that names the denial behind a failure, or nothing."""

@@ -47,7 +47,10 @@ class RunningCommand:
 
     async def wait(self, timeout: float | None) -> bool:
         """Waits for the shell, not for what it left running. False if the time ran out and it was stopped."""
-        in_time = bool((await asyncio.wait([self._exited], timeout=timeout))[0])
+        in_time, left, excused = False, timeout, self._waiting_s()
+        while not in_time and (left is None or left > 0):
+            in_time = bool((await asyncio.wait([self._exited], timeout=left))[0])
+            left, excused = self._waiting_s() - excused, self._waiting_s()
         if not in_time or self.spool.full:
             await self.group.stop()
         self._read()
@@ -85,6 +88,9 @@ class RunningCommand:
     def denial(self) -> str:
         """What the sandbox has to say. Exit 0 proves nothing: `make | tail` ends as `tail` does."""
         return self._confinement.explain(self.spool.tail(), self.exit_code) if self._confinement else ""
+
+    def _waiting_s(self) -> float:
+        return self._confinement.waiting_s() if self._confinement else 0
 
     def _read(self) -> None:
         if self._closed.done():
@@ -142,21 +148,17 @@ async def launch(
         channel.argv(),
         processes.environment(workspace.secret_variables, workspace.variables | {"PWD": str(cwd)}),
     )
-    if confinement is not None:
-        argv, env = await confinement.wrap(argv, cwd, env)
     with ExitStack() as always, ExitStack() as on_failure:
         source, sink = os.pipe()
         always.callback(os.close, sink)
         on_failure.callback(os.close, source)
-        group = await processes.start(
-            argv,
-            cwd=cwd,
-            env=env,
-            stdin=always.enter_context(stdin.open("rb")) if stdin else processes.DEVNULL,
-            stdout=sink,
-            stderr=sink,
-            pass_fds=[channel.file.fileno()],
-            family=family,
-        )
+        given, ours = always.enter_context(open(stdin or os.devnull, "rb")), channel.file.fileno()
+        if confinement is None:
+            group = await processes.start(
+                argv, cwd=cwd, env=env, stdin=given, stdout=sink, stderr=sink, pass_fds=[ours], family=family
+            )
+        else:
+            files = {0: given.fileno(), 1: sink, 2: sink, ours: ours}
+            group = await processes.start_by(lambda marked: confinement.spawn(argv, cwd, marked, files), env, family)
         on_failure.pop_all()
     return RunningCommand(group, source, spool, confinement)

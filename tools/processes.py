@@ -6,15 +6,17 @@ import itertools
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from agent.tool import ToolError
 from tools import reaper
 
 PIPE, DEVNULL, STDOUT = subprocess.PIPE, subprocess.DEVNULL, subprocess.STDOUT
 Stream = int | IO[bytes] | None
+Spawn = Callable[[Mapping[str, str]], Awaitable[asyncio.subprocess.Process]]
 
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "SYSTEMD_PAGER", "AWS_PAGER"), "cat"),
@@ -95,25 +97,32 @@ async def start(
     limit: int = 2**20,
 ) -> Group:
     """Raises OSError if the program cannot be run. `limit` is the longest line that its streams can read."""
-    _watchdog()
-    label = f"{family}/{next(_numbers)}/"
-    starting = asyncio.ensure_future(
-        asyncio.create_subprocess_exec(
+    return await start_by(
+        lambda marked: asyncio.create_subprocess_exec(
             *argv,
             cwd=cwd,
-            env={**env, _MARK: label},
+            env=marked,
             stdin=stdin,
             stdout=stdout,
             stderr=stderr,
             pass_fds=pass_fds,
             start_new_session=True,
             limit=limit,
-        )
+        ),
+        env,
+        family,
     )
+
+
+async def start_by(spawn: Spawn, env: Mapping[str, str], family: str) -> Group:
+    """`spawn` starts a process in a session of its own, with the environment that it is given."""
+    _watchdog()
+    label = f"{family}/{next(_numbers)}/"
+    starting = asyncio.ensure_future(spawn({**env, _MARK: label}))
     try:
         return Group(await asyncio.shield(starting), label)
     except asyncio.CancelledError:  # asyncio would kill only the leader, and then wait for its children's pipes
-        with suppress(OSError):
+        with suppress(OSError, ToolError):
             Group(await starting, label).stop()
         raise
 

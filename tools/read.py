@@ -54,7 +54,8 @@ class Read(Tool[ReadArguments]):
 
     def effects(self, arguments: ReadArguments) -> Effects:
         if web.is_url(arguments.path):
-            return Effects(arguments.path, host=web.host_of(arguments.path))
+            host, port = web.address_of(arguments.path)
+            return Effects(arguments.path, host=host, port=port)
         name = name_of(self._workspace, arguments.path)
         title = f"{name} {arguments.symbol}" if arguments.symbol else name
         return Effects(title, reads=self._workspace.paths(arguments.path))

@@ -35,17 +35,18 @@ def is_url(path: str) -> bool:
     return path[:8].lower().startswith(("http://", "https://"))
 
 
-def host_of(url: str) -> str:
-    """The host as the client that will connect understands it."""
+def address_of(url: str) -> tuple[str, int]:
+    """The host and port as the client that will connect understands them."""
     import httpx2
 
     try:
-        host = httpx2.URL(url).raw_host.decode()
+        parsed = httpx2.URL(url)
+        host = parsed.raw_host.decode()
     except (httpx2.InvalidURL, ValueError) as error:
         raise ToolError(f"Not a valid URL: {error}") from None
     if not host:
         raise ToolError("Not a valid URL: it has no host.")
-    return host
+    return host, parsed.port or (443 if parsed.scheme == "https" else 80)
 
 
 async def fetch(url: str) -> Download:

@@ -172,5 +172,5 @@ def _install_for_any_agent(
     hooks.install_after_calls(session, own_hooks)  # ahead of undo, which so sees what a formatter hook changed
     if session.checkout == main.checkout:
         call_tracking.install(
-            session, shared.tracker, main, lambda: not own_guard.sandbox.missing and session.mode != "unrestricted"
+            session, shared.tracker, main, lambda: own_guard.sandbox.observes and session.mode != "unrestricted"
         )

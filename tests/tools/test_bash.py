@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from agent.tool import Confinement, ToolError
+from harness.features.permissions.sandbox.seatbelt import SeatbeltCell
 from harness.secrets.masker import KEY_MASK
 from tools import processes, reaper
 
@@ -169,8 +170,8 @@ async def test_in_a_sandbox(kit):
         pytest.skip("bubblewrap cannot run here")
 
     class ReadOnly(Confinement):
-        async def wrap(self, argv, cwd, env):
-            return [*prefix, "--chdir", str(cwd), *argv], env
+        async def spawn(self, argv, cwd, env, files):
+            return await SeatbeltCell([*prefix, "--chdir", str(cwd)]).spawn(argv, cwd, env, files)
 
         def explain(self, output_tail, exit_code):
             return "Denied: a write." if "Read-only" in output_tail else ""

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shlex
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
@@ -11,15 +10,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent.text import one_line
-from agent.tool import Effects, ToolError
+from agent.tool import Effects, Stage, ToolError
 from harness.errors import UserError
-from harness.events import Option, Question, Show
-from harness.features.permissions.actions import Part, only_reads
+from harness.events import Question, Show
+from harness.features.permissions.actions import Part, only_reads, writes_git
+from harness.features.permissions.consent import Consent, RuleBook, answers, remedy
 from harness.features.permissions.guarded_files import GuardedFiles
 from harness.features.permissions.judge import Policy, Verdict, is_hidden, judge
 from harness.features.permissions.places import Places
-from harness.features.permissions.repositories import linked_controls
-from harness.features.permissions.rules import parse_rules
+from harness.features.permissions.repositories import foreign_settings, linked_controls
 from harness.features.permissions.sandbox.confinement import Confined
 from harness.features.permissions.sandbox.sandbox import Sandbox, Unprotected
 from harness.features.permissions.shell import parts_of
@@ -28,8 +27,7 @@ from harness.paths import cache_dir, config_dir, data_dir, real, within
 from harness.session.commands import Command
 from harness.session.seams import Invocation
 from harness.session.session import Session
-from harness.settings.load import save_setting, user_settings_path, workspace_settings_path
-from harness.settings.rule_text import anchored
+from harness.settings.load import user_settings_path, workspace_settings_path
 from harness.settings.schema import MODES
 from tools.bash import BashArguments
 
@@ -45,68 +43,110 @@ class Guard:
         own = tuple(folder.resolve() for folder in (config_dir(), data_dir(), cache_dir()))
         home, added = Path.home().resolve(), tuple(_added(root, name) for name in settings.add_dirs)
         named = dict.fromkeys(place for path in readable for place in (real(path.parent) / path.name, real(path)))
-        self.places = Places(root, home, added, own, skills=tuple(named), environments=_environments(home))
-        self.allow = parse_rules(settings.permissions.allow, root)
-        self.deny = parse_rules(settings.permissions.deny, root)
-        self.sandbox = Sandbox(self.places, self.deny, settings.permissions.sandbox, session.project, unprotected)
+        places = Places(root, home, added, own, skills=tuple(named), environments=_environments(home))
+        self.rules = RuleBook(session)
+        enabled, project_name = settings.permissions.sandbox, session.project.folder.name
+        self.sandbox = Sandbox(places, self.rules.deny, enabled, project_name, unprotected)
         self._session = session
         self._said_missing = False
-        self._asking = asyncio.Lock()
+
+    @property
+    def places(self) -> Places:
+        return self.sandbox.places
 
     def denies_reading(self, path: Path) -> bool:
-        return bool(self.deny.match("read", path))
+        return bool(self.rules.deny.match("read", path))
 
     async def check(self, session: Session, invocation: Invocation) -> None:
-        if session.mode == "unrestricted" and not self.deny:
+        if session.mode == "unrestricted" and not (self.rules.deny or self.rules.ask):
             return
         policy, verdict, steps = await self._judge(session, invocation)
         if verdict.concerns and not invocation.approved:
-            async with self._asking:  # the answer to an earlier question may have settled this one
+            async with self.rules.asking:
                 policy, verdict, steps = await self._judge(session, invocation)
                 if verdict.concerns:
                     await self._approve(session, invocation, policy, verdict)
         opened = invocation.effects.reads
         invocation.scope.hidden = lambda path: path not in opened and is_hidden(policy, path)
-        if verdict.grant and invocation.effects.command is not None:
-            invocation.scope.confinement = Confined(self.sandbox, session.workspace, policy, verdict.grant, steps)
+        if verdict.grant and (command := invocation.effects.command) is not None:
+            consent = Consent(session, self.rules, command)
+            confine = partial(
+                Confined, self.sandbox, session.workspace, policy, scope=invocation.scope, consent=consent
+            )
+            invocation.scope.confinement = whole = confine(verdict.grant)
+            grants = [
+                replace(verdict.grant, git=writes_git(step.parts), looks=only_reads(step.parts)) for step in steps
+            ]
+            whole.cut_into(
+                [
+                    Stage(step.after, step.command, None if step.is_remote else confine(grant))
+                    for step, grant in zip(steps, grants, strict=True)
+                ]
+            )
+
+    def add_folder(self, name: str) -> Path:
+        folder = _added(self.places.root, name)
+        if not self.places.in_workspace(folder):
+            self.sandbox.places = replace(self.places, added=(*self.places.added, folder))
+            self._session.choices.choose(add_dirs=[str(each) for each in self.places.added])
+        return folder
 
     async def _judge(self, session: Session, invocation: Invocation) -> tuple[Policy, Verdict, list[Step]]:
-        effects = invocation.effects
-        parts = () if effects.command is None else parts_of(effects.command, effects.cwd or session.root)
+        effects, cwd = invocation.effects, invocation.effects.cwd or session.root
+        parts = () if effects.command is None else parts_of(effects.command, cwd)
         policy = await self._policy(session, effects, parts or ())
         arguments, steps = invocation.arguments, []
-        if parts and isinstance(arguments, BashArguments) and not (arguments.background or arguments.stdin):
-            steps = steps_of(arguments.command, parts, effects.cwd or session.root)
+        if parts and policy.sandbox and isinstance(arguments, BashArguments):
+            whole = arguments.background or arguments.stdin
+            steps = [] if whole else steps_of(arguments.command, parts, cwd, observed=policy.observed)
         verdict = judge(policy, invocation.tool.name, effects, parts, staged=bool(steps))
+        if parts and not (verdict.grant or verdict.refusal) and session.mode != "unrestricted":
+            parts = await asyncio.to_thread(_doubting_git, parts, session.root)
+            verdict = judge(policy, invocation.tool.name, effects, parts)
         if verdict.refusal:
             session.notice(f"Denied {_named(invocation)}. {verdict.refusal.partition('. ')[0]}.", "warning", "denied")
             raise ToolError(f"Not run. {verdict.refusal}")
         return policy, verdict, steps
 
     async def _policy(self, session: Session, effects: Effects, parts: Sequence[Part]) -> Policy:
-        sandbox, places = self.sandbox, self.places
+        sandbox, rules = self.sandbox, self.rules
         guarded = session.mode != "unrestricted"
         if effects.command is not None and guarded:
-            await sandbox.start()
-            if sandbox.missing and not self._said_missing:
-                self._said_missing = True
-                text = f"There is no sandbox: {sandbox.missing}. Commands that may change things will need approval."
-                self._session.notice(text, "warning", "sandbox")
+            await self._start_sandbox()
+        places = self.places
         if effects.writes or any(part.writes for part in parts):
             controls = (path for folder in places.folders for path in linked_controls(folder))
             places = replace(places, controls=tuple(controls))
         found = await sandbox.findings() if any(part.searches for part in parts) else GuardedFiles()
         present = guarded and not sandbox.missing
+        named = [path for part in parts for path in (*part.reads, *part.mentions, *part.lists, *part.searches)]
+        secrets = [path for path in named if present and places.in_workspace(path) and places.is_secret(path)]
+        closed = await asyncio.to_thread(sandbox.secrets.closed, secrets) if secrets else ()
         return Policy(
             session.mode,
             places,
-            self.allow,
-            self.deny,
+            rules.allow,
+            rules.deny,
             sandbox=present,
             scratch=sandbox.own_folders[:1],
             private_tmp=sandbox.private_tmp if present else (),
-            masked=(*found.secrets, *(path for path in found.denied if self.deny.match("read", path))),
+            masked=(*found.secrets, *(path for path in found.denied if rules.deny.match("read", path))),
+            ask=rules.ask,
+            observed=present and sandbox.observes,
+            real_tmp=sandbox.real_tmp(
+                [*named, *filter(None, [effects.cwd])], [p for part in parts for p in part.writes]
+            ),
+            committed=tuple(path for path in secrets if path not in closed),
         )
+
+    async def _start_sandbox(self) -> None:
+        sandbox = self.sandbox
+        await sandbox.start()
+        if sandbox.missing and not self._said_missing:
+            self._said_missing = True
+            why, _, cure = sandbox.missing.partition(". ")
+            text = f"There is no sandbox: {why}. Commands that may change things will need approval. {cure}"
+            self._session.notice(text.strip(), "warning", "sandbox")
 
     def outside_name(self, session: Session, path: Path) -> Path:
         """What a command wrote to the sandbox's /tmp is somewhere else for the other tools."""
@@ -129,9 +169,7 @@ class Guard:
         rules = rules if all(rules) else []
         preview = invocation.tool.preview(invocation.arguments) if session.events.interactive else ""
         if not session.events.interactive:
-            flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in rules)
-            remedy = f" To grant it: {flags}" if flags else ""
-            session.notice(f"Denied {_named(invocation)}. {' '.join(reasons)}{remedy}", "warning", "denied")
+            session.notice(f"Denied {_named(invocation)}. {' '.join(reasons)}{remedy(rules)}", "warning", "denied")
             raise ToolError(f"Not run: it needs approval, and nobody is there to give it. {' '.join(reasons)}")
         if effects.command is not None and policy.sandbox and verdict.grant is None:
             reasons.append("The whole command would run outside the sandbox.")
@@ -139,15 +177,10 @@ class Guard:
             reasons.append(f"The model's reason: {effects.outside_sandbox}")
         if effects.cwd and effects.cwd != session.root:
             reasons.append(f"It starts in {self.places.name(effects.cwd)}.")
-        always = [Option("always", "Always allow", f"saves {', '.join(rules)}", kind="always")] if rules else []
         arguments = invocation.call.arguments if effects.external else effects.title
         question = Question(
             "Run this command?" if effects.command is not None else f"Allow {_named(invocation)}?",
-            (
-                *[Option("once", "Allow once")] * (not effects.standing),
-                *always,
-                Option("no", "Refuse", asks="Why, or what to do instead", kind="no"),
-            ),
+            answers(rules, once=not effects.standing),
             reason="\n".join(reasons),
             body=effects.command or preview or arguments,
             syntax="command" if effects.command else "diff" if preview and effects.writes else "text",
@@ -158,18 +191,21 @@ class Guard:
             said = f" They said: {answer.text.strip()}" if answer and answer.text.strip() else ""
             raise ToolError(f"Not run: the user refused.{said or ' Do not try another way to the same end.'}")
         if answer.key == "always":
-            self._remember(session, rules)
+            self.rules.remember(rules)
         if invocation.tool.effects(invocation.arguments) != effects:
             raise ToolError("Not run: a link or the working folder changed while the user was being asked.")
 
-    def _remember(self, session: Session, rules: list[str]) -> None:
-        self.allow = replace(self.allow, rules=self.allow.rules + parse_rules(rules, session.root).rules)
-        save = partial(save_setting, workspace_settings_path(session.project), ("permissions", "allow"), append=True)
-        try:
-            for rule in rules:
-                save(anchored(rule, session.root, session.checkout.top))
-        except UserError as error:
-            session.emit(Show(f"{error}. The rule holds for this session.", level="warning"))
+
+def _doubting_git(parts: Sequence[Part], root: Path) -> tuple[Part, ...]:
+    """With no sandbox round it, even `git status` runs what a stranger's git folder names."""
+
+    def doubted(part: Part) -> Part:
+        is_git = any(text.startswith("git ") for text in part.spellings) and not part.danger
+        found = [name for folder in part.lists for name in foreign_settings(folder, root)] if is_git else []
+        kind = "opaque" if part.kind == "reads" else part.kind
+        return replace(part, kind=kind, danger=f"obeys another git folder, with {found[0]}") if found else part
+
+    return tuple(map(doubted, parts))
 
 
 def _named(invocation: Invocation) -> str:
@@ -184,7 +220,7 @@ def _environments(home: Path) -> tuple[Path, ...]:
 def _added(root: Path, name: str) -> Path:
     folder = real(root / os.path.expanduser(name))
     if not folder.is_dir():
-        raise UserError(f"{name}, given with --add-dir or in add_dirs, is not a folder.")
+        raise UserError(f"{name} cannot be added to the workspace: it is not a folder.")
     return folder
 
 
@@ -196,6 +232,15 @@ def install(session: Session, guard: Guard) -> None:
 
 def install_command(session: Session, guard: Guard) -> None:
     session.commands.add(Command("permissions", "Show the mode, sandbox and rules", partial(_show, session, guard)))
+    session.commands.add(Command("add-dir", "Add a workspace folder", partial(_add_dir, session, guard), usage="DIR"))
+
+
+async def _add_dir(session: Session, guard: Guard, argument: str) -> None:
+    if not argument.strip():
+        raise UserError("Name the folder, as in /add-dir ../library.")
+    folder = guard.add_folder(argument.strip().strip("'\""))
+    session.note(f"The user added {folder} to the workspace.")
+    session.emit(Show(f"{folder} is part of the workspace, for this session."))
 
 
 async def _show(session: Session, guard: Guard, argument: str) -> None:
@@ -206,8 +251,9 @@ async def _show(session: Session, guard: Guard, argument: str) -> None:
         f"Mode       {session.mode}: {MODES[session.mode]}",
         f"Sandbox    {f'none: {missing}' if missing else 'on'}",
         *(f"Workspace  {folder}" for folder in guard.places.folders),
-        *(f"Deny       {rule.text}" for rule in guard.deny.rules),
-        *(f"Allow      {rule.text}" for rule in guard.allow.rules),
+        *(f"Deny       {rule.text}" for rule in guard.rules.deny.rules),
+        *(f"Ask        {rule.text}" for rule in guard.rules.ask.rules),
+        *(f"Allow      {rule.text}" for rule in guard.rules.allow.rules),
         "",
         "Rules are read at the start, from [permissions] in:",
         f"  {user_settings_path()}",

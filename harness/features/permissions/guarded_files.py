@@ -5,16 +5,17 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.features.permissions.folder_watch import FolderWatch
 from harness.features.permissions.places import CONTROL_NAMES
 from harness.features.permissions.rules import Rules
 from harness.secrets.names import SECRET_NAME
 
-GLANCED_FOLDERS = 400  # a few milliseconds' worth, and all of most projects
+GLANCED_FOLDERS = 400  # of those that the kernel does not watch, before each command: a few milliseconds' worth
 MOST_FOLDERS = 100_000  # only a home folder or a whole disk has more
 SETTLED_NS = 20_000_000  # a file system's clock is coarse, so a folder this fresh may change again unnoticed
 
@@ -33,6 +34,10 @@ class GuardedFiles(NamedTuple):
     def repositories(self) -> list[Path]:
         return [path for path in self.controls if path.name == ".git"]
 
+    @classmethod
+    def merged(cls, several: Collection["GuardedFiles"]) -> "GuardedFiles":
+        return cls(*(tuple(sorted(path for each in several for path in each[at])) for at in range(len(cls._fields))))
+
 
 class _Folder(NamedTuple):
     changed_ns: int
@@ -40,30 +45,48 @@ class _Folder(NamedTuple):
 
 
 class GuardedFileScanner:
-    """A folder's time changes when a name in it does, so only changed folders are listed again. Call it in a thread."""
+    """Only changed folders are listed again. The kernel says which those are, or else a folder's time does."""
 
-    def __init__(self, tops: Sequence[Path], deny: Rules) -> None:
+    def __init__(self, top: Path, deny: Rules) -> None:
         patterns = [rule.pattern.pattern for rule in deny.of("read", "edit").rules]
         self._denied = re.compile("|".join(patterns), re.DOTALL) if patterns else None
-        self._folders = {str(top): _Folder(-1, frozenset()) for top in tops}  # roughly, the shallowest first
+        self._folders = {str(top): _Folder(-1, frozenset())}
+        self._unwatched = dict.fromkeys(self._folders)  # roughly, the shallowest first
+        self._watch = FolderWatch()
         self._found: dict[str, GuardedFiles] = {}
         self._lock = threading.Lock()
-        self.stopped = False
+        self._closed = False
+        self.found = GuardedFiles()
 
-    def update(self, most: int | None = None) -> GuardedFiles:
+    def is_current(self) -> bool:
+        return not (self._lock.locked() or self._unwatched or self._watch.has_news())
+
+    def update(self, thorough: bool = True) -> GuardedFiles:
+        """Call it in a thread."""
         with self._lock:
-            pending = deque(islice(self._folders, most))
-            while pending and not self.stopped:
+            changed = [] if self._closed else self._watch.changed()
+            for folder in changed:
+                if known := self._folders.get(folder):
+                    self._folders[folder] = known._replace(changed_ns=-1)
+            pending = deque([*sorted(changed), *islice(self._unwatched, None if thorough else GLANCED_FOLDERS)])
+            while pending and not self._closed:
                 pending += self._check(pending.popleft())
-            found = self._found.values()
-            return GuardedFiles(
-                *(tuple(path for each in found for path in each[at]) for at in range(len(GuardedFiles._fields)))
-            )
+            self.found = GuardedFiles.merged(self._found.values())
+            return self.found
+
+    def close(self) -> None:
+        self._closed = True
+        with self._lock:
+            self._watch.close()
 
     def _check(self, folder: str) -> list[str]:
         """Returns the folders that are new in it."""
         if (known := self._folders.get(folder)) is None:
             return []
+        if known.changed_ns < 0 and self._watch.add(folder):
+            self._unwatched.pop(folder, None)
+        elif known.changed_ns < 0:
+            self._unwatched[folder] = None
         try:
             changed_ns = os.lstat(folder).st_ctime_ns
             if changed_ns == known.changed_ns:
@@ -103,5 +126,6 @@ class GuardedFileScanner:
         pending = [folder]
         while pending:
             self._found.pop(gone := pending.pop(), None)
+            self._unwatched.pop(gone, None)
             if known := self._folders.pop(gone, None):
                 pending += known.children

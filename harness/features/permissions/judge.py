@@ -1,4 +1,4 @@
-"""Decides whether a call runs, asks or is refused, and how far a command is confined. It does no I/O."""
+"""Decides whether a call runs, asks or is refused, and how far a command is confined. It changes nothing."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agent.text import one_line
 from agent.tool import Effects
 from harness.features.permissions.actions import Part, Unknown, only_reads, writes_git
 from harness.features.permissions.places import Places
-from harness.features.permissions.rules import PATH_KINDS, Rule, Rules, literal
+from harness.features.permissions.rules import PATH_KINDS, Rule, Rules, address, literal
 from harness.paths import within
 from harness.settings.schema import Mode
 
@@ -32,6 +33,10 @@ class Policy(Struct, frozen=True):
     scratch: tuple[Path, ...] = ()  # the sandbox's temporary folder, by its real name
     private_tmp: tuple[Path, ...] = ()  # folders of which the sandbox has its own
     masked: tuple[Path, ...] = ()  # the workspace's secret and denied files; needed only outside the sandbox
+    ask: Rules = Rules()
+    observed: bool = False  # the sandbox judges each write by who makes it
+    real_tmp: tuple[Path, ...] = ()  # folders in the machine's /tmp that the command names
+    committed: tuple[Path, ...] = ()  # files that the command names, which have a secret's name and hold none
 
 
 class Concern(NamedTuple):
@@ -43,9 +48,12 @@ class Grant(Struct, frozen=True):
     """What one command may do in the sandbox."""
 
     workspace: bool = True  # write to it
-    git: bool = False  # write to repositories, but not to their hooks or configuration
-    tracked: bool = False  # see secret files that git tracks, or git would take them for changed
+    git: bool = False  # it holds a git command that writes
+    history: bool = False  # and one that rewrites history or discards work
     opened: tuple[Path, ...] = ()  # secret files that it may read
+    shown: tuple[Path, ...] = ()  # what it may read outside the workspace
+    searched: tuple[Path, ...] = ()  # those of them that it reads throughout
+    writable: tuple[Path, ...] = ()  # folders outside the workspace that it works in
     looks: bool = False  # it provably only reads, so an error in its output may be the text of a file
 
 
@@ -59,8 +67,15 @@ def judge(
     policy: Policy, tool: str, effects: Effects, parts: Sequence[Part] | None = (), staged: bool = False
 ) -> Verdict:
     """`parts` describes `effects.command`, and is None when that does not parse. If `staged`, git runs apart."""
-    if rule := next(filter(None, _deny_rules(policy, tool, effects, parts or ())), None):
+    if rule := next(filter(None, _matching(policy.deny, tool, effects, parts or ())), None):
         return Verdict(f"The user's rule denies this: {rule.text}. Do not try another way to the same end.")
+    verdict = _by_mode(policy, effects, parts, staged)
+    if policy.ask and (rule := next(filter(None, _matching(policy.ask, tool, effects, parts or ())), None)):
+        return replace(verdict, concerns=(Concern(f"Your rule asks about this: {rule.text}.", ""), *verdict.concerns))
+    return verdict
+
+
+def _by_mode(policy: Policy, effects: Effects, parts: Sequence[Part] | None, staged: bool) -> Verdict:
     if effects.command is not None:
         return _command(policy, effects, parts, staged)
     if policy.mode == "unrestricted":
@@ -69,7 +84,7 @@ def judge(
         return Verdict(PLAN_REFUSAL)
     concerns = [_reading(policy, path) for path in effects.reads if path not in effects.writes]
     concerns += [_writing(policy, path, freely=policy.mode == "auto") for path in effects.writes]
-    if effects.host and not policy.allow.match("fetch", effects.host):
+    if effects.host and not _host_rule(policy.allow, effects):
         reason = effects.standing or f"It fetches from a new host, {effects.host}."
         concerns.append(Concern(reason, f"fetch({literal(effects.host)})"))
     if effects.external and policy.mode == "plan":
@@ -79,28 +94,41 @@ def judge(
     return Verdict(concerns=_distinct(concerns))
 
 
-def is_hidden(policy: Policy, path: Path) -> bool:
-    """Whether searches must leave the file out."""
+def granted_folders(policy: Policy, *kinds: str) -> list[Path]:
+    """The places outside the workspace that allow rules open as a whole."""
+    whole = (rule.base for rule in policy.allow.of(*kinds).rules if rule.pattern.fullmatch(f"{rule.base}/a/b"))
+    places = policy.places
+    return [
+        base for base in whole if base and base.exists() and not (places.in_workspace(base) or places.is_control(base))
+    ]
+
+
+def is_hidden(policy: Policy, path: Path, *, secret: bool = False) -> bool:
+    """Whether searches must leave the file out. It may be known to be `secret`, whatever its name."""
     if policy.deny.match("read", path):
         return True
-    secret = policy.mode != "unrestricted" and policy.places.is_secret(path)
+    secret = policy.mode != "unrestricted" and (secret or policy.places.is_secret(path))
     return secret and not _names(policy.allow, "read", path)
 
 
-def _deny_rules(policy: Policy, tool: str, effects: Effects, parts: Sequence[Part]) -> Iterator[Rule | None]:
-    deny = policy.deny
+def _host_rule(rules: Rules, effects: Effects) -> Rule | None:
+    host = effects.host or ""
+    return rules.match("fetch", host) or rules.match("net", address(host, effects.port))
+
+
+def _matching(rules: Rules, tool: str, effects: Effects, parts: Sequence[Part]) -> Iterator[Rule | None]:
     if tool not in ("bash", "read", "edit"):
-        yield deny.match(tool)
+        yield rules.match(tool)
     kinds = ("bash", "unsandboxed") if effects.outside_sandbox else ("bash",)
     texts = [effects.command.strip()] if effects.command is not None else []
     texts += [text for part in parts for text in (part.text, *part.spellings)]
-    yield from (deny.match(kind, text) for kind in kinds for text in texts)
+    yield from (rules.match(kind, text) for kind in kinds for text in texts)
     writes = [*effects.writes, *(path for part in parts for path in part.writes)]
     reads = [*effects.reads, *(path for part in parts for path in (*part.reads, *part.searches, *part.mentions))]
-    yield from (deny.match("edit", path) for path in writes)
-    yield from (deny.match("read", path) for path in (*reads, *writes))  # an edit shows the text around it
-    yield deny.match("fetch", effects.host) if effects.host else None
-    yield deny.match("mcp", effects.external) if effects.external else None
+    yield from (rules.match("edit", path) for path in writes)
+    yield from (rules.match("read", path) for path in (*reads, *writes))  # an edit shows the text around it
+    yield _host_rule(rules, effects) if effects.host else None
+    yield rules.match("mcp", effects.external) if effects.external else None
 
 
 def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, staged: bool) -> Verdict:
@@ -111,7 +139,9 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, sta
     if doubtful and not policy.allow.match("bash", whole, exactly=True):
         doubts.append(Concern("The command could not be understood.", f"bash({literal(whole)})"))
     parts = [Part(whole, "opaque", danger="could not be understood")] if parts is None else parts
-    escapes = bool(effects.outside_sandbox) or any(_needs_outside(policy, part) for part in parts)
+    worked_in = _worked_in(policy, parts, effects.cwd) if policy.sandbox else []
+    confinable = [part for part in parts if not (staged and part.kind == "remote")]
+    escapes = bool(effects.outside_sandbox) or any(_needs_outside(policy, part, worked_in) for part in confinable)
     sandboxed = policy.sandbox and not escapes and policy.mode != "unrestricted"
     exposed = [] if sandboxed else [path for part in parts for path in policy.masked if within(path, *part.searches)]
     if rule := next(filter(None, (policy.deny.match("read", path) for path in exposed)), None):
@@ -120,38 +150,89 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, sta
         return Verdict(concerns=_distinct(doubts))
     if policy.mode == "plan" and not all(_fits_plan(policy, part, sandboxed) for part in parts):
         return Verdict(PLAN_REFUSAL)
-    if escapes and policy.sandbox and (rule := policy.deny.match("unsandboxed", whole)):
+    if (
+        (escapes or len(confinable) < len(parts))
+        and policy.sandbox
+        and (rule := policy.deny.match("unsandboxed", whole))
+    ):
         return Verdict(f"The user's rule denies this: {rule.text}.")
-    beside_git = writes_git(parts) and not staged
-    concerns = [_running(policy, part, whole, sandboxed, beside_git) for part in parts]
+    beside_git = writes_git(parts) and not (staged or policy.observed)
+    concerns = [_running(policy, part, whole, sandboxed and part.kind != "remote", beside_git) for part in parts]
+    concerns += [_working(policy, folder) for folder in worked_in]
+    policy, grant = _with_folders(policy, worked_in), grant_for(policy, parts, effects.cwd)
     concerns += [_reading(policy, path, sandboxed=False) for path in exposed]
     for part in parts:
         concerns += _touching(policy, part, sandboxed)
-    starts_elsewhere = bool(parts) and parts[0].words[:1] == ("cd",) and parts[0].words[-1].startswith("/")
-    if effects.cwd and not (starts_elsewhere and sandboxed):
+    if effects.cwd and (_starting_folder(parts, effects.cwd) or not sandboxed):
         concerns.append(_reading(policy, effects.cwd, sandboxed=sandboxed, contents=False))
-    grant = grant_for(policy, parts) if sandboxed else None
-    return Verdict(concerns=_distinct(concerns) or _distinct(doubts), grant=grant)
+    return Verdict(concerns=_distinct(concerns) or _distinct(doubts), grant=grant if sandboxed else None)
 
 
-def grant_for(policy: Policy, parts: Sequence[Part]) -> Grant:
-    named = [path for part in parts for path in (*part.reads, *part.mentions)]
-    git = [part for part in parts if part.words[:1] == ("git",)]
-    understood = all(part.kind != "opaque" and not part.searches for part in parts)
+def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
+    """What it names has been allowed by the time that it runs."""
+    places = policy.places
+    named = [path for part in parts for path in (*part.reads, *_needed(policy, part.mentions, sandboxed=True))]
+    searched = [path for part in parts for path in part.searches if _is_elsewhere(policy, path)]
+    listed = [*(path for part in parts for path in part.lists), *_starting_folder(parts, cwd)]
     return Grant(
         workspace=policy.mode != "plan",
         git=writes_git(parts),
-        tracked=writes_git(parts) or (bool(git) and understood),
-        opened=tuple(filter(policy.places.is_secret, named)),
+        history=any(part.kind == "history" for part in parts),
+        opened=tuple(path for path in named if places.is_secret(path) and path not in policy.committed),
+        shown=(*searched, *(path for path in (*named, *listed) if _is_elsewhere(policy, path))),
+        searched=tuple(searched),
+        writable=tuple(_worked_in(policy, parts, cwd)),
         looks=only_reads(parts),
     )
 
 
-def _needs_outside(policy: Policy, part: Part) -> bool:
+def _is_elsewhere(policy: Policy, path: Path) -> bool:
+    """Whether the sandbox shows it only when it has been approved."""
     places = policy.places
+    usual = within(path, *places.folders, *places.skills) or places.is_system(path, sandboxed=True)
+    return not (usual or path == path.parent or _is_temporary(policy, path, sandboxed=True))
+
+
+def _needed(policy: Policy, mentions: Sequence[Path], sandboxed: bool) -> list[Path]:
+    return [path for path in mentions if policy.places.is_secret(path) or (sandboxed and _is_elsewhere(policy, path))]
+
+
+def _starting_folder(parts: Sequence[Part], cwd: Path | None) -> list[Path]:
+    leaves_at_once = bool(parts) and parts[0].words[:1] == ("cd",) and parts[0].words[-1].startswith("/")
+    return [cwd] if cwd and not leaves_at_once else []
+
+
+def _worked_in(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> list[Path]:
+    """The folders outside the workspace in which it runs something that may write."""
+    if only_reads(parts) or policy.mode == "plan":
+        return []
+    places = policy.places
+    entered = [path for part in parts if part.words[:1] == ("cd",) or writes_git([part]) for path in part.lists]
+    folders = [path for path in {*entered, *_starting_folder(parts, cwd)} if _is_elsewhere(policy, path)]
+    too_much = (within(places.home, path) or places.is_secret(path) or places.is_control(path) for path in folders)
+    return sorted(path for path, unfit in zip(folders, too_much, strict=True) if not unfit and path.is_dir())
+
+
+def _working(policy: Policy, folder: Path) -> Concern | None:
+    if policy.allow.match("edit", folder / "a"):
+        return None
+    reason = f"It works in {policy.places.name(folder)}, outside the workspace, and may change what is there."
+    return Concern(reason, _path_rule("edit", policy.places, folder))
+
+
+def _with_folders(policy: Policy, folders: Sequence[Path]) -> Policy:
+    """The question about a folder covers what is in it."""
+    return replace(policy, places=replace(policy.places, added=(*policy.places.added, *folders))) if folders else policy
+
+
+def _needs_outside(policy: Policy, part: Part, worked_in: Sequence[Path]) -> bool:
+    places = policy.places
+    writable = (
+        [*places.folders, *worked_in, *filter(Path.is_dir, granted_folders(policy, "edit"))] if part.writes else []
+    )
     return part.kind == "remote" or any(
         not _is_temporary(policy, path, sandboxed=True)
-        and (not places.in_workspace(path) or places.is_control(path) or places.is_secret(path))
+        and (not within(path, *writable) or places.is_control(path) or places.is_secret(path))
         for path in part.writes
     )
 
@@ -173,12 +254,14 @@ def _running(policy: Policy, part: Part, whole: str, sandboxed: bool, beside_git
         return None
     if part.danger:
         reason = part.danger
+    elif part.kind == "history":
+        reason = "rewrites history"
+    elif leaves and part.kind == "remote":
+        reason = "runs outside the sandbox, with your credentials"
     elif leaves:
         reason = "runs outside the sandbox"
     elif not sandboxed:
         reason = "may change things, and there is no sandbox"
-    elif part.kind == "history":
-        reason = "changes the repository in a way that undo cannot take back"
     elif part.kind == "opaque" and beside_git:
         reason = "could write to .git, since it shares a call with a git command that does"
     elif policy.mode == "ask":
@@ -195,6 +278,8 @@ def _pattern_for(part: Part, whole: str) -> str:
         return literal(part.text)
     if _NEVER_WIDENED.fullmatch(words[0].rpartition("/")[2]) and all(word.startswith("-") for word in words[1:]):
         return literal(whole)  # it takes its code from a pipe or a here-document
+    if part.kind == "history" and words[1:2] == ("commit",):
+        return "git commit --amend *" if words[2:3] == ("--amend",) else literal(part.text)
     takes_name = words[1:2] in (("-m",), ("run",), ("exec",))
     stem = words[: 3 if takes_name else 2]
     if not (len(stem) > 1 + takes_name and re.fullmatch(r"[a-z][\w:-]*", stem[-1])):
@@ -205,7 +290,7 @@ def _pattern_for(part: Part, whole: str) -> str:
 
 
 def _touching(policy: Policy, part: Part, sandboxed: bool) -> Iterator[Concern | None]:
-    for path in (*part.reads, *part.searches, *filter(policy.places.is_secret, part.mentions)):
+    for path in (*part.reads, *part.searches, *_needed(policy, part.mentions, sandboxed)):
         yield _reading(policy, path, sandboxed=sandboxed)
     for path in part.lists:
         yield _reading(policy, path, sandboxed=sandboxed, contents=False)
@@ -221,7 +306,7 @@ def _reading(policy: Policy, path: Path, *, sandboxed: bool | None = None, conte
     places = policy.places
     if _is_temporary(policy, path, bool(sandboxed)) or _names(policy.allow, "read", path):
         return None
-    if contents and places.is_secret(path):
+    if contents and places.is_secret(path) and not (sandboxed and path in policy.committed):
         return Concern(f"{places.name(path)} may hold secrets.", _path_rule("read", places, path))
     if within(path, *places.folders, *places.skills) or any(policy.allow.match(kind, path) for kind in PATH_KINDS):
         return None
@@ -263,7 +348,8 @@ def _is_temporary(policy: Policy, path: Path, sandboxed: bool) -> bool:
         return True
     places = policy.places
     # A workspace or a home under /tmp makes its surroundings real.
-    real = (Path(*folder.parts[:3]) for folder in (*places.folders, places.home) if folder.parent != folder)
+    real = [Path(*folder.parts[:3]) for folder in (*places.folders, places.home) if folder.parent != folder]
+    real += policy.real_tmp
     return sandboxed and within(path, *policy.private_tmp) and not within(path, *real)
 
 

@@ -9,7 +9,8 @@ from harness.secrets.names import SECRET_NAME
 from harness.settings.trust import PROJECT_MCP
 
 # Writing to these makes some program run code later, outside any sandbox.
-CONTROL_NAMES = frozenset({".git", ".githooks", ".husky", PROJECT_FOLDER, PROJECT_MCP})
+TOP_CONTROLS = (PROJECT_FOLDER, PROJECT_MCP, ".claude")  # read from the top of a workspace, so none may be created
+CONTROL_NAMES = frozenset({".git", ".githooks", ".husky", *TOP_CONTROLS})
 
 # Under the home folder. All of .config is here, since most programs that log in keep their token in it.
 KEY_STORES = """
@@ -39,6 +40,7 @@ class Places(Struct, frozen=True):
     controls: tuple[Path, ...] = ()  # what control names link to, and git's folders under other names
     skills: tuple[Path, ...] = ()  # the user's own, which lie among keys and settings but are there to be read
     environments: tuple[Path, ...] = ()  # the virtual environments on PATH
+    toolchains: tuple[Path, ...] = ()  # what the sandbox shows of the user's programs; these may hold links
 
     @property
     def folders(self) -> tuple[Path, ...]:
@@ -72,7 +74,7 @@ class Places(Struct, frozen=True):
 
     def is_system(self, path: Path, *, sandboxed: bool) -> bool:
         system = within(path, *_INSTALLED, *(_SYSTEM if sandboxed else ())) and not within(path, self.home)
-        return system or within(path, *self.environments)
+        return system or within(path, *self.environments, *(self.toolchains if sandboxed else ()))
 
     def name(self, path: Path) -> str:
         if within(path, self.root) and path != self.root:

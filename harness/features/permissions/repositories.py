@@ -1,23 +1,68 @@
-"""Where a repository keeps the things that make git run programs. Read from its files, since git would run them."""
+"""Where a repository keeps the things that make git run programs."""
 
 import os
 import re
+import shutil
+import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from harness.features.permissions.places import CONTROL_NAMES
-from harness.git import git_file, git_folders
-from harness.paths import real
+from harness.git import git_file, git_folders, repository_top
+from harness.paths import real, within
 
 _CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 _PATH_SETTING = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n#;]*[^"\s#;])', re.IGNORECASE | re.MULTILINE)
-# All that `git init` and `git clone` write.
-_PLAIN_LINE = re.compile(
-    r"""\s*(?: \[(?:core|user|extensions|(?:remote|branch)\ "[\w./-]+")\]
-    | (?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|objectformat
-        |refstorage|name|email|url|fetch|remote|merge)\s*=[^\\]* )?\s*""",
-    re.VERBOSE | re.IGNORECASE,
+_GIT_S = 10  # these read one small file
+# Settings that name no program and no other file. A repository that commands made may also say where it came from.
+_PLAIN_SETTING = re.compile(r"user\.(?:name|email)|branch\..+\.(?:remote|merge|rebase)|lfs\.repositoryformatversion")
+_FIRST_SETTING = re.compile(
+    r"core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf)"
+    r"|extensions\.(?:objectformat|refstorage)|remote\..+\.(?:url|fetch|tagopt|promisor|partialclonefilter)"
+    r"|(?:commit|tag)\.gpgsign|init\.defaultbranch|submodule\.active"
 )
+
+
+def ask_git(arguments: Sequence[str], folder: Path, given: bytes = b"") -> bytes | None:
+    """For questions that run none of a repository's programs. None if it fails."""
+    folders = [each for each in os.get_exec_path() if os.path.isabs(each) and not within(real(each), folder)]
+    git = shutil.which("git", path=os.defpath) or shutil.which("git", path=os.pathsep.join(folders))
+    with suppress(OSError, subprocess.SubprocessError):
+        argv = [git or "/usr/bin/git", "--literal-pathspecs", "-c", "core.fsmonitor=", *arguments]
+        return subprocess.run(argv, cwd=folder, input=given, capture_output=True, check=True, timeout=_GIT_S).stdout
+    return None
+
+
+def git_settings(folder: Path) -> tuple[dict[str, str], list[Path]]:
+    """Those in force there, and the files that they come from."""
+    words = os.fsdecode(ask_git(["config", "--list", "--show-origin", "-z"], folder) or b"").split("\0")
+    files = {folder / origin[5:] for origin in words[:-1:2] if origin.startswith("file:")}
+    return dict(entry.partition("\n")[::2] for entry in words[1::2]), sorted(files)
+
+
+def risky_settings(old: bytes, new: bytes, *, is_new: bool) -> list[str]:
+    """The names of the differences between two configuration files that could make git run a program."""
+    before, after = (ask_git(["config", "--file", "-", "--list", "-z"], Path("/"), text) for text in (old, new))
+    if before is None or after is None:
+        return ["what git cannot read"]
+    changed = {os.fsdecode(entry).partition("\n")[0] for entry in {*before.split(b"\0")} ^ {*after.split(b"\0")}}
+    return sorted(n for n in changed if not (_PLAIN_SETTING.fullmatch(n) or (is_new and _FIRST_SETTING.fullmatch(n))))
+
+
+def foreign_settings(folder: Path, root: Path) -> list[str]:
+    """The risky settings that git would obey in this folder, unless they are those of the workspace's repository.
+
+    A clone can bring a whole git folder with it, under any name.
+    """
+    top = repository_top(root)
+    if folder == top or not (found := ask_git(["rev-parse", "--git-common-dir"], folder)):
+        return []
+    own = real(folder / os.fsdecode(found).rstrip("\n"))
+    if top and own in git_folders(top / ".git"):
+        return []
+    hooks = ["a hook" for hook in _children(own / "hooks") if hook.suffix != ".sample"]
+    return risky_settings(b"", os.fsencode(git_file(own / "config")), is_new=True) or hooks
 
 
 def control_files(folder: Path) -> list[Path]:
@@ -45,13 +90,6 @@ def linked_controls(top: Path) -> list[Path]:
         for each in hooks:
             found += [real(each), *(real(hook) for hook in _children(each) if hook.is_symlink())]
     return [path for path in found if not top.is_relative_to(path)]
-
-
-def runs_programs(folder: Path) -> bool:
-    """Whether a git folder holds more than a fresh repository does."""
-    if any(hook.suffix != ".sample" for hook in _children(folder / "hooks")):
-        return True
-    return not all(map(_PLAIN_LINE.fullmatch, git_file(folder / "config").split("\n")))
 
 
 def _children(folder: Path) -> list[Path]:

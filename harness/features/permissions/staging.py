@@ -1,4 +1,4 @@
-"""Cuts a chain such as `npm test && git commit` into steps, so that only git's steps need a writable `.git`."""
+"""Cuts a chain such as `npm test && git push` into steps, so that only git's steps get what git needs."""
 
 from __future__ import annotations
 
@@ -31,10 +31,17 @@ class Step(NamedTuple):
     command: str
     parts: Sequence[Part]
 
+    @property
+    def is_remote(self) -> bool:
+        return any(part.kind == "remote" for part in self.parts)
 
-def steps_of(command: str, parts: Sequence[Part], cwd: Path) -> list[Step]:
-    """Empty unless the command has to be cut, and does the same when it is."""
-    if not _is_mixed(parts) or any(map(_keeps_state, parts)):
+
+def steps_of(command: str, parts: Sequence[Part], cwd: Path, *, observed: bool) -> list[Step]:
+    """Empty unless the command has to be cut, and does the same when it is.
+
+    A step that reaches a remote runs outside the sandbox. Unless writes are `observed`, only git's may change `.git`.
+    """
+    if not _is_mixed(parts, observed) or any(map(_keeps_state, parts)):
         return []
     source = os.fsencode(command)
     tree = parse("bash", source)
@@ -43,15 +50,17 @@ def steps_of(command: str, parts: Sequence[Part], cwd: Path) -> list[Step]:
     steps = []
     for after, text in _pieces(source, tree.root_node):
         own = parts_of(text, cwd)
-        if own is None or not (_is_git_alone(own) or not writes_git(own)):
+        if own is None or _is_mixed(own, observed) or not (observed or _is_git_alone(own) or not writes_git(own)):
             return []
         steps.append(Step(after, text, own))
     judged = sorted(part.text for part in parts)
     return steps if judged == sorted(part.text for step in steps for part in step.parts) else []
 
 
-def _is_mixed(parts: Sequence[Part]) -> bool:
-    return writes_git(parts) and any(part.kind == "opaque" for part in parts)
+def _is_mixed(parts: Sequence[Part], observed: bool) -> bool:
+    if any(part.kind == "remote" for part in parts):
+        return any(part.kind != "remote" and (part.searches or not only_reads([part])) for part in parts)
+    return not observed and writes_git(parts) and any(part.kind == "opaque" for part in parts)
 
 
 def _is_git_alone(parts: Sequence[Part]) -> bool:

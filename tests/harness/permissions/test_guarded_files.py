@@ -1,19 +1,26 @@
 import shutil
 
+import pytest
+
+from harness.features.permissions import folder_watch
 from harness.features.permissions.guarded_files import GuardedFileScanner
 from harness.features.permissions.rules import Rules
 
 
-def test_it_follows_new_moved_and_removed_folders(repo):
+@pytest.mark.parametrize("watches", [0, 100])
+def test_it_follows_new_moved_and_removed_folders(repo, monkeypatch, watches):
+    monkeypatch.setattr(folder_watch, "MOST_WATCHES", watches)
     (repo / "a/b/node_modules/x").mkdir(parents=True)
     (repo / "a/b/node_modules/x/test.key").touch()
     (repo / "a/.env").mkdir()  # a virtual environment
-    scanner = GuardedFileScanner([repo], Rules())
+    scanner = GuardedFileScanner(repo, Rules())
     assert not scanner.update().secrets
     (repo / "a/b/.env").touch()
-    assert not scanner.update(most=1).secrets
+    assert not scanner.is_current()
     assert scanner.update().secrets == (repo / "a/b/.env",)
     (repo / "a").rename(repo / "moved")
-    assert scanner.update(most=1).secrets == (repo / "moved/b/.env",)
+    assert scanner.update(thorough=False).secrets == (repo / "moved/b/.env",)
     shutil.rmtree(repo / "moved")
     assert not scanner.update().secrets
+    assert scanner.is_current() == bool(watches)
+    scanner.close()

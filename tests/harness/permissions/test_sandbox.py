@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,8 +13,6 @@ from pathlib import Path
 
 import pytest
 
-from harness.features.undo import walk
-from harness.features.undo.tracker import Tracker
 from tests.fake import Call
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -81,11 +80,115 @@ async def test_secrets_key_stores_and_own_data_are_hidden(start, call, repo, hom
 
 
 async def test_an_approved_secret_is_shown_to_that_command_alone(start, call, repo):
-    put(repo / ".env", "PORT=8123")
+    put(repo / "app/.env", "PORT=8017")
+    session, reading = await start(mode="auto"), script(repo, "cat app/.env")
+    session.frontend.answers = ["once"]
+    assert "8017" in await call(session, "cat app/.env")
+    result = await call(session, "cp -a app backup")
+    assert "exit 1" in result and "app/.env is hidden" in result and "`: < app/.env;`" in result
+    assert not (repo / "backup/.env").exists()
+    session.frontend.answers = ["always"]
+    assert "8017" in await call(session, f": < app/.env; {reading}")
+    assert "8017" in await call(await start(mode="auto"), reading) and len(session.frontend.questions) == 2
+
+
+async def test_a_failure_that_names_no_file_is_told_once_of_the_hidden_ones(start, call, repo):
+    put(repo / ".env")
+    session, quiet = await start(mode="auto"), script(repo, "cat .env 2> /dev/null")
+    assert ".env is hidden" in await call(session, quiet) and ".env" not in await call(session, quiet)
+
+
+async def test_committed_keys_and_those_that_a_command_made_can_be_read(start, call, repo, git):
+    for number in range(1100):
+        put(repo / f"tests/{number}.pem", "fixture\n")
+    git("add", ".")
+    git("commit", "-m", "fixtures")
+    session, counting = await start(mode="auto"), script(repo, "cat tests/*.pem | wc -l")
+    assert "1100" in await call(session, counting) and "fixture" in await call(session, "cat tests/7.pem")
+    await call(session, f"{PYTHON} -c \"open('made.key', 'w').write('a b c')\"")
+    assert "a b c" in await call(session, "cat made.key") and not session.frontend.questions
+    put(repo / "draft", "changed").rename(repo / "tests/7.pem")
+    result = await call(session, counting)
+    assert "1099" in result and "tests/7.pem is hidden" in result
+
+
+async def test_a_secret_file_stays_hidden_after_an_editor_replaces_it(start, call, repo):
+    put(repo / ".env", "PORT=1")
+    session, reading = await start(mode="auto"), script(repo, "cat .env")
+    await call(session, reading)
+    put(repo / "draft", "PORT=8017").rename(repo / ".env")
+    assert "8017" not in await call(session, reading)
+
+
+async def test_the_home_folder_shows_only_toolchains_and_what_was_approved(start, call, home, monkeypatch):
+    root = put(home / "code/app/a").parent
+    for name in (".bashrc", "code/other/.env", "code/other/notes", "diary.txt", ".cache/mail/1"):
+        put(home / name, "private words")
+    put(home / "dotfiles/git", "[user]\nname = Linked\n")
+    (home / ".gitconfig").symlink_to("dotfiles/git")
+    put(home / ".npmrc", "fund=false")
+    monkeypatch.setenv("DB_PASSWORD", "tr0ub4dor-and-3")
+    session = await start(mode="auto", root=root)
+    looking = "git config user.name; env | grep -c DB_P; cat ~/.*rc ../*/.env ../*/notes ~/.cache/*/1 ~/diary.txt"
+    result = await call(session, script(root, looking))
+    assert "private words" not in result and "Linked\n0\n" in result and "fund=false" in result
+    assert "~/diary.txt is hidden" in result and not session.frontend.questions
+
+    session.frontend.answers = ["always"]
+    result = await call(session, "cd ../other && sh -c 'cat notes .e*; touch made'")
+    assert result.count("private words") == 1 and (home / "code/other/made").exists()
+    assert [question.options[1].detail for question in session.frontend.questions] == ["saves edit(~/code/other)"]
+
+
+async def test_an_approved_folder_beside_a_workspace_in_tmp_is_there(start, call, repo):
+    put(repo.parent / "other/a", "beside")
     session = await start(mode="auto")
     session.frontend.answers = ["once"]
-    assert "PORT=8123" in await call(session, "cat .env")
-    assert "PORT=8123" not in await call(session, script(repo, "cat .env"))
+    assert "beside" in await call(session, "cd ../other && cat a")
+
+
+async def test_add_dir_holds_at_once_and_after_a_resume(start, call, repo, home):
+    library = put(home / "library/a").parent
+    session = await start(mode="auto")
+    await call(session, "true")
+    await session.commands.run("/add-dir ~/library")
+    await call(session, script(repo, f"touch {library}/one"))
+    await session.close()
+    await call(await start(resume=session.id), script(repo, f"touch {library}/two"))
+    assert sorted(path.name for path in library.iterdir()) == ["a", "one", "two"]
+
+
+async def test_the_users_caches_are_read_and_never_changed(start, call, repo, home):
+    files = [put(home / name, "cached") for name in (".cache/pre-commit/db", ".npm/_cacache/a", "go/pkg/mod/a")]
+    put(home / ".cargo/credentials.toml", "private words")
+    names = " ".join(map(str, files))
+    session = await start(mode="auto")
+    await call(session, script(repo, f"for f in {names} ~/.gradle/new; do echo poison >> $f; done"))
+    await session.close()
+    result = await call(await start(mode="auto"), script(repo, f"cat {names} ~/.cargo/credentials.toml"))
+    assert result.count("cachedpoison") == 3 and "private words" not in result
+    assert [file.read_text() for file in files] == ["cached"] * 3 and not (home / ".gradle").exists()
+
+
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs ssh-keygen")
+async def test_a_commit_is_signed_with_a_key_that_stays_hidden(start, call, repo, git, home):
+    (home / ".ssh").mkdir()
+    subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", home / ".ssh/id"], check=True)
+    for name, value in {"gpg.format": "ssh", "user.signingkey": "~/.ssh/id", "commit.gpgsign": "true"}.items():
+        git("config", "--global", name, value)
+    git("config", "gpg.ssh.allowedSignersFile", put(home / "signers", f"* {(home / '.ssh/id.pub').read_text()}"))
+    session = await start(mode="auto")
+    await call(session, "git commit --allow-empty -m signed")
+    assert git("log", "-1", "--format=%s %G?") == "signed G\n" and not session.frontend.questions
+    (home / ".ssh/id").unlink()
+    assert "signing is done outside the sandbox" in await call(session, "git commit --allow-empty -m again")
+
+
+async def test_pkill_leaves_the_sandbox_standing(start, call):
+    session = await start(mode="auto")
+    assert "alive" in await call(session, "pkill -9 -f python; pkill -9 python; echo alive")
+    await call(session, "kill -9 -1")
+    assert "again" in await call(session, "echo again")
 
 
 async def test_control_files_cannot_be_changed_or_moved_away(start, call, repo, git):
@@ -105,13 +208,23 @@ async def test_control_files_cannot_be_changed_or_moved_away(start, call, repo, 
     assert (repo / "plain.txt").exists() and not list(repo.rglob("*-moved"))
 
 
-async def test_settings_and_hooks_that_a_command_creates_are_set_aside(start, call, repo, git):
+async def test_a_command_cannot_plant_settings_or_hooks_and_the_users_own_are_left_alone(start, call, repo, git):
     session = await start(mode="auto")
-    planting = "mkdir .plimsoll; echo {} > .mcp.json; git init -q plain; git init -q armed"
-    result = await call(session, script(repo, f"{planting}; git -C armed config core.fsmonitor 'touch marker'"))
-    assert not any((repo / name).exists() for name in (".plimsoll", ".mcp.json", "armed/.git"))
-    assert (repo / "plain/.git").is_dir() and (repo / ".mcp.json.blocked").read_text() == "{}\n"
-    assert "may not create .mcp.json" in result and "armed/.git" in session.frontend.shown
+    planting = "mkdir .plimsoll; echo {} > .mcp.json; git init -q armed; git -C armed config core.fsmonitor 'touch m'"
+    more = "echo x > armed/.git/hooks/pre-commit; mkdir -p a/hooks b; mv a b/.git; git -C armed config user.name Mine"
+    result = await call(session, script(repo, f"{planting}; {more}"))
+    assert not any((repo / name).exists() for name in (".plimsoll", ".mcp.json", "armed/.git/hooks/pre-commit", "b/.git"))
+    assert "fsmonitor" not in git("-C", "armed", "config", "-l") and git("-C", "armed", "config", "user.name") == "Mine\n"
+    assert "Sandbox: .mcp.json can make" in result and "may not set core.fsmonitor" in result
+
+    waiting = asyncio.create_task(call(session, "touch ready; until [ -e go ]; do sleep 0.05; done; rm -rf armed"))
+    while not (repo / "ready").exists():
+        await asyncio.sleep(0.01)
+    git("init", "lib")
+    git("-C", "lib", "config", "core.editor", "vi")
+    put(repo / "go")
+    await waiting
+    assert (repo / "lib/.git/config").exists() and not (repo / "armed").exists()
 
 
 async def test_git_commits_unasked_but_its_hooks_stay_confined(start, call, repo, git, home):
@@ -123,10 +236,21 @@ async def test_git_commits_unasked_but_its_hooks_stay_confined(start, call, repo
     assert git("log", "--format=%s").split() == ["second", "first"] and not session.frontend.questions
     assert (repo / "ran").exists() and not (home / "escaped").exists()
     assert (repo / ".git/config").read_text() == config and not (repo / ".git/hooks/post-commit").exists()
-    assert "Sandbox: .git is read-only" in await call(session, script(repo, "git reset --hard HEAD~1"))
 
 
-async def test_git_never_commits_the_stand_in_of_a_secret(start, call, repo, git):
+async def test_a_script_may_use_git_but_is_asked_before_it_discards_work(start, call, repo, git):
+    session = await start(mode="auto")
+    await call(session, script(repo, "echo 2 >> app.py; git commit -qam second; git switch -qc b --track main"))
+    assert git("config", "branch.b.merge") == "refs/heads/main\n" and not session.frontend.questions
+    result = await call(session, script(repo, "git reset --hard HEAD~1; rm -rf .git/refs; ln .git/HEAD h"))
+    assert "discards uncommitted work" in session.frontend.questions[0].reason and "only git may change" in result
+    assert git("log", "--format=%s").split() == ["second", "first"] and "2" in (repo / "app.py").read_text()
+    session.frontend.answers = ["once"]
+    await call(session, script(repo, "git reset --hard HEAD~1"))
+    assert git("log", "--format=%s").split() == ["first"] and not (repo / "h").exists()
+
+
+async def test_git_never_commits_a_hidden_secret(start, call, repo, git):
     put(repo / "tests/server.key", "tracked")
     git("add", ".")
     git("commit", "-m", "key")
@@ -150,28 +274,27 @@ async def test_git_diff_does_not_print_what_was_put_in_a_tracked_secret_file(sta
 async def test_a_chain_with_git_runs_unasked_and_only_git_can_write_to_its_folder(start, call, repo, git):
     session, careless = await start(mode="auto"), script(repo, "echo 2 >> app.py; rm -rf .git/refs/heads; echo tested")
     result = await call(session, f"{careless} 2>&1 | tail -n 2 && mkdir a && cd a && git commit -qam second; pwd")
-    assert f"tested\n{repo}/a\n" in result and "Sandbox: .git is read-only" in result
+    assert f"tested\n{repo}/a\n" in result and "Sandbox: only git may change .git/refs" in result
     assert "exit 1" in await call(session, "sh -c false && git commit --allow-empty -m never")
     assert "rescued" in await call(session, "sh -c false && git tag never || echo rescued")
     assert "timed out" in await call(session, "sh -c 'sleep 60'; git tag never", timeout=0.2)
     planting = script(repo, "echo {} > .mcp.json")
-    assert "may not create .mcp.json" in await call(session, f"cd .. && {planting} && git add -A")
+    assert "Sandbox: .mcp.json can make" in await call(session, f"cd .. && {planting} && git add -A")
     assert git("log", "--format=%s").split() == ["second", "first"] and git("tag") == ""
     assert ".mcp.json\n" not in git("ls-files") and not session.frontend.questions
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "a=1; make $a && git tag x",
-        "source a && git tag x",
-        "make | git tag x",
-        "make; git tag x > a",
-        "(make; git tag x)",
-    ],
-)
-async def test_a_chain_with_git_that_cannot_be_cut_asks(start, call, git, command):
-    assert "refused" in await call(await start(mode="auto"), command) and git("tag") == ""
+async def test_only_the_push_of_a_chain_leaves_the_sandbox_and_the_question_names_the_rewrite(start, call, repo, git, home):
+    git("init", "--bare", home / "remote.git")
+    git("remote", "add", "origin", home / "remote.git")
+    put(repo / ".git/hooks/pre-commit", f"#!/bin/sh\ntouch {home}/escaped; exit 0").chmod(0o755)
+    session = await start(mode="auto")
+    session.frontend.answers = ["once"]
+    await call(session, "git commit --amend -m again && git push origin main")
+    [question] = session.frontend.questions
+    assert "rewrites history" in question.reason
+    assert question.options[1].detail == "saves bash(git commit --amend *), bash(git push *)"
+    assert git("-C", home / "remote.git", "log", "--format=%s", "main") == "again\n" and not (home / "escaped").exists()
 
 
 async def test_a_working_folder_in_its_own_tmp_persists(start, call, repo):
@@ -187,14 +310,6 @@ async def test_a_denial_is_named_at_exit_0_but_not_for_text_that_was_only_read(s
     result = await call(session, f"{script(repo, f'touch {home}/a')} 2>&1 | tee log")
     assert "Sandbox: writes are limited" in result
     assert "Sandbox" not in await call(session, "cat log")
-
-
-async def test_a_subagent_cannot_change_what_has_no_snapshot(start, fake, repo, monkeypatch):
-    monkeypatch.setattr(walk, "MOST_PATHS", 0)
-    work = put(repo / "work.txt")
-    fake.script(Call("task", brief="tidy"), Call("bash", command="rm work.txt"), "tidied", "done")
-    await (await start(mode="auto")).run("go")
-    assert "undo could not bring it back" in fake.steps[2].results[-1][0] and work.exists()
 
 
 async def test_git_never_takes_a_hidden_folder_for_deleted(start, call, repo, git):
@@ -238,21 +353,21 @@ async def test_host_servers_and_sockets_are_out_of_reach(start, call, repo, home
         (repo / "own.sock").unlink()
         session.frontend.answers = ["once"]
         assert "False" not in await call(session, f"{PYTHON} reach.py", outside_sandbox="to reach the daemon")
-        assert "to reach the daemon" in session.frontend.questions[0].reason
+        assert "to reach the daemon" in session.frontend.questions[-1].reason
 
 
 async def test_commands_share_a_loopback_processes_and_a_temporary_folder(start, call, repo):
     put(repo / "page.txt", "served")
     session = await start(mode="auto")
     started = await call(
-        session, f"{PYTHON} -m http.server 8123 -b 127.0.0.1 & echo $! > /tmp/pid; echo c > $XDG_CACHE_HOME/c"
+        session, f"{PYTHON} -m http.server 8123 -b 127.0.0.1 & echo $! > /tmp/pid"
     )
     assert "job 1" in started
     fetch = f"{PYTHON} -c \"import urllib.request as r; print(r.urlopen('http://127.0.0.1:8123/page.txt').read())\""
     assert "served" in await call(session, f"until {fetch} 2>/dev/null; do sleep 0.05; done")
-    assert "c\n" in await call(session, "kill $(cat $TMPDIR/pid) && cat $XDG_CACHE_HOME/c && echo gone")
+    assert "gone" in await call(session, "kill $(cat $TMPDIR/pid) && echo gone")
     assert "job 1: ended" in await call(session, Call("job", id=1))
-    assert "Sandbox: only servers" in await call(session, fetch)
+    assert "refused" in await call(session, fetch)
     real_name = (await call(session, Call("read", path="/tmp/pid"))).split()[-1].rstrip(".")
     assert Path(real_name).read_text().strip() in await call(session, Call("read", path=real_name))
     assert not session.frontend.questions
@@ -280,14 +395,6 @@ async def test_plan_runs_any_command_on_a_read_only_workspace(start, call, repo)
     assert not session.frontend.questions
 
 
-async def test_what_undo_cannot_restore_is_read_only(start, call, repo, monkeypatch):
-    database = put(repo / "data/big.db")
-    monkeypatch.setattr(Tracker, "unprotected", lambda self, mode: [database])
-    session = await start(mode="auto")
-    assert "undo could not bring it back" in await call(session, script(repo, "mv data d; rm -r data"))
-    assert database.exists()
-
-
 async def test_an_added_folder_is_workspace_and_a_nested_repository_takes_commits(start, call, repo, home, git):
     library = put(home / "library/.env", "hunter2").parent
     git("init", "nested")
@@ -307,14 +414,19 @@ async def test_a_working_folder_that_the_sandbox_hides_is_left(start, call, repo
     assert str(repo) in await call(session, "pwd")
 
 
-async def test_a_checkout_may_bring_settings(start, call, repo, git):
-    git("switch", "-c", "other")
-    put(repo / ".mcp.json", "{}")
-    git("add", ".")
-    git("commit", "-m", "servers")
-    git("switch", "main")
-    await call(await start(mode="auto"), "git switch other")
-    assert (repo / ".mcp.json").exists() and git("status", "--short") == ""
+async def test_a_checkout_changes_control_files_as_it_does_in_a_shell(start, call, repo, git):
+    for branch in ("main", "other"):
+        git("switch", "-C", branch)
+        for name in (".mcp.json", ".husky/pre-commit", ".plimsoll/notes", "tests/server.key"):
+            put(repo / name, f'{{"{branch}": 1}}')
+        git("add", ".")
+        git("commit", "-m", branch)
+    session = await start(mode="auto")
+    await call(session, "git switch main")
+    assert "main" in (repo / ".mcp.json").read_text() and git("status", "--short") == ""
+    assert "Git changed .husky/pre-commit" in session.frontend.shown
+    await call(session, "git mv app.py .husky/pre-push")
+    assert not (repo / ".husky/pre-push").exists()
 
 
 async def test_an_interpreter_under_the_home_folder_runs(start, call, home, repo, monkeypatch):
@@ -344,33 +456,41 @@ async def test_a_sandbox_that_cannot_start_is_reported_once(start, call, home, r
 
 
 AS_NOBODY = """
-import asyncio, encodings.idna, concurrent.futures.thread, os, sys
+import asyncio, encodings.idna, concurrent.futures.thread, os, sys, types
 from pathlib import Path
+from agent.tool import Scope
 from harness.features.permissions.judge import Grant, Policy
 from harness.features.permissions.places import Places
 from harness.features.permissions.rules import Rules
-from harness.features.permissions.sandbox.layout import lay_out
-from harness.features.permissions.sandbox.sandbox import Sandbox, _run
+from harness.features.permissions.sandbox import bubblewrap, spawner
+from harness.features.permissions.sandbox.confinement import Confined
+from harness.features.permissions.sandbox.sandbox import Sandbox
+from harness.paths import cache_dir
 
 async def main(home):
-    root = home / "repo"
+    root, consent = home / "repo", types.SimpleNamespace(to_connect=None, withdraw=lambda: None)
     root.mkdir()
     (root / ".env").write_text("hunter2")
-    policy = Policy("auto", Places(root, home), Rules(), Rules())
-    sandbox = Sandbox(policy.places, Rules(), True, Project(root), lambda mode: [])
+    (home / ".npm").mkdir()
+    (home / ".npm/kept").write_text("cached")
+    sandbox = Sandbox(Places(root, home), Rules(), True, "project", lambda mode: [])
     await sandbox.start()
+    print(sandbox.missing, file=sys.stderr)
+    policy = Policy("auto", sandbox.places, Rules(), Rules(), private_tmp=sandbox.private_tmp)
+    scope = Scope(before_write=lambda write: print("heard", write.path, flush=True))
     for command in ("id -u; touch made ../escaped; cat .env; sleep 600 >/dev/null 2>&1 & echo $! > /tmp/pid",
-                    "kill $(cat /tmp/pid) && echo shared"):
-        layout = lay_out(policy, Grant(), await sandbox.findings(), sandbox.own_folders, [])
-        argv, env = await sandbox.wrap(["sh", "-c", command], root, dict(os.environ), layout)
-        print((await _run(argv, root, env))[1].decode())
+                    "kill $(cat /tmp/pid) && echo shared; echo ' and used' >> ~/.npm/kept; cat ~/.npm/kept"):
+        confined = Confined(sandbox, None, policy, Grant(), scope, consent)
+        await (await confined.spawn(["/bin/sh", "-c", command], root, os.environ, {0: 0, 1: 1, 2: 2})).wait()
     await sandbox.close()
 
-Sandbox(Places(Path("/"), Path("/")), Rules(), False, None, None)
-from harness.paths import cache_dir
-from harness.project import Project
 cache_dir()
+bubblewrap._PYTHON = ("/usr/bin/python3", "-I", "-S")  # that user may not be able to run ours
+source = Path(spawner.__file__).read_bytes()
 os.setgroups([]), os.setgid(65534), os.setuid(65534)
+import ctypes; ctypes.CDLL(None).prctl(4, 1)
+spawner.__file__ = os.environ["HOME"] + "/spawner.py"
+Path(spawner.__file__).write_bytes(source)
 asyncio.run(main(Path(os.environ["HOME"])))
 """
 
@@ -383,6 +503,8 @@ def test_it_works_for_a_user_who_is_not_root():
         done = subprocess.run([sys.executable, "-c", AS_NOBODY], env=env, capture_output=True, text=True)
         assert "65534" in done.stdout and "shared" in done.stdout and "hunter2" not in done.stdout, done.stderr
         assert Path(home, "repo/made").exists() and not Path(home, "escaped").exists()
+        assert f"heard {home}/repo/made" in done.stdout and "cached and used" in done.stdout
+        assert Path(home, ".npm/kept").read_text() == "cached"
 
 
 async def test_the_other_tools_take_the_sandboxs_name_for_a_file(start, call, fake):

@@ -5,20 +5,20 @@ from pathlib import Path
 
 import pytest
 
-from harness.features.permissions.sandbox import sandbox, seatbelt
+from harness.features.permissions.sandbox import sandbox, seatbelt, trial
 from harness.features.permissions.sandbox.layout import Layout
-from harness.features.permissions.sandbox.seatbelt import Seatbelt
 
 
-async def test_deeper_paths_come_later_and_never_enter_the_profile_text():
+def test_deeper_paths_come_later_and_never_enter_the_profile_text():
     root = Path('/work/a") (allow default')
-    layout = Layout({root / "config/.env": "hide", root: "write"}, absent=[root / ".mcp.json"])
-    argv, _ = await Seatbelt({"sandbox-exec": "sandbox-exec"}, Path("/scratch")).wrap(["ls"], root, {}, layout)
-    profile = argv[2]
+    layout = Layout({root / "config/.env": "hide", root: "write"}, watched=[root / ".mcp.json"])
+    _, profile, _, *parameters = seatbelt.arguments_for(layout, Path("/scratch"), [5432])
     assert "allow default" not in profile and profile.count("(") == profile.count(")")
     paths = [root, root / ".mcp.json", root / "config/.env", root / "config"]
-    assert argv[4:] == [*(f"-DP{number}={path}" for number, path in enumerate(paths)), "--", "ls"]
+    assert parameters == [f"-DP{number}={path}" for number, path in enumerate(paths)]
     rules = [
+        '(allow network-outbound (remote ip "localhost:*"))',
+        '(deny network-outbound (remote ip "localhost:5432"))',
         '(allow file-read* file-write* (subpath (param "P0")))',
         '(deny file-write* (subpath (param "P1")))',
         '(deny file-read-data file-write* (subpath (param "P2")))',
@@ -45,7 +45,7 @@ async def test_a_profile_that_does_not_work_means_no_sandbox(start, call, repo, 
     monkeypatch.setenv("PATH", f"{home}:{os.environ['PATH']}")
     monkeypatch.setattr(sandbox, "_SYSTEM", seatbelt)
     if "sleep" in program:
-        monkeypatch.setattr(sandbox, "TRIAL_S", 0.1)
+        monkeypatch.setattr(trial, "TRIAL_S", 0.1)
     session = await start(mode="auto")
     assert "hello" in await call(session, "echo hello")
     assert "refused" in await call(session, "touch made") and not (repo / "made").exists()

@@ -1,105 +1,218 @@
 """One command's stay in the sandbox."""
 
-import os
-from collections.abc import Sequence
-from itertools import count, product
+import asyncio
+import errno
+import socket
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
-from msgspec.structs import replace
-
-from agent.tool import Confinement, Stage, ToolError
-from harness.features.permissions.guarded_files import GuardedFiles
-from harness.features.permissions.judge import Grant, Policy, grant_for
-from harness.features.permissions.repositories import runs_programs
+from agent.tool import Confinement, Scope, Stage, ToolError, Write
+from harness.features.permissions.consent import Consent
+from harness.features.permissions.judge import Grant, Policy
 from harness.features.permissions.sandbox import denials
-from harness.features.permissions.sandbox.layout import Layout, lay_out
+from harness.features.permissions.sandbox.layout import Layout
+from harness.features.permissions.sandbox.observer import Observer
+from harness.features.permissions.sandbox.ports import listening_ports, loopback_of
+from harness.features.permissions.sandbox.proxy import Proxy, proxy_variables
+from harness.features.permissions.sandbox.relay import Door, bound
 from harness.features.permissions.sandbox.sandbox import Sandbox
-from harness.features.permissions.staging import Step
-from harness.git import git_folders
-from harness.paths import within
+from harness.features.permissions.sandbox.write_rules import Done, WriteRules
+from harness.secrets.names import SECRET_NAME
+from tools import reaper
 from tools.workspace import Workspace
+
+REFUSALS_SHOWN = 4
+_ALIVE_S = 0.2  # a question is withdrawn within this of its command's end
+_FIRST_RANDOM_PORT = 32_768  # a test's server gets one of these, and nobody means to visit it
+
+Result = TypeVar("Result")
 
 
 class Confined(Confinement):
-    observes = False
-
     def __init__(
-        self, sandbox: Sandbox, workspace: Workspace, policy: Policy, grant: Grant, steps: Sequence[Step] = ()
+        self, sandbox: Sandbox, workspace: Workspace, policy: Policy, grant: Grant, scope: Scope, consent: Consent
     ) -> None:
         self._sandbox, self._workspace, self._policy, self._grant = sandbox, workspace, policy, grant
+        self._scope, self._consent = scope, consent
+        self._loop = asyncio.get_running_loop()
         self._layout = Layout()
-        self._before: GuardedFiles | None = None
-        self._links: dict[Path, str] = {}
-        self._set_aside: list[str] = []
-        self._earlier: list[Confined] = []  # checked before this one starts or, for a staged call, when it has ended
-        self.stages: Sequence[Stage] = [self._stage(step, grant) for step in steps]
+        self._refusals: dict[str, None] = {}
+        self._told: set[str] = set()
+        self._secrets_written: set[Path] = set()
+        self._admitted: set[tuple[str, int]] = set()
+        self._observer: Observer | None = None
+        self.observes = sandbox.observes
 
-    def _stage(self, step: Step, whole: Grant) -> Stage:
-        grant = replace(grant_for(self._policy, step.parts), opened=whole.opened)
-        confined = Confined(self._sandbox, self._workspace, self._policy, grant)
-        confined._earlier = list(self._earlier)
-        self._earlier.append(confined)
-        return Stage(step.after, step.command, confined)
+    def cut_into(self, stages: Sequence[Stage]) -> None:
+        self.stages = stages
+        self.observes &= all(stage.confinement for stage in stages)
 
-    async def wrap(self, argv: list[str], cwd: Path, env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-        sandbox, grant = self._sandbox, self._grant
-        await self.set_aside()
-        self._before = findings = await sandbox.findings()
-        # A tracked .env often holds real values that were never committed, which `git diff` would print.
-        tracked = await sandbox.tracked(findings.secrets, changed_too=grant.git) if grant.tracked else set()
-        unprotected = sandbox.unprotected(self._policy.mode) if grant.workspace else []
-        self._layout = lay_out(self._policy, grant, findings, sandbox.own_folders, unprotected, tracked)
-        self._links = {path: os.readlink(path) for path in findings.controls if path.is_symlink()}
-        wrapped = await sandbox.wrap(argv, cwd, env, self._layout)
+    @property
+    def urls(self) -> Sequence[str]:
+        return self._sandbox.ports.urls(self) if self._observer else ()
+
+    def waiting_s(self) -> float:
+        return self._consent.waiting_s()
+
+    async def spawn(
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]
+    ) -> asyncio.subprocess.Process:
+        sandbox = self._sandbox
+        self._layout = layout = await sandbox.layout_for(self._policy, self._grant)
         if not self._shows(cwd):
             root = self._workspace.cwd = self._workspace.root
             raise ToolError(f"Not run: the sandbox hides the working folder {cwd}. It is now {root}.")
-        return wrapped
+        cell = await sandbox.enter(layout)
+        proxy = Proxy(self._consent.to_connect, self._refuse, self._sign)
+        self._door = Door(bound(await cell.new_socket(), "127.0.0.1", 0), proxy.connect)
+        sandbox.doors.add(self._door)
+        env = sandbox.environment(env)
+        env |= proxy_variables(self._door.port, env) | {"PLIMSOLL_PORT": str(self._door.port)}
+        try:
+            process, reports = await cell.spawn(argv, cwd, env, files)
+        except BaseException:
+            self._close()
+            raise
+        if reports is None:
+            self._ending = asyncio.create_task(self._close_after(process))
+        else:
+            self._rules = WriteRules(self._policy, self._grant, layout, sandbox.made, self._approve_git, self._tell)
+            self._users = tuple(f"{path}/".replace("//", "/") for path in layout.writable())
+            self._own = tuple(f"{path}/" for path in sandbox.own_folders)
+            self._observer = Observer(reports, self)
+        return process
 
     def explain(self, output_tail: str, exit_code: int) -> str:
-        policy = self._policy
-        if self._grant.looks and not exit_code:
-            return ""
-        return denials.explain(output_tail, self._layout, policy.places, private_tmp=bool(policy.private_tmp))
+        self._open_written_secrets()
+        lines = [f"Sandbox: {why}" for why in list(self._refusals)[:REFUSALS_SHOWN]]
+        if not lines and (exit_code or not self._grant.looks):
+            lines = [denials.explain(output_tail, self._layout, self._policy.places, self._grant)]
+        if exit_code and not self._grant.looks and not any(lines):
+            lines = [self._sandbox.first_word_of_hidden(self._layout)]
+        return "\n".join(lines)
 
     def outside_name(self, folder: Path) -> Path:
-        for tmp, scratch in product(self._policy.private_tmp, self._policy.scratch):
-            if within(folder, tmp) and not within(folder, *self._layout.access):
-                return scratch / folder.relative_to(tmp)
-        return folder
+        entry = self._layout.entry(folder)
+        is_private_tmp = entry in self._policy.private_tmp and entry in self._layout.private
+        return self._layout.private[entry] / folder.relative_to(entry) if is_private_tmp else folder
+
+    def on_write(self, write: Write, pid: int) -> int | None:
+        if not any(map(self._is_users, filter(None, (write.path, write.source)))):
+            return None
+        try:
+            self._rules.check(write, pid)
+            if self._is_users(write.path):
+                self._note_secret(write.path)
+                self._save_for_undo(write)
+        except Done:
+            return 0
+        except ToolError as error:
+            self._refuse(f"{str(error).rstrip('.')}. {denials.WAY_OUT}")
+            return errno.EPERM
+        return None
+
+    def on_connect(self, host: str, port: int) -> int | None:
+        local = loopback_of(host)
+        if local is None:
+            self._refuse(f"{host}:{port} was not reached. {denials.ONLY_BY_PROXY}")
+            return None
+        ports = self._sandbox.ports
+        is_known = port == self._door.port or (local, port) in self._admitted or ports.is_served_inside(port)
+        if is_known or port not in listening_ports("self"):
+            return None
+        return None if self._from_thread(self._admit(local, port)) else errno.ECONNREFUSED
+
+    def on_listen(self, host: str, port: int) -> None:
+        if self._from_thread(self._sandbox.ports.publish(self, host, port)) is False and port < _FIRST_RANDOM_PORT:
+            self._tell(f"Port {port} is taken on the user's machine, so their browser cannot reach this server.")
+
+    def on_failure(self, error: Exception) -> None:
+        self._refuse(f"a change could not be followed, and so was not made ({error}). {denials.WAY_OUT}")
+
+    def on_end(self) -> None:
+        self._open_written_secrets()
+        self._scope.after_writes()
+        self._soon(self._close)
+
+    def _is_users(self, path: str) -> bool:
+        path += "/"
+        return path.startswith(self._users) and not path.startswith(self._own)
+
+    def _save_for_undo(self, write: Write) -> None:
+        try:
+            self._scope.before_write(write)
+        except ToolError as error:
+            raise ToolError(f"{self._policy.places.name(Path(write.path))}: {error}") from error
+
+    def _note_secret(self, path: str) -> None:
+        """A key that a test makes for itself is no secret of the user's."""
+        if SECRET_NAME.fullmatch(path.rpartition("/")[2]):
+            file = Path(path)
+            if not self._grant.opened and (not file.exists() or self._sandbox.secrets.is_open(file)):
+                self._secrets_written.add(file)
+
+    def _open_written_secrets(self) -> None:
+        while self._secrets_written:
+            with suppress(KeyError):
+                self._sandbox.secrets.written_by_command(self._secrets_written.pop())
+
+    async def _admit(self, host: str, port: int) -> bool:
+        if why := await self._consent.to_connect(host, port, private=True):
+            self._refuse(why)
+            return False
+        await self._sandbox.ports.admit(self, host, port)
+        self._admitted.add((host, port))
+        return True
+
+    async def _sign(self, client: socket.socket, request: bytes) -> None:
+        if why := await self._sandbox.signer.serve(client, request):
+            self._refuse(why)
+
+    def _approve_git(self, text: str, danger: str) -> bool:
+        return bool(self._from_thread(self._consent.to_run_git(text, danger)))
+
+    def _refuse(self, why: str) -> None:
+        if len(self._refusals) < REFUSALS_SHOWN:
+            self._refusals[why] = None
+
+    def _tell(self, text: str) -> None:
+        if text not in self._told and len(self._told) < REFUSALS_SHOWN:
+            self._told.add(text)
+            self._soon(lambda: self._consent.tell(text))
+
+    def _soon(self, call: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(call)
+
+    def _from_thread(self, work: Coroutine[Any, Any, Result]) -> Result | None:
+        """None if the command ended first."""
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        while not (self._observer and self._observer.has_ended()):
+            try:
+                return future.result(_ALIVE_S)
+            except TimeoutError:
+                continue
+            except CancelledError:
+                break
+        future.cancel()
+        return None
 
     def _shows(self, folder: Path) -> bool:
         meant = self.outside_name(folder)
         return self._layout.at(folder) != "hide" if meant == folder else meant.is_dir()
 
-    async def set_aside(self) -> list[str]:
-        """A mount can guard only what exists, so settings and hooks that the command created are renamed after it."""
-        earlier = [line for confined in self._earlier for line in await confined._check()]
-        return earlier + await self._check()
+    async def _close_after(self, process: asyncio.subprocess.Process) -> None:
+        await process.wait()
+        while reaper.exists(-process.pid):
+            await asyncio.sleep(_ALIVE_S)
+        self._close()
 
-    async def _check(self) -> list[str]:
-        before, places = self._before, self._policy.places
-        if before is None or not self._grant.workspace:
-            return self._set_aside
-        made = [path for path in self._layout.absent if os.path.lexists(path)]
-        made += [path for path, target in self._links.items() if os.path.lexists(path) and _target(path) != target]
-        known = [folder for marker in before.repositories if marker not in made for folder in git_folders(marker)]
-        for marker in set((await self._sandbox.findings()).repositories) - set(before.repositories):
-            folders = [folder for folder in git_folders(marker) if not within(folder, *known)]
-            if any(runs_programs(folder) or not places.in_workspace(folder) for folder in folders):
-                made.append(marker)
-        name = places.name
-        self._before = None  # what appears from here on is not this command's doing
-        self._set_aside = [
-            f"A sandboxed command may not create {name(path)}. It is now {name(_rename(path))}." for path in made
-        ]
-        return self._set_aside
-
-
-def _target(path: Path) -> str | None:
-    return os.readlink(path) if path.is_symlink() else None
-
-
-def _rename(path: Path) -> Path:
-    names = (path.with_name(f"{path.name}.blocked{number or ''}") for number in count())
-    return path.rename(next(name for name in names if not os.path.lexists(name)))
+    def _close(self) -> None:
+        self._door.close()
+        self._sandbox.doors.discard(self._door)
+        self._consent.withdraw()
+        if self._observer:
+            self._sandbox.ports.release(self)

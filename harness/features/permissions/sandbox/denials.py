@@ -1,50 +1,64 @@
-"""Names the denial behind an error, from what the command printed."""
+"""Names the denial behind an error that a mount gave, from what the command printed."""
 
+import os
 import re
+import shlex
+from pathlib import Path
 
+from harness.features.permissions.judge import Grant
 from harness.features.permissions.places import Places
 from harness.features.permissions.sandbox.layout import Layout
 
 WAY_OUT = "If it is needed, call again with outside_sandbox and a reason; the user decides."
+ONLY_BY_PROXY = f"Other hosts are reached only through $HTTPS_PROXY, which this program did not use. {WAY_OUT}"
 
 _WRITE = re.compile(r"read-only file ?system|EROFS|readonly database|resource busy|EBUSY|operation not permitted", re.I)
-_READ = re.compile(r"permission denied|EACCES|no such file|ENOENT|not a socket|connection refused|ECONNREFUSED", re.I)
+_READ = re.compile(r"permission denied|EACCES|no such file|ENOENT|not a socket|not found|cannot (?:open|find)", re.I)
 _NETWORK = re.compile(
     r"network is (?:unreachable|down)|ENETUNREACH|could(?: not|n't) resolve|name resolution|EAI_AGAIN|ENOTFOUND"
     r"|name or service not known|nodename nor servname|dns error|no such host|UnknownHost|failed to lookup address",
     re.IGNORECASE,
 )
-_LOOPBACK = re.compile(r"connection refused|ECONNREFUSED|could(?: not|n't) connect|cannot connect|\.sock\b", re.I)
+_PATH = re.compile(r"(?<![\w./~-])(?:\.\.)?/[^\s:'\"‘’`,;()<>]+")
+_MOST_PATHS = 50  # of those in the output, that are looked for
 
 
-def explain(output: str, layout: Layout, places: Places, *, private_tmp: bool) -> str:
+def explain(output: str, layout: Layout, places: Places, grant: Grant) -> str:
     if _NETWORK.search(output):
-        return f"Sandbox: there is no network. {WAY_OUT}"
+        return f"Sandbox: {ONLY_BY_PROXY}"
     complaints = "\n".join(line for line in output.splitlines() if _WRITE.search(line) or _READ.search(line))
-    for path, access in layout.access.items():
-        named = str(path) in complaints or (places.in_workspace(path) and path.name in complaints)
-        if access == "hide" and named and not any(str(folder).startswith(f"{path}/") for folder in layout.access):
-            return f"Sandbox: {places.name(path)} is hidden. {WAY_OUT}"
+    if not complaints:
+        return ""
+    inside = (path for path, access in layout.access.items() if access == "hide" and places.in_workspace(path))
+    if named := [path for path in dict.fromkeys([*layout.secrets, *inside]) if path.name in complaints]:
+        return hidden(named, places)
     if _WRITE.search(output):
-        return _write_denial(complaints, layout, places)
-    if "Plimsoll's sandbox hides this file" in output:
-        return f"Sandbox: secret files are hidden. {WAY_OUT}"
-    if _LOOPBACK.search(output):
-        return f"Sandbox: only servers that sandboxed commands started can be reached. {WAY_OUT}"
-    if private_tmp and re.search(r"(?<![\w.])/tmp/", complaints.replace(str(places.root), "")):
-        return "Sandbox: its /tmp is its own, and lacks what other programs and tools put in the real one."
+        return _write_denial(complaints, layout, places, grant)
+    for path in (Path(os.path.normpath(places.root / text)) for text in _PATH.findall(complaints)[:_MOST_PATHS]):
+        if layout.at(path) == "hide" and os.path.exists(path):
+            if path.is_socket():
+                return f"Sandbox: the socket {path} is out of reach. Use its TCP port, if it has one. {WAY_OUT}"
+            if layout.private.get(layout.entry(path)) and not places.in_workspace(path) and path.is_file():
+                return f"Sandbox: its {layout.entry(path)} is its own, and lacks {path}. The read tool can reach that."
+            return hidden([path], places)
     return ""
 
 
-def _write_denial(complaints: str, layout: Layout, places: Places) -> str:
-    if not layout.grant.workspace:
+def hidden(paths: list[Path], places: Places) -> str:
+    names = [places.name(path) for path in paths[:3]] + [f"{len(paths) - 3} more"] * (len(paths) > 3)
+    first = names[0]
+    word = f"~/{shlex.quote(first[2:])}" if first.startswith("~/") else shlex.quote(first)
+    verb = "is" if len(paths) == 1 else "are"
+    return f"Sandbox: {', '.join(names)} {verb} hidden. To ask the user for it, start the command with `: < {word};`."
+
+
+def _write_denial(complaints: str, layout: Layout, places: Places, grant: Grant) -> str:
+    if not grant.workspace:
         return "Sandbox: plan mode is read-only, apart from $TMPDIR."
-    if ".git/" in complaints and not layout.grant.git:
-        return f"Sandbox: .git is read-only, except to a call that holds git commands alone. {WAY_OUT}"
     for path in layout.uncovered:
         if path in places.folders or path.name in complaints or "readonly database" in complaints:
             return f"Sandbox: {places.name(path)} is read-only, since undo could not bring it back. {WAY_OUT}"
     return (
-        "Sandbox: writes are limited to the workspace and $TMPDIR, and leave out .git, hooks, Plimsoll's settings, "
-        f"secret files and the renaming of folders that hold those. {WAY_OUT}"
+        "Sandbox: writes are limited to the workspace, $TMPDIR and build caches, and leave out git's hooks and "
+        f"configuration. {WAY_OUT}"
     )

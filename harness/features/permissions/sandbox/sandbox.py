@@ -6,63 +6,64 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from itertools import product
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from agent.text import one_line
 from agent.tool import ToolError
-from harness.features.permissions.guarded_files import GLANCED_FOLDERS, GuardedFiles, GuardedFileScanner
+from harness.features.permissions.guarded_files import GuardedFiles, GuardedFileScanner
+from harness.features.permissions.judge import Grant, Policy, granted_folders
 from harness.features.permissions.places import Places
+from harness.features.permissions.repositories import git_settings
 from harness.features.permissions.rules import Rules
-from harness.features.permissions.sandbox import bubblewrap, seatbelt
-from harness.features.permissions.sandbox.layout import Access, Layout
-from harness.git import blob_id
-from harness.paths import cache_dir, private_dir, real
-from harness.project import Project
+from harness.features.permissions.sandbox import bubblewrap, denials, seatbelt
+from harness.features.permissions.sandbox.caches import Caches
+from harness.features.permissions.sandbox.cell import Cell
+from harness.features.permissions.sandbox.layout import Layout, Site, lay_out, version_of
+from harness.features.permissions.sandbox.ports import Ports
+from harness.features.permissions.sandbox.relay import Door
+from harness.features.permissions.sandbox.secret_files import SecretFiles
+from harness.features.permissions.sandbox.signing import Signer
+from harness.features.permissions.sandbox.trial import try_out
+from harness.features.permissions.toolchains import toolchains
+from harness.git import repository_top
+from harness.paths import private_dir, real, within
+from harness.secrets.names import is_secret_variable
 from harness.settings.schema import Mode
-from tools import processes
 
 _SYSTEM = seatbelt if sys.platform == "darwin" else bubblewrap
-TRIAL_S = 20  # it takes milliseconds, even on a busy machine
-# Prints the read-only file's line, and the hidden file's only if that can be read.
-_TRIAL = """set -e; /bin/sh -c 'echo > made' > /dev/null; read -r line < inner/fixed; echo "$line"
-{ echo changed > inner/fixed || :; read -r line < inner/hidden || line=; } 2> /dev/null
-[ "$line" != original ] || echo "$line"
-"""
-_CACHE_VARIABLES = {
-    "npm_config_cache": "npm",
-    "YARN_CACHE_FOLDER": "yarn",
-    "PIP_CACHE_DIR": "pip",
-    "UV_CACHE_DIR": "uv",
-    "GOCACHE": "go-build",
-    "CCACHE_DIR": "ccache",
-}
-# These folders of ~/.cache hold things that are installed, which could not be fetched again without a network.
-_INSTALLED_IN_CACHE = ("pypoetry", "ms-playwright", "puppeteer", "Cypress", "node", "huggingface", "torch")
-_WITHHELD = re.compile(
-    r"(?:https?|all|ftp)_proxy|SSH_AUTH_SOCK|GPG_AGENT_INFO|DBUS_SESSION_BUS_ADDRESS|XDG_RUNTIME_DIR|TMUX"
-    r"|.*_(?:TOKEN|API_KEY|ACCESS_KEY|CLIENT_SECRET)",
-    re.IGNORECASE,
-)
+_LAYOUTS_KEPT = 8
+# The user's own proxy, and the ways to their agents and their desktop.
+_WITHHELD = re.compile(r"\w+_proxy|SSH_AUTH_SOCK|GPG_AGENT_INFO|DBUS_SESSION_BUS_ADDRESS|XDG_RUNTIME_DIR|TMUX", re.I)
+_PATH_SETTINGS = ("core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir")
 
-Unprotected = Callable[[Mode], list[Path]]  # what undo could not bring back, so that no command may change it
+Unprotected = Callable[
+    [Mode], list[Path]
+]  # what undo could not bring back, so that no unobserved command may change it
 
 
 class Sandbox:
-    def __init__(self, places: Places, deny: Rules, enabled: bool, project: Project, unprotected: Unprotected) -> None:
-        self._places, self._project, self.unprotected = places, project, unprotected
-        self._scanner, self._skills = (
-            GuardedFileScanner(places.folders, deny),
-            GuardedFileScanner([*{*map(real, places.skills)}], deny),
-        )
+    def __init__(self, places: Places, deny: Rules, enabled: bool, project_name: str, unprotected: Unprotected) -> None:
+        self.places, self._deny, self._project_name, self._unprotected = places, deny, project_name, unprotected
+        self._scanners: dict[Path, GuardedFileScanner] = {}
         self._backend: bubblewrap.Bubblewrap | seatbelt.Seatbelt | None = None
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._caches: Caches | None = None
         self._starting = asyncio.Lock()
         self._missing = "" if enabled else "permissions.sandbox is off"
         self._programs: dict[str, str] = {}
-        self.own_folders: tuple[Path, ...] = ()  # the temporary folder and the cache, once it has started
+        self._layouts: dict[Hashable, tuple[Hashable, Layout]] = {}
+        self._environment: dict[str, str] = {}
+        self._is_withheld: dict[tuple[str, str], bool] = {}
+        self._spoken_of: set[Path] = set()
+        self.own_folders: tuple[Path, ...] = ()  # the temporary folder first, once it has started
         self.private_tmp: tuple[Path, ...] = _SYSTEM.PRIVATE_TMP
+        self.secrets = SecretFiles()
+        self.made: set[str] = set()  # the git folders that its commands created
+        self.doors: set[Door] = set()  # the proxy of each running command
 
     @property
     def missing(self) -> str:
@@ -73,6 +74,10 @@ class Sandbox:
             self._missing = f"{absent[0].replace('bwrap', 'bubblewrap')} is not installed" if absent else ""
         return self._missing
 
+    @property
+    def observes(self) -> bool:
+        return bool(_SYSTEM.OBSERVES) and not self.missing
+
     async def start(self) -> None:
         """Tries it out, since a container or the kernel's settings may forbid it."""
         async with self._starting:
@@ -82,85 +87,122 @@ class Sandbox:
                 await self._start()
             except (OSError, ToolError) as error:
                 await self._stop()
-                self._missing = f"it could not start ({one_line(str(error), 200) or 'it did not answer'})"
+                said = str(error) if str(error) == bubblewrap.APPARMOR_CURE else ""
+                self._missing = said or f"it could not start ({one_line(str(error), 200) or 'it did not answer'})"
             except asyncio.CancelledError:
                 await self._stop()
                 raise
 
-    async def wrap(
-        self, argv: list[str], cwd: Path, env: dict[str, str], layout: Layout
-    ) -> tuple[list[str], dict[str, str]]:
+    async def layout_for(self, policy: Policy, grant: Grant) -> Layout:
+        """One that was made before serves again, until a file that it guards is replaced."""
+        opened = [*granted_folders(policy, "read", "edit"), *grant.writable, *(() if grant.looks else grant.shown)]
+        found = await self.findings(also=[*opened, *grant.searched])
+        secrets = await asyncio.to_thread(self.secrets.closed, found.secrets) if found.secrets else ()
+        found = found._replace(secrets=secrets, controls=tuple(p for p in found.controls if str(p) not in self.made))
+        uncovered = () if self.observes or not grant.workspace else tuple(self._unprotected(policy.mode))
+        key = policy.places.folders, policy.allow, replace(grant, looks=False, history=False), found, uncovered
+        state, layout = self._layouts.get(key, (None, None))
+        if layout is None or state != _state_of(layout):
+            layout = await asyncio.to_thread(lay_out, policy, grant, self._site, found, uncovered)
+            self._layouts = dict(list(self._layouts.items())[-_LAYOUTS_KEPT:]) | {key: (_state_of(layout), layout)}
+        return layout
+
+    async def enter(self, layout: Layout) -> Cell:
         if self._backend is None:
             raise ToolError("Not run: the sandbox has closed.")
-        tmp, cache = self.own_folders
-        env = {name: value for name, value in env.items() if not _WITHHELD.fullmatch(name)}
-        env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(tmp)) | {"XDG_CACHE_HOME": str(cache)}
-        env |= {name: f"{cache}/{folder}" for name, folder in _CACHE_VARIABLES.items()}
-        return await self._backend.wrap(argv, cwd, env, layout)
+        return await self._backend.enter(layout)
 
-    async def findings(self, *, thorough: bool = False) -> GuardedFiles:
-        return await asyncio.to_thread(self._look, None if thorough else GLANCED_FOLDERS)
+    def environment(self, given: Mapping[str, str]) -> dict[str, str]:
+        for pair in given.items() - self._is_withheld.keys():
+            self._is_withheld[pair] = bool(_WITHHELD.fullmatch(pair[0])) or is_secret_variable(*pair)
+        return {name: value for name, value in given.items() if not self._is_withheld[name, value]} | self._environment
 
-    async def tracked(self, files: Sequence[Path], *, changed_too: bool) -> set[Path]:
-        """Git is not asked which have changed, since it would run their filters outside the sandbox."""
-        root = self._places.root
-        files = [file for file in files if file.is_relative_to(root)]
-        if not files or not (git := self._find("git")):
-            return set()
-        argv = [git, "--literal-pathspecs", "-c", "core.fsmonitor=", "ls-files", "-sz", "--", *map(str, files)]
-        _, output, _ = await _run(argv, root, processes.environment())
-        rows = (os.fsdecode(row).split("\t", 1) for row in output.split(b"\0") if row)
-        blobs = {root / name: entry.split()[1] for entry, name in rows}
-        return {file for file, blob in blobs.items() if changed_too or _holds(file, blob)}
+    def real_tmp(self, named: Iterable[Path], written: Collection[Path]) -> tuple[Path, ...]:
+        """The folders of the machine's /tmp that a command must mean, since the sandbox's own has nothing there."""
+        found = set()
+        for path, folder in product(named, self.private_tmp if self.own_folders else ()):
+            if within(path.parent, folder):
+                top = folder / path.relative_to(folder).parts[0]
+                own, made = self.own_folders[0] / top.name, any(within(each, top) for each in written)
+                if top.is_dir() and not (made or own.is_file() or (own.is_dir() and any(own.iterdir()))):
+                    found.add(top)
+        return tuple(sorted(found))
+
+    def first_word_of_hidden(self, layout: Layout) -> str:
+        """A program may fail for want of a file and never name it, so the first failure names them all."""
+        new = [path for path in layout.secrets if path not in self._spoken_of]
+        self._spoken_of.update(new)
+        return denials.hidden(new, self.places) if new else ""
+
+    def is_current(self) -> bool:
+        """Whether no folder needs a look."""
+        return all(scanner.is_current() for scanner in self._scanners_of(()))
+
+    async def findings(self, *, thorough: bool = False, also: Iterable[Path] = ()) -> GuardedFiles:
+        found = []
+        for scanner in self._scanners_of(also):
+            found.append(scanner.found if scanner.is_current() else await asyncio.to_thread(scanner.update, thorough))
+        return GuardedFiles.merged(found)
 
     async def close(self) -> None:
-        self._scanner.stopped = self._skills.stopped = True
+        for scanner in self._scanners.values():
+            scanner.close()
         await self._stop()
 
-    def _look(self, most: int | None) -> GuardedFiles:
-        found, skills = self._scanner.update(most), self._skills.update(most)
-        return found._replace(secrets=found.secrets + skills.secrets, denied=found.denied + skills.denied)
+    def _scanners_of(self, also: Iterable[Path]) -> list[GuardedFileScanner]:
+        places, top = self.places, repository_top(self.places.root)
+        folders = {*places.folders, *map(real, places.skills), *also, *([top] if top else [])}
+        folders -= {top} if top and within(places.home, top) and top not in places.folders else set()
+        tops = sorted(each for each in folders if os.path.isdir(each) and not within(each, *(folders - {each})))
+        for each in tops:
+            if each not in self._scanners:
+                self._scanners[each] = GuardedFileScanner(each, self._deny.confining())
+        return [self._scanners[each] for each in tops]
 
     async def _start(self) -> None:
+        found = await asyncio.to_thread(toolchains, self.places.home, self.places.root)
+        self.places = places = replace(self.places, toolchains=found)
         self._scratch = tempfile.TemporaryDirectory(prefix="plimsoll-", ignore_cleanup_errors=True)
-        scratch = real(self._scratch.name)
-        cache = real(private_dir(cache_dir() / "sandbox" / self._project.folder.name))
-        for folder in filter(self._places.in_workspace, self._places.own):
+        scratch, self._caches = real(self._scratch.name), Caches(self._project_name)
+        tmp, programs = private_dir(scratch / "tmp"), private_dir(scratch / "bin")
+        for folder in filter(places.in_workspace, places.own):
             private_dir(folder)  # or a command could create it
-        for name in _INSTALLED_IN_CACHE:
-            if (installed := cache_dir().parent / name).is_dir():
-                with suppress(FileExistsError):
-                    (cache / name).symlink_to(installed)
-        self.own_folders = (private_dir(scratch / "tmp"), cache)
-        backend = seatbelt.Seatbelt if _SYSTEM is seatbelt else bubblewrap.Bubblewrap
-        self._backend = backend(self._programs, scratch)
-        await self._try_out(private_dir(scratch / "tmp/trial"))
-
-    async def _try_out(self, folder: Path) -> None:
-        """With a rule of each kind, since any of them may fail to load, stop every command, or stop nothing."""
-        for name in ("fixed", "hidden"):
-            (private_dir(folder / "inner") / name).write_text("original\n")
-        access: dict[Path, Access] = {folder: "write", folder / "inner/fixed": "read", folder / "inner/hidden": "hide"}
-        layout = Layout(access, absent=[folder / "absent"])
-        argv, env = await self.wrap([self._find("bash") or "bash", "-c", _TRIAL], folder, {}, layout)
-        async with asyncio.timeout(TRIAL_S):
-            code, output, complaint = await _run(argv, folder, env)
-        if code or output != b"original\n" or (folder / "inner/fixed").read_text() != "original\n":
-            said = complaint.decode(errors="replace").strip() if code else ""
-            raise ToolError(said or "a trial command was not confined as it should be")
-        shutil.rmtree(folder)
+        settings, files = await asyncio.to_thread(git_settings, places.root)
+        files += [places.root / os.path.expanduser(settings[name]) for name in _PATH_SETTINGS if settings.get(name)]
+        self.signer = Signer(settings, programs)
+        self._environment = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(tmp)) | _for_git(self.signer.git_settings)
+        caches = [cache for cache in self._caches.all if not places.in_workspace(cache.place)]
+        if _SYSTEM is seatbelt:
+            self._backend, private = seatbelt.Seatbelt(self._programs, scratch), {}
+            self.own_folders = (tmp, self._caches.folder, *seatbelt.users_temporary_folder())
+            self._environment |= seatbelt.cache_variables(caches)
+            files += [cache.place for cache in caches if cache.holds_programs]
+        else:
+            self._backend = backend = bubblewrap.Bubblewrap(self._programs, scratch, caches)
+            self.ports, self.own_folders = Ports(backend.new_socket, lambda: backend.pid), (tmp,)
+            private = {folder: tmp for folder in self.private_tmp if folder.is_dir() and not folder.is_symlink()}
+            private |= {cache.place: cache.own for cache in caches}
+            self._environment |= bubblewrap.cache_variables(caches, places.root)
+        self._site = Site(scratch, self.own_folders, private, (*files, programs), self.observes)
+        await try_out(self._backend.enter, private_dir(tmp / "trial"), self._find("bash") or "/bin/sh")
 
     async def _stop(self) -> None:
         backend, scratch, self._backend, self._scratch, self.own_folders = self._backend, self._scratch, None, None, ()
-        if backend:
+        while self.doors:
+            self.doors.pop().close()
+        if isinstance(backend, bubblewrap.Bubblewrap):
+            self.ports.close()
             await backend.close()
+        if self._caches:
+            self._caches.close()
+            self._caches = None
         if scratch:
             await asyncio.to_thread(scratch.cleanup)
 
     def _find(self, name: str) -> str:
         """It runs outside the sandbox, so it must not come from where a command can write."""
         folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
-        places = self._places
+        places = self.places
         safe = [
             each
             for each in folders
@@ -169,18 +211,14 @@ class Sandbox:
         return shutil.which(name, path=os.pathsep.join(safe)) or ""
 
 
-def _holds(file: Path, blob: str) -> bool:
-    with suppress(OSError):
-        return blob == blob_id(file.read_bytes())
-    return False
+def _state_of(layout: Layout) -> Hashable:
+    return layout.identity(), *map(version_of, layout.watched)
 
 
-async def _run(argv: list[str], cwd: Path, env: dict[str, str]) -> tuple[int | None, bytes, bytes]:
-    group = await processes.start(argv, cwd=cwd, env=env)
-    try:
-        output, complaint = await group.process.communicate()
-    except BaseException:
-        group.stop()
-        raise
-    group.release()
-    return group.process.returncode, output, complaint
+def _for_git(settings: Mapping[str, str]) -> dict[str, str]:
+    """They come after any that the user's own environment gives."""
+    count, variables = int(os.environ.get("GIT_CONFIG_COUNT") or 0), {}
+    for number, (name, value) in enumerate(settings.items(), count):
+        variables |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
+        variables["GIT_CONFIG_COUNT"] = str(number + 1)
+    return variables

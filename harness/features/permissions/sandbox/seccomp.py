@@ -1,33 +1,96 @@
-"""A filter for the system calls that namespaces do not confine."""
+"""The filter that each command runs under. It refuses what namespaces do not confine, and reports changes."""
 
 import errno
+import os
 import struct
 
-_LOAD, _AND, _IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
-_NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT = 0, 4, 16  # offsets in `struct seccomp_data`
-_ALLOW, _REFUSE = 0x7FFF0000, 0x00050000 | errno.EPERM
+_LOAD, _AND, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x45, 0x06
+_NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in `struct seccomp_data`
+_ALLOW, _REPORT, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _X32_BIT = 0x40000000
 _AF_VSOCK = 40  # reaches the host of a virtual machine from any network namespace
-_FSOPEN = 430
+_CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
-# By architecture: socket; then add_key, request_key and keyctl, which reach the kernel's key rings; and mount, with
-# which root could get writable control groups in a namespace of its own.
-_CALLS = {
-    0xC000003E: (41, 248, 249, 250, 165),  # x86-64
-    0x40000003: (359, 286, 287, 288, 21),  # i386
-    0xC00000B7: (198, 217, 218, 219, 40),  # AArch64
-    0x40000028: (281, 309, 310, 311, 21),  # Arm
+_ARCHITECTURES = (0xC000003E, 0x40000003, 0xC00000B7, 0x40000028)  # x86-64, i386, AArch64, Arm
+_Numbers = tuple[int | None, int | None, int | None, int | None]  # of one call, on each of those
+SECCOMP_CALL = {"x86_64": 317, "aarch64": 277}
+
+_REPORTED: dict[str, _Numbers] = {
+    "openat": (257, 295, 56, 322),
+    "open": (2, 5, None, 5),
+    "creat": (85, 8, None, 8),
+    "truncate": (76, 92, 45, 92),
+    "truncate64": (None, 193, None, 193),
+    "mknod": (133, 14, None, 14),
+    "mknodat": (259, 297, 33, 324),
+    "mkdir": (83, 39, None, 39),
+    "mkdirat": (258, 296, 34, 323),
+    "rmdir": (84, 40, None, 40),
+    "unlink": (87, 10, None, 10),
+    "unlinkat": (263, 301, 35, 328),
+    "rename": (82, 38, None, 38),
+    "renameat": (264, 302, 38, 329),
+    "renameat2": (316, 353, 276, 382),
+    "link": (86, 9, None, 9),
+    "linkat": (265, 303, 37, 330),
+    "symlink": (88, 83, None, 83),
+    "symlinkat": (266, 304, 36, 331),
+    "chmod": (90, 15, None, 15),
+    "fchmod": (91, 94, 52, 94),
+    "fchmodat": (268, 306, 53, 333),
+    "fchmodat2": (452, 452, 452, 452),
+    "connect": (42, 362, 203, 283),
+    "listen": (50, 363, 201, 284),
 }
+_FLAGS_ARGUMENT = {"open": 1, "openat": 2}  # opens for reading are not reported
+_SOCKET: _Numbers = (41, 359, 198, 281)
+# These reach the kernel's key rings or, for root, writable control groups in a namespace of its own.
+_REFUSED: dict[str, _Numbers] = {
+    "add_key": (248, 286, 217, 309),
+    "request_key": (249, 287, 218, 310),
+    "keyctl": (250, 288, 219, 311),
+    "mount": (165, 21, 40, 21),
+    "fsopen": (430, 430, 430, 430),
+}
+# These could change files unreported. Programs fall back on the older calls, as they do on an older kernel.
+_ABSENT: dict[str, _Numbers] = {"io_uring_setup": (425, 425, 425, 425), "openat2": (437, 437, 437, 437)}
+
+CALL_NAMES = {
+    (architecture, number | bit): name
+    for name, numbers in _REPORTED.items()
+    for architecture, number in zip(_ARCHITECTURES, numbers, strict=True)
+    for bit in (0, _X32_BIT)
+    if number is not None
+}
+
+_Step = tuple[int, int, int, int]  # classic BPF: an operation, how far to jump if true, how far if false, a value
 
 
 def program() -> bytes:
-    """Classic BPF. Each step is an operation, how far to jump if true, how far if false, and a value."""
-    steps: list[tuple[int, int, int, int]] = []
-    for architecture, (socket, *refused) in _CALLS.items():
+    rules = [(numbers, _reporting(name)) for name, numbers in _REPORTED.items()]
+    rules += [(numbers, [_result(_FAIL | errno.EPERM)]) for numbers in _REFUSED.values()]
+    rules += [(numbers, [_result(_FAIL | errno.ENOSYS)]) for numbers in _ABSENT.values()]
+    rules.append((_SOCKET, _if_argument(0, _IF_EQUAL, _AF_VSOCK, _FAIL | errno.EPERM)))
+    steps: list[_Step] = []
+    for column, architecture in enumerate(_ARCHITECTURES):
         block = [(_LOAD, 0, 0, _NUMBER), (_AND, 0, 0, 0xFFFFFFFF ^ _X32_BIT)]
-        for number in (*refused, _FSOPEN):
-            block += [(_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _REFUSE)]
-        block += [(_IF_EQUAL, 0, 3, socket), (_LOAD, 0, 0, _FIRST_ARGUMENT), (_IF_EQUAL, 0, 1, _AF_VSOCK)]
-        block += [(_RETURN, 0, 0, _REFUSE), (_RETURN, 0, 0, _ALLOW)]
+        for numbers, then in rules:
+            if (number := numbers[column]) is not None:
+                block += [(_IF_EQUAL, 0, len(then), number), *then]
+        block.append(_result(_ALLOW))
         steps += [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, 0, len(block), architecture), *block]
-    return b"".join(struct.pack("HBBI", *step) for step in [*steps, (_RETURN, 0, 0, _ALLOW)])
+    return b"".join(struct.pack("HBBI", *step) for step in [*steps, _result(_FAIL | errno.ENOSYS)])
+
+
+def _reporting(name: str) -> list[_Step]:
+    if name in _FLAGS_ARGUMENT:
+        return _if_argument(_FLAGS_ARGUMENT[name], _IF_ANY_BIT, _CHANGING, _REPORT)
+    return [_result(_REPORT)]
+
+
+def _if_argument(index: int, test: int, value: int, result: int) -> list[_Step]:
+    return [(_LOAD, 0, 0, _ARGUMENTS + 8 * index), (test, 0, 1, value), _result(result), _result(_ALLOW)]
+
+
+def _result(value: int) -> _Step:
+    return _RETURN, 0, 0, value

@@ -1,0 +1,91 @@
+"""The caches of build tools. Commands read the user's, and all that they write goes to the project's own."""
+
+import fcntl
+import os
+import sys
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.paths import cache_dir, private_dir, real
+
+# The variable that moves each, and its usual place: from the home folder or, after `$`, from the user's cache folder.
+_CACHES = {
+    "XDG_CACHE_HOME": "$",
+    "PRE_COMMIT_HOME": "$pre-commit",
+    "UV_CACHE_DIR": "$uv",
+    "PIP_CACHE_DIR": "$pip",
+    "POETRY_CACHE_DIR": "$pypoetry",
+    "GOCACHE": "$go-build",
+    "YARN_CACHE_FOLDER": "$yarn",
+    "COREPACK_HOME": "$node/corepack",
+    "npm_config_cache_dir": "$pnpm",
+    "npm_config_devdir": "$node-gyp",
+    "PLAYWRIGHT_BROWSERS_PATH": "$ms-playwright",
+    "PUPPETEER_CACHE_DIR": "$puppeteer",
+    "CYPRESS_CACHE_FOLDER": "$Cypress",
+    "HF_HUB_CACHE": "$huggingface/hub",
+    "TORCH_HOME": "$torch",
+    "CCACHE_DIR": "$ccache",
+    "DENO_DIR": "$deno",
+    "npm_config_cache": ".npm",
+    "npm_config_store_dir": ".local/share/pnpm/store",
+    "YARN_GLOBAL_FOLDER": ".yarn/berry",
+    "BUN_INSTALL_CACHE_DIR": ".bun/install/cache",
+    "VIRTUALENV_OVERRIDE_APP_DATA": ".local/share/virtualenv",
+    "CARGO_HOME": ".cargo",
+    "GOPATH": "go",
+    "GRADLE_USER_HOME": ".gradle",
+    "MAVEN_USER_HOME": ".m2",
+    "NUGET_PACKAGES": ".nuget/packages",
+}
+_SHOWN_PART = {"GOPATH": "pkg"}  # its `src` holds the user's other projects
+
+
+class Cache(NamedTuple):
+    variable: str
+    place: Path  # where tools look for it
+    own: Path
+    work: Path  # for the kernel, while it lays `own` over `users`
+
+    @property
+    def holds_programs(self) -> bool:
+        """Such as browsers, which a test expects to find installed."""
+        return self.variable.startswith(("PLAYWRIGHT", "PUPPETEER", "CYPRESS")) and self.place.is_dir()
+
+    @property
+    def users(self) -> Path:
+        """The cache folder as a whole is not shown, since browsers and mail programs use it too."""
+        return Path(os.devnull) if self.variable == "XDG_CACHE_HOME" else self.place
+
+
+class Caches:
+    """They last from one session to the next. Sessions that run side by side each take a set."""
+
+    def __init__(self, project_name: str) -> None:
+        for number in count():
+            self.folder = real(private_dir(cache_dir() / "sandbox" / project_name / f"set-{number}"))
+            self._lock = os.open(self.folder, os.O_RDONLY)
+            try:
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                os.close(self._lock)
+        self.all = [
+            Cache(variable, place, *(private_dir(self.folder / part / variable) for part in ("files", "work")))
+            for variable, place in cache_places()
+        ]
+
+    def close(self) -> None:
+        os.close(self._lock)
+
+
+def cache_places() -> Iterator[tuple[str, Path]]:
+    home = Path.home()
+    usual = home / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+    base = Path(os.environ.get("XDG_CACHE_HOME") or usual)
+    for variable, name in _CACHES.items():
+        given = (os.environ.get(variable) or os.environ.get(variable.upper(), "")).partition(os.pathsep)[0]
+        place = Path(given) if os.path.isabs(given) else base / name[1:] if name.startswith("$") else home / name
+        yield variable, real(place / _SHOWN_PART.get(variable, ""))
