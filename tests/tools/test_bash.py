@@ -171,7 +171,7 @@ async def test_in_a_sandbox(kit):
 
     class ReadOnly(Confinement):
         async def spawn(self, argv, cwd, env, files):
-            return await SeatbeltCell([*prefix, "--chdir", str(cwd)]).spawn(argv, cwd, env, files)
+            return (await SeatbeltCell([*prefix, "--chdir", str(cwd)]).spawn(argv, cwd, env, files)).process
 
         def explain(self, output_tail, exit_code):
             return "Denied: a write." if "Read-only" in output_tail else ""

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.fake import Call
-from tests.harness.permissions.test_sandbox import PYTHON, put
+from tests.harness.permissions.test_sandbox import PYTHON, put, script
 from tests.support import Person
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -105,9 +105,9 @@ async def test_a_name_that_leads_to_a_private_address_needs_a_rule_for_that(star
     assert server.heard == [("GET", "/a", None)]
 
 
-async def test_a_service_of_the_users_is_reached_over_plain_tcp_and_by_read(start, call, server):
+async def test_a_service_of_the_users_is_reached_over_plain_tcp_and_by_read(start, call, repo, server):
     port = server.server_port
-    talk = f"exec 3<>/dev/tcp/localhost/{port}; printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3"
+    talk = script(repo, f"exec 3<>/dev/tcp/localhost/{port}; printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3")
     session = await start(mode="auto")
     session.frontend.answers = ["always"]
     assert "served" in await call(session, talk) and "served" in await call(session, talk)

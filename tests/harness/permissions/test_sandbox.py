@@ -135,7 +135,7 @@ async def test_the_home_folder_shows_only_toolchains_and_what_was_approved(start
     assert "~/diary.txt is hidden" in result and not session.frontend.questions
 
     session.frontend.answers = ["always"]
-    result = await call(session, "cd ../other && sh -c 'cat notes .e*; touch made'")
+    result = await call(session, f"cd ../other && {script(home / 'code/other', 'cat notes .env; touch made')}")
     assert result.count("private words") == 1 and (home / "code/other/made").exists()
     assert [question.options[1].detail for question in session.frontend.questions] == ["saves edit(~/code/other)"]
 
@@ -151,7 +151,7 @@ async def test_add_dir_holds_at_once_and_after_a_resume(start, call, repo, home)
     library = put(home / "library/a").parent
     session = await start(mode="auto")
     await call(session, "true")
-    await session.commands.run("/add-dir ~/library")
+    await session.run("/add-dir ~/library")
     await call(session, script(repo, f"touch {library}/one"))
     await session.close()
     await call(await start(resume=session.id), script(repo, f"touch {library}/two"))
@@ -213,8 +213,12 @@ async def test_a_command_cannot_plant_settings_or_hooks_and_the_users_own_are_le
     planting = "mkdir .plimsoll; echo {} > .mcp.json; git init -q armed; git -C armed config core.fsmonitor 'touch m'"
     more = "echo x > armed/.git/hooks/pre-commit; mkdir -p a/hooks b; mv a b/.git; git -C armed config user.name Mine"
     result = await call(session, script(repo, f"{planting}; {more}"))
-    assert not any((repo / name).exists() for name in (".plimsoll", ".mcp.json", "armed/.git/hooks/pre-commit", "b/.git"))
-    assert "fsmonitor" not in git("-C", "armed", "config", "-l") and git("-C", "armed", "config", "user.name") == "Mine\n"
+    assert not any(
+        (repo / name).exists() for name in (".plimsoll", ".mcp.json", "armed/.git/hooks/pre-commit", "b/.git")
+    )
+    assert (
+        "fsmonitor" not in git("-C", "armed", "config", "-l") and git("-C", "armed", "config", "user.name") == "Mine\n"
+    )
     assert "Sandbox: .mcp.json can make" in result and "may not set core.fsmonitor" in result
 
     waiting = asyncio.create_task(call(session, "touch ready; until [ -e go ]; do sleep 0.05; done; rm -rf armed"))
@@ -284,7 +288,9 @@ async def test_a_chain_with_git_runs_unasked_and_only_git_can_write_to_its_folde
     assert ".mcp.json\n" not in git("ls-files") and not session.frontend.questions
 
 
-async def test_only_the_push_of_a_chain_leaves_the_sandbox_and_the_question_names_the_rewrite(start, call, repo, git, home):
+async def test_only_the_push_of_a_chain_leaves_the_sandbox_and_the_question_names_the_rewrite(
+    start, call, repo, git, home
+):
     git("init", "--bare", home / "remote.git")
     git("remote", "add", "origin", home / "remote.git")
     put(repo / ".git/hooks/pre-commit", f"#!/bin/sh\ntouch {home}/escaped; exit 0").chmod(0o755)
@@ -359,17 +365,15 @@ async def test_host_servers_and_sockets_are_out_of_reach(start, call, repo, home
 async def test_commands_share_a_loopback_processes_and_a_temporary_folder(start, call, repo):
     put(repo / "page.txt", "served")
     session = await start(mode="auto")
-    started = await call(
-        session, f"{PYTHON} -m http.server 8123 -b 127.0.0.1 & echo $! > /tmp/pid"
-    )
+    started = await call(session, f"{PYTHON} -m http.server 8123 -b 127.0.0.1 & echo $! > /tmp/pid")
     assert "job 1" in started
     fetch = f"{PYTHON} -c \"import urllib.request as r; print(r.urlopen('http://127.0.0.1:8123/page.txt').read())\""
     assert "served" in await call(session, f"until {fetch} 2>/dev/null; do sleep 0.05; done")
     assert "gone" in await call(session, "kill $(cat $TMPDIR/pid) && echo gone")
     assert "job 1: ended" in await call(session, Call("job", id=1))
     assert "refused" in await call(session, fetch)
-    real_name = (await call(session, Call("read", path="/tmp/pid"))).split()[-1].rstrip(".")
-    assert Path(real_name).read_text().strip() in await call(session, Call("read", path=real_name))
+    real_name = (await call(session, "echo $TMPDIR/pid")).strip()
+    assert Path(real_name).read_text().strip() in await call(session, Call("read", path="/tmp/pid"))
     assert not session.frontend.questions
     await session.close()
     assert not Path(real_name).exists()

@@ -16,13 +16,13 @@ _FILTER = seccomp.program()
 _ENDED = "Not run: the sandbox ended just then. Try again."
 
 
-class Started(NamedTuple):
+class Spawned(NamedTuple):
     process: asyncio.subprocess.Process
     reports: int | None = None  # the descriptor on which its changes and connections are reported
 
 
 class Cell(Protocol):
-    async def spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]) -> Started:
+    async def spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]) -> Spawned:
         """`files` has our descriptor for each of the command's."""
 
     async def new_socket(self, family: int = socket.AF_INET) -> socket.socket:
@@ -65,7 +65,7 @@ class SpawnerCell:
         except OSError as error:
             return isinstance(error, BlockingIOError)
 
-    async def spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]) -> Started:
+    async def spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]) -> Spawned:
         request = marshal.dumps((list(argv), str(cwd), dict(env), list(files), _FILTER))
         channel = self._request(spawner.COMMAND, list(files.values()))
         try:
@@ -75,7 +75,7 @@ class SpawnerCell:
         except BaseException:
             channel.close()
             raise
-        return Started(SpawnedProcess(pid, channel), reports)
+        return Spawned(SpawnedProcess(pid, channel), reports)
 
     async def new_socket(self, family: int = socket.AF_INET) -> socket.socket:
         with self._request(spawner.IPV4_SOCKET if family == socket.AF_INET else spawner.IPV6_SOCKET, []) as channel:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness.features.permissions.rules import address
 from harness.features.permissions.sandbox.caches import Cache
-from harness.features.permissions.sandbox.cell import Started
+from harness.features.permissions.sandbox.cell import Spawned
 from harness.features.permissions.sandbox.layout import Layout
 from harness.paths import real
 
@@ -71,7 +71,7 @@ class SeatbeltCell:
     def __init__(self, prefix: list[str]) -> None:
         self._prefix = prefix
 
-    async def spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]) -> Started:
+    async def spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]) -> Spawned:
         process = await asyncio.create_subprocess_exec(
             *self._prefix,
             *argv,
@@ -83,7 +83,7 @@ class SeatbeltCell:
             pass_fds=[number for number in files if number > 2],
             start_new_session=True,
         )
-        return Started(process)
+        return Spawned(process)
 
     async def new_socket(self, family: int = socket.AF_INET) -> socket.socket:
         return socket.socket(family)
