@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 
 import pytest
@@ -211,3 +212,17 @@ def test_a_workspace_that_is_gone_is_not_made_anew(fake, repo, remove):
     fake.script(lambda request: (remove(repo), Call("write", path="src/a.py", content="x"))[1])
     run = ask(repo, "go")
     assert run.returncode == 1 and "renamed or deleted" in run.stderr and not repo.exists()
+
+
+NEVER_REAPS = """
+import ctypes, subprocess, sys
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+sys.exit(subprocess.run(sys.argv[1:], timeout=60).returncode)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
+def test_a_parent_that_never_reaps_does_not_hold_up_the_exit(fake, repo):
+    fake.script(Call("bash", command="sleep 100 & sleep 100", background=True))
+    command = [sys.executable, "-c", NEVER_REAPS, *COMMAND, "-p", "go", "-m", SONNET]
+    assert subprocess.run(command, cwd=repo, stdin=subprocess.DEVNULL).returncode == 0
