@@ -52,7 +52,7 @@ from harness.session.session import Launcher, Session, Supervisor
 from harness.settings.configuration import Configuration
 from harness.settings.load import in_worktree, overlaid
 from harness.settings.rule_text import literal
-from harness.settings.schema import CacheSettings
+from harness.settings.schema import CacheSettings, Settings
 
 
 class Shared:
@@ -113,22 +113,8 @@ def _open_subagent(
     shared: Shared, assignment: Assignment, checkout: Checkout, listener: Listener, first_check: FirstCheck
 ) -> Session:
     """It has no commands, attachments or subagents of its own, and its cache is neither long nor kept warm."""
-    main, kind, pin = shared.main, assignment.kind, shared.main.window.pin
-    apart = checkout != main.checkout
-    # Undo does not follow a subagent into its worktree, so from there it only reads the added folders.
-    added = [f"read({literal(folder)})" for folder in shared.guard.places.added if apart]
-    rules = {"permissions": {"deny": list(kind.deny), "allow": added}}
-    settings = replace(
-        in_worktree(overlaid(main.settings, rules), main.checkout, checkout),
-        add_dirs=() if apart else main.settings.add_dirs,
-        model=assignment.model,
-        effort=main.history.effort if assignment.model == pin.model.ref else None,
-        flex=pin.model.flex or main.settings.agents.flex,
-        mode="plan" if kind.read_only else "unrestricted",  # the stricter of this and the parent's holds
-        max_cost=main.settings.agents.max_cost,
-        max_steps=min(filter(None, (kind.max_steps, main.settings.agents.max_steps))),
-        cache=CacheSettings(lifetime="5m", refresh=False),
-    )
+    main, kind, apart = shared.main, assignment.kind, checkout != shared.main.checkout
+    settings = _subagent_settings(shared, assignment, checkout)
     folder = main.folder / "agents" / assignment.name
     journal = Journal(folder / LOG, header_for(folder, checkout.root, main.id, kind.name), main.clock)
     changing = main.executor.changing if checkout.root == main.root else asyncio.Lock()
@@ -149,6 +135,25 @@ def _open_subagent(
         if kind.read_only or not kind.allows(name):
             del session.executor.tools[name]
     return session
+
+
+def _subagent_settings(shared: Shared, assignment: Assignment, checkout: Checkout) -> Settings:
+    main, kind, pin = shared.main, assignment.kind, shared.main.window.pin
+    apart = checkout != main.checkout
+    # Undo does not follow a subagent into its worktree, so from there it only reads the added folders.
+    added = [f"read({literal(folder)})" for folder in shared.guard.places.added if apart]
+    rules = {"permissions": {"deny": list(kind.deny), "allow": added}}
+    return replace(
+        in_worktree(overlaid(main.settings, rules), main.checkout, checkout),
+        add_dirs=() if apart else main.settings.add_dirs,
+        model=assignment.model,
+        effort=main.history.effort if assignment.model == pin.model.ref else None,
+        flex=pin.model.flex or main.settings.agents.flex,
+        mode="plan" if kind.read_only else "unrestricted",  # the stricter of this and the parent's holds
+        max_cost=main.settings.agents.max_cost,
+        max_steps=min(filter(None, (kind.max_steps, main.settings.agents.max_steps))),
+        cache=CacheSettings(lifetime="5m", refresh=False),
+    )
 
 
 def _install_for_any_agent(

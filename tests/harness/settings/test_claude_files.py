@@ -56,6 +56,17 @@ async def test_deny_rules_hold_with_no_trust(start, fake, repo, home, owner, nam
     assert secret.exists() and not session.frontend.questions and "the plan" not in fake.steps[-1].text
 
 
+async def test_programs_still_reach_dependencies_but_not_private_files_or_the_settings(start, fake, repo):
+    put(repo / "build.sh", "cat node_modules/a.js private/plan.txt; echo {} > .claude/settings.json")
+    put(repo / "node_modules/a.js", "LIBRARY")
+    put(repo / "private/plan.txt", "PLAN")
+    settings(repo, permissions={"deny": ["Read(./private/**)", "Read(./node_modules/**)"]})
+    calls = Call("bash", command="sh build.sh"), Call("read", path="node_modules/a.js")
+    built, read = await results(await start(), fake, *calls)
+    assert "LIBRARY" in built[0] and "PLAN" not in built[0] and "rule denies" in read[0]
+    assert "deny" in (repo / ".claude/settings.json").read_text()
+
+
 async def test_an_ask_rule_asks_even_where_nothing_else_does(start, fake, repo):
     settings(repo, permissions={"ask": ["Bash(touch:*)"]})
     session = await start(mode="unrestricted")
