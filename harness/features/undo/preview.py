@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from agent.text import one_line
 from harness.features.undo.blobs import BlobError, Blobs
 from harness.features.undo.git import ignored_folders
 from harness.features.undo.versions import FileChange, Version
@@ -19,6 +20,7 @@ from tools.threads import stop_if_cancelled
 Name = Callable[[bytes], str]
 
 NAMES_KEPT = 20  # in a sentence; and an ignored folder with more changes than this is one row
+NAME_CHARACTERS = 200
 DIFF_CHARACTERS = 300_000  # nobody reads more; files past this are only named
 DIFFED_BYTES = 2_000_000
 
@@ -99,7 +101,7 @@ def counted(diffs: Sequence[FileDiff]) -> str:
 
 def listed(names: Sequence[str], most: int = NAMES_KEPT) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    return ", ".join(one_line(name, NAME_CHARACTERS) for name in names[:most]) + more
 
 
 def explained(label: str, reasons: Mapping[bytes, str], name: Name) -> str:

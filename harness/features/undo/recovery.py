@@ -59,7 +59,7 @@ def recover(unlogged: Unlogged, blobs: Blobs, snapshot: Snapshot, neighbours: Ne
         walked = snapshot.changes(left.touched, by_command=True)
         theirs = neighbours.changed([change.path for change in walked], left.running.position)
         changes += ((owner, change) for change in walked)
-    snapshot.forget()
+    snapshot.known = None
     for owner, change in changes:
         doubt = BY_NEIGHBOUR if change.path in theirs else AFTER_KILL if _changed_at(change.path) > until else ""
         left.found.append(Settled(owner, change, doubt=doubt))

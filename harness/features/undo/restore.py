@@ -17,6 +17,7 @@ from harness.features.undo.versions import GIT, Disk, FileChange, FileState, Ver
 from tools.saving import overwrite, save
 from tools.threads import stop_if_cancelled
 
+OCCUPIED = "it holds other files"
 IN_PLACE_BYTES = 64_000  # written by one call to the system
 
 
@@ -70,14 +71,14 @@ def carry_out(
                 if step.path not in failed:
                     action(step)
             except (BlobError, ToolError, OSError) as error:
-                failed[step.path] = _reason(step, error)
+                failed[step.path] = _reason(error)
 
     each(steps, _unlock)
     each(steps[::-1], lambda step: _clear(step, rebuildable))
     disk = Disk(blobs)
     each(steps, lambda step: _put(step, blobs, disk))
     each(steps[::-1], _set_folder_mode)
-    return [step for step in steps if step.path not in failed], {path: why for path, why in failed.items() if why}
+    return [step for step in steps if step.path not in failed], failed
 
 
 def _why_lost(chain: list[FileChange]) -> str:
@@ -168,8 +169,7 @@ def _set_folder_mode(step: FileChange) -> None:
         os.chmod(step.path, stat.S_IMODE(step.after.mode))
 
 
-def _reason(step: FileChange, error: Exception) -> str:
-    """None is given for a folder that stays because other files are in it."""
-    if isinstance(error, OSError) and error.errno == errno.ENOTEMPTY:
-        return "it holds other files" if step.after else ""
-    return error.strerror.lower() if isinstance(error, OSError) and error.strerror else str(error)
+def _reason(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return OCCUPIED if error.errno == errno.ENOTEMPTY else error.strerror.lower()
+    return str(error)

@@ -12,7 +12,7 @@ from harness.features.undo.choice import Choice, Wishes, make_choice
 from harness.features.undo.ledger import MOVES, Batch, Ledger, Move, keep
 from harness.features.undo.preview import NAMES_KEPT, diff_of, explained, listed, loader, name_of, rows_of, unified
 from harness.features.undo.references import GitChange, carry_out_return, described
-from harness.features.undo.restore import carry_out
+from harness.features.undo.restore import OCCUPIED, carry_out
 from harness.features.undo.tracker import Tracker
 from harness.features.undo.versions import FileChange, FileState
 from harness.git import GitError
@@ -91,6 +91,8 @@ class Reversal:
             done, failed = carry_out(steps, blobs, tracker.rebuildable)
             tracker.account_for({step.path: FileState(step.after) if step.after else None for step in done})
             move = Move(kind, tuple(batches), keep(blobs, done), keep(blobs, returns) if returns else "")
+            rows = {row.path for row in choice.rows}  # a folder that has no row may well stay for someone else's files
+            failed = {path: why for path, why in failed.items() if why != OCCUPIED or path in rows}
             return move, [*map(self._git_name, returns), *self.names(done)], failed
 
         try:

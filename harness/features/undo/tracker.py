@@ -52,6 +52,7 @@ class Tracker:
         self._calls: set[Writer] = set()
         self._lingering: dict[Writer, Callable[[], bool]] = {}
         self._opened = self._closed = False
+        self._unrecorded = ""  # why changes could not be logged
         self.logged = False  # whether this turn has logged any change
         self._budgeted = -1  # the size of the saved versions when all sessions' were last held to the budget
         self._logging = asyncio.Lock()
@@ -79,7 +80,7 @@ class Tracker:
         self.turn, self.logged = self._session.history.last_id, False
         self.rebuildable.look_again(ask_git=True)
         if space.is_crowded(self.blobs) and self._is_idle:
-            await perform(partial(space.free_oldest_turns, await self.ledger(), self.blobs))
+            await complete(partial(space.free_oldest_turns, await self.ledger(), self.blobs))
             self._snapshot.forget()
 
     async def end_turn(self) -> None:
@@ -169,6 +170,8 @@ class Tracker:
 
     async def ledger(self) -> Ledger:
         await self.flush(jobs_too=True)
+        if self._unrecorded:
+            raise UserError(self._unrecorded)
         return await perform(lambda: Ledger(self._session.history, self.blobs))
 
     def account_for(self, states: dict[bytes, FileState | None]) -> None:
@@ -212,9 +215,9 @@ class Tracker:
         def take_up() -> None:
             migrate_project(self._session.folder.parents[1], self._session.folder)
             if self._unlogged.path.exists():
-                found = recover(self._unlogged, self.blobs, self._snapshot, self._neighbours)
-                self._unlogged.clear()
-                self._unlogged.note(*found)
+                self._unlogged.found += recover(self._unlogged, self.blobs, self._snapshot, self._neighbours)
+                if not self._unlogged.found:  # or else the notes stay until the log has them
+                    self._unlogged.clear()
 
         async with self._logging:
             if self._opened:
@@ -270,8 +273,12 @@ class Tracker:
                 try:
                     ready = await perform(partial(batches, found))
                 except UserError as error:  # such as a full disk; they stay noted, and the next call tries again
-                    self._tell_once(f"The latest changes cannot be undone until they can be recorded: {error}")
+                    warned = self._unrecorded
+                    self._unrecorded = f"The latest changes can be undone once there is room to record them: {error}"
+                    if not warned:
+                        self._session.events.warn(self._unrecorded)
                     return
+                self._unrecorded = ""
                 for batch in ready:
                     self._session.record(CHANGES, batch)
                     self.logged = True

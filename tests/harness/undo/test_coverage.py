@@ -1,0 +1,141 @@
+"""All of the agent's work comes back, whatever the files are called and however large they are."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from harness.features.undo import blobs, snapshot, versions
+from tests.fake import Call
+from tests.harness.undo.conftest import needs_sandbox
+from tests.harness.undo.trees import bash, commit, edit, git, put, tree, turn
+from tests.support import COMMAND, SONNET, Person, plimsoll, until
+
+TAG = "Signature: 8a477f597d28d172789f06886806bc55"
+
+
+async def test_a_folder_is_not_exempt_for_its_name_or_for_being_ignored(either, fake, repo):
+    commit(
+        repo, {".gitignore": "/build\nout\nnode_modules\n", "src/build/plan.py": "1", "node_modules/patched.js": "1"}
+    )
+    names = ["src/build/plan.py", "build/notes", "out/results.csv", "node_modules/patched.js", ".venv/mine.py"]
+    names += ["__pycache__x/a.pyc", "lib/__pycache__/notes.txt", "web/node_modules/no-manifest", "fake/data"]
+    put(repo, dict.fromkeys(names, "work\n") | {"package.json": "{}", "fake/CACHEDIR.TAG": "no signature"})
+    before = tree(repo)
+    await turn(either, fake, bash(f"rm -f out/*; echo lost | tee {' '.join(names[:2] + names[3:])}"))
+    await either.run("/diff")
+    assert all(f"{name}: " in either.frontend.shown for name in names)
+    await either.run("/undo")
+    assert tree(repo) == before
+
+
+async def test_what_is_provably_rebuildable_is_no_change(either, fake, repo):
+    put(repo, {"package.json": "{}", "node_modules/m.js": "1", "env/pyvenv.cfg": "", "env/lib/a.py": "1", "m.py": ""})
+    make = f"mkdir -p target __pycache__; echo '{TAG}' > target/CACHEDIR.TAG; touch target/app __pycache__/m.pyc"
+    await turn(either, fake, bash(f"echo 2 | tee node_modules/m.js env/lib/a.py; {make}"))
+    await either.run("/undo")
+    assert "nothing to undo" in either.frontend.shown and "Changed" not in either.frontend.results[-1].text
+    await turn(
+        either, fake, edit("node_modules/m.js", "2", "3"), bash("mkdir -p p/__pycache__; touch p/{a,__pycache__/a.pyc}")
+    )
+    await either.run("/undo")
+    assert (repo / "node_modules/m.js").read_text() == "2\n" and not (repo / "p").exists()
+
+
+async def test_marking_a_source_folder_does_not_exempt_it(either, fake, repo):
+    put(repo, dict.fromkeys(("cleared/a.py", "tagged/b.py", "tagged/c.py", "shared/d.py"), "work"))
+    before = tree(repo)
+    marks = f"touch cleared/pyvenv.cfg shared/pyvenv.cfg; echo '{TAG}' > tagged/CACHEDIR.TAG"
+    await turn(either, fake, bash(f"rm cleared/a.py; {marks}; echo > tagged/b.py"))
+    await turn(either, fake, bash("rm shared/d.py tagged/c.py"))
+    await either.run("/undo")
+    await either.run("/undo")
+    assert all(tree(repo)[path] == state for path, state in before.items())
+
+
+async def test_hard_links(either, fake, repo):
+    put(repo, {"a": "a", "b": "b", "c": "c", "d": "d"})
+    os.link(repo / "d", repo / "twin")
+    before = tree(repo)
+    await turn(either, fake, bash("ln -f a b; ln c e; echo more >> d"), bash("echo more >> e"))
+    await either.run("/undo")
+    assert tree(repo) == before
+
+
+async def test_deep_folders(either, fake, repo):
+    put(repo, {"a": "old"})
+    await turn(either, fake, bash(f"echo new > a; mkdir -p {'d/' * 600}; touch {'d/' * 600}x"))
+    await either.run("/undo")
+    assert os.listdir(repo) == ["a"] and (repo / "a").read_text() == "old"
+
+
+async def test_a_file_that_grows_past_the_limit(either, fake, repo, monkeypatch):
+    monkeypatch.setattr(versions, "FILE_BYTES", 500)
+    monkeypatch.setattr(blobs, "PART_BYTES", 100)
+    (repo / "grows").write_bytes(data := os.urandom(450))
+    await turn(either, fake, bash("head -c 100 /dev/zero >> grows"))
+    await either.run("/undo")
+    assert (repo / "grows").read_bytes() == data and "change back for good (over 500 B)" in either.frontend.shown
+
+
+async def test_new_bytes_that_find_no_room_do_not_stop_an_undo(start, mode, fake, repo):
+    session = await start(mode=mode, budgets={"undo_bytes": 100_000}, person=Person(interactive=False))
+    put(repo, {"a": "old"})
+    await turn(session, fake, bash("head -c 60000 /dev/urandom > a"))
+    await session.run("/undo")
+    assert (repo / "a").read_text() == "old"
+
+
+@needs_sandbox
+async def test_in_the_sandbox_what_cannot_be_saved_cannot_be_changed(unattended, fake, repo, monkeypatch):
+    monkeypatch.setattr(versions, "FILE_BYTES", 100)
+    put(repo, {"big.db": "x" * 200, "small.db": "rows", "careless.sh": "echo > big.db; mv big.db b; rm -f *.db"})
+    before = tree(repo)
+    await turn(unattended, fake, bash("sh careless.sh; seq 100 > own"), bash("seq 200 > own"))
+    refused, rebuilt = unattended.frontend.results
+    assert "big.db" in refused.text and "over 100 B" in refused.text and not rebuilt.is_error
+    assert not (repo / "small.db").exists()
+    await unattended.run("/undo")
+    assert tree(repo) == before and not list(unattended.folder.glob("undo/shared-*"))
+
+
+async def test_without_a_sandbox_it_names_what_it_cannot_restore(start, fake, repo, monkeypatch):
+    monkeypatch.setattr(snapshot, "COPIED_BYTES", 60_000)
+    put(repo, {"big.bin": "x" * 70_000, "small": "s", "data/1": "1" * 40_000, "data/2": "2" * 40_000})
+    session = await start(mode="unrestricted", budgets={"undo_bytes": 150_000}, person=Person(interactive=False))
+    await turn(session, fake, bash("touch other"))
+    await turn(session, fake, bash("rm -r big.bin small data"))
+    await session.run("/undo")
+    shown = session.frontend.shown
+    assert "Not restored: big.bin (over 60.0 KB), data (left out" in shown and (repo / "small").exists()
+    assert shown.count("Undo cannot restore these") == 1
+
+
+@pytest.mark.parametrize("why", ["home folder", "files"])
+async def test_without_a_snapshot_edits_are_still_covered(start, fake, repo, home, monkeypatch, why):
+    root = home.resolve() if why == "home folder" else repo
+    monkeypatch.setattr(snapshot, "MOST_PATHS", 0 if why == "files" else 100)
+    (root / "a.txt").write_text("old")
+    session = await start(root=root, mode="unrestricted", person=Person(interactive=False))
+    await turn(session, fake, bash("touch b"))
+    await turn(session, fake, edit("a.txt", "old", "new"))
+    assert session.frontend.shown.count("There is no snapshot") == 1 and why in session.frontend.shown
+    await session.run("/undo")
+    assert (root / "a.txt").read_text() == "old"
+
+
+async def test_after_a_kill(fake, repo, mode):
+    commit(repo, {"precious.db": "rows", "a": "old", "later": "old"})
+    before = tree(repo)
+    command = "rm precious.db; exec 3> held; touch started; sleep 60"
+    fake.script(edit("a", "old", "new"), Call("bash", command="git switch -c feat"), bash(command))
+    arguments = ["--model", SONNET, "--mode", mode, "-p", "go"]
+    with subprocess.Popen([*COMMAND, *arguments], cwd=repo, stdin=subprocess.DEVNULL) as process:
+        await until(lambda: (repo / "started").exists() or process.poll() is not None)
+        process.send_signal(signal.SIGKILL)
+    subprocess.run(["sleep", "0.8"])  # past the time in which its processes could still have written
+    put(repo, {"later": "mine"})
+    done = plimsoll("--continue", "-p", "/undo", cwd=repo)
+    assert tree(repo) == before | {str(repo / "later"): (before[str(repo / "later")][0], b"mine")}, done
+    assert git(repo, "branch").split() == ["*", "main"]
