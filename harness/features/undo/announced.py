@@ -134,7 +134,7 @@ class Announced:
         made_rebuildable = not (before or writer.named) and (
             rebuildable.covers(path) or (os.path.isdir(path) and rebuildable.proves(path))
         )
-        now = None if made_rebuildable else disk.look(path, before)
+        now = None if made_rebuildable else disk.look(path, before, only_to_show=over and not before)
         change = FileChange.between(path, before, now)
         self._unlogged.note(Settled(writer.owner, change), at_once=False)
         if over:

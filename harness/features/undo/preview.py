@@ -10,7 +10,7 @@ from typing import NamedTuple
 from agent.text import one_line
 from harness.features.undo.blobs import BlobError, Blobs
 from harness.features.undo.git import ignored_folders
-from harness.features.undo.versions import FileChange, Version
+from harness.features.undo.versions import DIFFED_BYTES, TOO_LARGE, FileChange, Version
 from harness.git import repository_top
 from harness.session.changes import FileDiff
 from tools.diffs import line_counts, unified_diff
@@ -22,7 +22,6 @@ Name = Callable[[bytes], str]
 NAMES_KEPT = 20  # in a sentence; and an ignored folder with more changes than this is one row
 NAME_CHARACTERS = 200
 DIFF_CHARACTERS = 300_000  # nobody reads more; files past this are only named
-DIFFED_BYTES = 2_000_000
 
 
 class Row(NamedTuple):
@@ -131,7 +130,7 @@ def _texts(before: Version | None, after: Version | None, load: Callable[[Versio
     if stat.S_ISLNK(sides[-1].mode):
         return f"a link to {(new or old).decode(errors='replace')}", "", ""
     if max(len(old), len(new)) > DIFFED_BYTES:
-        return "too large to show", "", ""
+        return TOO_LARGE, "", ""
     if is_binary(old) or is_binary(new):
         return "binary", "", ""
     texts = decode_text(old), decode_text(new)

@@ -25,7 +25,7 @@ class _Unfinished:
     """What the notes leave open."""
 
     def __init__(self, unlogged: Unlogged) -> None:
-        self.found: list[Settled] = []
+        self.settled: list[Settled] = []
         self.touched: dict[bytes, Touched] = {}
         self.watching: dict[bytes, Watching] = {}
         self.running = Running(None)
@@ -39,9 +39,9 @@ class _Unfinished:
                 case Running():
                     self.running, self.since_saved = note, {}
                 case Logged():
-                    del self.found[: note.count]
+                    del self.settled[: note.count]
                 case Settled(change=change, git=git):
-                    self.found.append(note)
+                    self.settled.append(note)
                     self.watching.pop(git.top if git else b"", None)
                     if change:
                         self.touched.pop(change.path, None)
@@ -62,13 +62,13 @@ def recover(unlogged: Unlogged, blobs: Blobs, snapshot: Snapshot, neighbours: Ne
     snapshot.known = None
     for owner, change in changes:
         doubt = BY_NEIGHBOUR if change.path in theirs else AFTER_KILL if _changed_at(change.path) > until else ""
-        left.found.append(Settled(owner, change, doubt=doubt))
+        left.settled.append(Settled(owner, change, doubt=doubt))
     for note in left.watching.values():
         with contextlib.suppress(UserError):
             top, before = Path(os.fsdecode(note.top)), msgspec.msgpack.decode(blobs.load(note.state), type=GitState)
             doubt = AFTER_KILL if touched_at(top) > until else ""
-            left.found.append(Settled(note.owner, git=change_since(top, before), doubt=doubt))
-    return left.found
+            left.settled.append(Settled(note.owner, git=change_since(top, before), doubt=doubt))
+    return left.settled
 
 
 def _changed_at(path: bytes) -> int:

@@ -14,7 +14,7 @@ from harness.errors import UserError
 from harness.events import Show
 from harness.features.undo.blobs import Blobs
 from harness.features.undo.choice import Choice
-from harness.features.undo.ledger import Ledger
+from harness.features.undo.ledger import CHANGES, Ledger
 from harness.features.undo.preview import Row, counted, diff_of, loader, rows_of, unified
 from harness.features.undo.restore import Plan, plan_reversal
 from harness.features.undo.reversal import Reversal
@@ -88,7 +88,7 @@ class Review:
 
     async def tally(self) -> None:
         session, tracker = self._session, self._tracker
-        if not tracker.logged:
+        if not any(record.id > tracker.turn for record in session.history.records[CHANGES.name][-1:]):
             return
 
         def counts() -> tuple[int, list[FileDiff]]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
@@ -11,20 +10,21 @@ from pathlib import Path
 from agent.serialize import encodable
 from agent.tool import Scope, Write
 from harness.errors import UserError
-from harness.features.undo import space
 from harness.features.undo.announced import Announced, Writer
 from harness.features.undo.blobs import Blobs
-from harness.features.undo.ledger import CHANGES, WARNED, Batch, Ledger, Owner, keep
+from harness.features.undo.ledger import WARNED, Ledger, Owner
 from harness.features.undo.migrate import migrate_project
 from harness.features.undo.neighbours import Neighbours
 from harness.features.undo.preview import listed
 from harness.features.undo.rebuildable import Rebuildable
+from harness.features.undo.recorder import Recorder
 from harness.features.undo.recovery import BEAT_S, recover
 from harness.features.undo.repositories import Repositories
 from harness.features.undo.snapshot import Snapshot, holds_home
-from harness.features.undo.unlogged import Logged, Settled, Unlogged
+from harness.features.undo.space import DiskBudget
+from harness.features.undo.unlogged import Unlogged
 from harness.features.undo.unobserved import Unobserved
-from harness.features.undo.versions import FileState, net
+from harness.features.undo.versions import FileState
 from harness.git import repository_top
 from harness.log.sessions import UNDO
 from harness.session.session import Session
@@ -41,7 +41,8 @@ class Tracker:
         folders = sorted({session.root, *(folder for folder in added if not holds_home(folder))})
         roots = [os.fsencode(folder) for folder in folders if not any(other in folder.parents for other in folders)]
         self.turn = session.history.last_id
-        self.blobs = blobs = Blobs(session.folder / UNDO, space.session_share(session.settings))
+        self._budget = DiskBudget(session.settings.budgets.undo_bytes)
+        self.blobs = blobs = Blobs(session.folder / UNDO, self._budget.share)
         self.rebuildable = Rebuildable(roots)
         self._unlogged = unlogged = Unlogged(blobs.folder)
         self._neighbours = Neighbours(session.id)
@@ -49,13 +50,11 @@ class Tracker:
         self._announced = Announced(blobs, unlogged, self.rebuildable, self.account_for)
         self._repositories = Repositories(session.checkout.top, blobs, unlogged)
         self._unobserved = Unobserved(self._snapshot, unlogged, self._neighbours, self._announced.pending)
+        self._recorder = Recorder(session.journal, blobs, unlogged, lambda: self._is_idle, session.events.warn)
         self._calls: set[Writer] = set()
         self._lingering: dict[Writer, Callable[[], bool]] = {}
         self._opened = self._closed = False
-        self._unrecorded = ""  # why changes could not be logged
-        self.logged = False  # whether this turn has logged any change
-        self._budgeted = -1  # the size of the saved versions when all sessions' were last held to the budget
-        self._logging = asyncio.Lock()
+        self._opening = asyncio.Lock()
         self._beating: asyncio.TimerHandle | None = None
 
     @property
@@ -77,19 +76,17 @@ class Tracker:
         return encodable(os.fsdecode(path.removeprefix(root)))
 
     async def begin_turn(self) -> None:
-        self.turn, self.logged = self._session.history.last_id, False
+        self.turn = self._session.history.last_id
         self.rebuildable.look_again(ask_git=True)
-        if space.is_crowded(self.blobs) and self._is_idle:
-            await complete(partial(space.free_oldest_turns, await self.ledger(), self.blobs))
+        if self._budget.is_crowded(self.blobs) and self._is_idle:
+            await complete(partial(self._budget.free_oldest_turns, await self.ledger(), self.blobs))
             self._snapshot.forget()
 
     async def end_turn(self) -> None:
         if self._opened:
             await self.flush()
-            is_due = self._budgeted < 0 or self.blobs.size > self._budgeted + space.CHECKED_BYTES
-            if is_due and self.blobs.folder.exists():
-                self._budgeted = self.blobs.size
-                await perform(partial(space.free_oldest_sessions, self._session.settings.budgets.undo_bytes))
+            if self._budget.is_due(self.blobs):
+                await perform(partial(self._budget.free_oldest_sessions, self.blobs))
 
     async def prepare_snapshot(self) -> None:
         """While the model thinks, where commands are going to need one."""
@@ -100,9 +97,9 @@ class Tracker:
         self._unobserved.walked_at = 0
 
     @contextlib.asynccontextmanager
-    async def recording(self, paths: Sequence[Path], owner: Owner | None = None) -> AsyncIterator[None]:
-        """What is written to these files inside the block can be undone, with the present turn or that of `owner`."""
-        writer = Writer(owner or self.owner, named=True)
+    async def recording(self, paths: Sequence[Path]) -> AsyncIterator[None]:
+        """What is written to these files inside the block can be undone, with the latest turn."""
+        writer = Writer(self.owner, named=True)
         try:
             await self.begin_write(writer, paths)
             yield
@@ -151,7 +148,7 @@ class Tracker:
             left = await complete(finish)
         finally:
             self._calls.discard(writer)
-        await self._log()
+        await self._recorder.log()
         return left
 
     async def flush(self, *, jobs_too: bool = False) -> None:
@@ -166,12 +163,12 @@ class Tracker:
 
         if not self._is_idle or self._unobserved.jobs:
             await complete(settle)
-            await self._log()
+            await self._recorder.log()
 
     async def ledger(self) -> Ledger:
         await self.flush(jobs_too=True)
-        if self._unrecorded:
-            raise UserError(self._unrecorded)
+        if self._recorder.problem:
+            raise UserError(self._recorder.problem)
         return await perform(lambda: Ledger(self._session.history, self.blobs))
 
     def account_for(self, states: dict[bytes, FileState | None]) -> None:
@@ -192,7 +189,7 @@ class Tracker:
         try:
             if self._opened:
                 await self.flush(jobs_too=True)
-                if not self._unlogged.found:
+                if not self._unlogged.settled:
                     self._announced.pending.clear()
                     self._unlogged.clear()
                     self._snapshot.forget()
@@ -204,7 +201,7 @@ class Tracker:
     def _is_idle(self) -> bool:
         """Whether all that has been noted is in the log."""
         watched = self._repositories.watched
-        return not (self._announced.pending or self._unobserved.running or watched or self._unlogged.found)
+        return not (self._announced.pending or self._unobserved.running or watched or self._unlogged.settled)
 
     async def _get_ready(self) -> None:
         """Take up what earlier processes left, and note which jobs have ended."""
@@ -215,11 +212,11 @@ class Tracker:
         def take_up() -> None:
             migrate_project(self._session.folder.parents[1], self._session.folder)
             if self._unlogged.path.exists():
-                self._unlogged.found += recover(self._unlogged, self.blobs, self._snapshot, self._neighbours)
-                if not self._unlogged.found:  # or else the notes stay until the log has them
+                self._unlogged.settled += recover(self._unlogged, self.blobs, self._snapshot, self._neighbours)
+                if not self._unlogged.settled:  # or else the notes stay until the log has them
                     self._unlogged.clear()
 
-        async with self._logging:
+        async with self._opening:
             if self._opened:
                 return
             self._opened = True
@@ -227,7 +224,7 @@ class Tracker:
                 await complete(take_up)
             except (UserError, OSError) as error:
                 self._session.notice(f"Some earlier changes cannot be undone: {error}", "warning", "undo")
-        await self._log()
+        await self._recorder.log()
 
     async def _begin(self, writer: Writer) -> None:
         await self._get_ready()
@@ -255,45 +252,6 @@ class Tracker:
             return paths
         self._announced.settle(paths)
         return []
-
-    async def _log(self) -> None:
-        def batches(found: list[Settled]) -> list[Batch]:
-            return [
-                batch for _, run in itertools.groupby(found, lambda each: each.owner) for batch in self._batches([*run])
-            ]
-
-        def done(count: int) -> None:
-            with self._unlogged.lock:
-                self._unlogged.note(Logged(count))
-                if self._is_idle:
-                    self._unlogged.clear()
-
-        async with self._logging:
-            if found := list(self._unlogged.found):
-                try:
-                    ready = await perform(partial(batches, found))
-                except UserError as error:  # such as a full disk; they stay noted, and the next call tries again
-                    warned = self._unrecorded
-                    self._unrecorded = f"The latest changes can be undone once there is room to record them: {error}"
-                    if not warned:
-                        self._session.events.warn(self._unrecorded)
-                    return
-                self._unrecorded = ""
-                for batch in ready:
-                    self._session.record(CHANGES, batch)
-                    self.logged = True
-                await complete(partial(done, len(found)))
-
-    def _batches(self, found: list[Settled]) -> list[Batch]:
-        batches = []
-        for doubt in dict.fromkeys(each.doubt for each in found):
-            edits = net(each.change for each in found if each.change and each.doubt == doubt)
-            moved = [each.git for each in found if each.git and each.doubt == doubt]
-            moved = [change for change in moved if change.references or change.index]
-            if edits or moved:
-                git = keep(self.blobs, moved) if moved else ""
-                batches.append(Batch(found[0].owner, keep(self.blobs, edits), git, doubt))
-        return batches
 
     def _warn(self) -> None:
         if self.failure:

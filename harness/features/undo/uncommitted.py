@@ -6,8 +6,7 @@ from pathlib import Path
 
 from harness.features.undo.blobs import Blobs
 from harness.features.undo.git import git, load_blobs, without_filters
-from harness.features.undo.preview import DIFFED_BYTES
-from harness.features.undo.versions import Disk, FileChange, Version
+from harness.features.undo.versions import DIFFED_BYTES, Disk, FileChange, Version
 
 SUBMODULE = 0o160000
 

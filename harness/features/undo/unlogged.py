@@ -56,7 +56,7 @@ class Settled(_Note, frozen=True):
 
 
 class Logged(_Note, frozen=True):
-    """The oldest findings are in the log."""
+    """The oldest of the settled changes are in the log."""
 
     count: int
 
@@ -68,7 +68,7 @@ class Unlogged:
     def __init__(self, folder: Path) -> None:
         self.path = folder / NAME
         self.lock = threading.RLock()  # held to look at a path and note it, so that the notes are in order
-        self.found: list[Settled] = []
+        self.settled: list[Settled] = []
         self._file: BinaryIO | None = None
 
     def note(self, *notes: Note, at_once: bool = True) -> None:
@@ -76,9 +76,9 @@ class Unlogged:
         with self.lock:
             for note in notes:
                 if isinstance(note, Settled):
-                    self.found.append(note)
+                    self.settled.append(note)
                 elif isinstance(note, Logged):
-                    del self.found[: note.count]
+                    del self.settled[: note.count]
             with contextlib.suppress(OSError):
                 if self._file is None:
                     self._file = open(private_dir(self.path.parent) / NAME, "ab", opener=private_opener)  # noqa: SIM115

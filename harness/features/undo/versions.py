@@ -14,11 +14,13 @@ from agent.figures import show_bytes
 from harness.features.undo.blobs import BlobError, Blobs, file_id
 
 FILE_BYTES = 500_000_000  # a command waits a second or two for this much to be saved
+DIFFED_BYTES = 2_000_000
 TICK_NS = 20_000_000  # file times lag the clock by up to one tick of the kernel
 COARSE_TICK_NS = 2_000_000_000  # on file systems that keep whole seconds
 
 REBUILDABLE = "a build or cache folder"
 GIT = "git's own data"
+TOO_LARGE = "too large to show"
 SPECIAL = "not a plain file"
 UNREADABLE = "unreadable"
 
@@ -109,7 +111,9 @@ class Disk:
             direct = self._direct[folder] = direct and not os.path.islink(folder)
         return direct
 
-    def look(self, path: bytes, known: FileState | None = None, most_bytes: int | None = None) -> FileState | None:
+    def look(
+        self, path: bytes, known: FileState | None = None, most_bytes: int | None = None, *, only_to_show: bool = False
+    ) -> FileState | None:
         """None also for a path that now leads through a link, since that is some other file."""
         try:
             status = os.lstat(path) if self.is_direct(os.path.dirname(path)) else None
@@ -117,11 +121,18 @@ class Disk:
             return None
         except OSError:
             return FileState(Version(0, unsaved=UNREADABLE))
-        return self.read(path, status, known, most_bytes) if status else None
+        return self.read(path, status, known, most_bytes, only_to_show=only_to_show) if status else None
 
     def read(
-        self, path: bytes, status: os.stat_result, known: FileState | None = None, most_bytes: int | None = None
+        self,
+        path: bytes,
+        status: os.stat_result,
+        known: FileState | None = None,
+        most_bytes: int | None = None,
+        *,
+        only_to_show: bool = False,
     ) -> FileState | None:
+        """If its bytes are wanted `only_to_show`, as a new file's are, a large one is not saved."""
         mode, stamp, most = status.st_mode, stamp_of(status), FILE_BYTES if most_bytes is None else most_bytes
         if known and known.stamp == stamp:
             return known
@@ -135,7 +146,7 @@ class Disk:
         settled = time.time_ns() - status.st_ctime_ns > tick  # else a second write may get this stamp
         try:
             with io.BytesIO(os.readlink(path)) if stat.S_ISLNK(mode) else _opened(path) as file:
-                version = self._saved(file, status)
+                version = self._saved(file, status, only_to_show)
         except FileNotFoundError:
             return None
         except OSError:
@@ -143,12 +154,15 @@ class Disk:
         shared = status.st_ino if status.st_nlink > 1 else 0
         return FileState(version, stamp if settled and not version.unsaved else b"", shared)
 
-    def _saved(self, file: BinaryIO, status: os.stat_result) -> Version:
-        try:
-            return Version(status.st_mode, self._blobs.add_file(file, status.st_size))
-        except BlobError as error:  # its id still tells an undo that the file is as the agent left it
-            file.seek(0)
-            return Version(status.st_mode, file_id(file, status.st_size), str(error))
+    def _saved(self, file: BinaryIO, status: os.stat_result, only_to_show: bool) -> Version:
+        why = TOO_LARGE
+        if not only_to_show or status.st_size <= DIFFED_BYTES:
+            try:
+                return Version(status.st_mode, self._blobs.add_file(file, status.st_size))
+            except BlobError as error:
+                why = str(error)
+                file.seek(0)
+        return Version(status.st_mode, file_id(file, status.st_size), why)  # an undo can still tell that it is the same
 
 
 def _opened(path: bytes) -> BinaryIO:

@@ -1,6 +1,7 @@
 import os
 
 from harness.paths import data_dir
+from tests.harness.undo.conftest import needs_sandbox
 from tests.harness.undo.trees import bash, put, turn
 from tests.support import Person, plimsoll
 
@@ -38,6 +39,17 @@ async def test_the_oldest_sessions_make_room(start, fake, repo):
         (repo / name).write_bytes(os.urandom(400_000))
         sessions.append(await overwriting(start, fake, name, budgets={"undo_bytes": 1_100_000}))
     assert [(session.folder / "undo").exists() for session in sessions] == [False, True, True]
+
+
+@needs_sandbox
+async def test_a_turn_that_filled_the_share_does_not_hold_up_the_next(start, fake, repo):
+    session = await start(budgets={"undo_bytes": 400_000}, person=Person(interactive=False))
+    for name, size in (("a", 190_000), ("b", 50_000)):
+        (repo / name).write_bytes(os.urandom(size))
+    for name in "ab":
+        await turn(session, fake, bash(f"rm {name}"))
+    await session.run("/undo")
+    assert (repo / "b").stat().st_size == 50_000
 
 
 async def test_the_oldest_turns_make_room(start, mode, fake, repo):
