@@ -91,7 +91,7 @@ COMMANDS = [
     "mkdir -p {0}",
     "mv {0} {1}",
     "ln -s $RANDOM {0}",
-    "rm -rf {0}; ln -s /nowhere {0}",
+    "rm -rf {0}; ln -s nowhere {0}",
     "test -L {0} || chmod {mode} {0}",
     "test -L {0} || printf '{data}' >> {0}",
     "rm -rf {0}; printf '{data}' > {0}",

@@ -20,7 +20,7 @@ async def test_the_three_scopes(session, fake, repo):
     gate = Gate(repo)
     fake.script(edit("a", "line 2\n", "agent\n"), bash(f"rm gone; {gate.wait}"))
     interrupted = asyncio.create_task(session.run("task"))
-    await gate.reached()
+    await until(lambda: gate.is_reached)
     session.interrupt()
     assert (await interrupted).outcome == "interrupted"
     await turn(session, fake, Call("write", path="new", content="1\n2\n3\n"), say="go on")

@@ -75,8 +75,9 @@ class Gate:
         self._name = f"{self._folder}/{os.urandom(4).hex()}"
         self.wait = f"touch {self._name}.there.pyc; until test -e {self._name}.go.pyc; do sleep 0.01; done"
 
-    async def reached(self):
-        await until(lambda: os.path.exists(f"{self._name}.there.pyc"))
+    @property
+    def is_reached(self):
+        return os.path.exists(f"{self._name}.there.pyc")
 
     def open(self):
         open(f"{self._name}.go.pyc", "w").close()
@@ -86,7 +87,8 @@ async def while_it_runs(session, fake, gate, *replies, do):
     """A turn, during which `do` is called at the gate."""
     fake.script(*replies)
     running = asyncio.create_task(session.run("go"))
-    await gate.reached()
+    await until(lambda: gate.is_reached or running.done())
+    assert gate.is_reached, session.frontend.results[-1].text
     if inspect.isawaitable(done := do()):
         await done
     gate.open()
