@@ -94,7 +94,7 @@ class Stage(NamedTuple):
         return self.after == ";" or (self.after == "&&") == (exit_code == 0)
 
 
-class Write(NamedTuple):
+class PendingWrite(NamedTuple):
     """A change that a command is about to make. It may still fail, and one path may be reported many times."""
 
     # `write` opens a file for writing, creates it or truncates it; its bytes may change for as long as it stays open.
@@ -139,7 +139,7 @@ class Scope:
     hidden: Callable[[Path], bool] = field(default=lambda path: False)  # files that searches must leave out
     # If the call is `observed`, this hears of each change to the user's files while the process that makes it waits,
     # also once the command has become a job. Each command has a thread for it. Raise ToolError to refuse the change.
-    before_write: Callable[[Write], None] = field(default=lambda write: None)
+    before_write: Callable[[PendingWrite], None] = field(default=lambda write: None)
     after_writes: Callable[[], None] = field(default=lambda: None)  # in that thread, when its last process has ended
 
     @property

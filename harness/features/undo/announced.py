@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from agent.tool import ToolError, Write
+from agent.tool import PendingWrite, ToolError
 from harness.features.undo.blobs import Blobs
 from harness.features.undo.ledger import Owner
 from harness.features.undo.rebuildable import CACHE_TAG, ENVIRONMENT, Rebuildable, is_byte_code
@@ -62,7 +62,7 @@ class Announced:
         self._woken = threading.Event()
         self._thread: threading.Thread | None = None
 
-    def before_write(self, writer: Writer, write: Write) -> None:
+    def before_write(self, writer: Writer, write: PendingWrite) -> None:
         """Raises ToolError if the change could not be undone."""
         path, source = os.fsencode(write.path), os.fsencode(write.source)
         writer.ended = False

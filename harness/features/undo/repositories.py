@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent.tool import Write
+from agent.tool import PendingWrite
 from harness.features.undo.announced import Writer
 from harness.features.undo.blobs import BlobError, Blobs
 from harness.features.undo.references import GitChange, GitState, change_since, read_git_state, touched_at
@@ -31,7 +31,7 @@ class Repositories:
         self.watched: dict[Path, _Watch] = {}
         self._states: dict[Path, tuple[int, GitState, str]] = {}
 
-    def before_write(self, writer: Writer, write: Write) -> bool:
+    def before_write(self, writer: Writer, write: PendingWrite) -> bool:
         """Whether the path is git's own."""
         path = write.path
         if not (is_own := path.startswith(self._own)) and "/.git/" not in path:

@@ -41,8 +41,11 @@ class Snapshot:
         self.known: Known | None = None  # until it is taken
         self._heavy: set[bytes] = set()
         self._private = os.fsencode(real(data_dir()))
-        self._stem = "shared-" + hashlib.sha256(b"\0".join(roots)).hexdigest()[:16]
         self._saved = False
+
+    @property
+    def _stem(self) -> str:
+        return "shared-" + hashlib.sha256(b"\0".join(self.roots)).hexdigest()[:16]
 
     def take(self) -> None:
         """From the latest snapshot of any session if most of that still holds, so that few files are read."""
@@ -115,7 +118,8 @@ class Snapshot:
         return self.known is not None
 
     def forget(self) -> None:
-        self.known = None
+        with self._lock:
+            self.known = None
         (self._blobs.folder / BASELINE).unlink(missing_ok=True)
 
     def _set(self, path: bytes, now: FileState | None) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from agent.serialize import encodable
-from agent.tool import Scope, Write
+from agent.tool import PendingWrite, Scope
 from harness.errors import UserError
 from harness.features.undo.announced import Announced, Writer
 from harness.features.undo.blobs import Blobs
@@ -37,9 +37,7 @@ AWAITED_PATHS = 1_000  # when a command has written more, they are looked at whi
 class Tracker:
     def __init__(self, session: Session) -> None:
         self._session = session
-        added = {(session.root / os.path.expanduser(name)).resolve() for name in session.settings.add_dirs}
-        folders = sorted({session.root, *(folder for folder in added if not holds_home(folder))})
-        roots = [os.fsencode(folder) for folder in folders if not any(other in folder.parents for other in folders)]
+        roots = _roots(session)
         self.turn = session.history.last_id
         self._budget = DiskBudget(session.settings.budgets.undo_bytes)
         self.blobs = blobs = Blobs(session.folder / UNDO, self._budget.share)
@@ -127,7 +125,7 @@ class Tracker:
         def begin() -> None:
             for top in filter(None, {repository_top(self._session.root), repository_top(cwd)}):
                 self._repositories.watch(writer, top)
-            self._unobserved.begin(writer)
+            self._unobserved.begin(writer, _roots(self._session))
 
         await perform(begin)
         self._warn()
@@ -236,7 +234,7 @@ class Tracker:
         self._unlogged.beat()
         self._beating = asyncio.get_running_loop().call_later(BEAT_S, self._beat) if self._calls else None
 
-    def _before_write(self, writer: Writer, write: Write) -> None:
+    def _before_write(self, writer: Writer, write: PendingWrite) -> None:
         """Jobs that are kept after the session has closed are the user's."""
         if not self._closed and not self._repositories.before_write(writer, write):
             self._announced.before_write(writer, write)
@@ -264,3 +262,9 @@ class Tracker:
         if encodable(text) != self._session.history.latest(WARNED):
             self._session.record(WARNED, text)
             self._session.notice(text, "warning", "undo")
+
+
+def _roots(session: Session) -> list[bytes]:
+    added = {(session.root / os.path.expanduser(name)).resolve() for name in session.settings.add_dirs}
+    folders = sorted({session.root, *(folder for folder in added if not holds_home(folder))})
+    return [os.fsencode(folder) for folder in folders if not any(other in folder.parents for other in folders)]

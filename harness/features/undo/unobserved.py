@@ -34,8 +34,12 @@ class Unobserved:
             except (UserError, OSError) as error:
                 self.failure = str(error)
 
-    def begin(self, writer: Writer) -> None:
+    def begin(self, writer: Writer, roots: list[bytes]) -> None:
         with self._walking:
+            if roots != self._snapshot.roots:  # the user has added a folder
+                self.catch_up()
+                self._snapshot.forget()
+                self._snapshot.roots, self.walked_at = roots, 0
             self.prepare()
             if time.monotonic() - self.walked_at > PAUSE_S:
                 self.catch_up()

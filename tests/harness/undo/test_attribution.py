@@ -85,7 +85,7 @@ async def test_what_a_second_session_does_while_a_command_runs_stays(start, eith
     assert list(tree(repo)) == [str(repo / "a")] and (repo / "a").read_text() == "old"
 
 
-NAMES = ["a", "b", "d", "d/a", "d/e", "d/e/f", "é f", "$'odd\\377\\n'", ".GIT", "build", "build/x"]
+NAMES = ["a", "b", "d", "d/a", "d/e", "d/e/f", "é f", "$'odd\\377\\n'", ".hidden", "build", "build/x"]
 COMMANDS = [
     "rm -rf {0}",
     "mkdir -p {0}",

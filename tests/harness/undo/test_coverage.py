@@ -54,6 +54,16 @@ async def test_marking_a_source_folder_does_not_exempt_it(either, fake, repo):
     assert all(tree(repo)[path] == state for path, state in before.items())
 
 
+async def test_a_folder_that_is_added_later(either, fake, tmp_path):
+    put(tmp_path, {"other/a": "old"})
+    await turn(either, fake, bash("touch first"))
+    await either.run(f"/add-dir {tmp_path}/other")
+    await turn(either, fake, bash(f"rm {tmp_path}/other/a"))
+    assert not os.listdir(tmp_path / "other")
+    await either.run("/undo")
+    assert (tmp_path / "other/a").read_text() == "old"
+
+
 async def test_hard_links(either, fake, repo):
     put(repo, {"a": "a", "b": "b", "c": "c", "d": "d"})
     os.link(repo / "d", repo / "twin")

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from agent.tool import Confinement, Scope, Stage, ToolError, Write
+from agent.tool import Confinement, PendingWrite, Scope, Stage, ToolError
 from harness.features.permissions.consent import Consent
 from harness.features.permissions.judge import Grant, Policy
 from harness.features.permissions.sandbox import denials
@@ -99,7 +99,7 @@ class Confined(Confinement):
         is_private_tmp = entry in self._policy.private_tmp and entry in self._layout.private
         return self._layout.private[entry] / folder.relative_to(entry) if is_private_tmp else folder
 
-    def on_write(self, write: Write, pid: int) -> int | None:
+    def on_write(self, write: PendingWrite, pid: int) -> int | None:
         if not any(map(self._is_users, filter(None, (write.path, write.source)))):
             return None
         try:
@@ -141,7 +141,7 @@ class Confined(Confinement):
         path += "/"
         return path.startswith(self._users) and not path.startswith(self._own)
 
-    def _save_for_undo(self, write: Write) -> None:
+    def _save_for_undo(self, write: PendingWrite) -> None:
         try:
             self._scope.before_write(write)
         except ToolError as error:

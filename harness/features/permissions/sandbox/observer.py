@@ -14,7 +14,7 @@ import threading
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
-from agent.tool import Write
+from agent.tool import PendingWrite
 from harness.features.permissions.sandbox.seccomp import CALL_NAMES
 
 _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
@@ -33,7 +33,7 @@ _libc = ctypes.PyDLL(None, use_errno=True)
 class Watcher(Protocol):
     """Its methods run in the observer's thread. None lets the call go ahead; a number is the errno to return."""
 
-    def on_write(self, write: Write, pid: int) -> int | None: ...
+    def on_write(self, write: PendingWrite, pid: int) -> int | None: ...
 
     def on_connect(self, host: str, port: int) -> int | None:
         return None
@@ -143,9 +143,9 @@ class Observer:
         source = ""
         if shape.source:
             source, _ = self._path(pid, arguments, shape.source, operation == "link" and bool(flags & _AT_FOLLOW))
-        failure = self._watcher.on_write(Write(operation, path, source), pid)
+        failure = self._watcher.on_write(PendingWrite(operation, path, source), pid)
         if failure is None and operation == "rename" and flags & _EXCHANGE:
-            return self._watcher.on_write(Write(operation, source, path), pid)
+            return self._watcher.on_write(PendingWrite(operation, source, path), pid)
         return failure
 
     def _path(

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
-from agent.tool import ToolError, Write
+from agent.tool import PendingWrite, ToolError
 from harness.features.permissions.sandbox.cell import Cell
 from harness.features.permissions.sandbox.layout import Access, Layout
 from harness.features.permissions.sandbox.observer import Observer, Watcher
@@ -27,7 +27,7 @@ class _Witness(Watcher):
     def __init__(self) -> None:
         self.paths: list[str] = []
 
-    def on_write(self, write: Write, pid: int) -> None:
+    def on_write(self, write: PendingWrite, pid: int) -> None:
         self.paths.append(write.path)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agent.tool import ToolError, Write
+from agent.tool import PendingWrite, ToolError
 from harness.features.permissions.git_commands import git_action, split_options
 from harness.features.permissions.judge import Grant, Policy
 from harness.features.permissions.repositories import risky_settings
@@ -48,7 +48,7 @@ class WriteRules:
         self._under = tuple(f"{path}/" for path in (*self._guarded, *layout.repositories))
         self._git_writers: set[int] = set()
 
-    def check(self, write: Write, pid: int) -> None:
+    def check(self, write: PendingWrite, pid: int) -> None:
         """Raises ToolError to refuse it."""
         for path in (write.path, write.source):  # a hard link is a way to change its source
             if path and ("/.git" in path or f"{path}/".startswith(self._under) or self._denied):
@@ -58,7 +58,7 @@ class WriteRules:
             if held := next((path for path in self._guarded if path.startswith(inside)), None):
                 raise ToolError(f"a folder that holds {self._name(held)} cannot be renamed")
 
-    def _check_path(self, path: str, write: Write, pid: int) -> None:
+    def _check_path(self, path: str, write: PendingWrite, pid: int) -> None:
         if rule := self._denied.match("edit", path) or self._denied.match("read", path):
             raise ToolError(f"{self._name(path)} was not changed, since the user's rule denies it: {rule.text}")
         if folder := self._git_folder(path):
@@ -71,7 +71,7 @@ class WriteRules:
                 raise ToolError(f"{self._name(path)} can make git or Plimsoll run code, so only a checkout changes it")
             self._tell(f"Git changed {self._name(path)}, which can make programs run code outside the sandbox.")
 
-    def _check_repository(self, folder: str, inner: str, write: Write, pid: int) -> None:
+    def _check_repository(self, folder: str, inner: str, write: PendingWrite, pid: int) -> None:
         name, operation = self._name(f"{folder}/{inner}".rstrip("/")), write.operation
         if not inner and operation == "mkdir":
             self._made.add(folder)
@@ -89,7 +89,7 @@ class WriteRules:
             self._check_git_writer(name, pid)
             self._git_writers.add(pid)
 
-    def _check_configuration(self, write: Write, made: bool) -> None:
+    def _check_configuration(self, write: PendingWrite, made: bool) -> None:
         """Git writes the new file beside the old one, and renames it."""
         with open(
             write.source, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
