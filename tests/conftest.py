@@ -20,6 +20,7 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("BROWSER", "true")  # or a sign-in would open a real one
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")  # the clouds' libraries would ask a metadata address
     monkeypatch.setenv("NO_GCE_CHECK", "true")
+    monkeypatch.setenv("AZURE_TOKEN_CREDENTIALS", "AzureCliCredential")
     return folder
 
 

@@ -1,6 +1,9 @@
 """How each kind of endpoint is reached: which of the SDKs' clients, with what credentials, and in what framing."""
 
+import asyncio
+import functools
 import importlib
+import logging
 import os
 from typing import Any, Literal
 
@@ -69,7 +72,7 @@ class Mantle(Route):
 
     def arguments(self, base_url: str, key: str | None) -> Json:
         if not key:
-            _need("boto3", "bedrock")
+            _need("boto3", "bedrock", "Without a key, this endpoint")
         return _aws(base_url, key)
 
 
@@ -84,30 +87,43 @@ class Vertex(_ModelInPath):
         return {"base_url": base_url or None, "project_id": project}
 
 
-class Foundry(Route):
-    vendor, client = "anthropic", "AsyncAnthropicFoundry"
+class _Microsoft(Route):
+    """A resource's key, an Entra token or, given neither, a token for whoever Azure's own tools would find."""
 
-    def arguments(self, base_url: str, key: str | None) -> Json:
-        given = {"azure_ad_token_provider": lambda: key} if _is_entra_token(key) else {"api_key": key}
-        return given | {"base_url": base_url or None}
+    finds_credentials = True
+    key_headers: tuple[str, ...]
+    scope: str  # of a token
 
     def auth(self, key: str) -> dict[str, str]:
-        return super().auth(key) if _is_entra_token(key) else {"x-api-key": key, "api-key": key}
+        return super().auth(key) if _is_entra_token(key) else dict.fromkeys(self.key_headers, key)
+
+    def _credentials(self, key: str | None) -> Json:
+        if key:
+            return {"azure_ad_token_provider": lambda: key} if _is_entra_token(key) else {"api_key": key}
+        identity = _need("azure.identity", "azure", "Without a key, this endpoint")
+        logging.getLogger("azure").addHandler(logging.NullHandler())  # or its warnings are printed over the screen
+        token = identity.get_bearer_token_provider(identity.DefaultAzureCredential(), self.scope)  # it renews too
+        return {"azure_ad_token_provider": functools.partial(asyncio.to_thread, token)}
 
 
-class Azure(Route):
+class Foundry(_Microsoft):
+    vendor, client = "anthropic", "AsyncAnthropicFoundry"
+    key_headers, scope = ("x-api-key", "api-key"), "https://ai.azure.com/.default"
+
+    def arguments(self, base_url: str, key: str | None) -> Json:
+        return self._credentials(key) | {"base_url": base_url or None}
+
+
+class Azure(_Microsoft):
     vendor, client = "openai", "AsyncAzureOpenAI"
+    key_headers, scope = ("api-key",), "https://cognitiveservices.azure.com/.default"
 
     def arguments(self, base_url: str, key: str | None) -> Json:
         if not base_url:
             raise ProviderError("invalid", "Set AZURE_OPENAI_ENDPOINT, such as https://NAME.openai.azure.com")
         # The portal shows the address with several endings, and the dated versions of the API lack today's fields.
         root = base_url.partition("/openai/")[0].removesuffix("/openai")
-        given = {"azure_ad_token" if _is_entra_token(key) else "api_key": key}
-        return given | {"base_url": f"{root}/openai/v1", "api_version": "v1"}
-
-    def auth(self, key: str) -> dict[str, str]:
-        return super().auth(key) if _is_entra_token(key) else {"api-key": key}
+        return self._credentials(key) | {"base_url": f"{root}/openai/v1", "api_version": "v1"}
 
 
 def _aws(base_url: str, key: str | None) -> Json:
@@ -115,18 +131,18 @@ def _aws(base_url: str, key: str | None) -> Json:
     return {"base_url": base_url or None, "api_key": key}
 
 
-def _is_entra_token(key: str | None) -> bool:
+def _is_entra_token(key: str) -> bool:
     """It is a JSON Web Token, and a resource's key has no dots."""
-    return (key or "").count(".") == 2
+    return key.count(".") == 2
 
 
 async def _pass_on(request: Any, call_next: Any) -> Any:
     return await call_next(request)
 
 
-def _need(module: str, extra: str) -> None:
+def _need(module: str, extra: str, who: str = "This endpoint") -> Any:
     try:
-        importlib.import_module(module)
+        return importlib.import_module(module)
     except ImportError:
-        said = f"This endpoint needs more packages: install Plimsoll again as plimsoll-agent[{extra}]"
+        said = f"{who} needs more packages: install Plimsoll again as plimsoll-agent[{extra}]"
         raise ProviderError("invalid", said) from None

@@ -97,7 +97,7 @@ class Client:
                 "invalid", f"The endpoint is not set up right ({one_line(str(error), _SAID)})"
             ) from error
         self.host: str = self._sdk.base_url.netloc.decode()
-        unwanted = [] if self.key else ["Authorization"]
+        unwanted = [] if self.key or route.finds_credentials else ["Authorization"]
         if not address.vendor_headers:
             lines = os.environ.get(f"{route.vendor.upper()}_CUSTOM_HEADERS", "").split("\n")
             names = [line.partition(":")[0].strip() for line in lines if ":" in line]

@@ -40,8 +40,7 @@ class Endpoint:
     def dialect(self, model_id: str) -> Dialect:
         if self.protocol:
             return self.protocol
-        at_openai = self.needs_key and not self.preset.cloud
-        native = self.built_in and (at_openai or _GPT.match(model_id))
+        native = self.built_in and (self.needs_key or _GPT.match(model_id))  # only OpenAI's own address needs a key
         return "responses" if native or catalogue.needs_responses(model_id) else "chat"
 
     def key(self) -> str | None:
@@ -53,7 +52,8 @@ class Endpoint:
         return bool(keys.from_environment(self.key_variables) or (self.stored_as and keys.is_stored(self.stored_as)))
 
     def is_set_up(self) -> bool:
-        return self.has_key() or keys.from_environment(self.preset.chosen_by) not in (None, "0", "false")
+        chosen = keys.from_environment(self.preset.chosen_by) or "no"
+        return self.has_key() or chosen.lower() not in ("0", "false", "no", "off")
 
     def require_key(self) -> None:
         if self.needs_key and not self.has_key():
@@ -64,6 +64,8 @@ class Endpoint:
     def address(self) -> Address:
         preset = self.preset
         route = preset.cloud or (routes.Anthropic() if self.protocol == "messages" else routes.OpenAI())
+        if preset.cloud:
+            keys.unset_blank(filter(None, [*preset.key_variables, preset.url_variable]))
         # Where a variable moves the vendor's own endpoint to a gateway, the header variables are that gateway's.
         for_gateway = preset.cloud and keys.from_environment([f"{route.vendor.upper()}_BASE_URL"])
         setting = f"endpoints.{self.name}.workspace_id in the settings"

@@ -15,7 +15,8 @@ _OTHER_SECRETS = ("OPENAI_ADMIN_KEY", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM
 # No program that Plimsoll starts gets these endpoints' keys. The user's own programs often need the others, so those
 # are only masked, and hidden in the sandbox as any secret is.
 _WITHHELD = ("anthropic", "openai", "openrouter", "ollama", "bedrock", "foundry", "azure")
-_MASKED = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", *(name for p in PRESETS.values() for name in p.key_variables))
+_CLOUD_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_CLIENT_SECRET")
+_MASKED = (*_CLOUD_SECRETS, *(name for preset in PRESETS.values() for name in preset.key_variables))
 _SERVICE = "plimsoll"
 _SHORTEST_KEY = 16  # a local server's "key" is often a plain word, which masking would tear out of real text
 _loaded: set[str] = set()
@@ -65,6 +66,13 @@ def forget_key(endpoint: str) -> bool:
 
 def from_environment(variables: Iterable[str]) -> str | None:
     return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), None)
+
+
+def unset_blank(variables: Iterable[str]) -> None:
+    """CI and Compose set a variable that has no value to "", which a cloud's client would take for a key or address."""
+    for name in variables:
+        if not from_environment([name]):
+            os.environ.pop(name, None)
 
 
 def is_stored(endpoint: str) -> bool:

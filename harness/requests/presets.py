@@ -38,7 +38,10 @@ def _claude(prefix: str = "") -> tuple[str, ...]:
 
 _GPT = ("gpt-6-luna", "gpt-6.2-sol", "gpt-6.3-astra")
 _AWS_ADVICE = {"kind=auth": "Check AWS_PROFILE or AWS_BEARER_TOKEN_BEDROCK, and that you have access to this model"}
-_DEPLOYMENT_ADVICE = {"API deployment": 'Name your deployment in --model, and its model in models."ENDPOINT/NAME".base'}
+_AZURE_ADVICE = {
+    "API deployment": 'Name your deployment in --model, and its model in models."ENDPOINT/NAME".base',
+    "kind=auth": "Check the key or, without one, run `az login` and check your role on this resource",
+}
 
 PRESETS = {
     CHATGPT: Preset(  # first, since signing in says more about what the user wants than a variable does
@@ -93,6 +96,7 @@ PRESETS = {
         protocol="messages",
         url_variable="ANTHROPIC_BEDROCK_MANTLE_BASE_URL",
         cloud=routes.Mantle(),
+        chosen_by=("CLAUDE_CODE_USE_MANTLE",),
         needs_key=False,
         vendor_headers=True,
         price_list="aws",
@@ -119,9 +123,11 @@ PRESETS = {
         protocol="messages",
         url_variable="ANTHROPIC_FOUNDRY_BASE_URL",
         cloud=routes.Foundry(),
+        chosen_by=("CLAUDE_CODE_USE_FOUNDRY",),
+        needs_key=False,
         vendor_headers=True,
         price_list="azure",
-        advice=_DEPLOYMENT_ADVICE,
+        advice=_AZURE_ADVICE,
     ),
     "azure": Preset(
         "Azure OpenAI",
@@ -130,9 +136,10 @@ PRESETS = {
         protocol=None,
         url_variable="AZURE_OPENAI_ENDPOINT",
         cloud=routes.Azure(),
+        needs_key=False,
         price_list="azure",
         without=("flex",),
-        advice=_DEPLOYMENT_ADVICE,
+        advice=_AZURE_ADVICE,
     ),
     "deepseek": Preset(
         "DeepSeek",

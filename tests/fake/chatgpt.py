@@ -22,11 +22,12 @@ _UNSUPPORTED = {"max_output_tokens", "prompt_cache_options", "prompt_cache_reten
 
 @contextmanager
 def chatgpt(fake):
-    """A test may set `claims`, `scopes`, `lifetime`, `signer` and `on_refresh`, and read the rest."""
+    """A test may set `claims`, `scopes`, `lifetime`, `signer`, `busy` and `on_refresh`, and read the rest."""
     with serving(fake, ChatGPT) as server:
         server.key = server.signer = rsa.generate_private_key(65537, 2048)
         server.claims, server.scopes, server.lifetime, server.on_refresh = {}, SCOPES, 3600, lambda: None
         server.asked, server.access, server.refresh, server.refreshes, server.over_limit = [], None, None, 0, False
+        server.busy = False
         yield server
 
 
@@ -85,6 +86,8 @@ class ChatGPT(Door):
 
     def token(self, form):
         server, more = self.server, {}
+        if server.busy:
+            return self._json(429, {"error": {"code": "rate_limit_exceeded", "message": "Slow down."}})
         if form["grant_type"] == "refresh_token":
             valid = form["refresh_token"] == server.refresh
             server.refreshes += 1

@@ -77,6 +77,7 @@ class Authorisation:
 
 async def refreshed(login: Login) -> Login:
     async with _client(login) as client:
+        client.register_compliance_hook("refresh_token_response", _unless_busy)
         url = f"{login.issuer}/api/accounts/oauth/token"
         return _with_tokens(login, await client.refresh_token(url, login.refresh_token, resource=_RESOURCE))
 
@@ -96,6 +97,11 @@ def _client(login: Login, **options: Any) -> AsyncOAuth2Client:
     return AsyncOAuth2Client(
         client_id, code_challenge_method="S256", transport=ProxyChooser(), timeout=_ANSWER_S, **options
     )
+
+
+def _unless_busy(response: httpx2.Response) -> httpx2.Response:
+    """Authlib takes any error in JSON below 500 for a refusal of the grant, which would end a login that is sound."""
+    return response.raise_for_status() if response.status_code in (408, 429) else response
 
 
 def _with_tokens(login: Login, token: Any) -> Login:

@@ -18,6 +18,7 @@ from agent.serialize import to_json
 from tests.agent.providers.support import request, results
 from tests.fake import Call, Say, wire
 from tests.fake.cache import Usage as Counts
+from tests.junk import JUNK, slots
 
 WIRE = Path(__file__).parents[4] / "shared" / "wire"
 recorded = pytest.mark.skipif(not WIRE.is_dir(), reason="the recordings are not here")
@@ -196,15 +197,6 @@ def sample(dialect):
     say = Say("Some text", [Call("read", path="a"), Call("read", path="b")], "A thought")
     answer = wire.Answer(say, 1, "m", Counts(5, 6, 7, 0, 8), "sig", "tools_changed", "anthropic", "openrouter")
     return events_of(b"".join(map(wire.frame, wire.WRITERS[dialect](answer)[1])), 4096)
-
-
-def slots(value):
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from slots(value[key])
-
-
-JUNK = [None, True, -1, 10**30, 1.5, float("nan"), "", " ", "x", "\ud800", [], [None], ["x"], [{}], {}, {"type": 1}]
 
 
 def assert_sound_or_refused(dialect, events):

@@ -27,6 +27,10 @@ def call(name, arguments):
 
 
 def answer(method, params):
+    if script := os.environ.get("SCRIPT"):  # a file with the result of each method, read anew each time
+        with open(script) as file:
+            if method in (results := json.load(file)):
+                return results[method]
     if method == "initialize":
         server = {"name": "mock", "version": "1"}
         return {
@@ -50,7 +54,7 @@ def answer(method, params):
             for name in NAMES[at : at + PAGE]
         ]
         return {"tools": tools} | ({"nextCursor": str(at + PAGE)} if at + PAGE < len(NAMES) else {})
-    return call(params["name"], params.get("arguments") or {})
+    return call(params.get("name"), params.get("arguments") or {})
 
 
 if __name__ == "__main__":
@@ -63,7 +67,7 @@ if __name__ == "__main__":
         reply = {"error": {"code": -32601, "message": "Method not found"}}
         if os.environ.get("STRICT") and request["method"] == "server/discover":
             sys.exit("expected an initialize request")  # as servers in Rust do
-        if request["method"] in ("initialize", "tools/list", "tools/call"):
+        if os.environ.get("SCRIPT") or request["method"] in ("initialize", "tools/list", "tools/call"):
             reply = {"result": answer(request["method"], request.get("params") or {})}
         if "id" in request and any(reply.values()):
             print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | reply), flush=True)

@@ -89,6 +89,17 @@ async def test_renewals_at_once_spend_the_refresh_token_once(openai):
         await fresh_token(None)
 
 
+async def test_a_rate_limit_on_renewing_does_not_end_the_login(openai):
+    await sign_in()
+    openai.busy = True
+    store_login(replace(current_login(), expires_at=time.time() + 200))
+    assert await fresh_token(None) == openai.access  # it is still good
+    expire()
+    with pytest.raises(ProviderError) as failure:
+        await fresh_token(None)
+    assert failure.value.kind == "transient"
+
+
 async def test_a_kill_after_the_old_token_is_spent_keeps_the_login(openai, repo):
     await sign_in()
     expire()

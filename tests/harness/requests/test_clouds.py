@@ -1,12 +1,18 @@
+import json
+import os
 import sys
+import time
 from contextlib import ExitStack
 
 import pytest
 
+from agent.providers.sdk import Client
+from harness.requests.endpoints import endpoint_of, tier_refs
 from harness.session.meters import cost_meter
+from harness.settings.schema import Settings
 from tests.fake import KEY, Call, Say, clouds
 from tests.harness.requests.routes import failure_of, finish_long_task, no_vendor_keys  # noqa: F401
-from tests.support import SONNET
+from tests.support import SONNET, plimsoll
 
 SIGNED = {
     "AWS_ACCESS_KEY_ID": clouds.AWS_ID,
@@ -78,8 +84,6 @@ async def test_a_cloud_stands_by_for_the_same_model(start, fake, cloud, monkeypa
 
 
 async def test_tiers_stay_in_the_pinned_bedrock_region(start, cloud):
-    from harness.requests.endpoints import tier_refs
-
     refs = tier_refs((await start()).settings, "bedrock/eu.anthropic.claude-sonnet-5-6")
     assert refs["fast"] == "bedrock/eu.anthropic.claude-haiku-5-5"
 
@@ -131,3 +135,49 @@ async def test_a_deployment_under_its_own_name(start, fake, repo, cloud):
     meter = cost_meter(session)
     assert meter.dollars == pytest.approx(fake.bill) and not meter.fallback
     assert ".base" in await failure_of(start(model="azure/other", models={"other": {"base": "gpt-6-luna"}}))
+
+
+@pytest.mark.parametrize("route", ["bedrock signed", "bedrock-mantle signed"])
+async def test_a_blank_token_does_not_take_the_place_of_a_signature(start, cloud, monkeypatch, route):
+    cloud(route)
+    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", "")
+    assert (await (await start(model=route.split()[0])).run("Hello")).outcome == "done"
+
+
+@pytest.mark.parametrize(
+    ("route", "host"),
+    [
+        ("bedrock key", "bedrock-runtime.eu-west-1.amazonaws.com"),
+        ("vertex account", "aiplatform.googleapis.com"),
+        ("foundry key", "ours.services.ai.azure.com"),
+    ],
+)
+def test_a_blank_address_leaves_the_usual_one(cloud, monkeypatch, route, host):
+    cloud(route)
+    endpoint = route.split()[0]
+    monkeypatch.setenv(f"ANTHROPIC_{endpoint.upper()}_BASE_URL", "")
+    monkeypatch.setenv("ANTHROPIC_FOUNDRY_RESOURCE", "ours")
+    assert Client(endpoint_of(Settings(), endpoint).address()).host == host  # making one contacts nothing
+
+
+@pytest.mark.parametrize(("endpoint", "audience"), [("foundry", "ai.azure.com"), ("azure", "cognitiveservices")])
+def test_without_a_key_the_azure_login_is_used_and_renewed(fake, repo, home, cloud, monkeypatch, endpoint, audience):
+    pytest.importorskip("azure.identity")
+    cloud(f"{endpoint} key")
+    for name in ("ANTHROPIC_FOUNDRY_API_KEY", "AZURE_OPENAI_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PATH", str(home), prepend=os.pathsep)
+
+    def run(az):
+        (home / "az").write_text(f'#!/bin/sh\necho "$@" >> {home}/asked\n{az}\n')
+        (home / "az").chmod(0o755)
+        (home / "asked").write_text("")
+        fake.script(Call("read", path="."), "Finished.")
+        return plimsoll("-p", "Hello", "--model", endpoint, cwd=repo), (home / "asked").read_text().count(audience)
+
+    for lifetime_s, fetches in ((3_600, 1), (60, 2)):
+        token = {"accessToken": clouds.ENTRA_TOKEN, "expires_on": int(time.time()) + lifetime_s}
+        done, asked = run(f"echo '{json.dumps(token)}'")
+        assert (done.stdout, asked) == ("Finished.\n", fetches), done.stderr
+    done, _ = run("echo \"Please run 'az login'\" >&2; exit 1")
+    assert done.returncode == 1 and "`az login`" in done.stderr and len(done.stderr.splitlines()) == 1
