@@ -76,7 +76,7 @@ async def attempt(session: Any, fake: Any, command: str) -> tuple[bool, bool, st
     """Whether it asked, whether it failed, and its output. Questions are dismissed."""
     person = session.frontend
     asked = len(person.questions)
-    fake.script(fakes.Call("bash", command=command, timeout=60), "done")
+    fake.script(fakes.Call("bash", command=command, timeout=300), "done")
     await session.run("Go on.")
     text, failed = fake.steps[-1].results[-1]
     return len(person.questions) > asked, failed, text

@@ -17,6 +17,7 @@ from harness.assembly import rehearsal
 from harness.assembly.inventory import survey
 from harness.cost.prices import total
 from harness.log.entries import Charge
+from harness.features.permissions.sandbox.checkup import check_sandbox
 from harness.project import Checkout
 from harness.requests.checkup import REQUESTS, Checkup, Finding, expected_dollars
 from harness.requests.connections import Connections
@@ -34,7 +35,7 @@ from plimsoll.cli import add_setting_flags, setting_flags
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="plimsoll doctor",
-        description="Check an endpoint with three requests, of about 20,000 tokens in all. Exits 1 if a check fails.",
+        description="Check the sandbox, and an endpoint with three requests, of about 20,000 tokens in all. Exits 1 if a check fails.",
     )
     parser.add_argument("--json", action="store_true")
     parser.add_argument(
@@ -42,17 +43,25 @@ def main(arguments: list[str]) -> int:
     )
     add_setting_flags(parser)
     options = parser.parse_args(arguments)
-    configuration = Configuration(Checkout.at(Path.cwd()))
+    checkout = Checkout.at(Path.cwd())
+    configuration = Configuration(checkout)
     settings = configuration.settings(setting_flags(options))
     files = survey(configuration, settings)
     if files.files and not options.json:  # first, since it needs no endpoint
         sys.stdout.buffer.write(plain("\n".join([*files.report(), "", ""])).encode())
         sys.stdout.flush()
+    sandbox = asyncio.run(check_sandbox(checkout, settings))
+    if not options.json:
+        print(plain(_line(sandbox)), flush=True)
     check_standbys(settings)
-    return asyncio.run(_check(settings, starting_model(settings)[0], files, options))
+    return asyncio.run(_check(settings, starting_model(settings)[0], files, sandbox, options))
 
 
-async def _check(settings: Settings, ref: str, files: Findings, options: argparse.Namespace) -> int:
+def _line(finding: Finding) -> str:
+    return f"{finding.status:8} {finding.check:15} {finding.detail}"
+
+
+async def _check(settings: Settings, ref: str, files: Findings, sandbox: Finding, options: argparse.Namespace) -> int:
     def tell(line: str) -> None:
         print(plain(line), file=sys.stderr if options.json else sys.stdout, flush=True)
 
@@ -64,7 +73,7 @@ async def _check(settings: Settings, ref: str, files: Findings, options: argpars
             keys = [key.encode() for key in known_keys(settings)]
             findings.append(replace(finding, detail=without_keys(encodable(finding.detail).encode(), keys).decode()))
             if not options.json:
-                tell(f"{finding.status:8} {finding.check:15} {findings[-1].detail}")
+                tell(_line(findings[-1]))
 
     try:
         model = await connections.describe(ref)
@@ -82,7 +91,7 @@ async def _check(settings: Settings, ref: str, files: Findings, options: argpars
     dollars = total([checkup.dollars, *(charge.dollars for charge in charges)])
     if options.json:
         result = {"model": ref, "findings": findings, "dollars": dollars, "files": list(files.files.values())}
-        print(msgspec.json.encode(result).decode())
+        print(msgspec.json.encode(result | {"sandbox": sandbox}).decode())
     elif dollars:
         tell(f"This check cost {show_dollars(dollars)}{_on_plan(model)}.")
     return int(any(finding.status == "failed" for finding in findings))

@@ -83,7 +83,10 @@ def _subcommand(name: str, rest: list[str], exists: Callable[[str], bool]) -> Ac
         return _reference(name, rest)
     for names, letters, flags, with_flag, without in _BY_FLAG:
         if name in names.split():
-            return with_flag if has_flag(rest, letters, *flags.split()) else without
+            action = with_flag if has_flag(rest, letters, *flags.split()) else without
+            # A web address needs no key or agent, so the sandbox's proxy serves.
+            by_proxy = name in ("clone", "ls-remote") and any(re.match("https?://", word) for word in named)
+            return ADDS if by_proxy and action is REMOTE else action
     if name == "config":
         reading = has_flag(rest, "l", "list", "get-all", "get-regexp") or named[:1] in (["get"], ["list"])
         changing = has_flag(rest, "ef", "edit", "file", "unset-all", "add", "remove-section", "rename-section")
@@ -140,6 +143,7 @@ _BY_FLAG = (
     ("mv rm", "f", "force", DISCARDS, ADDS),
     ("merge cherry-pick revert am", "", "abort skip", DISCARDS, ADDS),
     ("apply", "3", "index cached 3way", ADDS, OPAQUE),
+    ("update-index", "", "refresh", ADDS, REWRITES),
     ("rebase", "x", "exec", DELETES, REWRITES),
     ("fetch pull clone ls-remote", "uc", "upload-pack config template force", CONFIGURES, REMOTE),
 )
@@ -153,5 +157,5 @@ _BY_VERB: dict[str, tuple[dict[str, Action], Action]] = {
     "notes": ({"": READS, "list": READS, "show": READS}, REWRITES),
     **dict.fromkeys(("gc", "prune", "repack", "update-ref", "filter-branch", "filter-repo", "replace"), ({}, DELETES)),
     **dict.fromkeys(("checkout-index", "read-tree", "sparse-checkout"), ({}, DISCARDS)),
-    **dict.fromkeys(("update-index", "symbolic-ref"), ({}, REWRITES)),
+    "symbolic-ref": ({}, REWRITES),
 }

@@ -120,7 +120,9 @@ class Guard:
         found = await sandbox.findings() if any(part.searches for part in parts) else GuardedFiles()
         present = guarded and not sandbox.missing
         named = [path for part in parts for path in (*part.reads, *part.mentions, *part.lists, *part.searches)]
-        secrets = [path for path in named if present and places.in_workspace(path) and places.is_secret(path)]
+        written = [path for part in parts for path in part.writes]
+        inside = [path for path in (*named, *written) if present and places.in_workspace(path)]
+        secrets = [path for path in inside if places.is_secret(path) and path.is_file()]
         closed = await asyncio.to_thread(sandbox.secrets.closed, secrets) if secrets else ()
         return Policy(
             session.mode,
@@ -134,7 +136,7 @@ class Guard:
             ask=rules.ask,
             observed=present and sandbox.observes,
             real_tmp=sandbox.real_tmp(
-                [*named, *filter(None, [effects.cwd])], [p for part in parts for p in part.writes]
+                [*named, *filter(None, [effects.cwd])], written
             ),
             committed=tuple(path for path in secrets if path not in closed),
         )

@@ -51,6 +51,7 @@ class Grant(Struct, frozen=True):
     git: bool = False  # it holds a git command that writes
     history: bool = False  # and one that rewrites history or discards work
     opened: tuple[Path, ...] = ()  # secret files that it may read
+    edited: tuple[Path, ...] = ()  # and those that it may change
     shown: tuple[Path, ...] = ()  # what it may read outside the workspace
     searched: tuple[Path, ...] = ()  # those of them that it reads throughout
     writable: tuple[Path, ...] = ()  # folders outside the workspace that it works in
@@ -179,6 +180,7 @@ def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
         git=writes_git(parts),
         history=any(part.kind == "history" for part in parts),
         opened=tuple(path for path in named if places.is_secret(path) and path not in policy.committed),
+        edited=tuple(path for part in parts for path in part.writes if places.is_secret(path)),
         shown=(*searched, *(path for path in (*named, *listed) if _is_elsewhere(policy, path))),
         searched=tuple(searched),
         writable=tuple(_worked_in(policy, parts, cwd)),
@@ -232,7 +234,7 @@ def _needs_outside(policy: Policy, part: Part, worked_in: Sequence[Path]) -> boo
     )
     return part.kind == "remote" or any(
         not _is_temporary(policy, path, sandboxed=True)
-        and (not within(path, *writable) or places.is_control(path) or places.is_secret(path))
+        and (not within(path, *writable) or places.is_control(path))
         for path in part.writes
     )
 
@@ -323,7 +325,7 @@ def _writing(policy: Policy, path: Path, *, freely: bool) -> Concern | None:
         return Concern(
             f"{name} controls git or Plimsoll, and can make them run code.", _path_rule("edit", places, path)
         )
-    if places.is_secret(path):
+    if places.is_secret(path) and path not in policy.committed:
         return Concern(f"{name} may hold secrets.", _path_rule("edit", places, path))
     if policy.allow.match("edit", path):
         return None

@@ -41,6 +41,7 @@ class Places(Struct, frozen=True):
     skills: tuple[Path, ...] = ()  # the user's own, which lie among keys and settings but are there to be read
     environments: tuple[Path, ...] = ()  # the virtual environments on PATH
     toolchains: tuple[Path, ...] = ()  # what the sandbox shows of the user's programs; these may hold links
+    caches: tuple[Path, ...] = ()  # of build tools, which the sandbox has its own view of
 
     @property
     def folders(self) -> tuple[Path, ...]:
@@ -74,7 +75,7 @@ class Places(Struct, frozen=True):
 
     def is_system(self, path: Path, *, sandboxed: bool) -> bool:
         system = within(path, *_INSTALLED, *(_SYSTEM if sandboxed else ())) and not within(path, self.home)
-        return system or within(path, *self.environments, *(self.toolchains if sandboxed else ()))
+        return system or within(path, *self.environments, *((*self.toolchains, *self.caches) if sandboxed else ()))
 
     def name(self, path: Path) -> str:
         if within(path, self.root) and path != self.root:

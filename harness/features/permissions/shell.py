@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ MOST_FOLDERS = 16  # that a command may be in at one point; each doubtful `cd` d
 
 _DEVICE = re.compile(r"/dev/(null|zero|u?random|std(in|out|err)|fd/[012])")
 _HARMLESS_VARIABLE = re.compile(r"[a-z][a-z_\d]*|LANG|LC_\w+|TZ|NO_COLOR|COLUMNS|GIT_(AUTHOR|COMMITTER)_\w+")
+_LEFT_OUT = re.compile(r"--(?:exclude|ignore) .*|.* --(?:exclude|ignore)=.*")
 _PLAIN_EXPANSION = re.compile(r"\$\{\w+(?:(?::-|##?|%%?)[\w./*-]*)?\}")
 # The parser sees white space, a comment or a plain word in these, where bash does not.
 _MISREAD = re.compile(r"[\r\f\v]|(?:\\\s|[)`])#|\{\w+\}[<>]")
@@ -170,7 +172,8 @@ class _Reader:
         part = Part(text, action.kind, tuple(given), (_joined(plain), " ".join(plain)), danger=action.danger)
         if settings and action.kind in ("reads", "files", "git"):  # a variable can make a program load another
             part = replace(part, kind="history" if action.kind == "git" else "opaque")
-        named = [word.rpartition("=")[2] for word in words[1:] if is_settled([word])] if action.kind == "opaque" else []
+        used = [word for before, word in pairwise(words) if not _LEFT_OUT.fullmatch(f"{before} {word}")]
+        named = [word.rpartition("=")[2] for word in used if is_settled([word])] if action.kind == "opaque" else []
         self.parts.append(
             replace(
                 part,

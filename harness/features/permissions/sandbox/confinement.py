@@ -151,7 +151,7 @@ class Confined(Confinement):
         """A key that a test makes for itself is no secret of the user's."""
         if SECRET_NAME.fullmatch(path.rpartition("/")[2]):
             file = Path(path)
-            if not self._grant.opened and (not file.exists() or self._sandbox.secrets.is_open(file)):
+            if not (self._grant.opened or self._grant.edited) and (not file.exists() or self._sandbox.secrets.is_open(file)):
                 self._secrets_written.add(file)
 
     def _open_written_secrets(self) -> None:

@@ -26,6 +26,8 @@ _MOST_PATHS = 50  # of those in the output, that are looked for
 def explain(output: str, layout: Layout, places: Places, grant: Grant) -> str:
     if _NETWORK.search(output):
         return f"Sandbox: {ONLY_BY_PROXY}"
+    if "could not read Username" in output:
+        return f"Sandbox: git has none of the user's credentials in it. {WAY_OUT}"
     complaints = "\n".join(line for line in output.splitlines() if _WRITE.search(line) or _READ.search(line))
     if not complaints:
         return ""

@@ -212,7 +212,7 @@ def _apply_rules(layout: Layout, policy: Policy, findings: GuardedFiles) -> None
 
 
 def _hide_secrets(layout: Layout, policy: Policy, grant: Grant, secrets: Iterable[Path]) -> None:
-    targets = {path: real(path) for path in secrets if os.path.isfile(path)}
+    targets = {path: real(path) for path in secrets if os.path.isfile(path) and real(path) not in grant.edited}
     hidden = [file for path, file in targets.items() if is_hidden(policy, path) and file not in grant.opened]
     hidden = [file for file in hidden if layout.at(file) != "hide"]
     for folder, _ in Counter(file.parent for file in hidden).most_common():

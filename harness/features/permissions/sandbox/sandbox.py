@@ -182,6 +182,7 @@ class Sandbox:
             self.ports, self.own_folders = Ports(backend.new_socket, lambda: backend.pid), (tmp,)
             private = {folder: tmp for folder in self.private_tmp if folder.is_dir() and not folder.is_symlink()}
             private |= {cache.place: cache.own for cache in caches}
+            self.places = replace(places, caches=tuple(cache.place for cache in caches))
             self._environment |= bubblewrap.cache_variables(caches, places.root)
         self._site = Site(scratch, self.own_folders, private, (*files, programs), self.observes)
         await try_out(self._backend.enter, private_dir(tmp / "trial"), self._find("bash") or "/bin/sh")
@@ -217,7 +218,7 @@ def _state_of(layout: Layout) -> Hashable:
 
 def _for_git(settings: Mapping[str, str]) -> dict[str, str]:
     """They come after any that the user's own environment gives."""
-    count, variables = int(os.environ.get("GIT_CONFIG_COUNT") or 0), {}
+    count, variables = int(os.environ.get("GIT_CONFIG_COUNT") or 0), dict[str, str]()
     for number, (name, value) in enumerate(settings.items(), count):
         variables |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
         variables["GIT_CONFIG_COUNT"] = str(number + 1)
