@@ -1,4 +1,4 @@
-"""A stand-in for the internet: the user's proxy, behind which lie a Python index, an npm registry, a git host, a site."""
+"""A stand-in for the internet: the user's proxy, with a Python index, an npm registry, a git host and a site."""
 
 import base64
 import hashlib

@@ -23,11 +23,12 @@ RUNS = 3
 FILES = 30_000
 DOWNLOAD_MB = 500
 
-_MODULE = "".join(f"def step_{n}(rows):\n    return [row * {n} for row in rows if row > {n}]\n\n" for n in range(10))
+_FUNCTION = "def step_{0}(rows):\n    return [row * {0} for row in rows if row > {0}]\n\n"
+_LINES = {"long": 210, "short": 30}
 _PYTHON = shlex.quote(sys.executable)
 _BUILDS = {
-    "compiles 30,000 modules": f"{_PYTHON} -m compileall -q src",
-    "only copies 30,000 files": "cp -r src build",
+    **{f"compiles modules of {n} lines": f"{_PYTHON} -m compileall -q src/{name}" for name, n in _LINES.items()},
+    "only copies files": "cp -r src/short build",
 }
 
 
@@ -44,7 +45,7 @@ class _Download(BaseHTTPRequestHandler):
 
 
 def _clean(root: Path) -> None:
-    for folder in [root / "build", root / "download", *root.glob("src/*/__pycache__")]:
+    for folder in [root / "build", root / "download", *root.glob("src/*/*/__pycache__")]:
         shutil.rmtree(folder, ignore_errors=True)
     os.sync()
 
@@ -68,11 +69,13 @@ async def main() -> None:
     with temporary_home() as (home, fake), ThreadingHTTPServer(("127.0.0.1", 0), _Download) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         root, address = project(home / "big", {".gitignore": "/src\n/build\n"}), f"127.0.0.1:{server.server_port}"
-        write(root, {f"src/{number // 100}/m{number}.py": _MODULE for number in range(FILES)})
+        for name, length in _LINES.items():
+            module = "".join(map(_FUNCTION.format, range(length // 3)))
+            write(root, {f"src/{name}/{number // 100}/m{number}.py": module for number in range(FILES)})
         async with session_in(root, permissions={"allow": [f"net({address})"]}) as session:
             await attempt(session, fake, "true")
             for title, command in _BUILDS.items():
-                await _compare(f"A build that {title}", command, root, session, fake)
+                await _compare(f"A build of {FILES} files that {title}", command, root, session, fake)
             download = f"curl -s --noproxy '' --create-dirs -o download/file http://{address}/"
             await _compare(f"A download of {DOWNLOAD_MB} MB through the proxy", download, root, session, fake)
         server.shutdown()

@@ -16,8 +16,8 @@ from agent.text import plain
 from harness.assembly import rehearsal
 from harness.assembly.inventory import survey
 from harness.cost.prices import total
-from harness.log.entries import Charge
 from harness.features.permissions.sandbox.checkup import check_sandbox
+from harness.log.entries import Charge
 from harness.project import Checkout
 from harness.requests.checkup import REQUESTS, Checkup, Finding, expected_dollars
 from harness.requests.connections import Connections
@@ -35,7 +35,8 @@ from plimsoll.cli import add_setting_flags, setting_flags
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="plimsoll doctor",
-        description="Check the sandbox, and an endpoint with three requests, of about 20,000 tokens in all. Exits 1 if a check fails.",
+        description="Check the sandbox, and an endpoint with three requests of about 20,000 tokens in all. "
+        "Exits 1 if a check fails.",
     )
     parser.add_argument("--json", action="store_true")
     parser.add_argument(

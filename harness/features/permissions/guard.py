@@ -135,9 +135,7 @@ class Guard:
             masked=(*found.secrets, *(path for path in found.denied if rules.deny.match("read", path))),
             ask=rules.ask,
             observed=present and sandbox.observes,
-            real_tmp=sandbox.real_tmp(
-                [*named, *filter(None, [effects.cwd])], written
-            ),
+            real_tmp=sandbox.real_tmp([*named, *filter(None, [effects.cwd])], written),
             committed=tuple(path for path in secrets if path not in closed),
         )
 

@@ -233,8 +233,7 @@ def _needs_outside(policy: Policy, part: Part, worked_in: Sequence[Path]) -> boo
         [*places.folders, *worked_in, *filter(Path.is_dir, granted_folders(policy, "edit"))] if part.writes else []
     )
     return part.kind == "remote" or any(
-        not _is_temporary(policy, path, sandboxed=True)
-        and (not within(path, *writable) or places.is_control(path))
+        not _is_temporary(policy, path, sandboxed=True) and (not within(path, *writable) or places.is_control(path))
         for path in part.writes
     )
 

@@ -66,7 +66,11 @@ def test_the_full_check_sends_every_kind_of_request_at_about_its_quote(check, fa
     (repo / "AGENTS.md").write_text("Private rules.")
     fake.respond = obedient
     run = plimsoll("doctor", "--full", "--model", MODELS[dialect], cwd=repo)
-    statuses = [line.split()[0] for line in run.stdout.splitlines() if re.match("ok|skipped|warning|failed", line)]
+    statuses = [
+        line.split()[0]
+        for line in run.stdout.splitlines()
+        if re.match(r"(ok|skipped|warning|failed) +(?!sandbox| )", line)
+    ]
     assert run.returncode == 0 and statuses == ["ok"] * 18 and not fake.refused, run.stdout + run.stderr
     quoted, paid = (float(re.search(rf"{words} \$([\d.]+)\d", run.stdout)[1]) for words in ("for about", "check cost"))
     assert paid == pytest.approx(fake.bill, abs=0.01) and quoted / 3 < fake.bill < quoted

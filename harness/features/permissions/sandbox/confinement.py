@@ -100,11 +100,12 @@ class Confined(Confinement):
         return self._layout.private[entry] / folder.relative_to(entry) if is_private_tmp else folder
 
     def on_write(self, write: PendingWrite, pid: int) -> int | None:
-        if not any(map(self._is_users, filter(None, (write.path, write.source)))):
+        is_users = self._is_users(write.path)
+        if not (is_users or (write.source and self._is_users(write.source))):
             return None
         try:
             self._rules.check(write, pid)
-            if self._is_users(write.path):
+            if is_users:
                 self._note_secret(write.path)
                 self._save_for_undo(write)
         except Done:
@@ -151,7 +152,9 @@ class Confined(Confinement):
         """A key that a test makes for itself is no secret of the user's."""
         if SECRET_NAME.fullmatch(path.rpartition("/")[2]):
             file = Path(path)
-            if not (self._grant.opened or self._grant.edited) and (not file.exists() or self._sandbox.secrets.is_open(file)):
+            if not (self._grant.opened or self._grant.edited) and (
+                not file.exists() or self._sandbox.secrets.is_open(file)
+            ):
                 self._secrets_written.add(file)
 
     def _open_written_secrets(self) -> None:

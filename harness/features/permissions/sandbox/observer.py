@@ -17,11 +17,14 @@ from typing import Any, NamedTuple, Protocol
 from agent.tool import PendingWrite
 from harness.features.permissions.sandbox.seccomp import CALL_NAMES
 
-_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
+_RECEIVE, _SEND, _SET_FLAGS = ctypes.c_ulong(0xC0502100), ctypes.c_ulong(0xC0182101), 0x40082104
 _NOTICE, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _CONTINUE = _WAKE_ON_THIS_CPU = 1
 _PIDFD_OPEN, _OPENAT2, _PIDFD_GETFD = 434, 437, 438
-_NO_SYMLINKS, _IN_ROOT = 0x04, 0x10
+_O_PATH, _NO_SYMLINKS, _IN_ROOT = 0o10000000, 0x04, 0x10
+_HOW_TO_OPEN = [struct.pack("QQQ", _O_PATH | flag, 0, _NO_SYMLINKS | _IN_ROOT) for flag in (os.O_NOFOLLOW, 0)]
+_ZERO, _ONE, _HOW_BYTES = map(ctypes.c_ulong, (0, 1, len(_HOW_TO_OPEN[0])))
+_RANGE = struct.Struct("PN")
 _AT_CWD, _AT_NOFOLLOW, _AT_FOLLOW, _EXCHANGE, _NAMELESS = -100, 0x100, 0x400, 2, 0o20000000
 _PATH_BYTES, _USUAL_PATH_BYTES = 4096, 256
 _MOST_LINKS = 40  # as in the kernel
@@ -90,7 +93,8 @@ class Observer:
         self._reports, self._watcher = reports, watcher
         self._root = -1  # the sandbox's view of the files
         self._buffer = ctypes.create_string_buffer(_PATH_BYTES)
-        self._local = struct.pack("PN", ctypes.addressof(self._buffer), _PATH_BYTES)
+        self._local = _RANGE.pack(ctypes.addressof(self._buffer), _PATH_BYTES)
+        self._bytes = memoryview(self._buffer)
         self._ended = False
         threading.Thread(target=self._run, name="sandbox observer", daemon=True).start()
 
@@ -101,18 +105,19 @@ class Observer:
         return self._ended or bool(poller.poll(0))
 
     def _run(self) -> None:
-        poller, reports = select.poll(), self._reports
+        poller, reports, blank = select.poll(), self._reports, bytes(_NOTICE.size)
+        notice = ctypes.create_string_buffer(_NOTICE.size)
         poller.register(reports, select.POLLIN)
         with suppress(OSError):  # Linux 6.6 and later
             fcntl.ioctl(reports, _SET_FLAGS, _WAKE_ON_THIS_CPU)
         try:
             while poller.poll()[0][1] & select.POLLIN:
-                notice = ctypes.create_string_buffer(_NOTICE.size)
-                if _libc.ioctl(reports, ctypes.c_ulong(_RECEIVE), notice) == 0:
+                notice.raw = blank
+                if _libc.ioctl(reports, _RECEIVE, notice) == 0:
                     identity, pid, _, number, architecture, _, *arguments = _NOTICE.unpack(notice)
                     failure = self._decide(CALL_NAMES[architecture, number], pid, arguments)
                     response = _RESPONSE.pack(identity, 0, -(failure or 0), _CONTINUE if failure is None else 0)
-                    _libc.ioctl(reports, ctypes.c_ulong(_SEND), response)
+                    _libc.ioctl(reports, _SEND, response)
         finally:
             self._ended = True
             for descriptor in {reports, self._root} - {-1}:
@@ -160,11 +165,10 @@ class Observer:
             link = b"/proc/%d/cwd" % pid if folder == _AT_CWD else b"/proc/%d/fd/%d" % (pid, folder)
             if (length := _libc.readlink(link, self._buffer, _PATH_BYTES)) < 0:
                 raise _last_error()
-            name = ctypes.string_at(self._buffer, length) + (b"/" + name if name else b"")
+            name = self._bytes[:length].tobytes() + (b"/" + name if name else b"")
         if self._root < 0:
-            self._root = os.open(f"/proc/{pid}/root", os.O_PATH)
-        how = struct.pack("QQQ", os.O_PATH | (0 if follows else os.O_NOFOLLOW), 0, _NO_SYMLINKS | _IN_ROOT)
-        found = _libc.syscall(_OPENAT2, self._root, name, how, ctypes.c_size_t(len(how)))
+            self._root = os.open(f"/proc/{pid}/root", _O_PATH)
+        found = _libc.syscall(_OPENAT2, self._root, name, _HOW_TO_OPEN[follows], _HOW_BYTES)
         if found >= 0:
             _libc.close(found)
         elif ctypes.get_errno() != errno.ENOENT:
@@ -201,11 +205,10 @@ class Observer:
         return None
 
     def _memory(self, pid: int, address: int, size: int) -> bytes:
-        one, remote = ctypes.c_ulong(1), struct.pack("PN", address, size)
-        length = _libc.process_vm_readv(pid, self._local, one, remote, one, ctypes.c_ulong(0))
+        length = _libc.process_vm_readv(pid, self._local, _ONE, _RANGE.pack(address, size), _ONE, _ZERO)
         if length < 0 and ctypes.get_errno() != errno.EFAULT:
             raise _last_error()
-        return ctypes.string_at(self._buffer, max(length, 0))
+        return self._bytes[: max(length, 0)].tobytes()
 
     def _networking(self, name: str, pid: int, arguments: list[int]) -> int | None:
         address = _internet_address(self._memory(pid, arguments[1], 24)) if name == "connect" else None
