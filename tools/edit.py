@@ -84,16 +84,17 @@ class Edit(Tool[EditArguments]):
             if target.status is None:
                 raise await missing(self._workspace, target.path)
             seen, mask = self._workspace.seen(target.path), self._workspace.mask
-            return await perform(lambda: _edit(target, arguments.edits, seen, mask), slow=target.size > QUICK_BYTES)
+            return await perform(lambda: _edit(target, arguments, seen, mask), slow=target.size > QUICK_BYTES)
 
 
 def _tidied(edit: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in with_aliases(edit, **_SPELLINGS).items() if value is not None}
 
 
-def _edit(target: Target, edits: list[Replacement], seen: str | None, mask: Mask) -> Output:
-    revision, count = _revised(target, edits, mask)
-    report = f"Edited {target.name}" + (f" in {count} places" if count > len(edits) else "")
+def _edit(target: Target, arguments: EditArguments, seen: str | None, mask: Mask) -> Output:
+    revision, count = _revised(target, arguments.edits, mask)
+    report = "Edited" if target.name == arguments.path else f"Edited {target.name}"
+    report += f" in {count} places" if count > len(arguments.edits) else ""
     report += f", now {show_ranges(revision.difference.lines)}." if revision.difference.lines else "."
     known = seen == content_hash(revision.before)
     if seen is not None and not known:
