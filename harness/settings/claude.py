@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import jsonc
 import msgspec
 
 from agent.messages import Json
+from harness.errors import UserError
 from harness.settings.findings import Findings, counted
 from harness.settings.rule_text import CLAUDE_TOOLS, TOOLS_ONLY, from_claude
 from harness.settings.schema import HOOK_EVENTS, Hook
@@ -65,16 +67,16 @@ class ClaudeSettings:
         return _amounts({"allow rule": self.allow, "hook": self.hooks, "variable": list(self.env)})
 
     def _read(self) -> Json:
+        """Comments and trailing commas are taken. A file that cannot be read may hold restrictions, so it stops us."""
         try:
             with self.path.open("rb") as file:
-                document = json.loads(decode_text(file.read(LARGEST_BYTES)).strip() or "{}")
+                document = jsonc.loads(decode_text(file.read(LARGEST_BYTES)).strip() or "{}")
             if isinstance(document, dict):
                 return document
             problem = "it is not a JSON object"
         except (OSError, ValueError, RecursionError) as error:
             problem = getattr(error, "strerror", None) or f"it is not valid JSON: {error}"
-        self._findings.warn(self.path, f"none of its rules hold, since {problem}")
-        return {}
+        raise UserError(f"{self.path} may hold deny rules, but {problem}. Mend it or move it away.")
 
     def _table(self, document: Json, key: str) -> Json:
         if isinstance(value := document.pop(key, None) or {}, dict):

@@ -122,7 +122,17 @@ def test_what_is_left_is_named_once_and_what_fails_to_restrict_every_time(fake, 
     assert all(word in text for word in ("Skill(deploy)", "`sandbox`") for text in (first, second, listed))
 
 
-@pytest.mark.parametrize("text", ['{"permissions": {"deny": ["Read"],}}', '{"Permissions": {}}', '{"permissions": 3}'])
+def test_comments_and_commas_lose_no_rule_and_a_broken_file_stops_the_start(fake, repo):
+    kept = put(repo / "kept", "text")
+    put(repo / ".claude/settings.json", text := '{ // ours\r\n"permissions": {"deny": [/* all */ "Bash(rm:*)",],},}')
+    fake.script(Call("bash", command="rm kept"))
+    assert plimsoll("-p", "go", "--model", SONNET, cwd=repo).returncode == 0 and kept.exists()
+    put(repo / ".claude/settings.json", text[:-1])
+    run = plimsoll("-p", "go", "--model", SONNET, cwd=repo)
+    assert run.returncode == 1 and "settings.json" in run.stderr and len(fake.steps) == 2
+
+
+@pytest.mark.parametrize("text", ['{"Permissions": {}}', '{"permissions": 3}'])
 async def test_rules_that_cannot_be_read_are_not_lost_in_silence(start, repo, text):
     put(repo / ".claude/settings.json", text)
     [warning] = (await start()).frontend.seen(Show)
