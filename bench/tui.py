@@ -29,6 +29,7 @@ COMMAND = [str(Path(sys.executable).with_name("plimsoll")), "--model", "anthropi
 MESSAGES, FILES = 2_000, 100_000
 CHUNKS_A_SECOND, CHUNK_CHARACTERS, STREAM_S = 200, 5, 7
 IDLE_S = 5
+CHANGED_FILES, HUNKS = 200, 13  # each hunk removes a line and adds one, so 5,200 in all
 KEYS = "αβγδεζηθικλμνξπρστυφχψω"  # nothing else on the screen has these
 QUERIES = ("parser", "net/cache", "stmgrview", "zzqx")  # a name, a path, scattered letters, and no match
 WORDS = ("net", "cache", "store", "manager", "view", "parser", "core", "util", "model", "test", "auth", "queue")
@@ -183,6 +184,29 @@ def completion_ms(repo: Path, env: dict[str, str]) -> Figures:
     return {"@ first listing, ms": first, "@ a key, ms": median(times), "@ slowest key, ms": max(times)}
 
 
+def review_ms(repo: Path, env: dict[str, str]) -> Figures:
+    repo.mkdir()
+    text = "".join(
+        f"def work_{number}(clock):\n    return clock.sleep({number})\n" + "\n" * 30 for number in range(HUNKS)
+    )
+    files = [repo / f"module_{number:03}.py" for number in range(CHANGED_FILES)]
+    for file in files:
+        file.write_text(text)
+    commit = "git init -q && git add -A && git -c user.name=n -c user.email=n@example.com commit -qm start"
+    subprocess.run(commit, shell=True, cwd=repo, env=env, check=True)
+    for file in files:
+        file.write_text(text.replace("sleep", f"wait_{file.stem}"))
+    with Terminal(COMMAND, env, repo) as terminal:
+        terminal.shows("haiku")
+        time.sleep(4)  # the SDK loads
+        opened = terminal.echo_s("/diff uncommitted\r", "hunk 1 of") * 1000
+        times = []
+        for file in files[1:40]:
+            time.sleep(0.1)
+            times.append(terminal.echo_s("]", f"wait_{file.stem}") * 1000)
+    return {"/diff opens, ms": opened, "/diff next file, ms": median(times)}
+
+
 def plimsoll_figures(repo: Path, env: dict[str, str], runs: int) -> Figures:
     paint, opened = launch_ms(COMMAND, env, repo, ["escribe a task", "auto"], runs)
     save_long_session(repo, env)
@@ -218,9 +242,9 @@ TARGETS = {
     "resume / empty, session open": 1.5,
     "echo p95 while the SDK loads, ms": 50,
     "idle CPU, %": 1,
-    "idle echo, ms": 10,
+    "idle echo, ms": 5,
     "streaming CPU, %": 40,
-    "streaming echo, ms": 25,
+    "streaming echo, ms": 15,
     "@ slowest key, ms": 30,
 }
 
@@ -233,14 +257,14 @@ def main() -> None:
     server.handle_error = lambda *ignored: None  # type: ignore[method-assign]  # the client is killed in mid-stream
     threading.Thread(target=server.serve_forever, daemon=True).start()
     with tempfile.TemporaryDirectory(prefix="plimsoll-bench-") as name:
-        home, repo, large = (Path(name).resolve() / part for part in ("home", "repo", "large"))
+        home, repo, large, changed = (Path(name).resolve() / part for part in ("home", "repo", "large", "changed"))
         home.mkdir()
         repo.mkdir()
         env = {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8"}
         env |= {"TERM": "xterm-256color", "COLORTERM": "truecolor", "ANTHROPIC_API_KEY": "not-a-key"}
         env |= {"ANTHROPIC_BASE_URL": f"http://127.0.0.1:{server.server_port}"}
         bare = bare_figures(repo, env, runs)
-        ours = plimsoll_figures(repo, env, runs) | completion_ms(large, env)
+        ours = plimsoll_figures(repo, env, runs) | completion_ms(large, env) | review_ms(changed, env)
     print(f"{'':34}{'Plimsoll':>9}{'bare Textual':>14}{'target':>8}    load {os.getloadavg()[0]:.1f}")
     for figure, value in ours.items():
         beside, target = f"{bare[figure]:.1f}" if figure in bare else "", TARGETS.get(figure)

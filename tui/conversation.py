@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal, HorizontalGroup, Vertical, VerticalGroup
 from textual.widget import Widget
 
 from agent.text import one_line
@@ -16,7 +15,7 @@ from tui.prompt.box import Completion, Menu, PromptBox
 from tui.transcript.viewport import Block, Viewport
 from tui.welcome import welcome_lines
 from tui.widgets.editor import Editor
-from tui.widgets.page import Frame
+from tui.widgets.page import Frame, Group
 from tui.widgets.scroller import Scroller
 from tui.widgets.surface import Surface
 
@@ -42,8 +41,8 @@ class ConversationScreen(Frame):
         super().__init__()
         self.transcript = Viewport()
         self.prompt = PromptBox(Menu(self.pick))
-        self._welcome = VerticalGroup(Surface(lambda width: welcome_lines(self.app.keymap, width)))
-        self._under_transcript = VerticalGroup(Surface(self._activity), id="under")
+        self._welcome = Group(Surface(lambda width: welcome_lines(self.app.keymap, width)))
+        self._under_transcript = Group(Surface(self._activity), id="under")
         self.session: SessionHandle | None = None  # these three come once the harness has loaded
         self.dashboard: Dashboard | None = None
         self.tiers: TierChooser | None = None
@@ -55,12 +54,14 @@ class ConversationScreen(Frame):
 
     def compose(self) -> ComposeResult:
         yield self.banner
-        yield Horizontal(Vertical(self._welcome, Scroller(self.transcript), self._under_transcript), self._panel)
-        with VerticalGroup(id="foot"):
+        with Group(classes="across fill"):
+            yield Group(self._welcome, Scroller(self.transcript), self._under_transcript, classes="fill")
+            yield self._panel
+        with Group(id="foot"):
             yield self.dock
             yield Surface(self._edge)
             yield self.prompt.menu
-            yield HorizontalGroup(Surface(self._mark, id="mark"), self.prompt)
+            yield Group(Surface(self._mark, id="mark"), self.prompt, classes="across")
             yield Surface(self._status)
 
     def on_mount(self) -> None:

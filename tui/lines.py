@@ -180,7 +180,7 @@ def rule(width: int, title: Line | None = None, note: Line | None = None, style:
 def hint(key: str, what: str) -> Line:
     """A click on it presses the key."""
     tag = PRESS + key if key.isascii() and key and " " not in key else ""
-    return [(key, f"accent {tag}"), (f" {what}", f"muted {tag}")]
+    return [(key, f"accent {tag}"), (f" {what}" if key else what, f"muted {tag}")]
 
 
 def hints(width: int, *pairs: tuple[str, str]) -> Line:

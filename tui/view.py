@@ -26,7 +26,7 @@ class View(App[int], inherit_bindings=False):
     ALLOW_SELECT = False  # a transcript anchors its own selection to blocks, since it has no line numbers
     CSS = """
     Screen { background: $background; color: $foreground; overflow: hidden; }
-    * {
+    EntryList, Editor, Scroller, VerticalScroll {
         scrollbar-size: 0 1;
         scrollbar-color: $faint;
         scrollbar-color-hover: $muted;

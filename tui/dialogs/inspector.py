@@ -159,7 +159,7 @@ class Inspector(PageScreen[Step]):
         return 16 if self.app.size.width >= 100 else 0
 
     def _columns(self, width: int) -> list[Line]:
-        columns = f"{'~tokens':>8}{'age':>{self._bar_width + 5}}{'~$ so far':>10}{'a step':>10}"
+        columns = f"{'~tokens':>8}{'age':>{self._bar_width + 5}}{'~$ so far':>11}{'a step':>10}"
         return [rule(width), spread([(f"     {'source':11}item", "muted")], [(columns, "muted")], width - 2)]
 
     def _row(self, row: WindowRow, width: int) -> list[Line]:
@@ -168,7 +168,7 @@ class Inspector(PageScreen[Step]):
         left = [swatch(group_of(row.source), self.app.colours), (f" {row.source:11}", "muted"), *state]
         halves = round(2 * self._bar_width * row.tokens / self._largest)
         bar = fit([("━" * (halves // 2) + "╸" * (halves % 2), group_of(row.source))], self._bar_width)
-        cost = f"{row.age:>4}{show_dollars(row.dollars):>10}{show_dollars(row.step_dollars):>10}"
+        cost = f"{row.age:>4}{show_dollars(row.dollars):>11}{show_dollars(row.step_dollars):>10}"
         right = [(f"{show_tokens(row.tokens):>8} ", ""), *bar, (cost, "muted")]
         return [spread([*left, (headline(row.title, width), "strike" if dropping else "")], right, width)]
 

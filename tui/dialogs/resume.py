@@ -115,7 +115,8 @@ class ResumePicker(PageScreen[tuple[Resumable, bool]]):
             return ([rule(width), *indented(about, [("   ", "")])] + [[]] * height)[:height]
         facts = f"{saved.id} · {model_name(saved.model)} · {counted(saved.messages, 'message')}"
         said = paragraphs(one_line(saved.first_message, 400), width - 4)[:2]
-        answer = [styled(line, "muted") for line in markdown_lines(saved.last_answer, width - 4) if line]
+        prose = saved.last_answer.partition("```")[0]
+        answer = [styled(line, "muted") for line in markdown_lines(prose, width - 4) if line]
         lines = [
             rule(width, [(facts, "muted")]),
             *indented(said, [(" › ", "accent")]),

@@ -24,7 +24,7 @@ VENDORS = ("anthropic", "openai", "openrouter")  # the rest are one step further
 EXAMPLE_URL = "http://localhost:8000/v1"
 OPTIONS = (
     *(Option(name, f"Store an {KEY_ENDPOINTS[name]} key") for name in VENDORS),
-    Option("chatgpt", "Continue with ChatGPT", CHATGPT_USAGE),
+    Option("chatgpt", "Continue with ChatGPT", f"usage: {CHATGPT_USAGE}"),
     Option("other", "Another provider…", "Bedrock, Azure, Gemini, DeepSeek and more"),
     Option("server", "Use an OpenAI-compatible URL", "vLLM, Ollama, llama.cpp, LiteLLM"),
     Option("demo", "Watch the demo", "no key and no network"),

@@ -12,7 +12,6 @@ from textual.widgets import TextArea
 from textual.widgets.text_area import Edit, EditResult, Location, TextAreaTheme
 
 from agent.text import plain
-from tui.theme import Theme
 from tui.view import View
 
 UNDO_STEPS = 200
@@ -24,11 +23,21 @@ def typed(text: str) -> str:
     return plain(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
-class Editor(TextArea, inherit_bindings=False):
+class _Colours(TextAreaTheme):
+    def apply_css(self, text_area: TextArea) -> None:
+        """Straight from the theme. Working them out from the CSS, at each key, is a third of the time to its echo."""
+        assert isinstance(text_area, Editor)
+        colours = text_area.app.colours
+        self.base_style = colours.style("")
+        self.cursor_style, self.selection_style = colours.over_base("cursor"), colours.over_base("selection")
+
+
+class Editor(TextArea, inherit_bindings=False, inherit_css=False):
     DEFAULT_CSS = """
-    Editor, Editor:focus { height: auto; border: none; padding: 0; background: $background; }
+    Editor { width: 1fr; height: auto; overflow: auto auto; }
     Editor > .text-area--placeholder { color: $muted; text-style: $muted-style; }
     """
+    COMPONENT_CLASSES = {"text-area--placeholder"}
     BINDINGS = [
         *(each for each in TextArea.BINDINGS if isinstance(each, Binding) and each.action.startswith(BORROWED)),
         ("ctrl+b", "cursor_left"),
@@ -59,7 +68,8 @@ class Editor(TextArea, inherit_bindings=False):
         self.invite(placeholder)
         self._killed = ""
         self._after_kill: tuple[str, Location] | None = None
-        self._colours: Theme | None = None
+        self.register_theme(_Colours("plimsoll"))
+        self.theme = "plimsoll"
 
     def invite(self, placeholder: str) -> None:
         self.placeholder = Content(placeholder)  # a str would be read as markup
@@ -74,14 +84,6 @@ class Editor(TextArea, inherit_bindings=False):
         result = super().edit(edit)
         self.edited()
         return result
-
-    def notify_style_update(self) -> None:
-        if self._colours is not (colours := self.app.colours):
-            self._colours = colours
-            cursor, selection = colours.over_base("cursor"), colours.over_base("selection")
-            self.register_theme(TextAreaTheme("plimsoll", cursor_style=cursor, selection_style=selection))
-            self.theme = "plimsoll"
-        super().notify_style_update()
 
     def action_undo(self) -> None:
         self.undo()
@@ -125,7 +127,7 @@ class Editor(TextArea, inherit_bindings=False):
 
 
 class LineEditor(Editor):
-    DEFAULT_CSS = "LineEditor, LineEditor:focus { height: 1; }"
+    DEFAULT_CSS = "LineEditor { height: 1; }"
 
     def __init__(self, text: str = "", placeholder: str = "", *, secret: bool = False) -> None:
         self._secret = secret

@@ -25,16 +25,15 @@ MARK_WIDTH = 3
 MOVES: list[BindingType] = [("up,ctrl+p", "move(-1)"), ("down,ctrl+n", "move(1)")]
 
 
-class EntryList(OptionList, Generic[T], can_focus=False):
+class EntryList(OptionList, Generic[T], can_focus=False, inherit_css=False):
     """Only the entries in sight are drawn. `selected` and `moved` are called at once, ahead of any later key."""
 
     DEFAULT_CSS = """
-    EntryList, EntryList:focus { border: none; padding: 0; background: $background; background-tint: transparent; }
-    EntryList > .option-list--option-highlighted, EntryList:focus > .option-list--option-highlighted {
-        color: $foreground; background: $surface; text-style: bold;
-    }
+    EntryList { width: 1fr; height: auto; overflow: hidden auto; }
+    EntryList > .option-list--option-highlighted { background: $surface; text-style: bold; }
     EntryList > .option-list--option-hover { background: $surface; }
     """
+    COMPONENT_CLASSES = OptionList.COMPONENT_CLASSES
     BINDINGS = [("ctrl+p", "cursor_up"), ("ctrl+n", "cursor_down")]
     app = getters.app(View)
 

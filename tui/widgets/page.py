@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
-from textual import getters
+from textual import events, getters
 from textual.app import ComposeResult
-from textual.containers import VerticalGroup
 from textual.screen import Screen
 from textual.widget import Widget
 
@@ -19,15 +18,27 @@ from tui.widgets.surface import Surface
 T = TypeVar("T")
 
 
+class Group(Widget):
+    """Widgets one under another or, with the class `across`, side by side. With `fill` it takes the spare rows."""
+
+    DEFAULT_CSS = """
+    Group { width: 1fr; height: auto; }
+    Group.across { layout: horizontal; }
+    Group.fill { height: 1fr; }
+    """
+    BLANK = True  # it has no border or padding to draw, and Textual's containers look for them at every frame
+
+
 class Frame(Screen[Any], inherit_bindings=False):
     """A screen with the banner at its top and, at its foot, a place for dialogs."""
 
     DEFAULT_CSS = "Frame #foot { dock: bottom; }"
+    BLANK = True
     app = getters.app(View)
 
     def __init__(self) -> None:
         super().__init__()
-        self.banner, self.dock = Surface(self._banner), VerticalGroup()
+        self.banner, self.dock = Surface(self._banner), Group()
         self.dialogs: list[Widget] = []  # those that are open, which the dock holds
 
     def paint(self) -> None:
@@ -52,7 +63,8 @@ class Frame(Screen[Any], inherit_bindings=False):
     def on_resize(self) -> None:
         self.app.redraw_in(0)
 
-    def on_screen_resume(self) -> None:
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        event.refresh_styles = False  # only a change of theme alters them, and that reaches every screen
         self.paint()
 
     def _banner(self, width: int) -> list[Line]:
@@ -84,7 +96,7 @@ class PageScreen(Frame, Generic[T]):
         yield self.banner
         yield Surface(self._title)
         yield from self.body()
-        yield VerticalGroup(self.dock, Surface(self._foot), id="foot")
+        yield Group(self.dock, Surface(self._foot), id="foot")
 
     def on_mount(self) -> None:
         self.refocus()

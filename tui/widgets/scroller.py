@@ -1,12 +1,12 @@
 """A viewport on the screen: its lines, a scrollbar, the wheel, and selection by mouse."""
 
 from textual import events, getters
-from textual.containers import Horizontal
 from textual.scrollbar import ScrollBar, ScrollTo
 
 from tui.lines import Line
 from tui.transcript.viewport import Viewport
 from tui.view import View
+from tui.widgets.page import Group
 from tui.widgets.surface import Surface
 
 WHEEL_ROWS = 3
@@ -77,14 +77,14 @@ class _Bar(ScrollBar):
         self.app.redraw_in(0)
 
 
-class Scroller(Horizontal):
+class Scroller(Group):
     """Textual's own scrolling needs every line counted, and so all laid out. This lays out one screenful."""
 
     app = getters.app(View)
 
     def __init__(self, viewport: Viewport) -> None:
         bar = _Bar(viewport)
-        super().__init__(_Text(viewport, bar), bar)
+        super().__init__(_Text(viewport, bar), bar, classes="across fill")
         self._viewport = viewport
 
     def on_mouse_scroll_up(self) -> None:
