@@ -9,13 +9,13 @@ from textual.app import ComposeResult
 from textual.widget import Widget
 
 from agent.text import one_line
-from tui.lines import Line, hint, indented, rule
+from tui.lines import Line, hint, indented, rule, width_of
 from tui.options import Options
 from tui.prompt.box import Completion, Menu, PromptBox
 from tui.transcript.viewport import Block, Viewport
 from tui.welcome import welcome_lines
 from tui.widgets.editor import Editor
-from tui.widgets.page import Frame, Group
+from tui.widgets.page import Frame, WidgetGroup
 from tui.widgets.scroller import Scroller
 from tui.widgets.surface import Surface
 
@@ -41,8 +41,8 @@ class ConversationScreen(Frame):
         super().__init__()
         self.transcript = Viewport()
         self.prompt = PromptBox(Menu(self.pick))
-        self._welcome = Group(Surface(lambda width: welcome_lines(self.app.keymap, width)))
-        self._under_transcript = Group(Surface(self._activity), id="under")
+        self._welcome = WidgetGroup(Surface(lambda width: welcome_lines(self.app.keymap, width)))
+        self._under_transcript = WidgetGroup(Surface(self._activity), id="under")
         self.session: SessionHandle | None = None  # these three come once the harness has loaded
         self.dashboard: Dashboard | None = None
         self.tiers: TierChooser | None = None
@@ -54,14 +54,14 @@ class ConversationScreen(Frame):
 
     def compose(self) -> ComposeResult:
         yield self.banner
-        with Group(classes="across fill"):
-            yield Group(self._welcome, Scroller(self.transcript), self._under_transcript, classes="fill")
+        with WidgetGroup(classes="across fill"):
+            yield WidgetGroup(self._welcome, Scroller(self.transcript), self._under_transcript, classes="fill")
             yield self._panel
-        with Group(id="foot"):
+        with WidgetGroup(id="foot"):
             yield self.dock
             yield Surface(self._edge)
             yield self.prompt.menu
-            yield Group(Surface(self._mark, id="mark"), self.prompt, classes="across")
+            yield WidgetGroup(Surface(self._mark, id="mark"), self.prompt, classes="across")
             yield Surface(self._status)
 
     def on_mount(self) -> None:
@@ -131,13 +131,14 @@ class ConversationScreen(Frame):
         return indented((lines + [[]] * height)[:height], edge := [("│ ", "faint")], edge)
 
     def _edge(self, width: int) -> list[Line]:
-        if remark := self.app.remark(width):
-            return [rule(width, remark[0]), *indented(remark[1:], [("  ", "")])]
         note = None
         if self.transcript.top is not None:
             note = hint(self.app.keymap.label("bottom"), "goes to the end ↓")
         elif self.prompt.has_folds:
             note = hint(self.app.keymap.label("unfold"), "unfolds the paste")
+        if remark := self.app.remark(width):
+            fits = note and width_of(remark[0] + note) + 8 < width
+            return [rule(width, remark[0], note if fits else None), *indented(remark[1:], [("  ", "")])]
         if self._panel.display and not self.dialogs:
             return [[*rule(width - PANEL_WIDTH, note=note), ("┴" + "─" * (PANEL_WIDTH - 1), "faint")]]
         return [rule(width, note=note)]

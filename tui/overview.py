@@ -1,5 +1,7 @@
 """The start screen under the mark: this repository's latest sessions, and what was loaded for this one."""
 
+import asyncio
+
 from textual import getters
 from textual.app import ComposeResult
 from textual.containers import VerticalGroup
@@ -30,12 +32,19 @@ class Overview(VerticalGroup):
         yield from (Surface(self._heading), self._sessions, Surface(self._loaded))
 
     def on_mount(self) -> None:
-        self.app.spawn(self._list())
+        self._listing = self.app.spawn(self._list())
+
+    def on_unmount(self) -> None:
+        self._listing.cancel()
 
     async def _list(self) -> None:
         saved = await self._session.saved.list(MOST_SESSIONS)
         self._sessions.show([each for each in saved if each.id != self._session.id])
         self._sessions.highlighted = None
+        warm_until = max((each.warm_until or 0 for each in saved), default=0)
+        while not self._session.pinned and self._session.clock() < warm_until:
+            await asyncio.sleep(1)
+            self._sessions.redraw()  # for the countdown
 
     def _heading(self, width: int) -> list[Line]:
         self._sessions.styles.max_height = max(1, self.app.size.height - OTHER_ROWS - len(self._loaded(width)))

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import time
 
 from textual import events
@@ -11,7 +10,7 @@ from textual.geometry import Size
 from tui.app import PlimsollApp
 from tui.keys import full_name
 
-PATIENCE_S = float(os.environ.get("PLIMSOLL_PATIENCE_S", 60))
+PATIENCE_S = 60
 
 
 class Driver:

@@ -67,7 +67,7 @@ async def test_a_long_body_scrolls_and_a_cancelled_question_goes(tui):
         await ui.sees("of 60")
         assert "echo 59" not in ui.screen
         await ui.press(*["pagedown"] * 6)
-        assert "echo 59" in ui.screen
+        await ui.sees("echo 59")
         task.cancel()
         await ui.until(lambda: "Run?" not in ui.screen)
 
@@ -265,7 +265,7 @@ async def test_the_trust_question_comes_before_the_session(tui, repo):
     async with tui(wait=False) as ui:
         await ui.sees("max_cost = 3")
         await ui.press("enter")
-        await ui.sees("not trusted, so skipped")
+        await ui.sees("`plimsoll trust` reviews it")
 
 
 async def test_a_bug_in_the_screen_ends_the_app_and_closes_the_session(tui):

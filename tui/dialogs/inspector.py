@@ -183,5 +183,5 @@ class Inspector(PageScreen[Step]):
 
 async def inspect(session: SessionHandle) -> Step | None:
     if not (rows := await session.window_rows()):
-        raise UserError("The window is empty until the first message.")
+        raise UserError("There is no window to show until a message has pinned a model.")
     return await Inspector(session, rows, await session.timeline()).show()

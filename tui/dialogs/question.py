@@ -24,7 +24,7 @@ from tui.widgets.surface import Surface
 QUIET_S = 0.35  # a key that comes sooner after the question, or after the key before, was meant for something else
 NUMBERED = 9  # a longer list has a filter in place of digits
 LIST_ROWS = 10
-AROUND_ROWS = 8  # for the prompt, the status, and a little of the transcript
+WHOLE_UP_TO = 24  # rows; of a taller screen, a quarter of the rest is left to the transcript
 EDGE: Line = [(" ", "")]
 
 
@@ -67,6 +67,12 @@ class QuestionDialog(Dialog[Answer]):
         yield from (Surface(self._head), self._checklist, Surface(self._checklist.summary))
         yield from [self._text] if self._text else [self._scroll, Surface(self._place)]
         yield from (self._filter, self._choices, self._reply, Surface(self._hints))
+
+    def on_mount(self) -> None:
+        self.watch(self._scroll, "scroll_y", self.on_resize, init=False)
+
+    def on_resize(self) -> None:
+        self.app.redraw_in(0)
 
     # Who has the keys.
 
@@ -172,9 +178,10 @@ class QuestionDialog(Dialog[Answer]):
         return head
 
     def _share_rows(self, width: int, head: int) -> None:
-        room = self.app.size.height - AROUND_ROWS - len(self.host.banner.rows) - head - 2
+        room = self.host.dialog_rows - max(0, self.app.size.height - WHOLE_UP_TO) // 4 - head - 2
         wanted = sum(len(self._row(option, width - 4)) for option in self._options[:LIST_ROWS])
         listed = max(2, min(wanted, LIST_ROWS if self._filter.display else room, room - 3))
+        room -= self._filter.display
         self._choices.styles.max_height = listed
         checked = min(
             len(self._checklist.entries), max(2, room - listed - 3 if not self._question.body else (room - listed) // 2)

@@ -13,7 +13,7 @@ from tui.dialogs.field import Field
 from tui.dialogs.question import confirm
 from tui.lines import PRESS, Line, counted, spread, styled
 from tui.review.comments import review_message
-from tui.review.comparison import Comparison, DiffRow, Place
+from tui.review.comparison import CommentPlace, Comparison, DiffRow
 from tui.review.file_view import FileDiffView
 from tui.review.rows import counts, file_row
 from tui.widgets.lists import EntryList
@@ -26,12 +26,12 @@ SCOPES: dict[ChangeScope, str] = {"task": "This task", "session": "Session", "un
 class ReviewBrowser(PageScreen[bool]):
     """The result says whether to send `message`."""
 
-    HORIZONTAL_BREAKPOINTS = [(0, "-stacked"), (100, "-beside")]
+    HORIZONTAL_BREAKPOINTS = [(0, "-stacked"), (110, "-beside")]
     DEFAULT_CSS = """
     ReviewBrowser #files { max-height: 15vh; }
     ReviewBrowser.-beside > Container { layout: horizontal; }
     ReviewBrowser.-beside #files {
-        width: 24%; min-width: 30; max-width: 48; height: 1fr; max-height: 100%; border-right: solid $faint;
+        width: 24%; min-width: 36; max-width: 48; height: 1fr; max-height: 100%; border-right: solid $faint;
     }
     """
     BINDINGS = [
@@ -52,7 +52,7 @@ class ReviewBrowser(PageScreen[bool]):
     def __init__(self, session: SessionHandle, scope: ChangeScope, changes: list[FileDiff]) -> None:
         super().__init__("Review")
         self._session, self._scope = session, scope
-        self._comments: dict[Place, str] = {}
+        self._comments: dict[CommentPlace, str] = {}
         self._loading: asyncio.Task[None] | None = None
         self._diff = FileDiffView(self._comments, lambda row: self.action_comment())
         self._files = EntryList(changes, self._file_row)
@@ -130,7 +130,7 @@ class ReviewBrowser(PageScreen[bool]):
         if not changes:
             self._diff.load(None)
 
-    async def _comment(self, place: Place) -> None:
+    async def _comment(self, place: CommentPlace) -> None:
         earlier = self._comments.get(place, "")
         field = Field(f"Comment on {place.path}:{place.number}", "Empty it to remove it." * bool(earlier), text=earlier)
         if (text := await field.show(self)) is None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from tui.review.comparison import Place
+from tui.review.comparison import CommentPlace
 
 QUOTED_CHARACTERS = 200  # enough to find the line again
 
 
-def review_message(comments: Mapping[Place, str]) -> str:
+def review_message(comments: Mapping[CommentPlace, str]) -> str:
     parts = ["I reviewed the changes. Please address these comments."]
     for place, comment in sorted(comments.items()):
         where = f"{place.path}, removed line {place.number}" if place.sign == "-" else f"{place.path}:{place.number}"

@@ -19,7 +19,7 @@ class DiffRow(NamedTuple):
     new: int | None = None
 
 
-class Place(NamedTuple):
+class CommentPlace(NamedTuple):
     """A line that can be commented on."""
 
     path: str
@@ -62,10 +62,10 @@ class Comparison:
             return (row.new or 0) + 1
         return next(start for tag, _, _, start, _ in self.hunks[row.hunk] if tag != "equal") + 1
 
-    def place(self, row: DiffRow) -> Place:
+    def place(self, row: DiffRow) -> CommentPlace:
         path = self.change.path
         if row.old is not None and (row.shows == "old" or row.new is None):
-            return Place(path, row.old + 1, "-", self.old[row.old].rstrip("\n"))
+            return CommentPlace(path, row.old + 1, "-", self.old[row.old].rstrip("\n"))
         if row.new is not None:
-            return Place(path, row.new + 1, " " if row.shows == "same" else "+", self.new[row.new].rstrip("\n"))
-        return Place(path, self.line_on_disk(row), "", "")
+            return CommentPlace(path, row.new + 1, " " if row.shows == "same" else "+", self.new[row.new].rstrip("\n"))
+        return CommentPlace(path, self.line_on_disk(row), "", "")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from harness.session.interface import FileDiff
-from tui.review.comparison import Comparison, DiffRow, Place
+from tui.review.comparison import CommentPlace, Comparison, DiffRow
 from tui.review.rows import RowPainter
 from tui.widgets.lists import EntryList
 
@@ -14,7 +14,7 @@ class FileDiffView(EntryList[DiffRow], can_focus=True):
     DEFAULT_CSS = "FileDiffView { height: 1fr; scrollbar-gutter: stable; }"
     BINDINGS = [("k", "cursor_up"), ("j", "cursor_down"), ("space", "page_down"), ("g", "first"), ("G", "last")]
 
-    def __init__(self, comments: Mapping[Place, str], selected: Callable[[DiffRow], object]) -> None:
+    def __init__(self, comments: Mapping[CommentPlace, str], selected: Callable[[DiffRow], object]) -> None:
         super().__init__([], lambda row, width: [], selected, clicks_twice=True)
         self._comments = comments
         self.comparison: Comparison | None = None

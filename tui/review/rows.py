@@ -8,7 +8,7 @@ from itertools import accumulate, zip_longest
 from agent.text import one_line, visible
 from harness.session.interface import FileDiff
 from tui.lines import TAB, Line, breaks, cells, fit, indented, marked, paragraphs, rule, spread, styled, wrap
-from tui.review.comparison import Comparison, DiffRow, Place
+from tui.review.comparison import CommentPlace, Comparison, DiffRow
 from tui.transcript.code import highlight
 
 GUTTER = 8
@@ -43,7 +43,7 @@ def file_row(change: FileDiff, commented: bool, width: int) -> Line:
 
 
 class RowPainter:
-    def __init__(self, comparison: Comparison, comments: Mapping[Place, str], *, paired: bool) -> None:
+    def __init__(self, comparison: Comparison, comments: Mapping[CommentPlace, str], *, paired: bool) -> None:
         self._comparison, self._comments, self.paired = comparison, comments, paired
 
     def height(self, row: DiffRow, width: int) -> int:

@@ -118,4 +118,6 @@ def _last_lines(output: str, count: int) -> list[str]:
 
 
 def _says_more(line: str, result: Item) -> bool:
+    if result.diff and line.startswith("Changed: "):  # the files have rows of their own
+        return False
     return line.strip("[].").lower() not in result.summary.lower() and line != "(no output)"

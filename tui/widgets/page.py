@@ -18,13 +18,13 @@ from tui.widgets.surface import Surface
 T = TypeVar("T")
 
 
-class Group(Widget):
+class WidgetGroup(Widget):
     """Widgets one under another or, with the class `across`, side by side. With `fill` it takes the spare rows."""
 
     DEFAULT_CSS = """
-    Group { width: 1fr; height: auto; }
-    Group.across { layout: horizontal; }
-    Group.fill { height: 1fr; }
+    WidgetGroup { layout: vertical; width: 1fr; height: auto; }
+    WidgetGroup.across { layout: horizontal; }
+    WidgetGroup.fill { height: 1fr; }
     """
     BLANK = True  # it has no border or padding to draw, and Textual's containers look for them at every frame
 
@@ -38,7 +38,7 @@ class Frame(Screen[Any], inherit_bindings=False):
 
     def __init__(self) -> None:
         super().__init__()
-        self.banner, self.dock = Surface(self._banner), Group()
+        self.banner, self.dock = Surface(self._banner), WidgetGroup()
         self.dialogs: list[Widget] = []  # those that are open, which the dock holds
 
     def paint(self) -> None:
@@ -48,6 +48,12 @@ class Frame(Screen[Any], inherit_bindings=False):
             if isinstance(widget, Surface):
                 widget.paint()
             pending += widget.displayed_children
+
+    @property
+    def dialog_rows(self) -> int:
+        """How tall a dialog can be."""
+        beneath = self.query_one("#foot").outer_size.height - self.dock.outer_size.height
+        return self.app.size.height - len(self.banner.rows) - beneath
 
     def key_pressed(self, key: str) -> None:
         """Called before any binding."""
@@ -96,7 +102,7 @@ class PageScreen(Frame, Generic[T]):
         yield self.banner
         yield Surface(self._title)
         yield from self.body()
-        yield Group(self.dock, Surface(self._foot), id="foot")
+        yield WidgetGroup(self.dock, Surface(self._foot), id="foot")
 
     def on_mount(self) -> None:
         self.refocus()

@@ -6,7 +6,7 @@ from textual.scrollbar import ScrollBar, ScrollTo
 from tui.lines import Line
 from tui.transcript.viewport import Viewport
 from tui.view import View
-from tui.widgets.page import Group
+from tui.widgets.page import WidgetGroup
 from tui.widgets.surface import Surface
 
 WHEEL_ROWS = 3
@@ -77,7 +77,7 @@ class _Bar(ScrollBar):
         self.app.redraw_in(0)
 
 
-class Scroller(Group):
+class Scroller(WidgetGroup):
     """Textual's own scrolling needs every line counted, and so all laid out. This lays out one screenful."""
 
     app = getters.app(View)
