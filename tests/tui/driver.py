@@ -14,8 +14,8 @@ PATIENCE_S = 60
 
 
 class Driver:
-    def __init__(self, app, pilot):
-        self.app, self.main, self._pilot = app, app.main, pilot
+    def __init__(self, app):
+        self.app, self.main = app, app.main
 
     @property
     def session(self):
@@ -56,10 +56,16 @@ class Driver:
 
     async def settle(self):
         """Until every widget has handled what was sent to it."""
-        for _ in range(2):
-            while self.app.mounting:
-                await self.app.mounting.pop()
-            await self._pilot._wait_for_screen()
+        deadline = time.monotonic() + PATIENCE_S
+        for _ in range(3):
+            pumps = [self.app, *self.app.screen.walk_children(with_self=True)]
+            reached = {pump: asyncio.Event() for pump in pumps}
+            pumps = [pump for pump in pumps if pump.call_later(reached[pump].set)]
+            while waiting := [pump for pump in pumps if pump.is_running and not reached[pump].is_set()]:
+                if self.app.failure:
+                    raise self.app.failure
+                assert time.monotonic() < deadline, waiting
+                await asyncio.sleep(0.001)
 
     async def burst(self, *inputs):
         """All at once, as from a terminal that is typed into faster than it is read."""
@@ -98,7 +104,7 @@ class Driver:
             await self.mouse(kind, *place)
 
     async def resize(self, width, height):
-        await self._pilot.resize_terminal(width, height)
+        await self.burst(events.Resize(Size(width, height), Size(width, height)))
         await self.until(lambda: self.app.screen.size == Size(width, height))
         assert self.strips
         await self.settle()
@@ -122,8 +128,8 @@ class Driver:
 @contextlib.asynccontextmanager
 async def running(options, size=(100, 30), theme="dark", wait=True):
     app = PlimsollApp(options, theme)
-    async with app.run_test(size=size) as pilot:
-        driver = Driver(app, pilot)
+    async with app.run_test(size=size):
+        driver = Driver(app)
         if wait:
             await driver.until(app.opened.is_set)
             await driver.settle()

@@ -1,6 +1,7 @@
 """Snapshots. UPDATE_SCREENS=1 writes them anew; SCREEN_PICTURES=FOLDER also saves each as PNG, dark and light."""
 
 import os
+import re
 from pathlib import Path
 
 import pyte
@@ -15,6 +16,7 @@ from tui.theme import Theme
 
 TRUE_COLOUR = Console(color_system="truecolor")
 SCREENS = Path(__file__).with_name("screens")
+SCROLLBAR = re.compile("(?<= )[▁-▇](?=│|$)")  # its ends depend on what happens to have been laid out
 SIZES = ((80, 24), (160, 50))
 LISTS_COMMANDS = ("keys",)  # only their first screen is the TUI's own
 
@@ -24,7 +26,8 @@ async def check(ui, name):
     for width, height in SIZES:
         await ui.resize(width, height)
         if not (name in LISTS_COMMANDS and shots):
-            shots.append(ui.screen.replace(ui.session.id, "20270115-00000000"))
+            rows = (SCROLLBAR.sub(" ", row).rstrip() for row in ui.rows)
+            shots.append("\n".join(rows).replace(ui.session.id, "20270115-00000000"))
         for theme in ("light", "dark") if (folder := os.environ.get("SCREEN_PICTURES")) else ():
             ui.app.use_theme(Theme(theme))
             await ui.settle()
