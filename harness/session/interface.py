@@ -7,8 +7,7 @@ from typing import Protocol
 
 from agent.serialize import encodable
 from harness.cost.quotes import RewriteQuote
-from harness.cost.timeline import TimelineStep as Step
-from harness.cost.timeline import timeline
+from harness.cost.timeline import TimelineStep, timeline
 from harness.errors import UserError
 from harness.events import Listener
 from harness.importing.finding import ForeignSession, foreign_sessions
@@ -41,7 +40,7 @@ __all__ = [
     "Pending",
     "SavedSession",
     "SessionHandle",
-    "Step",
+    "TimelineStep",
     "WindowRow",
     "item_text",
     "last_answer",
@@ -195,7 +194,7 @@ class SessionHandle:
     async def window_rows(self) -> list[WindowRow]:
         return await window_rows(self._session.window, self._session.sender.model.price) if self.pinned else []
 
-    async def timeline(self) -> list[Step]:
+    async def timeline(self) -> list[TimelineStep]:
         return await asyncio.to_thread(timeline, list(self._history.entries))
 
     async def changes(self, scope: ChangeScope) -> list[FileDiff]:

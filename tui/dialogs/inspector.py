@@ -9,7 +9,7 @@ from textual.widget import Widget
 from agent.figures import show_dollars, show_tokens
 from agent.text import visible
 from harness.errors import UserError
-from harness.session.interface import SessionHandle, Step, WindowRow
+from harness.session.interface import SessionHandle, TimelineStep, WindowRow
 from tui.dialogs.pager import Pager, file_blocks, text_blocks
 from tui.dialogs.timeline import Timeline
 from tui.lines import Line, counted, fit, headline, indented, paragraphs, rule, spread
@@ -28,7 +28,7 @@ ORDERS: dict[str, Callable[[WindowRow], float | str]] = {
 }
 
 
-class Inspector(PageScreen[Step]):
+class Inspector(PageScreen[TimelineStep]):
     """The result is a step to go to in the transcript."""
 
     DEFAULT_CSS = (
@@ -49,7 +49,7 @@ class Inspector(PageScreen[Step]):
         ("d", "drop"),
     ]
 
-    def __init__(self, session: SessionHandle, rows: list[WindowRow], steps: Sequence[Step]) -> None:
+    def __init__(self, session: SessionHandle, rows: list[WindowRow], steps: Sequence[TimelineStep]) -> None:
         super().__init__("Context")
         self._session, self._rows = session, rows
         self._window = session.meters().context.window
@@ -127,7 +127,7 @@ class Inspector(PageScreen[Step]):
         self._session.drop(self._marked)
         return self.finish()
 
-    def _go_to(self, step: Step) -> None:
+    def _go_to(self, step: TimelineStep) -> None:
         if not step.item:
             raise UserError("That step is not in the transcript: it was rewound, or it failed.")
         self.finish(step)
@@ -181,7 +181,7 @@ class Inspector(PageScreen[Step]):
         return [rule(width, [("How it begins", "muted")]), *(lines + [[]] * height)[:height], *quote]
 
 
-async def inspect(session: SessionHandle) -> Step | None:
+async def inspect(session: SessionHandle) -> TimelineStep | None:
     if not (rows := await session.window_rows()):
         raise UserError("There is no window to show until a message has pinned a model.")
     return await Inspector(session, rows, await session.timeline()).show()

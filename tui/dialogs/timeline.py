@@ -7,7 +7,7 @@ from textual import events
 
 from agent.figures import show_dollars, show_tokens
 from agent.text import one_line
-from harness.session.interface import Step
+from harness.session.interface import TimelineStep
 from tui.lines import Line, Span, counted, fit, joined, packed, spread
 from tui.meters.charts import GROUPS, HEIGHTS, grouped, merged, swatch
 from tui.widgets.surface import Surface
@@ -29,7 +29,7 @@ class Timeline(Surface, can_focus=True):
         ("enter", "choose"),
     ]
 
-    def __init__(self, steps: Sequence[Step], chosen: Callable[[Step], object]) -> None:
+    def __init__(self, steps: Sequence[TimelineStep], chosen: Callable[[TimelineStep], object]) -> None:
         super().__init__(self._draw)
         self._steps, self._chosen, self.at = steps, chosen, len(steps) - 1
         self._columns: list[range] = []
@@ -77,7 +77,7 @@ class Timeline(Surface, can_focus=True):
             *self._about(width),
         ]
 
-    def _stack(self, step: Step, height: int, tallest: int) -> list[Span]:
+    def _stack(self, step: TimelineStep, height: int, tallest: int) -> list[Span]:
         """From the bottom up. A cell has the colour of the source at its middle."""
         per_cell, cells = tallest / height, []
         sizes = grouped(step.sources)
@@ -107,7 +107,7 @@ class Timeline(Surface, can_focus=True):
         return [spread(place, figures, width), fit([(" ", ""), *told], width)]
 
 
-def _mark(steps: Sequence[Step]) -> Span:
+def _mark(steps: Sequence[TimelineStep]) -> Span:
     if any(step.checkpoint or step.rewrite for step in steps):
         return "◆", "summary"
     if any(step.miss for step in steps):

@@ -54,7 +54,7 @@ class Surface(Widget):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         colours, size = self.app.colours, self.outer_size
-        if self._drawn_for != (colours, size):
+        if self._drawn_for != (colours, size) or size.width != self._width:  # layout may try other widths
             self._drawn_for = (colours, size)
             self._strips.clear()
             if size.width != self._width or not self.styles.is_auto_height:
