@@ -23,6 +23,7 @@ from harness.features.permissions.sandbox.confinement import Confined
 from harness.features.permissions.sandbox.sandbox import Sandbox, Unprotected
 from harness.features.permissions.shell import parts_of
 from harness.features.permissions.staging import Step, steps_of
+from harness.features.permissions.variables import secrets_named_in
 from harness.paths import cache_dir, config_dir, data_dir, real, within
 from harness.session.commands import Command
 from harness.session.seams import Invocation
@@ -124,6 +125,7 @@ class Guard:
         inside = [path for path in (*named, *written) if present and places.in_workspace(path)]
         secrets = [path for path in inside if places.is_secret(path) and path.is_file()]
         closed = await asyncio.to_thread(sandbox.secrets.closed, secrets) if secrets else ()
+        variables = secrets_named_in(effects.command or "")
         return Policy(
             session.mode,
             places,
@@ -136,6 +138,7 @@ class Guard:
             ask=rules.ask,
             observed=present and sandbox.observes,
             real_tmp=sandbox.real_tmp([*named, *filter(None, [effects.cwd])], written),
+            variables=tuple(name for name in variables if name not in session.workspace.secret_variables),
             committed=tuple(path for path in secrets if path not in closed),
         )
 

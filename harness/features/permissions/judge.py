@@ -36,6 +36,7 @@ class Policy(Struct, frozen=True):
     ask: Rules = Rules()
     observed: bool = False  # the sandbox judges each write by who makes it
     real_tmp: tuple[Path, ...] = ()  # folders in the machine's /tmp that the command names
+    variables: tuple[str, ...] = ()  # the secret ones that the command names
     committed: tuple[Path, ...] = ()  # files that the command names, which have a secret's name and hold none
 
 
@@ -55,6 +56,7 @@ class Grant(Struct, frozen=True):
     shown: tuple[Path, ...] = ()  # what it may read outside the workspace
     searched: tuple[Path, ...] = ()  # those of them that it reads throughout
     writable: tuple[Path, ...] = ()  # folders outside the workspace that it works in
+    variables: tuple[str, ...] = ()  # secret ones that it may have
     looks: bool = False  # it provably only reads, so an error in its output may be the text of a file
 
 
@@ -159,6 +161,8 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, sta
         return Verdict(f"The user's rule denies this: {rule.text}.")
     beside_git = writes_git(parts) and not (staged or policy.observed)
     concerns = [_running(policy, part, whole, sandboxed and part.kind != "remote", beside_git) for part in parts]
+    unopened = [name for name in policy.variables if sandboxed and not policy.allow.match("env", name)]
+    concerns += [Concern(f"${name} may hold a secret.", f"env({name})") for name in unopened]
     concerns += [_working(policy, folder) for folder in worked_in]
     policy, grant = _with_folders(policy, worked_in), grant_for(policy, parts, effects.cwd)
     concerns += [_reading(policy, path, sandboxed=False) for path in exposed]
@@ -184,6 +188,7 @@ def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
         shown=(*searched, *(path for path in (*named, *listed) if _is_elsewhere(policy, path))),
         searched=tuple(searched),
         writable=tuple(_worked_in(policy, parts, cwd)),
+        variables=policy.variables,
         looks=only_reads(parts),
     )
 

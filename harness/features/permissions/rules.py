@@ -16,7 +16,7 @@ from tools.globs import PATH_WILDCARDS, TEXT_WILDCARDS, tokens_of, translate
 
 COMMAND_KINDS = ("bash", "unsandboxed")
 PATH_KINDS = ("read", "edit")
-KINDS = (*COMMAND_KINDS, *PATH_KINDS, "net", "fetch", "mcp", "task")
+KINDS = (*COMMAND_KINDS, *PATH_KINDS, "env", "net", "fetch", "mcp", "task")
 OTHER_TOOLS = ("write", "grep", "job", "todo", "search", "ask")
 
 _SHAPE = re.compile(r"([\w-]+)\s*(?:\((.*)\))?", re.DOTALL)

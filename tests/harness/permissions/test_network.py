@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import socket
 import threading
 import urllib.request
@@ -116,8 +117,12 @@ async def test_a_service_of_the_users_is_reached_over_plain_tcp_and_by_read(star
 
 
 async def test_the_timeout_leaves_out_the_wait_for_an_answer(start, call, server):
+    screen = contextvars.ContextVar("screen")
+    screen.set("there")
+
     class Slow(Person):
         async def ask(self, question):
+            screen.get()  # as a front end does
             await asyncio.sleep(2.5)
             return await super().ask(question)
 

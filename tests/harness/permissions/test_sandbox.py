@@ -92,6 +92,15 @@ async def test_an_approved_secret_is_shown_to_that_command_alone(start, call, re
     assert "8017" in await call(await start(mode="auto"), reading) and len(session.frontend.questions) == 2
 
 
+async def test_a_withheld_variable_is_named_and_one_approval_opens_it(start, call, repo, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgres://app:tr0ub4dor-and-3@localhost/app")
+    session, needing = await start(mode="auto"), script(repo, "set -u; echo ${#DATABASE_URL} characters")
+    assert "`: $DATABASE_URL;`" in await call(session, needing)
+    session.frontend.answers = ["always"]
+    assert "44 characters" in await call(session, f": $DATABASE_URL; {needing}")
+    assert "44 characters" in await call(session, needing) and len(session.frontend.questions) == 1
+
+
 async def test_a_failure_that_names_no_file_is_told_once_of_the_hidden_ones(start, call, repo):
     put(repo / ".env")
     session, quiet = await start(mode="auto"), script(repo, "cat .env 2> /dev/null")
@@ -246,7 +255,9 @@ async def test_a_script_may_use_git_but_is_asked_before_it_discards_work(start, 
     session = await start(mode="auto")
     await call(session, script(repo, "echo 2 >> app.py; git commit -qam second; git switch -qc b --track main"))
     assert git("config", "branch.b.merge") == "refs/heads/main\n" and not session.frontend.questions
-    result = await call(session, script(repo, "git reset --hard HEAD~1; rm -rf .git/refs; ln .git/HEAD h"))
+    result = await call(
+        session, script(repo, "ln -s . s; mkdir s/.git; git reset --hard HEAD~1; rm -rf .git/refs; ln .git/HEAD h")
+    )
     assert "discards uncommitted work" in session.frontend.questions[0].reason and "only git may change" in result
     assert git("log", "--format=%s").split() == ["second", "first"] and "2" in (repo / "app.py").read_text()
     session.frontend.answers = ["once"]

@@ -19,7 +19,8 @@ from harness.features.permissions.sandbox.ports import listening_ports, loopback
 from harness.features.permissions.sandbox.proxy import Proxy, proxy_variables
 from harness.features.permissions.sandbox.relay import Door, bound
 from harness.features.permissions.sandbox.sandbox import Sandbox
-from harness.features.permissions.sandbox.write_rules import Done, WriteRules
+from harness.features.permissions.sandbox.write_rules import Answered, WriteRules
+from harness.features.permissions.variables import secret_variables
 from harness.secrets.names import SECRET_NAME
 from tools import reaper
 from tools.workspace import Workspace
@@ -41,6 +42,7 @@ class Confined(Confinement):
         self._layout = Layout()
         self._refusals: dict[str, None] = {}
         self._told: set[str] = set()
+        self._withheld: list[str] = []
         self._secrets_written: set[Path] = set()
         self._admitted: set[tuple[str, int]] = set()
         self._observer: Observer | None = None
@@ -69,7 +71,8 @@ class Confined(Confinement):
         proxy = Proxy(self._consent.to_connect, self._refuse, self._sign)
         self._door = Door(bound(await cell.new_socket(), "127.0.0.1", 0), proxy.connect)
         sandbox.doors.add(self._door)
-        env = sandbox.environment(env)
+        self._withheld = [name for name in secret_variables(env) if not self._opens(name)]
+        env = sandbox.environment({name: value for name, value in env.items() if name not in self._withheld})
         env |= proxy_variables(self._door.port, env) | {"PLIMSOLL_PORT": str(self._door.port)}
         try:
             process, reports = await cell.spawn(argv, cwd, env, files)
@@ -90,6 +93,8 @@ class Confined(Confinement):
         lines = [f"Sandbox: {why}" for why in list(self._refusals)[:REFUSALS_SHOWN]]
         if not lines and (exit_code or not self._grant.looks):
             lines = [denials.explain(output_tail, self._layout, self._policy.places, self._grant)]
+        if exit_code and not any(lines):
+            lines = [denials.withheld([name for name in self._withheld if name in output_tail])]
         if exit_code and not self._grant.looks and not any(lines):
             lines = [self._sandbox.first_word_of_hidden(self._layout)]
         return "\n".join(lines)
@@ -108,8 +113,8 @@ class Confined(Confinement):
             if is_users:
                 self._note_secret(write.path)
                 self._save_for_undo(write)
-        except Done:
-            return 0
+        except Answered as answered:
+            return answered.code
         except ToolError as error:
             self._refuse(f"{str(error).rstrip('.')}. {denials.WAY_OUT}")
             return errno.EPERM
@@ -131,12 +136,16 @@ class Confined(Confinement):
             self._tell(f"Port {port} is taken on the user's machine, so their browser cannot reach this server.")
 
     def on_failure(self, error: Exception) -> None:
-        self._refuse(f"a change could not be followed, and so was not made ({error}). {denials.WAY_OUT}")
+        self._refuse(f"a change could not be followed, and so was not made ({error!r}). {denials.WAY_OUT}")
 
     def on_end(self) -> None:
         self._open_written_secrets()
         self._scope.after_writes()
         self._soon(self._close)
+
+    def _opens(self, variable: str) -> bool:
+        allowed = variable in self._grant.variables or self._policy.allow.match("env", variable)
+        return bool(allowed) and not self._policy.deny.match("env", variable)
 
     def _is_users(self, path: str) -> bool:
         path += "/"

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.features.permissions.judge import Grant
 from harness.features.permissions.places import Places
 from harness.features.permissions.sandbox.layout import Layout
+from harness.paths import real
 
 WAY_OUT = "If it is needed, call again with outside_sandbox and a reason; the user decides."
 ONLY_BY_PROXY = f"Other hosts are reached only through $HTTPS_PROXY, which this program did not use. {WAY_OUT}"
@@ -36,7 +37,8 @@ def explain(output: str, layout: Layout, places: Places, grant: Grant) -> str:
         return hidden(named, places)
     if _WRITE.search(output):
         return _write_denial(complaints, layout, places, grant)
-    for path in (Path(os.path.normpath(places.root / text)) for text in _PATH.findall(complaints)[:_MOST_PATHS]):
+    named_paths = _PATH.findall(complaints)[:_MOST_PATHS]
+    for path in (real(places.root / text) for text in named_paths if not text.startswith("/proc/")):
         if layout.at(path) == "hide" and os.path.exists(path):
             if path.is_socket():
                 return f"Sandbox: the socket {path} is out of reach. Use its TCP port, if it has one. {WAY_OUT}"
@@ -52,6 +54,12 @@ def hidden(paths: list[Path], places: Places) -> str:
     word = f"~/{shlex.quote(first[2:])}" if first.startswith("~/") else shlex.quote(first)
     verb = "is" if len(paths) == 1 else "are"
     return f"Sandbox: {', '.join(names)} {verb} hidden. To ask the user for it, start the command with `: < {word};`."
+
+
+def withheld(names: list[str]) -> str:
+    if not names:
+        return ""
+    return f"Sandbox: ${names[0]} is withheld. To ask the user for it, start the command with `: ${names[0]};`."
 
 
 def _write_denial(complaints: str, layout: Layout, places: Places, grant: Grant) -> str:

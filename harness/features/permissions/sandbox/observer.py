@@ -3,6 +3,7 @@
 A program could swap a path after we have read it, so this tells who wrote, and mounts do the confining.
 """
 
+import contextvars
 import ctypes
 import errno
 import fcntl
@@ -96,7 +97,8 @@ class Observer:
         self._local = _RANGE.pack(ctypes.addressof(self._buffer), _PATH_BYTES)
         self._bytes = memoryview(self._buffer)
         self._ended = False
-        threading.Thread(target=self._run, name="sandbox observer", daemon=True).start()
+        context = contextvars.copy_context()  # a front end finds its screen there, when a question is asked
+        threading.Thread(target=context.run, args=[self._run], name="sandbox observer", daemon=True).start()
 
     def has_ended(self) -> bool:
         """Whether the command's last process has gone."""

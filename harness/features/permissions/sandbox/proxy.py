@@ -16,7 +16,7 @@ HEAD_BYTES = 65_536
 
 _HOST = re.compile(r"[\w.-]{1,253}|[\da-f:.]+", re.ASCII)
 _FOR_THIS_HOP = re.compile(rb"(?:proxy-[\w-]+|connection|keep-alive|host):", re.IGNORECASE)
-_LOOPBACK = "localhost,127.0.0.1,::1"
+_LOOPBACK = "localhost,.localhost,127.0.0.1,0.0.0.0,::1"
 
 
 class Permit(Protocol):

@@ -31,7 +31,6 @@ from harness.features.permissions.sandbox.trial import try_out
 from harness.features.permissions.toolchains import toolchains
 from harness.git import repository_top
 from harness.paths import private_dir, real, within
-from harness.secrets.names import is_secret_variable
 from harness.settings.schema import Mode
 
 _SYSTEM = seatbelt if sys.platform == "darwin" else bubblewrap
@@ -57,7 +56,6 @@ class Sandbox:
         self._programs: dict[str, str] = {}
         self._layouts: dict[Hashable, tuple[Hashable, Layout]] = {}
         self._environment: dict[str, str] = {}
-        self._is_withheld: dict[tuple[str, str], bool] = {}
         self._spoken_of: set[Path] = set()
         self.own_folders: tuple[Path, ...] = ()  # the temporary folder first, once it has started
         self.private_tmp: tuple[Path, ...] = _SYSTEM.PRIVATE_TMP
@@ -100,7 +98,13 @@ class Sandbox:
         secrets = await asyncio.to_thread(self.secrets.closed, found.secrets) if found.secrets else ()
         found = found._replace(secrets=secrets, controls=tuple(p for p in found.controls if str(p) not in self.made))
         uncovered = () if self.observes or not grant.workspace else tuple(self._unprotected(policy.mode))
-        key = policy.places.folders, policy.allow, replace(grant, looks=False, history=False), found, uncovered
+        key = (
+            policy.places.folders,
+            policy.allow,
+            replace(grant, looks=False, history=False, variables=()),
+            found,
+            uncovered,
+        )
         state, layout = self._layouts.get(key, (None, None))
         if layout is None or state != _state_of(layout):
             layout = await asyncio.to_thread(lay_out, policy, grant, self._site, found, uncovered)
@@ -113,9 +117,7 @@ class Sandbox:
         return await self._backend.enter(layout)
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
-        for pair in given.items() - self._is_withheld.keys():
-            self._is_withheld[pair] = bool(_WITHHELD.fullmatch(pair[0])) or is_secret_variable(*pair)
-        return {name: value for name, value in given.items() if not self._is_withheld[name, value]} | self._environment
+        return {name: value for name, value in given.items() if not _WITHHELD.fullmatch(name)} | self._environment
 
     def real_tmp(self, named: Iterable[Path], written: Collection[Path]) -> tuple[Path, ...]:
         """The folders of the machine's /tmp that a command must mean, since the sandbox's own has nothing there."""

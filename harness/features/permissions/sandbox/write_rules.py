@@ -1,5 +1,6 @@
 """Judges a change that mounts allow, by who makes it: git may do what a script may not."""
 
+import errno
 import os
 import re
 import shlex
@@ -21,8 +22,11 @@ _HARMLESS_PART = re.compile(r"(?:refs|logs|objects|lfs)/.*|.*/(?:refs|logs)/.*|.
 _CHECKS_OUT = frozenset("checkout switch merge rebase stash reset restore cherry-pick revert pull bisect".split())  # noqa: SIM905
 
 
-class Done(Exception):
-    """The change has been made on the command's behalf."""
+class Answered(Exception):
+    """The call returns this errno, or succeeds at 0, and the result needs no word about it."""
+
+    def __init__(self, code: int) -> None:
+        self.code = code
 
 
 class WriteRules:
@@ -73,16 +77,16 @@ class WriteRules:
 
     def _check_repository(self, folder: str, inner: str, write: PendingWrite, pid: int) -> None:
         name, operation = self._name(f"{folder}/{inner}".rstrip("/")), write.operation
-        if not inner and operation == "mkdir":
+        if not inner and operation == "mkdir" and not os.path.lexists(folder):
             self._made.add(folder)
         made = folder in self._made
         control = None if _HARMLESS_PART.fullmatch(inner) else _GIT_CONTROL.fullmatch(inner)
-        if made and operation in ("remove", "mkdir", "chmod") and not (control and operation == "chmod"):
+        if made and (operation in ("remove", "mkdir") or (operation == "chmod" and not control)):
             return
         if control and control[1].startswith("config") and operation == "rename" and write.path.endswith(inner):
             self._check_configuration(write, made)
         elif control and not self._is_writable(Path(folder, inner)):
-            return  # the mount refuses it. Git LFS tries its hooks at every use, and needs no word about it
+            raise Answered(errno.EROFS)  # as the mount would. Git LFS tries its hooks at every use
         elif control or (not inner and operation != "chmod"):
             raise ToolError(f"{name} can make git run code, so a sandboxed command may not write it")
         elif not made and pid not in self._git_writers:
@@ -101,7 +105,7 @@ class WriteRules:
         if self._layout.access.get(target) == "read":  # nothing can be renamed onto a mount
             target.write_bytes(wanted)
             os.unlink(write.source)
-            raise Done
+            raise Answered(0)
 
     def _check_git_writer(self, name: str, pid: int) -> None:
         """The outermost git command that we know answers for those that it starts, such as its hooks'."""
