@@ -6,6 +6,7 @@ import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+import anyio
 import msgspec
 from msgspec.structs import replace
 
@@ -82,7 +83,7 @@ async def _check(settings: Settings, ref: str, files: Findings, sandbox: Finding
             tell(f"Checking {ref} with Plimsoll {__version__}")
         if options.full:
             tell(_quote(model))
-            if not _agreed():
+            if not await _agreed():
                 return 1
         await report(checkup.run())
         if options.full and checkup.answered:
@@ -106,11 +107,12 @@ def _quote(model: Model | None) -> str:
     )
 
 
-def _agreed() -> bool:
+async def _agreed() -> bool:
     """With nobody to ask, having typed the flag is agreement."""
     if not sys.stdin.isatty():
         return True
     print("Go on? [Y/n] ", end="", file=sys.stderr, flush=True)
+    await anyio.wait_readable(sys.stdin)  # a blocking read would keep Ctrl+C from the event loop
     return sys.stdin.readline().lower() in ("\n", "y\n", "yes\n")
 
 

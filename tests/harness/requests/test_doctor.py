@@ -1,11 +1,13 @@
 import json
+import os
 import re
 
 import pytest
 
 from plimsoll.commands import doctor
 from tests.fake import KEY, Call, Say
-from tests.support import MODELS, plimsoll
+from tests.support import COMMAND, MODELS, plimsoll
+from tests.tui.terminal import Terminal
 
 
 @pytest.fixture
@@ -103,3 +105,13 @@ def test_it_tries_again_what_was_refused_before(check, fake):
     assert "cache diagnostics" in check(MODELS["messages"])[1]["requests"]["detail"]
     fake.refuses.clear()
     assert "requests" not in check(MODELS["messages"])[1] and "diagnostics" in fake.requests[-1].body
+
+
+@pytest.mark.parametrize(("keys", "code"), [("\n", 0), ("n\n", 1), ("\x04", 1), ("\x03", 130)])
+def test_on_a_terminal_the_full_check_spends_only_once_agreed(check, fake, repo, keys, code):
+    command = [*COMMAND, "doctor", "--full", "--model", MODELS["responses"]]
+    with Terminal(command, dict(os.environ), repo) as terminal:
+        terminal.shows("Go on? [Y/n]")
+        terminal.type(keys)
+        assert terminal.wait() == code
+    assert bool(fake.requests) == (code == 0)
