@@ -1,13 +1,16 @@
-"""What is known of a repository without running git, which would run whatever its configuration names."""
+"""What is known of a repository, without running anything that its configuration names."""
 
 import hashlib
 import os
 import re
+import shutil
+import subprocess
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import UserError
-from harness.paths import real
+from harness.paths import real, within
 
 # For when git has to run outside the sandbox: it then starts none of the hooks and helpers that an agent could write.
 _INERT = (
@@ -67,3 +70,37 @@ def blob_id(data: bytes) -> str:
     digest = hashlib.sha1(b"blob %d\0" % len(data), usedforsecurity=False)
     digest.update(data)
     return digest.hexdigest()
+
+
+def git_program(folder: Path) -> str:
+    """The system's comes first, and none in the folder counts, so no command can replace it."""
+    places = [place for place in os.get_exec_path() if os.path.isabs(place) and not within(real(place), folder)]
+    if not (program := shutil.which("git", path=os.pathsep.join([os.defpath, *places]))):
+        raise GitError("git is not installed")
+    return program
+
+
+def git(folder: Path, *arguments: str | bytes, given: bytes = b"", fine: Sequence[int] = (0,)) -> bytes:
+    """Its output, if it exits with a code that is `fine`. It runs with nothing that a command could plant."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    command = [git_program(folder), "--no-optional-locks", *INERT_OPTIONS, "-c", "protocol.allow=never", *arguments]
+    try:
+        done = subprocess.run(command, cwd=folder, env=env, input=given, capture_output=True, start_new_session=True)
+    except OSError as error:
+        raise GitError(f"git could not run in {folder}: {error.strerror}") from error
+    if done.returncode not in fine:
+        raise GitError(f"git failed in {folder}: {done.stderr.decode(errors='replace').strip().partition(chr(10))[0]}")
+    return done.stdout
+
+
+def load_blobs(folder: Path, blobs: Iterable[str], *options: str) -> dict[str, bytes]:
+    """Those that the repository has."""
+    output = git(folder, *options, "cat-file", "--batch", given="".join(f"{blob}\n" for blob in blobs).encode())
+    found, at = {}, 0
+    while at < len(output):
+        end = output.index(b"\n", at) + 1
+        header, at = output[at:end].split(), end
+        if len(header) == 3:
+            found[header[0].decode()] = output[end : end + int(header[2])]
+            at += int(header[2]) + 1
+    return found

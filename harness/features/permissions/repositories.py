@@ -2,15 +2,14 @@
 
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from harness.features.permissions.places import CONTROL_NAMES
-from harness.git import git_file, git_folders, repository_top
-from harness.paths import real, within
+from harness.git import GitError, git_file, git_folders, git_program, repository_top
+from harness.paths import real
 
 _CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 _PATH_SETTING = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n#;]*[^"\s#;])', re.IGNORECASE | re.MULTILINE)
@@ -26,10 +25,8 @@ _FIRST_SETTING = re.compile(
 
 def ask_git(arguments: Sequence[str], folder: Path, given: bytes = b"") -> bytes | None:
     """For questions that run none of a repository's programs. None if it fails."""
-    folders = [each for each in os.get_exec_path() if os.path.isabs(each) and not within(real(each), folder)]
-    git = shutil.which("git", path=os.defpath) or shutil.which("git", path=os.pathsep.join(folders))
-    with suppress(OSError, subprocess.SubprocessError):
-        argv = [git or "/usr/bin/git", "--literal-pathspecs", "-c", "core.fsmonitor=", *arguments]
+    with suppress(OSError, subprocess.SubprocessError, GitError):
+        argv = [git_program(folder), "--literal-pathspecs", "-c", "core.fsmonitor=", *arguments]
         return subprocess.run(argv, cwd=folder, input=given, capture_output=True, check=True, timeout=_GIT_S).stdout
     return None
 

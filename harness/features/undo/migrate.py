@@ -12,11 +12,11 @@ import msgspec
 from msgspec import Struct
 
 from harness.features.undo.blobs import Blobs
-from harness.features.undo.git import load_blobs
 from harness.features.undo.ledger import CHANGES, MOVES, Ledger, Owner
 from harness.features.undo.snapshot import BASELINE, read_known
 from harness.features.undo.unlogged import Running, Touched, Unlogged
 from harness.features.undo.versions import FileChange, FileState, Version
+from harness.git import load_blobs
 from harness.log.entries import Item
 from harness.log.file import LogError, LogFile, read_log
 from harness.log.history import History

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness.features.undo.git import git
-from harness.git import GitError, git_folders
+from harness.git import GitError, git, git_folders, load_blobs
 
 HEAD, STASH, OPERATION = b"HEAD", b"refs/stash", b"operation"
 OPERATIONS = {
@@ -184,7 +183,8 @@ def _set_stash(top: Path, now: list[bytes], wanted: list[bytes]) -> None:
     while now and wanted and now[-1] == wanted[-1]:
         del now[-1], wanted[-1]
     for entry in wanted:  # git may have pruned one that was dropped, and then nothing more must be lost
-        git(top, "cat-file", "-e", entry.partition(b" ")[0])
+        if not load_blobs(top, [commit_id := entry.partition(b" ")[0].decode()]):
+            raise GitError(f"git has pruned the stash entry {commit_id[:8]}; `except .git` takes back only the files")
     for _ in now:
         git(top, "stash", "drop", "--quiet")
     for entry in reversed(wanted):

@@ -5,8 +5,9 @@ import stat
 from pathlib import Path
 
 from harness.features.undo.blobs import Blobs
-from harness.features.undo.git import git, load_blobs, without_filters
+from harness.features.undo.git import without_filters
 from harness.features.undo.versions import DIFFED_BYTES, Disk, FileChange, Version
+from harness.git import git, load_blobs
 
 SUBMODULE = 0o160000
 
