@@ -67,12 +67,14 @@ def _proxy_url(value: str) -> str:
 
 
 def _is_exempt(url: httpx2.URL, no_proxy: str) -> bool:
+    entries = no_proxy.lower().replace(",", " ").split()
     with suppress(ValueError):
         address = ipaddress.ip_address(url.host)
         if address.is_loopback or address.is_unspecified:
             return True
-        for entry in no_proxy.split(","):
+        for entry in entries:
             with suppress(ValueError):
-                if address in ipaddress.ip_network(entry.strip(), strict=False):
+                if address in ipaddress.ip_network(entry, strict=False):
                     return True
-    return f".{url.host}".endswith(".localhost") or bool(urllib.request.proxy_bypass(url.netloc.decode()))
+    suffixes = [entry[1:] for entry in entries if entry.startswith("*")]  # the standard library knows no `*.corp`
+    return f".{url.host}".endswith((".localhost", *suffixes)) or bool(urllib.request.proxy_bypass(url.netloc.decode()))

@@ -1,22 +1,30 @@
-"""Kills and failing requests at random. PLIMSOLL_FAULTS=full runs 200 kills and 1,000 steps."""
+"""Kills and failing requests at random. PLIMSOLL_FAULTS=full runs 200 kills, 1,000 steps and the opt-in tests."""
 
 import json
 import os
 import random
 import re
+import signal
 import subprocess
 import threading
 import time
 
 import pytest
 
+from harness.log.sessions import session_folders
+from harness.project import Checkout
+from harness.requests.chatgpt.login import current_login, login_locked
 from tests.fake import REFS, Call, Say
-from tests.support import COMMAND, write_source
+from tests.harness.importing.test_import import bulky, pi_log
+from tests.harness.requests.test_chatgpt import expire, openai, sign_in  # noqa: F401
+from tests.support import COMMAND, plimsoll, write_source
 
 FULL = os.environ.get("PLIMSOLL_FAULTS") == "full"
 KILLS, STEPS = (200, 1_000) if FULL else (10, 150)
 FAULTS = [429, 529, "reset", "stall", "early_end", "error_in_200", "malformed"]
 FILE_LINES = 3_000
+SIDE_KILLS = 25  # during imports, and again during renewals of a login
+opt_in = pytest.mark.skipif(not FULL, reason="set PLIMSOLL_FAULTS=full")
 
 
 def version(number):
@@ -104,3 +112,45 @@ async def test_failing_requests_change_nothing_and_no_tool_runs_twice(start, fak
     assert (await session.run("go")).outcome == "done"
     assert (repo / "ran").read_text().split() == [str(number) for number in range(1, STEPS + 1)]
     assert len([request for request in fake.requests if request.fault]) > STEPS * 0.15 and not fake.refused
+
+
+@opt_in
+@pytest.mark.timeout(1_800)
+def test_a_killed_import_leaves_a_whole_session_or_none(fake, repo):
+    log, project, dice = pi_log(repo / "pi.jsonl", 600, bulky), Checkout.at(repo).project, random.Random(1)
+    assert plimsoll("import", log, cwd=repo).returncode == 0  # so that the next is as quick as the rest
+    began = time.monotonic()
+    assert plimsoll("import", log, cwd=repo).returncode == 0
+    whole_s, drafts = time.monotonic() - began, set()
+    for _ in range(SIDE_KILLS):
+        with subprocess.Popen([*COMMAND, "import", log], cwd=repo, stdout=subprocess.DEVNULL) as process:
+            time.sleep(whole_s * dice.uniform(0.2, 1.1))
+            process.kill()
+        drafts.update(project.folder.glob("importing/*"))
+    assert drafts and plimsoll("import", log, cwd=repo).returncode == 0
+    assert not list(project.folder.glob("importing/*"))
+    for folder in session_folders(project):
+        fake.script(Call("search", query="turn_3_mark"))
+        assert plimsoll("-p", "go on", "--resume", folder.name, cwd=repo).returncode == 0
+        assert all(f"Rule {turn}: keep" in fake.steps[-1].text for turn in range(600))
+        assert "output of turn_3_mark" in fake.steps[-1].results[-1][0]
+
+
+@opt_in
+@pytest.mark.timeout(1_800)
+async def test_a_kill_around_a_renewal_never_ends_the_login(openai, repo):  # noqa: F811
+    await sign_in()
+    dice, spent = random.Random(1), threading.Event()
+    openai.on_refresh = lambda: (spent.set(), time.sleep(dice.random() * 0.05))
+    for number in range(SIDE_KILLS):
+        with login_locked():
+            expire()
+        spent.clear()
+        with subprocess.Popen([*COMMAND, "-p", "Hi"], cwd=repo, stdin=subprocess.DEVNULL, process_group=0) as process:
+            # Every other kill comes at any time, and the rest just as the old token is spent.
+            assert spent.wait(dice.random() * 2 if number % 2 else 60) or number % 2
+            time.sleep(dice.random() * 0.05)
+            os.killpg(process.pid, dice.choice([signal.SIGKILL, signal.SIGINT, signal.SIGHUP]))
+        with login_locked():
+            assert current_login().refresh_token == openai.refresh
+    assert plimsoll("-p", "Hi", cwd=repo).returncode == 0 and openai.refreshes > SIDE_KILLS // 2

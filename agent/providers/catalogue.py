@@ -34,6 +34,11 @@ def vendor_of(model_id: str) -> str | None:
     return name and ("anthropic" if _CLAUDE.match(name) else "openai")
 
 
+def vendor_ref(model_id: str) -> str | None:
+    """The same model at its vendor's own endpoint, as `ENDPOINT/ID`. That is its name in genai-prices too."""
+    return vendor_id(model_id) and f"{vendor_of(model_id)}/{vendor_id(model_id)}"
+
+
 def needs_responses(model_id: str) -> bool:
     """GPT 6 reasons unless told not to, and Chat Completions refuses tools while it does."""
     gpt = _GPT.match(vendor_id(model_id) or "")

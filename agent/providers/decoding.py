@@ -23,7 +23,8 @@ DONE: Json = {"type": "[DONE]"}  # stands for the last line of an OpenAI stream,
 
 _VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
-_MALFORMED = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+# What code raises when it reads JSON of another shape than it expects.
+MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
 
 @dataclass(slots=True)
@@ -94,7 +95,7 @@ class Decoder(ABC):
         """Usage of a wrong shape is no reason to throw away a reply that was paid for. Its size is then estimated."""
         try:
             yield
-        except _MALFORMED:
+        except MALFORMED:
             self._usage = None
 
     def _open(self, kind: Kind, call_id: object = None, name: object = None) -> PartialBlock:
@@ -136,7 +137,7 @@ class Decoder(ABC):
 def _guarded(step: Callable[[Any], T], value: object) -> T:
     try:
         return step(value)
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise ProviderError("transient", f"The server sent a malformed reply ({one_line(repr(error))})") from error
 
 
@@ -191,9 +192,12 @@ def count(value: object) -> int | None:
     raise ValueError("a token count is not a count")
 
 
+def stated_dollars(cost: object) -> float | None:
+    return float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e6 else None
+
+
 def inclusive_usage(prompt: int | None, read: int | None, write: int | None, output: int, cost: object) -> Usage | None:
     """OpenAI's prompt count includes the cached tokens. Servers that count nothing report zero."""
     if not prompt:
         return None
-    billed = float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e6 else None
-    return Usage(max(0, prompt - (read or 0) - (write or 0)), read, write, output=output, billed=billed)
+    return Usage(max(0, prompt - (read or 0) - (write or 0)), read, write, output=output, billed=stated_dollars(cost))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from agent.messages import Json
 from agent.model import Dialect, Model, Price, Rates
 from agent.provider import ProviderError
+from agent.providers.decoding import MALFORMED
 from agent.providers.transport import Transport
 
 _GUESSED_WINDOW = 32_768  # few servers that can run an agent give less, and an overflow states the true one
@@ -16,7 +17,6 @@ _OLLAMA_WINDOW = 4_096  # its smallest default; it cuts a longer prompt without 
 _OUTPUT = 32_000  # where the server states no limit: above the output reserve of any window
 _ANSWER_S = 20
 _LOAD_S = 300  # Ollama knows the window only once the weights are in memory
-_MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError)
 
 
 def is_local(base_url: str) -> bool:
@@ -61,7 +61,7 @@ async def discover(transport: Transport, model: Model, *, hosted: bool = False) 
     for probe in (_listed,) if hosted else (_listed, _llama_cpp, _ollama, _litellm):
         try:
             return await probe(transport, root, model, entry or {})
-        except _MISSHAPEN:
+        except MALFORMED:
             continue  # another kind of server
     return model
 
@@ -105,7 +105,7 @@ def _price(pricing: Any) -> Price | None:
     try:
         prompt, completion = float(pricing["prompt"]), float(pricing["completion"])
         read, write = (float(pricing.get(name) or prompt) for name in ("input_cache_read", "input_cache_write"))
-    except _MISSHAPEN:
+    except MALFORMED:
         return None
     rates = (round(rate * 1e6, 9) for rate in (prompt, completion, read, write, write))
     return Price(Rates(*rates)) if prompt >= 0 else None  # a router that picks the model later lists -1

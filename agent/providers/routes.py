@@ -33,10 +33,6 @@ class Route:
         """For the client's `post`."""
         return {"content": body}
 
-    def framing_errors(self) -> tuple[type[Exception], ...]:
-        """What the client raises for a damaged stream, apart from HTTP's errors."""
-        return ()
-
 
 class Anthropic(Route):
     vendor, client = "anthropic", "AsyncAnthropic"
@@ -61,9 +57,6 @@ class Bedrock(_ModelInPath):
         _need("boto3", "bedrock")
         # Once it has a middleware, the client turns AWS's binary stream into server-sent events.
         return _aws(base_url, key) | {"middleware": [_pass_on]}
-
-    def framing_errors(self) -> tuple[type[Exception], ...]:
-        return (importlib.import_module("botocore.eventstream").ParserError,)
 
 
 class Mantle(Route):

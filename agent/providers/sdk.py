@@ -9,7 +9,7 @@ import ssl
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -82,9 +82,8 @@ class Client:
         self.status_error: type[Any] = sdk.APIStatusError
         self.connection_errors: tuple[type[Exception], ...] = (sdk.APIConnectionError, httpx2.HTTPError, ssl.SSLError)
         self.connect_errors = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
-        self.proxy_error, self._response = httpx2.ProxyError, httpx2.Response
+        self.proxy_error, self._damaged, self._response = httpx2.ProxyError, httpx2.DecodingError, httpx2.Response
         arguments = route.arguments(address.base_url, self.key)
-        self.connection_errors += route.framing_errors()
         try:
             self._sdk = getattr(sdk, route.client)(
                 **arguments,
@@ -110,6 +109,16 @@ class Client:
     async def post(self, path: str, body: bytes, headers: dict[str, str]) -> "httpx2.Response":
         """Returns once the headers are in. The caller reads and closes the response."""
         return await self._send(self._sdk.post, path, headers, stream=True, **self._address.route.payload(body))
+
+    async def chunks(self, response: "httpx2.Response") -> AsyncIterator[bytes]:
+        """The body. A cloud's client unwraps its own framing here, and has no one error for damage to that."""
+        try:
+            async for chunk in response.aiter_bytes():
+                yield chunk
+        except self.connection_errors:
+            raise
+        except Exception as error:
+            raise self._damaged("the stream is damaged") from error
 
     async def get(self, path: str) -> "httpx2.Response":
         return await self._send(self._sdk.get, path, {})

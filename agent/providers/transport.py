@@ -55,7 +55,7 @@ class Transport:
                 async with asyncio.timeout(self._first_token_s) as deadline:
                     response = await client.post(path, body, headers)
                     try:
-                        await self._read(response, decoder, deadline, on_delta)
+                        await self._read(client, response, decoder, deadline, on_delta)
                     finally:
                         with suppress(OSError):
                             await response.aclose()
@@ -84,6 +84,7 @@ class Transport:
 
     async def _read(
         self,
+        client: Client,
         response: "httpx2.Response",
         decoder: Decoder,
         deadline: asyncio.Timeout,
@@ -103,7 +104,7 @@ class Transport:
                 for delta in decoder.feed(event):
                     on_delta(delta)
 
-        async for chunk in response.aiter_bytes():  # to its end, so that the connection can be used again
+        async for chunk in client.chunks(response):  # to its end, so that the connection can be used again
             take(chunk)
             if decoder.ended or decoder.generating:
                 deadline.reschedule(now() + (_LINGER_S if decoder.ended else self._silence_s(decoder)))

@@ -25,9 +25,10 @@ from plimsoll import __version__
 CLONE = Path(__file__).resolve().parents[2]
 PLACE = "/installed-agent"  # all of it goes here, so the task's own PATH and Python stay as they are
 PLIMSOLL = f"{PLACE}/env/bin/plimsoll"
+# An image's own uv may be older than the Python that is asked for, so it serves only where nothing can be fetched.
 INSTALL = f"""set -e
-export PATH="$PATH:{PLACE}/uv" UV_PYTHON_INSTALL_DIR={PLACE}/python
-command -v uv || curl -LsSf https://astral.sh/uv/install.sh | UV_UNMANAGED_INSTALL={PLACE}/uv sh
+export PATH="{PLACE}/uv:$PATH" UV_PYTHON_INSTALL_DIR={PLACE}/python
+[ -n "$UV_OFFLINE" ] || curl -LsSf https://astral.sh/uv/install.sh | UV_UNMANAGED_INSTALL={PLACE}/uv sh
 cd {PLACE}/source
 uv venv --quiet --python {{python}} {PLACE}/env
 uv pip install --quiet --python {PLACE}/env --constraints constraints.txt .

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from agent.messages import Json, Text
 from agent.model import Usage
-from harness.importing.foreign import MALFORMED, ForeignLog, call, counts, records, reply, result, texts_of, written
+from agent.providers.decoding import MALFORMED
+from harness.importing.foreign import ForeignLog, call, counts, records, reply, result, texts_of, written
 from harness.importing.tree import Tree
 from harness.log.entries import Item
 from harness.settings.claude import claude_home
@@ -19,7 +20,7 @@ _TOTALS = (
     "cacheCreationEphemeral1hInputTokens",
     "outputTokens",
 )
-_REMINDER = re.compile(r"\s*<(system-reminder|local-command-caveat)>.*</\1>\s*", re.DOTALL)
+_REMINDER = re.compile(r"<(system-reminder|local-command-caveat)>.*?</\1>", re.DOTALL)
 # It writes these in the user's name: built-in commands, the output of `!`, and news from an editor or a task.
 _NOT_TYPED = re.compile(r"<(command-name|local-command-|bash-|ide_|task-notification)|\[Request interrupted by user")
 _COMMAND = re.compile(r"<command-message>.*<command-name>(.*)</command-name>(?:\s*<command-args>(.*)</)?", re.DOTALL)
@@ -124,6 +125,6 @@ def _said(texts: list[str], *, typed: bool) -> list[Item]:
     for text in texts:
         if command := _COMMAND.match(text):
             words.append(f"{command[1]} {command[2] or ''}".strip())
-        elif not _REMINDER.fullmatch(text):
+        elif _REMINDER.sub("", text).strip():
             (words if typed and not _NOT_TYPED.match(text) else notes).append(text)
     return written("note", notes) + written("user", words)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from agent.messages import Json, Text
 from agent.model import Usage
+from agent.providers.decoding import inclusive_usage
 from harness.importing.foreign import ForeignLog, call, counts, records, reply, result, texts_of, written
 from harness.log.entries import Item
 
@@ -125,4 +126,4 @@ def _typed(payload: Json) -> list[str]:
 def _usage(used: Json) -> Usage:
     names = "input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens"
     prompt, read, write, output = counts(used, *names)
-    return Usage(prompt - read - write, read, write, output=output)
+    return inclusive_usage(prompt, read, write, output, None) or Usage()

@@ -5,11 +5,12 @@ import itertools
 from pathlib import Path
 from typing import NamedTuple
 
+from agent.providers.decoding import MALFORMED
 from agent.text import one_line, plain
 from harness.errors import UserError
 from harness.importing.claude_code import ClaudeCodeLog
 from harness.importing.codex import CodexLog
-from harness.importing.foreign import MALFORMED, ForeignLog, records
+from harness.importing.foreign import ForeignLog, records
 from harness.importing.pi import PiLog
 from harness.paths import real, within
 from harness.project import Checkout

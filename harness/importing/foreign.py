@@ -10,13 +10,13 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from agent.messages import Block, Json, Message, Text, ToolCall, ToolResult
 from agent.model import Usage
+from agent.providers.decoding import MALFORMED, count
 from agent.serialize import to_json
 from harness.log.entries import Item, Source
 from harness.window.markers import not_shown
 from tools.threads import stop_if_cancelled
 
 LONGEST_LINE = 32_000_000  # bytes; the providers take no larger request, so no one message is longer
-MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
 
 class Billed(NamedTuple):
@@ -106,7 +106,7 @@ def records(path: Path, damaged: set[int], only: Container[int] | None = None) -
 
 
 def counts(usage: Json, *names: str) -> list[int]:
-    return [int(usage.get(name) or 0) for name in names]
+    return [count(usage.get(name)) or 0 for name in names]
 
 
 def texts_of(content: Any) -> list[str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from agent.model import Model
-from agent.providers.catalogue import vendor_id
+from agent.providers.catalogue import vendor_ref
 from agent.text import one_line
 from harness.errors import UserError
 from harness.importing.account import account, kept_in_words
@@ -25,7 +25,7 @@ from harness.log.sessions import LOG, delete_session, header_for, new_folder
 from harness.paths import private_dir
 from harness.project import Checkout
 from harness.requests.connections import Connections
-from harness.requests.endpoints import starting_model, tier_refs
+from harness.requests.endpoints import resolve, starting_model, tier_refs
 from harness.requests.keys import known_keys
 from harness.secrets.known import KnownSecrets
 from harness.secrets.masker import Masker
@@ -130,13 +130,8 @@ def _damage(log: ForeignLog) -> Sequence[str]:
     return [f"The log is damaged at {lines}. Every other line was read."]
 
 
-def _vendors_ref(name: str) -> str | None:
-    model = vendor_id(name)
-    return model and f"{'anthropic' if model.startswith('claude') else 'openai'}/{model}"
-
-
 async def _listed(name: str, connections: Connections) -> Model | None:
-    return await connections.describe(ref) if (ref := _vendors_ref(name)) else None
+    return await connections.describe(ref) if (ref := vendor_ref(name)) else None
 
 
 async def _tiers(settings: Settings, connections: Connections, log: ForeignLog) -> dict[str, Model | None]:
@@ -144,7 +139,7 @@ async def _tiers(settings: Settings, connections: Connections, log: ForeignLog) 
     try:
         ref = starting_model(settings)[0]
     except UserError:
-        used = (_vendors_ref(request.model) for request in reversed(log.requests.values()))
-        ref = next(filter(None, used), None) or "anthropic/claude-"
+        used = (vendor_ref(request.model) for request in reversed(log.requests.values()))
+        ref = next(filter(None, used), None) or resolve(settings, "anthropic")
     refs = tier_refs(settings, ref)
     return {f"{tier}: {each.partition('/')[2]}": await connections.describe(each) for tier, each in refs.items()}

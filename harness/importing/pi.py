@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agent.messages import Json, Text
 from agent.model import Usage
+from agent.providers.decoding import stated_dollars
 from harness.errors import UserError
 from harness.importing.foreign import ForeignLog, call, counts, reply, result, texts_of, written
 from harness.importing.tree import Tree
@@ -52,7 +53,7 @@ class PiLog(ForeignLog):
             uncached, read, write, long, output = counts(
                 used, "input", "cacheRead", "cacheWrite", "cacheWrite1h", "output"
             )
-            listed = float((used.get("cost") or {}).get("total") or 0) or None
+            listed = stated_dollars((used.get("cost") or {}).get("total")) or None
             usage = Usage(uncached, read, write, long, output, billed=listed)
             self.bill(number, record.get("model", self._model), usage, record, "step" if is_reply else "side")
         if kind == "compaction":

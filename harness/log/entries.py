@@ -15,7 +15,7 @@ FORMAT = 2  # migrate.py reads the earlier ones
 
 Source = Literal["user", "reply", "file", "output", "report", "attachment", "rules", "note", "checkpoint"]
 # Items that the harness wrote and has to find again. A title is only for people to read.
-ItemKind = Literal["", "summary", "folded_step", "cut_off", "reminder"]
+ItemKind = Literal["", "summary", "folded_step", "cut_off", "reminder", "instructions"]
 NoticeTopic = Literal[
     "", "miss", "fallback", "adapted", "denied", "cap", "cut", "refresh", "undo", "sandbox", "attachment", "until"
 ]

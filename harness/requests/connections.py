@@ -21,12 +21,7 @@ from harness.requests.endpoints import Endpoint, base_id, endpoint_of
 from harness.requests.presets import PRESETS
 from harness.settings.schema import Settings
 
-
-def _vendors_name(model_id: str) -> str:
-    return f"{catalogue.vendor_of(model_id)}/{catalogue.vendor_id(model_id)}"
-
-
-_USUAL = tuple(_vendors_name(model_id) for name in ("anthropic", "openai") for model_id in PRESETS[name].tiers)
+_USUAL = tuple(f"{name}/{model_id}" for name in ("anthropic", "openai") for model_id in PRESETS[name].tiers)
 
 
 class Connection(NamedTuple):
@@ -106,8 +101,8 @@ class Connections:
         model_id = base_id(self._settings, ref)
         names = [f"{price_list}/{model_id}"] if (price_list := endpoint.preset.price_list) else []
         # People copy an Ollama model to a vendor's name, for tools that know no other.
-        if endpoint.name != "ollama" and catalogue.vendor_id(model_id):
-            names.append(_vendors_name(model_id))
+        if endpoint.name != "ollama" and (at_vendor := catalogue.vendor_ref(model_id)):
+            names.append(at_vendor)
         if names and ref not in self._listings:
             self._listings[ref] = in_background(lambda: next(filter(None, map(self._prices.find, names)), None))
         return self._listings.get(ref)

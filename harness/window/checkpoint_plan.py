@@ -113,11 +113,17 @@ def _add_region(regions: list[Region], new: Region) -> None:
 
 
 def plan_messages(window: Window, in_view: set[int]) -> MessagePlan:
-    """Past the budget, pastes are cut and then the oldest go by pointer. The latest and the lasting ones stay."""
+    """Past the budget, pastes are cut and then the oldest go by pointer. The latest and the lasting ones stay.
+
+    A message such as `/review` says nothing without the skill or prompt that it called, so those instructions stay too.
+    """
     branch, budget = window.history.branch, window.allowance(window.budgets.kept_messages)
-    messages, lasting = [item for item in branch.said if item.id not in in_view], lasting_ids(branch)
+    lasting = lasting_ids(branch)
+    called = [item for item in branch.items if item.kind == "instructions" and item.id not in lasting]
+    messages = sorted((item for item in branch.said + called if item.id not in in_view), key=lambda item: item.id)
     sizes = {item.id: item.tokens for item in messages}
     movable, stored = [item for item in messages if item.id not in lasting], []
+    movable.sort(key=lambda item: item not in called[:-1])  # earlier instructions give way before the user's own words
     for item in movable:
         if sum(sizes.values()) > budget:
             sizes[item.id] = min(item.tokens, budget // PASTE_SHARE)

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from agent.text import one_line
 from agent.tool import Output
 from harness.errors import UserError
@@ -94,7 +96,8 @@ class Skills:
         head = f"[Plimsoll] The user calls this skill, from {_name(self._session, skill)}. Follow it."
         body, arguments = skill.body.replace("${CLAUDE_SKILL_DIR}", str(skill.path.parent)), called[2] or ""
         output = Output(fill(body, arguments, 0) if skill.from_claude else body.replace("$ARGUMENTS", arguments), head)
-        return [await self._session.gate.output("attachment", output, f"the skill {skill.name}")]
+        item = await self._session.gate.output("attachment", output, f"the skill {skill.name}")
+        return [replace(item, kind="instructions")]
 
     def _index(self, reader: Session, count: int, width: int) -> str:
         """Grouped by where they are, since a path on each line would take half the budget."""

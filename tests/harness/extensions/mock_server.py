@@ -59,7 +59,10 @@ def answer(method, params):
 
 if __name__ == "__main__":
     random.shuffle(NAMES)
-    print("a banner where the protocol should be", flush=True)
+    if os.environ.get("BOM"):  # as a writer in .NET does
+        sys.stdout.reconfigure(encoding="utf-8-sig")
+    else:
+        print("a banner where the protocol should be", flush=True)
     print("server noise \x1b[31m", file=sys.stderr, flush=True)
     while len(sys.argv) > 1 and not os.path.exists(sys.argv[1]):  # starts late
         time.sleep(0.02)

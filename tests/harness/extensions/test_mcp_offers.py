@@ -1,12 +1,14 @@
 """Old servers, odd tools, resources and prompts."""
 
+import json
 import sys
 from pathlib import Path
 
 import pytest
 
+from harness.paths import config_dir
 from tests.fake import Call
-from tests.harness.extensions.helpers import MOCK, configure, mcp, results
+from tests.harness.extensions.helpers import MOCK, configure, mcp, put, results
 
 LIBRARY = {"command": sys.executable, "args": [str(Path(__file__).with_name("library_server.py"))]}
 OLD = Path(__file__).parents[3] / ".venv/old-mcp"
@@ -75,3 +77,47 @@ async def test_a_prompt_works_as_the_first_line_and_a_deny_rule_holds_for_a_ment
     session = await start(permissions={"deny": ["mcp(lib.resources/read)"]})
     await session.run("/lib:review a.py @lib:notes://harbour")
     assert "Look at <a.py>" in fake.steps[0].text and "rule 1\n" not in fake.steps[0].text
+
+
+async def test_a_prompts_last_argument_is_as_typed(start, fake):
+    configure(lib=LIBRARY)
+    code = 'def f():\n    return  "a" + "b"'
+    await (await start()).run(f"/lib:review a.py {code}")
+    assert f"Look at <a.py> for <{code}>" in fake.steps[0].text
+
+
+async def test_a_prompt_and_a_skill_outlast_checkpoints_until_they_crowd_out_the_users_words(start, fake, repo):
+    configure(lib=LIBRARY)
+    put(config_dir() / "skills/tidy/SKILL.md", "---\ndescription: Tidies\n---\nSort $ARGUMENTS. " + "Be neat. " * 150)
+    session = await start(window=32_000)
+
+    async def after_a_checkpoint():
+        fake.script(*(Call("bash", command=f"seq {start}000 {start}400") for start in range(1, 6)), "done")
+        await session.run("Count")
+        session.frontend.answers.append("yes")
+        await session.run("/compact")
+        await session.run("Go on")
+        return fake.steps[-1].text
+
+    await session.run("/lib:review a.py races")
+    await session.run("/tidy imports")
+    for _ in range(2):
+        text = await after_a_checkpoint()
+        words = ("was checkpointed", "Look at <a.py>", "/lib:review a.py", "Sort imports.", "/tidy imports")
+        assert [text.count(each) for each in words[1::2]] == [1, 1]
+        assert sorted(words, key=text.rindex)[1:] == list(words[1:])
+    for number in range(12):
+        await session.run(f"/tidy part{number}")
+    text = await after_a_checkpoint()
+    assert all(f"/tidy part{number}" in text for number in range(12))
+    assert "Sort part11." in text and "Sort part0." not in text
+
+
+async def test_a_resource_with_no_scheme_on_a_server_that_writes_a_bom(start, fake, home):
+    script = {
+        "resources/list": {"resources": [{"uri": "readme", "name": "readme"}]},
+        "resources/read": {"contents": [{"uri": "readme", "text": "Read me first."}]},
+    }
+    configure(odd=MOCK | {"env": {"SCRIPT": str(put(home / "script.json", json.dumps(script))), "BOM": 1}})
+    found, read = await results(await start(**ALLOWED), fake, Call("mcp", find="odd"), Call("read", path="odd:readme"))
+    assert 'read(path="odd:readme")' in found[0] and "Read me first." in read[0]

@@ -191,6 +191,14 @@ async def test_what_the_user_went_back_on_is_left_out(take_over, repo):
         assert any(dollars in question.body for dollars in BILLED.values())  # it was paid for all the same
 
 
+async def test_words_between_two_reminders_are_the_users(take_over, repo):
+    reminder = "<system-reminder>A file was opened.</system-reminder>"
+    texts = [f"{reminder}\nNever push.\n{reminder}", reminder * 2]
+    lines = [{"type": "user", "uuid": text, "parentUuid": "", "message": {"content": text}} for text in texts]
+    session, _ = await take_over(save(repo / "log.jsonl", lines))
+    assert [item.message.text for item in session.history.branch.said] == texts[:1]
+
+
 async def test_a_codex_fork_brings_the_start_that_it_shares_or_says_that_it_is_missing(take_over, home, repo):
     lines = sample("codex")
     second, third = (next(line for line in lines if words in json.dumps(line)) for words in (SECOND, THIRD))

@@ -134,6 +134,8 @@ async def test_a_dead_proxy_is_blamed_without_its_password(start, monkeypatch):
     [
         ("http://10.1.2.3:80", True),
         ("http://box.corp.invalid", True),
+        ("http://gpu.lab.invalid:8000", True),
+        ("http://collab.invalid", False),
         ("http://[::1]", True),
         ("http://11.0.0.1", False),
     ],
@@ -144,7 +146,7 @@ def test_no_proxy_takes_names_and_networks(monkeypatch, url, direct):
     from agent.network import ProxyChooser
 
     monkeypatch.setenv("all_proxy", "socks5://127.0.0.1:1")
-    monkeypatch.setenv("NO_PROXY", ".corp.invalid, 10.0.0.0/8")
+    monkeypatch.setenv("NO_PROXY", ".corp.invalid, 10.0.0.0/8,*.Lab.invalid")
     assert (ProxyChooser()._proxy_for(httpx2.URL(url)) is None) == direct
 
 

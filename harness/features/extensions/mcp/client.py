@@ -88,7 +88,7 @@ async def _pipes(process: asyncio.subprocess.Process) -> AsyncIterator[Any]:
         with received, contextlib.suppress(anyio.BrokenResourceError):
             while line := await _line(stdout):
                 with contextlib.suppress(ValueError, RecursionError):  # many servers print a banner here
-                    await received.send(_message(line.decode(errors="replace")))
+                    await received.send(_message(line.decode("utf-8-sig", "replace")))
 
     async def write() -> None:
         async for sent in unsent:

@@ -56,7 +56,8 @@ class PromptCommands:
         output = replace(
             output, head=f"[Plimsoll] The user's next message runs this MCP prompt, /{line[1]}. Follow it:"
         )
-        return [replace(await session.gate.output("attachment", output, line[1]), title=f"/{line[1]}")]
+        item = await session.gate.output("attachment", output, line[1])
+        return [replace(item, title=f"/{line[1]}", kind="instructions")]
 
     async def _any(self, server: Server, line: str) -> None:
         if line:
@@ -91,17 +92,26 @@ def _usage(prompt: mcp_types.Prompt) -> str:
 
 
 def _arguments(command: str, prompt: mcp_types.Prompt, line: str) -> dict[str, str]:
-    """As `name=value`, or in order with the last taking what is left."""
-    names, values, unnamed = [each.name for each in prompt.arguments or ()], {}, []
-    for word in (quoted.replace('"', "") for quoted in _WORD.findall(line)):
-        name, equals, value = word.partition("=")
-        if equals and name in names:
-            values[name] = value
-        else:
-            unnamed.append(word)
+    """As `name=value`, or in order. The last takes what is left as it was typed, since that may be pasted code."""
+    names, values = [each.name for each in prompt.arguments or ()], {}
+
+    def take_if_named(word: re.Match[str]) -> str:
+        name, equals, value = word[0].partition("=")
+        if not (equals and name in names):
+            return word[0]
+        values[name] = _unquoted(value)
+        return ""
+
+    rest = _WORD.sub(take_if_named, line).strip()
     free = [name for name in names if name not in values]
-    words = [*unnamed[: len(free) - 1], " ".join(unnamed[len(free) - 1 :])]
-    values |= {name: word for name, word in zip(free, words, strict=False) if word}
+    for name in free:
+        if word := _WORD.match(rest):
+            value = rest if name == free[-1] else word[0]
+            values[name], rest = _unquoted(value), rest[len(value) :].lstrip()
     if missing := [each.name for each in prompt.arguments or () if each.required and each.name not in values]:
         raise ToolError(f"It needs {', '.join(missing)}. Use /{command} {_usage(prompt)}")
     return values
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1] if re.fullmatch('"[^"]*"', value) else value

@@ -14,13 +14,15 @@ from harness.session.session import Session
 from tools.read import Read, ReadArguments
 
 READING = "resources/read"  # stands for a tool's name in permission rules and hooks
-_NAME = re.compile(r"([\w-]+):([A-Za-z][\w+.-]*:.+)")
+_URI = re.compile(r"[A-Za-z][\w+.-]*:.+")
 _MENTION = re.compile(r'(?<![^\s(\[])@(?:"([^"\n]+)"|(\S+))')
 
 
 def _located(servers: dict[str, Server], name: str) -> tuple[Server, str] | None:
-    found = _NAME.fullmatch(name)
-    return (servers[found[1]], found[2]) if found and found[1] in servers else None
+    """A file's name may hold a colon too, so the rest must have a scheme, unless the server lists it as it is."""
+    prefix, _, uri = name.partition(":")
+    server = servers.get(prefix)
+    return (server, uri) if server and (_URI.fullmatch(uri) or uri in server.resources) else None
 
 
 class ReadWithResources(Read):
