@@ -71,7 +71,7 @@ class ConversationScreen(Frame):
     def show(self, session: SessionHandle, dashboard: Dashboard, blocks: Sequence[Block]) -> None:
         self.session, self.dashboard, self.tiers = session, dashboard, None
         self.transcript.blocks, self.transcript.top = blocks, None
-        self.app.status = lambda width, folded: dashboard.status(self.app.colours, width, folded=folded)
+        self.app.status = self._meter_lines
         for widget in (*self._welcome.children[1:], *self._under_transcript.children[1:]):
             widget.remove()
 
@@ -132,7 +132,7 @@ class ConversationScreen(Frame):
 
     def _edge(self, width: int) -> list[Line]:
         note = None
-        if self.transcript.top is not None:
+        if not self.transcript.at_end:
             note = hint(self.app.keymap.label("bottom"), "goes to the end ↓")
         elif self.prompt.has_folds:
             note = hint(self.app.keymap.label("unfold"), "unfolds the paste")
@@ -147,6 +147,13 @@ class ConversationScreen(Frame):
         if self.focused is not self.prompt:
             return [[(" ›", "muted")]]
         return [[(" $", "warn bold") if self.prompt.text.startswith("!") else (" ›", "accent bold")]]
+
+    def _meter_lines(self, width: int, folded: bool) -> list[Line]:
+        """Every screen ends in these, so this is where the spinner and the countdown ask for their next frame."""
+        assert self.dashboard
+        if wait := self.dashboard.next_change():
+            self.app.redraw_in(wait)
+        return self.dashboard.status(self.app.colours, width, folded=folded)
 
     def _status(self, width: int) -> list[Line]:
         spacer = [rule(width)] if self.app.size.height >= ROOMY_FROM else []

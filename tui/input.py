@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 TWICE_S = 1.5  # two presses this close are one gesture
 READING = ("page_up", "page_down", "top", "bottom", "mode")  # these work whatever has the focus
 OPENING = ("context", "agents", "search", "expand")  # and these unless another field has it
+ANSWERING = ("send", "complete", "interrupt", "clear")  # a dialog has its own use for these keys
 
 
 class MainScreen(ConversationScreen):
@@ -41,6 +42,8 @@ class MainScreen(ConversationScreen):
     def key_pressed(self, key: str) -> None:
         action = self.app.keymap.action(key)
         self.transcript.deselect()
+        if action and action not in (*READING, *OPENING, *ANSWERING) and not isinstance(self.focused, Editor):
+            self.refocus()  # a question's list has no use for it, so it is for the prompt
         if action != self._armed[0]:
             self._armed = ("", 0.0)
         if self.focused is self.prompt and action not in READING:

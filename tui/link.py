@@ -13,11 +13,12 @@ from harness.log.entries import Rewind
 from harness.session.interface import SessionHandle
 from tui.commands import ScreenCommands
 from tui.conversation import ConversationScreen
-from tui.dialogs.question import QuestionDialog, confirm
+from tui.dialogs.agents import tell_of_background
+from tui.dialogs.jobs import may_end_jobs
+from tui.dialogs.question import QuestionDialog
 from tui.dialogs.setup import set_up
 from tui.farewell import farewell
 from tui.keys import Keymap
-from tui.lines import counted
 from tui.meters.dashboard import Dashboard
 from tui.meters.tiers import TierChooser
 from tui.options import WANTS_DEMO, Options
@@ -115,10 +116,8 @@ class Link:
         session = await open_session(self._launch, self)
         self._attach(session)
         while problem := _missing_provider(session):
-            if (
-                options.pick
-                or (outcome := await set_up(view, session.settings.endpoints, self._prompt_is_empty)) is None
-            ):
+            outcome = None if options.pick else await set_up(view, session.settings.endpoints, self._prompt_is_empty)
+            if outcome is None:
                 session.emit(Show(f"{problem} /login offers the choices again.", level="warning"))
                 break
             if outcome == "demo":
@@ -162,10 +161,8 @@ class Link:
             self._view.exit(0)
 
     async def _leave(self, session: SessionHandle) -> None:
-        if jobs := [f"{job.number}  {one_line(job.command)}" for job in session.meters().jobs if job.running]:
-            title = f"{counted(len(jobs), 'job')} still running"
-            if not await confirm(title, f"End {'it' if len(jobs) == 1 else 'them'} and exit", "\n".join(jobs)):
-                return
+        if not await may_end_jobs(session):
+            return
         ready, self.ready = self.ready, False  # waiting messages now stay in the log, for the next resume
         try:
             session.interrupt()
@@ -178,13 +175,8 @@ class Link:
             self.ready = ready
 
     def tell_what_goes_on(self) -> None:
-        """Esc ends a turn, but not the subagents in the background."""
-        agents = self.session.meters().agents if self.session else ()
-        if count := sum(row.running for row in agents):
-            key = self._view.keymap.label("agents")
-            self._view.flash(
-                f"{counted(count, 'subagent')} still running in the background: {key}, then x, stops one.", "warn"
-            )
+        if self.session:
+            tell_of_background(self._view, self.session)
 
     async def _exit(self, argument: str) -> None:
         self.leave()

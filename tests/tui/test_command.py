@@ -1,6 +1,7 @@
 """The real command in a pseudo-terminal."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -57,6 +58,16 @@ def test_from_keys_typed_during_launch_to_the_farewell(fake, repo):
     assert "The answer is \x1b[1m42" in farewell and "fine 你好" in farewell
     assert "Cost $0.0" in farewell and "plimsoll --resume 20" in farewell
     assert b"\x1b]0;" not in terminal.output and b"\x07" in terminal.output  # the bell, since the focus had left
+
+
+def test_the_clock_of_a_turn_runs_with_no_event_and_no_key(fake, repo):
+    fake.script(Call("bash", command="sleep 600"))
+    with launch(repo, "go") as terminal:
+        until(lambda: "Running bash" in screen_of(terminal))
+        seen = set()
+        until(lambda: seen.update(re.findall(r"(\d:\d\d) · esc", screen_of(terminal))) or len(seen) > 2)
+        terminal.type("\x04")
+        assert terminal.wait() == 0
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])

@@ -86,6 +86,17 @@ async def test_a_question_leaves_the_keys_that_it_has_no_use_for(tui):
         assert await task == Answer("once")
 
 
+async def test_the_keys_of_the_prompt_work_while_a_question_has_the_focus(tui):
+    async with tui() as ui:
+        await ui.say("earlier words")
+        task = await asked(ui, Question("Run this plan?", scenes.APPROVAL))
+        await ui.sees("▸ 1")
+        await ui.press("ctrl+r", "enter")
+        await ui.until(lambda: ui.prompt.text == "earlier words")
+        await ui.type("1")
+        assert ui.prompt.text == "earlier words1" and not task.done()
+
+
 async def test_an_editable_body_comes_back_edited(tui):
     async with tui() as ui:
         task = await asked(ui, Question("Memory", (Option("save", "Save"),), body="fact\n", editable=True))

@@ -7,6 +7,7 @@ from harness.session.interface import SessionHandle
 from harness.session.meters import AgentRow
 from tui.dialogs.pager import Pager
 from tui.dialogs.picker import Picker
+from tui.lines import counted
 from tui.meters.charts import model_name, running_first
 from tui.transcript.feed import Feed
 from tui.view import View
@@ -37,6 +38,13 @@ async def watch(view: View, session: SessionHandle, name: str) -> None:
         await Pager(f"Subagent {row.name}", feed.blocks, state=state, stop=child.interrupt).show()
     finally:
         child.subscribers.remove(follow)
+
+
+def tell_of_background(view: View, session: SessionHandle) -> None:
+    """Esc ends a turn, but not the subagents in the background."""
+    if count := sum(row.running for row in session.meters().agents):
+        how = f"{view.keymap.label('agents')}, then x, stops one"
+        view.flash(f"{counted(count, 'subagent')} still running in the background: {how}.", "warn")
 
 
 def _state(row: AgentRow) -> str:

@@ -2,10 +2,13 @@
 
 import asyncio
 
+from agent.text import one_line
 from harness.errors import UserError
 from harness.session.interface import JobRow, SessionHandle
 from tui.dialogs.pager import Pager, text_blocks
 from tui.dialogs.picker import Picker
+from tui.dialogs.question import confirm
+from tui.lines import counted
 from tui.view import View
 
 POLL_S = 0.3
@@ -36,6 +39,12 @@ async def follow_job(view: View, session: SessionHandle, number: str) -> None:
             await asyncio.wait([pager.result], timeout=POLL_S)
     finally:
         pager.finish()
+
+
+async def may_end_jobs(session: SessionHandle) -> bool:
+    jobs = [f"{job.number}  {one_line(job.command)}" for job in session.meters().jobs if job.running]
+    title, action = f"{counted(len(jobs), 'job')} still running", f"End {'it' if len(jobs) == 1 else 'them'} and exit"
+    return not jobs or await confirm(title, action, "\n".join(jobs))
 
 
 def _state(job: JobRow) -> str:
