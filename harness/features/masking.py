@@ -1,6 +1,7 @@
 """The calls' side of masking: it finds more secret files for the masker, and keeps masks from being passed on."""
 
 import asyncio
+import functools
 import glob
 import mmap
 import os
@@ -9,6 +10,8 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 
 from agent.tool import Effects, Pointer, ToolError
+from harness.git import repository_top
+from harness.secrets.history import in_history, in_versions
 from harness.secrets.masker import MASK, MASK_STARTS
 from harness.secrets.names import SECRET_NAME
 from harness.session.seams import Invocation
@@ -17,6 +20,7 @@ from harness.session.session import Session
 FindFiles = Callable[[], Awaitable[Sequence[Path]]]
 
 _WORD = re.compile(r"""[^\s"'=:;|&<>()]+""")
+_VERSION = re.compile(r"""(?<![^\s"'])([^\s"':]*:([^\s"':;|&<>()]+))""")  # as in `git show v1:.env`
 
 
 def install(session: Session, in_workspace: FindFiles) -> None:
@@ -26,6 +30,10 @@ def install(session: Session, in_workspace: FindFiles) -> None:
     async def look() -> None:
         known.watch(sorted(await in_workspace(), key=lambda path: len(path.parts)))
 
+    @functools.cache
+    def search_history(top: Path) -> asyncio.Task[None]:
+        return session.spawn(asyncio.to_thread(lambda: known.add(in_history(top))))
+
     async def before_turn() -> None:
         looking[:] = [session.spawn(look())]  # while the first request is under way
 
@@ -34,6 +42,10 @@ def install(session: Session, in_workspace: FindFiles) -> None:
         if effects.writes or effects.external or (effects.command and not session.seams.is_read_only(effects.command)):
             _refuse_masks(invocation)
         known.watch(_named(effects))
+        command, cwd = effects.command or "", effects.cwd
+        if cwd and re.search(r"\bgit\b", command) and (top := repository_top(cwd)):
+            await asyncio.wait([search_history(top)])
+            known.add(await asyncio.to_thread(in_versions, cwd, _VERSION.findall(command)))
         if looking and not looking[0].done():
             await asyncio.wait(looking)
 

@@ -1,15 +1,15 @@
 """The secrets that are known on this machine: those in variables, and in files, which are read again as they change."""
 
-import itertools
 import os
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from harness.git import git_folders, repository_top
 from harness.secrets.names import SECRET_NAME
+from harness.secrets.shapes import PRIVATE_KEY, private_keys
 from harness.secrets.values import Secret, in_text, in_variable
 from tools.encoding import decode_text, is_binary
 
@@ -17,8 +17,11 @@ FILE_BYTES = 256_000  # of a larger file, only the start is read
 MOST_FILES = 200  # each is checked for changes at every result
 
 # Settings in which a secret may stand among other things.
-_SETTINGS_NAME = re.compile(r"\..*(?:rc|profile)(?:\.(?:local|ya?ml))?|\.zshenv|\.gitconfig|gradle\.properties")
-_ONLY_KEYS = (".pem", ".p12", ".pfx", ".jks", ".keystore")  # binary, or known by their shape
+_SETTINGS_NAME = re.compile(
+    r"\..*(?:rc|profile)(?:\.(?:local|ya?ml))?|\.zshenv|\.gitconfig|gradle\.properties|\.mcp\.json"
+)
+_AGENT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json", ".cursor/mcp.json", ".vscode/mcp.json")
+_KEY_FILES = (".pem", ".p12", ".pfx", ".jks", ".keystore")  # a test suite may have thousands
 _IN_HOME = """
     .aws/credentials .cargo/credentials.toml .composer/auth.json .config/fish/config.fish .config/gh/hosts.yml
     .config/git/config .config/git/credentials .config/pip/pip.conf .docker/config.json .gem/credentials
@@ -31,10 +34,15 @@ def secrets_in(path: Path) -> list[Secret]:
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                data = file.read(FILE_BYTES)
-            if not is_binary(data):
-                return list(in_text(decode_text(data), all_secret=bool(SECRET_NAME.fullmatch(path.name))))
+                return secrets_of(file.read(FILE_BYTES), all_secret=bool(SECRET_NAME.fullmatch(path.name)))
     return []
+
+
+def secrets_of(data: bytes, *, all_secret: bool) -> list[Secret]:
+    if is_binary(data := data[:FILE_BYTES]):
+        return []
+    key_lines = [Secret(PRIVATE_KEY, data[start:end].decode()) for start, end, _ in private_keys(data)]
+    return [*key_lines, *(() if data.startswith(b"-----BEGIN") else in_text(decode_text(data), all_secret=all_secret))]
 
 
 class KnownSecrets:
@@ -44,12 +52,17 @@ class KnownSecrets:
         self._root = root
         self._versions: dict[Path, tuple[int, int] | None] = {}
         self._secrets: frozenset[Secret] = frozenset()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def watch(self, files: Iterable[Path]) -> None:
         """Give the nearest first."""
-        for file in itertools.islice((file for file in files if file.suffix not in _ONLY_KEYS), MOST_FILES):
+        for file in sorted(files, key=lambda file: file.suffix in _KEY_FILES)[:MOST_FILES]:
             self._versions.setdefault(file, None)
+
+    def add(self, secrets: Collection[Secret]) -> None:
+        with self._lock:
+            if not self._secrets.issuperset(secrets):
+                self._secrets = self._secrets.union(secrets)
 
     def current(self) -> frozenset[Secret]:
         """The same object, until there is a new one among them."""
@@ -62,14 +75,14 @@ class KnownSecrets:
                 remotes = [folder / "config" for folder in git_folders(top / ".git")]
                 self._versions[self._root] = None
                 self.watch([*remotes, *_listed(home), *_listed(top)])
-                self.watch(filter(os.path.exists, (home / name for name in _IN_HOME)))
+                settings = [folder / name for folder in (home, top) for name in _AGENT_SETTINGS]
+                self.watch(filter(os.path.exists, [*settings, *(home / name for name in _IN_HOME)]))
             if self._has_changed(self._root):
                 self.watch(_listed(self._root))
             for path in list(self._versions):
                 if path != self._root and self._has_changed(path):
                     found += secrets_in(path)
-            if not self._secrets.issuperset(found):
-                self._secrets = self._secrets.union(found)
+            self.add(found)
             return self._secrets
 
     def _has_changed(self, path: Path) -> bool:

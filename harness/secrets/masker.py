@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from harness.secrets.known import KnownSecrets
-from harness.secrets.shapes import LONGEST_BYTES, Sighting, find_shapes, in_diffs
+from harness.secrets.shapes import LONGEST_BYTES, PRIVATE_KEY, Sighting, find_shapes, in_diffs, known_key_lines
 from harness.secrets.values import Secret
 
 KEY_MASK = "[provider key removed]"
@@ -29,6 +29,7 @@ class Masker:
     def __init__(self, known: KnownSecrets, provider_keys: Callable[[], Sequence[bytes]]) -> None:
         self.known, self._provider_keys = known, provider_keys
         self._prepared: tuple[frozenset[Secret], list[_Needle]] = frozenset(), []
+        self._key_lines: set[bytes] = set()
 
     def text(self, text: str) -> str:
         data = text.encode(errors="surrogatepass")
@@ -58,12 +59,15 @@ class Masker:
 
     def _needles(self) -> list[_Needle]:
         if (secrets := self.known.current()) is not self._prepared[0]:
-            self._prepared = secrets, _needles(secrets)
+            self._key_lines = {secret.value.encode() for secret in secrets if secret.label == PRIVATE_KEY}
+            self._prepared = secrets, _needles(secret for secret in secrets if secret.label != PRIVATE_KEY)
         return [*(_Needle(key, 0, len(key), "") for key in self._provider_keys()), *self._prepared[1]]
 
     def _find(self, data: bytes) -> list[Sighting]:
         needles = [*self._needles(), *_needles(in_diffs(data))]
         found = [*(each for needle in needles for each in _occurrences(data, needle)), *find_shapes(data)]
+        if self._key_lines:
+            found += known_key_lines(data, self._key_lines)
         if _ELLIPSIS in data:
             found += _at_cuts(data, needles)
         if found and (masks := {at for mask in _MASK.finditer(data) for at in range(*mask.span())}):

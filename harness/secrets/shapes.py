@@ -5,7 +5,7 @@ Every result is searched, so each search starts from a literal, which the regex 
 
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from agent.text import plain
@@ -45,10 +45,13 @@ _SILHOUETTE = bytes(ord("x" if byte in _IN_TOKENS else " ") for byte in range(25
 _LONG_WORD = re.compile(b"x" * _SHORTEST_TOKEN + b"x*")
 _EXAMPLE = re.compile(rb"(?i)example|x{8}|0{12}")
 
+PRIVATE_KEY = "private key"
 _KEY_MARKER = re.compile(rb"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
 # What lies between two lines of a key may be quotes, an escaped newline, a diff's sign, a line number or a header.
 _KEY_LINE = re.compile(rb"(?:(?!-----).){0,120}?([A-Za-z0-9+/=]{40,})", re.DOTALL)
 _KEY_REST = re.compile(rb"(?<!\\)[A-Za-z0-9/][A-Za-z0-9+/]{2,}=*(?=(?:\W|\\[rn]|\s\d+\W)*$)")
+_IN_KEYS = (string.ascii_letters + string.digits + "+/=").encode()
+_KEY_SILHOUETTE = bytes(ord("x" if byte in _IN_KEYS else " ") for byte in range(256))
 LONGEST_BYTES = 16_000  # of anything that is recognised whole; a large PGP key is the longest
 
 _URL_PASSWORD = re.compile(URL_PASSWORD.encode())
@@ -65,7 +68,7 @@ class Sighting(NamedTuple):
 
 
 def find_shapes(data: bytes) -> Iterator[Sighting]:
-    for find in (_tokens, _private_keys, _url_passwords, _variables):
+    for find in (_tokens, private_keys, _url_passwords, _variables):
         yield from find(data)
 
 
@@ -77,6 +80,14 @@ def in_diffs(data: bytes) -> Iterator[Secret]:
             yield from in_text(plain(_text(section)), all_secret=True)
 
 
+def known_key_lines(data: bytes, lines: Container[bytes]) -> Iterator[Sighting]:
+    """Lines of known keys, shown without their markers. There are too many to search for one by one."""
+    for run in _LONG_WORD.finditer(data.translate(_KEY_SILHOUETTE)):
+        start, end = run.span()
+        if data[start:end] in lines or data[(start := start + 1) : end] in lines:  # after a diff's plus, or `\\n`
+            yield Sighting(start, end, PRIVATE_KEY)
+
+
 def _tokens(data: bytes) -> Iterator[Sighting]:
     for word in _LONG_WORD.finditer(data.translate(_SILHOUETTE)):
         for found in _TOKEN.finditer(data, *word.span()):
@@ -85,7 +96,7 @@ def _tokens(data: bytes) -> Iterator[Sighting]:
                 yield Sighting(*found.span(), label)
 
 
-def _private_keys(data: bytes) -> Iterator[Sighting]:
+def private_keys(data: bytes) -> Iterator[Sighting]:
     """Line by line, so that line numbers hold. Either marker is enough, since `head` or `tail` leaves only one."""
     for marker in _KEY_MARKER.finditer(data):
         start, end = marker.span()
@@ -96,7 +107,7 @@ def _private_keys(data: bytes) -> Iterator[Sighting]:
             spans = [(start - high, start - low) for low, high in _key_lines(backwards)]
             if spans and (short_line := _KEY_REST.search(data, spans[0][1], start)):
                 spans.append(short_line.span())
-        yield from (Sighting(low, high, "private key") for low, high in spans)
+        yield from (Sighting(low, high, PRIVATE_KEY) for low, high in spans)
 
 
 def _key_lines(text: bytes) -> Iterator[tuple[int, int]]:

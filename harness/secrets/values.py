@@ -33,6 +33,7 @@ _STAND_IN = re.compile(
 _ORDINARY = re.compile(r".{1,5}|\d{1,9}|[A-Z]?[a-z_ .-]{1,11}|[A-Z_]{1,11}")
 _LIKE_A_NAME = re.compile(r"[A-Za-z_./ -]+(?:\d{1,4}[A-Za-z_./ -]*)?")
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{10,}")
+_WORD_LETTERS = 3  # on average, the parts of a name such as MyShop2024 are at least this long
 _LONG_RANDOM = 20  # from here on, one letter case with digits is random enough, as in a key written in hex
 
 
@@ -53,6 +54,15 @@ def looks_random(value: str) -> bool:
         if (mixed or len(run) >= _LONG_RANDOM) and len(re.findall(r"\d[A-Za-z]|[A-Za-z]\d", run)) > 2:
             return True
     return False
+
+
+def _is_jumbled(value: str) -> bool:
+    """Looser, for a secret file: both letter cases and a digit, in pieces too short for words."""
+    return looks_random(value) or any(
+        all(re.search(kind, run) for kind in ("[a-z]", "[A-Z]", r"\d"))
+        and len(run) < _WORD_LETTERS * len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", run))
+        for run in _UNBROKEN.findall(value)
+    )
 
 
 def in_variable(name: str, value: str) -> Iterator[Secret]:
@@ -81,7 +91,7 @@ def in_text(text: str, *, all_secret: bool = False) -> Iterator[Secret]:
             parts = [re.split(r"[;&]\s*\w[\w ]*=|[;,]$", value)[0], re.sub(r"(?i)^(?:bearer|basic|token) ", "", value)]
             for part in {value, *parts}:
                 yield from _secret(name, part, before, doubtful=part in names or not ends_in_secret(name))
-        elif all_secret and not is_harmless_name(name) and not re.search(r"[:\s]", value) and looks_random(value):
+        elif all_secret and not is_harmless_name(name) and not re.search(r"[:\s]", value) and _is_jumbled(value):
             yield from _secret(name, value, before)
     for found in _OTHER_PASSWORDS.finditer(text):
         kind = found.lastgroup or 0

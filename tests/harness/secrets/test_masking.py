@@ -50,6 +50,8 @@ def everything_seen(session, fake):
         ("terraform.tfvars", 'db_password = "{}"\n'),
         ("secrets.yaml", "db:\n  password: {}\n"),
         ("credentials.json", '{{"a": 1, "client_secret": "{}"}}'),
+        (".mcp.json", '{{"mcpServers": {{"a": {{"command": "a", "env": {{"API_KEY": "{}"}}}}}}}}'),
+        (".claude/settings.local.json", '{{"env": {{"SENTRY_TOKEN": "{}"}}}}'),
         ("master.key", "{}\n"),
         ("~/.netrc", "machine a login b password {}\n"),
         ("~/.pgpass", "db:5432:*:app:{}\n"),
@@ -149,6 +151,30 @@ async def test_every_route_is_masked(start, fake, repo, monkeypatch, mode):
         assert secret[:7] not in seen and secret[-5:] not in seen
     assert not any(result.is_error for result in session.frontend.results)
     assert (repo / "notes.txt").read_text().endswith(f"{in_variable} finish\n")
+
+
+def test_the_middle_of_a_known_key_is_masked_without_its_markers(masker, repo):
+    (repo / "server.pem").write_text(KEY)
+    (repo / ".env").write_text("ODD=4413Ry7NqhKfnBsk\nAPP=MyLittleShop2024\n")
+    masked = masker.text("3:{1}\n+{2}\\n{3} 4413Ry7NqhKfnBsk MyLittleShop2024".format(*KEY_LINES))
+    assert masked == "3:{0}\n+{0}\\n{0} [secret masked: ODD] MyLittleShop2024".format("[secret masked: private key]")
+
+
+@pytest.mark.parametrize(
+    ("command", "commits"), [("git grep odd HEAD~", 9), ("git log -p --word-diff", 9), ("git show HEAD~:a/x.tfvars", 1)]
+)
+async def test_old_versions_of_secret_files_are_masked(start, fake, repo, monkeypatch, command, commits):
+    monkeypatch.setattr("harness.secrets.history.MOST_COMMITS", commits)
+    git(repo, "init", "-q")
+    (repo / "a").mkdir()
+    for value in (OLD, "gone"):
+        (repo / "a/x.tfvars").write_text(f'odd = "{value}"\n')
+        git(repo, "add", ".")
+        git(repo, "commit", "-qm", "change")
+    fake.script(Call("bash", command=command))
+    session = await start()
+    await session.run("Look.")
+    assert "[secret masked: odd]" in session.frontend.results[0].text and OLD not in everything_seen(session, fake)
 
 
 async def test_an_excerpt_shows_no_part_of_a_secret(start, fake, repo):
