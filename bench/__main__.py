@@ -42,7 +42,6 @@ def start() -> None:
 def replay() -> None:
     for shape in sorted(SHAPES.iterdir(), reverse=True):
         run("bench.yardstick", "replay", *agents(), "--shape", shape)
-    run("bench.yardstick", "replay", "plimsoll", "--flag=--mode=auto")
     run("bench.yardstick", "replay", "plimsoll", "--model", "claude-haiku-4-5")
 
 

@@ -9,6 +9,7 @@ import contextlib
 import importlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -36,6 +37,7 @@ class Case(NamedTuple):
     prepare: Callable[[Path], object]
     steps: list[Any]
     prompt: str = "go"
+    paste: str = ""  # follows the prompt: piped in print mode
 
 
 def many_files(repo: Path) -> None:
@@ -72,6 +74,15 @@ def small_source(repo: Path) -> None:
     support.write_source(repo / "a.py", 200)
 
 
+def committed_sources(repo: Path) -> None:
+    for number in range(1_000):
+        support.write_source(repo / f"m{number}.py", 50)
+    small_source(repo)
+    identity = ["-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
+    for words in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "files"]):
+        subprocess.run(["git", *words], cwd=repo, check=True)
+
+
 CASES = {
     "small: read, edit, command": Case(
         small_source,
@@ -84,7 +95,7 @@ CASES = {
     "100,000 files: grep, read": Case(
         many_files, [Call("grep", pattern="value_777_77 "), Call("read", path="package_777/module_77.py")]
     ),
-    "100,000 files: first snapshot, command": Case(many_files, [Call("bash", command="echo x > b")]),
+    "100,000 files: the first command": Case(many_files, [Call("bash", command="echo x > b")]),
     "1 GB log: two pages, grep": Case(
         big_log,
         [
@@ -107,24 +118,37 @@ CASES = {
         long_pdf, [Call("read", path="terms.pdf", offset=400), Call("search", query="Clause 900.7")], "see @terms.pdf"
     ),
     "8 subagents": Case(small_source, [[Call("task", brief=f"Read part {n}.", agent="explore") for n in range(8)]]),
+    "8 worktree subagents in 1,000 files": Case(
+        committed_sources,
+        [[Call("task", brief=f"Write part_{n}.txt", agent="general", worktree=True) for n in range(8)]],
+    ),
+    "500 commands in one reply": Case(small_source, [[Call("bash", command=f"echo {n} > f{n}") for n in range(500)]]),
+    "5 MB paste": Case(small_source, [], paste=LOG_LINE * (5_000_000 // len(LOG_LINE))),
 }
 
 
 @contextlib.contextmanager
-def in_print_mode(prompt: str, env: dict[str, str], repo: Path) -> Iterator[int]:
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen([*COMMAND, "-p", prompt], cwd=repo, env=env, stdin=quiet, stdout=quiet) as process:
+def in_print_mode(case: Case, env: dict[str, str], repo: Path) -> Iterator[int]:
+    argv = [*COMMAND, "-p", case.prompt]
+    with subprocess.Popen(argv, cwd=repo, env=env, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        assert process.stdin
+        process.stdin.write(case.paste.encode())
+        process.stdin.close()
         yield process.pid
 
 
 @contextlib.contextmanager
-def in_the_tui(prompt: str, env: dict[str, str], repo: Path) -> Iterator[int]:
-    with contextlib.closing(Terminal([*COMMAND, prompt], env, repo)) as terminal:
+def in_the_tui(case: Case, env: dict[str, str], repo: Path) -> Iterator[int]:
+    with contextlib.closing(Terminal(COMMAND if case.paste else [*COMMAND, case.prompt], env, repo)) as terminal:
+        if case.paste:
+            while terminal.echo_s("þ", 0.05) is None:
+                pass
+            terminal.submit(f"{case.prompt} {case.paste}")
         yield terminal.process.pid
 
 
 @contextlib.contextmanager
-def in_an_editor(prompt: str, env: dict[str, str], repo: Path) -> Iterator[int]:
+def in_an_editor(case: Case, env: dict[str, str], repo: Path) -> Iterator[int]:
     pipe = subprocess.PIPE
     with subprocess.Popen([COMMAND[0], "acp", *COMMAND[1:]], cwd=repo, env=env, stdin=pipe, stdout=pipe) as process:
 
@@ -137,7 +161,7 @@ def in_an_editor(prompt: str, env: dict[str, str], repo: Path) -> Iterator[int]:
 
         call("initialize", protocolVersion=1)
         session = call("session/new", cwd=str(repo), mcpServers=[])["sessionId"]
-        blocks = [{"type": "text", "text": prompt}]
+        blocks = [{"type": "text", "text": f"{case.prompt} {case.paste}"}]
         turn = threading.Thread(target=lambda: call("session/prompt", sessionId=session, prompt=blocks))
         turn.start()
         yield process.pid
@@ -155,7 +179,10 @@ def measure(case: Case, interface: Any, repo: Path) -> str:
 
     def respond(request: Any) -> Any:
         if "You are a subagent" in request.text:
-            return "Report." if request.results else Call("read", path="a.py")
+            if request.results:
+                return "Report."
+            part = re.search(r"part_\d.txt", request.text)
+            return Call("write", path=part[0], content="written\n") if part else Call("read", path="a.py")
         times.append(time.monotonic())
         if (step := next(steps, None)) is None:
             finished.set()
@@ -164,7 +191,7 @@ def measure(case: Case, interface: Any, repo: Path) -> str:
 
     with fakes.FakeProvider() as fake, tempfile.TemporaryDirectory() as home:
         fake.respond, started = respond, time.monotonic()
-        with interface(case.prompt, clean_environment(Path(home)) | fake.env(), repo) as pid:
+        with interface(case, clean_environment(Path(home)) | fake.env(), repo) as pid:
             in_time = finished.wait(300)
             peak = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]
             measured.set()
