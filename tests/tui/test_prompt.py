@@ -91,6 +91,16 @@ async def test_a_folded_paste_cannot_be_damaged(tui):
         assert ui.prompt.message.startswith("line\n" * 20)
 
 
+async def test_undo_and_redo_of_more_lines_than_the_prompt_shows(tui):
+    async with tui(size=(80, 12)) as ui:
+        await ui.paste("line\n" * 9 + "last")
+        await ui.sees("last")
+        await ui.press("ctrl+underscore")
+        assert ui.prompt.text == ""
+        await ui.press("alt+z")
+        await ui.sees("last")
+
+
 async def test_history_outlives_the_session_and_holds_no_key(tui, repo):
     async with tui() as ui:
         await ui.say("first thing")

@@ -8,6 +8,7 @@ from textual import getters
 from textual.actions import SkipAction
 from textual.binding import Binding
 from textual.content import Content
+from textual.geometry import Offset
 from textual.widgets import TextArea
 from textual.widgets.text_area import Edit, EditResult, Location, TextAreaTheme
 
@@ -84,6 +85,11 @@ class Editor(TextArea, inherit_bindings=False, inherit_css=False):
         result = super().edit(edit)
         self.edited()
         return result
+
+    def scroll_cursor_visible(self, center: bool = False, animate: bool = False) -> Offset:
+        """An undo that takes the scrollbar away asks for this while the cursor is still on a line that has gone."""
+        gone = self.cursor_location[0] >= self.document.line_count
+        return Offset() if gone else super().scroll_cursor_visible(center, animate)
 
     def action_undo(self) -> None:
         self.undo()
