@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import difflib
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,17 +43,19 @@ class Executor:
 
     async def run(self, calls: Sequence[ToolCall]) -> None:
         planned: list[tuple[ToolCall, Invocation | None, Work | Output]] = []
-        running: list[tuple[Invocation, Work]] = []
+        running: list[tuple[Effects, Work]] = []
+        may_change = functools.cache(self._may_change)  # each call is compared with all before it
         for call in calls:
             try:
                 invocation = self.prepare(call)
             except Exception as error:
                 planned.append((call, None, _failure(error)))
                 continue
-            earlier = [task for other, task in running if self._conflict(other.effects, invocation.effects)]
+            earlier = [task for other, task in running if _conflict(other, invocation.effects, may_change)]
             edits = [work for other, _, work in planned if other.name.lower() in EDITING_TOOLS]
-            running.append((invocation, asyncio.create_task(self._invoke(invocation, earlier, edits))))
-            planned.append((call, *running[-1]))
+            task = asyncio.create_task(self._invoke(invocation, earlier, edits))
+            running.append((invocation.effects, task))
+            planned.append((call, invocation, task))
         # An interrupt stops the tools but not the logging of their results.
         logging = asyncio.create_task(self._log_results(planned))
         try:
@@ -97,19 +100,8 @@ class Executor:
                 return {name: self._resolved(inner) for name, inner in value.items()}
         return value
 
-    def _conflict(self, first: Effects, second: Effects) -> bool:
-        """A command may touch anything, unless it provably only reads. A subagent or another program may read it."""
-        if (second.delegates or second.external) and (first.writes or self._may_change(first)):
-            return True
-        for one, other in ((first, second), (second, first)):
-            if _overlap(one.writes, (*other.reads, *other.writes)) or (one.writes and other.command):
-                return True
-            if (other.reads or other.command) and self._may_change(one):
-                return True
-        return False
-
-    def _may_change(self, effects: Effects) -> bool:
-        return bool(effects.command and not self._seams.is_read_only(effects.command))
+    def _may_change(self, command: str | None) -> bool:
+        return bool(command and not self._seams.is_read_only(command))
 
     async def _invoke(
         self, invocation: Invocation, earlier: Sequence[Work] = (), edits: Sequence[Work | Output] = ()
@@ -127,7 +119,8 @@ class Executor:
             for before in self._seams.before_call:
                 await before(invocation)
             effects = invocation.effects
-            async with self.changing if effects.writes or self._may_change(effects) else contextlib.nullcontext():
+            changes = effects.writes or self._may_change(effects.command)
+            async with self.changing if changes else contextlib.nullcontext():
                 invocation.started = True
                 result = await invocation.tool.run(invocation.arguments, invocation.scope)
                 for after in self._seams.after_call:
@@ -169,6 +162,18 @@ def _failure(error: Exception) -> Output:
     """Even a fault of our own becomes a result, since a call without one would end the session."""
     expected = isinstance(error, ToolError | UserError | OSError)
     return Output(str(error) if expected else f"The tool failed: {type(error).__name__}: {error}", is_error=True)
+
+
+def _conflict(first: Effects, second: Effects, may_change: Callable[[str | None], bool]) -> bool:
+    """A command may touch anything, unless it provably only reads. A subagent or another program may read it."""
+    if (second.delegates or second.external) and (first.writes or may_change(first.command)):
+        return True
+    for one, other in ((first, second), (second, first)):
+        if _overlap(one.writes, (*other.reads, *other.writes)) or (one.writes and other.command):
+            return True
+        if (other.reads or other.command) and may_change(one.command):
+            return True
+    return False
 
 
 def _overlap(written: Sequence[Path], used: Sequence[Path]) -> bool:
