@@ -1,4 +1,4 @@
-"""Tokens, bytes and dollars, written short."""
+"""Tokens, bytes, dollars and counts, written short."""
 
 
 def show_tokens(count: float) -> str:
@@ -22,3 +22,7 @@ def show_dollars(dollars: float | None) -> str:
     if 0 < dollars < 0.00005:
         return "<$0.0001"
     return f"{'-' if dollars < 0 else ''}${size:.{2 if size >= 10 or not size else 3 if size >= 0.01 else 4}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -14,6 +14,7 @@ Part = Literal[
     "diagnostics", "eager_streaming", "thinking_summaries", "encrypted_reasoning", "item_ids",
     "cache_key", "long_lifetime", "breakpoints", "cache_options", "markers", "effort_changes", "effort",
     "stream_usage", "max_tokens", "output_limit", "bare_tools", "user_after_results", "flex", "web_search",
+    "search_limit",
 ]  # fmt: skip
 
 

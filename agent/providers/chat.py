@@ -35,7 +35,8 @@ def encode(request: Request) -> bytes:
         body["reasoning_effort"] = effort
     # OpenAI's reasoning models reject the older name, and Ollama knows no other.
     limit = "max_completion_tokens" if model.thinking == "reasoning" or not model.takes("max_tokens") else "max_tokens"
-    body[limit] = 1 if request.purpose == "refresh" else request.max_output
+    if model.takes("output_limit") or request.purpose == "refresh":
+        body[limit] = 1 if request.purpose == "refresh" else request.max_output
     body["stream"] = True
     if model.takes("stream_usage"):
         body["stream_options"] = {"include_usage": True}

@@ -14,7 +14,7 @@ _LINE_WIDTH = 320  # the longest recorded message that is useful to its end
 _OVERFLOW = re.compile(
     r"prompt (is )?too long|context_length_exceeded|exceed_context_size|request_too_large|input is too long"
     r"|exceeds? the (available |model's |maximum )*context|maximum (context|prompt|model) length|ContextWindowExceeded"
-    r"|exceeded? (max )?context (length|limit)|exceeds the maximum number of tokens|greater than the context length"
+    r"|exceed(ed)? (max )?context (length|limit)|exceeds the maximum number of tokens|greater than the context length"
     r"|reduce the length of the messages|exceeded model token limit|input tokens exceed the configured limit"
     r"|prompt exceeds max length|maximum allowed input length|longer than the model.?s context length"
     r"|token count of \d+ exceeds the limit|max_prompt_tokens_exceeded|context[ _]window[ _]exceed"
@@ -22,7 +22,7 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _LIMIT = re.compile(
-    r"(?:tokens > |(?:context|prompt|model) length (?:is|of) (?:only )?|context size \(|tokens allowed \("
+    r"(?:tokens > |\d > |(?:context|prompt|model) length (?:is|of) (?:only )?|context size \(|tokens allowed \("
     r"|configured limit of |Max Input Tokens=|allowed input length of |context length \(|exceeds the limit of "
     r"|input length should be \[\d+, ?|context size is |too large for model with )(\d[\d,]*)",
     re.IGNORECASE,
@@ -32,7 +32,7 @@ _QUOTA = re.compile(
     r"|budget_exceeded|budget has been exceeded|usage_limit_exceeded",
     re.IGNORECASE,
 )
-_ACCOUNT = re.compile(r"anthropic-workspace-id|user_not_eligible")
+_ACCOUNT = re.compile(r"anthropic-workspace-id|user_not_eligible|API key not valid|Incorrect API key")
 _POLICY = re.compile(r"(cyber|bio)_policy|policy_violation|content_filter|violating our usage polic", re.IGNORECASE)
 _IMAGE_CODE = re.compile(r"(\w+_)?image(_\w+)?")
 _HISTORY = re.compile(
@@ -44,7 +44,8 @@ _HISTORY = re.compile(
 )
 _IMAGE = re.compile(r"(?<![a-z])images?(?![a-z])|multimodal", re.IGNORECASE)
 _MODEL = re.compile(
-    r"model_not_found|not a valid model|invalid model|unknown model|model\b.{0,120}(not found|does not exist)|^model: ",
+    r"model_not_found|not a valid model|invalid model|model identifier is invalid|unknown model"
+    r"|model\b.{0,120}(not found|does not exist)|^model: ",
     re.IGNORECASE,
 )
 _KEY = re.compile(r"\bsk-[\w*.-]{8,}")
@@ -125,7 +126,8 @@ def _kind(status: int, evidence: str) -> Failure:
         return "refused"
     if status in (401, 403) or _ACCOUNT.search(evidence):
         return "auth"
-    if status in (408, 409, 429) or "tool_use_failed" in evidence:  # the last is one bad sample from the model
+    # Bedrock answers 424 when the model fails, and `tool_use_failed` is one bad sample from the model.
+    if status in (408, 409, 424, 429) or "tool_use_failed" in evidence:
         return "transient"
     if status == 413 or _OVERFLOW.search(evidence):
         return "overflow"

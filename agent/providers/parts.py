@@ -20,8 +20,9 @@ class OptionalPart(NamedTuple):
 def _as_unknown(field: str) -> str:
     """Matches a refusal of the field itself, and not one of its value."""
     unknown = r"(?:unknown|unrecogni[sz]ed|unsupported|unexpected)[ _](?:request )?(?:param|argument|field|name|capab)"
-    refused = r"\W{1,4}(?:extra inputs|is (?:not supported|unsupported))"
-    return rf"(?:{unknown}|not support param).{{0,80}}?(?:{field})|(?:{field}){refused}"
+    before = rf"{unknown}|not support param|extra_forbidden|not permitted, field"
+    after = r"extra inputs|is (?:not supported|not enabled|unsupported)"
+    return rf"(?:{before}).{{0,80}}?(?:{field})|(?:{field})\W{{1,4}}(?:{after})"
 
 
 # Where one refusal names several parts, the first here goes first, so the narrow stand before the wide.
@@ -66,13 +67,14 @@ PARTS: dict[Part, OptionalPart] = {
     "effort_changes": OptionalPart(
         "an appended change of effort",
         r"configuration_update|mid-conversation-output-config|messages\W{1,2}\d+\W{1,2}output_config|per-turn effort"
-        r"""|role\W{1,3}system|messages\W{1,2}\d+\W{1,2}role""",
+        r"""|invalid beta flag|role\W{1,3}system|messages\W{1,2}\d+\W{1,2}role""",
         "A change of effort sends the whole prompt again, uncached.",
         dear=True,
     ),
     "effort": OptionalPart(
         "an effort",
-        _as_unknown(r"reasoning[_.]effort|output_config") + r"|not support (?:thinking|the effort parameter)",
+        _as_unknown(r"reasoning[_.]?effort|output_config(?:\.effort)?")
+        + r"|not support (?:thinking|the effort parameter)",
         "The model thinks as much as its server decides, whatever effort you choose.",
         dear=True,
     ),
@@ -81,7 +83,14 @@ PARTS: dict[Part, OptionalPart] = {
     ),
     "max_tokens": OptionalPart("the older name of the output limit", _as_unknown(r"max_tokens")),
     "output_limit": OptionalPart(
-        "an output limit", _as_unknown(r"max_output_tokens"), "One long reply can pass the cost cap.", dear=True
+        "an output limit",
+        # One that is too high goes too: few servers list their own, and each then applies it.
+        _as_unknown(r"max_output_tokens") + r"|max_\w*tokens\W{1,4}(?:is too large|must be (?:less|at most|<)|is \[)",
+        "One long reply can pass the cost cap.",
+        dear=True,
+    ),
+    "search_limit": OptionalPart(
+        "a limit on searches", r"max_tool_calls", "One query may take more searches, each with its fee."
     ),
     "bare_tools": OptionalPart("tools outside a namespace", r"(?:tools?|functions?)\b.{0,60}\bin a .?namespace"),
     "user_after_results": OptionalPart(

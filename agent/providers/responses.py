@@ -43,8 +43,9 @@ def encode(request: Request) -> bytes:
     if reasons and model.takes("encrypted_reasoning"):
         body["include"] = ["reasoning.encrypted_content"]  # OpenAI's default; a reseller may still wait to be asked
     if request.purpose == "search":
-        body |= {"tools": [web_search.TOOLS["responses"]], "max_tool_calls": web_search.MOST_SEARCHES}
-        body["include"] = ["web_search_call.action.sources"]
+        body |= {"tools": [web_search.TOOLS["responses"]], "include": ["web_search_call.action.sources"]}
+        if model.takes("search_limit"):
+            body["max_tool_calls"] = web_search.MOST_SEARCHES
     if model.first_party and request.cache.key and model.takes("cache_key"):
         body["prompt_cache_key"] = request.cache.key[:64]
     if model.flex:

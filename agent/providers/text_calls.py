@@ -11,8 +11,8 @@ PARSER_FIX = (
     "Start vLLM with --enable-auto-tool-choice and the --tool-call-parser for this model; llama.cpp needs --jinja."
 )
 
-_OPENING = r"<[|\uff5c]?(?:\w+:)?(?:tool.?call|function[=_]|python_tag|invoke )|\[TOOL_CALLS]|to=functions"
-_FRAMING = r"(?:[\W_]|tool|calls?|begin|sep|functions?|name|invoke|type){0,40}?"  # up to the tool's name
+_OPENING = r"<[|\uff5c]?(?:\w+[:\uff5c])?(?:tool.?call|function[=_]|python_tag|invoke )|\[TOOL_CALLS]|to=functions"
+_FRAMING = r"(?:[\W_]|tool|calls?|begin|start|sep|functions?|name|invoke|type){0,40}?"  # up to the tool's name
 _QUOTED = re.compile(r"```.*?```(?=.*\S)|(?<!`)`[^`\n]+`", re.DOTALL)  # code that the model goes on to talk about
 
 
@@ -21,5 +21,6 @@ def wrote_call_as_text(model: Model, tools: Sequence[ToolSpec], reply: Message) 
         return False
     name = "(?:" + "|".join(re.escape(tool.name) for tool in tools) + ")"
     tagged = rf"(?:{_OPENING}){_FRAMING}{name}\b"
-    bare = rf"""^ *\[?\{{\s*"name":\s*"{name}",\s*"(?:arguments|parameters)":"""
-    return bool(re.search(f"{tagged}|{bare}", _QUOTED.sub("", reply.text), re.DOTALL | re.MULTILINE))
+    any_json = r'^ *<tool_call>\s*\{\s*"'  # whichever key comes first, and even for a tool that it made up
+    bare = rf"""^ *\[?\{{\s*(?:"type":\s*"function",\s*)?"name":\s*"{name}",\s*"(?:arguments|parameters)":"""
+    return bool(re.search(f"{tagged}|{any_json}|{bare}", _QUOTED.sub("", reply.text), re.DOTALL | re.MULTILINE))

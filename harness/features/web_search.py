@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from agent.figures import show_dollars
+from agent.figures import counted, show_dollars
 from agent.messages import Text, user_text
 from agent.model import SEARCH_DOLLARS, Effort, Model
 from agent.provider import ProviderError, Reply, Request
@@ -81,7 +81,7 @@ def _findings(reply: Reply) -> Output:
     answer = "".join(block.text for block in reply.message.blocks if isinstance(block, Text)).strip()
     sources = [f"- {url} {title}".rstrip() for url, title in reply.sources[:SOURCES_LISTED]]
     head = "A small model's summary of web pages. Read a source before you rely on a detail."
-    summary = f"{len(sources)} source{'s' * (len(sources) != 1)}"
+    summary = counted(len(sources), "source")
     return Output("\n".join([answer, "Sources:", *sources]).strip(), head=head, summary=summary)
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import counted, show_dollars, show_tokens
 from agent.model import Model, Price
 from agent.text import one_line
 from harness.cost.misses import SLACK, extra_dollars
@@ -36,7 +36,7 @@ def account(
     rows = _spending(requests, steps, models) if requests else [("It cost", "an unknown amount: its log has no usage")]
     sizes = [step.usage.prompt for step in steps]
     if sizes:
-        compacted = f", with {_counted(log.compactions, 'compaction')}" * bool(log.compactions)
+        compacted = f", with {counted(log.compactions, 'compaction')}" * bool(log.compactions)
         rows += [
             ("Its window", f"up to {show_tokens(max(sizes))} tokens{compacted}"),
             ("", sparkline(sizes, WIDTH - LABELS)),
@@ -54,10 +54,10 @@ def account(
 def kept_in_words(archive: Archive, kept: Condensed) -> str:
     said = archive.items["user"]
     messages = (
-        f"{kept.verbatim:,} of your {said:,} messages" if kept.verbatim < said else f"your {_counted(said, 'message')}"
+        f"{kept.verbatim:,} of your {said:,} messages" if kept.verbatim < said else f"your {counted(said, 'message')}"
     )
     older = f", and {kept.shortened} more with results behind pointers" * bool(kept.shortened)
-    return f"{messages} word for word, the newest {_counted(kept.whole, 'step')} whole{older}. Search finds all of it."
+    return f"{messages} word for word, the newest {counted(kept.whole, 'step')} whole{older}. Search finds all of it."
 
 
 def _spending(requests: Sequence[Billed], steps: Sequence[Billed], models: Models) -> list[tuple[str, str]]:
@@ -74,7 +74,7 @@ def _spending(requests: Sequence[Billed], steps: Sequence[Billed], models: Model
     share = f"{show_dollars(extra)} of that ({extra / dollars:.0%}): " if dollars and extra else ""
     causes = ", ".join(f"{count:,} {cause}" for cause, count in Counter(miss.cause for miss in missed).most_common())
     return [
-        ("It cost", f"{amount} in {_counted(listed, 'request')} to {names}{others}"),
+        ("It cost", f"{amount} in {counted(listed, 'request')} to {names}{others}"),
         ("Cache misses", share + causes or "none"),
     ]
 
@@ -116,7 +116,3 @@ def _labelled(rows: Sequence[tuple[str, str]]) -> str:
         textwrap.fill(text, WIDTH, initial_indent=label.ljust(LABELS), subsequent_indent=indent, break_on_hyphens=False)
         for label, text in rows
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -9,9 +9,10 @@ from pathlib import Path
 import jsonc
 import msgspec
 
+from agent.figures import counted
 from agent.messages import Json
 from harness.errors import UserError
-from harness.settings.findings import Findings, counted
+from harness.settings.findings import Findings
 from harness.settings.rule_text import CLAUDE_TOOLS, TOOLS_ONLY, from_claude
 from harness.settings.schema import HOOK_EVENTS, Hook
 from tools.encoding import decode_text

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from agent.figures import counted
 from agent.text import one_line
 from harness.paths import write_private
 from harness.project import Checkout
@@ -81,10 +82,6 @@ class Findings:
         if worktrees in path.parents and not path.is_relative_to(self._checkout.top):  # a copy of the same file
             path = self._checkout.top.joinpath(*path.relative_to(worktrees).parts[1:])
         return self.files.setdefault(path, FileReport(self.name(path)))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _add(texts: list[str], text: str) -> None:

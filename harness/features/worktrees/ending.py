@@ -4,6 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
+from agent.figures import counted
 from agent.text import one_line
 from harness.errors import UserError
 from harness.events import Option, Question, Show
@@ -14,7 +15,6 @@ from harness.project import Checkout
 from harness.session.commands import Command
 from harness.session.presence import open_sessions
 from harness.session.session import Session
-from harness.settings.findings import counted
 
 SUBJECT_CHARACTERS = 72  # of a commit
 LINES_SHOWN = 200

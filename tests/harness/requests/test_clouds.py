@@ -160,24 +160,32 @@ def test_a_blank_address_leaves_the_usual_one(cloud, monkeypatch, route, host):
     assert Client(endpoint_of(Settings(), endpoint).address()).host == host  # making one contacts nothing
 
 
-@pytest.mark.parametrize(("endpoint", "audience"), [("foundry", "ai.azure.com"), ("azure", "cognitiveservices")])
-def test_without_a_key_the_azure_login_is_used_and_renewed(fake, repo, home, cloud, monkeypatch, endpoint, audience):
+@pytest.fixture
+def az(home, cloud, monkeypatch):
+    """`az(endpoint, script)` leaves no key, and puts a stand-in for Azure's command on the path."""
     pytest.importorskip("azure.identity")
-    cloud(f"{endpoint} key")
-    for name in ("ANTHROPIC_FOUNDRY_API_KEY", "AZURE_OPENAI_API_KEY"):
-        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", str(home), prepend=os.pathsep)
 
-    def run(az):
-        (home / "az").write_text(f'#!/bin/sh\necho "$@" >> {home}/asked\n{az}\n')
+    def install(endpoint, script):
+        cloud(f"{endpoint} key")
+        monkeypatch.delenv("AZURE_OPENAI_API_KEY" if endpoint == "azure" else "ANTHROPIC_FOUNDRY_API_KEY")
+        (home / "az").write_text(f'#!/bin/sh\necho "$@" >> {home}/asked\n{script}\n')
         (home / "az").chmod(0o755)
-        (home / "asked").write_text("")
-        fake.script(Call("read", path="."), "Finished.")
-        return plimsoll("-p", "Hello", "--model", endpoint, cwd=repo), (home / "asked").read_text().count(audience)
 
-    for lifetime_s, fetches in ((3_600, 1), (60, 2)):
-        token = {"accessToken": clouds.ENTRA_TOKEN, "expires_on": int(time.time()) + lifetime_s}
-        done, asked = run(f"echo '{json.dumps(token)}'")
-        assert (done.stdout, asked) == ("Finished.\n", fetches), done.stderr
-    done, _ = run("echo \"Please run 'az login'\" >&2; exit 1")
+    return install
+
+
+@pytest.mark.parametrize(("endpoint", "audience"), [("foundry", "ai.azure.com"), ("azure", "cognitiveservices")])
+@pytest.mark.parametrize(("lifetime_s", "fetches"), [(3_600, 1), (60, 2)])
+async def test_an_entra_token_is_fetched_and_renewed(start, fake, home, az, endpoint, audience, lifetime_s, fetches):
+    token = {"accessToken": clouds.ENTRA_TOKEN, "expires_on": int(time.time()) + lifetime_s}
+    az(endpoint, f"echo '{json.dumps(token)}'")
+    fake.script(Call("read", path="."), "Finished.")
+    assert (await (await start(model=endpoint)).run("Hello")).outcome == "done"
+    assert (home / "asked").read_text().count(audience) == fetches
+
+
+def test_a_missing_azure_login_takes_one_line(repo, az):
+    az("azure", "echo \"Please run 'az login'\" >&2; exit 1")
+    done = plimsoll("-p", "Hello", "--model", "azure", cwd=repo)
     assert done.returncode == 1 and "`az login`" in done.stderr and len(done.stderr.splitlines()) == 1

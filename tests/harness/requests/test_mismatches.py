@@ -109,6 +109,7 @@ async def test_mistrals_parts_and_its_order_of_roles(start, fake):
         ("Prompt exceeds max length", None),
         ("Input length 9000 exceeds the maximum allowed input length of 8,192 tokens.", 8192),
         ("Prompt contains 9000 tokens, too large for model with 8192 maximum context length", 8192),
+        ("input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000", 200_000),
     ],
 )
 def test_other_wordings_of_an_overflow(message, limit):
@@ -138,6 +139,10 @@ AS_TEXT = "<tool_call>\n<function=write>\n<parameter=path>a.txt</parameter>\n</f
         ('[TOOL_CALLS]read[ARGS]{"path": "a"}', True),
         ('<|python_tag|>{"name": "write", "parameters": {}}', True),
         ('<minimax:tool_call><invoke name="read">', True),
+        ('<tool_call>\n{"arguments": {"path": "a"}, "name": "write_file"}\n</tool_call>', True),
+        ('{"type": "function", "name": "write", "parameters": {}}', True),
+        ('<｜DSML｜function_calls>\n<｜DSML｜invoke name="read">', True),
+        ('<|tool_call_start|>[write(path="a")]', True),
         (f"The parser takes this:\n```\n{AS_TEXT}\n```\nIt is fixed now.", False),
         ("The `<tool_call>` tag is now read by the parser.", False),
         ("I changed <tool_call> parsing, and read the tests.", False),

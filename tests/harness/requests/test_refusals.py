@@ -27,9 +27,15 @@ CASES = [
     ("cache_options", "responses", "prompt_cache_options", "Unsupported parameter: prompt_cache_options"),
     ("markers", "messages", "cache_control", EXTRA.format("system.0.cache_control")),
     ("effort", "chat", "reasoning_effort", "Unrecognized request argument supplied: reasoning_effort"),
+    ("effort", "chat", "reasoning_effort", "Model grok-4 does not support parameter reasoningEffort."),
+    ("effort", "chat", "reasoning_effort", "[{'type': 'extra_forbidden', 'loc': ['body', 'reasoning_effort']}]"),
+    ("effort", "chat", "reasoning_effort", "Extra inputs are not permitted, field: 'reasoning_effort'"),
+    ("effort", "messages", "output_config", EXTRA.format("output_config.effort")),
     ("stream_usage", "chat", "stream_options", EXTRA.format("stream_options")),
     ("max_tokens", "chat", '"max_tokens"', "Unsupported parameter: 'max_tokens' is not supported with this model."),
     ("output_limit", "responses", "max_output_tokens", "Unsupported parameter: max_output_tokens"),
+    ("output_limit", "chat", '"max_tokens"', "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]"),
+    ("output_limit", "chat", '"max_tokens"', "`max_tokens` must be less than or equal to `8192`"),
     ("bare_tools", "responses", '"strict":false}],"input"', "Function tools must be supplied in a namespace."),
 ]
 

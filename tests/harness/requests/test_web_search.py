@@ -72,3 +72,13 @@ def test_print_mode_needs_the_rule(fake, repo):
     run = plimsoll("-p", "go", "--model", MODELS["messages"], *flags, cwd=repo)
     assert json.loads(run.stdout)["dollars"] == pytest.approx(sum(seen.dollars for seen in fake.requests[2:]))
     assert "search" in plimsoll("report", cwd=repo).stdout
+
+
+async def test_a_search_goes_on_without_a_limit_that_is_refused(start, fake):
+    session = await start(model=MODELS["responses"])
+    session.frontend.answers.append("always")
+    fake.refuses = {"max_tool_calls": "Unsupported parameter: max_tool_calls"}
+    fake.script(SEARCH, "ok")
+    await session.run("go")
+    assert "https://example.com/line" in fake.steps[-1].results[0][0]
+    assert "refuses a limit on searches" in session.frontend.shown
