@@ -22,8 +22,10 @@ from harness.features.undo.unlogged import Settled, Touched, Unlogged
 from harness.features.undo.versions import GIT, SPECIAL, Disk, FileChange, FileState, Version, same, stamp_of
 
 SETTLE_S = 0.03  # between looks; nobody edits and saves a file in less
+PAUSE_S = 0.1
 STALLED_S = 1.0  # a change that has not shown by then has failed
-BATCH = 200  # paths looked at in one go, while their command may be waiting. With more, a build is left to run
+BATCH = 25  # paths looked at in one go, while their command may be waiting
+BURST = 200  # changes with no pause; more are a build, which is not held up by looks until it pauses
 
 
 @dataclass(eq=False)
@@ -58,7 +60,7 @@ class Announced:
         self.pending: dict[bytes, _Pending] = {}
         self._links: dict[int, set[bytes]] = {}  # by inode, the names that commands have linked
         self._unsaved_own: dict[bytes, Version] = {}  # files that the agent made, and that could not be saved
-        self._latest = 0.0
+        self._latest, self._burst = 0.0, 0  # when a change was last announced, and how many since a pause
         self._woken = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -111,7 +113,7 @@ class Announced:
         if entry and entry.writer is not writer:
             self._on_change(self._look(Disk(self._blobs), path, entry, over=True))
             entry = None
-        self._latest = time.monotonic()
+        self._latest, self._burst = time.monotonic(), self._burst + 1
         try:
             status = os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -121,7 +123,7 @@ class Announced:
         if entry is None:
             before = Disk(self._blobs).read(path, status) if status else None
             entry = self.pending[path] = _Pending(writer, before, b"", 0)
-            self._unlogged.note(Touched(writer.owner, path, before), at_once=bool(before) or len(self.pending) < BATCH)
+            self._unlogged.note(Touched(writer.owner, path, before), at_once=bool(before) or self._burst < BURST)
             if not writer.named:
                 self._wake()
         entry.stamp, entry.at = stamp_of(status) if status else b"", self._latest
@@ -186,15 +188,16 @@ class Announced:
             with self._unlogged.lock:
                 quiet_s = time.monotonic() - self._latest
                 if not self.pending:
-                    self._thread = None
+                    self._thread, self._burst = None, 0
                     return
                 if quiet_s > STALLED_S:  # only files that are held open are left, such as a server's log
                     self._woken.clear()
-                paths = list(self.pending) if len(self.pending) <= BATCH or quiet_s > SETTLE_S else []
-            announced = self._latest
+                self._burst = 0 if quiet_s > PAUSE_S else self._burst
+                paths = list(self.pending) if self._burst <= BURST else []
             for start in range(0, len(paths), BATCH):
-                if start == 0 or announced == self._latest:
+                if self._burst <= BURST:
                     self.settle(paths[start : start + BATCH], unfinished_too=False)
+                    time.sleep(0)  # a command that waits for the lock gets it
 
 
 def _is_over(path: bytes, entry: _Pending) -> bool:

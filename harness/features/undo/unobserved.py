@@ -10,7 +10,7 @@ from harness.features.undo.neighbours import Neighbours
 from harness.features.undo.snapshot import Snapshot
 from harness.features.undo.unlogged import Running, Settled, Unlogged
 
-PAUSE_S = 0.1  # the walk after one command can stand for the walk before the next of the same reply
+STALE_S = 0.1  # until then, the walk after one command can stand for the walk before the next of the same reply
 DURING_JOB = "changed while only a job was running"
 BY_NEIGHBOUR = "changed by another session too"
 
@@ -41,7 +41,7 @@ class Unobserved:
                 self._snapshot.forget()
                 self._snapshot.roots, self.walked_at = roots, 0
             self.prepare()
-            if time.monotonic() - self.walked_at > PAUSE_S:
+            if time.monotonic() - self.walked_at > STALE_S:
                 self.catch_up()
             if not self.failure:
                 with self._unlogged.lock:
