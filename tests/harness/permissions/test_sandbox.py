@@ -265,6 +265,11 @@ async def test_a_script_may_use_git_but_is_asked_before_it_discards_work(start, 
     assert git("log", "--format=%s").split() == ["first"] and not (repo / "h").exists()
 
 
+async def test_a_stash_is_told_of_no_denial(start, call, repo, git):
+    result = await call(await start(mode="auto"), "echo 2 >> app.py; git stash -q && git stash pop")
+    assert "Dropped" in result and "Sandbox" not in result
+
+
 async def test_git_never_commits_a_hidden_secret(start, call, repo, git):
     put(repo / "tests/server.key", "tracked")
     git("add", ".")

@@ -79,6 +79,8 @@ class WriteRules:
         name, operation = self._name(f"{folder}/{inner}".rstrip("/")), write.operation
         if not inner and operation == "mkdir" and not os.path.lexists(folder):
             self._made.add(folder)
+        if not inner and operation == "remove" and os.path.exists(f"{folder}/HEAD") and not os.path.islink(folder):
+            raise Answered(errno.ENOTEMPTY)  # git tidies away the empty folders above a deleted ref, and tries this too
         made = folder in self._made
         control = None if _HARMLESS_PART.fullmatch(inner) else _GIT_CONTROL.fullmatch(inner)
         if made and (operation in ("remove", "mkdir") or (operation == "chmod" and not control)):
