@@ -45,9 +45,13 @@ def main_checkout(top: Path) -> Path:
     folders = git_folders(top / ".git")
     if len(folders) < 2 or real(folders[0] / git_file(folders[0] / "gitdir").strip()) != top / ".git":
         return top
-    if submodule := re.search(r"(?m)^\s*worktree = (.+)$", git_file(folders[1] / "config")):
-        return real(folders[1] / submodule[1])
-    return folders[1].parent if folders[1].name == ".git" else folders[1]
+    return submodule_top(folders[1]) or (folders[1].parent if folders[1].name == ".git" else folders[1])
+
+
+def submodule_top(git_folder: Path) -> Path | None:
+    """The working tree that a git folder names, as a submodule's does."""
+    named = re.search(r"(?m)^\s*worktree = (.+)$", git_file(git_folder / "config"))
+    return real(git_folder / named[1]) if named else None
 
 
 def git_folders(marker: Path) -> list[Path]:

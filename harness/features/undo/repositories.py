@@ -12,7 +12,7 @@ from harness.features.undo.announced import Writer
 from harness.features.undo.blobs import BlobError, Blobs
 from harness.features.undo.references import GitChange, GitState, change_since, read_git_state, touched_at
 from harness.features.undo.unlogged import Settled, Unlogged, Watching
-from harness.git import GitError, git_folders
+from harness.git import GitError, git_folders, submodule_top
 
 
 @dataclass
@@ -40,7 +40,8 @@ class Repositories:
         references = inner.endswith(("HEAD.lock", "packed-refs.lock")) or "refs/" in inner or "reftable/" in inner
         if references or (write.operation == "rename" and path.endswith("/index")):  # `git status` tries its lock
             top = self._top if is_own else Path(path.partition("/.git/")[0])
-            self.watch(writer, top, observed=True, references=references)
+            submodules = filter(None, map(submodule_top, Path(path).parents if "/modules/" in path else ()))
+            self.watch(writer, next(submodules, top), observed=True, references=references)
         return True
 
     def watch(self, writer: Writer, top: Path, *, observed: bool = False, references: bool = True) -> None:

@@ -18,11 +18,13 @@ from harness.features.undo.blobs import OWN, Blobs
 from harness.features.undo.rebuildable import Rebuildable, is_byte_code
 from harness.features.undo.versions import GIT, REBUILDABLE, Disk, FileChange, FileState, Version, stamp_of
 from harness.features.undo.walk import walk
+from harness.git import git_folders
 from harness.paths import data_dir, private_dir, real
 from tools.threads import stop_if_cancelled
 
 MOST_PATHS = 400_000  # four times a very large repository; a snapshot of more would take minutes
 COPIED_BYTES = 50_000_000  # larger files are mostly data sets and media, and too slow to copy just in case
+MOST_REPOSITORIES = 30  # whose branches are followed; the first look at each takes four runs of git
 HEAVY = "left out of the snapshot for its size"
 BASELINE = "baseline"
 
@@ -103,6 +105,13 @@ class Snapshot:
         with self._lock:
             reasons = ((path, seen.version.unsaved) for path, seen in (self.known or {}).items())
             return {path: why for path, why in reasons if why and why not in (REBUILDABLE, GIT)}
+
+    def repositories(self) -> list[Path]:
+        """The tops of the shallowest. A worktree is left out, since its branches are another's."""
+        with self._lock:
+            markers = [Path(os.fsdecode(path)) for path in self.known or () if path.endswith(b"/.git")]
+        markers.sort(key=lambda marker: len(marker.parts))
+        return [marker.parent for marker in markers[:MOST_REPOSITORIES] if len(git_folders(marker)) == 1]
 
     def save(self) -> None:
         """So that the changes can be found after a kill."""

@@ -123,9 +123,10 @@ class Tracker:
             return
 
         def begin() -> None:
-            for top in filter(None, {repository_top(self._session.root), repository_top(cwd)}):
-                self._repositories.watch(writer, top)
             self._unobserved.begin(writer, _roots(self._session))
+            nested = self._snapshot.repositories()
+            for top in filter(None, {repository_top(self._session.root), repository_top(cwd), *nested}):
+                self._repositories.watch(writer, top)
 
         await perform(begin)
         self._warn()

@@ -47,6 +47,22 @@ async def test_it_goes_back(history, either, fake, repo, commands):
         assert state(repo) == after, either.frontend.shown
 
 
+@pytest.mark.parametrize("submodule", [True, False])
+async def test_a_commit_in_a_repository_inside_goes_back(either, fake, repo, submodule):
+    commit(repo, {"a": "one\n"})
+    (inner := repo / "lib").mkdir()
+    commit(inner, {"b": "one\n"})
+    if submodule:
+        git(repo, "submodule", "add", "-q", "./lib", "lib")
+        git(repo, "submodule", "absorbgitdirs")
+    before = git(inner, "rev-parse", "HEAD")
+    identity = "-c user.name=test -c user.email=test@example.invalid"
+    await turn(either, fake, bash(f"echo two > lib/b; git -C lib {identity} commit -qam two"))
+    assert git(inner, "rev-parse", "HEAD") != before, either.frontend.results
+    await either.run("/undo")
+    assert git(inner, "rev-parse", "HEAD") == before and git(inner, "status", "-s") == ""
+
+
 @pytest.mark.parametrize(
     ("command", "since", "why"),
     [
