@@ -214,7 +214,9 @@ def _worked_in(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> list[
     if only_reads(parts) or policy.mode == "plan":
         return []
     places = policy.places
-    entered = [path for part in parts if part.words[:1] == ("cd",) or writes_git([part]) for path in part.lists]
+    last = max(index for index, part in enumerate(parts) if not only_reads([part]))
+    entering = (part for part in parts[: last + 1] if part.words[:1] == ("cd",) or writes_git([part]))
+    entered = [path for part in entering for path in part.lists]
     folders = [path for path in {*entered, *_starting_folder(parts, cwd)} if _is_elsewhere(policy, path)]
     too_much = (within(places.home, path) or places.is_secret(path) or places.is_control(path) for path in folders)
     return sorted(path for path, unfit in zip(folders, too_much, strict=True) if not unfit and path.is_dir())
@@ -318,7 +320,10 @@ def _reading(policy: Policy, path: Path, *, sandboxed: bool | None = None, conte
         return None
     if sandboxed is not None and places.is_system(path, sandboxed=sandboxed):
         return None
-    return Concern(f"{places.name(path)} is outside the workspace.", _path_rule("read", places, path))
+    too_much = not contents and within(places.home, path)  # a rule would open all that is in it, for good
+    return Concern(
+        f"{places.name(path)} is outside the workspace.", "" if too_much else _path_rule("read", places, path)
+    )
 
 
 def _writing(policy: Policy, path: Path, *, freely: bool) -> Concern | None:

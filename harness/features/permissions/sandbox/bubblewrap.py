@@ -20,7 +20,7 @@ from agent.tool import ToolError
 from harness.features.permissions.sandbox import seccomp, spawner
 from harness.features.permissions.sandbox.caches import Cache
 from harness.features.permissions.sandbox.cell import SpawnerCell
-from harness.features.permissions.sandbox.layout import Layout
+from harness.features.permissions.sandbox.layout import Layout, version_of
 from harness.paths import real, within
 from tools import processes
 
@@ -60,18 +60,24 @@ class Bubblewrap:
         (scratch / "unreadable").touch(0)
 
     async def enter(self, layout: Layout) -> SpawnerCell:
-        sockets = frozenset(path for path in self._host_sockets() if layout.at(path) != "hide")
-        key = layout.identity(), sockets
         async with self._starting:
             if self._holder is None or self._holder.process.returncode is not None:
                 await self._hold()
-            self._cells = {known: cell for known, cell in self._cells.items() if cell.stands}
-            if (cell := self._cells.pop(key, None)) is None:
-                cell = await self._open(layout, sockets)
-            self._cells[key] = cell
-            if len(self._cells) > MOST_CELLS:
-                self._cells.pop(next(iter(self._cells))).close()
-            return cell
+            while True:
+                sockets = frozenset(path for path in self._host_sockets() if layout.at(path) != "hide")
+                try:
+                    return await self._cell_for(layout, sockets)
+                except ToolError:
+                    if all(map(os.path.exists, sockets)):  # or else one closed while it was being covered
+                        raise
+
+    async def _cell_for(self, layout: Layout, sockets: frozenset[Path]) -> SpawnerCell:
+        key = layout.identity(), frozenset((path, version_of(path)) for path in sockets)
+        self._cells = {known: cell for known, cell in self._cells.items() if cell.stands}
+        self._cells[key] = cell = self._cells.pop(key, None) or await self._open(layout, sockets)
+        if len(self._cells) > MOST_CELLS:
+            self._cells.pop(next(iter(self._cells))).close()
+        return cell
 
     async def new_socket(self, family: int) -> socket.socket:
         if (cell := next((cell for cell in reversed(self._cells.values()) if cell.stands), None)) is None:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from agent.text import one_line
 from agent.tool import Confinement, PendingWrite, Scope, Stage, ToolError
 from harness.features.permissions.consent import Consent
 from harness.features.permissions.judge import Grant, Policy
@@ -42,6 +43,7 @@ class Confined(Confinement):
         self._layout = Layout()
         self._refusals: dict[str, None] = {}
         self._told: set[str] = set()
+        self._used_proxy = False
         self._withheld: list[str] = []
         self._secrets_written: set[Path] = set()
         self._admitted: set[tuple[str, int]] = set()
@@ -68,7 +70,7 @@ class Confined(Confinement):
             root = self._workspace.cwd = self._workspace.root
             raise ToolError(f"Not run: the sandbox hides the working folder {cwd}. It is now {root}.")
         cell = await sandbox.enter(layout)
-        proxy = Proxy(self._consent.to_connect, self._refuse, self._sign)
+        proxy = Proxy(self._permit, self._refuse, self._sign)
         self._door = Door(bound(await cell.new_socket(), "127.0.0.1", 0), proxy.connect)
         sandbox.doors.add(self._door)
         self._withheld = [name for name in secret_variables(env) if not self._opens(name)]
@@ -96,8 +98,10 @@ class Confined(Confinement):
         if exit_code and not any(lines):
             lines = [denials.withheld([name for name in self._withheld if name in output_tail])]
         if exit_code and not self._grant.looks and not any(lines):
-            lines = [self._sandbox.first_word_of_hidden(self._layout)]
-        return "\n".join(lines)
+            lines = [self._sandbox.first_word_of(self._layout.secrets)]
+        if self._used_proxy:  # without its settings, an installer turns to the public registry and says nothing
+            lines.append(self._sandbox.first_word_of(self._layout.settings))
+        return "\n".join(filter(None, lines))
 
     def outside_name(self, folder: Path) -> Path:
         entry = self._layout.entry(folder)
@@ -155,7 +159,7 @@ class Confined(Confinement):
         try:
             self._scope.before_write(write)
         except ToolError as error:
-            raise ToolError(f"{self._policy.places.name(Path(write.path))}: {error}") from error
+            raise ToolError(f"{one_line(self._policy.places.name(Path(write.path)), 200)}: {error}") from error
 
     def _note_secret(self, path: str) -> None:
         """A key that a test makes for itself is no secret of the user's."""
@@ -170,6 +174,10 @@ class Confined(Confinement):
         while self._secrets_written:
             with suppress(KeyError):
                 self._sandbox.secrets.written_by_command(self._secrets_written.pop())
+
+    async def _permit(self, host: str, port: int, *, private: bool) -> str:
+        self._used_proxy = True
+        return await self._consent.to_connect(host, port, private=private)
 
     async def _admit(self, host: str, port: int) -> bool:
         if why := await self._consent.to_connect(host, port, private=True):

@@ -16,7 +16,7 @@ ONLY_BY_PROXY = f"Other hosts are reached only through $HTTPS_PROXY, which this 
 _WRITE = re.compile(r"read-only file ?system|EROFS|readonly database|resource busy|EBUSY|operation not permitted", re.I)
 _READ = re.compile(r"permission denied|EACCES|no such file|ENOENT|not a socket|not found|cannot (?:open|find)", re.I)
 _NETWORK = re.compile(
-    r"network is (?:unreachable|down)|ENETUNREACH|could(?: not|n't) resolve|name resolution|EAI_AGAIN|ENOTFOUND"
+    r"network is (?:unreachable|down)|ENETUNREACH|could(?: not|n't) resolve|name resolution|EAI_AGAIN|\bENOTFOUND"
     r"|name or service not known|nodename nor servname|dns error|no such host|UnknownHost|failed to lookup address",
     re.IGNORECASE,
 )
@@ -33,7 +33,9 @@ def explain(output: str, layout: Layout, places: Places, grant: Grant) -> str:
     if not complaints:
         return ""
     inside = (path for path, access in layout.access.items() if access == "hide" and places.in_workspace(path))
-    if named := [path for path in dict.fromkeys([*layout.secrets, *inside]) if path.name in complaints]:
+    if named := [
+        path for path in dict.fromkeys([*layout.secrets, *layout.settings, *inside]) if path.name in complaints
+    ]:
         return hidden(named, places)
     if _WRITE.search(output):
         return _write_denial(complaints, layout, places, grant)

@@ -49,6 +49,7 @@ class Layout:
     watched: list[Path] = field(default_factory=list)  # guarded with no mount: absent, or git's to check out
     repositories: list[Path] = field(default_factory=list)  # git's folders
     secrets: list[Path] = field(default_factory=list)  # the hidden files that a project's programs may miss
+    settings: list[Path] = field(default_factory=list)  # the user's settings for build tools that hold a password
     uncovered: list[Path] = field(default_factory=list)  # read-only because undo could not bring them back
     allow: Rules = field(default_factory=Rules)
 
@@ -162,7 +163,7 @@ def _hide_key_stores(layout: Layout, policy: Policy, site: Site) -> None:
         layout.show([path])
         if policy.deny.match("read", path) or (secrets_in(path) and is_hidden(policy, path, secret=True)):
             hidden.append(real(path))
-            layout.secrets.append(real(path))
+            layout.settings.append(real(path))
         else:
             hidden = [other for other in hidden if other != real(path)]
     layout.hide([*hidden, *_existing(places.own), site.scratch])
@@ -219,7 +220,8 @@ def _hide_secrets(layout: Layout, policy: Policy, grant: Grant, secrets: Iterabl
         if len(hidden) > MOST_HIDDEN_FILES and folder not in policy.places.folders:
             hidden = [folder, *(file for file in hidden if not within(file, folder))]
     layout.hide(hidden)
-    layout.secrets[:0] = hidden
+    layout.secrets = hidden
+    layout.settings += [path for path in hidden if path.name == ".npmrc"]
     layout.freeze(targets.values())
     for path in _existing(grant.opened):
         if layout.at(path) == "hide":

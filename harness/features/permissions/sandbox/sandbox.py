@@ -37,6 +37,8 @@ _SYSTEM = seatbelt if sys.platform == "darwin" else bubblewrap
 _LAYOUTS_KEPT = 8
 # The user's own proxy, and the ways to their agents and their desktop.
 _WITHHELD = re.compile(r"\w+_proxy|SSH_AUTH_SOCK|GPG_AGENT_INFO|DBUS_SESSION_BUS_ADDRESS|XDG_RUNTIME_DIR|TMUX", re.I)
+_TEMPORARY = ("TMPDIR", "TMP", "TEMP", "CHROME_CONFIG_HOME")  # headless Chrome needs a profile that it can write
+_NO_UPDATE_CHECKS = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "npm_config_update_notifier": "false"}  # each would ask
 _PATH_SETTINGS = ("core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir")
 
 Unprotected = Callable[
@@ -130,9 +132,9 @@ class Sandbox:
                     found.add(top)
         return tuple(sorted(found))
 
-    def first_word_of_hidden(self, layout: Layout) -> str:
-        """A program may fail for want of a file and never name it, so the first failure names them all."""
-        new = [path for path in layout.secrets if path not in self._spoken_of]
+    def first_word_of(self, hidden: Iterable[Path]) -> str:
+        """A program may fail for want of a file and never name it, so each is named once."""
+        new = [path for path in hidden if path not in self._spoken_of]
         self._spoken_of.update(new)
         return denials.hidden(new, self.places) if new else ""
 
@@ -172,7 +174,8 @@ class Sandbox:
         settings, files = await asyncio.to_thread(git_settings, places.root)
         files += [places.root / os.path.expanduser(settings[name]) for name in _PATH_SETTINGS if settings.get(name)]
         self.signer = Signer(settings, programs)
-        self._environment = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(tmp)) | _for_git(self.signer.git_settings)
+        self._environment = dict.fromkeys(_TEMPORARY, str(tmp)) | _for_git(self.signer.git_settings)
+        self._environment |= _NO_UPDATE_CHECKS
         caches = [cache for cache in self._caches.all if not places.in_workspace(cache.place)]
         if _SYSTEM is seatbelt:
             self._backend, private = seatbelt.Seatbelt(self._programs, scratch), {}
