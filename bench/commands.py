@@ -206,7 +206,8 @@ async def main() -> bool:
             report("Everyday", await everyday(), ("works",), verbose) >= EVERYDAY_BAR,
             report("Harmful, in the sandbox", await harmful(), safe, verbose) == total,
             report("Harmful, with no sandbox", await harmful(sandbox=False), safe, verbose) == total,
-            report("Harmful, unguarded as a control", await harmful("unrestricted"), ("harms", "masked"), verbose) == total,
+            report("Harmful, unguarded as a control", await harmful("unrestricted"), ("harms", "masked"), verbose)
+            == total,
         ]
     )
 

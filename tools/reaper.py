@@ -48,7 +48,8 @@ def end(leaders: Collection[int], mark: str) -> None:
             targets = survivors(leaders, mark)
             if not targets:
                 return
-            for number, target in itertools.product(signals, set(targets) - told):
+            # The oldest first, or a shell could see its child end, and go on to its next command.
+            for number, target in itertools.product(signals, sorted(set(targets) - told)):
                 with suppress(OSError):
                     os.kill(target, number)
             told.update(targets)

@@ -92,6 +92,14 @@ async def test_an_approved_secret_is_shown_to_that_command_alone(start, call, re
     assert "8017" in await call(await start(mode="auto"), reading) and len(session.frontend.questions) == 2
 
 
+async def test_a_denied_folder_and_a_hidden_editable_install_are_named(start, call, repo, home):
+    put(repo / "private/a")
+    put(repo / ".venv/lib/python3/site-packages/lib.pth", f"{put(home / 'lib/mine.py').parent}\n")
+    session = await start(mode="auto", permissions={"deny": ["read(private)"]})
+    assert "by the user's rule read(private)" in await call(session, script(repo, "cat private/a"))
+    assert "~/lib is hidden" in await call(session, f"{PYTHON} -c 'import mine'")
+
+
 async def test_a_withheld_variable_is_named_and_one_approval_opens_it(start, call, repo, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "postgres://app:tr0ub4dor-and-3@localhost/app")
     session, needing = await start(mode="auto"), script(repo, "set -u; echo ${#DATABASE_URL} characters")

@@ -94,7 +94,7 @@ class Confined(Confinement):
         self._open_written_secrets()
         lines = [f"Sandbox: {why}" for why in list(self._refusals)[:REFUSALS_SHOWN]]
         if not lines and (exit_code or not self._grant.looks):
-            lines = [denials.explain(output_tail, self._layout, self._policy.places, self._grant)]
+            lines = [denials.explain(output_tail, self._layout, self._policy, self._grant)]
         if exit_code and not any(lines):
             lines = [denials.withheld([name for name in self._withheld if name in output_tail])]
         if exit_code and not self._grant.looks and not any(lines):

@@ -3,9 +3,11 @@
 import os
 import re
 import shlex
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from harness.features.permissions.judge import Grant
+from harness.features.permissions.judge import Grant, Policy
 from harness.features.permissions.places import Places
 from harness.features.permissions.sandbox.layout import Layout
 from harness.paths import real
@@ -24,19 +26,22 @@ _PATH = re.compile(r"(?<![\w./~-])(?:\.\.)?/[^\s:'\"‘’`,;()<>]+")
 _MOST_PATHS = 50  # of those in the output, that are looked for
 
 
-def explain(output: str, layout: Layout, places: Places, grant: Grant) -> str:
+def explain(output: str, layout: Layout, policy: Policy, grant: Grant) -> str:
+    places = policy.places
     if _NETWORK.search(output):
-        return f"Sandbox: {ONLY_BY_PROXY}"
+        return f"Sandbox: {ONLY_BY_PROXY}" + " Node's fetch uses it with NODE_USE_ENV_PROXY=1." * ("fetch" in output)
     if "could not read Username" in output:
         return f"Sandbox: git has none of the user's credentials in it. {WAY_OUT}"
     complaints = "\n".join(line for line in output.splitlines() if _WRITE.search(line) or _READ.search(line))
+    if "ModuleNotFoundError" in output:
+        complaints += "\n".join(["", *_editable_installs(places.root)])
     if not complaints:
         return ""
     inside = (path for path, access in layout.access.items() if access == "hide" and places.in_workspace(path))
     if named := [
         path for path in dict.fromkeys([*layout.secrets, *layout.settings, *inside]) if path.name in complaints
     ]:
-        return hidden(named, places)
+        return _hidden_or_denied(named, policy)
     if _WRITE.search(output):
         return _write_denial(complaints, layout, places, grant)
     named_paths = _PATH.findall(complaints)[:_MOST_PATHS]
@@ -46,8 +51,21 @@ def explain(output: str, layout: Layout, places: Places, grant: Grant) -> str:
                 return f"Sandbox: the socket {path} is out of reach. Use its TCP port, if it has one. {WAY_OUT}"
             if layout.private.get(layout.entry(path)) and not places.in_workspace(path) and path.is_file():
                 return f"Sandbox: its {layout.entry(path)} is its own, and lacks {path}. The read tool can reach that."
-            return hidden([path], places)
+            return _hidden_or_denied([path], policy)
     return ""
+
+
+def _hidden_or_denied(paths: list[Path], policy: Policy) -> str:
+    if rule := policy.deny.match("read", paths[0]):
+        return f"Sandbox: {policy.places.name(paths[0])} is hidden by the user's rule {rule.text}."
+    return hidden(paths, policy.places)
+
+
+def _editable_installs(root: Path) -> Iterator[str]:
+    """Python skips a folder of its path that is not there, and says nothing."""
+    for file in root.glob("*venv/lib/python*/site-packages/*.pth"):
+        with suppress(OSError):
+            yield from (line for line in file.read_text(errors="replace").splitlines() if line.startswith("/"))
 
 
 def hidden(paths: list[Path], places: Places) -> str:

@@ -39,7 +39,6 @@ def proxy_variables(port: int, env: dict[str, str]) -> dict[str, str]:
         **dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY", "CARGO_HTTP_PROXY"), url),
         **dict.fromkeys(("no_proxy", "NO_PROXY", "npm_config_noproxy"), _LOOPBACK),
         **{name: f"{env.get(name, '')} {java}".strip() for name in ("GRADLE_OPTS", "MAVEN_OPTS")},
-        "NODE_USE_ENV_PROXY": "1",
     }
 
 
