@@ -96,7 +96,8 @@ def records(path: Path, damaged: set[int], only: Container[int] | None = None) -
             if line.isspace() or number in damaged or (only is not None and number not in only):
                 continue
             try:
-                record = json.loads(line)  # unlike msgspec, it takes the half emoji that ends a cut result
+                # Unlike msgspec, json takes the half emoji that ends a cut result.
+                record = json.loads(line.decode("utf-8-sig", "surrogatepass"))
             except MALFORMED:
                 record = None
             if isinstance(record, dict):

@@ -211,6 +211,22 @@ async def test_headers_are_sent_and_a_refused_login_is_named_once(start, monkeyp
     assert session.frontend.shown.count("MCP server web: HTTP 401") == 1
 
 
+@pytest.mark.parametrize("status", [403, 405, 502])
+async def test_a_refused_handshake_gives_its_status(start, status):
+    async def refuse(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 %d No\r\ncontent-length: 0\r\nconnection: close\r\n\r\n" % status)
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1") as server:
+        configure(web={"url": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"})
+        session = await start()
+        await session.run("/mcp")
+    assert f"MCP server web: HTTP {status}" in session.frontend.shown
+    assert ('"type": "sse"' in session.frontend.shown) == (status == 405)
+
+
 async def test_a_subagent_uses_its_parents_connection(start, fake):
     configure(mock=MOCK)
     session = await start()

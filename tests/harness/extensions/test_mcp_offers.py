@@ -113,11 +113,13 @@ async def test_a_prompt_and_a_skill_outlast_checkpoints_until_they_crowd_out_the
     assert "Sort part11." in text and "Sort part0." not in text
 
 
-async def test_a_resource_with_no_scheme_on_a_server_that_writes_a_bom(start, fake, home):
+async def test_a_server_with_a_bom_an_odd_cursor_and_a_resource_with_no_scheme(start, fake, home):
     script = {
-        "resources/list": {"resources": [{"uri": "readme", "name": "readme"}]},
+        "resources/list": {"resources": [{"uri": "readme", "name": "readme"}], "nextCursor": 0},
         "resources/read": {"contents": [{"uri": "readme", "text": "Read me first."}]},
     }
     configure(odd=MOCK | {"env": {"SCRIPT": str(put(home / "script.json", json.dumps(script))), "BOM": 1}})
-    found, read = await results(await start(**ALLOWED), fake, Call("mcp", find="odd"), Call("read", path="odd:readme"))
+    reads = (Call("read", path="odd:readme", offset=offset) for offset in (1, 2))
+    found, read, past = await results(await start(**ALLOWED), fake, Call("mcp", find="odd"), *reads)
+    assert past == ("odd:readme ends at line 1, before offset 2.", True)
     assert 'read(path="odd:readme")' in found[0] and "Read me first." in read[0]

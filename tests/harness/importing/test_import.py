@@ -228,6 +228,7 @@ async def test_damaged_lines_are_named_and_the_rest_goes_on(take_over, fake, rep
     ("content", "message"),
     [
         (b"", "not a session log"),
+        pytest.param((LOGS / "claude.jsonl").read_text().encode("utf-16"), "in UTF-8", id="UTF-16"),
         (b'{"role": "user"}\n[1]\n\x89PNG', "not a session log"),
         (b'{"type":"session","version":4,"cwd":"/"}', "pi's format 4"),
         (b'{"type":"session","version":3,"cwd":"/"}\n{"type":"mes', "no message of yours.* damaged at line 2"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import logging
 from collections.abc import AsyncIterator, Callable
@@ -60,7 +61,7 @@ async def _remote(config: ServerConfig) -> AsyncIterator[Any]:
         ) as streams:
             yield streams
         return
-    hooks = {"response": [] if login else [_check_token]}
+    hooks = {"response": [functools.partial(_check_status, config)]}
     async with (
         http_client(
             headers=headers, auth=login, timeout=httpx2.Timeout(CONNECT_S, read=None), event_hooks=hooks
@@ -70,10 +71,15 @@ async def _remote(config: ServerConfig) -> AsyncIterator[Any]:
         yield streams
 
 
-async def _check_token(response: httpx2.Response) -> None:
-    """The package would report only that there was an error."""
-    if response.status_code == httpx2.codes.UNAUTHORIZED:
+async def _check_status(config: ServerConfig, response: httpx2.Response) -> None:
+    """The package would report only that there was an error. A login, and a 400's other handshake, are left to it."""
+    status, request = response.status_code, response.request
+    if status == 401 and config.has_token:
         raise ConnectionError("HTTP 401. Give it a valid token in `headers`")
+    opens = request.method == "POST" and request.url == config.url and "mcp-protocol-version" not in request.headers
+    if opens and status > 401 and "www-authenticate" not in response.headers:
+        advice = '. Check the `url`; an older server needs "type": "sse"' * (status in (404, 405))
+        raise ConnectionError(f"HTTP {status}{advice}")
 
 
 @contextlib.asynccontextmanager

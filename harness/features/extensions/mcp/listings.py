@@ -45,6 +45,8 @@ def mending(warn: Callable[[str], None]) -> Callable[[Any, Any], Awaitable[Json]
 
         if is_sound(page[field]):
             return page
+        if not isinstance(page.get("nextCursor"), str):  # or every entry would be blamed for it
+            page.pop("nextCursor", None)
         kept = []
         for entry in page[field]:
             if sound := next((form for form in _forms(entry) if is_sound([form])), None):

@@ -45,8 +45,12 @@ class ReadWithResources(Read):
         server, uri = found
         result = await server.ask(lambda client: client.read_resource(uri), self._session.settings.timeouts.command_s)
         output = await contents_to_output(result.contents, self._session.store, arguments.path)
-        lines = str(output.body).split("\n")[(arguments.offset or 1) - 1 :][: arguments.limit]
-        return replace(output, body="\n".join(lines), head=arguments.path, source="file")
+        lines, first = str(output.body).split("\n"), arguments.offset or 1
+        if first > len(lines):
+            raise ToolError(f"{arguments.path} ends at line {len(lines)}, before offset {first}.")
+        return replace(
+            output, body="\n".join(lines[first - 1 :][: arguments.limit]), head=arguments.path, source="file"
+        )
 
 
 async def attach_mentioned(session: Session, servers: dict[str, Server], prompt: Prompt) -> Sequence[Item]:
