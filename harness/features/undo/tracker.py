@@ -174,6 +174,8 @@ class Tracker:
         """These changes are on record, so no walk, of this session or another, is to take them for a command's."""
         with self._unlogged.lock:
             self._snapshot.update(states)
+            for path in states.keys() & self._announced.pending.keys():  # an undo has changed what a job holds open
+                self._announced.pending[path].before = states[path]
         self._neighbours.tell(states)
 
     def unprotected(self, mode: Mode) -> list[Path]:

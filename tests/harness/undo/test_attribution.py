@@ -71,6 +71,15 @@ async def test_what_a_job_does_after_its_turn_can_be_undone(unattended, fake, re
     assert (repo / "precious").read_text() == "work"
 
 
+@needs_sandbox
+async def test_undoing_a_file_that_a_job_holds_open_is_not_the_jobs_change(unattended, fake, repo):
+    await turn(unattended, fake, bash("exec > log; echo serving; sleep 60", background=True))
+    await until(lambda: (repo / "log").exists() and (repo / "log").read_text())
+    await unattended.run("/undo")
+    await unattended.run("/undo")
+    assert not tree(repo) and "nothing to undo" in unattended.frontend.shown
+
+
 async def test_what_a_second_session_does_while_a_command_runs_stays(start, either, mode, fake, repo):
     other, gate = await start(mode=mode, person=Person(interactive=False)), Gate(repo)
     put(repo, {"a": "old"})
