@@ -352,6 +352,18 @@ async def test_git_never_takes_a_hidden_folder_for_deleted(start, call, repo, gi
     assert git("ls-files").split() == ["app.py", "private/a.txt"] and git("status", "--short") == ""
 
 
+async def test_git_shows_no_committed_text_of_a_denied_file(start, call, repo, git, home):
+    put(home / ".config/git/attributes", "*.py colour=red")
+    for name in ("private/a.txt", 'b "[1]".plan'):
+        put(repo / name, "the plan")
+    put(repo / "open.txt", "the news")
+    git("add", ".")
+    git("commit", "-m", "more")
+    session = await start(mode="auto", permissions={"deny": ["read(private)", "read(*.plan)"]})
+    result = await call(session, "git log -p; git show; git grep the HEAD; git check-attr colour app.py")
+    assert result.count("the news") == 3 and "the plan" not in result and "colour: red" in result
+
+
 @pytest.mark.parametrize("where", ["worktree", "subfolder"])
 async def test_git_works_where_its_folder_is_outside_the_workspace(start, call, repo, git, where):
     root = repo.parent / "tree" if where == "worktree" else repo / "package"

@@ -28,6 +28,7 @@ from harness.features.permissions.sandbox.relay import Door
 from harness.features.permissions.sandbox.secret_files import SecretFiles
 from harness.features.permissions.sandbox.signing import Signer
 from harness.features.permissions.sandbox.trial import try_out
+from harness.features.permissions.sandbox.unshown import Unshown
 from harness.features.permissions.toolchains import toolchains
 from harness.git import repository_top
 from harness.paths import private_dir, real, within
@@ -109,6 +110,8 @@ class Sandbox:
         )
         state, layout = self._layouts.get(key, (None, None))
         if layout is None or state != _state_of(layout):
+            if self._unshown:
+                self._unshown.add(path for path in found.denied if policy.deny.match("read", path))
             layout = await asyncio.to_thread(lay_out, policy, grant, self._site, found, uncovered)
             self._layouts = dict(list(self._layouts.items())[-_LAYOUTS_KEPT:]) | {key: (_state_of(layout), layout)}
         return layout
@@ -174,7 +177,9 @@ class Sandbox:
         settings, files = await asyncio.to_thread(git_settings, places.root)
         files += [places.root / os.path.expanduser(settings[name]) for name in _PATH_SETTINGS if settings.get(name)]
         self.signer = Signer(settings, programs)
-        self._environment = dict.fromkeys(_TEMPORARY, str(tmp)) | _for_git(self.signer.git_settings)
+        self._unshown = Unshown(settings, programs) if self._deny.confining().of("read") else None
+        for_git = self.signer.git_settings | (self._unshown.git_settings if self._unshown else {})
+        self._environment = dict.fromkeys(_TEMPORARY, str(tmp)) | _for_git(for_git)
         self._environment |= _NO_UPDATE_CHECKS
         caches = [cache for cache in self._caches.all if not places.in_workspace(cache.place)]
         if _SYSTEM is seatbelt:
