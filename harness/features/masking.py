@@ -20,6 +20,8 @@ from harness.session.session import Session
 FindFiles = Callable[[], Awaitable[Sequence[Path]]]
 
 _WORD = re.compile(r"""[^\s"'=:;|&<>()]+""")
+# Searching the history takes a moment, so the usual commands that print no old file do not wait for it.
+_MAY_SHOW_HISTORY = re.compile(r"\bgit\b(?! (?:status|add|commit|branch|switch|ls-files|rev-parse|remote|push)\b)")
 _VERSION = re.compile(r"""(?<![^\s"'])([^\s"':]*:([^\s"':;|&<>()]+))""")  # as in `git show v1:.env`
 
 
@@ -43,7 +45,7 @@ def install(session: Session, in_workspace: FindFiles) -> None:
             _refuse_masks(invocation)
         known.watch(_named(effects))
         command, cwd = effects.command or "", effects.cwd
-        if cwd and re.search(r"\bgit\b", command) and (top := repository_top(cwd)):
+        if cwd and _MAY_SHOW_HISTORY.search(command) and (top := repository_top(cwd)):
             await asyncio.wait([search_history(top)])
             known.add(await asyncio.to_thread(in_versions, cwd, _VERSION.findall(command)))
         if looking and not looking[0].done():
