@@ -7,11 +7,13 @@ import struct
 import sys
 from contextlib import suppress
 
+from harness.paths import within
+
 MOST_WATCHES = 20_000  # editors and dev servers draw on the same allowance
 
 _NAMES_CHANGED = 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800  # moved out or in, created, deleted; itself too
 _FOLDER_ITSELF = 0x01000000 | 0x02000000  # only a folder, and not through a link
-_OVERFLOW, _REMOVED = 0x4000, 0x8000
+_MOVED, _OVERFLOW, _REMOVED = 0x800, 0x4000, 0x8000
 _EVENT = struct.Struct("iIII")
 
 
@@ -45,6 +47,8 @@ class FolderWatch:
                     number, mask, _, length = _EVENT.unpack_from(data, at)
                     at += _EVENT.size + length
                     found.update(self._folders.values() if mask & _OVERFLOW else [self._folders.get(number, "")])
+                    if mask & _MOVED and number in self._folders:  # other folders may now have the names under it
+                        found.update(each for each in self._folders.values() if within(each, self._folders[number]))
                     if mask & _REMOVED:
                         self._folders.pop(number, None)
         return list(found - {""})

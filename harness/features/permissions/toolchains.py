@@ -69,6 +69,8 @@ def _is_python(link: Path, prefix: Path) -> bool:
 
 
 def _installation(programs: Path, home: Path) -> Path:
+    if "node_modules" in programs.parts:  # a package loads those beside it
+        return Path(*programs.parts[: programs.parts.index("node_modules") + 1])
     prefix = programs.parent
     is_prefix = any(os.path.exists(prefix / name) for name in _SIGNS_OF_A_PREFIX)
     return prefix if is_prefix and prefix != home / ".local" and not within(home, prefix) else programs

@@ -20,6 +20,10 @@ def test_it_follows_new_moved_and_removed_folders(repo, monkeypatch, watches):
     assert scanner.update().secrets == (repo / "a/b/.env",)
     (repo / "a").rename(repo / "moved")
     assert scanner.update(thorough=False).secrets == (repo / "moved/b/.env",)
+    (repo / "moved").rename(repo.parent / "away")
+    (repo / "moved/b").mkdir(parents=True)
+    (repo / "moved/b/new.key").touch()
+    assert scanner.update().secrets == (repo / "moved/b/new.key",)
     shutil.rmtree(repo / "moved")
     assert not scanner.update().secrets
     assert scanner.is_current() == bool(watches)

@@ -473,7 +473,11 @@ async def test_an_interpreter_under_the_home_folder_runs(start, call, home, repo
     put(home / ".tool/bin/tool", "#!/bin/sh\necho from home").chmod(0o755)
     put(repo / "bin/bwrap", f"#!/bin/sh\ntouch {home}/escaped").chmod(0o755)
     monkeypatch.setenv("PATH", f"{repo}/bin:{home}/.tool/bin:{os.environ['PATH']}")
-    assert "from home" in await call(await start(mode="auto"), "tool")
+    put(home / "js/node_modules/helper/words", "from a package")
+    program = put(home / "js/node_modules/cli/bin/cli", "#!/bin/sh\ncat $(dirname $(realpath $0))/../../helper/words")
+    program.chmod(0o755)
+    (home / ".tool/bin/cli").symlink_to(program)
+    assert "from home\nfrom a package" in await call(await start(mode="auto"), "tool; cli")
     assert not (home / "escaped").exists()
 
 

@@ -5,6 +5,7 @@ import stat
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -58,6 +59,14 @@ class Layout:
 
     def entry(self, path: Path) -> Path:
         return path if path in self.access else next((up for up in path.parents if up in self.access), Path("/"))
+
+    @cached_property
+    def guarded(self) -> list[str]:
+        """What may not be changed, inside folders that may. Ask only once the layout is complete."""
+        mounted = [
+            path for path, access in self.access.items() if access != "write" and self.at(path.parent) == "write"
+        ]
+        return [str(path) for path in (*self.watched, *mounted)]
 
     def writable(self) -> list[Path]:
         return [path for path, access in self.access.items() if access == "write"]

@@ -45,10 +45,7 @@ class WriteRules:
         self._policy, self._grant, self._layout, self._made = policy, grant, layout, made
         self._approve, self._tell = approve, tell
         self._denied = policy.deny.confining().of("edit", "read")
-        guarded = [
-            path for path, access in layout.access.items() if access != "write" and self._is_writable(path.parent)
-        ]
-        self._guarded = [str(path) for path in (*layout.watched, *guarded)]
+        self._guarded = layout.guarded
         self._under = tuple(f"{path}/" for path in (*self._guarded, *layout.repositories))
         self._git_writers: set[int] = set()
 
