@@ -46,6 +46,10 @@ class Call(Block):
         return self.name in ("edit", "write")
 
     @property
+    def _arguments(self) -> str:
+        return item_text(Item("reply", Message("assistant", (self.call,)), 0)).partition("\n")[2] if self.call else ""
+
+    @property
     def _failed(self) -> bool:
         return bool(self.result and self.result.message.result and self.result.message.result.is_error)
 
@@ -59,7 +63,8 @@ class Call(Block):
         note = token_note(result, self.scale) if result else []
         summary = one_line(result.summary) if result else ""
         room = width - width_of(left) - width_of(note) - 2
-        title, style = headline(self.title, width), "bad" if self._failed else "muted"
+        title = headline(self.title if self.title or result else self._arguments, width)  # it gets one as it begins
+        style = "bad" if self._failed else "muted"
         if summary and cells(summary) + 2 + min(cells(title), room // 2) > room:  # it may end in a pointer
             below = indented(paragraphs(summary, width - 9, style), [(" " * 9, "")])
             return [spread([*left, (title, "")], note, width), *below]
@@ -91,8 +96,7 @@ class Call(Block):
         result = self.result
         if result and result.diff and self._edits:
             return indented(diff_lines(result.diff, width - 3, names=False), [("   ", "")])
-        asked = item_text(Item("reply", Message("assistant", (self.call,)), 0)).partition("\n")[2] if self.call else ""
-        lines = paragraphs(asked, width - 5, "muted") if asked else []
+        lines = paragraphs(asked, width - 5, "muted") if (asked := self._arguments) else []
         lines += paragraphs(result.message.text if result else settled(self.output), width - 5)
         changes = indented(diff_lines(result.diff, width - 3), [("   ", "")]) if result and result.diff else []
         return indented(lines, BAR, BAR) + changes
