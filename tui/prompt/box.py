@@ -16,6 +16,7 @@ from tui.widgets.lists import EntryList
 
 FOLDED_LINES = 10  # a longer paste would push the transcript off a small screen
 FOLDED_CHARACTERS = 1_500
+MENU_ROWS = 8
 FOLD = re.compile(r"\[paste \d+: [\d,]+ \w+\]")
 
 
@@ -28,18 +29,21 @@ class Completion(NamedTuple):
 
 
 class Menu(EntryList[Completion]):
-    DEFAULT_CSS = "Menu { max-height: 8; display: none; }"
+    DEFAULT_CSS = "Menu { display: none; }"
 
     def __init__(self, selected: Callable[[Completion], object]) -> None:
         super().__init__([], self._row, selected)
+        self._column = 0
 
     def offer(self, completions: list[Completion]) -> None:
         if completions != self.entries:
+            self._column = max((cells(each.label) for each in completions), default=0)
+            self.styles.height = min(MENU_ROWS, len(completions))  # `auto` would lay out the screen at every key
             self.show(completions)
             self.display = bool(completions)
 
     def _row(self, choice: Completion, width: int) -> list[Line]:
-        column = min(width // 3, max(cells(each.label) for each in self.entries)) + 2
+        column = min(width // 3, self._column) + 2
         label = [(choice.label, "")]
         return [[*fit(clip(label, column - 2), column), (choice.detail, "muted")] if choice.detail else label]
 
@@ -128,7 +132,7 @@ class PromptBox(Editor):
         """Any edit or move closes the menu. Typing then opens it again, before anything is drawn."""
         if self.is_mounted:
             self._completing = False
-            self.call_next(self.refresh_menu)
+            self.call_next(lambda: self._completing or self.refresh_menu())
 
     def refresh_menu(self) -> None:
         self.menu.offer(self.complete(self._before_cursor) if self._completing else [])

@@ -59,7 +59,7 @@ class EntryList(OptionList, Generic[T], can_focus=False, inherit_css=False):
     def show(self, entries: Sequence[T], at: int = 0) -> None:
         self.entries = entries
         self.set_options([Option(_Entry(self, entry)) for entry in entries])
-        self.refresh(layout=True)
+        self.refresh(layout=self.styles.is_auto_height)
         self.highlighted = at
 
     def redraw(self) -> None:
