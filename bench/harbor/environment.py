@@ -36,7 +36,7 @@ class Bubblewrap(BaseEnvironment):
             (self._root / folder).mkdir(parents=True)
         if (self.environment_dir / "app").is_dir():
             await self.upload_dir(self.environment_dir / "app", "/app")
-        cache, tools = os.environ["UV_CACHE_DIR"], [sys.base_prefix, str(Path(shutil.which("uv")).parent)]
+        cache, tools = os.environ["UV_CACHE_DIR"], [sys.base_prefix, str(Path(shutil.which("uv")).resolve().parent)]
         mounts = ["--bind", str(self._root), "/", "--dev", "/dev", "--proc", "/proc", "--bind", cache, cache]
         mounts += [word for folder in (*SYSTEM, *tools) for word in ("--ro-bind-try", folder, folder)]
         path = os.pathsep.join([f"{tools[0]}/bin", "/usr/bin", "/bin", tools[1]])
