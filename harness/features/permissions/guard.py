@@ -137,7 +137,7 @@ class Guard:
             masked=(*found.secrets, *(path for path in found.denied if rules.deny.match("read", path))),
             ask=rules.ask,
             observed=present and sandbox.observes,
-            real_tmp=sandbox.real_tmp([*named, *filter(None, [effects.cwd])], written),
+            real_tmp=sandbox.real_tmp(parts, effects.cwd or session.root),
             variables=tuple(name for name in variables if name not in session.workspace.secret_variables),
             committed=tuple(path for path in secrets if path not in closed),
         )

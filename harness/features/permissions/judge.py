@@ -175,22 +175,27 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, sta
 
 def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
     """What it names has been allowed by the time that it runs."""
-    places = policy.places
     named = [path for part in parts for path in (*part.reads, *_needed(policy, part.mentions, sandboxed=True))]
-    searched = [path for part in parts for path in part.searches if _is_elsewhere(policy, path)]
-    listed = [*(path for part in parts for path in part.lists), *_starting_folder(parts, cwd)]
+    throughout = (part.lists if part.words[:1] == ("git",) else part.searches for part in parts)
+    searched = [path for paths in throughout for path in paths if _is_elsewhere(policy, path)]
+    listed = [*(path for part in parts for path in (*part.lists, *part.searches)), *_starting_folder(parts, cwd)]
     return Grant(
         workspace=policy.mode != "plan",
         git=writes_git(parts),
         history=any(part.kind == "history" for part in parts),
-        opened=tuple(path for path in named if places.is_secret(path) and path not in policy.committed),
-        edited=tuple(path for part in parts for path in part.writes if places.is_secret(path)),
-        shown=(*searched, *(path for path in (*named, *listed) if _is_elsewhere(policy, path))),
+        opened=tuple(path for path in named if _is_users_secret(policy, path)),
+        edited=tuple(path for part in parts for path in part.writes if _is_users_secret(policy, path)),
+        shown=tuple(path for path in (*named, *listed) if _is_elsewhere(policy, path)),
         searched=tuple(searched),
         writable=tuple(_worked_in(policy, parts, cwd)),
         variables=policy.variables,
         looks=only_reads(parts),
     )
+
+
+def _is_users_secret(policy: Policy, path: Path) -> bool:
+    is_plain = path in policy.committed or _is_temporary(policy, path, sandboxed=True)
+    return policy.places.is_secret(path) and not is_plain
 
 
 def _is_elsewhere(policy: Policy, path: Path) -> bool:

@@ -157,11 +157,15 @@ async def test_the_home_folder_shows_only_toolchains_and_what_was_approved(start
     assert [question.options[1].detail for question in session.frontend.questions] == ["saves edit(~/code/other)"]
 
 
-async def test_an_approved_folder_beside_a_workspace_in_tmp_is_there(start, call, repo):
-    put(repo.parent / "other/a", "beside")
-    session = await start(mode="auto")
-    session.frontend.answers = ["once"]
-    assert "beside" in await call(session, "cd ../other && cat a")
+async def test_an_approved_folder_beside_a_workspace_in_tmp_is_there(start, call):
+    with tempfile.TemporaryDirectory(dir="/tmp") as root, tempfile.TemporaryDirectory(dir="/tmp") as other:
+        put(Path(other, "a"), "beside")
+        put(Path(other, ".env"), "private words")
+        session = await start(mode="auto", root=Path(root))
+        assert "private words" not in await call(session, f"touch {other}/b; cat {other}/.env; rm -r {other}")
+        session.frontend.answers = ["once"]
+        assert "beside" in await call(session, f"cd ../{Path(other).name} && cat a && echo new > c")
+        assert sorted(os.listdir(other)) == [".env", "a", "c"] and len(session.frontend.questions) == 1
 
 
 async def test_add_dir_holds_at_once_and_after_a_resume(start, call, repo, home):

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from agent.text import one_line
 from agent.tool import ToolError
+from harness.features.permissions.actions import Part
 from harness.features.permissions.guarded_files import GuardedFiles, GuardedFileScanner
 from harness.features.permissions.judge import Grant, Policy, granted_folders
 from harness.features.permissions.places import Places
@@ -124,16 +125,19 @@ class Sandbox:
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
         return {name: value for name, value in given.items() if not _WITHHELD.fullmatch(name)} | self._environment
 
-    def real_tmp(self, named: Iterable[Path], written: Collection[Path]) -> tuple[Path, ...]:
-        """The folders of the machine's /tmp that a command must mean, since the sandbox's own has nothing there."""
-        found = set()
-        for path, folder in product(named, self.private_tmp if self.own_folders else ()):
-            if within(path.parent, folder):
-                top = folder / path.relative_to(folder).parts[0]
-                own, made = self.own_folders[0] / top.name, any(within(each, top) for each in written)
-                if top.is_dir() and not (made or own.is_file() or (own.is_dir() and any(own.iterdir()))):
-                    found.add(top)
-        return tuple(sorted(found))
+    def real_tmp(self, parts: Sequence[Part], cwd: Path) -> tuple[Path, ...]:
+        """The folders of the machine's /tmp that a command must mean: it looks there before it writes there."""
+        found: dict[Path, bool] = {}
+        uses = [(cwd, False)]
+        for part in parts:
+            uses += [(path, True) for path in part.writes if part.kind not in ("git", "history")]
+            uses += [(path, False) for path in (*part.reads, *part.mentions, *part.lists, *part.searches)]
+        for (path, is_write), folder in product(uses, self.private_tmp if self.own_folders else ()):
+            if within(path.parent, folder) and (top := folder / path.relative_to(folder).parts[0]) not in found:
+                own = self.own_folders[0] / top.name
+                is_used = is_write or own.is_file() or (own.is_dir() and any(own.iterdir()))
+                found[top] = top.is_dir() and not is_used
+        return tuple(top for top, is_real in found.items() if is_real)
 
     def first_word_of(self, hidden: Iterable[Path]) -> str:
         """A program may fail for want of a file and never name it, so each is named once."""
