@@ -132,7 +132,7 @@ class PromptBox(Editor):
         """Any edit or move closes the menu. Typing then opens it again, before anything is drawn."""
         if self.is_mounted:
             self._completing = False
-            self.call_next(lambda: self._completing or self.refresh_menu())
+            self.call_next(lambda: None if self._completing else self.refresh_menu())
 
     def refresh_menu(self) -> None:
         self.menu.offer(self.complete(self._before_cursor) if self._completing else [])
