@@ -5,7 +5,8 @@ import io
 import os
 import shutil
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -73,11 +74,12 @@ def carry_out(
             except (BlobError, ToolError, OSError) as error:
                 failed[step.path] = _reason(error)
 
-    each(steps, _unlock)
+    every = sorted([*steps, *_locked_folders(steps)], key=lambda step: step.path)
+    each(every, _unlock)
     each(steps[::-1], lambda step: _clear(step, rebuildable))
     disk = Disk(blobs)
     each(steps, lambda step: _put(step, blobs, disk))
-    each(steps[::-1], _set_folder_mode)
+    each(every[::-1], _set_folder_mode)
     return [step for step in steps if step.path not in failed], failed
 
 
@@ -116,6 +118,14 @@ def _stays(step: FileChange) -> bool:
     """Whether what is there can be changed where it stands."""
     kinds = {stat.S_IFMT(side.mode) if side else 0 for side in (step.before, step.after)}
     return kinds in ({stat.S_IFREG}, {stat.S_IFDIR}) and not step.relinked
+
+
+def _locked_folders(steps: Sequence[FileChange]) -> Iterator[FileChange]:
+    """Read-only ones that hold a step, and themselves stay as they are."""
+    for folder in {os.path.dirname(step.path) for step in steps} - {step.path for step in steps}:
+        with suppress(OSError):
+            if not (mode := os.lstat(folder).st_mode) & stat.S_IWUSR:
+                yield FileChange(folder, Version(mode), Version(mode))
 
 
 def _unlock(step: FileChange) -> None:

@@ -149,3 +149,15 @@ async def test_after_a_kill(fake, repo, mode):
     done = plimsoll("--continue", "-p", "/undo", cwd=repo)
     assert tree(repo) == before | {str(repo / "later"): (before[str(repo / "later")][0], b"mine")}, done
     assert git(repo, "branch").split() == ["*", "main"]
+
+
+def test_files_in_a_read_only_folder_go_back(fake, repo):
+    put(repo, {"locked/old": "mine"})
+    (repo / "locked").chmod(0o555)
+    before = tree(repo)
+    fake.script(bash("chmod u+w locked; mv locked/old locked/new; chmod u-w locked"))
+    plimsoll("-p", "go", "--model", SONNET, "--mode", "unrestricted", cwd=repo)
+    assert (repo / "locked/new").exists()
+    obeying_modes = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+    subprocess.run([*obeying_modes, *COMMAND, "-p", "/undo", "-c"], cwd=repo, stdin=subprocess.DEVNULL, check=True)
+    assert tree(repo) == before
