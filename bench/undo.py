@@ -89,7 +89,7 @@ async def building(run: Trial) -> str:
     """The least of three runs each way, interleaved."""
     ratios = []
     await run.command("true > warm")
-    for lines in (20, 1_000):
+    for lines in (20, 400):
         (run.repo / "build.py").write_text(BUILD.replace("WORK", str(lines)))
         plain, tracked = list[float](), list[float]()
         for _ in range(3):

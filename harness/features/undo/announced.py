@@ -193,9 +193,10 @@ class Announced:
                 if quiet_s > STALLED_S:  # only files that are held open are left, such as a server's log
                     self._woken.clear()
                 self._burst = 0 if quiet_s > PAUSE_S else self._burst
-                paths = list(self.pending) if self._burst <= BURST else []
+                most = BURST if len(self.pending) <= BURST else 0  # a backlog is worked off only in silence
+                paths = list(self.pending) if self._burst <= most else []
             for start in range(0, len(paths), BATCH):
-                if self._burst <= BURST:
+                if self._burst <= most:
                     self.settle(paths[start : start + BATCH], unfinished_too=False)
                     time.sleep(0)  # a command that waits for the lock gets it
 
