@@ -3,6 +3,7 @@
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from agent.figures import counted
 from harness.errors import UserError
 from harness.log.entries import Item
 from harness.session.interface import Command, SessionHandle
@@ -17,7 +18,6 @@ from tui.dialogs.picker import Picker
 from tui.dialogs.resume import resume
 from tui.dialogs.search import FindBar
 from tui.dialogs.themes import choose_theme
-from tui.lines import counted
 from tui.review.browser import open_review
 from tui.transcript.feed import Feed
 from tui.transcript.markdown import code_blocks

@@ -16,10 +16,10 @@ from typing import Any
 
 from textual.app import App
 
+from agent.figures import counted
 from agent.text import one_line
 from harness.errors import UserError
 from harness.paths import cache_dir, private_dir
-from tui.lines import counted
 
 # Each with the variable that shows that it has something to talk to.
 COPIERS = (

@@ -198,7 +198,3 @@ def hint_rows(width: int, *pairs: tuple[str, str]) -> list[Line]:
         else:
             rows.append([(" ", ""), *line])
     return rows
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

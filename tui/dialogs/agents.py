@@ -1,13 +1,12 @@
 """/watch: a subagent's transcript, live."""
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import counted, show_dollars, show_tokens
 from harness.errors import UserError
 from harness.events import Event
 from harness.session.interface import SessionHandle
 from harness.session.meters import AgentRow
 from tui.dialogs.pager import Pager
 from tui.dialogs.picker import Picker
-from tui.lines import counted
 from tui.meters.charts import model_name, running_first
 from tui.transcript.feed import Feed
 from tui.view import View

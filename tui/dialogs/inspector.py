@@ -6,13 +6,13 @@ from msgspec.structs import replace
 from textual.binding import Binding
 from textual.widget import Widget
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import counted, show_dollars, show_tokens
 from agent.text import visible
 from harness.errors import UserError
 from harness.session.interface import SessionHandle, TimelineStep, WindowRow
 from tui.dialogs.pager import Pager, file_blocks, text_blocks
 from tui.dialogs.timeline import Timeline
-from tui.lines import Line, counted, fit, headline, indented, paragraphs, rule, spread
+from tui.lines import Line, fit, headline, indented, paragraphs, rule, spread
 from tui.meters.charts import group_of, swatch
 from tui.widgets.lists import MOVES, EntryList, Filter
 from tui.widgets.page import PageScreen

@@ -2,13 +2,13 @@
 
 import asyncio
 
+from agent.figures import counted
 from agent.text import one_line
 from harness.errors import UserError
 from harness.session.interface import JobRow, SessionHandle
 from tui.dialogs.pager import Pager, text_blocks
 from tui.dialogs.picker import Picker
 from tui.dialogs.question import confirm
-from tui.lines import counted
 from tui.view import View
 
 POLL_S = 0.3

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from textual.binding import Binding
 from textual.widget import Widget
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import counted, show_dollars, show_tokens
 from agent.text import one_line
 from harness.errors import UserError
 from harness.session.interface import ForeignSession, SavedSession, SessionHandle
 from tui.dialogs.field import Field
 from tui.dialogs.question import confirm
-from tui.lines import Line, counted, indented, paragraphs, rule, spread, styled
+from tui.lines import Line, indented, paragraphs, rule, spread, styled
 from tui.meters.charts import countdown, model_name
 from tui.transcript.markdown import markdown_lines
 from tui.widgets.lists import MOVES, EntryList, Filter

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from textual import events
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import counted, show_dollars, show_tokens
 from agent.text import one_line
 from harness.session.interface import TimelineStep
-from tui.lines import Line, Span, counted, fit, joined, packed, spread
+from tui.lines import Line, Span, fit, joined, packed, spread
 from tui.meters.charts import GROUPS, HEIGHTS, grouped, merged, swatch
 from tui.widgets.surface import Surface
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import counted, show_dollars, show_tokens
 from agent.text import one_line
 from harness.session.meters import AgentRow, Bar, ContextMeter, CostMeter, JobRow, Meters
-from tui.lines import RUN, Line, Span, counted, spread, styled
+from tui.lines import RUN, Line, Span, spread, styled
 from tui.theme import Theme
 
 # Each is a role of the theme: its sources, and the shape that stands in where colour cannot be relied on.

@@ -3,14 +3,14 @@
 import time
 
 from agent.events import CallDelta, CallOutput, ReplyBegan, TextDelta, ThinkingDelta
-from agent.figures import show_bytes, show_dollars
+from agent.figures import counted, show_bytes, show_dollars
 from agent.text import one_line
 from harness.events import Event, Idle, ReplyDropped, TurnBegan, Waiting
 from harness.log.entries import Item
 from harness.session.interface import SessionHandle
 from harness.session.meters import Meters
 from tui.keys import Keymap
-from tui.lines import RUN, Line, clip, counted, hint, indented, paragraphs, spread, styled
+from tui.lines import RUN, Line, clip, hint, indented, paragraphs, spread, styled
 from tui.meters import charts
 from tui.meters.panel import panel_lines
 from tui.meters.status import status_lines

@@ -1,9 +1,9 @@
 """The lines under the prompt. Where there is no side panel, they carry all of its figures that fit."""
 
-from agent.figures import show_tokens
+from agent.figures import counted, show_tokens
 from agent.text import one_line
 from harness.session.meters import Meters
-from tui.lines import RUN, Line, Span, counted, joined, packed, spread, width_of
+from tui.lines import RUN, Line, Span, joined, packed, spread, width_of
 from tui.meters import charts
 from tui.theme import Theme
 

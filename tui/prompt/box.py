@@ -9,7 +9,8 @@ from rich.text import Text
 from textual.actions import SkipAction
 from textual.widgets.text_area import Edit, EditResult, Location
 
-from tui.lines import Line, cells, clip, counted, fit
+from agent.figures import counted
+from tui.lines import Line, cells, clip, fit
 from tui.prompt.history import PromptHistory
 from tui.widgets.editor import Editor, typed
 from tui.widgets.lists import EntryList

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from textual.containers import Container, Vertical
 from textual.widget import Widget
 
+from agent.figures import counted
 from agent.text import one_line, visible
 from harness.errors import UserError
 from harness.session.interface import ChangeScope, FileDiff, SessionHandle
 from tui.dialogs.field import Field
 from tui.dialogs.question import confirm
-from tui.lines import PRESS, Line, counted, spread, styled
+from tui.lines import PRESS, Line, spread, styled
 from tui.review.comments import review_message
 from tui.review.comparison import CommentPlace, Comparison, DiffRow
 from tui.review.file_view import FileDiffView

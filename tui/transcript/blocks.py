@@ -3,7 +3,7 @@
 import re
 import time
 
-from agent.figures import show_bytes, show_dollars, show_tokens
+from agent.figures import counted, show_bytes, show_dollars, show_tokens
 from agent.text import one_line
 from harness.events import Show, Syntax
 from harness.log.entries import Item, Rewrite
@@ -13,7 +13,6 @@ from tui.lines import (
     Line,
     clean,
     clip,
-    counted,
     fit,
     headline,
     indented,

@@ -1,10 +1,11 @@
 """A tool call: one row with what it added to the window, and under it its output or diff."""
 
+from agent.figures import counted
 from agent.messages import Message, ToolCall
 from agent.text import one_line, settled
 from harness.log.entries import Item
 from harness.session.interface import item_text
-from tui.lines import START, Line, cells, clean, clip, counted, headline, indented, paragraphs, spread, width_of
+from tui.lines import START, Line, cells, clean, clip, headline, indented, paragraphs, spread, width_of
 from tui.transcript.blocks import more, token_note
 from tui.transcript.code import diff_counts, diff_lines
 from tui.transcript.viewport import Block
