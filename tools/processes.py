@@ -59,7 +59,7 @@ class Group:
         return reaper.exists(-self.process.pid) and bool(self._survivors())
 
     async def emptied(self) -> None:
-        await _all_gone(self._survivors)
+        await _all_gone(self._survivors, lambda: self._stopped is not None)
 
     def stop(self) -> asyncio.Future[None]:
         """TERM, then KILL. It goes on whether or not the result is awaited, so a cancelled caller need not wait."""
@@ -142,10 +142,12 @@ async def family_ended(family: str) -> None:
     await _all_gone(lambda: family_members(family))
 
 
-async def _all_gone(find: Callable[[], list[int]]) -> None:
+async def _all_gone(find: Callable[[], list[int]], is_stopping: Callable[[], bool] = lambda: False) -> None:
     while targets := find():
         while any(map(reaper.exists, targets)):
             await asyncio.sleep(_LINGER_POLL_S)
+            if is_stopping():  # look again, since one that has got out of reach would be awaited for ever
+                break
 
 
 @functools.cache

@@ -106,7 +106,7 @@ class Driver:
     async def resize(self, width, height):
         await self.burst(events.Resize(Size(width, height), Size(width, height)))
         await self.until(lambda: self.app.screen.size == Size(width, height))
-        await self.until(lambda: self.strips)
+        await self.until(lambda: len(self.strips) == height)
         await self.settle()
 
     async def idle(self):

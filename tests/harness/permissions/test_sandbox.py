@@ -419,12 +419,13 @@ async def test_commands_share_a_loopback_processes_and_a_temporary_folder(start,
     assert not Path(real_name).exists()
 
 
-async def test_no_child_outlives_a_timeout_or_the_session(start, call):
+@pytest.mark.parametrize("wait_s", [0, 0.3])  # a daemon may leave its group before or after its command returns
+async def test_no_child_outlives_a_timeout_or_the_session(start, call, wait_s):
     timed, daemon = (f"600.{os.getpid()}{number}" for number in (1, 2))
     session = await start(mode="auto")
     assert "timed out" in await call(session, f"sleep {timed} & sleep {timed}", timeout=0.3)
     assert not running(timed)
-    await call(session, f"env -i setsid sleep {daemon} >/dev/null 2>&1 &")
+    await call(session, f"(sleep {wait_s}; exec env -i setsid sleep {daemon}) >/dev/null 2>&1 &")
     while not running(daemon):
         await asyncio.sleep(0.01)
     await session.close()

@@ -131,7 +131,8 @@ class Confined(Confinement):
             return None
         ports = self._sandbox.ports
         is_known = port == self._door.port or (local, port) in self._admitted or ports.is_served_inside(port)
-        if is_known or port not in listening_ports("self"):
+        # Asked again, since the listener that was found may be our own, for a server that has only just started.
+        if is_known or port not in listening_ports("self") or ports.is_served_inside(port):
             return None
         return None if self._from_thread(self._admit(local, port)) else errno.ECONNREFUSED
 
