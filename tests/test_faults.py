@@ -17,13 +17,14 @@ from harness.requests.chatgpt.login import current_login, login_locked
 from tests.fake import REFS, Call, Say
 from tests.harness.importing.test_import import bulky, pi_log
 from tests.harness.requests.test_chatgpt import expire, openai, sign_in  # noqa: F401
+from tests.harness.worktrees.repositories import git
 from tests.support import COMMAND, plimsoll, write_source
 
 FULL = os.environ.get("PLIMSOLL_FAULTS") == "full"
 KILLS, STEPS = (200, 1_000) if FULL else (10, 150)
 FAULTS = [429, 529, "reset", "stall", "early_end", "error_in_200", "malformed"]
 FILE_LINES = 3_000
-SIDE_KILLS = 25  # during imports, and again during renewals of a login
+SIDE_KILLS = 25  # each during merges, imports and renewals of a login
 opt_in = pytest.mark.skipif(not FULL, reason="set PLIMSOLL_FAULTS=full")
 
 
@@ -60,7 +61,7 @@ def test_a_killed_process_resumes_with_everything_that_it_acknowledged(fake, rep
         if number >= KILLS and checkpointed():  # on a slow machine that takes more rounds
             break
         arguments = [*COMMAND, "-p", f"<message {number}>", "-m", REFS["responses"], "--window", "32000"]
-        arguments += ["--mode", "unrestricted", "--output-format", "stream-json", *(["-c"] if number else [])]
+        arguments += ["--output-format", "stream-json", *(["-c"] if number else [])]
         asked.clear()
         with open(repo.parent / "events", "w+") as events:
             process = subprocess.Popen(arguments, cwd=repo, stdin=subprocess.DEVNULL, stdout=events)
@@ -112,6 +113,38 @@ async def test_failing_requests_change_nothing_and_no_tool_runs_twice(start, fak
     assert (await session.run("go")).outcome == "done"
     assert (repo / "ran").read_text().split() == [str(number) for number in range(1, STEPS + 1)]
     assert len([request for request in fake.requests if request.fault]) > STEPS * 0.15 and not fake.refused
+
+
+@opt_in
+@pytest.mark.timeout(1_800)
+def test_a_killed_merge_leaves_whole_files_that_undo_takes_back(fake, repo):
+    files, timing, partial = [repo / f"{number}.txt" for number in range(300)], random.Random(3), 0
+    for file in files:
+        file.write_text("old\n" * 500)
+    git(repo, "init")
+    git(repo, "add", ".")
+    git(repo, "-c", "user.name=Test", "-c", "user.email=test@example.invalid", "commit", "-m", "files")
+
+    def respond(request):
+        if "You are a subagent" in request.text:
+            return "Report." if request.results else Call("bash", command="sed -i s/old/new/ *.txt")
+        return Say("On.", [Call("task", brief="Renew them.", agent="general", worktree=True)])
+
+    for _ in range(SIDE_KILLS):
+        fake.respond = respond
+        process = subprocess.Popen([*COMMAND, "-p", "go", "-m", REFS["messages"]], cwd=repo, stdin=subprocess.DEVNULL)
+        while files[0].read_text().startswith("old"):
+            assert process.poll() is None
+            time.sleep(0.001)
+        time.sleep(timing.random() * 0.03)
+        process.kill()
+        process.wait()
+        texts = {file.read_text() for file in files}
+        assert texts <= {"old\n" * 500, "new\n" * 500}
+        partial += len(texts) > 1
+        assert plimsoll("-c", "-p", "/undo", cwd=repo).returncode == 0
+        assert {file.read_text() for file in files} == {"old\n" * 500}
+    assert partial and not fake.refused
 
 
 @opt_in
