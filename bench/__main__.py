@@ -1,4 +1,4 @@
-"""Reproduces every published figure, with the peers that are on the PATH. It takes about half an hour.
+"""Reproduces every published figure, with the peers that are on the PATH. It takes about an hour.
 
 python -m bench [PART ...]
 """
@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import median
 
 SHAPES = Path(__file__).parent / "yardstick" / "shapes"
+MODULES = ("large", "undo", "sandbox", "working_day", "masking", "routes", "importing", "tui", "pauses")
 WINDOWS = ("64k", "100k", "150k", "400k")
 
 
@@ -63,7 +64,7 @@ def commands() -> None:
 
 PARTS: dict[str, Callable[[], None]] = {
     **{part.__name__: part for part in (start, replay, windows, long, commands)},
-    **{name: functools.partial(run, f"bench.{name}") for name in ("large", "importing", "tui", "pauses")},
+    **{name: functools.partial(run, f"bench.{name}") for name in MODULES},
 }
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
