@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import median
 
 SHAPES = Path(__file__).parent / "yardstick" / "shapes"
-MODULES = ("large", "undo", "sandbox", "working_day", "masking", "routes", "importing", "tui", "pauses")
+MODULES = ("large", "undo", "sandbox", "routes", "importing", "tui", "pauses")
 WINDOWS = ("64k", "100k", "150k", "400k")
 
 
