@@ -7,6 +7,7 @@ in a power cut are also synced, which takes all earlier ones with them.
 import fcntl
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -94,13 +95,15 @@ class LogFile:
 
     def append(self, entries: Sequence[Entry]) -> None:
         data = b"\n" * self._torn + b"".join(_encode(entry) + b"\n" for entry in entries)
-        self._torn = True
+        self._torn, whole = True, len(data)
         try:
             while data:
                 data = data[os.write(self._descriptor, data) :]
             if any(isinstance(entry, Prompt | Rewrite | TurnEnded) for entry in entries):
                 os.fsync(self._descriptor)
         except OSError as error:
+            with suppress(OSError):  # the caller goes on without these entries, so a resume must not find them
+                os.ftruncate(self._descriptor, os.fstat(self._descriptor).st_size - (whole - len(data)))
             raise self._unwritable(error) from error
         self._torn = False
 

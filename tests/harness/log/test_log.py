@@ -124,6 +124,22 @@ async def test_a_full_disk_stops_the_turn_and_loses_nothing(start, fake, saved, 
     assert [item.message.text for item in session.frontend.seen(Item) if item.source == "user"][-1] == "fourth"
 
 
+async def test_an_entry_that_lacks_only_its_line_end_does_not_come_back(start, saved, monkeypatch):
+    session = await start(resume="")
+    write = os.write
+
+    def all_but_the_line_end(descriptor, data):
+        if data == b"\n":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return write(descriptor, data[:-1])
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="No space"):
+        patch.setattr(os, "write", all_but_the_line_end)
+        session.notice("refused")
+    session.notice("kept")
+    assert read_log(session.journal.path) == (session.history.entries, [])
+
+
 async def test_the_listing_follows_the_log_and_its_index_can_be_deleted(start, fake, saved):
     (before,) = list_sessions(Project(saved.root))
     assert (before.title, before.messages, before.dollars) == ("first message", 2, pytest.approx(fake.bill))
