@@ -94,8 +94,8 @@ def _tidied(edit: dict[str, Any]) -> dict[str, Any]:
 def _edit(target: Target, arguments: EditArguments, seen: str | None, mask: Mask) -> Output:
     revision, count = _revised(target, arguments.edits, mask)
     report = "Edited" if arguments.path.endswith(target.name) else f"Edited {target.name}"
-    report += f" in {count} places" if count > len(arguments.edits) else ""
-    report += f", now {show_ranges(revision.difference.lines)}." if revision.difference.lines else "."
+    report += f" {show_ranges(revision.difference.lines)}" if revision.difference.lines else ""
+    report += f" in {count} places." if count > len(arguments.edits) else "."
     known = seen == content_hash(revision.before)
     if seen is not None and not known:
         report += " It had changed since you last saw it; those changes are kept."

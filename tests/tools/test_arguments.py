@@ -46,7 +46,7 @@ async def test_an_edit_says_where_it_was(kit):
     kit.file("f.txt", "".join(f"line {number}\n" for number in range(1, 41)))
     edits = [{"old": "line 3\n", "new": "a\nb\n"}, {"old": "line 20\n", "new": ""}, {"old": "line 40", "new": "z"}]
     result = await kit("edit", path="f.txt", edits=edits)
-    assert result.head == "Edited, now lines 3-4, 21, 40."
+    assert result.head == "Edited lines 3-4, 21, 40."
     assert result.changes[0].lines == ((3, 4), (21, 21), (40, 40))
 
 

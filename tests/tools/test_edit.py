@@ -33,7 +33,7 @@ async def test_only_the_match_changes(kit, before, old, new, after):
     path = kit.file("f.txt", before)
     result = await kit.edit("f.txt", old, new)
     assert path.read_bytes() == after
-    assert result.head.startswith("Edited, now line") and result.changes[0].hash == content_hash(after)
+    assert result.head.startswith("Edited line") and result.changes[0].hash == content_hash(after)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -169,7 +169,7 @@ async def test_staleness_goes_by_content(kit):
         await kit("write", path="f.txt", content="x")
     await kit("read", path="f.txt")
     os.utime(path, (1, 1))
-    assert (await kit.edit("f.txt", "a", "1")).head == "Edited, now line 1."
+    assert (await kit.edit("f.txt", "a", "1")).head == "Edited line 1."
     path.write_text("1\nb  \n")
     with pytest.raises(ToolError, match="has changed"):
         await kit("write", path="f.txt", content="x")
