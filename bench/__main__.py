@@ -53,7 +53,8 @@ def windows() -> None:
 
 def long() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        run("bench.yardstick", "replay", "plimsoll", "--repeat", 10, "--keep", folder)
+        shape = SHAPES / "autonomous.json"
+        run("bench.yardstick", "replay", "plimsoll", "--shape", shape, "--repeat", 18, "--keep", folder)
         run("bench.large", "--saved", folder)
 
 

@@ -228,8 +228,8 @@ def time_saved(folder: Path) -> None:
             call = session.executor.prepare(ToolCall("bench", "search", '{"query": "parser widget n100500"}'))
             await call.tool.run(call.arguments, call.scope)
             lap(f"{attempt} search")
-        session.append(Rewind(session.history.branch.said[-100].id - 1))
-        lap("rewind by 100 messages")
+        session.append(Rewind(session.history.branch.said[-30].id - 1))
+        lap("rewind by 30 messages")
         await session.close()
         shutil.rmtree(session.folder)
 
