@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from agent.figures import counted
 from agent.tool import Effects, Output, Pointer, Scope, Tool, ToolError
 from tools import matches, ripgrep
 from tools.argument_aliases import PATH_ALIASES, with_aliases
@@ -149,10 +150,10 @@ class _Search:
         listed = [self._label(file) for file in first if not self._is_hidden(file)]
         notes = [] if files else [_nothing("files")]
         if len(listed) < len(first):
-            notes.append(f"{_some(len(first) - len(listed), 'secret or denied file')} left out.")
+            notes.append(f"{counted(len(first) - len(listed), 'secret or denied file')} left out.")
         if len(first) < len(files):
             notes.append(f"The first {len(first)} of {len(files):,} files. Narrow the path or glob.")
-        return Output("\n".join(listed), foot="\n".join(notes), summary=_some(len(files), "file"))
+        return Output("\n".join(listed), foot="\n".join(notes), summary=counted(len(files), "file"))
 
     def _wanted(self, files: Iterable[str]) -> list[str]:
         return [file for file in files if self._glob is None or self._glob.search(self._prefix + file)]
@@ -182,7 +183,7 @@ class _Search:
                     break
                 shown += bool(line.column)
                 rows.append(matches.render(line, path))
-        summary = f"{_some(total, 'matching line')} in {_some(len(counts), 'file')}"
+        summary = f"{counted(total, 'matching line')} in {counted(len(counts), 'file')}"
         foot = f"The first {shown} of {summary}. Narrow the search, or use files_only." if shown < total else ""
         if not total:
             return Output(foot=_nothing("matches") if self._is_folder else "No matches.", summary="no matches")
@@ -202,7 +203,3 @@ def _is_private(workspace: Workspace, path: Path) -> bool:
 
 def _nothing(what: str) -> str:
     return f"No {what}. Ignored and secret files are left out."
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from agent.figures import show_bytes, show_dollars
+from agent.figures import counted, show_bytes, show_dollars
 from agent.messages import Message
 from agent.model import Effort, Model, Tier, Usage
 from agent.provider import Purpose
@@ -184,7 +184,7 @@ class Tally(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        files = f"{self.files:,} file{'s' * (self.files != 1)} changed"
+        files = f"{counted(self.files, 'file')} changed"
         return f"{files} · +{self.added:,} −{self.removed:,} · {show_dollars(self.dollars)}"
 
 

@@ -7,10 +7,11 @@ from functools import partial
 from msgspec.structs import replace
 
 from agent.events import CallEnded, ReplyBegan
+from agent.figures import counted
 from agent.tool import Output, Page
 from harness.events import Event
 from harness.features.undo.announced import Writer
-from harness.features.undo.preview import counted, diff_of, listed, loader, name_of, rows_of, unified
+from harness.features.undo.preview import diff_of, listed, loader, name_of, rows_of, show_line_counts, unified
 from harness.features.undo.tracker import Tracker
 from harness.features.undo.versions import FileChange, overall
 from harness.session.seams import Invocation
@@ -102,7 +103,7 @@ class CallTracking:
             for row, diff in zip(rows, diffs, strict=True)
         ]
         count = sum(len(row.changes) for row in rows)
-        summary = f"{count:,} file{'s' * (count != 1)} {counted(diffs)}"
+        summary = f"{counted(count, 'file')} {show_line_counts(diffs)}"
         return unified(shown, DIFF_CHARACTERS), summary, f"Changed: {listed(names, NAMED_TO_MODEL)}"
 
 

@@ -87,14 +87,16 @@ def unified(diffs: Iterable[FileDiff], most_characters: int = DIFF_CHARACTERS) -
         heading = f"--- {old}\n+++ {new}\n"
         hunks = unified_diff("", diff.old or "", diff.new or "")[0].split("\n", 2)[-1]
         if not hunks or len(heading + hunks) > room:
-            hunks = f"\\ {diff.note or ('empty' if not hunks else f'{counted([diff])}, too long to show here')}\n"
+            hunks = (
+                f"\\ {diff.note or ('empty' if not hunks else f'{show_line_counts([diff])}, too long to show here')}\n"
+            )
         if (room := room - len(heading + hunks)) < 0:
             break
         parts.append(heading + hunks)
     return "".join(parts)
 
 
-def counted(diffs: Sequence[FileDiff]) -> str:
+def show_line_counts(diffs: Sequence[FileDiff]) -> str:
     return f"+{sum(diff.added for diff in diffs):,} −{sum(diff.removed for diff in diffs):,}"
 
 

@@ -15,7 +15,7 @@ from harness.events import Show
 from harness.features.undo.blobs import Blobs
 from harness.features.undo.choice import Choice
 from harness.features.undo.ledger import CHANGES, Ledger
-from harness.features.undo.preview import Row, counted, diff_of, loader, rows_of, unified
+from harness.features.undo.preview import Row, diff_of, loader, rows_of, show_line_counts, unified
 from harness.features.undo.restore import Plan, plan_reversal
 from harness.features.undo.reversal import Reversal
 from harness.features.undo.tracker import Tracker
@@ -150,7 +150,7 @@ def _partly_reverted(change: FileChange, diff: FileDiff, text: str, blobs: Blobs
 
 def _state(diff: FileDiff) -> str:
     state = "created" if diff.old is None else "deleted" if diff.new is None else "changed"
-    return f"{state} ({diff.note or counted([diff])}{', with changes by someone else' * diff.mixed})"
+    return f"{state} ({diff.note or show_line_counts([diff])}{', with changes by someone else' * diff.mixed})"
 
 
 def install(session: Session, tracker: Tracker) -> None:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import counted, show_dollars, show_tokens
 from agent.model import TIERS
 from harness.errors import UserError
 from harness.events import CANCEL, Option, Question
-from harness.features.undo.preview import counted, unified
+from harness.features.undo.preview import show_line_counts, unified
 from harness.log.tokens import text_tokens
 from harness.requests.tiers import Offer, offers
 from harness.session.changes import FileDiff
@@ -37,7 +37,7 @@ async def _review(session: Session, send: Send, hidden: Callable[[Path], bool], 
     priced = await offers(session.settings, session.history.pin, session.connections)
     priced = [offer for offer in priced if offer.tier == tier] or sorted(priced, key=lambda offer: not offer.selected)
     options = [Option(offer.tier or offer.ref, offer.tier or "this model", _price(offer, tokens)) for offer in priced]
-    size = f"{what}: {len(diffs):,} file{'s' * (len(diffs) != 1)}, {counted(diffs)}, {show_tokens(tokens)} tokens."
+    size = f"{what}: {counted(len(diffs), 'file')}, {show_line_counts(diffs)}, {show_tokens(tokens)} tokens."
     chosen = options[0]
     if session.events.interactive:
         answer = await session.ask(Question("Who should review it?", (*options, CANCEL), size))
