@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -32,62 +32,103 @@ _CONTAINERS = frozenset(
 _BINDINGS = frozenset({"variable_declarator", "public_field_definition"})
 _FUNCTION_VALUES = frozenset({"arrow_function", "function_expression", "generator_function"})
 _WRAPPERS = frozenset({"decorated_definition", "export_statement", "template_declaration"})
+_COMMENTS = frozenset({"comment", "line_comment", "block_comment", "documentation_comment"})
+_ATTRIBUTES = frozenset({"attribute_item", "decorator"})  # other grammars put theirs inside the definition
 
 
-class Symbol(NamedTuple):
-    names: tuple[str, ...]  # from the outermost container inwards
-    first: int
+class Definition(NamedTuple):
+    name: str  # with what encloses it, as in `Class.method`
+    first: int  # from 1; it is the first line of the comments, decorators and attributes above it, if it has any
     last: int
-    depth: int
 
     def __str__(self) -> str:
-        return f"{'.'.join(self.names)} {self.first}-{self.last}"
+        return f"{self.name} {self.first}-{self.last}"
+
+
+def definitions(name: str, lines: Sequence[str]) -> list[Definition]:
+    """In order, each before those inside it. There are none without a grammar, or in source too big to parse."""
+    language = language_of(Path(name))
+    if language is None:
+        return []
+    source = "\n".join([*lines, ""]).encode(errors="replace")
+    tree = parse(language, source)
+    if tree is None:
+        return []
+    root, rows = tree.root_node, source.split(b"\n")
+    return [
+        Definition(".".join(names), _first_row(root, rows, node.start_point[0]) + 1, _last_row(node) + 1)
+        for names, node in _within(root, source, (), 0)
+    ]
+
+
+def definitions_on_disk(path: Path) -> list[Definition]:
+    try:
+        if language_of(path) is None or path.stat().st_size > PARSED_BYTES:
+            return []
+        return definitions(path.name, decode_text(path.read_bytes()).split("\n"))
+    except OSError:
+        return []
 
 
 def outliner(path: Path, size: int) -> Callable[[int], str] | None:
     if language_of(path) is None or size > PARSED_BYTES:
         return None
-    found = functools.cache(lambda: definitions(path))
+    found = functools.cache(lambda: definitions_on_disk(path))
     return lambda line: outline([definition for definition in found() if definition.last >= line])
 
 
-def outline(found: list[Symbol]) -> str:
+def outline(found: list[Definition]) -> str:
     """One definition a line. Where there are too many, inner ones and short ones go first."""
-    kept = set(sorted(found, key=lambda each: (each.depth, each.first - each.last))[:_OUTLINE_ENTRIES])
+    kept = set(sorted(found, key=lambda each: (each.name.count("."), each.first - each.last))[:_OUTLINE_ENTRIES])
     lines = [one_line(str(definition)) for definition in found if definition in kept]
     return "\n".join(lines + ([f"and {len(found) - len(lines)} more"] if len(found) > len(lines) else []))
 
 
-def named(found: list[Symbol], symbol: str) -> list[Symbol]:
-    wanted = _parts(symbol.removesuffix("()"))
-    whole = [definition for definition in found if definition.names == wanted]
-    return whole or [definition for definition in found if definition.names[-len(wanted) :] == wanted]
+def named(found: list[Definition], symbol: str) -> list[Definition]:
+    wanted = ".".join(_parts(symbol.removesuffix("()")))
+    whole = [definition for definition in found if definition.name == wanted]
+    return whole or [definition for definition in found if definition.name.endswith(f".{wanted}")]
 
 
-def definitions(path: Path) -> list[Symbol]:
-    language = language_of(path)
-    try:
-        if language is None or path.stat().st_size > PARSED_BYTES:
-            return []
-        source = decode_text(path.read_bytes()).encode()
-    except OSError:
-        return []
-    tree = parse(language, source)
-    return list(_within(tree.root_node, source, (), 0, 0)) if tree else []
-
-
-def _within(parent: "Node", source: bytes, outer: tuple[str, ...], depth: int, level: int) -> Iterator[Symbol]:
+def _within(
+    parent: "Node", source: bytes, outer: tuple[str, ...], level: int
+) -> Iterator[tuple[tuple[str, ...], "Node"]]:
     for node in parent.named_children:
-        name = _name(node, source)
-        if name:
-            names = outer + _parts(name)
-            whole = parent if parent.type in _WRAPPERS else node
-            end_row, end_column = whole.end_point
-            yield Symbol(names, whole.start_point[0] + 1, end_row + (end_column > 0), depth)
-            if node.type in _CONTAINERS:
-                yield from _within(node, source, names, depth + 1, level + 1)
-        elif level < _DEPTH and node.named_child_count:
-            yield from _within(node, source, outer, depth, level + 1)
+        names = outer
+        if name := _name(node, source):
+            names += _parts(name)
+            yield names, parent if parent.type in _WRAPPERS else node
+        if level < _DEPTH and node.named_child_count:
+            yield from _within(node, source, names, level + 1)
+
+
+def _first_row(root: "Node", rows: list[bytes], row: int) -> int:
+    """Goes up by lines, since the grammars disagree on where in the tree a comment hangs."""
+    above = row - 1
+    while above >= 0:
+        if not rows[above].strip():
+            above -= 1
+            continue
+        indent = len(rows[above]) - len(rows[above].lstrip())
+        node = root.descendant_for_point_range((above, indent), (above, indent + 1))
+        while node is not None and node.type not in _COMMENTS | _ATTRIBUTES:
+            node = node.parent
+        if node is None or (node.type in _COMMENTS and above < row - 1):
+            break
+        (top, start), (bottom, end) = node.start_point, node.end_point
+        if rows[top][:start].strip() or (node.type in _ATTRIBUTES and _is_code(rows[bottom][end:])):
+            break
+        row, above = top, top - 1
+    return row
+
+
+def _is_code(rest_of_line: bytes) -> bool:
+    return bool(rest_of_line.strip()) and not rest_of_line.lstrip().startswith((b"/", b"#", b"@"))
+
+
+def _last_row(node: "Node") -> int:
+    row, column = node.end_point
+    return row - (column == 0)
 
 
 def _name(node: "Node", source: bytes) -> str:

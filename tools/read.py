@@ -18,7 +18,7 @@ from tools.documents import PDF_SIGNATURE, NotANotebook, open_document
 from tools.encoding import SAMPLE_BYTES, is_binary
 from tools.files import as_tool_errors, missing, name_of, status_of
 from tools.images import is_image, load_image
-from tools.outline import definitions, named, outline
+from tools.outline import definitions_on_disk, named, outline
 from tools.paging import text_page
 from tools.threads import perform, stop_if_cancelled
 from tools.workspace import Workspace
@@ -172,7 +172,7 @@ def _refuse_text_arguments(arguments: ReadArguments, kind: str) -> None:
 
 
 def _range_of(path: Path, name: str, symbol: str) -> tuple[int, int]:
-    found = definitions(path)
+    found = definitions_on_disk(path)
     matches = named(found, symbol)
     if len(matches) == 1:
         return matches[0].first, matches[0].last - matches[0].first + 1
