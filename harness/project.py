@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.git import current_branch, main_checkout, repository_top
 from harness.paths import data_dir, real
+from harness.repo.git import current_branch, main_checkout, repository_top
 
 
 class Project(NamedTuple):

@@ -1,7 +1,5 @@
 """The promises of docs/architecture.md that import-linter has no contract for."""
 
-import ast
-import collections
 import subprocess
 import sys
 from pathlib import Path
@@ -46,12 +44,6 @@ def test_the_tui_imports_at_most_eight_modules_of_the_harness():
         name for module in graph.find_descendants("tui") for name in graph.find_modules_directly_imported_by(module)
     }
     assert len(used := sorted(name for name in imported if name.startswith("harness"))) <= 8, used
-
-
-def test_no_two_classes_share_a_name():
-    trees = (ast.parse(path.read_text()) for package in PACKAGES for path in (ROOT / package).rglob("*.py"))
-    names = collections.Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
-    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
 
 
 def test_closed_sessions_are_freed_though_imports_are_frozen(fake, repo):

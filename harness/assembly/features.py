@@ -8,6 +8,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent.messages import Json
+from harness.changes.tracker import Tracker
+from harness.changes.worktree import Worktree
 from harness.events import Listener
 from harness.features import (
     ask,
@@ -32,18 +34,15 @@ from harness.features import (
 from harness.features.extensions import hooks, prompts, skills
 from harness.features.extensions.mcp import hub
 from harness.features.extensions.mcp import tool as mcp_tool
-from harness.features.permissions import guard, limits, modes, plans
-from harness.features.permissions.sandbox import monitor
+from harness.features.permissions import guard, limits, modes, plans, sandbox_notes
 from harness.features.recall import attachments, search
 from harness.features.recall.library import Library
 from harness.features.subagents import task
 from harness.features.subagents.pool import Assignment, FirstCheck
 from harness.features.undo import call_tracking, review, reviewer
 from harness.features.undo import commands as undo_commands
-from harness.features.undo.tracker import Tracker
 from harness.features.until import rounds
 from harness.features.worktrees import ending
-from harness.features.worktrees.branch import Worktree
 from harness.features.worktrees.isolation import Isolation
 from harness.log.journal import Journal
 from harness.log.sessions import LOG, header_for
@@ -60,7 +59,7 @@ class Shared:
 
     def __init__(self, main: Session, configuration: Configuration, editor_servers: dict[str, Json]) -> None:
         self.main, self.findings, self.scripts = main, configuration.findings, configuration.scripts()
-        self.tracker = Tracker(main)
+        self.tracker = Tracker(main.journal, main.checkout, main.choices, main.events.warn)
         self.skills = skills.Skills(main, self.findings)
         self.guard = guard.Guard(main, self.readable(main), self.tracker.unprotected)
         self.library = Library(main)
@@ -171,7 +170,7 @@ def _install_for_any_agent(
     memory.install(session)
     guard.install(session, own_guard)
     modes.install_notes(session, plans=session is main)
-    monitor.install(session, own_guard.sandbox)
+    sandbox_notes.install(session, own_guard.sandbox)
     mcp_tool.install(session, shared.hub)
     session.seams.system.append(partial(shared.skills.section, session))
     hooks.install_after_calls(session, own_hooks)  # ahead of undo, which so sees what a formatter hook changed

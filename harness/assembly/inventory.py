@@ -2,8 +2,8 @@
 
 from harness.features.extensions.prompts import find_commands
 from harness.features.extensions.skills import find_skills
-from harness.features.permissions.rules import parse_rules
 from harness.features.subagents.kinds import find_kinds
+from harness.policy.rules import parse_rules
 from harness.settings.configuration import Configuration
 from harness.settings.findings import Findings
 from harness.settings.instructions import Instructions

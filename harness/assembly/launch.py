@@ -14,8 +14,8 @@ from agent.messages import Json
 from agent.providers.effort import moves_effort
 from harness.assembly.features import Shared, assemble
 from harness.assembly.place import Location, adopt_format_1, avoid_other_sessions, carried_over, find_place, prepare
+from harness.changes.working_copy import abandoned_copies
 from harness.errors import UserError
-from harness.features.worktrees.copy import abandoned_copies
 from harness.log.entries import Limit
 from harness.log.journal import Journal
 from harness.log.records import CHOICES, EFFORT, EffortChange

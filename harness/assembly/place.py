@@ -5,13 +5,13 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.changes.worktree import Worktree
 from harness.errors import UserError
 from harness.events import Listener, Option, Question, Waiting
-from harness.features.worktrees.branch import Worktree
 from harness.log.sessions import find_session, root_of, session_folders
 from harness.paths import real, write_private
 from harness.project import Checkout, Project
-from harness.session.presence import open_sessions
+from harness.repo.presence import open_sessions
 from harness.settings.load import in_worktree, overlaid
 from harness.settings.schema import Settings
 from tools.encoding import decode_text

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 
 from agent.tool import Effects, Pointer, ToolError
-from harness.git import repository_top
+from harness.repo.git import repository_top
 from harness.secrets.history import in_history, in_versions
 from harness.secrets.masker import MASK, MASK_STARTS
 from harness.secrets.names import SECRET_NAME

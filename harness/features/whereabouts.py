@@ -2,7 +2,7 @@
 
 from harness.events import Event, Idle, MetersChanged, TurnBegan
 from harness.log.records import BRANCH
-from harness.session.presence import Presence
+from harness.repo.presence import Presence
 from harness.session.session import Session
 
 

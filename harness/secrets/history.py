@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from harness.git import GitError, git, load_blobs
+from harness.repo.git import GitError, git, load_blobs
 from harness.secrets.known import MOST_FILES, secrets_of
 from harness.secrets.names import SECRET_NAME
 from harness.secrets.values import Secret

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from harness.git import git_folders, repository_top
+from harness.repo.git import git_folders, repository_top
 from harness.secrets.names import SECRET_NAME
 from harness.secrets.shapes import PRIVATE_KEY, private_keys
 from harness.secrets.values import Secret, in_text, in_variable

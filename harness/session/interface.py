@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from agent.serialize import encodable
+from harness.changes.diffs import ChangeScope, FileDiff
 from harness.cost.quotes import RewriteQuote
 from harness.cost.timeline import TimelineStep, timeline
 from harness.errors import UserError
@@ -15,7 +16,6 @@ from harness.log.entries import Entry, Item, Prompt, Rewrite, Stored
 from harness.requests.suggest import suggest_tier
 from harness.requests.tiers import Offer, current_model, offers, select_model
 from harness.secrets.masker import without_keys
-from harness.session.changes import ChangeScope, FileDiff
 from harness.session.commands import Command
 from harness.session.inbox import Pending
 from harness.session.meters import JobRow, Meters, read_meters

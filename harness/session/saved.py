@@ -18,7 +18,7 @@ from harness.log.records import BRANCH, TITLE
 from harness.log.sessions import LOG, delete_session, find_session, header_for, session_folders
 from harness.paths import write_private
 from harness.project import Project
-from harness.session.presence import State, open_sessions
+from harness.repo.presence import State, open_sessions
 
 TITLE_CHARACTERS = 80
 PREVIEW_CHARACTERS = 400

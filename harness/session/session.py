@@ -14,6 +14,7 @@ from agent.providers.effort import moves_effort
 from agent.providers.flex import offers_flex, on_flex
 from agent.serialize import encodable
 from agent.tool import Tool
+from harness.changes.diffs import Changes
 from harness.cost.prices import own_settings
 from harness.errors import UserError
 from harness.events import EventBus, Listener
@@ -30,7 +31,6 @@ from harness.requests.sender import Sender
 from harness.requests.warmer import Warmer
 from harness.secrets.known import KnownSecrets
 from harness.secrets.masker import Masker
-from harness.session.changes import Changes
 from harness.session.commands import Commands
 from harness.session.conversation import Conversation
 from harness.session.executor import Executor

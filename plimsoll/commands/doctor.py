@@ -17,7 +17,6 @@ from agent.text import plain
 from harness.assembly import rehearsal
 from harness.assembly.inventory import survey
 from harness.cost.prices import total
-from harness.features.permissions.sandbox.checkup import check_sandbox
 from harness.log.entries import Charge
 from harness.project import Checkout
 from harness.requests.checkup import REQUESTS, Checkup, Finding, expected_dollars
@@ -25,6 +24,7 @@ from harness.requests.connections import Connections
 from harness.requests.endpoints import starting_model
 from harness.requests.keys import known_keys
 from harness.requests.standby import check_standbys
+from harness.sandbox.checkup import check_sandbox
 from harness.secrets.masker import without_keys
 from harness.settings.configuration import Configuration
 from harness.settings.findings import Findings

@@ -8,7 +8,7 @@ import msgspec
 
 from agent.figures import show_dollars, show_tokens
 from agent.text import one_line
-from harness.features.undo.migrate import migrate_project
+from harness.changes.migrate import migrate_project
 from harness.log.sessions import delete_session, find_session
 from harness.project import Checkout
 from harness.session.saved import list_sessions

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from agent.figures import show_bytes
 from agent.text import one_line
-from harness.features.undo.migrate import migrate_project
-from harness.features.undo.space import free_session, size_of
+from harness.changes.migrate import migrate_project
+from harness.changes.space import free_session, size_of
 from harness.log.file import LogError
 from harness.log.sessions import UNDO, find_session, session_folders
 from harness.project import Checkout

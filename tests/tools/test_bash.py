@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from agent.tool import Confinement, ToolError
-from harness.features.permissions.sandbox.seatbelt import SeatbeltCell
+from harness.sandbox.seatbelt import SeatbeltCell
 from harness.secrets.masker import KEY_MASK
 from tools import processes, reaper
 

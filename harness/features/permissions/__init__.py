@@ -1,1 +1,1 @@
-"""What may run unasked, and the sandbox that it runs in."""
+"""Asks the user what the judge wants asked, and keeps the mode."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harness.errors import UserError
 from harness.events import Option, Question, Show
-from harness.features.permissions.rules import address, literal, parse_rules
+from harness.policy.rules import address, literal, parse_rules
 from harness.session.session import Session
 from harness.settings.load import save_setting, workspace_settings_path
 from harness.settings.rule_text import anchored

@@ -13,18 +13,18 @@ from agent.text import one_line
 from agent.tool import Effects, Stage, ToolError
 from harness.errors import UserError
 from harness.events import Question, Show
-from harness.features.permissions.actions import Part, only_reads, writes_git
 from harness.features.permissions.consent import Consent, RuleBook, answers, remedy
-from harness.features.permissions.guarded_files import GuardedFiles
-from harness.features.permissions.judge import Policy, Verdict, is_hidden, judge
-from harness.features.permissions.places import Places
-from harness.features.permissions.repositories import foreign_settings, linked_controls
-from harness.features.permissions.sandbox.confinement import Confined
-from harness.features.permissions.sandbox.sandbox import Sandbox, Unprotected
-from harness.features.permissions.shell import parts_of
-from harness.features.permissions.staging import Step, steps_of
-from harness.features.permissions.variables import secrets_named_in
 from harness.paths import cache_dir, config_dir, data_dir, real, within
+from harness.policy.actions import Part, only_reads, writes_git
+from harness.policy.judge import Policy, Verdict, is_hidden, judge
+from harness.policy.places import Places
+from harness.policy.shell import parts_of
+from harness.policy.staging import Step, steps_of
+from harness.policy.variables import secrets_named_in
+from harness.sandbox.confinement import Confined
+from harness.sandbox.git_controls import foreign_settings, linked_controls
+from harness.sandbox.guarded_files import GuardedFiles
+from harness.sandbox.sandbox import Sandbox, Unprotected
 from harness.session.commands import Command
 from harness.session.seams import Invocation
 from harness.session.session import Session

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from agent.text import one_line
 from agent.tool import Effects, ToolError
-from harness.features.permissions.rules import Rules, parse_rules
-from harness.features.permissions.shell import parts_of
+from harness.policy.rules import Rules, parse_rules
+from harness.policy.shell import parts_of
 from harness.session.seams import Invocation
 
 

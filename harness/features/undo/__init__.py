@@ -1,1 +1,1 @@
-"""Records what the agent changes in files and repositories, shows it, and takes it back."""
+"""/undo, /redo, /rewind, /diff and /review."""

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from agent.events import CallEnded, ReplyBegan
 from agent.figures import counted
 from agent.tool import Output, Page
+from harness.changes.announced import Writer
+from harness.changes.preview import diff_of, listed, loader, name_of, rows_of, show_line_counts, unified
+from harness.changes.tracker import Tracker
+from harness.changes.versions import FileChange, overall
 from harness.events import Event
-from harness.features.undo.announced import Writer
-from harness.features.undo.preview import diff_of, listed, loader, name_of, rows_of, show_line_counts, unified
-from harness.features.undo.tracker import Tracker
-from harness.features.undo.versions import FileChange, overall
 from harness.session.seams import Invocation
 from harness.session.session import Session
 from harness.window.gate import DIFF_CHARACTERS

@@ -3,13 +3,13 @@
 from functools import partial
 
 from agent.text import one_line
+from harness.changes.choice import USAGE, Wishes
+from harness.changes.ledger import Ledger
+from harness.changes.tracker import Tracker
+from harness.changes.versions import Disk, FileChange, joined
 from harness.errors import UserError
 from harness.events import CANCEL, Draft, Option, Question, Show
-from harness.features.undo.choice import USAGE, Wishes
-from harness.features.undo.ledger import Ledger
 from harness.features.undo.reversal import Reversal
-from harness.features.undo.tracker import Tracker
-from harness.features.undo.versions import Disk, FileChange, joined
 from harness.log.entries import Item, Record, Rewind, Stored
 from harness.log.history import Branch
 from harness.log.records import DOCUMENTS, TO_ATTACH

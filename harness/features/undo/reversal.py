@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
+from harness.changes.choice import Choice, Wishes, make_choice
+from harness.changes.ledger import MOVES, Batch, Ledger, Move, keep
+from harness.changes.preview import NAMES_KEPT, diff_of, explained, listed, loader, name_of, rows_of, unified
+from harness.changes.references import GitChange, carry_out_return, described
+from harness.changes.restore import OCCUPIED, carry_out
+from harness.changes.tracker import Tracker
+from harness.changes.versions import FileChange, FileState
 from harness.errors import UserError
 from harness.events import CANCEL, Option, Question, Show, checklist_text
-from harness.features.undo.choice import Choice, Wishes, make_choice
-from harness.features.undo.ledger import MOVES, Batch, Ledger, Move, keep
-from harness.features.undo.preview import NAMES_KEPT, diff_of, explained, listed, loader, name_of, rows_of, unified
-from harness.features.undo.references import GitChange, carry_out_return, described
-from harness.features.undo.restore import OCCUPIED, carry_out
-from harness.features.undo.tracker import Tracker
-from harness.features.undo.versions import FileChange, FileState
-from harness.git import GitError
+from harness.repo.git import GitError
 from harness.session.session import Session
 from tools.threads import perform
 

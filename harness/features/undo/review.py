@@ -9,21 +9,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from harness.changes.blobs import Blobs
+from harness.changes.choice import Choice
+from harness.changes.diffs import ChangeScope, FileDiff
+from harness.changes.ledger import CHANGES, Ledger
+from harness.changes.preview import Row, diff_of, loader, rows_of, show_line_counts, unified
+from harness.changes.restore import Plan, plan_reversal
+from harness.changes.tracker import Tracker
+from harness.changes.uncommitted import uncommitted
+from harness.changes.versions import Disk, FileChange, Version, overall
 from harness.cost.prices import total
 from harness.errors import UserError
 from harness.events import Show
-from harness.features.undo.blobs import Blobs
-from harness.features.undo.choice import Choice
-from harness.features.undo.ledger import CHANGES, Ledger
-from harness.features.undo.preview import Row, diff_of, loader, rows_of, show_line_counts, unified
-from harness.features.undo.restore import Plan, plan_reversal
 from harness.features.undo.reversal import Reversal
-from harness.features.undo.tracker import Tracker
-from harness.features.undo.uncommitted import uncommitted
-from harness.features.undo.versions import Disk, FileChange, Version, overall
-from harness.git import repository_top
 from harness.log.entries import Tally
-from harness.session.changes import ChangeScope, FileDiff
+from harness.repo.git import repository_top
 from harness.session.commands import Command
 from harness.session.session import Session
 from tools.diffs import opcodes

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from agent.figures import counted, show_dollars, show_tokens
 from agent.model import TIERS
+from harness.changes.diffs import FileDiff
+from harness.changes.preview import show_line_counts, unified
 from harness.errors import UserError
 from harness.events import CANCEL, Option, Question
-from harness.features.undo.preview import show_line_counts, unified
 from harness.log.tokens import text_tokens
 from harness.requests.tiers import Offer, offers
-from harness.session.changes import FileDiff
 from harness.session.commands import Command
 from harness.session.session import Session
 from tools.threads import perform

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from agent.figures import counted
 from agent.text import one_line
+from harness.changes.worktree import Work, Worktree
 from harness.errors import UserError
 from harness.events import Option, Question, Show
-from harness.features.worktrees.branch import Work, Worktree
 from harness.log.records import TITLE
 from harness.paths import within
 from harness.project import Checkout
+from harness.repo.presence import open_sessions
 from harness.session.commands import Command
-from harness.session.presence import open_sessions
 from harness.session.session import Session
 
 SUBJECT_CHARACTERS = 72  # of a commit

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from agent.text import one_line
 from agent.tool import Output, ToolError
+from harness.changes.merging import Alteration, carry_out, patch_of, plan_merge
+from harness.changes.working_copy import WorkingCopy
 from harness.errors import UserError
-from harness.features.worktrees.copy import WorkingCopy
-from harness.features.worktrees.merging import Alteration, carry_out, patch_of, plan_merge
 from harness.paths import within
 from harness.session.session import Session
 from tools.threads import perform

@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from harness.features.permissions.sandbox.checkup import check_sandbox
 from harness.project import Checkout
+from harness.sandbox.checkup import check_sandbox
 from harness.settings.schema import Settings
 from tests.harness.permissions.test_sandbox import put, script
 

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from harness.features.permissions import folder_watch
-from harness.features.permissions.guarded_files import GuardedFileScanner
-from harness.features.permissions.rules import Rules
+from harness.policy.rules import Rules
+from harness.sandbox import folder_watch
+from harness.sandbox.guarded_files import GuardedFileScanner
 
 
 @pytest.mark.parametrize("watches", [0, 100])

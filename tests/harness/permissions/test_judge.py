@@ -4,10 +4,10 @@ import pytest
 
 from agent.tool import Effects
 from harness.errors import UserError
-from harness.features.permissions.judge import Policy, judge
-from harness.features.permissions.places import Places
-from harness.features.permissions.rules import parse_rules
-from harness.features.permissions.shell import parts_of
+from harness.policy.judge import Policy, judge
+from harness.policy.places import Places
+from harness.policy.rules import parse_rules
+from harness.policy.shell import parts_of
 
 
 @pytest.fixture

@@ -508,12 +508,12 @@ AS_NOBODY = """
 import asyncio, encodings.idna, concurrent.futures.thread, os, sys, types
 from pathlib import Path
 from agent.tool import Scope
-from harness.features.permissions.judge import Grant, Policy
-from harness.features.permissions.places import Places
-from harness.features.permissions.rules import Rules
-from harness.features.permissions.sandbox import bubblewrap, spawner
-from harness.features.permissions.sandbox.confinement import Confined
-from harness.features.permissions.sandbox.sandbox import Sandbox
+from harness.policy.judge import Grant, Policy
+from harness.policy.places import Places
+from harness.policy.rules import Rules
+from harness.sandbox import bubblewrap, spawner
+from harness.sandbox.confinement import Confined
+from harness.sandbox.sandbox import Sandbox
 from harness.paths import cache_dir
 
 async def main(home):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.features.permissions.sandbox import sandbox, seatbelt, trial
-from harness.features.permissions.sandbox.layout import Layout
+from harness.sandbox import sandbox, seatbelt, trial
+from harness.sandbox.layout import Layout
 
 
 def test_deeper_paths_come_later_and_never_enter_the_profile_text():

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness.features.undo import blobs, snapshot, versions
+from harness.changes import blobs, snapshot, versions
 from tests.fake import Call
 from tests.harness.undo.conftest import needs_sandbox
 from tests.harness.undo.trees import bash, commit, edit, git, put, tree, turn

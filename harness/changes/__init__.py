@@ -1,0 +1,1 @@
+"""Versions of files and refs, who made them, merging and restoring: for undo and worktrees alike."""

@@ -1,0 +1,139 @@
+"""What an undo would do, as a list from which the user can leave things out."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.changes.blobs import Blobs
+from harness.changes.ledger import Batch, Ledger, Move
+from harness.changes.preview import Name, Row, ancestors, name_of, rows_of
+from harness.changes.references import Blocked, GitChange, described, plan_return
+from harness.changes.restore import Plan, plan_reversal
+from harness.changes.versions import FileChange
+from harness.errors import UserError
+from harness.events import Option
+
+USAGE = "[list] [except PATH...] [also PATH...]"
+
+
+@dataclass
+class Wishes:
+    """As typed after a command, for where there is no list to choose from."""
+
+    words: list[str] = field(default_factory=list)  # the command's own
+    only_list: bool = False
+    paths: dict[bytes, bool] = field(default_factory=dict)  # whether each, and what is in it, is to be taken
+
+    @classmethod
+    def parse(cls, line: str, root: Path) -> "Wishes":
+        wishes, taken = cls(), None
+        try:
+            words = shlex.split(line)
+        except ValueError as error:
+            raise UserError(
+                "A quotation mark is not closed. Put a path that has an apostrophe in double quotes."
+            ) from error
+        for word in words:
+            if word.lower() in ("except", "also"):
+                taken = word.lower() == "also"
+            elif taken is not None:
+                wishes.paths[os.fsencode(os.path.normpath(root / os.path.expanduser(word)))] = taken
+            elif word.lower() == "list":
+                wishes.only_list = True
+            else:
+                wishes.words.append(word.lower())
+        if taken is not None and not wishes.paths:
+            raise UserError("Name the files after `except` or `also`.")
+        return wishes
+
+    def takes(self, path: bytes, otherwise: bool) -> bool:
+        named = (self.paths[each] for each in (path, *ancestors(path)) if each in self.paths) if self.paths else ()
+        return next(iter(named), otherwise)
+
+
+@dataclass
+class Choice:
+    plan: Plan = field(default_factory=Plan)
+    rows: list[Row] = field(default_factory=list)
+    repositories: dict[bytes, GitChange] = field(default_factory=dict)  # by the path of each .git
+    blocked: dict[bytes, str] = field(default_factory=dict)  # repositories that cannot be put back, and why
+    doubts: dict[bytes, str] = field(default_factory=dict)
+    left_out: set[bytes] = field(default_factory=set)
+
+    @property
+    def steps(self) -> list[FileChange]:
+        """Those that are taken. A folder that has no row follows the files in it."""
+        listed = {change.path for row in self.rows for change in row.changes}
+        taken = listed - self.left_out
+        holding = {folder for inner in set(map(os.path.dirname, taken)) for folder in (inner, *ancestors(inner))}
+        taken |= holding - listed - self.left_out
+        return [step for step in self.plan.steps if step.path in taken]
+
+    @property
+    def returns(self) -> list[GitChange]:
+        return [change for path, change in self.repositories.items() if path not in self.left_out]
+
+    def checklist(self, name: Name) -> tuple[Option, ...]:
+        rows = [(name(path), [path], described(change)) for path, change in self.repositories.items()]
+        rows += [(name_of(row, name), [step.path for step in row.changes], self._action(row)) for row in self.rows]
+        return tuple(self._option(*row) for row in rows)
+
+    def leave_out(self, keys: Sequence[str], name: Name) -> None:
+        """Exactly these rows of the checklist."""
+        groups = [[path] for path in self.repositories] + [[step.path for step in row.changes] for row in self.rows]
+        unwanted = set(keys)
+        for option, paths in zip(self.checklist(name), groups, strict=True):
+            if option.key in unwanted:
+                self.left_out.update(paths)
+            elif option.kind == "no":
+                self.left_out.difference_update(paths, *map(ancestors, paths))
+
+    def _option(self, label: str, paths: list[bytes], action: str) -> Option:
+        detail = f"{action} ({doubt})" if (doubt := self.doubts.get(paths[0])) else action
+        return Option(label, label, detail, kind="no" if self.left_out.issuperset(paths) else "yes")
+
+    def _action(self, row: Row) -> str:
+        step = row.changes[0]
+        if row.is_folded:
+            return f"{len(row.changes):,} files that git ignores"
+        action = "delete" if step.after is None else "bring back" if step.before is None else "change back"
+        action += ", keeping later changes" * (step.path in self.plan.merged)
+        return action + (f" for good ({step.before.unsaved})" if step.before and step.before.unsaved else "")
+
+
+def make_choice(entries: Sequence[Batch | Move], ledger: Ledger, blobs: Blobs, wishes: Wishes, root: Path) -> Choice:
+    """It blocks. Where a path has changes that are surely the agent's, those in doubt are taken for someone else's."""
+    choice, changes, moves = Choice(), list[tuple[FileChange, str]](), dict[bytes, list[GitChange]]()
+    for entry in entries:
+        doubt = entry.doubt if isinstance(entry, Batch) else ""
+        changes += ((change, doubt) for change in ledger.edits_of(entry))
+        for change in ledger.git_of(entry):
+            moves.setdefault(change.top + b"/.git", []).append(change)
+            choice.doubts |= {change.top + b"/.git": doubt} if doubt else {}
+    sure = {change.path for change, doubt in changes if not doubt}
+    choice.doubts |= {change.path: doubt for change, doubt in changes if change.path not in sure}
+    paths = {*sure, *choice.doubts, *moves}
+    _check_named(wishes, paths)
+    choice.left_out = {path for path in paths if not wishes.takes(path, path not in choice.doubts)}
+    plan = choice.plan = plan_reversal(
+        [change for change, doubt in changes if not doubt or change.path not in sure], blobs
+    )
+    choice.rows = rows_of(plan.steps, root)
+    plan.conflicts = {path: why for path, why in plan.conflicts.items() if path not in choice.left_out}
+    plan.lost = {path: why for path, why in plan.lost.items() if path not in choice.left_out}
+    for path, chain in moves.items():
+        try:
+            if (change := plan_return(chain)).references or change.index:
+                choice.repositories[path] = change
+        except Blocked as why:
+            choice.blocked |= {} if path in choice.left_out else {path: str(why)}
+    return choice
+
+
+def _check_named(wishes: Wishes, paths: set[bytes]) -> None:
+    """A slip in a name must not undo the very file that was to stay."""
+    for named in wishes.paths:
+        if named not in paths and not any(path.startswith(named + b"/") for path in paths):
+            raise UserError(f"{os.fsdecode(named)} is not among the changes, so nothing was done. `list` shows them.")

@@ -1,0 +1,275 @@
+"""Records who changed what, for a session and its subagents, and puts that in the session's log."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from agent.serialize import encodable
+from agent.tool import PendingWrite, Scope
+from harness.changes.announced import Announced, Writer
+from harness.changes.blobs import Blobs
+from harness.changes.ledger import WARNED, Ledger, Owner
+from harness.changes.migrate import migrate_project
+from harness.changes.neighbours import Neighbours
+from harness.changes.preview import listed
+from harness.changes.rebuildable import Rebuildable
+from harness.changes.recorder import Recorder
+from harness.changes.recovery import BEAT_S, recover
+from harness.changes.repositories import Repositories
+from harness.changes.snapshot import Snapshot, holds_home
+from harness.changes.space import DiskBudget
+from harness.changes.unobserved import Unobserved
+from harness.changes.versions import FileState
+from harness.changes.write_ahead import WriteAheadLog
+from harness.errors import UserError
+from harness.log.journal import Journal
+from harness.log.sessions import UNDO
+from harness.project import Checkout
+from harness.repo.git import repository_top
+from harness.settings.choices import Choices
+from harness.settings.schema import Mode
+from tools.threads import complete, perform
+
+AWAITED_PATHS = 1_000  # when a command has written more, they are looked at while the model thinks
+
+
+class Tracker:
+    def __init__(self, journal: Journal, checkout: Checkout, choices: Choices, warn: Callable[[str], None]) -> None:
+        self._journal, self._checkout, self._choices = journal, checkout, choices
+        self._folder, roots = journal.path.parent, self._roots()
+        self.turn = journal.history.last_id
+        self._budget = DiskBudget(choices.settings.budgets.undo_bytes)
+        self.blobs = blobs = Blobs(self._folder / UNDO, self._budget.share)
+        self.rebuildable = Rebuildable(roots)
+        self._ahead = ahead = WriteAheadLog(blobs.folder)
+        self._neighbours = Neighbours(self._folder.name)
+        self._snapshot = Snapshot(roots, blobs, self.rebuildable, ahead.lock)
+        self._announced = Announced(blobs, ahead, self.rebuildable, self.account_for)
+        self._repositories = Repositories(checkout.top, blobs, ahead)
+        self._unobserved = Unobserved(self._snapshot, ahead, self._neighbours, self._announced.pending)
+        self._recorder = Recorder(journal, blobs, ahead, lambda: self._is_idle, warn)
+        self._calls: set[Writer] = set()
+        self._lingering: dict[Writer, Callable[[], bool]] = {}
+        self._opened = self._closed = False
+        self._opening = asyncio.Lock()
+        self._beating: asyncio.TimerHandle | None = None
+
+    @property
+    def owner(self) -> Owner:
+        said = self._journal.history.branch.said
+        return Owner(self.turn, said[-1].id if said else 0)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._calls)
+
+    @property
+    def failure(self) -> str:
+        """Why commands whose writes are not observed have no snapshot."""
+        return self._unobserved.failure
+
+    def name(self, path: bytes) -> str:
+        root = os.fsencode(self._checkout.root).rstrip(b"/") + b"/"
+        return encodable(os.fsdecode(path.removeprefix(root)))
+
+    async def begin_turn(self) -> None:
+        self.turn = self._journal.history.last_id
+        self.rebuildable.look_again(ask_git=True)
+        if self._budget.is_crowded(self.blobs) and self._is_idle:
+            await complete(partial(self._budget.free_oldest_turns, await self.ledger(), self.blobs))
+            self._snapshot.forget()
+
+    async def end_turn(self) -> None:
+        if self._opened:
+            await self.flush()
+            if self._budget.is_due(self.blobs):
+                await perform(partial(self._budget.free_oldest_sessions, self.blobs))
+
+    async def prepare_snapshot(self) -> None:
+        """While the model thinks, where commands are going to need one."""
+        await self._get_ready()
+        await perform(self._unobserved.prepare)
+
+    def expect_pause(self) -> None:
+        self._unobserved.walked_at = 0
+
+    @contextlib.asynccontextmanager
+    async def recording(self, paths: Sequence[Path]) -> AsyncIterator[None]:
+        """What is written to these files inside the block can be undone, with the latest turn."""
+        writer = Writer(self.owner, named=True)
+        try:
+            await self.begin_write(writer, paths)
+            yield
+        finally:
+            await self.end(writer)
+
+    async def begin_write(self, writer: Writer, paths: Sequence[Path]) -> None:
+        """Raises ToolError if the old bytes cannot be saved. Call `end` in any case."""
+        await self._begin(writer)
+        if self._unobserved.running:
+            await perform(self._unobserved.catch_up)
+        missing = (folder for path in paths for folder in reversed(path.parents) if not os.path.isdir(folder))
+        names = [os.fsencode(path) for path in dict.fromkeys((*missing, *paths))]
+        self._neighbours.tell(names)
+        await complete(partial(self._announced.before_named, writer, names))
+
+    async def begin_command(self, writer: Writer, scope: Scope, cwd: Path) -> None:
+        await self._begin(writer)
+        if scope.observed:
+            self.rebuildable.look_again()
+            scope.before_write = partial(self._before_write, writer)
+            scope.after_writes = partial(self._after_writes, writer)
+            return
+
+        def begin() -> None:
+            self._unobserved.begin(writer, self._roots())
+            nested = self._snapshot.repositories()
+            for top in filter(None, {repository_top(self._checkout.root), repository_top(cwd), *nested}):
+                self._repositories.watch(writer, top)
+
+        await perform(begin)
+        self._warn()
+
+    async def end(self, writer: Writer, lingers: Callable[[], bool] | None = None) -> list[bytes]:
+        """`lingers` says whether a job of its own still runs. Returns the paths that are still to be looked at."""
+
+        def finish() -> list[bytes]:
+            self._unobserved.end(writer)
+            self._repositories.settle(writer)
+            return self._settle(writer)
+
+        writer.ended |= lingers is None
+        self._lingering |= {writer: lingers} if lingers and writer in self._unobserved.running else {}
+        try:
+            if self._is_idle:  # as after most commands, which write nothing
+                return []
+            left = await complete(finish)
+        finally:
+            self._calls.discard(writer)
+        await self._recorder.log()
+        return left
+
+    async def flush(self, *, jobs_too: bool = False) -> None:
+        """Log all that is known. With `jobs_too`, also the files that jobs hold open, as they are now."""
+        await self._get_ready()
+
+        def settle() -> None:
+            if self._unobserved.jobs:
+                self._unobserved.catch_up()
+            self._announced.settle(list(self._announced.pending), unfinished_too=jobs_too)
+            self._repositories.settle(None)
+
+        if not self._is_idle or self._unobserved.jobs:
+            await complete(settle)
+            await self._recorder.log()
+
+    async def ledger(self) -> Ledger:
+        await self.flush(jobs_too=True)
+        if self._recorder.problem:
+            raise UserError(self._recorder.problem)
+        return await perform(lambda: Ledger(self._journal.history, self.blobs))
+
+    def account_for(self, states: dict[bytes, FileState | None]) -> None:
+        """These changes are on record, so no walk, of this session or another, is to take them for a command's."""
+        with self._ahead.lock:
+            self._snapshot.update(states)
+            for path in states.keys() & self._announced.pending.keys():  # an undo has changed what a job holds open
+                self._announced.pending[path].before = states[path]
+        self._neighbours.tell(states)
+
+    def unprotected(self, mode: Mode) -> list[Path]:
+        """What a command whose writes are not observed must not change. Ask just before it starts."""
+        if self.failure:  # in the other modes a person has approved the command, and has been told
+            paths = list(self._snapshot.roots) if mode == "auto" else []
+        else:
+            paths = [path for path in self._snapshot.uncovered() if os.path.lexists(path)]
+        return [Path(os.fsdecode(path)) for path in sorted(paths)]
+
+    async def close(self) -> None:
+        try:
+            if self._opened:
+                await self.flush(jobs_too=True)
+                if not self._ahead.settled:
+                    self._announced.pending.clear()
+                    self._ahead.clear()
+                    self._snapshot.forget()
+        finally:
+            self._closed = True
+            self.blobs.close()
+
+    @property
+    def _is_idle(self) -> bool:
+        """Whether all that has been noted is in the log."""
+        watched = self._repositories.watched
+        return not (self._announced.pending or self._unobserved.running or watched or self._ahead.settled)
+
+    async def _get_ready(self) -> None:
+        """Take up what earlier processes left, and note which jobs have ended."""
+        for writer in [writer for writer, lingers in self._lingering.items() if not lingers()]:
+            writer.ended = True
+            del self._lingering[writer]
+
+        def take_up() -> None:
+            migrate_project(self._folder.parents[1], self._folder)
+            if self._ahead.path.exists():
+                self._ahead.settled += recover(self._ahead, self.blobs, self._snapshot, self._neighbours)
+                if not self._ahead.settled:  # or else the notes stay until the log has them
+                    self._ahead.clear()
+
+        async with self._opening:
+            if self._opened:
+                return
+            self._opened = True
+            try:
+                await complete(take_up)
+            except (UserError, OSError) as error:
+                self._journal.notice(f"Some earlier changes cannot be undone: {error}", "warning", "undo")
+        await self._recorder.log()
+
+    async def _begin(self, writer: Writer) -> None:
+        await self._get_ready()
+        self._calls.add(writer)
+        if self._beating is None:
+            self._beat()
+
+    def _beat(self) -> None:
+        self._ahead.beat()
+        self._beating = asyncio.get_running_loop().call_later(BEAT_S, self._beat) if self._calls else None
+
+    def _before_write(self, writer: Writer, write: PendingWrite) -> None:
+        """Jobs that are kept after the session has closed are the user's."""
+        if not self._closed and not self._repositories.before_write(writer, write):
+            self._announced.before_write(writer, write)
+
+    def _after_writes(self, writer: Writer) -> None:
+        writer.ended = True
+        self._repositories.settle(writer)
+        self._settle(writer)
+
+    def _settle(self, writer: Writer) -> list[bytes]:
+        paths = self._announced.unsettled(writer)
+        if len(paths) > AWAITED_PATHS and not writer.named:
+            return paths
+        self._announced.settle(paths)
+        return []
+
+    def _warn(self) -> None:
+        if self.failure:
+            what = "what commands outside the sandbox change cannot be undone. Those of edit and write still can"
+            self._tell_once(f"There is no snapshot, since {self.failure}: {what}.")
+        elif left := sorted(f"{self.name(path)} ({why})" for path, why in self._snapshot.uncovered().items()):
+            self._tell_once(f"Undo cannot restore these if this command changes them: {listed(left)}.")
+
+    def _tell_once(self, text: str) -> None:
+        if encodable(text) != self._journal.history.latest(WARNED):
+            self._journal.record(WARNED, text)
+            self._journal.notice(text, "warning", "undo")
+
+    def _roots(self) -> list[bytes]:
+        root = self._checkout.root
+        added = {(root / os.path.expanduser(name)).resolve() for name in self._choices.settings.add_dirs}
+        folders = sorted({root, *(folder for folder in added if not holds_home(folder))})
+        return [os.fsencode(folder) for folder in folders if not any(other in folder.parents for other in folders)]

@@ -1,0 +1,37 @@
+"""Lists every file, link and folder of the workspace. It blocks, so it runs in a thread."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
+
+from harness.changes.rebuildable import is_byte_code
+from harness.changes.versions import UNREADABLE
+from tools.threads import stop_if_cancelled
+
+
+def walk(roots: Sequence[bytes], why_closed: Callable[[bytes], str]) -> Iterator[tuple[bytes, os.stat_result, str]]:
+    """Each path with its status and, for a folder that is not entered, the reason."""
+    entries = [entry for root in roots for entry in _listing(root) or ()]
+    while entries:
+        path = entries.pop().path
+        if b"__pycache__" in path and is_byte_code(path) and not os.path.isdir(path):
+            continue
+        try:
+            status, why = os.lstat(path), ""
+        except OSError:  # it has just gone, or its name is too long to use
+            continue
+        if stat.S_ISDIR(status.st_mode) and not (why := why_closed(path)):
+            stop_if_cancelled()
+            inner = _listing(path)
+            why = UNREADABLE if inner is None else ""
+            entries += inner or ()
+        elif not why and not stat.S_ISREG(status.st_mode) and not stat.S_ISLNK(status.st_mode):
+            continue
+        yield path, status, why
+
+
+def _listing(folder: bytes) -> list[os.DirEntry[bytes]] | None:
+    try:
+        return list(os.scandir(folder)) if os.access(folder, os.X_OK) else None
+    except OSError:
+        return None

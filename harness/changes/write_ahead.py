@@ -1,0 +1,114 @@
+"""Changes on their way to the session's log. They are noted in a file as they happen, so that a kill loses none."""
+
+import contextlib
+import os
+import struct
+import threading
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+from msgspec import Struct
+
+from harness.changes.ledger import Owner
+from harness.changes.references import GitChange
+from harness.changes.versions import FileChange, FileState
+from harness.paths import private_dir, private_opener
+
+NAME = "unlogged"
+_LENGTH = struct.Struct("<I")
+
+
+class _Note(Struct, frozen=True, array_like=True, tag=True, gc=False):
+    pass
+
+
+class Touched(_Note, frozen=True):
+    """A path is about to change."""
+
+    owner: Owner
+    path: bytes
+    before: FileState | None
+
+
+class Watching(_Note, frozen=True):
+    """A command is about to change a repository."""
+
+    owner: Owner
+    top: bytes
+    state: str  # a blob
+
+
+class Running(_Note, frozen=True):
+    """A command whose writes are not observed has started from the saved snapshot or, with no owner, all have ended."""
+
+    owner: Owner | None
+    position: int = 0  # in what other sessions tell
+
+
+class Settled(_Note, frozen=True):
+    """How a path or a repository turned out, which may be as it was."""
+
+    owner: Owner
+    change: FileChange | None = None
+    git: GitChange | None = None
+    doubt: str = ""
+
+
+class Logged(_Note, frozen=True):
+    """The oldest of the settled changes are in the log."""
+
+    count: int
+
+
+Note = Touched | Watching | Running | Settled | Logged
+
+
+class WriteAheadLog:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / NAME
+        self.lock = threading.RLock()  # held to look at a path and note it, so that the notes are in order
+        self.settled: list[Settled] = []
+        self._file: BinaryIO | None = None
+
+    def note(self, *notes: Note, at_once: bool = True) -> None:
+        """A full disk only costs the recovery from a kill."""
+        with self.lock:
+            for note in notes:
+                if isinstance(note, Settled):
+                    self.settled.append(note)
+                elif isinstance(note, Logged):
+                    del self.settled[: note.count]
+            with contextlib.suppress(OSError):
+                if self._file is None:
+                    self._file = open(private_dir(self.path.parent) / NAME, "ab", opener=private_opener)  # noqa: SIM115
+                self._file.writelines(_LENGTH.pack(len(data)) + data for data in map(msgspec.msgpack.encode, notes))
+                if at_once:
+                    self._file.flush()
+
+    def beat(self) -> None:
+        """The file's time says until when commands were running."""
+        with contextlib.suppress(OSError):
+            os.utime(self.path)
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        with contextlib.suppress(OSError):
+            if file:
+                file.close()
+
+    def clear(self) -> None:
+        with self.lock:
+            self.close()
+            self.path.unlink(missing_ok=True)
+
+    def left_over(self) -> list[Note]:
+        """What an earlier process noted, up to where it was cut off."""
+        data, notes, at = self.path.read_bytes(), list[Note](), 0
+        decode = msgspec.msgpack.Decoder(Note).decode
+        with contextlib.suppress(struct.error, msgspec.DecodeError):
+            while at < len(data):
+                start = at + _LENGTH.size
+                at = start + _LENGTH.unpack_from(data, at)[0]
+                notes.append(decode(data[start:at]))
+        return notes

@@ -1,0 +1,1 @@
+"""Reading a command, the rules, and the judge. Nothing here changes anything."""

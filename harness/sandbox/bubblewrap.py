@@ -1,0 +1,221 @@
+"""The Linux sandbox.
+
+One idle process holds the session's network and process namespaces. Each layout gets a cell, which joins those and has
+its own view of the files. Most sessions need one. When the holder ends, the kernel ends the rest.
+"""
+
+import asyncio
+import json
+import os
+import re
+import socket
+import stat
+import sys
+import tempfile
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from agent.tool import ToolError
+from harness.paths import real, within
+from harness.sandbox import seccomp, spawner
+from harness.sandbox.caches import Cache
+from harness.sandbox.cell import SpawnerCell
+from harness.sandbox.layout import Layout, version_of
+from tools import processes
+
+PROGRAMS = ("bwrap", "nsenter", "bash")
+PRIVATE_TMP = (Path("/tmp"), Path("/var/tmp"))
+OBSERVES = True
+MOST_CELLS = 3  # each is an idle Python; the usual layout, plan mode's and one approval's fit
+APPARMOR_CURE = """AppArmor forbids bubblewrap's namespaces, as on Ubuntu 24.04. To allow them:
+  sudo apt install apparmor-profiles
+  sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
+  sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"""
+
+_APPARMOR_ERROR = re.compile(r"setting up uid map: Permission denied|RTM_NEWADDR")
+# The holder is process 1, which has to collect orphans; ignoring the signal has the kernel do that.
+_HOLD = "trap '' CHLD; echo; while read -r _; do :; done"
+# Lays each private cache over the user's, and becomes the holder. Where that fails, the private one stands alone.
+_OVERLAY = """
+import ctypes, os, sys
+mount, end = ctypes.CDLL(None).mount, sys.argv.index("--")
+for target, options in zip(sys.argv[1:end:2], sys.argv[2:end:2]):
+    mount(b"overlay", os.fsencode(target), b"overlay", 0, os.fsencode(options))
+os.execv(sys.argv[end + 1], sys.argv[end + 1 :])
+"""
+_TO_OVERLAY = ("CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_CHOWN")
+_PYTHON = (os.path.realpath(sys.executable), "-I", "-S")
+
+
+class Bubblewrap:
+    def __init__(self, programs: dict[str, str], scratch: Path, caches: Sequence[Cache]) -> None:
+        self._programs, self._scratch, self._caches = programs, scratch, caches
+        self._holder: processes.Group | None = None
+        self.pid = 0  # of the holder
+        self._starting = asyncio.Lock()
+        self._cells: dict[Hashable, SpawnerCell] = {}  # the last used comes last
+        self._endings: set[asyncio.Task[bytes]] = set()
+        self._relative: dict[str, list[str]] = {}
+        (scratch / "unreadable").touch(0)
+
+    async def enter(self, layout: Layout) -> SpawnerCell:
+        async with self._starting:
+            if self._holder is None or self._holder.process.returncode is not None:
+                await self._hold()
+            while True:
+                sockets = frozenset(path for path in self._host_sockets() if layout.at(path) != "hide")
+                try:
+                    return await self._cell_for(layout, sockets)
+                except ToolError:
+                    if all(map(os.path.exists, sockets)):  # or else one closed while it was being covered
+                        raise
+
+    async def _cell_for(self, layout: Layout, sockets: frozenset[Path]) -> SpawnerCell:
+        key = layout.identity(), frozenset((path, version_of(path)) for path in sockets)
+        self._cells = {known: cell for known, cell in self._cells.items() if cell.stands}
+        self._cells[key] = cell = self._cells.pop(key, None) or await self._open(layout, sockets)
+        if len(self._cells) > MOST_CELLS:
+            self._cells.pop(next(iter(self._cells))).close()
+        return cell
+
+    async def new_socket(self, family: int) -> socket.socket:
+        if (cell := next((cell for cell in reversed(self._cells.values()) if cell.stands), None)) is None:
+            raise ToolError("The sandbox has closed.")
+        return await cell.new_socket(family)
+
+    async def close(self) -> None:
+        while self._cells:
+            self._cells.popitem()[1].close()
+        if self._holder:
+            holder, self._holder = self._holder, None
+            await holder.process.communicate(b"")
+            holder.release()
+        await asyncio.gather(*self._endings)
+
+    async def _hold(self) -> None:
+        await self.close()
+        if os.uname().machine not in seccomp.SECCOMP_CALL:
+            raise ToolError(f"it has no filter for {os.uname().machine}")
+        argv = [self._programs["bwrap"], "--unshare-user", "--unshare-net", "--unshare-pid", "--unshare-ipc"]
+        argv += ["--as-pid-1", "--cap-drop", "ALL", "--dev-bind", "/", "/", "--proc", "/proc"]
+        hold = [self._programs["bash"], "--norc", "-pc", _HOLD]
+        if overlays := [word for cache in self._caches if cache.users.is_dir() for word in _overlay(cache)]:
+            argv += [word for name in _TO_OVERLAY for word in ("--cap-add", name)]
+            hold = [*_PYTHON, "-c", _OVERLAY, *overlays, "--", *hold]
+        with tempfile.TemporaryFile(dir=self._scratch) as info:
+            argv += ["--info-fd", str(info.fileno()), "--", *hold]
+            holder = await processes.start(argv, cwd=Path("/"), env={}, stdin=processes.PIPE, pass_fds=[info.fileno()])
+            assert holder.process.stdout
+            try:
+                if not await holder.process.stdout.readline():
+                    raise _refusal((await holder.process.communicate())[1])
+            except BaseException:
+                holder.stop()
+                raise
+            info.seek(0)
+            self._holder, self.pid = holder, json.load(info)["child-pid"]
+
+    async def _open(self, layout: Layout, sockets: frozenset[Path]) -> SpawnerCell:
+        options = ["--unshare-user", "--cap-drop", "ALL", *self._mounts(layout, sockets), "--chdir", "/"]
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        ours.setblocking(False)
+        # Options go through a descriptor, so that `pkill -f` in the sandbox cannot match a path among them.
+        with theirs, tempfile.TemporaryFile(dir=self._scratch) as given, open(spawner.__file__, "rb") as script:
+            given.write(b"".join(os.fsencode(word) + b"\0" for word in [*options, "--setenv", "RUN", _PYTHON[0]]))
+            given.seek(0)
+            bwrap, nsenter, bash = (self._programs[name] for name in PROGRAMS)
+            argv = [nsenter, f"--target={self.pid}", "-U", "-n", "-p", "-m", "-i", "--preserve-credentials", bwrap]
+            run = f'exec "$RUN" -I -S - {theirs.fileno()} {seccomp.SECCOMP_CALL[os.uname().machine]}'
+            argv += ["--args", str(given.fileno()), "--", bash, "--norc", "-pc", run]
+            env = {name: value for name, value in os.environ.items() if name in ("LANG", "LC_ALL", "LC_CTYPE")}
+            descriptors = [given.fileno(), theirs.fileno()]
+            group = await processes.start(argv, cwd=Path("/"), env=env, stdin=script, pass_fds=descriptors)
+        ending = asyncio.create_task(_ending(group))
+        self._endings.add(ending)
+        ending.add_done_callback(self._endings.discard)
+        try:
+            if not await asyncio.get_running_loop().sock_recv(ours, 16):
+                raise _refusal(await ending)
+        except BaseException:
+            ours.close()
+            raise
+        return SpawnerCell(ours)
+
+    def _mounts(self, layout: Layout, sockets: frozenset[Path]) -> list[str]:
+        mounts = {path: self._mount(path, layout) for path in layout.access}
+        mounts |= {path: ["--ro-bind", str(self._scratch / "unreadable"), str(path)] for path in sockets}
+        mounts[Path("/dev")] = ["--dev", "/dev"]
+        # The way down to a folder inside a private one must not be something that a command can swap for a link.
+        for path in [*layout.access, *layout.links]:
+            way = next((up for up in path.parents if up.parent in layout.private or up in mounts), None)
+            if way and way not in mounts and not within(path.parent, *(cache.users for cache in self._caches)):
+                mounts[way] = ["--tmpfs", str(way)]
+        # A folder that anything is mounted on cannot be renamed, even when that mount is covered. Covered, it does
+        # not split the workspace into file systems that `rename` cannot cross. /proc stays read-only with the rest,
+        # or root could change the kernel's settings.
+        words = ["--ro-bind", "/", "/", *(word for path in layout.pinned() for word in ("--tmpfs", str(path)))]
+        words += [word for path in sorted(mounts) for word in mounts[path]]
+        words += [word for link, target in layout.links.items() for word in ("--symlink", str(target), str(link))]
+        return words + [
+            word for path, mount in mounts.items() if "--tmpfs" in mount for word in ("--remount-ro", str(path))
+        ]
+
+    def _mount(self, path: Path, layout: Layout) -> list[str]:
+        access = layout.access[path]
+        if path in layout.private:
+            return ["--bind", str(layout.private[path]), str(path)]
+        if access != "hide":
+            return ["--bind" if access == "write" else "--ro-bind-try", str(path), str(path)]
+        if os.path.lexists(path) and not path.is_dir():
+            return ["--ro-bind", str(self._scratch / "unreadable"), str(path)]
+        # Opening it fails. It never looks empty, or git would take its files for deleted.
+        leads_on = any(within(other.parent, path) for other in [*layout.access, *layout.links])
+        return [*([] if leads_on or path in layout.surroundings else ["--perms", "000"]), "--tmpfs", str(path)]
+
+    def _host_sockets(self) -> Iterator[Path]:
+        """A read-only mount does not stop a connection, so each is hidden. The sandbox's own are not in this list."""
+        with open("/proc/net/unix", errors="surrogateescape") as table:
+            rows = [line.rstrip("\n").split(None, 7) for line in table][1:]
+        for name, inode in {row[7]: row[6] for row in reversed(rows) if len(row) > 7}.items():
+            if name.startswith("@"):
+                continue
+            if not name.startswith("/") and inode not in self._relative:
+                self._relative[inode] = _beside_processes(name)
+            for path in [name] if name.startswith("/") else self._relative[inode]:
+                if _is_socket(path):
+                    yield real(path)
+
+
+def cache_variables(caches: Sequence[Cache], root: Path) -> dict[str, str]:
+    """No hard link leads out of a cache here. uv would warn of that, and pnpm would keep its store in the project."""
+    store = {cache.variable: str(cache.place) for cache in caches if cache.variable == "npm_config_store_dir"}
+    return {"UV_LINK_MODE": "copy", **(store if (root / "pnpm-lock.yaml").exists() else {})}
+
+
+def _overlay(cache: Cache) -> tuple[str, str]:
+    lower, upper, work = (re.sub(r"[\\,:]", r"\\\g<0>", str(path)) for path in (cache.users, cache.own, cache.work))
+    return str(cache.own), f"lowerdir={lower},upperdir={upper},workdir={work},userxattr"
+
+
+async def _ending(group: processes.Group) -> bytes:
+    complaint = (await group.process.communicate())[1]
+    group.release()
+    return complaint
+
+
+def _refusal(complaint: bytes) -> ToolError:
+    said = complaint.decode(errors="replace").strip()
+    return ToolError(APPARMOR_CURE if _APPARMOR_ERROR.search(said) else said)
+
+
+def _beside_processes(name: str) -> list[str]:
+    """The kernel lists a socket as it was bound, so a relative name starts from some process's folder."""
+    paths = (f"/proc/{pid}/cwd/{name}" for pid in os.listdir("/proc") if pid.isdigit())
+    return [os.path.realpath(path) for path in paths if _is_socket(path)]
+
+
+def _is_socket(path: str) -> bool:
+    with suppress(OSError):
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    return False

@@ -1,0 +1,23 @@
+"""The sandbox's line in `plimsoll doctor`."""
+
+from pathlib import Path
+
+from harness.paths import real
+from harness.policy.places import Places
+from harness.policy.rules import Rules
+from harness.project import Checkout
+from harness.requests.checkup import Finding
+from harness.sandbox.sandbox import Sandbox
+from harness.settings.schema import Settings
+
+
+async def check_sandbox(checkout: Checkout, settings: Settings) -> Finding:
+    places, name = Places(checkout.root, real(Path.home())), checkout.project.folder.name
+    sandbox = Sandbox(places, Rules(), settings.permissions.sandbox, name, lambda mode: [])
+    try:
+        await sandbox.start()
+    finally:
+        await sandbox.close()
+    if sandbox.missing:
+        return Finding("sandbox", "warning", f"there is none, so commands will ask: {sandbox.missing}")
+    return Finding("sandbox", "ok", "a trial command was confined" + ", and its writes were seen" * sandbox.observes)

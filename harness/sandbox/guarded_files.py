@@ -1,0 +1,131 @@
+"""Keeps track of the secret, denied and control files in the workspace, without walking it for each command."""
+
+import os
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.policy.places import CONTROL_NAMES
+from harness.policy.rules import Rules
+from harness.sandbox.folder_watch import FolderWatch
+from harness.secrets.names import SECRET_NAME
+
+GLANCED_FOLDERS = 400  # of those that the kernel does not watch, before each command: a few milliseconds' worth
+MOST_FOLDERS = 100_000  # only a home folder or a whole disk has more
+SETTLED_NS = 20_000_000  # a file system's clock is coarse, so a folder this fresh may change again unnoticed
+
+# Packages that were downloaded: huge, full of test keys, and none of them the user's.
+_SKIPPED = frozenset({"node_modules", "site-packages", "__pycache__", ".tox", ".nox", ".mypy_cache", ".ruff_cache"})
+_VIRTUAL = frozenset({"/proc", "/sys", "/dev", "/run"})
+_NOTABLE = re.compile(f"{'|'.join(map(re.escape, CONTROL_NAMES))}|{SECRET_NAME.pattern}", SECRET_NAME.flags)
+
+
+class GuardedFiles(NamedTuple):
+    secrets: tuple[Path, ...] = ()
+    controls: tuple[Path, ...] = ()
+    denied: tuple[Path, ...] = ()  # matched by a deny rule for reading or for editing
+
+    @property
+    def repositories(self) -> list[Path]:
+        return [path for path in self.controls if path.name == ".git"]
+
+    @classmethod
+    def merged(cls, several: Collection["GuardedFiles"]) -> "GuardedFiles":
+        return cls(*(tuple(sorted(path for each in several for path in each[at])) for at in range(len(cls._fields))))
+
+
+class _Folder(NamedTuple):
+    changed_ns: int
+    children: frozenset[str]
+
+
+class GuardedFileScanner:
+    """Only changed folders are listed again. The kernel says which those are, or else a folder's time does."""
+
+    def __init__(self, top: Path, deny: Rules) -> None:
+        patterns = [rule.pattern.pattern for rule in deny.of("read", "edit").rules]
+        self._denied = re.compile("|".join(patterns), re.DOTALL) if patterns else None
+        self._folders = {str(top): _Folder(-1, frozenset())}
+        self._unwatched = dict.fromkeys(self._folders)  # roughly, the shallowest first
+        self._watch = FolderWatch()
+        self._found: dict[str, GuardedFiles] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        self.found = GuardedFiles()
+
+    def is_current(self) -> bool:
+        return not (self._lock.locked() or self._unwatched or self._watch.has_news())
+
+    def update(self, thorough: bool = True) -> GuardedFiles:
+        """Call it in a thread."""
+        with self._lock:
+            changed = [] if self._closed else self._watch.changed()
+            for folder in changed:
+                if known := self._folders.get(folder):
+                    self._folders[folder] = known._replace(changed_ns=-1)
+            pending = deque([*sorted(changed), *islice(self._unwatched, None if thorough else GLANCED_FOLDERS)])
+            while pending and not self._closed:
+                pending += self._check(pending.popleft())
+            self.found = GuardedFiles.merged(self._found.values())
+            return self.found
+
+    def close(self) -> None:
+        self._closed = True
+        with self._lock:
+            self._watch.close()
+
+    def _check(self, folder: str) -> list[str]:
+        """Returns the folders that are new in it."""
+        if (known := self._folders.get(folder)) is None:
+            return []
+        if known.changed_ns < 0 and self._watch.add(folder):
+            self._unwatched.pop(folder, None)
+        elif known.changed_ns < 0:
+            self._unwatched[folder] = None
+        try:
+            changed_ns = os.lstat(folder).st_ctime_ns
+            if changed_ns == known.changed_ns:
+                return []
+            changed_ns = changed_ns if time.time_ns() - changed_ns > SETTLED_NS else -1
+            children = self._list(folder)
+        except OSError:
+            self._folders[folder] = known._replace(changed_ns=-1)
+            return []
+        for gone in known.children - children:
+            self._forget(gone)
+        self._folders[folder] = _Folder(changed_ns, children)
+        new = [child for child in children if child not in self._folders][: MOST_FOLDERS - len(self._folders)]
+        self._folders.update(dict.fromkeys(new, _Folder(-1, frozenset())))
+        return new
+
+    def _list(self, folder: str) -> frozenset[str]:
+        children, secrets, controls, denied = [], [], [], []
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if self._denied and self._denied.fullmatch(entry.path) and not self._denied.fullmatch(folder):
+                    denied.append(Path(entry.path))
+                if _NOTABLE.fullmatch(entry.name):
+                    if entry.name in CONTROL_NAMES:
+                        controls.append(Path(entry.path))
+                        continue
+                    if entry.is_file():
+                        secrets.append(Path(entry.path))
+                if entry.is_dir(follow_symlinks=False) and entry.name not in _SKIPPED and entry.path not in _VIRTUAL:
+                    children.append(entry.path)
+        self._found.pop(folder, None)
+        if secrets or controls or denied:
+            self._found[folder] = GuardedFiles(tuple(secrets), tuple(controls), tuple(denied))
+        return frozenset(children)
+
+    def _forget(self, folder: str) -> None:
+        pending = [folder]
+        while pending:
+            self._found.pop(gone := pending.pop(), None)
+            self._unwatched.pop(gone, None)
+            if known := self._folders.pop(gone, None):
+                pending += known.children

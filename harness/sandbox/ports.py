@@ -1,0 +1,135 @@
+"""Joins the sandbox's loopback to the user's, a port at a time, in either direction."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from agent.tool import ToolError
+from harness.sandbox.relay import Door, bound, connected, family_of
+
+CHECK_S = 0.5  # nothing reports that a server has closed its port, so the user's side is freed within this
+
+_LOOPBACKS = ("127.0.0.1", "::1")
+_ANY = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_LISTENING = "0A"
+
+
+def loopback_of(host: str) -> str | None:
+    """The address on this machine that it stands for, if any."""
+    return _ANY.get(host) or (host if host == "::1" or host.startswith("127.") else None)
+
+
+def listening_ports(pid: int | str) -> set[int]:
+    """In that process's network. The kernel lists these first."""
+    ports = set()
+    for table in ("tcp", "tcp6"):
+        with suppress(OSError), open(f"/proc/{pid}/net/{table}") as rows:
+            next(rows, None)
+            for fields in map(str.split, rows):
+                if fields[3] != _LISTENING:
+                    break
+                ports.add(int(fields[1].rpartition(":")[2], 16))
+    return ports
+
+
+@dataclass
+class _Server:
+    owner: object
+    hosts: list[str] = field(default_factory=list)
+    doors: list[Door] = field(default_factory=list)  # none, if the user's port is taken
+    is_new: bool = True
+
+
+class Ports:
+    def __init__(self, new_socket: Callable[[int], Awaitable[socket.socket]], holder: Callable[[], int]) -> None:
+        self._new_socket, self._holder = new_socket, holder
+        self._servers: dict[int, _Server] = {}
+        self._services: dict[tuple[str, int], tuple[Door, set[object]]] = {}  # and the commands that use each
+        self._opening = asyncio.Lock()
+        self._checking: asyncio.Task[None] | None = None
+
+    def is_served_inside(self, port: int) -> bool:
+        return port in self._servers
+
+    def urls(self, owner: object) -> list[str]:
+        served = self._servers.items()
+        return [f"http://localhost:{port}" for port, server in served if server.owner is owner and server.doors]
+
+    async def publish(self, owner: object, host: str, port: int) -> bool:
+        """Lets the user reach a server in the sandbox. False if something of theirs has that port."""
+        server = self._servers.setdefault(port, _Server(owner))
+        server.owner, server.is_new = owner, True
+        server.hosts.insert(0, loopback_of(host) or host)
+        if not server.doors:
+            server.doors = self._doors(server, port)
+        if self._checking is None or self._checking.done():
+            self._checking = asyncio.create_task(self._free_closed())
+        return bool(server.doors)
+
+    async def admit(self, owner: object, host: str, port: int) -> None:
+        """Lets a command reach a server of the user's."""
+        async with self._opening:
+            if (host, port) not in self._services:
+                listener = bound(await self._new_socket(family_of(host)), host, port)
+                self._services[host, port] = Door(listener, partial(_reach_outside, host, port)), set()
+            self._services[host, port][1].add(owner)
+
+    def release(self, owner: object) -> None:
+        for key, (door, owners) in list(self._services.items()):
+            owners.discard(owner)
+            if not owners:
+                door.close()
+                del self._services[key]
+
+    def close(self) -> None:
+        if self._checking:
+            self._checking.cancel()
+        for door, _ in self._services.values():
+            door.close()
+        for port in list(self._servers):
+            self._withdraw(port)
+
+    def _doors(self, server: _Server, port: int) -> list[Door]:
+        doors: list[Door] = []
+        for host in _LOOPBACKS:
+            try:
+                listener = bound(socket.socket(family_of(host)), host, port)
+                doors.append(Door(listener, partial(self._reach_inside, server, port)))
+            except OSError as error:
+                if error.errno == errno.EADDRINUSE:  # `localhost` would lead to either server
+                    for door in doors:
+                        door.close()
+                    return []
+        return doors
+
+    async def _reach_inside(self, server: _Server, port: int, client: socket.socket) -> socket.socket | None:
+        for host in dict.fromkeys(server.hosts):
+            with suppress(OSError, ToolError):
+                return await connected(await self._new_socket(family_of(host)), host, port)
+        return None
+
+    async def _free_closed(self) -> None:
+        while self._servers:
+            await asyncio.sleep(CHECK_S)
+            settled = [port for port, server in self._servers.items() if not server.is_new]
+            for server in self._servers.values():
+                server.is_new = False
+            still = await asyncio.to_thread(listening_ports, self._holder())
+            for port in settled:
+                if port not in still and not self._servers[port].is_new:
+                    self._withdraw(port)
+
+    def _withdraw(self, port: int) -> None:
+        for door in self._servers.pop(port).doors:
+            door.close()
+
+
+async def _reach_outside(host: str, port: int, client: socket.socket) -> socket.socket | None:
+    for each in dict.fromkeys([host, *_LOOPBACKS]):
+        with suppress(OSError):
+            return await connected(socket.socket(family_of(each)), each, port)
+    return None

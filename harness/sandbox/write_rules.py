@@ -1,0 +1,147 @@
+"""Judges a change that mounts allow, by who makes it: git may do what a script may not."""
+
+import errno
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from agent.tool import PendingWrite, ToolError
+from harness.paths import within
+from harness.policy.git_commands import git_action, split_options
+from harness.policy.judge import Grant, Policy
+from harness.sandbox.git_controls import risky_settings
+from harness.sandbox.layout import Layout
+from harness.sandbox.observer import status_number
+
+_GIT_CONTROL = re.compile(r"(?:(?:worktrees|modules)/.+/)?(config|config\.worktree|commondir|gitdir|hooks(?:/.*)?)")
+_HARMLESS_PART = re.compile(r"(?:refs|logs|objects|lfs)/.*|.*/(?:refs|logs)/.*|.*\.sample")
+# These take a file's contents from a commit, and not from the model.
+_CHECKS_OUT = frozenset("checkout switch merge rebase stash reset restore cherry-pick revert pull bisect".split())  # noqa: SIM905
+
+
+class Answered(Exception):
+    """The call returns this errno, or succeeds at 0, and the result needs no word about it."""
+
+    def __init__(self, code: int) -> None:
+        self.code = code
+
+
+class WriteRules:
+    """For one command. It is used in the observer's thread."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        grant: Grant,
+        layout: Layout,
+        made: set[str],
+        approve: Callable[[str, str], bool],
+        tell: Callable[[str], None],
+    ) -> None:
+        """`made` holds the git folders that the session's commands created. `approve` asks about a git command."""
+        self._policy, self._grant, self._layout, self._made = policy, grant, layout, made
+        self._approve, self._tell = approve, tell
+        self._denied = policy.deny.confining().of("edit", "read")
+        self._guarded = layout.guarded
+        self._under = tuple(f"{path}/" for path in (*self._guarded, *layout.repositories))
+        self._git_writers: set[int] = set()
+
+    def check(self, write: PendingWrite, pid: int) -> None:
+        """Raises ToolError to refuse it."""
+        for path in (write.path, write.source):  # a hard link is a way to change its source
+            if path and ("/.git" in path or f"{path}/".startswith(self._under) or self._denied):
+                self._check_path(path, write, pid)
+        if write.operation == "rename" and os.path.isdir(write.source):
+            inside = (f"{write.source}/", f"{write.path}/")
+            if held := next((path for path in self._guarded if path.startswith(inside)), None):
+                raise ToolError(f"a folder that holds {self._name(held)} cannot be renamed")
+
+    def _check_path(self, path: str, write: PendingWrite, pid: int) -> None:
+        if rule := self._denied.match("edit", path) or self._denied.match("read", path):
+            raise ToolError(f"{self._name(path)} was not changed, since the user's rule denies it: {rule.text}")
+        if folder := self._git_folder(path):
+            self._check_repository(folder, path[len(folder) + 1 :], write, pid)
+        elif not self._is_writable(Path(path)):
+            why = "is hidden" if self._layout.at(Path(path)) == "hide" else "is read-only"
+            raise ToolError(f"{self._name(path)} {why}, and was not changed")
+        elif within(path, *self._layout.watched):
+            if not any(own and _subcommand(words) in _CHECKS_OUT for own, words in self._git_commands(pid)):
+                raise ToolError(f"{self._name(path)} can make git or Plimsoll run code, so only a checkout changes it")
+            self._tell(f"Git changed {self._name(path)}, which can make programs run code outside the sandbox.")
+
+    def _check_repository(self, folder: str, inner: str, write: PendingWrite, pid: int) -> None:
+        name, operation = self._name(f"{folder}/{inner}".rstrip("/")), write.operation
+        if not inner and operation == "mkdir" and not os.path.lexists(folder):
+            self._made.add(folder)
+        if not inner and operation == "remove" and os.path.exists(f"{folder}/HEAD") and not os.path.islink(folder):
+            raise Answered(errno.ENOTEMPTY)  # git tidies away the empty folders above a deleted ref, and tries this too
+        made = folder in self._made
+        control = None if _HARMLESS_PART.fullmatch(inner) else _GIT_CONTROL.fullmatch(inner)
+        if made and (operation in ("remove", "mkdir") or (operation == "chmod" and not control)):
+            return
+        if control and control[1].startswith("config") and operation == "rename" and write.path.endswith(inner):
+            self._check_configuration(write, made)
+        elif control and not self._is_writable(Path(folder, inner)):
+            raise Answered(errno.EROFS)  # as the mount would. Git LFS tries its hooks at every use
+        elif control or (not inner and operation != "chmod"):
+            raise ToolError(f"{name} can make git run code, so a sandboxed command may not write it")
+        elif not made and pid not in self._git_writers:
+            self._check_git_writer(name, pid)
+            self._git_writers.add(pid)
+
+    def _check_configuration(self, write: PendingWrite, made: bool) -> None:
+        """Git writes the new file beside the old one, and renames it."""
+        with open(
+            write.source, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+        ) as file:
+            wanted = file.read()
+        target = Path(write.path)
+        if risky := risky_settings(target.read_bytes() if target.is_file() else b"", wanted, is_new=made):
+            raise ToolError(f"a sandboxed command may not set {risky[0]} in {self._name(write.path)}")
+        if self._layout.access.get(target) == "read":  # nothing can be renamed onto a mount
+            target.write_bytes(wanted)
+            os.unlink(write.source)
+            raise Answered(0)
+
+    def _check_git_writer(self, name: str, pid: int) -> None:
+        """The outermost git command that we know answers for those that it starts, such as its hooks'."""
+        commands = list(self._git_commands(pid))
+        for _, words in reversed(commands):
+            action = git_action(split_options(words)[1], lambda path: os.path.lexists(f"/proc/{pid}/cwd/{path}"))
+            if action.kind == "history" and not (self._grant.history or "--auto" in words):
+                text = shlex.join(["git", *split_options(words)[1]])
+                if not self._approve(text, action.danger):
+                    raise ToolError(f"`{text}` needs the user's approval, and changed nothing")
+            if action.kind != "opaque":
+                return
+        if not any(own for own, _ in commands):
+            raise ToolError(f"only git may change {name}")
+
+    def _git_commands(self, writer: int) -> Iterator[tuple[bool, list[str]]]:
+        """The arguments of each git among the writer and its ancestors, and whether it is the writer itself."""
+        pid = writer
+        with suppress(OSError):
+            while os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink(f"/proc/{writer}/ns/mnt"):
+                program = Path(os.readlink(f"/proc/{pid}/exe"))
+                if program.name in ("git", "git-lfs") and self._layout.at(program) == "read":
+                    first, *words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")[:-1] or [""]
+                    yield pid == writer, [*re.findall(r"git-([\w-]+)$", first), *words]
+                pid = status_number(pid, "PPid")
+
+    def _git_folder(self, path: str) -> str:
+        known = [str(folder) for folder in self._layout.repositories if within(path, folder)]
+        before, marker, _ = f"{path}/".partition("/.git/")
+        return before + "/.git" if marker else min(known, default="")
+
+    def _is_writable(self, path: Path) -> bool:
+        return self._layout.at(path) == "write"
+
+    def _name(self, path: str) -> str:
+        return self._policy.places.name(Path(path))
+
+
+def _subcommand(words: list[str]) -> str:
+    return next(iter(split_options(words)[1]), "")
