@@ -51,6 +51,15 @@ class Change(Struct, frozen=True, omit_defaults=True):
     lines: tuple[tuple[int, int], ...] = ()  # the first and last of each changed stretch, as the file now stands
 
 
+class PrintedSource(NamedTuple):
+    """The part of a command's output that is lines of the project's files."""
+
+    rows: frozenset[int]  # numbered from 1
+    characters: int
+    passage: "Page | None"  # the longest unbroken stretch of one file, as printed: its lines may carry numbers
+    alone: bool  # the output holds nothing but that passage
+
+
 class Output(Struct, frozen=True):
     """Any result but a page of a file. The gate shows `head`, as much of `body` as fits, then `foot`."""
 
@@ -64,6 +73,8 @@ class Output(Struct, frozen=True):
     changes: tuple[Change, ...] = ()
     summary: str = ""  # for the screen only, such as "exit 1" or "+3 −1"
     diff: str = ""  # for the screen only: a unified diff of the real bytes
+    printed: PrintedSource | None = None  # within `body`
+    pages: tuple["Page", ...] = ()  # in place of `body`: several stretches of a file
 
 
 class Page(Struct, frozen=True):

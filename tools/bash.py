@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from agent.text import one_line
 from agent.tool import Effects, Output, Pointer, Scope, Stage, Tool, ToolError
@@ -14,7 +15,9 @@ from tools.argument_aliases import with_aliases, without_blanks
 from tools.command import Channel, RunningCommand, launch
 from tools.files import as_tool_errors
 from tools.jobs import Jobs, outcome
+from tools.printed_source import named_files, printed_source
 from tools.spool import Spool
+from tools.threads import perform
 from tools.workspace import Workspace
 
 
@@ -65,7 +68,11 @@ class Bash(Tool[BashArguments]):
         stages = scope.confinement.stages if scope.confinement else ()
         timeout = arguments.timeout or self._workspace.limits.command_s
         try:
-            return await self._run_stages(stages or [whole], stdin, spool, timeout, scope)
+            named = named_files(self._workspace, arguments.command, scope.hidden)
+            output = await self._run_stages(stages or [whole], stdin, spool, timeout, scope)
+            if not named or not output.body or isinstance(body := output.body, str):
+                return output
+            return replace(output, printed=await perform(lambda: printed_source(self._workspace, body, named)))
         except BaseException:
             spool.discard()
             raise

@@ -84,22 +84,23 @@ class Edit(Tool[EditArguments]):
             if target.status is None:
                 raise await missing(self._workspace, target.path)
             seen, mask = self._workspace.seen(target.path), self._workspace.mask
-            return await perform(lambda: _edit(target, arguments, seen, mask), slow=target.size > QUICK_BYTES)
+            told = self._workspace.told.get(target.path)
+            return await perform(lambda: _edit(target, arguments, seen, told, mask), slow=target.size > QUICK_BYTES)
 
 
 def _tidied(edit: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in with_aliases(edit, **_SPELLINGS).items() if value is not None}
 
 
-def _edit(target: Target, arguments: EditArguments, seen: str | None, mask: Mask) -> Output:
+def _edit(target: Target, arguments: EditArguments, seen: str | None, told: str | None, mask: Mask) -> Output:
     revision, count = _revised(target, arguments.edits, mask)
     report = "Edited" if arguments.path.endswith(target.name) else f"Edited {target.name}"
     report += f" {show_ranges(revision.difference.lines)}" if revision.difference.lines else ""
     report += f" in {count} places." if count > len(arguments.edits) else "."
-    known = seen == content_hash(revision.before)
-    if seen is not None and not known:
+    before = content_hash(revision.before)
+    if seen is not None and before not in (seen, told):
         report += " It had changed since you last saw it; those changes are kept."
-    return revision.apply(report, known=known)
+    return revision.apply(report, known=before == seen)
 
 
 def _revised(target: Target, edits: list[Replacement], mask: Mask) -> tuple[Revision, int]:

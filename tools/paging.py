@@ -11,6 +11,7 @@ from tools.outline import outliner
 from tools.workspace import Limits, Mask, content_hash
 
 _LINES_IN_A_PART = 5  # a part of a long line is as long as this many clipped lines: enough to see round a match
+MARKER_CHARACTERS = 120  # a rest this short is shown past the budget, since saying how to get it would take as much
 
 
 def text_page(
@@ -36,12 +37,11 @@ def text_page(
     passed, chunks = _skip_lines(chunks, offset - 1)
     chunks = map(mask, chunks)
     if column is None:
-        source = _lines(chunks, 0, limits.line_characters)
-        count = min(limit or limits.read_lines, limits.read_lines)
+        source = _clipped(chunks, 0, limits.line_characters)
     else:
-        source = _lines(chunks, column - 1, min(limits.line_characters * _LINES_IN_A_PART, limits.read_bytes))
-        count = limit = 1
-    lines, lengths, ended = _take(source, count, limits.read_bytes)
+        source = _clipped(chunks, column - 1, min(limits.line_characters * _LINES_IN_A_PART, limits.read_bytes))
+        limit = 1
+    lines, lengths, ended = _take(source, limit, limits, MARKER_CHARACTERS + len(name))
 
     if not lines and offset > 1:
         raise ToolError(f"{name} ends at line {passed}, before offset {offset}.")
@@ -84,6 +84,11 @@ def _skip_lines(chunks: Iterator[str], count: int) -> tuple[int, Iterator[str]]:
     return passed + (last != "\n"), chunks
 
 
+def _clipped(chunks: Iterator[str], start: int, width: int) -> Iterator[tuple[str, int]]:
+    for line, length in _lines(chunks, start, width + MARKER_CHARACTERS):
+        yield line if start + len(line) >= length else line[:width], length
+
+
 def _lines(chunks: Iterator[str], start: int, width: int) -> Iterator[tuple[str, int]]:
     """At most `width` characters of each line from `start`, with the line's full length."""
     kept, length, end = "", 0, start + width
@@ -101,14 +106,21 @@ def _lines(chunks: Iterator[str], start: int, width: int) -> Iterator[tuple[str,
         yield kept, length
 
 
-def _take(source: Iterator[tuple[str, int]], count: int, room: int) -> tuple[list[str], list[int], bool]:
-    """The lines that fit, their full lengths, and whether the file ends there."""
+def _take(
+    source: Iterator[tuple[str, int]], limit: int | None, limits: Limits, slack: int
+) -> tuple[list[str], list[int], bool]:
+    """The lines that fit, their full lengths, and whether the file ends there. A rest within `slack` comes too."""
     lines: list[str] = []
     lengths: list[int] = []
+    room, fitting = limits.read_bytes, 0
     for line, length in source:
-        room -= (len(line) if line.isascii() else len(line.encode())) + 1
-        if len(lines) == count or (room < 0 and lines):
+        if len(lines) == limit:
             return lines, lengths, False
+        room -= (len(line) if line.isascii() else len(line.encode())) + 1
+        if not lines or (room >= 0 and len(lines) < limits.read_lines):
+            fitting += 1
+        elif (slack := slack - len(line) - 1) < 0:
+            return lines[:fitting], lengths[:fitting], False
         lines.append(line)
         lengths.append(length)
     return lines, lengths, True

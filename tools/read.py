@@ -25,6 +25,8 @@ from tools.workspace import Workspace
 
 _IMAGE_BYTES = 100_000_000  # an image is loaded whole
 _FOLDER_ENTRIES = 500  # more is a job for a search
+_MOST_SYMBOLS = 20  # each takes a header, even when the budget leaves no room for its lines
+_JOINED_GAP = 2  # lines between two definitions, which cost less than a second header
 
 
 class ReadArguments(Struct):
@@ -32,7 +34,7 @@ class ReadArguments(Struct):
     offset: Annotated[int, Meta(ge=0, description="First line, from 1")] = 1
     limit: Annotated[int, Meta(ge=1)] | None = None
     column: Annotated[int, Meta(ge=1, description="Go on inside a long line")] | None = None
-    symbol: Annotated[str, Meta(description="Only this definition, e.g. Class.method")] | None = None
+    symbol: Annotated[str, Meta(description="Only these definitions, e.g. A.run,main")] | None = None
 
 
 class Read(Tool[ReadArguments]):
@@ -50,7 +52,10 @@ class Read(Tool[ReadArguments]):
         self._workspace = workspace
 
     def mend(self, raw: dict[str, Any]) -> dict[str, Any]:
-        return without_blanks(with_aliases(raw, path=(*PATH_ALIASES, "url")), ReadArguments)
+        mended = with_aliases(raw, path=(*PATH_ALIASES, "url"), symbol=("symbols",))
+        if isinstance(names := mended.get("symbol"), list) and all(isinstance(name, str) for name in names):
+            mended["symbol"] = ",".join(names)
+        return without_blanks(mended, ReadArguments)
 
     def effects(self, arguments: ReadArguments) -> Effects:
         if web.is_url(arguments.path):
@@ -85,17 +90,24 @@ class Read(Tool[ReadArguments]):
                 return _binary(name, status.st_size, start)
             slow = status.st_size > self._workspace.limits.whole_file_bytes or arguments.symbol is not None
             page = await perform(lambda: self._text(path, name, arguments), slow=slow)
-            if page.more and (outline_from := page.outline):  # it is about to be wanted, so parse off the loop
+            if (
+                isinstance(page, Page) and page.more and (outline_from := page.outline)
+            ):  # it is about to be wanted, so parse off the loop
                 await perform(lambda: outline_from(page.first))
             return page
 
-    def _text(self, path: Path, name: str, arguments: ReadArguments) -> Page:
+    def _text(self, path: Path, name: str, arguments: ReadArguments) -> Output | Page:
         offset, limit = arguments.offset or 1, arguments.limit
         if arguments.symbol:
             if offset > 1:
                 raise ToolError("Give symbol or offset, not both.")
-            offset, length = _range_of(path, name, arguments.symbol)
-            limit = min(length, limit or length)
+            found, problems = _ranges_of(path, name, arguments.symbol)
+            spans = [(lines.start, len(lines[:limit])) for lines in found]
+            if len(spans) > 1 or problems:
+                if (arguments.column or 1) > 1:
+                    raise ToolError("column is for one line. Give its offset, and no symbol.")
+                return Output(foot=problems, pages=tuple(_page(self._workspace, path, name, *span) for span in spans))
+            offset, limit = spans[0]
         column = arguments.column
         if column in (None, 1):  # column 1 of an ordinary line asks for nothing special
             page = _page(self._workspace, path, name, offset, limit)
@@ -171,16 +183,30 @@ def _refuse_text_arguments(arguments: ReadArguments, kind: str) -> None:
         raise ToolError(f"symbol and column are for text files, and this is {kind}. Call it without them.")
 
 
-def _range_of(path: Path, name: str, symbol: str) -> tuple[int, int]:
-    found = definitions_on_disk(path)
-    matches = named(found, symbol)
-    if len(matches) == 1:
-        return matches[0].first, matches[0].last - matches[0].first + 1
-    if matches:
-        raise ToolError(f"{name} defines {symbol} {len(matches)} times. Read one by its lines:\n{outline(matches)}")
-    if found:
-        raise ToolError(f"{name} does not define {symbol}. It has:\n{outline(found)}")
-    raise ToolError(f"No definitions are known in {name}. Search for {symbol}, or read by lines.")
+def _ranges_of(path: Path, name: str, symbols: str) -> tuple[list[range], str]:
+    """The lines of each definition, in the file's order and each line once; and what is wrong with any other name."""
+    found, wanted = definitions_on_disk(path), dict.fromkeys(filter(None, map(str.strip, symbols.split(","))))
+    if not found:
+        raise ToolError(f"No definitions are known in {name}. Search for {symbols}, or read by lines.")
+    if len(wanted) > _MOST_SYMBOLS:
+        raise ToolError(f"Give at most {_MOST_SYMBOLS} names in one call.")
+    matches = {symbol: named(found, symbol) for symbol in wanted or [symbols]}
+    problems = [
+        f"{name} defines {symbol} {len(each)} times. Read one by its lines:\n{outline(each)}"
+        for symbol, each in matches.items()
+        if len(each) > 1
+    ]
+    if unknown := [symbol for symbol, each in matches.items() if not each]:
+        problems.append(f"{name} does not define {' or '.join(unknown)}. It has:\n{outline(found)}")
+    ranges: list[range] = []
+    for first, last in sorted((each[0].first, each[0].last) for each in matches.values() if len(each) == 1):
+        if ranges and first <= ranges[-1].stop + _JOINED_GAP:
+            ranges[-1] = range(ranges[-1].start, max(ranges[-1].stop, last + 1))
+        else:
+            ranges.append(range(first, last + 1))
+    if not ranges:
+        raise ToolError("\n".join(problems))
+    return ranges, "\n".join(problems)
 
 
 def _folder(path: Path, name: str, arguments: ReadArguments) -> Output:

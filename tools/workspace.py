@@ -33,6 +33,9 @@ class Workspace:
     notify: Callable[[str], None]  # a note for the model's next request
     secret_variables: frozenset[str] = frozenset()  # kept out of a command's environment
     variables: dict[str, str] = field(default_factory=dict)  # added to it
+    told: dict[Path, str] = field(
+        default_factory=dict
+    )  # the hash of a later version whose changes the agent has heard of
     private: tuple[Path, ...] = ()  # the folders of spools and stored values, which searches never enter
     outside_name: Callable[[Path], Path] = field(default=lambda path: path)  # for a path as a sandboxed command saw it
 

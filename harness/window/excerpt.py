@@ -2,6 +2,7 @@
 
 import codecs
 import subprocess
+from collections.abc import Set
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,19 +23,22 @@ CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 MOST_BYTES_A_TOKEN = 6  # a first guess at the room, which then shrinks until the text fits
 
 
-def excerpt(value: Stored, file: Path, characters: int, tokens: int, *, with_errors: bool) -> str:
+def excerpt(
+    value: Stored, file: Path, characters: int, tokens: int, *, with_errors: bool, source_rows: Set[int] = frozenset()
+) -> str:
+    """`source_rows` are the numbers of lines that are source code, and so report no error whatever they say."""
     with file.open("rb", buffering=0) as opened:
         total = sum(chunk.count(b"\n") for chunk in iter(lambda: opened.read(CHUNK_BYTES), b""))
         room = min(characters, tokens * MOST_BYTES_A_TOKEN, value.size - 1)
         while True:
-            text = _cut(value, opened, total, max(room, 0), with_errors)
+            text = _cut(value, opened, total, max(room, 0), with_errors, source_rows)
             excess = max(text_tokens(text) / max(tokens, 1), len(text) / characters)
             if excess <= 1 or room <= 0:
                 return text
             room = int(room / excess * 0.97) - 20
 
 
-def _cut(value: Stored, opened: BinaryIO, newlines: int, room: int, with_errors: bool) -> str:
+def _cut(value: Stored, opened: BinaryIO, newlines: int, room: int, with_errors: bool, source_rows: Set[int]) -> str:
     opened.seek(0)
     head = opened.read(int(room * (HEAD if with_errors else HEAD + ERRORS)))
     if (end := head.rfind(b"\n")) >= len(head) // 2:
@@ -52,17 +56,17 @@ def _cut(value: Stored, opened: BinaryIO, newlines: int, room: int, with_errors:
         f"lines {first}-{last}, {value.size - len(head) - len(tail):,} bytes. All of it is in {value.label}: "
         f'grep it, or read(path="{value.pointer}", {where})'
     )
-    errors = _error_lines(opened, len(head), first, last, int(room * ERRORS) * with_errors)
+    errors = _error_lines(opened, len(head), first, last, int(room * ERRORS) * with_errors, source_rows)
     middle = ["[error lines in that part:]", *errors, "[the end:]"] if errors else []
     return "\n".join(filter(None, [_text(head), gap, *middle, _text(tail)]))
 
 
-def _error_lines(opened: BinaryIO, start: int, first: int, last: int, room: int) -> list[str]:
+def _error_lines(opened: BinaryIO, start: int, first: int, last: int, room: int, source_rows: Set[int]) -> list[str]:
     if room < ERROR_WIDTH // 2:
         return []
     opened.seek(start)
     search = [executable(), "--no-config", "--text"]
-    limits = [f"--max-count={ERROR_LINES}", f"--max-columns={ERROR_WIDTH}", "--max-columns-preview"]
+    limits = [f"--max-count={ERROR_LINES + len(source_rows)}", f"--max-columns={ERROR_WIDTH}", "--max-columns-preview"]
     with subprocess.Popen(
         [*search, "--no-unicode", "-in", ERROR_LINE, "-"], stdin=opened, stdout=subprocess.PIPE
     ) as errors:
@@ -71,12 +75,14 @@ def _error_lines(opened: BinaryIO, start: int, first: int, last: int, room: int)
     lines = []
     for match in found.stdout.split(b"\n")[:-1]:
         number, _, text = match.partition(b":")
+        if first + int(number) - 1 in source_rows:
+            continue
         line = f"{first + int(number) - 1}: {_text(text)}"
         room -= len(line)
         if room < 0 or first + int(number) - 1 > last:
             break
         lines.append(line)
-    return lines
+    return lines[:ERROR_LINES]
 
 
 def _text(data: bytes) -> str:

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from agent.figures import show_bytes
 from agent.messages import Block, Image, Message, Text, ToolCall, ToolResult, user_text
 from agent.text import settled
-from agent.tool import Output, Page
+from agent.tool import Output, Page, PrintedSource
 from harness.log.entries import FileView, Item, Source
 from harness.log.tokens import CALL_TOKENS, message_tokens, text_tokens
 from harness.window.excerpt import excerpt
 from harness.window.markers import not_shown
 from harness.window.pages import render_page
+from harness.window.passages import as_read, longest_view, printed_view
 from harness.window.prefix import SystemSection
 from harness.window.rereads import find_repeats, wants_full_text
 from harness.window.size import Window
@@ -51,11 +52,14 @@ class Gate:
         """A call's result, within its source's budget and the `room` that its step has left."""
         room -= CALL_TOKENS
         if isinstance(result, Page):
-            fresh = wants_full_text(self.history.branch, result.path)
-            item = await self.page(result, [] if fresh else self.history.branch.items, room, call.id)
+            item = await self.page(result, self._in_view(result), room, call.id)
+        elif result.pages:
+            item = await self._pages(result, room, call.id)
+        elif paged := await self._printed_page(result, room, call.id):
+            item = paged
         else:
             item = await self.output(result.source, result, f"{call.name} {title}", room, call)
-            item = replace(item, view=_written(call, result, title))
+            item = replace(item, view=_written(call, result, title) or printed_view(result, item.message.text))
         return replace(item, title=title)
 
     async def page(self, page: Page, in_view: list[Item], room: int, call_id: str | None = None) -> Item:
@@ -69,8 +73,8 @@ class Gate:
             room = int(room / await self._density(whole))
         repeats = find_repeats(self.history, in_view, page, self.window.budgets)
         rendered = render_page(page, repeats, room)
-        shown = rendered.view.count
-        repeated = (line for run in repeats for line in page.lines[run.at : min(shown, run.at + run.length)])
+        hidden = (bool(span.source) for span in rendered.view.spans for _ in range(span.count))
+        repeated = itertools.compress(page.lines, hidden)
         item = make_item("file", rendered.text, call_id)
         return replace(item, view=rendered.view, summary=rendered.summary, saved=text_tokens("\n".join(repeated)))
 
@@ -89,6 +93,10 @@ class Gate:
         self, source: Source, output: Output, origin: str, room: int | None = None, call: ToolCall | None = None
     ) -> Item:
         tokens, characters = self._limits(source)
+        budgets, printed = self.window.budgets, output.printed or PrintedSource(frozenset(), 0, None, False)
+        if printed.characters:  # source has a read's budget, and the rest of the output keeps its own
+            tokens = max(tokens, self.window.allowance(budgets.read))
+            characters = max(characters, min(characters + printed.characters, budgets.read_bytes))
         mask = self.store.masker.text
         output = replace(output, head=mask(output.head), foot=mask(output.foot))
         tokens = tokens if room is None else min(tokens, room)
@@ -98,9 +106,12 @@ class Gate:
             head, foot = [(await self.fit(part, origin, most // 2)).text for part in (output.head, output.foot)]
             output = replace(output, head=head, foot=foot)
         tokens -= text_tokens(output.head + output.foot)
-        if_cut = self.window.budgets.success_characters if output.exit_code == 0 and not output.is_error else None
+        succeeded = output.exit_code == 0 and not output.is_error
+        if_cut = budgets.success_characters + printed.characters if succeeded else None
         tool = call.name if call else ""
-        body = await self.fit(output.body, origin, tokens, characters, if_cut=if_cut, source=source, tool=tool)
+        body = await self.fit(
+            output.body, origin, tokens, characters, if_cut=if_cut, source=source, tool=tool, source_rows=printed.rows
+        )
         images, left_out = self._images(output.images, room)
         text = "\n".join(part for part in (output.head, body.text, output.foot, left_out) if part)
         text = text if text.strip() else "(no output)"
@@ -113,7 +124,7 @@ class Gate:
             message,
             message_tokens(message),
             summary=" · ".join(filter(None, (output.summary, body.summary))),
-            diff=mask(output.diff[: DIFF_CHARACTERS + self.store.masker.reach])[:DIFF_CHARACTERS],
+            diff=self._diff(output),
             pointer=body.pointer,
             saved=body.saved,
             changes=output.changes,
@@ -129,6 +140,7 @@ class Gate:
         if_cut: int | None = None,
         source: Source = "user",
         tool: str = "",
+        source_rows: frozenset[int] = frozenset(),
     ) -> Body:
         """The value if it fits; otherwise its head and tail, in at most `if_cut` characters, and a pointer to it."""
         mask = str if source == "user" else self.store.masker.text  # a key that the user types is meant to be used
@@ -150,7 +162,11 @@ class Gate:
             shown = not_shown(f"binary data, stored as {stored.label}. Pass the pointer to a tool")
         else:
             path, characters = self.store.file(stored.pointer), min(characters, if_cut or characters)
-            shown = await asyncio.to_thread(excerpt, stored, path, characters, tokens, with_errors=source != "rules")
+            shown = await asyncio.to_thread(
+                excerpt, stored, path, characters, tokens, with_errors=source != "rules", source_rows=source_rows
+            )
+            if len(loaded) <= min(LOADED_BYTES, len(shown)):  # in very little room, the marker can outgrow the text
+                return Body(mask(text))
         sample = text[:SAMPLE_BYTES]
         whole = int(text_tokens(sample) * stored.size / max(1, len(sample.encode(errors="replace"))))
         summary = f"{show_bytes(stored.size)} stored as {stored.pointer}"
@@ -163,6 +179,36 @@ class Gate:
             return self.store.masker.text(await section(window))
 
         return masked
+
+    def _in_view(self, page: Page) -> list[Item]:
+        return [] if wants_full_text(self.history.branch, page.path) else self.history.branch.items
+
+    async def _pages(self, output: Output, room: int, call_id: str) -> Item:
+        """Each in turn, within one read's budget."""
+        foot, parts = self.store.masker.text(output.foot), list[Item]()
+        room = min(room, self.window.allowance(self.window.budgets.read)) - text_tokens(foot)
+        for done, page in enumerate(output.pages, 1):
+            held_back = min(SHORT_FRAME * (len(output.pages) - done), room // 2)
+            parts.append(await self.page(replace(page, outline=None), [], room - held_back))
+            room -= parts[-1].tokens
+        item = make_item("output", "\n".join(filter(None, [*(part.message.text for part in parts), foot])), call_id)
+        return replace(item, view=longest_view(parts), summary=", ".join(part.summary for part in parts))
+
+    async def _printed_page(self, output: Output, room: int, call_id: str) -> Item | None:
+        """Printed source as a read, if a read would leave lines out. Otherwise it stays as it was printed."""
+        if not (page := as_read(output, self.window.budgets)):
+            return None
+        item = await self.page(page, self._in_view(page), room, call_id)
+        if item.view and item.view.count == len(page.lines) and not item.view.relies_on and not page.more:
+            return None
+        if isinstance(output.body, Path):
+            output.body.unlink()
+        summary = " · ".join(filter(None, (output.summary, item.summary)))
+        return replace(item, summary=summary, diff=self._diff(output), changes=output.changes)
+
+    def _diff(self, output: Output) -> str:
+        masker = self.store.masker
+        return masker.text(output.diff[: DIFF_CHARACTERS + masker.reach])[:DIFF_CHARACTERS]
 
     def _masked_page(self, page: Page) -> Page:
         mask, outline = self.store.masker.text, page.outline

@@ -11,6 +11,7 @@ from harness.log.entries import FileView, Span
 from harness.log.tokens import text_tokens
 from harness.window.markers import not_shown
 from harness.window.rereads import Repeat
+from tools.paging import MARKER_CHARACTERS
 
 OUTLINE_SHARE = 0.15  # of the room for a page
 
@@ -27,7 +28,7 @@ def render_page(page: Page, repeats: Sequence[Repeat], tokens: int) -> Rendered:
             f"has only {page.total} lines" if page.total else "is empty" if page.total == 0 else "ends before that"
         )
         return Rendered(f"[{page.name} {problem}]", _view(page, ()), "empty")
-    rendered = _render(page, repeats, len(page.lines))
+    rendered = whole = _render(page, repeats, len(page.lines))
     if not page.more and text_tokens(rendered.text) <= tokens:
         return rendered
     count, room = len(page.lines), tokens
@@ -36,9 +37,12 @@ def render_page(page: Page, repeats: Sequence[Repeat], tokens: int) -> Rendered:
     while (excess := text_tokens(rendered.text) / max(room, 1)) > 1 and count > 1:
         count = max(1, min(count - 1, int(count / min(excess, 2))))
         rendered = _render(page, repeats, count)
-    if excess > 1 and not repeats:
+    if len(rendered.text) >= len(whole.text):  # the marker takes more room than the lines that it stands for
+        rendered, count = whole, len(page.lines)
+    if excess > 1 and not repeats and count == 1:
         return _render(_part_of_line(page, int(len(page.lines[0]) / excess * 0.8)), (), 1)
-    if page.outline and not page.column and (outline := page.outline(page.first + count)):
+    has_rest = page.more or count < len(page.lines)
+    if has_rest and page.outline and not page.column and (outline := page.outline(page.first + count)):
         outline = _first_lines(outline, tokens - text_tokens(rendered.text) - 8)
         return rendered._replace(text=f"{rendered.text}\n[outline of the rest:]\n{outline}") if outline else rendered
     return rendered
@@ -50,11 +54,18 @@ def _render(page: Page, repeats: Sequence[Repeat], count: int) -> Rendered:
     place += f", from column {page.column}" if page.column else ""
     place += f"; {page.guess}" if page.guess else ""
     repeats = [repeat._replace(length=min(repeat.length, count - repeat.at)) for repeat in repeats if repeat.at < count]
-    if sum(repeat.length for repeat in repeats) == count:
-        rows = [not_shown(f"{page.name} {place}, unchanged and already in view above. Ask again for the text")]
+    stub = not_shown(f"{page.name} {place}, unchanged and already in view above. Ask again for the text")
+    all_in_view = sum(repeat.length for repeat in repeats) == count
+    if all_in_view and _is_shorter(stub, page.lines[:count]):
+        rows = [stub]
         spans = [Span(repeat.start, repeat.length, repeat.source) for repeat in repeats]
         summary = "unchanged, already in view"
     else:
+        repeats = [
+            repeat
+            for repeat in repeats
+            if not all_in_view and _is_shorter(_marker(page, repeat), page.lines[repeat.at : repeat.at + repeat.length])
+        ]
         rows, spans = _body(page, repeats, count, f"[{page.name} {place}]")
         in_view = sum(repeat.length for repeat in repeats)
         summary = f"{page.first}–{last}" + (f", {in_view} lines already in view" if in_view else "")
@@ -78,8 +89,18 @@ def _body(page: Page, repeats: Sequence[Repeat], count: int, header: str) -> tup
         at = repeat.at + repeat.length
         if repeat.length:
             spans.append(Span(repeat.start, repeat.length, repeat.source))
-            rows.append(not_shown(f"lines {page.first + repeat.at}-{page.first + at - 1}, unchanged and in view above"))
+            rows.append(_marker(page, repeat))
     return rows, spans
+
+
+def _marker(page: Page, repeat: Repeat) -> str:
+    first = page.first + repeat.at
+    return not_shown(f"lines {first}-{first + repeat.length - 1}, unchanged and in view above")
+
+
+def _is_shorter(marker: str, lines: list[str]) -> bool:
+    text = "\n".join(lines)
+    return len(marker) < len(text) and text_tokens(marker) < text_tokens(text)
 
 
 def _lines(page: Page, start: int, stop: int) -> list[str]:
@@ -96,7 +117,7 @@ def _lines(page: Page, start: int, stop: int) -> list[str]:
 def _part_of_line(page: Page, width: int) -> Page:
     """For a window so small that one line does not fit."""
     length = page.clipped.get(page.first, (page.column or 1) - 1 + len(page.lines[0]))
-    if width >= len(page.lines[0]) or length < 200:
+    if max(width, 100) + MARKER_CHARACTERS >= len(page.lines[0]):
         return page
     return replace(page, lines=[page.lines[0][: max(width, 100)], *page.lines[1:]], clipped={page.first: length})
 

@@ -32,6 +32,7 @@ class Earlier(NamedTuple):
 def view_lines(history: History, item: Item, known: dict[int, list[str]]) -> list[str]:
     """Every line that an item's view stands for. Raises KeyError if a damaged log has lost one of its sources.
 
+    Those that a command printed are as it printed them, so they may carry line numbers.
     Re-reads lean on re-reads, in chains as long as an editing session, so `known` keeps each source's lines.
     """
     needed, unvisited = set[int](), [item]
@@ -59,7 +60,8 @@ def _lines(history: History, item: Item, sources: dict[int, list[str]]) -> list[
 
 def wants_full_text(branch: Branch, path: str) -> bool:
     """After a failed edit, or straight after a shortened read, the model needs to see the text itself."""
-    last = branch.touched.get(path)
+    shown = next((item for item in reversed(branch.items) if item.view and item.view.path == path), None)
+    last = max(filter(None, (branch.touched.get(path), shown)), key=lambda item: item.id, default=None)
     if last is None:
         return False
     if last.message.result and last.message.result.is_error:

@@ -130,3 +130,35 @@ async def test_a_fork_of_a_damaged_log_has_no_stub_without_its_text(start, fake,
     )
     assert (await (await start(resume="", fork=True)).run("on")).outcome == "done"
     assert not fake.refused and "already in view" not in fake.steps[-1].text
+
+
+async def test_short_text_comes_again_in_place_of_a_longer_stub_or_marker(start, fake, repo):
+    (repo / "a.py").write_text("x = 1\ny = 2\n")
+    fake.script(READ, READ)
+    session = await start(budgets={"marker_lines": 2})
+    await session.run("go")
+    (repo / "a.py").write_text("x = 1\ny = 2\nz = 3\n")
+    fake.script(READ)
+    await session.run("again")
+    assert [text.split("\n")[1:3] for text in reads(fake)] == [["x = 1", "y = 2"]] * 3
+    assert not any(item.saved for item in session.frontend.seen(Item))
+
+
+@pytest.mark.parametrize("text", ["x\n" * 2_003, "x" * 2_010 + "\n"], ids=["lines", "columns"])
+async def test_a_rest_that_is_shorter_than_its_marker_is_shown(start, fake, repo, text):
+    (repo / "a.py").write_text(text)
+    fake.script(READ)
+    await (await start()).run("go")
+    assert reads(fake)[0].partition("\n")[2] + "\n" == text
+
+
+@pytest.mark.parametrize("symbol", ["last, first, A.f, A, absent", ["last", "first", "A", "absent"]])
+async def test_several_symbols_in_one_read(start, fake, repo, symbol):
+    other = "x = 1\n" * 5
+    parts = ["# Why.\ndef first(): ...\n", "class A:\n    @property\n    def f(self): ...\n", "def last(): ...\n"]
+    (repo / "a.py").write_text(other.join(parts))
+    fake.script(Call("read", path="a.py", symbol=symbol), Call("write", path="a.py", content="y = 1\n"))
+    await (await start()).run("go")
+    headers = [f"[a.py lines {lines} of 16]\n" for lines in ("1-2", "8-10", "16-16")]
+    assert reads(fake)[0].startswith("".join(map(str.__add__, headers, parts)) + "a.py does not define absent.")
+    assert (repo / "a.py").read_text() == "y = 1\n"
