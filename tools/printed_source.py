@@ -1,12 +1,12 @@
 """Finds the lines of a command's output that are the project's source, whichever program printed them."""
 
 import contextlib
-import difflib
 import glob
 import itertools
 import os
 import re
 import stat
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -23,7 +23,7 @@ _MOST_BYTES = 2_000_000  # of all the files that one output is compared with
 _SHORTEST_PASSAGE = 3  # lines with text; fewer match by chance, unless they are the whole file
 _LOG_SUFFIXES = (".log", ".out")  # stored output, of which the end and the errors matter most
 _WORD = re.compile(r"""'([^'\n]*)'|"([^"\n]*)"|((?:\\ |[^\s"';|&<>()])+)""")
-_LINE_LABEL = re.compile(r"(?:[^\s:]+?[:-](?=\d+[:-]))?\s*\d+(?:[:-]|\s+\|?|$)")  # `  12  `, `12:` or `a.py:12:`
+_LINE_LABEL = re.compile(r"(?:[^\s:]{1,300}?[:-](?=\d+[:-]))?\s*\d+(?:[:-]|\s+\|?|$)")  # `  12  `, `12:` or `a.py:12:`
 
 Named = dict[Path, os.stat_result]
 
@@ -50,29 +50,70 @@ def printed_source(workspace: Workspace, body: bytes | Path, named: Named) -> Pr
             body = file.read(PARSED_BYTES + 1)
     if len(body) > PARSED_BYTES or is_binary(body):
         return None
-    rows = decode_text(body).removesuffix("\n").split("\n")
-    unlabelled = [
-        row[label.end() :].strip() if (label := _LINE_LABEL.match(row)) else row.strip() and "\n" for row in rows
-    ]
+    rows, width = _lines(decode_text(body)), workspace.limits.line_characters
+    verbatim, unlabelled = _Reading(rows, width), _Reading([_unlabelled(row) for row in rows], width)
     found, passages = set[int](), list[Page]()
     for path, data in _contents(named):
         stop_if_cancelled()
-        lines = workspace.mask(decode_text(data)).removesuffix("\n").split("\n")
-        for printed, own in ((rows, lines), (unlabelled, [line.strip() for line in lines])):
-            known = {line for line in own if line.strip() and len(line) <= workspace.limits.line_characters}
-            matching = {at for at, row in enumerate(printed) if row in known}
-            if matching and (run := _longest_run(printed, own)):
-                shown, outline = rows[run.a : run.a + run.size], outliner(path, len(data))
-                if max(map(len, shown)) <= workspace.limits.line_characters:
-                    name, digest = workspace.name(path), content_hash(data)
-                    passages.append(Page(str(path), name, run.b + 1, shown, len(lines), hash=digest, outline=outline))
-                    matching.update(range(run.a, run.a + run.size))
-            found |= matching
+        text = decode_text(data)
+        if verbatim.places.keys().isdisjoint(lines := _lines(text)) and not unlabelled.places:
+            continue
+        lines = _lines(masked) if (masked := workspace.mask(text)) != text else lines
+        for reading, own in ((verbatim, lines), (unlabelled, [line.strip() for line in lines])):
+            found.update(at for line in reading.places.keys() & own for at in reading.places[line])
+            run, first = reading.longest_run(own)
+            if (shown := rows[run.start : run.stop]) and max(map(len, shown)) <= width:
+                name, digest, outline = workspace.name(path), content_hash(data), outliner(path, len(data))
+                passages.append(Page(str(path), name, first, shown, len(lines), hash=digest, outline=outline))
+                found.update(run)
     if not found:
         return None
     passage = max(passages, key=lambda page: len(page.lines), default=None)
     alone = passage is not None and len(passage.lines) == len(rows)
     return PrintedSource(frozenset(at + 1 for at in found), sum(len(rows[at]) + 1 for at in found), passage, alone)
+
+
+class _Reading:
+    """The rows of an output, in a form in which they may equal a file's lines."""
+
+    def __init__(self, rows: list[str], width: int) -> None:
+        self._rows = rows
+        self.places = defaultdict[str, list[int]](list)
+        for at, row in enumerate(rows):
+            if row.strip() and len(row) <= width:
+                self.places[row].append(at)
+
+    def longest_run(self, lines: list[str]) -> tuple[range, int]:
+        """Rows that are consecutive lines, and the number of the first line.
+
+        A run grows from a line that the file holds only once, so its numbers are certain and the search is linear.
+        """
+        rows, counts = self._rows, Counter(lines)
+        single = ((index, line) for index, line in enumerate(lines) if counts[line] == 1 and line in self.places)
+        best, first, stop = range(0), 0, 0
+        for at, shift in sorted((at, index - at) for index, line in single for at in self.places[line]):
+            if at < stop:
+                continue
+            start, stop = at, at
+            while min(start, start + shift) > 0 and rows[start - 1] == lines[start + shift - 1]:
+                start -= 1
+            while stop < min(len(rows), len(lines) - shift) and rows[stop] == lines[stop + shift]:
+                stop += 1
+            if stop - start > len(best):
+                best, first = range(start, stop), start + shift + 1
+        trusted = len(best) == len(lines) or sum(bool(rows[at].strip()) for at in best) >= _SHORTEST_PASSAGE
+        return (best, first) if trusted else (range(0), 0)
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n")
+
+
+def _unlabelled(row: str) -> str:
+    """The row without its line number and indentation. One with text but no number gets what no line can equal."""
+    if label := _LINE_LABEL.match(row):
+        return row[label.end() :].strip()
+    return "\n" if row.strip() else ""
 
 
 def _words(command: str) -> Iterator[str]:
@@ -104,13 +145,3 @@ def _contents(named: Named) -> Iterator[tuple[Path, bytes]]:
             unchanged = (now.st_size, now.st_mtime_ns) == (before.st_size, before.st_mtime_ns)
             if (unchanged or language_of(path)) and not is_binary(data := path.read_bytes()):
                 yield path, data
-
-
-def _longest_run(rows: list[str], lines: list[str]) -> difflib.Match | None:
-    """None if it is too short to trust, or stands twice in the file, so that its line numbers are in doubt."""
-    run = difflib.SequenceMatcher(None, rows, lines).find_longest_match()
-    shared = lines[run.b : run.b + run.size]
-    if run.size < len(lines) and sum(bool(line.strip()) for line in shared) < _SHORTEST_PASSAGE:
-        return None
-    text, wanted = "\n".join(["", *lines, ""]), "\n".join(["", *shared, ""])
-    return run if text.find(wanted) == text.rfind(wanted) else None
