@@ -75,6 +75,7 @@ class Output(Struct, frozen=True):
     diff: str = ""  # for the screen only: a unified diff of the real bytes
     printed: PrintedSource | None = None  # within `body`
     pages: tuple["Page", ...] = ()  # in place of `body`: several stretches of a file
+    saved: tuple[bytes | None, bytes] | None = None  # for undo only: what the file that it wrote held, and holds
 
 
 class Page(Struct, frozen=True):
@@ -105,6 +106,10 @@ class Stage(NamedTuple):
         return self.after == ";" or (self.after == "&&") == (exit_code == 0)
 
 
+# A file that a call opened may be written to after it has `returned`, until its whole command has `ended`.
+Progress = Literal["calling", "returned", "ended"]
+
+
 class PendingWrite(NamedTuple):
     """A change that a command is about to make. It may still fail, and one path may be reported many times."""
 
@@ -112,6 +117,7 @@ class PendingWrite(NamedTuple):
     operation: Literal["write", "remove", "rename", "mkdir", "link", "symlink", "chmod"]
     path: str  # absolute, with links resolved as the operation resolves them
     source: str = ""  # the old name in a `rename`, which may be a whole folder, or the existing one in a `link`
+    progress: Callable[[], Progress] = lambda: "ended"
 
 
 class Confinement(Protocol):
@@ -151,7 +157,7 @@ class Scope:
     # If the call is `observed`, this hears of each change to the user's files while the process that makes it waits,
     # also once the command has become a job. Each command has a thread for it. Raise ToolError to refuse the change.
     before_write: Callable[[PendingWrite], None] = field(default=lambda write: None)
-    after_writes: Callable[[], None] = field(default=lambda: None)  # in that thread, when its last process has ended
+    after_writes: Callable[[], object] = field(default=lambda: None)  # in that thread, when its last process has ended
 
     @property
     def observed(self) -> bool:

@@ -20,6 +20,11 @@ def cache_dir() -> Path:
     return platformdirs.user_cache_path("plimsoll")
 
 
+def worktrees_dir() -> Path:
+    """Beside Plimsoll's data, which commands and searches may not enter."""
+    return real(data_dir().with_name("plimsoll-worktrees"))
+
+
 def private_dir(path: Path) -> Path:
     """Create the folder and its missing parents for the user alone, which `mkdir(parents=True)` does not."""
     if not path.is_dir():
@@ -30,13 +35,11 @@ def private_dir(path: Path) -> Path:
 
 def write_private(path: Path, text: str) -> None:
     """Replace a small file of our own, so that a crash leaves the old text or the new."""
+    from tools.saving import staged  # not before the first paint
+
     path = path.resolve()
-    draft = private_dir(path.parent) / f".{path.name}.{os.getpid()}"
-    with open(draft, "w", encoding="utf-8", opener=private_opener) as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    with staged(private_dir(path.parent) / path.name, [text.encode()], 0o600) as draft:
+        draft.replace(path)
 
 
 def private_opener(path: str, flags: int) -> int:

@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.paths import data_dir, real
-from harness.repo.git import current_branch, main_checkout, repository_top
+from harness.paths import data_dir, worktrees_dir
+from harness.repo.folders import current_branch, main_checkout
+from harness.repo.git import repository_top
 
 
 class Project(NamedTuple):
@@ -25,8 +26,7 @@ class Project(NamedTuple):
 
     @property
     def worktrees(self) -> Path:
-        """Where Plimsoll makes them: beside its data, which commands and searches may not enter."""
-        return real(data_dir().with_name("plimsoll-worktrees")) / self.folder.name
+        return worktrees_dir() / self.folder.name
 
 
 class Checkout(NamedTuple):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from agent.tool import Pointer, ToolError
+from tools.generated import GENERATED
 from tools.spelling import as_on_disk, folded, readable
 from tools.threads import perform, stop_if_cancelled
 from tools.workspace import Workspace, streamed_hash
@@ -15,7 +16,7 @@ from tools.workspace import Workspace, streamed_hash
 CHUNK_BYTES = 256_000
 HASHED_BYTES = 32_000_000  # the largest file that is hashed when read, and so can be edited or overwritten
 _NAMES_SEARCHED = 20_000  # for a suggestion, which is not worth a long wait
-_BULK_FOLDERS = frozenset({"node_modules", "__pycache__", "target", "venv"})
+_BULK_FOLDERS = GENERATED | {"target", "venv"}
 
 
 @contextmanager

@@ -66,7 +66,8 @@ class Revision:
             save(self.target.path, [self.after], self.target.status)
         change = Change(str(self.target.path), content_hash(self.after), whole, known, lines[:_RANGES_LOGGED])
         report += f" The file is {self.guess}." if self.guess else ""
-        return Output(head=report, foot=warning, changes=(change,), summary=summary, diff=diff)
+        saved = self.before if self.target.status else None, self.after
+        return Output(head=report, foot=warning, changes=(change,), summary=summary, diff=diff, saved=saved)
 
 
 def write_effects(workspace: Workspace, argument: str) -> Effects:

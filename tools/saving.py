@@ -5,12 +5,13 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from agent.tool import ToolError
+from tools.stamps import stamp_at, stamp_of
 from tools.threads import stop_if_cancelled
 
 
@@ -23,55 +24,45 @@ def save(path: Path, chunks: Iterable[bytes], expected: os.stat_result | None, *
         path.parent.mkdir(parents=True, exist_ok=True)
     elif not os.access(path, os.W_OK):  # a rename would get round the file's mode
         raise PermissionError(errno.EACCES, "it is read-only")
-    staged = path.with_name(f".plimsoll-{os.urandom(6).hex()}.tmp")
-    try:
-        _stage(staged, chunks, 0o600 if expected else 0o666, synced)
-        can_stand_in = expected is None or (expected.st_nlink == 1 and _copy_metadata(path, expected, staged))
+    with staged(path, chunks, 0o600 if expected else 0o666, synced) as draft:
+        can_stand_in = expected is None or (expected.st_nlink == 1 and _copy_metadata(path, expected, draft))
         stop_if_cancelled()
-        if _version(path) != (expected and _version_of(expected)):
+        if os.path.lexists(path) if expected is None else stamp_at(path) != stamp_of(expected):
             raise ToolError(f"{path.name} changed while it was being written, so it is left alone. Read it again.")
         if can_stand_in:
-            staged.replace(path)
+            draft.replace(path)
         else:
-            with staged.open("rb") as source:  # a rename would lose its hard links or owner
+            with draft.open("rb") as source:  # a rename would lose its hard links or owner
                 overwrite(path, source, synced=synced)
-    finally:
-        staged.unlink(missing_ok=True)
 
 
-def _stage(staged: Path, chunks: Iterable[bytes], mode: int, synced: bool) -> None:
-    """Where the system allows it, the file has no name until it is whole, so a kill leaves no half of it about."""
-    nameless = None
+@contextmanager
+def staged(path: Path, chunks: Iterable[bytes], mode: int, synced: bool = True) -> Iterator[Path]:
+    """A draft beside `path`. Where the system allows it, it has no name until it is whole, so a kill leaves no half."""
+    draft, nameless = path.with_name(f".plimsoll-{os.urandom(6).hex()}.tmp"), None
     if sys.platform == "linux":
         with suppress(OSError):
-            nameless = os.open(staged.parent, os.O_TMPFILE | os.O_WRONLY, mode)
-    with open(nameless or os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-        file.writelines(chunks)
-        file.flush()
-        if synced:
-            os.fsync(file.fileno())
-        if nameless:
-            os.link(f"/proc/self/fd/{nameless}", staged, src_dir_fd=nameless)  # any dir_fd selects linkat
-
-
-def _version(path: Path) -> tuple[int, ...] | None:
+            nameless = os.open(draft.parent, os.O_TMPFILE | os.O_WRONLY, mode)
     try:
-        return _version_of(path.lstat())
-    except FileNotFoundError:
-        return None
+        with open(nameless or os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.writelines(chunks)
+            file.flush()
+            if synced:
+                os.fsync(file.fileno())
+            if nameless:
+                os.link(f"/proc/self/fd/{nameless}", draft, src_dir_fd=nameless)  # any dir_fd selects linkat
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
 
 
-def _version_of(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _copy_metadata(path: Path, status: os.stat_result, staged: Path) -> bool:
+def _copy_metadata(path: Path, status: os.stat_result, draft: Path) -> bool:
     try:
-        own = staged.stat()
+        own = draft.stat()
         if (own.st_uid, own.st_gid) != (status.st_uid, status.st_gid):
-            os.chown(staged, status.st_uid, status.st_gid)
-        _copy_attributes(path, staged)
-        staged.chmod(stat.S_IMODE(status.st_mode))
+            os.chown(draft, status.st_uid, status.st_gid)
+        _copy_attributes(path, draft)
+        draft.chmod(stat.S_IMODE(status.st_mode))
     except OSError:
         return False
     return True

@@ -33,7 +33,11 @@ async def perform(work: Callable[[], Result], *, slow: bool = True) -> Result:
 
 async def complete(work: Callable[[], Result]) -> Result:
     """For work that must not be left half done: a cancelled caller waits for it, and is cancelled afterwards."""
-    task = asyncio.ensure_future(asyncio.to_thread(work))
+    return await finish(asyncio.ensure_future(asyncio.to_thread(work)))
+
+
+async def finish(task: asyncio.Future[Result]) -> Result:
+    """The same, for a task."""
     try:
         return await asyncio.shield(task)
     finally:

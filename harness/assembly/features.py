@@ -22,6 +22,7 @@ from harness.features import (
     masking,
     memory,
     outside_changes,
+    reloading,
     rule_files,
     session_commands,
     side_question,
@@ -84,7 +85,7 @@ def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> N
     search_tool = search.Search(session, shared.corpus, on_hit=shared.library.use)
     hooks.install_for_turns(session, own_hooks)
     attachments.install(session, shared.library, shared.guard)
-    _install_for_any_agent(session, shared, shared.guard, own_hooks, search_tool)
+    rules = _install_for_any_agent(session, shared, shared.guard, own_hooks, search_tool)
 
     memory.install_writing(session)
     search.install_commands(session, search_tool)
@@ -95,7 +96,7 @@ def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> N
     undo_commands.install(session, shared.tracker)
     review.install(session, shared.tracker)
     hub.install(session, shared.hub)
-    isolation = Isolation(session, shared.tracker.recording)
+    isolation = Isolation(session, shared.tracker)
     tasks = task.install(session, partial(_open_subagent, shared), isolation.worktree, shared.findings)
     plans.install(session, launcher)
     rounds.install(session, switching.install(session, launcher).hand_over_to)
@@ -104,7 +105,9 @@ def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> N
     if worktree:
         ending.install(session, worktree)
     skills.install(session, shared.skills)  # these two come last, so that they take no built-in's name
-    prompts.install(session, shared.findings)
+    reloading.install(
+        session, shared.findings, rules.reload, shared.skills.reload, prompts.install(session, shared.findings)
+    )
     reviewer.install(session, partial(tasks.send_off, "review"), shared.withholds)
 
 
@@ -157,7 +160,7 @@ def _subagent_settings(shared: Shared, assignment: Assignment, checkout: Checkou
 
 def _install_for_any_agent(
     session: Session, shared: Shared, own_guard: guard.Guard, own_hooks: hooks.Hooks, search_tool: search.Search
-) -> None:
+) -> rule_files.RuleFiles:
     main = shared.main
     hooks.install_before_calls(session, own_hooks)  # nobody is asked to approve a call that a hook then refuses
     machine_tools.install(session)
@@ -166,15 +169,16 @@ def _install_for_any_agent(
     web_search.install(session, search_tool)
     for feature in (goal, surroundings, outside_changes):
         feature.install(session)
-    rule_files.install(session, shared.findings, own_guard.denies_reading)
+    rules = rule_files.install(session, shared.findings, own_guard.denies_reading)
     memory.install(session)
     guard.install(session, own_guard)
     modes.install_notes(session, plans=session is main)
     sandbox_notes.install(session, own_guard.sandbox)
     mcp_tool.install(session, shared.hub)
     session.seams.system.append(partial(shared.skills.section, session))
-    hooks.install_after_calls(session, own_hooks)  # ahead of undo, which so sees what a formatter hook changed
+    hooks.install_after_calls(session, own_hooks)
     if session.checkout == main.checkout:
         call_tracking.install(
             session, shared.tracker, main, lambda: own_guard.sandbox.observes and session.mode != "unrestricted"
         )
+    return rules

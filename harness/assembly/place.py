@@ -111,18 +111,17 @@ def _place_of(root: Path, project: Project) -> Location:
 
 
 def _latest(here: Checkout, worktree: str | None, fork: bool) -> Path:
-    """Of those begun in this folder, or else in this checkout. Another checkout's would change the wrong files."""
+    """Of those that work in this very folder, or in the worktree that is named. Any other would change other files."""
     wanted = Worktree(here.project, worktree).top if worktree else None
-    nearby = []
-    for folder in session_folders(here.project):
+    folders = session_folders(here.project)
+    for folder in folders:
         place = _place_of(root_of(folder) or here.root, here.project)
-        if worktree is not None and not fork and not (place.worktree and wanted in (None, place.worktree.top)):
-            continue
-        if here.root in (place.origin.root, place.checkout.root) or (wanted and not fork):
+        if worktree is None or fork:
+            fits = place.checkout.root == here.root
+        else:
+            fits = bool(place.worktree and (place.worktree.top == wanted if wanted else place.origin.root == here.root))
+        if fits:
             return folder
-        if here.top in (place.origin.top, place.checkout.top):
-            nearby.append(folder)
-    if nearby:
-        return nearby[0]
     where = here.root if worktree is None or fork else f"the worktree {worktree}" if worktree else "a worktree"
-    raise UserError(f"There is no saved session for {where}. `plimsoll sessions` lists the repository's.")
+    latest = f" The repository's latest works in {root_of(folders[0])}: --resume {folders[0].name}." if folders else ""
+    raise UserError(f"There is no saved session for {where}.{latest}")

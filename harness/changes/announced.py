@@ -1,31 +1,34 @@
-"""Saves a path's bytes when its writer announces a change, and looks again as soon as the change is over.
+"""Saves a path's bytes when its writer announces a change, and looks again once the change is known to be over.
 
 Looking soon matters: what the user saves in that file next, while the command still runs, is then not the agent's.
 """
 
-import contextlib
-import fcntl
 import os
-import signal
 import stat
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from agent.tool import PendingWrite, ToolError
+from agent.tool import PendingWrite, Progress, ToolError
 from harness.changes.blobs import Blobs
+from harness.changes.in_use import is_open_for_writing
 from harness.changes.ledger import Owner
 from harness.changes.rebuildable import CACHE_TAG, ENVIRONMENT, Rebuildable, is_byte_code
-from harness.changes.versions import GIT, SPECIAL, Disk, FileChange, FileState, Version, same, stamp_of
+from harness.changes.versions import DIFFED_BYTES, Disk, FileChange, FileState, Version, mark_of, status_of
 from harness.changes.write_ahead import Settled, Touched, WriteAheadLog
+from tools.stamps import stamp_at
 
-SETTLE_S = 0.03  # between looks; nobody edits and saves a file in less
+# These three only say when to look. What a look may conclude rests on the kernel's word alone.
+LOOK_S = 0.03
 PAUSE_S = 0.1
-STALLED_S = 1.0  # a change that has not shown by then has failed
-BATCH = 25  # paths looked at in one go, while their command may be waiting
 BURST = 200  # changes with no pause; more are a build, which is not held up by looks until it pauses
+BATCH = 25  # paths looked at in one go, while their command may be waiting
+MOVED_BYTES = 10_000_000  # copied of what a command only moves, so that source files can still be merged and shown
+AFTER_COMMAND = "changed again after the command"
+
+Calls = list[Callable[[], Progress]]
 
 
 @dataclass(eq=False)
@@ -34,16 +37,22 @@ class Writer:
 
     owner: Owner
     named: bool = False  # it names its files beforehand, as `edit` does, and they are looked at when it ends
+    command: str = ""
+    cwd: Path = Path("/")
     ended: bool = False
     changes: list[FileChange] = field(default_factory=list)
+    locked: set[bytes] = field(default_factory=set)  # the refs that its processes have written
+    moved_bytes: int = 0
+    saved: dict[Path, tuple[bytes | None, bytes] | None] = field(default_factory=dict)  # see `Announced.wrote`
+    hooked: bool = False  # a hook may change those files further
 
 
 @dataclass(slots=True)
 class _Pending:
     writer: Writer
     before: FileState | None
-    stamp: bytes  # at the latest announcement
-    at: float
+    calls: Calls
+    final: bytes = b""  # its stamp when the command ended, if the look comes later
 
 
 class Announced:
@@ -55,42 +64,64 @@ class Announced:
         ahead: WriteAheadLog,
         rebuildable: Rebuildable,
         on_change: Callable[[dict[bytes, FileState | None]], None],
+        on_pause: Callable[[], bool],
     ) -> None:
-        self._blobs, self._ahead, self._rebuildable, self._on_change = blobs, ahead, rebuildable, on_change
+        """`on_pause` takes its own looks, and says whether it needs more."""
+        self._blobs, self._ahead, self._rebuildable = blobs, ahead, rebuildable
+        self._on_change, self._on_pause = on_change, on_pause
         self.pending: dict[bytes, _Pending] = {}
         self._links: dict[int, set[bytes]] = {}  # by inode, the names that commands have linked
-        self._unsaved_own: dict[bytes, Version] = {}  # files that the agent made, and that could not be saved
+        self._own: set[bytes] = set()  # the marks of files that the agent made, and that were not saved
         self._latest, self._burst = 0.0, 0  # when a change was last announced, and how many since a pause
         self._woken = threading.Event()
         self._thread: threading.Thread | None = None
 
     def before_write(self, writer: Writer, write: PendingWrite) -> None:
         """Raises ToolError if the change could not be undone."""
-        path, source = os.fsencode(write.path), os.fsencode(write.source)
-        writer.ended = False
+        path, source, calls = os.fsencode(write.path), os.fsencode(write.source), [write.progress]
         with self._ahead.lock:
             if path.endswith((CACHE_TAG, ENVIRONMENT)):
                 self._check_marker(path)
             if write.operation == "rename":
                 for inner in self._tree(source):
-                    self._announce(writer, source + inner)
-                    self._announce(writer, path + inner)
+                    self._announce(writer, source + inner, calls, destroys=self._rebuildable.covers(path + inner))
+                    self._announce(writer, path + inner, calls)
             else:
-                self._announce(writer, path, destroys=write.operation in ("write", "remove"))
-            if write.operation == "link" and not self._rebuildable.covers(source) and (status := _status(source)):
+                self._announce(writer, path, calls, destroys=write.operation in ("write", "remove"))
+            if write.operation == "link" and not self._rebuildable.covers(source) and (status := status_of(source)):
                 self._links.setdefault(status.st_ino, set()).update((path, source))
-            elif write.operation in ("write", "chmod") and self._links and (status := _status(path)):
+            elif write.operation in ("write", "chmod") and self._links and (status := status_of(path)):
                 for twin in self._links.get(status.st_ino, ()):
-                    self._announce(writer, twin)
+                    self._announce(writer, twin, calls)
 
     def before_named(self, writer: Writer, paths: Iterable[bytes]) -> None:
         with self._ahead.lock:
             for path in paths:
-                self._announce(writer, path)
+                self._announce(writer, path, [])
+
+    def wrote(self, path: bytes, saved: tuple[bytes | None, bytes] | None, *, last: bool) -> None:
+        """A tool knows just what it replaced, if anything, so a save of the user's on either side stays theirs."""
+        with self._ahead.lock:
+            if not (entry := self.pending.get(path)):
+                return
+            change = FileChange(path, None, None)
+            if saved:
+                mode = status.st_mode if (status := status_of(path)) else stat.S_IFREG | 0o644
+                sides = (None if data is None else Version(mode, self._blobs.add(data, always=True)) for data in saved)
+                change = FileChange(path, next(sides), next(sides))
+            now = FileState(change.after) if change.after else entry.before
+            self._on_change(self._settled(entry, change, now, over=last or not saved))
 
     def unsettled(self, writer: Writer) -> list[bytes]:
         with self._ahead.lock:
             return [path for path, entry in self.pending.items() if entry.writer is writer]
+
+    def put_off(self, paths: Iterable[bytes]) -> None:
+        """Too many to read now. Their stamps will tell if someone else has changed one before it is."""
+        with self._ahead.lock:
+            for path in paths:
+                if (entry := self.pending.get(path)) and not entry.final and entry.calls[-1]() == "ended":
+                    entry.final = stamp_at(path)
 
     def settle(self, paths: Iterable[bytes], *, unfinished_too: bool = True) -> None:
         """Note how they turned out. One that is still being written stays pending, from where it is now."""
@@ -106,50 +137,75 @@ class Announced:
                 self._ahead.note()
                 self._on_change(found)
 
-    def _announce(self, writer: Writer, path: bytes, *, destroys: bool = True) -> None:
-        entry = self.pending.get(path)
-        if entry is None and not writer.named and self._rebuildable.covers(path):
+    def wake(self) -> None:
+        """Call it with the lock held."""
+        self._latest = time.monotonic()
+        if not self._woken.is_set():
+            self._woken.set()
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._keep_looking, name="undo", daemon=True)
+            self._thread.start()
+
+    def _announce(self, writer: Writer, path: bytes, calls: Calls, *, destroys: bool = True) -> None:
+        entry, blobs = self.pending.get(path), self._blobs
+        if entry is None and not writer.named and self._rebuildable.covers(path) and not self._is_only_copy(path):
             return
-        if entry and entry.writer is not writer:
-            self._on_change(self._look(Disk(self._blobs), path, entry, over=True))
+        if entry and (entry.writer is not writer or entry.final):
+            calls = [*(call for call in entry.calls if call() != "ended"), *calls][-BURST:]
+            self._on_change(self._look(Disk(blobs), path, entry, over=True))
             entry = None
-        self._latest, self._burst = time.monotonic(), self._burst + 1
         try:
             status = os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
             status = None
         except OSError as error:
             raise _refusal(error.strerror or "") from error
+        state = None
+        if status and destroys and (entry is None or blobs.is_owed(mark_of(status))):
+            state = Disk(blobs).read(path, status)
+        elif status and entry is None:  # its bytes stay on the disk, and are saved if they are ever to be lost
+            copied = writer.moved_bytes < MOVED_BYTES and status.st_size <= DIFFED_BYTES
+            writer.moved_bytes += status.st_size if copied else 0
+            state = Disk(blobs).read(path, status, lazily=not (copied or is_open_for_writing(path)))
+        self._burst += 1
         if entry is None:
-            before = Disk(self._blobs).read(path, status) if status else None
-            entry = self.pending[path] = _Pending(writer, before, b"", 0)
-            self._ahead.note(Touched(writer.owner, path, before), at_once=bool(before) or self._burst < BURST)
-            if not writer.named:
-                self._wake()
-        entry.stamp, entry.at = stamp_of(status) if status else b"", self._latest
-        version = entry.before.version if entry.before and destroys else None
-        if version and version.unsaved not in ("", SPECIAL, GIT) and not same(version, self._unsaved_own.get(path)):
-            raise _refusal(version.unsaved)
+            entry = self.pending[path] = _Pending(writer, state, [])
+            self._ahead.note(Touched(writer.owner, path, state), at_once=bool(state) or self._burst < BURST)
+        entry.calls = [*(unfinished(entry.calls) if len(entry.calls) > BATCH else entry.calls), *calls]
+        if not writer.named:
+            self.wake()
+        if destroys and state and state.version.mark and state.version.mark not in self._own:
+            raise _refusal(state.version.unsaved)
+
+    def _is_only_copy(self, path: bytes) -> bool:
+        return bool(self._blobs.marks and (status := status_of(path)) and self._blobs.is_owed(mark_of(status)))
 
     def _look(self, disk: Disk, path: bytes, entry: _Pending, over: bool) -> dict[bytes, FileState | None]:
-        writer, before, rebuildable = entry.writer, entry.before, self._rebuildable
-        made_rebuildable = not (before or writer.named) and (
+        before, rebuildable, moved = entry.before, self._rebuildable, self._is_only_copy(path)
+        made_rebuildable = not (before or entry.writer.named or moved) and (
             rebuildable.covers(path) or (os.path.isdir(path) and rebuildable.proves(path))
         )
-        now = None if made_rebuildable else disk.look(path, before, only_to_show=over and not before)
-        change = FileChange.between(path, before, now)
-        self._ahead.note(Settled(writer.owner, change), at_once=False)
+        status = None if made_rebuildable else status_of(path)
+        lazily = moved or bool(over and not before and status and status.st_size > DIFFED_BYTES)
+        now = None if made_rebuildable else disk.look(path, before, lazily=lazily)
+        if now and now.version.mark and not moved and (not before or before.version.mark in self._own):
+            self._own.add(now.version.mark)
+        doubted = bool(entry.final and now and not now.version.is_folder and entry.final != stamp_at(path))
+        return self._settled(entry, FileChange.between(path, before, now), now, over, AFTER_COMMAND if doubted else "")
+
+    def _settled(
+        self, entry: _Pending, change: FileChange, now: FileState | None, over: bool, doubt: str = ""
+    ) -> dict[bytes, FileState | None]:
+        self._ahead.note(Settled(entry.writer.owner, change, doubt=doubt), at_once=entry.writer.named)
         if over:
-            del self.pending[path]
+            del self.pending[change.path]
         else:
             entry.before = now
-            self._ahead.note(Touched(writer.owner, path, now))
+            self._ahead.note(Touched(entry.writer.owner, change.path, now))
         if not change.is_real:
             return {}
-        if now and now.version.unsaved and (not before or path in self._unsaved_own):
-            self._unsaved_own[path] = now.version
-        writer.changes.append(change)
-        return {path: now}
+        entry.writer.changes.append(change)
+        return {change.path: now}
 
     def _check_marker(self, path: bytes) -> None:
         """Marking a folder that holds work does not make that work rebuildable."""
@@ -165,32 +221,25 @@ class Announced:
         endings = [b""]
         while endings:
             yield (ending := endings.pop())
-            status = _status(top + ending)
+            status = status_of(top + ending)
             if status and stat.S_ISDIR(status.st_mode):
                 try:
-                    inner = [top + ending + b"/" + name for name in os.listdir(top + ending) if name != b".git"]
+                    inner = [entry for entry in os.scandir(top + ending) if entry.name != b".git"]
                 except OSError as error:
                     raise _refusal(error.strerror or "") from error
-                kept = (path for path in inner if not is_byte_code(path) and not self._rebuildable.proves(path))
-                endings += (path[len(top) :] for path in kept)
+                kept = (each.path for each in inner if not (each.is_dir() and self._rebuildable.proves(each.path)))
+                endings += (path[len(top) :] for path in kept if not is_byte_code(path))
 
-    def _wake(self) -> None:
-        if not self._woken.is_set():
-            self._woken.set()
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._keep_settling, name="undo", daemon=True)
-            self._thread.start()
-
-    def _keep_settling(self) -> None:
+    def _keep_looking(self) -> None:
         while True:
-            self._woken.wait(STALLED_S)
-            time.sleep(SETTLE_S)
+            self._woken.wait(10 * PAUSE_S)
+            time.sleep(LOOK_S)
             with self._ahead.lock:
                 quiet_s = time.monotonic() - self._latest
-                if not self.pending:
+                if not ((quiet_s < LOOK_S or self._on_pause()) or self.pending):
                     self._thread, self._burst = None, 0
                     return
-                if quiet_s > STALLED_S:  # only files that are held open are left, such as a server's log
+                if quiet_s > 10 * PAUSE_S:  # what is left is held open, such as a server's log
                     self._woken.clear()
                 self._burst = 0 if quiet_s > PAUSE_S else self._burst
                 most = BURST if len(self.pending) <= BURST else 0  # a backlog is worked off only in silence
@@ -201,31 +250,19 @@ class Announced:
                     time.sleep(0)  # a command that waits for the lock gets it
 
 
+def unfinished(calls: Calls) -> Calls:
+    return [call for call in calls if call() == "calling"]
+
+
 def _is_over(path: bytes, entry: _Pending) -> bool:
     """A write is announced before it happens, and an open file can be written to unannounced."""
-    if entry.writer.ended or entry.writer.named:
+    if entry.writer.named:
         return entry.writer.ended
-    age, status = time.monotonic() - entry.at, _status(path)
-    happened = age > STALLED_S or (age > SETTLE_S and entry.stamp != (stamp_of(status) if status else b""))
-    return happened and not (status and stat.S_ISREG(status.st_mode) and _may_be_open_for_writing(path))
-
-
-def _may_be_open_for_writing(path: bytes) -> bool:
-    """Linux grants a read lease only on a file that no process has open for writing."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as file:
-            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the usual signal, should a writer come, would kill us
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-            return False
-    return True
-
-
-def _status(path: bytes) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except OSError:
-        return None
+    progress = {call() for call in entry.calls}
+    if "calling" in progress or "returned" not in progress:
+        return "calling" not in progress
+    status = status_of(path)
+    return not (status and stat.S_ISREG(status.st_mode)) or is_open_for_writing(path) is False
 
 
 def _refusal(why: str) -> ToolError:

@@ -23,7 +23,8 @@ SHARED = "shared-*.db"  # snapshots, which never change, so that sessions can ho
 
 # A killed process loses nothing in a write-ahead log, with no need to wait for the disk.
 _SET_UP = """PRAGMA synchronous = OFF; PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;
-CREATE TABLE IF NOT EXISTS blobs (id TEXT PRIMARY KEY, form INTEGER, data BLOB)"""
+CREATE TABLE IF NOT EXISTS blobs (id TEXT PRIMARY KEY, form INTEGER, data BLOB);
+CREATE TABLE IF NOT EXISTS marks (mark BLOB PRIMARY KEY, id TEXT)"""
 
 
 class BlobError(UserError):
@@ -36,6 +37,7 @@ class Blobs:
         self.folder, self.most_bytes, self._file = folder, most_bytes, folder / name
         self._own: sqlite3.Connection | None = None
         self._shared: list[sqlite3.Connection] | None = None
+        self._marks: dict[bytes, str] | None = None
         self._lock = threading.RLock()
         self.size = self._file.stat().st_size if self._file.exists() else 0
 
@@ -47,16 +49,40 @@ class Blobs:
         blob = blob_id(data)
         if blob not in self:
             if self.size + len(data) > self.most_bytes and not always:
-                raise BlobError(f"this session's saved versions have reached {show_bytes(self.most_bytes)}")
-            small = len(data) <= COMPRESSED_BYTES or always
+                raise self._full()
+            small = len(data) <= COMPRESSED_BYTES
             self.put(blob, zlib.compress(data, 1) if small else data, COMPRESSED if small else PLAIN)
         return blob
 
-    def add_file(self, file: BinaryIO, size: int) -> str:
+    @property
+    def marks(self) -> dict[bytes, str]:
+        """Of the files that were recorded unread, each with its blob if it has been saved since."""
+        if self._marks is None:
+            with self._using():
+                self._marks = dict(self._writable().execute("SELECT * FROM marks")) if self._file.exists() else {}
+        return self._marks
+
+    def is_owed(self, mark: bytes) -> bool:
+        """Whether a record needs that file, and there is no copy of it."""
+        return self.marks.get(mark) == ""
+
+    def set_mark(self, mark: bytes, blob: str) -> None:
+        with contextlib.suppress(BlobError), self._using():  # with a full disk, it holds for this process
+            self.marks[mark] = blob
+            self._writable().execute("INSERT OR REPLACE INTO marks VALUES (?, ?)", (mark, blob))
+
+    def kept_file(self, mark: bytes) -> Path:
+        """Where a file that was never read goes, whole, when an undo removes it."""
+        return self.folder / f"kept-{mark.hex()}"
+
+    def add_file(self, file: BinaryIO, size: int, *, always: bool = False) -> str:
         if size <= PART_BYTES:
-            return self.add(file.read())
+            return self.add(file.read(), always=always)
+        if self.size + size > self.most_bytes and not always and file_id(file, size) not in self:
+            raise self._full()  # before its parts use up what room there is
+        file.seek(0)
         parts: list[str] = []
-        blob = file_id(file, size, lambda part: parts.append(self.add(part)))
+        blob = file_id(file, size, lambda part: parts.append(self.add(part, always=True)))
         self.put(blob, "".join(parts).encode(), PARTS)
         return blob
 
@@ -108,6 +134,9 @@ class Blobs:
                 kept |= new
             connection.executemany("DELETE FROM blobs WHERE id = ?", ((blob,) for blob in sizes.keys() - kept))
             self.size = sum(sizes.get(blob, 0) for blob in kept)
+        for file in self.folder.glob("kept-*"):
+            if file.name not in kept:
+                file.unlink()
 
     def close(self) -> None:
         """The next use opens it again, with any snapshot that has been added to the folder."""
@@ -115,6 +144,9 @@ class Blobs:
             for connection in filter(None, (self._own, *(self._shared or ()))):
                 connection.close()
             self._own = self._shared = None
+
+    def _full(self) -> BlobError:
+        return BlobError(f"this session's saved versions have reached {show_bytes(self.most_bytes)}")
 
     def _find(self, query: str, blob: str) -> Any:
         with self._using():

@@ -2,19 +2,21 @@
 
 import os
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from harness.changes.blobs import Blobs
 from harness.changes.ledger import Batch, Ledger, Move
-from harness.changes.preview import Name, Row, ancestors, name_of, rows_of
+from harness.changes.preview import Name, Row, name_of, rows_of
 from harness.changes.references import Blocked, GitChange, described, plan_return
 from harness.changes.restore import Plan, plan_reversal
-from harness.changes.versions import FileChange
+from harness.changes.versions import FileChange, ancestors
 from harness.errors import UserError
 from harness.events import Option
 
+DOUBTED_REFS = b"/.git/refs"  # the row of the moves that may not be the agent's
 USAGE = "[list] [except PATH...] [also PATH...]"
 
 
@@ -63,13 +65,13 @@ class Choice:
     left_out: set[bytes] = field(default_factory=set)
 
     @property
-    def steps(self) -> list[FileChange]:
-        """Those that are taken. A folder that has no row follows the files in it."""
+    def taken(self) -> Plan:
+        """Without what is left out. A folder that has no row follows the files in it."""
         listed = {change.path for row in self.rows for change in row.changes}
         taken = listed - self.left_out
         holding = {folder for inner in set(map(os.path.dirname, taken)) for folder in (inner, *ancestors(inner))}
         taken |= holding - listed - self.left_out
-        return [step for step in self.plan.steps if step.path in taken]
+        return replace(self.plan, steps=[step for step in self.plan.steps if step.path in taken])
 
     @property
     def returns(self) -> list[GitChange]:
@@ -98,28 +100,37 @@ class Choice:
         step = row.changes[0]
         if row.is_folded:
             return f"{len(row.changes):,} files that git ignores"
-        action = "delete" if step.after is None else "bring back" if step.before is None else "change back"
-        action += ", keeping later changes" * (step.path in self.plan.merged)
-        return action + (f" for good ({step.before.unsaved})" if step.before and step.before.unsaved else "")
+        if step.after is None:
+            return "move away" if step.before and step.before.mark in self._moved else "delete"
+        action = "move back" if step.after.mark else "bring back" if step.before is None else "change back"
+        return f"{action}, keeping later changes" if step.path in self.plan.merged else action
+
+    @cached_property
+    def _moved(self) -> set[bytes]:
+        return {step.after.mark for step in self.plan.steps if step.after and step.after.mark}
 
 
-def make_choice(entries: Sequence[Batch | Move], ledger: Ledger, blobs: Blobs, wishes: Wishes, root: Path) -> Choice:
+def make_choice(
+    entries: Sequence[Batch | Move], ledger: Ledger, blobs: Blobs, wishes: Wishes, root: Path, held: Container[bytes]
+) -> Choice:
     """It blocks. Where a path has changes that are surely the agent's, those in doubt are taken for someone else's."""
     choice, changes, moves = Choice(), list[tuple[FileChange, str]](), dict[bytes, list[GitChange]]()
     for entry in entries:
         doubt = entry.doubt if isinstance(entry, Batch) else ""
         changes += ((change, doubt) for change in ledger.edits_of(entry))
         for change in ledger.git_of(entry):
-            moves.setdefault(change.top + b"/.git", []).append(change)
-            choice.doubts |= {change.top + b"/.git": doubt} if doubt else {}
+            apart = doubt and not wishes.takes(change.top + DOUBTED_REFS, False)
+            moves.setdefault(change.top + (DOUBTED_REFS if apart else b"/.git"), []).append(change)
+            choice.doubts |= {change.top + DOUBTED_REFS: doubt} if apart else {}
     sure = {change.path for change, doubt in changes if not doubt}
     choice.doubts |= {change.path: doubt for change, doubt in changes if change.path not in sure}
     paths = {*sure, *choice.doubts, *moves}
-    _check_named(wishes, paths)
+    _check_named(wishes, {*paths, *(path + b"/refs" for path in moves)})
     choice.left_out = {path for path in paths if not wishes.takes(path, path not in choice.doubts)}
     plan = choice.plan = plan_reversal(
         [change for change, doubt in changes if not doubt or change.path not in sure], blobs
     )
+    plan.spare_files_in_use(held)
     choice.rows = rows_of(plan.steps, root)
     plan.conflicts = {path: why for path, why in plan.conflicts.items() if path not in choice.left_out}
     plan.lost = {path: why for path, why in plan.lost.items() if path not in choice.left_out}

@@ -9,11 +9,12 @@ from msgspec import Struct
 
 from harness.changes.blobs import Blobs
 from harness.changes.references import GitChange
-from harness.changes.versions import FileChange
+from harness.changes.versions import FileChange, Version
 from harness.log.entries import TurnEnded
 from harness.log.history import History
 from harness.log.records import Topic
 from harness.repo.git import blob_id
+from tools.stamps import IDENTITY
 
 
 class Owner(Struct, frozen=True, array_like=True):
@@ -91,10 +92,21 @@ class Ledger:
         return [edit for number in entries for edit in self.edits_of(self.batches.get(number) or self.moves[number])]
 
     def edits_of(self, entry: Batch | Move) -> list[FileChange]:
-        return decode_edits(self._blobs.load(entry.edits))
+        edits = msgspec.msgpack.decode(self._blobs.load(entry.edits), type=list[FileChange])
+        return [
+            FileChange(each.path, self._known(each.before), self._known(each.after), each.relinked) for each in edits
+        ]
 
     def git_of(self, entry: Batch | Move) -> list[GitChange]:
         return msgspec.msgpack.decode(self._blobs.load(entry.git), type=list[GitChange]) if entry.git else []
+
+    def _known(self, version: Version | None) -> Version | None:
+        """With its bytes, if they have been saved since. Format 2 had a whole stamp for a mark."""
+        if not (version and version.mark):
+            return version
+        mark = version.mark[IDENTITY] if len(version.mark) > IDENTITY.stop else version.mark
+        blob = self._blobs.marks.get(mark)
+        return Version(version.mode, blob) if blob else Version(version.mode, "", version.unsaved, mark)
 
     def _is_kept(self, entry: Batch | Move) -> bool:
         return entry.edits in self._blobs and (not entry.git or entry.git in self._blobs)
@@ -119,7 +131,3 @@ class Ledger:
 
 def keep(blobs: Blobs, changes: Sequence[FileChange] | Sequence[GitChange]) -> str:
     return blobs.add(msgspec.msgpack.encode(changes), always=True)
-
-
-def decode_edits(data: bytes) -> list[FileChange]:
-    return msgspec.msgpack.decode(data, type=list[FileChange])

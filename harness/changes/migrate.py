@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import os
 import shutil
 import sys
 from collections.abc import Iterable
@@ -16,14 +15,12 @@ from harness.changes.ledger import CHANGES, MOVES, Ledger, Owner
 from harness.changes.snapshot import BASELINE, read_known
 from harness.changes.versions import FileChange, FileState, Version
 from harness.changes.write_ahead import Running, Touched, WriteAheadLog
-from harness.log.entries import Item
 from harness.log.file import LogError, LogFile, read_log
 from harness.log.history import History
 from harness.log.records import Topic
 from harness.log.sessions import LOG, UNDO
 from harness.paths import private_dir
 from harness.repo.git import load_blobs
-from harness.settings.schema import Timeouts
 
 AT_ONCE = 200  # blobs held in memory
 
@@ -92,9 +89,6 @@ def _carry_over_killed_turn(history: History, ledger: Ledger, blobs: Blobs, old:
         (blobs.folder / BASELINE).write_bytes(msgspec.msgpack.encode(states))
         ahead.note(Running(marks[0].owner))
     ahead.close()
-    last = next((entry.at for entry in reversed(history.entries) if isinstance(entry, Item)), 0)
-    until = last + (Timeouts().command_s if history.branch.unanswered else 0)  # its last call may have run that long
-    os.utime(ahead.path, (until, until))
     (private_dir(carried.parent) / carried.name).touch()
 
 

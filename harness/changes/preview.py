@@ -3,16 +3,16 @@
 import os
 import stat
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from agent.text import one_line
 from harness.changes.blobs import BlobError, Blobs
 from harness.changes.diffs import FileDiff
-from harness.changes.git import ignored_folders
-from harness.changes.versions import DIFFED_BYTES, TOO_LARGE, FileChange, Version
-from harness.repo.git import repository_top
+from harness.changes.rebuildable import tracks_any
+from harness.changes.versions import DIFFED_BYTES, TOO_LARGE, FileChange, Version, ancestors
+from harness.repo.git import git, repository_top
 from tools.diffs import line_counts, unified_diff
 from tools.encoding import decode_text, is_binary
 from tools.threads import stop_if_cancelled
@@ -45,15 +45,9 @@ def rows_of(changes: Sequence[FileChange], root: Path) -> list[Row]:
     return sorted(rows.values(), key=lambda row: row.path)
 
 
-def ancestors(path: bytes) -> Iterator[bytes]:
-    """Innermost first."""
-    while path := path.rpartition(b"/")[0]:
-        yield path
-
-
 def name_of(row: Row, name: Name) -> str:
     sides = [side for side in (row.changes[0].before, row.changes[0].after) if side]
-    return name(row.path) + "/" * (row.is_folded or all(side.is_folder for side in sides))
+    return name(row.path) + ("/" if row.is_folded or all(side.is_folder for side in sides) else "")
 
 
 def diff_of(row: Row, name: Name, load: Callable[[Version], bytes]) -> FileDiff:
@@ -116,7 +110,9 @@ def _folded(changes: Sequence[FileChange], root: Path) -> dict[bytes, bytes]:
         counts.update(dict.fromkeys((folder, *ancestors(folder)), count))
     top, inside = repository_top(root), os.fsencode(root) + b"/"
     crowded = [folder for folder, count in counts.items() if count > NAMES_KEPT and folder.startswith(inside)]
-    ignored = ignored_folders(top, crowded) if top else set()
+    given = b"".join(folder + b"/\0" for folder in crowded)
+    found = git(top, "check-ignore", "-z", "--stdin", given=given, fine=(0, 1, 128)) if top and given else b""
+    ignored = {folder for folder in found.split(b"/\0")[:-1] if not tracks_any(folder)}  # or else each file has its row
     return {folder: outer for folder in direct for outer in (folder, *ancestors(folder)) if outer in ignored}
 
 

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+from pathlib import Path
 
-from harness.changes.git import tracks_any
+from harness.repo.git import GitError, git, repository_top
 
 CACHE_TAG, ENVIRONMENT = b"CACHEDIR.TAG", b"pyvenv.cfg"
 TAG_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"  # from the Cache Directory Tagging Specification
@@ -54,6 +55,15 @@ class Rebuildable:
         for folder in reversed(unknown):
             holds = holding[folder] = holds or self.proves(folder)
         return holds
+
+
+def tracks_any(folder: bytes) -> bool:
+    """True also when git cannot say."""
+    top = repository_top(Path(os.fsdecode(folder)))
+    try:
+        return top is not None and bool(git(top, "--literal-pathspecs", "ls-files", "-z", "--", folder))
+    except GitError:
+        return True
 
 
 def is_byte_code(path: bytes) -> bool:

@@ -1,7 +1,7 @@
 """Finds the changes of a process that was killed before it could log them. It blocks."""
 
-import contextlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -9,16 +9,14 @@ import msgspec
 from harness.changes.blobs import Blobs
 from harness.changes.ledger import Owner
 from harness.changes.neighbours import Neighbours
-from harness.changes.references import GitState, change_since, touched_at
+from harness.changes.references import GitState, change_between, read_git_state
 from harness.changes.snapshot import Snapshot
 from harness.changes.unobserved import BY_NEIGHBOUR
 from harness.changes.versions import Disk, FileChange, FileState
 from harness.changes.write_ahead import Logged, Running, Settled, Touched, Watching, WriteAheadLog
-from harness.errors import UserError
+from harness.repo.git import GitError
 
-BEAT_S = 0.25  # how often a running command marks the notes
-GRACE_NS = 500_000_000  # from the last mark until its processes have been stopped too
-AFTER_KILL = "changed after Plimsoll was killed"
+AFTER_KILL = "Plimsoll was killed before it could tell whose change this is"
 
 
 class _Unfinished:
@@ -37,7 +35,7 @@ class _Unfinished:
                 case Watching():
                     self.watching[note.top] = note
                 case Running():
-                    self.running, self.since_saved = note, {}
+                    self.running, self.since_saved = note, dict(note.changed)
                 case Logged():
                     del self.settled[: note.count]
                 case Settled(change=change, git=git):
@@ -48,31 +46,31 @@ class _Unfinished:
                         self.since_saved[change.path] = FileState(change.after) if change.after else None
 
 
-def recover(ahead: WriteAheadLog, blobs: Blobs, snapshot: Snapshot, neighbours: Neighbours) -> list[Settled]:
-    until, left, disk = ahead.path.stat().st_mtime_ns + GRACE_NS, _Unfinished(ahead), Disk(blobs)
+def recover(
+    ahead: WriteAheadLog, blobs: Blobs, snapshot: Snapshot, neighbours: Neighbours, warn: Callable[[str], None]
+) -> list[Settled]:
+    """Anyone may have changed a file since. Only bringing back one that is gone can cost them nothing."""
+    left, disk = _Unfinished(ahead), Disk(blobs)
     changes: list[tuple[Owner, FileChange]] = [
         (note.owner, FileChange.between(path, note.before, disk.look(path))) for path, note in left.touched.items()
     ]
     theirs: set[bytes] = set()
     if (owner := left.running.owner) and snapshot.resume():
         snapshot.update(left.since_saved)
-        walked = snapshot.changes(left.touched, by_command=True)
+        walked = snapshot.changes(left.touched, by_command=True, everywhere=True)
         theirs = neighbours.changed([change.path for change in walked], left.running.position)
         changes += ((owner, change) for change in walked)
     snapshot.known = None
     for owner, change in changes:
-        doubt = BY_NEIGHBOUR if change.path in theirs else AFTER_KILL if _changed_at(change.path) > until else ""
+        doubt = BY_NEIGHBOUR if change.path in theirs else AFTER_KILL if change.after else ""
         left.settled.append(Settled(owner, change, doubt=doubt))
     for note in left.watching.values():
-        with contextlib.suppress(UserError):
+        if os.path.lexists(note.top + b"/.git"):
             top, before = Path(os.fsdecode(note.top)), msgspec.msgpack.decode(blobs.load(note.state), type=GitState)
-            doubt = AFTER_KILL if touched_at(top) > until else ""
-            left.settled.append(Settled(note.owner, git=change_since(top, before), doubt=doubt))
+            try:
+                moves = change_between(top, before, read_git_state(top), lambda name: True)
+            except GitError as error:
+                warn(f"What the last command did to branches and the index cannot be undone, since {error}")
+            else:
+                left.settled.append(Settled(note.owner, git=moves, doubt=AFTER_KILL))
     return left.settled
-
-
-def _changed_at(path: bytes) -> int:
-    """For what has gone, when the nearest folder last changed."""
-    while not os.path.lexists(path):
-        path = os.path.dirname(path)
-    return os.lstat(path).st_ctime_ns

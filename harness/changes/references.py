@@ -1,18 +1,21 @@
 """What commands did to a repository's HEAD, branches, tags, stash and index, and putting that back. It blocks."""
 
-import contextlib
+import io
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from harness.repo.git import GitError, git, git_folders, load_blobs
+from harness.changes.blobs import Blobs
+from harness.repo.config import without_drivers
+from harness.repo.folders import git_folders, worktrees
+from harness.repo.git import GitError, git, load_blobs
 
-HEAD, STASH, OPERATION = b"HEAD", b"refs/stash", b"operation"
+HEAD, STASH, OPERATION, INDEX = b"HEAD", b"refs/stash", b"operation", b"index"
 OPERATIONS = {
-    "rebase-merge": b"rebase",
-    "rebase-apply": b"rebase",
     "MERGE_HEAD": b"merge",
     "CHERRY_PICK_HEAD": b"cherry-pick",
     "REVERT_HEAD": b"revert",
@@ -27,7 +30,7 @@ class GitState(Struct, frozen=True, array_like=True):
     # HEAD is its branch, if any, a space and its commit. The stash is a line an entry, with its commit and message.
     references: dict[bytes, bytes]
     remotes: dict[bytes, bytes]
-    index: bytes  # as `git ls-files --stage -z` lists it
+    index: bytes  # as `git ls-files --stage -z` lists it, after an S for what a sparse checkout lacks
 
 
 class GitChange(Struct, frozen=True, array_like=True):
@@ -35,6 +38,7 @@ class GitChange(Struct, frozen=True, array_like=True):
     references: Moves
     index: Moves  # by path
     commits: tuple[bytes, ...] = ()  # that the moves added, and that had not come from a remote
+    objects: str = ""  # a blob with a pack of what an undo left on no ref, which git would prune in time
 
     @property
     def folder(self) -> Path:
@@ -51,37 +55,29 @@ def read_git_state(top: Path) -> GitState:
     every = {name: value for name, _, value in (line.partition(b" ") for line in listed.splitlines())}
     remotes = {name: every.pop(name) for name in list(every) if name.startswith(b"refs/remotes/")}
     branch = git(top, "symbolic-ref", "--quiet", HEAD, fine=(0, 1)).strip()
-    every[HEAD] = branch + b" " + (every.get(branch, b"") if branch else git(top, "rev-parse", HEAD).strip())
+    asked = "".join(f"{name}\n" for name in ("HEAD", *OPERATIONS)).encode()
+    head, *marks = git(top, "cat-file", "--batch-check=%(objectname)", given=asked).splitlines()
+    every[HEAD] = branch + b" " + (every.get(branch, b"") if branch else head)
     if STASH in every:
         every[STASH] = git(top, "log", "--walk-reflogs", "--format=%H %gs", STASH, "--")
-    own = git_folders(top / ".git")[:1]
-    marks = (name for marker, name in OPERATIONS.items() for folder in own if (folder / marker).exists())
-    return GitState(every | {OPERATION: next(marks, b"")}, remotes, git(top, "ls-files", "--stage", "-z"))
+    operations = [b"rebase" for folder in git_folders(top / ".git")[:1] if any(folder.glob("rebase-*/"))]
+    operations += (name for name, mark in zip(OPERATIONS.values(), marks, strict=True) if b" " not in mark)
+    index = re.sub(rb"\0[^S] ", b"\0", b"\0" + git(top, "ls-files", "--stage", "-t", "-z"))[1:]
+    return GitState(every | {OPERATION: next(iter(operations), b"")}, remotes, index)
 
 
-def touched_at(top: Path) -> int:
-    """When git last replaced a file that the state comes from: it does so by a rename, which marks the folder."""
-    folders = git_folders(top / ".git")
-    nested = (name for folder in folders for tree in ("refs", "reftable") for name, _, _ in os.walk(folder / tree))
-    times = [0]
-    for name in (*map(str, folders), *nested):
-        with contextlib.suppress(OSError):
-            times.append(os.stat(name).st_mtime_ns)
-    return max(times)
-
-
-def change_since(top: Path, before: GitState, *, references: bool = True) -> GitChange | None:
-    """Without `references`, only the index counts."""
-    after = read_git_state(top)
-    moves = _moves(before.references, after.references) if references else {}
-    index = _moves(_entries(before.index), _entries(after.index)) if before.index != after.index else {}
+def change_between(top: Path, before: GitState, after: GitState, counts: Callable[[bytes], bool]) -> GitChange:
+    """`counts` picks among the refs, INDEX and OPERATION."""
+    moves = {name: move for name, move in _moves(before.references, after.references).items() if counts(name)}
+    staged = counts(INDEX) and before.index != after.index
+    index = _moves(_entries(before.index), _entries(after.index)) if staged else {}
     tips = [new for name, (_, new) in moves.items() if name.startswith(b"refs/heads/") and new]
     tips += [moves[HEAD][1].partition(b" ")[2]] if HEAD in moves else []
     fetched = [new for name, (_, new) in _moves(before.remotes, after.remotes).items() if not _was_pushed(top, name)]
     starts = [old for name, (old, _) in moves.items() if name.startswith(b"refs/heads/") and old]
-    known = [*before.remotes.values(), *fetched, *(starts or _tips(before))]
+    known = [*before.remotes.values(), *fetched, *(starts or _tips(before.references))]
     commits = _commits(top, tips, known, f"--max-count={MOST_COMMITS}") if any(tips) else []
-    return GitChange(os.fsencode(top), moves, index, tuple(commits)) if moves or index else None
+    return GitChange(os.fsencode(top), moves, index, tuple(commits))
 
 
 def plan_return(changes: Sequence[GitChange]) -> GitChange:
@@ -89,6 +85,7 @@ def plan_return(changes: Sequence[GitChange]) -> GitChange:
     top = changes[0].folder
     try:
         now, commits = read_git_state(top), {commit for change in changes for commit in change.commits}
+        elsewhere = {branch: folder for folder, branch in worktrees(top).items() if folder != top}
         if commits and not commits <= {*_commits(top, commits, [], "--not", "--remotes")}:
             raise Blocked("its commits have been pushed")
     except GitError as error:
@@ -107,7 +104,26 @@ def plan_return(changes: Sequence[GitChange]) -> GitChange:
     moves = _moves(now.references, references)
     if OPERATION in moves and (operation := references[OPERATION].decode()):
         raise Blocked(f"a {operation} that was under way cannot be taken up again")
-    return GitChange(changes[0].top, moves, _moves(entries, index))
+    for name in (*moves, *([branch] if HEAD in moves else [])):
+        if name and (other := elsewhere.get(os.fsdecode(name))) and name != now.references[HEAD].partition(b" ")[0]:
+            raise Blocked(f"{_named(name)} is checked out in {other}")
+    return GitChange(changes[0].top, moves, _moves(entries, index), objects=changes[0].objects)
+
+
+def with_objects_saved(change: GitChange, blobs: Blobs) -> GitChange:
+    """Raises GitError if a ref has moved since the plan."""
+    top, now = change.folder, read_git_state(change.folder)
+    if moved := [name for name, (value, _) in change.references.items() if now.references.get(name, b"") != value]:
+        raise GitError(f"{_named(moved[0])} has just moved")
+    if change.objects:
+        git(top, "unpack-objects", "-q", given=b"".join(blobs.chunks(change.objects)))
+    wanted = now.references | {name: value for name, (_, value) in change.references.items()}
+    staying = {*_tips(wanted), *now.remotes.values()}
+    if not (leaving := set(_tips(now.references)) - staying):
+        return replace(change, objects="")
+    given = b"".join(line + b"\n" for line in (*leaving, b"--not", *staying))
+    pack = git(top, "pack-objects", "-q", "--revs", "--stdout", "--missing=allow-any", given=given)
+    return replace(change, objects=blobs.add_file(io.BytesIO(pack), len(pack), always=True))
 
 
 def carry_out_return(change: GitChange) -> None:
@@ -115,9 +131,13 @@ def carry_out_return(change: GitChange) -> None:
     top, moves = change.folder, dict(change.references)
     head, stash, operation = (moves.pop(name, None) for name in (HEAD, STASH, OPERATION))
     if change.index:  # first, since a lock on it is the likeliest failure
-        nothing = b"0" * len(next(filter(None, next(iter(change.index.values())))).split()[1])
-        entries = (b"0 %s\t%s\0%s" % (nothing, path, wanted) for path, (_, wanted) in change.index.items())
-        git(top, "update-index", "-z", "--index-info", given=b"".join(entries))
+        nothing = b"0" * len(next(filter(None, next(iter(change.index.values())))).removeprefix(b"S ").split()[1])
+        staged = {path: entry for path, (_, entry) in change.index.items()}
+        entries = (b"0 %s\t%s\0%s" % (nothing, path, entry.removeprefix(b"S ")) for path, entry in staged.items())
+        update = (*without_drivers(top), "update-index", "-z")
+        git(top, *update, "--index-info", given=b"".join(entries))
+        if absent := b"".join(path + b"\0" for path, entry in staged.items() if entry.startswith(b"S ")):
+            git(top, *update, "--skip-worktree", "--stdin", given=absent)
     if moves:
         updates = (b"update %s %s %s\n" % (name, wanted, now) for name, (now, wanted) in moves.items())
         git(top, "update-ref", "-m", MESSAGE, "--stdin", given=b"".join(updates))
@@ -164,8 +184,9 @@ def _entries(index: bytes) -> dict[bytes, bytes]:
     return entries
 
 
-def _tips(state: GitState) -> list[bytes]:
-    return [value.rpartition(b" ")[2] for name, value in state.references.items() if name not in (STASH, OPERATION)]
+def _tips(references: dict[bytes, bytes]) -> list[bytes]:
+    tips = [value.rpartition(b" ")[2] for name, value in references.items() if name not in (STASH, OPERATION)]
+    return [*filter(None, tips), *(entry.partition(b" ")[0] for entry in references.get(STASH, b"").splitlines())]
 
 
 def _commits(top: Path, tips: Iterable[bytes], known: Iterable[bytes], *options: str) -> list[bytes]:

@@ -1,76 +1,122 @@
-"""Notes a repository's state before a command changes it, and the difference afterwards. It blocks."""
+"""Notes a repository's state before a command changes it, and afterwards which moves were its own. It blocks."""
 
-import contextlib
+import functools
 import os
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from agent.tool import PendingWrite
-from harness.changes.announced import Writer
-from harness.changes.blobs import BlobError, Blobs
-from harness.changes.references import GitChange, GitState, change_since, read_git_state, touched_at
+from harness.changes.announced import Calls, Writer, unfinished
+from harness.changes.blobs import Blobs
+from harness.changes.references import HEAD, INDEX, OPERATION, GitChange, GitState, change_between, read_git_state
 from harness.changes.write_ahead import Settled, Watching, WriteAheadLog
-from harness.repo.git import GitError, git_folders, submodule_top
+from harness.errors import UserError
+from harness.policy.shell import parts_of
+from harness.repo.folders import git_folders, submodule_top
+from tools.stamps import stamp_at
+
+UNNAMED = "the command does not name it"
+_TABLE = b"reftable"  # holds every ref, so a write to it names none
+_WRITTEN = re.compile(r"(?:^|/)(?:(reftable)/.*|(refs/.+?|HEAD)(?:\.lock)?|(index))$")
+_NO_STATE = re.compile(r"(?:^|modules/.+/)(?:objects|lfs|hooks)/|(?:^|/)index\.lock$")  # `git status` tries that lock
 
 
 @dataclass
 class _Watch:
     writer: Writer
     before: GitState
-    touched: int
-    observed: bool  # so the writer's next change will start another watch
-    references: bool  # whether the writer may have moved any, and not only changed the index
+    calls: Calls  # with none, nobody reports the writer's changes, and it is watched until it ends
 
 
 class Repositories:
-    def __init__(self, top: Path, blobs: Blobs, ahead: WriteAheadLog) -> None:
-        self._top, self._blobs, self._ahead = top, blobs, ahead
+    def __init__(self, top: Path, blobs: Blobs, ahead: WriteAheadLog, warn: Callable[[str], None]) -> None:
+        self._top, self._blobs, self._ahead, self._warn = top, blobs, ahead, warn
         self._own = tuple(f"{folder}/" for folder in git_folders(top / ".git"))
         self.watched: dict[Path, _Watch] = {}
-        self._states: dict[Path, tuple[int, GitState, str]] = {}
+        self._states: dict[Path, tuple[bytes, GitState, str]] = {}
+        self._submodule_top = functools.cache(submodule_top)
 
-    def before_write(self, writer: Writer, write: PendingWrite) -> bool:
+    def holds(self, path: str) -> bool:
         """Whether the path is git's own."""
-        path = write.path
-        if not (is_own := path.startswith(self._own)) and "/.git/" not in path:
-            return False
-        inner = path.rpartition("/.git/")[2]
-        references = inner.endswith(("HEAD.lock", "packed-refs.lock")) or "refs/" in inner or "reftable/" in inner
-        if references or (write.operation == "rename" and path.endswith("/index")):  # `git status` tries its lock
-            top = self._top if is_own else Path(path.partition("/.git/")[0])
-            submodules = filter(None, map(submodule_top, Path(path).parents if "/modules/" in path else ()))
-            self.watch(writer, next(submodules, top), observed=True, references=references)
-        return True
+        return path.startswith(self._own) or "/.git/" in path
 
-    def watch(self, writer: Writer, top: Path, *, observed: bool = False, references: bool = True) -> None:
-        with self._ahead.lock, contextlib.suppress(GitError, BlobError):
-            if top in self.watched and self.watched[top].observed and self.watched[top].writer is not writer:
+    def before_write(self, writer: Writer, write: PendingWrite) -> None:
+        own = next((folder for folder in self._own if write.path.startswith(folder)), "")
+        inner = write.path.removeprefix(own) if own else write.path.partition("/.git/")[2]
+        if _NO_STATE.search(inner):
+            return
+        top = self._top if own else Path(write.path.partition("/.git/")[0])
+        if "modules/" in inner:
+            folders = (folder for folder in Path(write.path).parents if (folder / "objects").is_dir())
+            top = self._submodule_top(next(folders, top)) or top
+        self.watch(writer, top, [write.progress])
+        if written := _WRITTEN.search(inner):
+            writer.locked.add(os.fsencode(written[written.lastindex or 0]))
+
+    def watch(self, writer: Writer, top: Path, calls: Calls) -> None:
+        with self._ahead.lock:
+            if (watch := self.watched.get(top)) and watch.calls and watch.writer is not writer:
                 self._settle(top)
-            if top in self.watched:
-                self.watched[top].references |= references
-            elif git_folders(top / ".git"):
-                touched = touched_at(top)
-                if self._states.get(top, (0,))[0] != touched:
-                    state = read_git_state(top)
-                    self._states[top] = touched, state, self._blobs.add(msgspec.msgpack.encode(state), always=True)
-                _, state, blob = self._states[top]
-                if observed or not writer.ended:  # it may have been interrupted meanwhile
-                    self.watched[top] = _Watch(writer, state, touched, observed, references)
-                    self._ahead.note(Watching(writer.owner, os.fsencode(top), blob))
+            if watch := self.watched.get(top):
+                watch.calls = [*unfinished(watch.calls), *calls] if watch.calls else []
+            elif (calls or not writer.ended) and (known := self._state(top)):  # it may have been interrupted meanwhile
+                self.watched[top] = _Watch(writer, known[1], calls)
+                self._ahead.note(Watching(writer.owner, os.fsencode(top), known[2]))
 
-    def settle(self, writer: Writer | None) -> None:
-        """Those of one writer or, with none, all that need not wait for their writer's end."""
+    def settle(self, ended: Writer | None = None) -> bool:
+        """Those whose changes are over. Returns whether any reported ones are left."""
         with self._ahead.lock:
             for top, watch in list(self.watched.items()):
-                if watch.writer is writer or (writer is None and (watch.observed or watch.writer.ended)):
+                if not unfinished(watch.calls) if watch.calls else watch.writer is ended or watch.writer.ended:
                     self._settle(top)
+            return any(watch.calls for watch in self.watched.values())
+
+    def _state(self, top: Path) -> tuple[bytes, GitState, str] | None:
+        """Git replaces each file that the state comes from by a rename, which marks the folder."""
+        folders = git_folders(top / ".git")
+        if not (folders and (folders[-1] / "objects").is_dir()):  # it is still being made
+            return None
+        trees = (os.walk(folder / tree) for folder in folders for tree in ("refs", "reftable"))
+        stamp = stamp_at(*folders, *(name for tree in trees for name, _, _ in tree), settled=True)
+        if self._states.get(top, (b"",))[0] != stamp:
+            try:
+                state = read_git_state(top)
+                self._states[top] = stamp, state, self._blobs.add(msgspec.msgpack.encode(state), always=True)
+            except UserError as error:
+                self._warn(f"What commands do to branches and the index cannot be undone, since {error}")
+                return None
+        return self._states[top]
 
     def _settle(self, top: Path) -> None:
-        watch, change = self.watched[top], None
-        with contextlib.suppress(GitError):
-            if touched_at(top) != watch.touched:
-                change = change_since(top, watch.before, references=watch.references)
-        self._ahead.note(Settled(watch.writer.owner, git=change or GitChange(os.fsencode(top), {}, {})))
-        del self.watched[top]
+        watch = self.watched.pop(top)
+        notes = [Settled(watch.writer.owner, git=GitChange(os.fsencode(top), {}, {}))]
+        if (known := self._state(top)) and (after := known[1]) != watch.before:
+            own, is_all = _own_names(watch, after)
+            change = functools.partial(change_between, top, watch.before, after)
+            try:
+                notes.append(Settled(watch.writer.owner, git=change(own)))
+                if not is_all:
+                    notes.append(Settled(watch.writer.owner, git=change(lambda name: not own(name)), doubt=UNNAMED))
+            except UserError as error:
+                self._warn(f"What a command did to branches and the index cannot be undone, since {error}")
+        self._ahead.note(*notes)
+
+
+def _own_names(watch: _Watch, after: GitState) -> tuple[Callable[[bytes], bool], bool]:
+    """Which moves are known to be the writer's, and whether the rest are known not to be.
+
+    Git locks each ref that it moves. Where that is not seen, a git command that writes answers for this working tree's
+    HEAD, branch and index, and for the refs that it spells out.
+    """
+    writer, branches = watch.writer, {state.references[HEAD].partition(b" ")[0] for state in (watch.before, after)}
+    if watch.calls and _TABLE not in writer.locked:
+        names = {*writer.locked, OPERATION, *([HEAD] if branches & writer.locked else [])}
+        return names.__contains__, True
+    parts = [part for part in parts_of(writer.command, writer.cwd) or () if part.kind in ("git", "history", "remote")]
+    words = {os.fsencode(word) for part in parts for word in part.words}
+    names = {HEAD, INDEX, OPERATION, *branches} if parts or watch.calls else set()
+    return lambda name: name in names or name in words or name.split(b"/", 2)[-1] in words, False

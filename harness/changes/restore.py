@@ -1,21 +1,28 @@
-"""Works out how to take changes back from the files as they are now, and does it. All of it blocks."""
+"""The one way to change many files: it plans a three-way merge with them as they are now, and carries that out.
+
+Nothing is removed unless it is just as the plan saw it, and its bytes are saved or it is moved aside whole. It blocks.
+"""
 
 import errno
 import io
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator, Sequence
+import sys
+import tempfile
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent.tool import ToolError
 from harness.changes.blobs import BlobError, Blobs
-from harness.changes.git import merged
+from harness.changes.in_use import in_use
 from harness.changes.rebuildable import Rebuildable
-from harness.changes.versions import GIT, Disk, FileChange, FileState, Version, joined, same
+from harness.changes.versions import GIT, Disk, FileChange, FileState, Version, ancestors, joined, same
+from harness.repo.git import GitError, git
 from tools.saving import overwrite, save
+from tools.stamps import stamp_of
 from tools.threads import stop_if_cancelled
 
 OCCUPIED = "it holds other files"
@@ -32,17 +39,23 @@ class Plan:
     merged: set[bytes] = field(default_factory=set)  # these keep someone else's changes
     conflicts: dict[bytes, str] = field(default_factory=dict)
     lost: dict[bytes, str] = field(default_factory=dict)  # these cannot be restored
+    seen: dict[bytes, FileState] = field(default_factory=dict, compare=False)  # so that few are read twice
+
+    def spare_files_in_use(self, held: Container[bytes]) -> None:
+        self.conflicts |= in_use({step.path for step in self.steps}, held, [*self.conflicts, *self.lost])
+        self.steps = [step for step in self.steps if step.path not in self.conflicts]
 
 
 def plan_reversal(changes: Sequence[FileChange], blobs: Blobs) -> Plan:
+    """To apply changes that were made elsewhere, give their inverses."""
     plan, disk = Plan(), Disk(blobs)
     for path, chain in joined(changes).items():
         stop_if_cancelled()
-        if why := _why_lost(chain):
-            plan.lost[path] = why
+        if chain[-1].after and chain[-1].after.unsaved == GIT:  # a repository is never deleted
+            plan.lost[path] = GIT
             continue
-        last = chain[-1].after
-        seen = disk.look(path, FileState(last, last.mark) if last else None)  # one never read is known by its stamp
+        if seen := disk.look(path, FileState(chain[-1].after) if chain[-1].after else None):
+            plan.seen[path] = seen
         now = wanted = seen.version if seen else None
         try:
             for change in reversed(chain):
@@ -50,21 +63,28 @@ def plan_reversal(changes: Sequence[FileChange], blobs: Blobs) -> Plan:
             if wanted and wanted.blob and not same(wanted, now):
                 next(blobs.chunks(wanted.blob))
         except Conflict as conflict:
-            plan.conflicts[path] = str(conflict)
+            unsaved = next((each.before.unsaved for each in chain if each.before and each.before.unsaved), "")
+            (plan.lost if unsaved else plan.conflicts)[path] = unsaved or str(conflict)
         except BlobError as error:
             plan.lost[path] = str(error)
         else:
             if not same(wanted, now):
                 plan.steps.append(FileChange(path, now, wanted, any(change.relinked for change in chain)))
                 plan.merged |= set() if same(wanted, chain[0].before) else {path}
+    leaving = {step.before.mark for step in plan.steps if step.before}
+    for step in plan.steps:
+        wanted = step.after
+        on_disk = wanted and wanted.mark and (wanted.mark in leaving or _set_aside(wanted.mark, step.path, blobs))
+        if wanted and wanted.unsaved and not wanted.blob and not on_disk:
+            plan.lost[step.path] = wanted.unsaved
+    plan.steps = [step for step in plan.steps if step.path not in plan.lost]
     return plan
 
 
-def carry_out(
-    steps: Sequence[FileChange], blobs: Blobs, rebuildable: Rebuildable
-) -> tuple[list[FileChange], dict[bytes, str]]:
-    """Returns what was done, and why the rest was not. `steps` are sorted, so a folder comes before its contents."""
-    failed: dict[bytes, str] = {}
+def carry_out(plan: Plan, blobs: Blobs, held: Container[bytes] = ()) -> tuple[list[FileChange], dict[bytes, str]]:
+    """Returns what was done, and why the rest was not. The steps are sorted, so a folder comes before its contents."""
+    steps, mover = plan.steps, _Mover(plan, blobs)
+    failed = in_use({step.path for step in steps}, held, plan.seen.keys() - {step.path for step in steps})
 
     def each(ordered: Sequence[FileChange], action: Callable[[FileChange], None]) -> None:
         for step in ordered:
@@ -76,17 +96,97 @@ def carry_out(
 
     every = sorted([*steps, *_locked_folders(steps)], key=lambda step: step.path)
     each(every, _unlock)
-    each(steps[::-1], lambda step: _clear(step, rebuildable))
-    disk = Disk(blobs)
-    each(steps, lambda step: _put(step, blobs, disk))
+    each(steps[::-1], mover.clear)
+    each(steps, mover.put)
     each(every[::-1], _set_folder_mode)
-    return [step for step in steps if step.path not in failed], failed
+    halfway = {step.path: FileChange(step.path, step.before, None) for step in mover.cleared if step.path in failed}
+    return [halfway.get(step.path, step) for step in steps if step.path not in failed or step.path in halfway], failed
 
 
-def _why_lost(chain: list[FileChange]) -> str:
-    if chain[-1].after and chain[-1].after.unsaved == GIT:  # a repository is never deleted
-        return GIT
-    return next((change.before.unsaved for change in chain if change.before and change.before.unsaved), "")
+class _Mover:
+    def __init__(self, plan: Plan, blobs: Blobs) -> None:
+        self._plan, self._blobs, self._placed = plan, blobs, dict[bytes, bytes]()
+        self._wanted = {step.after.mark: step.path for step in plan.steps if step.after and step.after.mark}
+        self.cleared: list[FileChange] = []
+
+    def clear(self, step: FileChange) -> None:
+        if not step.before or _stays(step):
+            return
+        path, status = step.path, self._unchanged(step)
+        if step.before.mark:
+            self._move_aside(path, step.before.mark, status)
+        elif not step.before.is_folder:
+            os.unlink(path)
+        elif Rebuildable([]).is_all(path):
+            shutil.rmtree(path)
+        else:
+            os.rmdir(path)
+        self.cleared.append(step)
+
+    def put(self, step: FileChange) -> None:
+        path, wanted = step.path, step.after
+        if wanted is None:
+            return
+        if os.path.realpath(parent := os.path.dirname(path)) != parent:
+            raise ToolError("a link now stands in place of its folder")
+        if not os.path.isdir(folder := path if wanted.is_folder else parent):
+            os.makedirs(folder)
+        if wanted.is_folder:
+            return
+        status = self._unchanged(step) if _stays(step) else None
+        if not status and os.path.lexists(path):
+            raise ToolError("it has just been created")
+        if wanted.mark and not status:
+            self._bring_back(path, wanted)
+        elif stat.S_ISLNK(wanted.mode):
+            os.symlink(self._blobs.load(wanted.blob), path)
+        elif not (status and step.before and step.before.blob == wanted.blob):
+            if status and not os.access(path, os.W_OK):
+                os.chmod(path, 0o600)
+                status = os.lstat(path)
+            _write(path, wanted.blob, self._blobs, status)
+        if stat.S_ISREG(wanted.mode):
+            os.chmod(path, stat.S_IMODE(wanted.mode))
+
+    def _unchanged(self, step: FileChange) -> os.stat_result:
+        assert step.before
+        now = Disk(self._blobs).look(step.path, self._plan.seen.get(step.path) or FileState(step.before))
+        status = os.lstat(step.path)
+        if not (now and (now.version.is_folder if step.before.is_folder else same(now.version, step.before))):
+            raise ToolError("it has just been changed")
+        if now.stamp not in (b"", stamp_of(status)):
+            raise ToolError("it is being changed")
+        return status
+
+    def _move_aside(self, path: bytes, mark: bytes, status: os.stat_result) -> None:
+        """For a file whose bytes are not saved. One that is wanted under another name waits near both."""
+        place = os.fsencode(self._blobs.kept_file(mark))
+        if mark in self._wanted:
+            place = _waiting(os.path.commonpath(list(map(os.path.dirname, (path, self._wanted[mark])))), mark)
+        elif status.st_dev != self._blobs.folder.stat().st_dev:
+            saved = Disk(self._blobs, always=True).read(path, status, most_bytes=sys.maxsize)
+            if not saved or saved.version.unsaved:
+                raise ToolError("its bytes could not be saved")
+            return os.unlink(path)
+        return os.unlink(path) if os.path.lexists(place) else os.rename(path, place)  # it may have two names
+
+    def _bring_back(self, path: bytes, wanted: Version) -> None:
+        if wanted.mark in self._placed:
+            os.link(self._placed[wanted.mark], path)
+        elif place := _set_aside(wanted.mark, path, self._blobs):
+            shutil.move(os.fsdecode(place), os.fsdecode(path))
+        else:
+            raise ToolError("the file that it became stays")
+        self._placed[wanted.mark] = path
+
+
+def _waiting(folder: bytes, mark: bytes) -> bytes:
+    return folder + b"/.plimsoll-moving-" + mark.hex().encode()
+
+
+def _set_aside(mark: bytes, path: bytes, blobs: Blobs) -> bytes | None:
+    places = (*(_waiting(folder, mark) for folder in ancestors(path)), os.fsencode(blobs.kept_file(mark)))
+    return next(filter(os.path.lexists, places), None)
 
 
 def _reverted(now: Version | None, change: FileChange, blobs: Blobs) -> Version | None:
@@ -101,23 +201,30 @@ def _reverted(now: Version | None, change: FileChange, blobs: Blobs) -> Version 
         raise Conflict("created again since")
     if before is None:
         raise Conflict("changed since it was created")
-    if now.unsaved or after.unsaved or len({stat.S_IFMT(side.mode) for side in (now, before, after)}) > 1:
+    if any(side.unsaved or stat.S_IFMT(side.mode) != stat.S_IFMT(now.mode) for side in (now, before, after)):
         raise Conflict("replaced since")
     mode = before.mode if now.mode == after.mode else now.mode
     if now.blob in (before.blob, after.blob):
         return Version(mode, before.blob)
     if before.blob == after.blob:
         return Version(mode, now.blob)
-    data = merged(*(blobs.load(side.blob) for side in (now, after, before))) if stat.S_ISREG(mode) else None
-    if data is None:
-        raise Conflict("changed since, in the same place")
-    return Version(mode, blobs.add(data, always=True))
+    if not stat.S_ISREG(mode):
+        raise Conflict("replaced since")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, side in (("now", now), ("after", after), ("before", before)):
+            with open(Path(folder, name), "wb") as file:
+                file.writelines(blobs.chunks(side.blob))
+        try:
+            git(Path(folder), "merge-file", "now", "after", "before")
+        except GitError as error:  # as it also does for what is not text
+            raise Conflict("changed since, in the same place" if "git failed" in str(error) else error) from error
+        return Version(mode, blobs.add(Path(folder, "now").read_bytes(), always=True))
 
 
 def _stays(step: FileChange) -> bool:
     """Whether what is there can be changed where it stands."""
-    kinds = {stat.S_IFMT(side.mode) if side else 0 for side in (step.before, step.after)}
-    return kinds in ({stat.S_IFREG}, {stat.S_IFDIR}) and not step.relinked
+    kinds = {(stat.S_IFMT(side.mode), side.mark) if side else None for side in (step.before, step.after)}
+    return len(kinds) == 1 and not step.relinked and not (step.before and stat.S_ISLNK(step.before.mode))
 
 
 def _locked_folders(steps: Sequence[FileChange]) -> Iterator[FileChange]:
@@ -133,45 +240,14 @@ def _unlock(step: FileChange) -> None:
         os.chmod(step.path, stat.S_IMODE(step.before.mode) | stat.S_IRWXU)
 
 
-def _clear(step: FileChange, rebuildable: Rebuildable) -> None:
-    if not step.before or _stays(step):
-        return
-    if not step.before.is_folder:
-        os.unlink(step.path)
-    elif rebuildable.is_all(step.path):
-        shutil.rmtree(step.path)
-    else:
-        os.rmdir(step.path)
-
-
-def _put(step: FileChange, blobs: Blobs, disk: Disk) -> None:
-    path, wanted = step.path, step.after
-    if wanted is None:
-        return
-    parent = os.path.dirname(path)
-    if not disk.is_direct(parent):
-        raise ToolError("a link now stands in place of its folder")
-    if not os.path.isdir(folder := path if wanted.is_folder else parent):
-        os.makedirs(folder)
-    if stat.S_ISLNK(wanted.mode):
-        os.symlink(blobs.load(wanted.blob), path)
-    elif not wanted.is_folder:
-        stays = _stays(step)
-        if not (stays and step.before and step.before.blob == wanted.blob):
-            if stays and not os.access(path, os.W_OK):
-                os.chmod(path, 0o600)
-            _write(path, wanted.blob, blobs, os.lstat(path) if stays else None)
-        os.chmod(path, stat.S_IMODE(wanted.mode))
-
-
 def _write(path: bytes, blob: str, blobs: Blobs, status: os.stat_result | None) -> None:
     """On some disks, freeing the blocks of a file that is replaced takes far longer than writing a small one."""
     data = blobs.load(blob, IN_PLACE_BYTES)
-    if status and len(data) <= IN_PLACE_BYTES and not status.st_mode & stat.S_IXUSR:  # a program may be running
-        overwrite(path, io.BytesIO(data), synced=False)
+    small = len(data) <= IN_PLACE_BYTES
+    if status and small and not status.st_mode & stat.S_IXUSR and stamp_of(status) == stamp_of(os.lstat(path)):
+        overwrite(path, io.BytesIO(data), synced=False)  # but not a program, which may be running
     else:
-        chunks = [data] if len(data) <= IN_PLACE_BYTES else blobs.chunks(blob)
-        save(Path(os.fsdecode(path)), chunks, status, synced=False)
+        save(Path(os.fsdecode(path)), [data] if small else blobs.chunks(blob), status, synced=False)
 
 
 def _set_folder_mode(step: FileChange) -> None:

@@ -2,29 +2,34 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 import secrets
 import shutil
 import stat
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import msgspec
 
 from harness.changes.blobs import OWN, Blobs
-from harness.changes.rebuildable import Rebuildable, is_byte_code
-from harness.changes.versions import GIT, REBUILDABLE, Disk, FileChange, FileState, Version, stamp_of
+from harness.changes.rebuildable import CACHE_TAG, ENVIRONMENT, Rebuildable, is_byte_code
+from harness.changes.versions import GIT, REBUILDABLE, Disk, FileChange, FileState, Version, ancestors
 from harness.changes.walk import walk
 from harness.errors import UserError
 from harness.paths import data_dir, private_dir, real
-from harness.repo.git import git_folders
+from harness.repo.folders import git_folders
+from harness.repo.watch import MOST_FOLDERS, Watch
+from tools.stamps import stamp_of
 from tools.threads import stop_if_cancelled
 
 MOST_PATHS = 400_000  # four times a very large repository; a snapshot of more would take minutes
 COPIED_BYTES = 50_000_000  # larger files are mostly data sets and media, and too slow to copy just in case
 MOST_REPOSITORIES = 30  # whose branches are followed; the first look at each takes four runs of git
+WALKED_PATHS = 2_000  # a walk of this many takes as long as asking a watcher
+LISTENED_FOLDERS = 1_000  # in a walk, between two questions to the watcher, whose queue the walk itself fills
 HEAVY = "left out of the snapshot for its size"
 BASELINE = "baseline"
 
@@ -43,7 +48,15 @@ class Snapshot:
         self.known: Known | None = None  # until it is taken
         self._heavy: set[bytes] = set()
         self._private = os.fsencode(real(data_dir()))
-        self._saved = False
+        self._since_saved: dict[bytes, FileState | None] | None = None
+        self._notable: Known = {}  # what is not saved, has two names, or marks a repository
+        self._watch: Watch | None = None
+        self._asked: set[bytes] = set()  # the suspects that the look under way will clear
+        self._suspects: set[bytes] | None = None  # where the next look must go, besides where the watcher says
+
+    @property
+    def is_watched(self) -> bool:
+        return bool(self._watch and self._watch.works)
 
     @property
     def _stem(self) -> str:
@@ -60,21 +73,28 @@ class Snapshot:
         if not (self._weigh(known or {}) and known and latest and _linked(latest, folder)):
             known = self._copy_all()
         self._blobs.close()
-        self.known, self._saved = known, False
+        self._adopt(known)
 
-    def changes(self, busy: Container[bytes], *, by_command: bool) -> list[FileChange]:
-        """Since the last walk, but for paths that are `busy`."""
+    def changes(self, busy: Container[bytes], *, by_command: bool, everywhere: bool = False) -> list[FileChange]:
+        """Since the last look, but for paths that are `busy`."""
         known, differing, present = self.known or {}, dict[bytes, Version | None](), set[bytes]()
-        for path, status, why in walk(self.roots, lambda folder: self._why_closed(folder, by_command)):
+        starts, unwatched = None if everywhere else self._where_to_look(), set[bytes]()
+        for path, status, why in self._walk(starts, by_command):
             present.add(path)
             seen = known.get(path)
             if stat.S_ISDIR(status.st_mode):
+                unwatched.update([path] if self._watch and path not in self._watch.folders else ())
                 if (version := Version(status.st_mode, unsaved=why)) != (seen and seen.version):
                     differing[path] = version
             elif seen is None or seen.stamp != stamp_of(status):
                 differing[path] = None
+                if starts is not None and status.st_nlink > 1 and not (seen and seen.shared):  # what is its other name?
+                    return self.changes(busy, by_command=by_command, everywhere=True)
         with self._lock:
-            differing |= dict.fromkeys(known.keys() - present)
+            differing |= dict.fromkeys((known.keys() if starts is None else self._known_from(starts)) - present)
+            if self._suspects is not None:
+                self._suspects = (self._suspects - self._asked) | unwatched | {*filter(busy.__contains__, differing)}
+                self._suspects = None if starts is not None and len(present) > WALKED_PATHS else self._suspects
             # What is in a folder that has just been closed was not deleted, nor created in the reverse case.
             flipped = tuple(path + b"/" for path, now in differing.items() if _flipped(known.get(path), now))
             disk, changes = Disk(self._blobs), []
@@ -95,49 +115,107 @@ class Snapshot:
     def update(self, states: dict[bytes, FileState | None]) -> None:
         """For changes that are accounted for, so that no walk finds them again."""
         for path, now in sorted(states.items()) if self.known is not None else ():
-            parent = os.path.dirname(path)
-            folder = (self.known or {}).get(parent)
-            if now is None or parent in self.roots or (folder and not folder.version.unsaved):
+            if now is None or self._is_open(os.path.dirname(path)):
                 self._set(path, now)
+            if self._suspects is not None:
+                self._suspects.add(path)
+                self._asked.discard(path)
 
     def uncovered(self) -> dict[bytes, str]:
         """What a command could destroy for good. The sandbox guards `.git` itself."""
         with self._lock:
-            reasons = ((path, seen.version.unsaved) for path, seen in (self.known or {}).items())
+            reasons = ((path, seen.version.unsaved) for path, seen in self._notable.items())
             return {path: why for path, why in reasons if why and why not in (REBUILDABLE, GIT)}
 
-    def repositories(self) -> list[Path]:
-        """The tops of the shallowest. A worktree is left out, since its branches are another's."""
+    def repositories(self, *, linked: bool = False) -> list[Path]:
+        """The tops of the shallowest that have branches of their own or, if `linked`, that are worktrees."""
         with self._lock:
-            markers = [Path(os.fsdecode(path)) for path in self.known or () if path.endswith(b"/.git")]
+            markers = [Path(os.fsdecode(path)) for path in self._notable if path.endswith(b"/.git")]
         markers.sort(key=lambda marker: len(marker.parts))
-        return [marker.parent for marker in markers[:MOST_REPOSITORIES] if len(git_folders(marker)) == 1]
+        return [marker.parent for marker in markers[:MOST_REPOSITORIES] if len(git_folders(marker)) == 1 + linked]
 
-    def save(self) -> None:
-        """So that the changes can be found after a kill."""
+    def save(self) -> dict[bytes, FileState | None]:
+        """So that the changes can be found after a kill. Returns what the saved one lacks."""
         with self._lock, contextlib.suppress(OSError):
-            if not self._saved:
+            if self._since_saved is None or len(self._since_saved) > WALKED_PATHS:
                 (self._blobs.folder / BASELINE).write_bytes(msgspec.msgpack.encode(self.known))
-                self._saved = True
+                self._since_saved = {}
+        return dict(self._since_saved or {})
 
     def resume(self) -> bool:
         """From what was last saved, if that is whole."""
-        self.known = read_known(self._blobs.folder / BASELINE)
+        self._adopt(read_known(self._blobs.folder / BASELINE))
         self._heavy = {path for path, why in self.uncovered().items() if why == HEAVY}
         return self.known is not None
 
     def forget(self) -> None:
-        with self._lock:
-            self.known = None
+        self._adopt(None)
         (self._blobs.folder / BASELINE).unlink(missing_ok=True)
+
+    def _adopt(self, known: Known | None) -> None:
+        with self._lock:
+            self.known, self._since_saved, self._watch, self._suspects = known, None, None, None
+            self._notable = {path: state for path, state in (known or {}).items() if _is_notable(path, state)}
 
     def _set(self, path: bytes, now: FileState | None) -> None:
         assert self.known is not None
-        self._saved = False
-        if now:
-            self.known[path] = now
-        else:
-            self.known.pop(path, None)
+        if self._since_saved is not None:
+            self._since_saved[path] = now
+        for index, belongs in ((self.known, now), (self._notable, now and _is_notable(path, now))):
+            if now and belongs:
+                index[path] = now
+            else:
+                index.pop(path, None)
+
+    def _where_to_look(self) -> set[bytes] | None:
+        """The outermost paths that may have changed, or None for everywhere. A watcher then starts afresh."""
+        self._listen()
+        with self._lock:
+            known, suspects = self.known or {}, self._suspects
+            if suspects is not None and suspects.isdisjoint(self.roots):
+                self._asked = set(suspects)
+                paths = suspects | self._notable.keys()
+                outermost = (path for path in paths if paths.isdisjoint(ancestors(path)))
+                return {path for path in outermost if self._is_open(os.path.dirname(path))}
+            self._watch, self._suspects, self._asked = None, None, set()
+            folders = [*self.roots, *(path for path in known if len(known) > WALKED_PATHS and self._is_open(path))]
+        if len(known) > WALKED_PATHS and len(folders) <= MOST_FOLDERS:
+            self._watch = Watch(folders, private_dir(self._blobs.folder / "markers"))
+            self._suspects = set(self.roots) if self._watch.folders.issuperset(self.roots) else None
+            self._asked = set(self.roots)  # they stay suspect if this walk is given up
+        return None
+
+    def _listen(self) -> None:
+        told = self._watch.catch_up() if self._watch else None
+        with self._lock:
+            if not self._watch or told is None or self._suspects is None:
+                self._suspects = None
+                return
+            for folder, _, name in [path.rpartition(b"/") for path in told]:  # these open or close a folder
+                told.update([folder] if name in (CACHE_TAG, ENVIRONMENT) else ())
+                told.update([folder + b"/node_modules"] if name == b"package.json" else ())
+            if replaced := tuple(path + b"/" for path in told & self._watch.folders):  # a new one has no watch
+                self._watch.folders = {path for path in self._watch.folders if not (path + b"/").startswith(replaced)}
+            self._suspects |= told
+            self._asked -= told
+
+    def _walk(self, starts: set[bytes] | None, by_command: bool) -> Iterator[tuple[bytes, os.stat_result, str]]:
+        entered = itertools.count(1)
+
+        def why_closed(folder: bytes) -> str:
+            if next(entered) % LISTENED_FOLDERS == 0:
+                self._listen()
+            return self._why_closed(folder, by_command)
+
+        return walk(self.roots if starts is None else (), why_closed, starts or ())
+
+    def _known_from(self, starts: set[bytes]) -> set[bytes]:
+        known, folders = self.known or {}, tuple(path + b"/" for path in starts if self._is_open(path))
+        return (starts & known.keys()) | ({path for path in known if path.startswith(folders)} if folders else set())
+
+    def _is_open(self, folder: bytes) -> bool:
+        seen = (self.known or {}).get(folder)
+        return seen.version.is_folder and not seen.version.unsaved if seen else folder in self.roots
 
     def _why_closed(self, folder: bytes, by_command: bool = False) -> str:
         if folder.endswith(b"/.git"):
@@ -146,8 +224,7 @@ class Snapshot:
             return HEAVY
         if folder != self._private and not self._rebuildable.proves(folder):
             return ""
-        seen = (self.known or {}).get(folder)
-        if by_command and seen and seen.version.is_folder and not seen.version.unsaved:  # the command has marked it
+        if by_command and self._is_open(folder):  # the command has marked it
             self._rebuildable.distrust(folder)
             return ""
         return REBUILDABLE
@@ -207,6 +284,10 @@ def _linked(index: Path, folder: Path) -> bool:
     except OSError:
         return False
     return True
+
+
+def _is_notable(path: bytes, state: FileState) -> bool:
+    return bool(state.version.unsaved or state.shared) or path.endswith(b"/.git")
 
 
 def _flipped(seen: FileState | None, now: Version | None) -> bool:

@@ -33,7 +33,9 @@ class DiskBudget:
         def blobs_of(turn: list[Batch | Move]) -> Iterator[str]:
             for entry in turn:
                 yield from (entry.edits, entry.git)
-                yield from (side.blob for edit in ledger.edits_of(entry) for side in (edit.before, edit.after) if side)
+                yield from (change.objects for change in ledger.git_of(entry))
+                sides = (side for edit in ledger.edits_of(entry) for side in (edit.before, edit.after) if side)
+                yield from (blobs.kept_file(side.mark).name if side.mark else side.blob for side in sides)
 
         blobs.keep_only(map(blobs_of, turns.values()), self.share // 4)
         blobs.most_bytes = max(self.share, blobs.size + self.share // 2)

@@ -3,36 +3,42 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
 
 from agent.serialize import encodable
 from agent.tool import PendingWrite, Scope
 from harness.changes.announced import Announced, Writer
 from harness.changes.blobs import Blobs
-from harness.changes.ledger import WARNED, Ledger, Owner
+from harness.changes.ledger import MOVES, WARNED, Ledger, Move, Owner, keep
 from harness.changes.migrate import migrate_project
 from harness.changes.neighbours import Neighbours
 from harness.changes.preview import listed
 from harness.changes.rebuildable import Rebuildable
 from harness.changes.recorder import Recorder
-from harness.changes.recovery import BEAT_S, recover
+from harness.changes.recovery import recover
+from harness.changes.references import GitChange, carry_out_return, with_objects_saved
 from harness.changes.repositories import Repositories
+from harness.changes.restore import OCCUPIED, Plan, carry_out, plan_reversal
 from harness.changes.snapshot import Snapshot, holds_home
 from harness.changes.space import DiskBudget
 from harness.changes.unobserved import Unobserved
-from harness.changes.versions import FileState
-from harness.changes.write_ahead import WriteAheadLog
+from harness.changes.versions import FileChange, FileState, net
+from harness.changes.write_ahead import Settled, WriteAheadLog
 from harness.errors import UserError
 from harness.log.journal import Journal
 from harness.log.sessions import UNDO
 from harness.project import Checkout
-from harness.repo.git import repository_top
+from harness.repo.git import GitError, repository_top
 from harness.settings.choices import Choices
 from harness.settings.schema import Mode
 from tools.threads import complete, perform
 
+MOVING = "moving"  # a file with the undo that is under way
 AWAITED_PATHS = 1_000  # when a command has written more, they are looked at while the model thinks
 
 
@@ -47,15 +53,17 @@ class Tracker:
         self._ahead = ahead = WriteAheadLog(blobs.folder)
         self._neighbours = Neighbours(self._folder.name)
         self._snapshot = Snapshot(roots, blobs, self.rebuildable, ahead.lock)
-        self._announced = Announced(blobs, ahead, self.rebuildable, self.account_for)
-        self._repositories = Repositories(checkout.top, blobs, ahead)
+        self._loop = asyncio.get_running_loop()
+        self._repositories = Repositories(checkout.top, blobs, ahead, self._warn_from_thread)
+        self._announced = Announced(blobs, ahead, self.rebuildable, self._account_for, self._repositories.settle)
+        self.held: Container[bytes] = self._announced.pending  # the files that the agent's jobs have open
         self._unobserved = Unobserved(self._snapshot, ahead, self._neighbours, self._announced.pending)
         self._recorder = Recorder(journal, blobs, ahead, lambda: self._is_idle, warn)
+        self.copies = 0  # subagents' worktrees, which need the versions that they began from
         self._calls: set[Writer] = set()
         self._lingering: dict[Writer, Callable[[], bool]] = {}
         self._opened = self._closed = False
         self._opening = asyncio.Lock()
-        self._beating: asyncio.TimerHandle | None = None
 
     @property
     def owner(self) -> Owner:
@@ -65,6 +73,10 @@ class Tracker:
     @property
     def busy(self) -> bool:
         return bool(self._calls)
+
+    @property
+    def has_snapshot(self) -> bool:
+        return self._snapshot.known is not None
 
     @property
     def failure(self) -> str:
@@ -78,7 +90,7 @@ class Tracker:
     async def begin_turn(self) -> None:
         self.turn = self._journal.history.last_id
         self.rebuildable.look_again(ask_git=True)
-        if self._budget.is_crowded(self.blobs) and self._is_idle:
+        if self._budget.is_crowded(self.blobs) and self._is_idle and not self.copies:
             await complete(partial(self._budget.free_oldest_turns, await self.ledger(), self.blobs))
             self._snapshot.forget()
 
@@ -88,23 +100,56 @@ class Tracker:
             if self._budget.is_due(self.blobs):
                 await perform(partial(self._budget.free_oldest_sessions, self.blobs))
 
-    async def prepare_snapshot(self) -> None:
+    async def prepare_snapshot(self, *, thorough: bool) -> None:
         """While the model thinks, where commands are going to need one."""
+        if thorough or self._snapshot.is_watched:
+            await self._get_ready()
+            await perform(partial(self._unobserved.prepare, thorough=thorough))
+
+    async def apply(self, plan: Plan) -> dict[bytes, str]:
+        """As part of the latest turn, and whole or not at all. Returns why not. Hold the checkout's lock."""
+        owner, blobs = self.owner, self.blobs
+
+        def work() -> dict[bytes, str]:
+            self._unobserved.catch_up()
+            self._ahead.note(*(Settled(owner, step) for step in plan.steps))  # first, so that a kill loses none
+            done, failed = carry_out(plan, blobs, self.held)
+            if failed := {path: why for path, why in failed.items() if why != OCCUPIED}:
+                done = net([*done, *carry_out(plan_reversal(done, blobs), blobs, self.held)[0]])
+            self._ahead.note(*(Settled(owner, step) for step in [*(each.inverse for each in plan.steps), *done]))
+            self._account_for_steps(done)
+            return failed
+
         await self._get_ready()
-        await perform(self._unobserved.prepare)
-
-    def expect_pause(self) -> None:
-        self._unobserved.walked_at = 0
-
-    @contextlib.asynccontextmanager
-    async def recording(self, paths: Sequence[Path]) -> AsyncIterator[None]:
-        """What is written to these files inside the block can be undone, with the latest turn."""
-        writer = Writer(self.owner, named=True)
         try:
-            await self.begin_write(writer, paths)
-            yield
+            return await complete(work)
         finally:
-            await self.end(writer)
+            await self._recorder.log()
+
+    async def move(self, move: Move, plan: Plan, returns: list[GitChange]) -> tuple[list[FileChange], dict[bytes, str]]:
+        """Carries out an undo or a redo, and logs it. Hold the checkout's lock, and do not cancel it."""
+        blobs, under_way = self.blobs, self.blobs.folder / MOVING
+
+        def work() -> tuple[Move, list[FileChange], dict[bytes, str]]:
+            saved = [with_objects_saved(change, blobs) for change in returns]
+            planned = Move("undo", (), keep(blobs, plan.steps), keep(blobs, saved) if saved else "")
+            under_way.write_bytes(msgspec.msgpack.encode(planned))  # a disk too full to record the move stops it here
+            for change in saved:
+                carry_out_return(change)
+            done, failed = carry_out(plan, blobs, self.held)
+            self._account_for_steps(done)
+            return replace(move, edits=keep(blobs, done), git=planned.git), done, failed
+
+        self._journal.save()
+        try:
+            move, done, failed = await asyncio.to_thread(work)
+        except GitError as error:
+            under_way.unlink(missing_ok=True)
+            raise UserError(f"Stopped before any file was changed, since {error}") from error
+        self._journal.record(MOVES, move)
+        under_way.unlink()
+        self.turn = self._journal.history.last_id  # what the user sends off from here on is no part of an undone turn
+        return done, failed
 
     async def begin_write(self, writer: Writer, paths: Sequence[Path]) -> None:
         """Raises ToolError if the old bytes cannot be saved. Call `end` in any case."""
@@ -116,29 +161,34 @@ class Tracker:
         self._neighbours.tell(names)
         await complete(partial(self._announced.before_named, writer, names))
 
-    async def begin_command(self, writer: Writer, scope: Scope, cwd: Path) -> None:
+    async def begin_command(self, writer: Writer, scope: Scope) -> None:
         await self._begin(writer)
         if scope.observed:
             self.rebuildable.look_again()
             scope.before_write = partial(self._before_write, writer)
-            scope.after_writes = partial(self._after_writes, writer)
+            scope.after_writes = lambda: None if self._closed else self._settle(writer)
             return
 
         def begin() -> None:
             self._unobserved.begin(writer, self._roots())
             nested = self._snapshot.repositories()
-            for top in filter(None, {repository_top(self._checkout.root), repository_top(cwd), *nested}):
-                self._repositories.watch(writer, top)
+            for top in filter(None, {repository_top(self._checkout.root), repository_top(writer.cwd), *nested}):
+                self._repositories.watch(writer, top, [])
 
         await perform(begin)
-        self._warn()
+        if self.failure:
+            what = "what commands outside the sandbox change cannot be undone. Those of edit and write still can"
+            self._warn(f"There is no snapshot, since {self.failure}: {what}.")
+        elif left := sorted(f"{self.name(path)} ({why})" for path, why in self._snapshot.uncovered().items()):
+            self._warn(f"Undo cannot restore these if this command changes them: {listed(left)}.")
 
     async def end(self, writer: Writer, lingers: Callable[[], bool] | None = None) -> list[bytes]:
         """`lingers` says whether a job of its own still runs. Returns the paths that are still to be looked at."""
 
         def finish() -> list[bytes]:
+            for path, saved in writer.saved.items():
+                self._announced.wrote(os.fsencode(path), saved, last=not writer.hooked)
             self._unobserved.end(writer)
-            self._repositories.settle(writer)
             return self._settle(writer)
 
         writer.ended |= lingers is None
@@ -152,27 +202,27 @@ class Tracker:
         await self._recorder.log()
         return left
 
-    async def flush(self, *, jobs_too: bool = False) -> None:
+    async def flush(self, *, jobs_too: bool = False, thorough: bool = False) -> None:
         """Log all that is known. With `jobs_too`, also the files that jobs hold open, as they are now."""
         await self._get_ready()
 
         def settle() -> None:
-            if self._unobserved.jobs:
-                self._unobserved.catch_up()
+            if self._unobserved.jobs or thorough:
+                self._unobserved.catch_up(thorough=thorough)
             self._announced.settle(list(self._announced.pending), unfinished_too=jobs_too)
-            self._repositories.settle(None)
+            self._repositories.settle()
 
-        if not self._is_idle or self._unobserved.jobs:
+        if not self._is_idle or self._unobserved.jobs or thorough:
             await complete(settle)
             await self._recorder.log()
 
-    async def ledger(self) -> Ledger:
-        await self.flush(jobs_too=True)
+    async def ledger(self, *, thorough: bool = False) -> Ledger:
+        await self.flush(jobs_too=True, thorough=thorough)
         if self._recorder.problem:
             raise UserError(self._recorder.problem)
         return await perform(lambda: Ledger(self._journal.history, self.blobs))
 
-    def account_for(self, states: dict[bytes, FileState | None]) -> None:
+    def _account_for(self, states: dict[bytes, FileState | None]) -> None:
         """These changes are on record, so no walk, of this session or another, is to take them for a command's."""
         with self._ahead.lock:
             self._snapshot.update(states)
@@ -215,7 +265,9 @@ class Tracker:
         def take_up() -> None:
             migrate_project(self._folder.parents[1], self._folder)
             if self._ahead.path.exists():
-                self._ahead.settled += recover(self._ahead, self.blobs, self._snapshot, self._neighbours)
+                self._ahead.settled += recover(
+                    self._ahead, self.blobs, self._snapshot, self._neighbours, self._warn_from_thread
+                )
                 if not self._ahead.settled:  # or else the notes stay until the log has them
                     self._ahead.clear()
 
@@ -227,44 +279,47 @@ class Tracker:
                 await complete(take_up)
             except (UserError, OSError) as error:
                 self._journal.notice(f"Some earlier changes cannot be undone: {error}", "warning", "undo")
+            if (under_way := self.blobs.folder / MOVING).exists():
+                with contextlib.suppress(msgspec.DecodeError):  # it was cut off before the move began
+                    self._journal.record(MOVES, msgspec.msgpack.decode(under_way.read_bytes(), type=Move))
+                    self._warn("An undo was cut short. /undo finishes it, and /redo takes back what it did.")
+                under_way.unlink()
         await self._recorder.log()
 
     async def _begin(self, writer: Writer) -> None:
         await self._get_ready()
         self._calls.add(writer)
-        if self._beating is None:
-            self._beat()
-
-    def _beat(self) -> None:
-        self._ahead.beat()
-        self._beating = asyncio.get_running_loop().call_later(BEAT_S, self._beat) if self._calls else None
 
     def _before_write(self, writer: Writer, write: PendingWrite) -> None:
-        """Jobs that are kept after the session has closed are the user's."""
-        if not self._closed and not self._repositories.before_write(writer, write):
-            self._announced.before_write(writer, write)
-
-    def _after_writes(self, writer: Writer) -> None:
-        writer.ended = True
-        self._repositories.settle(writer)
-        self._settle(writer)
+        if self._closed:  # jobs that are kept after the session are the user's
+            return
+        holds = self._repositories.holds
+        with self._ahead.lock:
+            if not holds(write.path):
+                self._announced.before_write(writer, write)
+                return
+            self._repositories.before_write(writer, write)
+            self._announced.wake()
+            if write.operation == "rename" and not holds(write.source):
+                self._announced.before_write(writer, PendingWrite("remove", write.source, "", write.progress))
 
     def _settle(self, writer: Writer) -> list[bytes]:
+        self._repositories.settle(writer)
         paths = self._announced.unsettled(writer)
         if len(paths) > AWAITED_PATHS and not writer.named:
+            self._announced.put_off(paths)
             return paths
         self._announced.settle(paths)
         return []
 
-    def _warn(self) -> None:
-        if self.failure:
-            what = "what commands outside the sandbox change cannot be undone. Those of edit and write still can"
-            self._tell_once(f"There is no snapshot, since {self.failure}: {what}.")
-        elif left := sorted(f"{self.name(path)} ({why})" for path, why in self._snapshot.uncovered().items()):
-            self._tell_once(f"Undo cannot restore these if this command changes them: {listed(left)}.")
+    def _account_for_steps(self, steps: list[FileChange]) -> None:
+        self._account_for({step.path: FileState(step.after) if step.after else None for step in steps})
 
-    def _tell_once(self, text: str) -> None:
-        if encodable(text) != self._journal.history.latest(WARNED):
+    def _warn_from_thread(self, text: str) -> None:
+        self._loop.call_soon_threadsafe(self._warn, text)
+
+    def _warn(self, text: str) -> None:
+        if not self._closed and encodable(text) not in self._journal.history.all(WARNED).values():
             self._journal.record(WARNED, text)
             self._journal.notice(text, "warning", "undo")
 

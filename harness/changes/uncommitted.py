@@ -1,12 +1,14 @@
 """How the working files differ from HEAD. It blocks."""
 
 import os
+import shlex
 import stat
 from pathlib import Path
 
 from harness.changes.blobs import Blobs
-from harness.changes.git import without_filters
 from harness.changes.versions import DIFFED_BYTES, Disk, FileChange, Version
+from harness.errors import UserError
+from harness.repo.config import drivers_in_use, without_drivers
 from harness.repo.git import git, load_blobs
 
 SUBMODULE = 0o160000
@@ -15,7 +17,7 @@ SUBMODULE = 0o160000
 def uncommitted(top: Path, blobs: Blobs, only: bytes = b"") -> list[FileChange]:
     """Both sides' bytes are put in `blobs`. With `only`, the one path as a checkout would write it."""
     options = ("--porcelain=v2", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all")
-    status = git(top, *without_filters(top), "--literal-pathspecs", "status", *options, "--", only or b".")
+    status = git(top, *without_drivers(top), "--literal-pathspecs", "status", *options, "--", only or b".")
     committed: dict[bytes, Version | None] = {}
     for line in status.split(b"\0")[:-1]:
         if line.startswith(b"? "):
@@ -30,11 +32,20 @@ def uncommitted(top: Path, blobs: Blobs, only: bytes = b"") -> list[FileChange]:
         path = os.path.join(os.fsencode(top), name)
         now = seen.version if (seen := disk.look(path, most_bytes=None if only else DIFFED_BYTES)) else None
         if version and version.blob in loaded:
-            data = git(top, "cat-file", "--filters", b"HEAD:" + name) if only else loaded[version.blob]
+            data = _as_checked_out(top, name) if only else loaded[version.blob]
             changes.append(FileChange(path, Version(_mode(version.mode, now), blobs.add(data)), now))
         elif not version and not (now and now.is_folder):  # a folder here is another repository
             changes.append(FileChange(path, None, now))
     return [change for change in changes if change.is_real]
+
+
+def _as_checked_out(top: Path, name: bytes) -> bytes:
+    if commands := drivers_in_use(top, os.fsdecode(name)):
+        raise UserError(
+            f"Not reverted: git would run `{commands[0]}` outside the sandbox, and the agent may have changed what "
+            f"that does. If you trust it: git restore -- {shlex.quote(os.fsdecode(name))}"
+        )
+    return git(top, *without_drivers(top), "cat-file", "--filters", b"HEAD:" + name)
 
 
 def _mode(committed: int, now: Version | None) -> int:

@@ -1,7 +1,7 @@
-"""The one way to follow commands whose writes nobody reports: a walk before each, and one after. It blocks."""
+"""The one way to follow commands whose writes nobody reports: a look before each, and one after. It blocks."""
 
+import os
 import threading
-import time
 from collections.abc import Container
 
 from harness.changes.announced import Writer
@@ -10,9 +10,10 @@ from harness.changes.snapshot import Snapshot
 from harness.changes.write_ahead import Running, Settled, WriteAheadLog
 from harness.errors import UserError
 
-STALE_S = 0.1  # until then, the walk after one command can stand for the walk before the next of the same reply
 DURING_JOB = "changed while only a job was running"
 BY_NEIGHBOUR = "changed by another session too"
+ELSEWHERE = "in another worktree"
+UNNOTICED = "changed with no sign of when"
 
 
 class Unobserved:
@@ -23,11 +24,11 @@ class Unobserved:
         self.failure = ""  # why there is no snapshot
         self.running: list[Writer] = []
         self.jobs: list[Writer] = []
-        self.walked_at = 0.0
+        self._last: Writer | None = None
         self._position = 0
         self._walking = threading.RLock()
 
-    def prepare(self) -> None:
+    def prepare(self, *, thorough: bool = False) -> None:
         with self._walking:
             try:
                 if self._snapshot.known is None:
@@ -35,24 +36,20 @@ class Unobserved:
                 self.failure = ""
             except (UserError, OSError) as error:
                 self.failure = str(error)
+            self.catch_up(thorough=thorough)
 
     def begin(self, writer: Writer, roots: list[bytes]) -> None:
         with self._walking:
             if roots != self._snapshot.roots:  # the user has added a folder
                 self.catch_up()
                 self._snapshot.forget()
-                self._snapshot.roots, self.walked_at = roots, 0
+                self._snapshot.roots = roots
             self.prepare()
-            if time.monotonic() - self.walked_at > STALE_S:
-                self.catch_up()
-            if not self.failure:
-                with self._ahead.lock:
-                    self._snapshot.save()
+            with self._ahead.lock:
+                if not self.failure and not writer.ended:  # it may have been interrupted meanwhile
                     self.running.append(writer)
-                    if writer.ended:  # it was interrupted meanwhile
-                        self.running.remove(writer)
-                    else:
-                        self._ahead.note(Running(writer.owner, self._position))
+                    self._last = writer
+                    self._ahead.note(Running(writer.owner, self._position, self._snapshot.save()))
 
     def end(self, writer: Writer) -> None:
         with self._ahead.lock:
@@ -65,25 +62,35 @@ class Unobserved:
             if not self.running:
                 self._ahead.note(Running(None))
 
-    def catch_up(self) -> None:
-        """What has changed is a running command's. With only a job running it is in doubt, and else someone else's."""
+    def catch_up(self, *, thorough: bool = False) -> None:
+        """What has changed is a running command's. With only a job running it is in doubt, and else someone else's.
+
+        A `thorough` one then walks, for what no watcher tells of: writes to mapped memory, or from another machine.
+        """
         with self._walking:
             if self._snapshot.known is None:
                 return
-            writer = self.running[-1] if self.running else next(reversed(self.jobs), None)
             ended = [job for job in self.jobs if job.ended]
-            position = self._neighbours.position()
-            changes = self._snapshot.changes(self._busy, by_command=bool(self.running))
-            if writer:
-                theirs = self._neighbours.changed([change.path for change in changes], self._position)
-                doubt = "" if self.running else DURING_JOB
-                found = [
-                    Settled(writer.owner, each, doubt=BY_NEIGHBOUR if each.path in theirs else doubt)
-                    for each in changes
-                ]
-                self._ahead.note(*found)
-                own = [each.change for each in found if each.change and not each.doubt]
-                self._neighbours.tell(change.path for change in own)
-                writer.changes += own
+            if self.running:
+                self._attribute(self.running[-1], "")
+            else:
+                self._attribute(next(reversed(self.jobs), None), DURING_JOB)
             self.jobs = [job for job in self.jobs if job not in ended]
-            self._position, self.walked_at = position, time.monotonic()
+            if thorough and self._snapshot.is_watched and self._last and not self.running:
+                self._attribute(self._last, UNNOTICED, everywhere=True)
+
+    def _attribute(self, writer: Writer | None, doubt: str, *, everywhere: bool = False) -> None:
+        position = self._neighbours.position()
+        changes = self._snapshot.changes(self._busy, by_command=bool(self.running), everywhere=everywhere)
+        if writer and changes:
+            theirs = self._neighbours.changed([change.path for change in changes], self._position)
+            others = (top for top in self._snapshot.repositories(linked=True) if not writer.cwd.is_relative_to(top))
+            apart = tuple(os.fsencode(top) + b"/" for top in others if top.name not in writer.command)
+            doubts = {each.path: ELSEWHERE for each in changes if each.path.startswith(apart)}
+            doubts |= dict.fromkeys(theirs, BY_NEIGHBOUR)
+            found = [Settled(writer.owner, each, doubt=doubts.get(each.path, doubt)) for each in changes]
+            self._ahead.note(*found)
+            own = [each.change for each in found if each.change and not each.doubt]
+            self._neighbours.tell(change.path for change in own)
+            writer.changes += own
+        self._position = position

@@ -3,24 +3,22 @@
 import io
 import os
 import stat
-import struct
-import time
-from collections.abc import Iterable
-from typing import BinaryIO
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from agent.figures import show_bytes
-from harness.changes.blobs import BlobError, Blobs, file_id
+from harness.changes.blobs import BlobError, Blobs
+from harness.changes.in_use import opened
+from tools.stamps import IDENTITY, is_settled, stamp_of
 
 FILE_BYTES = 500_000_000  # a command waits a second or two for this much to be saved
 DIFFED_BYTES = 2_000_000
-TICK_NS = 20_000_000  # file times lag the clock by up to one tick of the kernel
-COARSE_TICK_NS = 2_000_000_000  # on file systems that keep whole seconds
 
 REBUILDABLE = "a build or cache folder"
 GIT = "git's own data"
 TOO_LARGE = "too large to show"
+NOT_COPIED = "not copied"
 SPECIAL = "not a plain file"
 UNREADABLE = "unreadable"
 
@@ -29,7 +27,7 @@ class Version(Struct, frozen=True, array_like=True, gc=False):
     mode: int
     blob: str = ""  # empty for a folder, and for a file that was not read
     unsaved: str = ""  # why its bytes were not saved
-    mark: bytes = b""  # tells one version that was not read from the next
+    mark: bytes = b""  # by which a file that was not read is known, under any name
 
     @property
     def is_folder(self) -> bool:
@@ -54,6 +52,10 @@ class FileChange(Struct, frozen=True, array_like=True, gc=False):
         return cls(path, before.version if before else None, after.version if after else None, relinked)
 
     @property
+    def inverse(self) -> "FileChange":
+        return FileChange(self.path, self.after, self.before, self.relinked)
+
+    @property
     def is_real(self) -> bool:
         """A rebuildable folder that comes or goes is no change."""
         counts = any(side and side.unsaved != REBUILDABLE for side in (self.before, self.after))
@@ -67,8 +69,21 @@ def same(one: Version | None, other: Version | None) -> bool:
     return (one.mode, one.blob, one.mark) == (other.mode, other.blob, other.mark)
 
 
-def stamp_of(status: os.stat_result) -> bytes:
-    return struct.pack("QQQqq", status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+def mark_of(status: os.stat_result) -> bytes:
+    return stamp_of(status)[IDENTITY]
+
+
+def status_of(path: bytes) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None
+
+
+def ancestors(path: bytes) -> Iterator[bytes]:
+    """Innermost first."""
+    while path := path.rpartition(b"/")[0]:
+        yield path
 
 
 def joined(changes: Iterable[FileChange]) -> dict[bytes, list[FileChange]]:
@@ -96,8 +111,9 @@ def overall(changes: Iterable[FileChange]) -> list[FileChange]:
 class Disk:
     """Looks at paths and saves their bytes. It remembers which folders are links, so make a new one for each moment."""
 
-    def __init__(self, blobs: Blobs) -> None:
-        self._blobs = blobs
+    def __init__(self, blobs: Blobs, *, always: bool = False) -> None:
+        """With `always`, bytes are saved past the budget too."""
+        self._blobs, self._always = blobs, always
         self._direct = {b"/": True}
 
     def is_direct(self, folder: bytes) -> bool:
@@ -112,7 +128,7 @@ class Disk:
         return direct
 
     def look(
-        self, path: bytes, known: FileState | None = None, most_bytes: int | None = None, *, only_to_show: bool = False
+        self, path: bytes, known: FileState | None = None, most_bytes: int | None = None, *, lazily: bool = False
     ) -> FileState | None:
         """None also for a path that now leads through a link, since that is some other file."""
         try:
@@ -121,7 +137,7 @@ class Disk:
             return None
         except OSError:
             return FileState(Version(0, unsaved=UNREADABLE))
-        return self.read(path, status, known, most_bytes, only_to_show=only_to_show) if status else None
+        return self.read(path, status, known, most_bytes, lazily=lazily) if status else None
 
     def read(
         self,
@@ -130,9 +146,9 @@ class Disk:
         known: FileState | None = None,
         most_bytes: int | None = None,
         *,
-        only_to_show: bool = False,
+        lazily: bool = False,
     ) -> FileState | None:
-        """If its bytes are wanted `only_to_show`, as a new file's are, a large one is not saved."""
+        """Read `lazily`, a file is only marked. Whatever destroys it later must read it first."""
         mode, stamp, most = status.st_mode, stamp_of(status), FILE_BYTES if most_bytes is None else most_bytes
         if known and known.stamp == stamp:
             return known
@@ -140,30 +156,28 @@ class Disk:
             return FileState(Version(mode, unsaved=GIT if path.endswith(b"/.git") else ""))
         if not stat.S_ISREG(mode) and not stat.S_ISLNK(mode):
             return FileState(Version(mode, unsaved=SPECIAL))
+        mark, marks = stamp[IDENTITY], self._blobs.marks
+        if known and known.version.mark == mark and most_bytes is None and not marks.get(mark):
+            return FileState(Version(mode, "", known.version.unsaved, mark))
         if status.st_size > most:
-            return FileState(Version(mode, unsaved=f"over {show_bytes(most)}", mark=stamp), stamp)
-        tick = TICK_NS if status.st_ctime_ns % 1_000_000_000 else COARSE_TICK_NS
-        settled = time.time_ns() - status.st_ctime_ns > tick  # else a second write may get this stamp
+            return self._unread(status, f"over {show_bytes(most)}", stamp)
+        if lazily and stat.S_ISREG(mode) and not marks.get(mark):
+            return self._unread(status, NOT_COPIED)
+        settled = is_settled(status)
         try:
-            with io.BytesIO(os.readlink(path)) if stat.S_ISLNK(mode) else _opened(path) as file:
-                version = self._saved(file, status, only_to_show)
+            with io.BytesIO(os.readlink(path)) if stat.S_ISLNK(mode) else opened(path) as file:
+                blob = self._blobs.add_file(file, status.st_size, always=self._always)
+            if mark in marks and mark_of(os.lstat(path)) == mark:
+                self._blobs.set_mark(mark, blob)
         except FileNotFoundError:
             return None
         except OSError:
-            return FileState(Version(mode, unsaved=UNREADABLE, mark=stamp), stamp)
-        shared = status.st_ino if status.st_nlink > 1 else 0
-        return FileState(version, stamp if settled and not version.unsaved else b"", shared)
+            return self._unread(status, UNREADABLE, stamp)
+        except BlobError as error:
+            return self._unread(status, str(error))
+        return FileState(Version(mode, blob), stamp if settled else b"", status.st_ino if status.st_nlink > 1 else 0)
 
-    def _saved(self, file: BinaryIO, status: os.stat_result, only_to_show: bool) -> Version:
-        why = TOO_LARGE
-        if not only_to_show or status.st_size <= DIFFED_BYTES:
-            try:
-                return Version(status.st_mode, self._blobs.add_file(file, status.st_size))
-            except BlobError as error:
-                why = str(error)
-                file.seek(0)
-        return Version(status.st_mode, file_id(file, status.st_size), why)  # an undo can still tell that it is the same
-
-
-def _opened(path: bytes) -> BinaryIO:
-    return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0)
+    def _unread(self, status: os.stat_result, why: str, stamp: bytes = b"") -> FileState:
+        if (mark := mark_of(status)) not in self._blobs.marks:
+            self._blobs.set_mark(mark, "")
+        return FileState(Version(status.st_mode, "", why, mark), stamp)

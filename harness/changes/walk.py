@@ -2,18 +2,20 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from harness.changes.rebuildable import is_byte_code
 from harness.changes.versions import UNREADABLE
 from tools.threads import stop_if_cancelled
 
 
-def walk(roots: Sequence[bytes], why_closed: Callable[[bytes], str]) -> Iterator[tuple[bytes, os.stat_result, str]]:
-    """Each path with its status and, for a folder that is not entered, the reason."""
-    entries = [entry for root in roots for entry in _listing(root) or ()]
+def walk(
+    roots: Sequence[bytes], why_closed: Callable[[bytes], str], also: Iterable[bytes] = ()
+) -> Iterator[tuple[bytes, os.stat_result, str]]:
+    """Each path under `roots` or from `also` down, with its status and why, if so, it is not entered."""
+    entries = [*also, *(entry for root in roots for entry in _listing(root) or ())]
     while entries:
-        path = entries.pop().path
+        path = entries.pop()
         if b"__pycache__" in path and is_byte_code(path) and not os.path.isdir(path):
             continue
         try:
@@ -30,8 +32,8 @@ def walk(roots: Sequence[bytes], why_closed: Callable[[bytes], str]) -> Iterator
         yield path, status, why
 
 
-def _listing(folder: bytes) -> list[os.DirEntry[bytes]] | None:
+def _listing(folder: bytes) -> list[bytes] | None:
     try:
-        return list(os.scandir(folder)) if os.access(folder, os.X_OK) else None
+        return [entry.path for entry in os.scandir(folder)] if os.access(folder, os.X_OK) else None
     except OSError:
         return None

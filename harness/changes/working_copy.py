@@ -1,100 +1,106 @@
-"""A subagent's worktree: a copy of its parent's present files, which remembers how each one began.
+"""A subagent's worktree: a copy of its parent's present files, which remembers how each one began. It blocks.
 
 Git lists the files but does not copy them, so that no filter or line-end setting changes a byte, and nothing that the
 user has not committed enters their repository.
 """
 
 import contextlib
+import io
 import os
 import shlex
 import shutil
-from collections.abc import Iterable, Sequence
+import stat
+import tempfile
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from harness.changes.ignored import bring_ignored
-from harness.changes.merging import Alteration, Content, content_of
-from harness.changes.worktree_git import git, head_of, names_in
+from harness.changes.blobs import BlobError, Blobs, file_id
+from harness.changes.in_use import opened
+from harness.changes.restore import Plan, carry_out
+from harness.changes.versions import DIFFED_BYTES, GIT, NOT_COPIED, Disk, FileChange, FileState, Version, same
+from harness.changes.worktree_files import bring_ignored, copy_files, head_of, ignored_among, work_in
 from harness.paths import private_dir
 from harness.project import Checkout, Project
-from harness.repo.git import blob_id
+from harness.repo.git import git, load_blobs, names_in
 from harness.repo.presence import open_sessions
-from tools.threads import perform, stop_if_cancelled
-
-
-class Original(NamedTuple):
-    content: Content  # without its data if the repository has that
-    blob: str
+from tools.stamps import is_settled, stamp_of
 
 
 class WorkingCopy:
-    def __init__(self, source: Checkout, name: str) -> None:
+    def __init__(self, source: Checkout, name: str, blobs: Blobs) -> None:
         top = source.project.worktrees / f"{name}.{os.urandom(2).hex()}.{os.getpid()}"  # a task's has no dots
-        self.source = source
+        self.source, self._top, self._blobs = source, top, blobs
         self.checkout = Checkout(top / source.root.relative_to(source.top), top, source.project)
-        self._top, self._originals = top, dict[str, Original]()
-        self._stored: set[str] = set()
+        self._head = ""
+        self._began: dict[bytes, FileState] = {}
 
-    async def make(self, ignored: Sequence[str]) -> None:
-        source, top = self.source.top, self._top
-        head = await head_of(source)
+    def make(self, ignored: Sequence[str]) -> None:
+        source, top, self._head = self.source.top, self._top, head_of(self.source.top)
         private_dir(top.parent)
-        await git(source, "worktree", "add", "--quiet", "--detach", "--no-checkout", str(top), head)
-        await git(top, "read-tree", head)
-        self._stored = {row.split()[2] for row in names_in(await git(source, "ls-tree", "-rz", head))}
-        names = await _files(source, "--cached")
-        await perform(lambda: self._copy(names))
-        await bring_ignored(source, top, ignored)
+        git(source, "worktree", "add", "--quiet", "--detach", "--no-checkout", str(top), self._head)
+        git(top, "read-tree", self._head)
+        copy_files(source, top, _files(source))
+        bring_ignored(source, top, ignored)
         self.checkout.root.mkdir(parents=True, exist_ok=True)
 
-    async def edits(self, written: Iterable[str] = ()) -> dict[str, Alteration]:
-        """By name from the top. Of ignored files, only those in `written` count."""
-        # With no index every file is "other", even in a submodule's folder, which is no repository here.
-        present = await _files(self._top, index=f"{self._top}.no-index")
-        changed = await perform(lambda: self._changed(sorted({*self._originals, *present, *written})))
-        return {name: Alteration(await self._original(name), now) for name, now in changed.items()}
+    def remember(self) -> None:
+        """What is there now is not the subagent's work. Only what a merge may need, and git lacks, is saved."""
+        committed = {row.split()[2] for row in names_in(git(self._top, "ls-tree", "-rz", self._head))}
+        for path, status in work_in(self._top).items():
+            self._began[path] = state = _unsaved(path, status)
+            if state.version.blob not in committed and not state.version.unsaved:
+                Disk(self._blobs).read(path, status)
 
-    async def start_afresh(self) -> None:
-        """What has changed so far is not the subagent's work."""
-        for name, edit in (await self.edits()).items():
-            self._originals.pop(name, None)
-            if edit.after:
-                self._remember(name, edit.after)
+    def changes(self, written: Collection[Path]) -> tuple[list[FileChange], list[str]]:
+        """Those to merge, at the parent's paths, and the names of the rest. Ignored files merge only if `written`."""
+        present, began, disk = work_in(self._top, written), self._began, Disk(self._blobs)
+        named = {os.fsencode(each) for path in written for each in (path, *path.parents)}
+        paths = sorted(path for path in {*present, *began} if _differs(path, began.get(path), present.get(path)))
+        names = {path: os.fsdecode(path)[len(str(self._top)) + 1 :] for path in paths}
+        ignored = ignored_among(self._top, [name for path, name in names.items() if path not in named])
+        ignored -= set(_files(self.source.top)) if ignored else set()  # a tracked file may match a pattern too
+        bases = {began[path].version.blob for path in paths if path in began and began[path].version.unsaved == ""}
+        for data in load_blobs(self._top, (blob for blob in bases if blob and blob not in self._blobs)).values():
+            self._blobs.add(data, always=True)
+        changes, others = [], []
+        for path, name in names.items():
+            now = None if name in ignored else disk.look(path)
+            if name not in ignored and not (now and now.version.unsaved):
+                before = began[path].version if path in began else None
+                changes.append(FileChange(os.fsencode(self.source.top / name), before, now.version if now else None))
+            elif path in present and (not stat.S_ISDIR(present[path].st_mode) or name.endswith("/.git")):
+                others.append(name)
+        return changes, others
 
-    async def remove(self) -> None:
-        await perform(lambda: shutil.rmtree(self._top, ignore_errors=True))
-        await git(self.source.top, "worktree", "remove", "--force", str(self._top), ok=(0, 128))
+    def keep_commits(self) -> str:
+        """The ref that now holds any which the subagent left on no branch."""
+        if not git(self._top, "rev-list", "-1", "HEAD", "--not", self._head, "--branches", "--tags", "--remotes"):
+            return ""
+        git(self._top, "update-ref", ref := f"refs/plimsoll/kept/{self._top.name}", "HEAD")
+        return ref
 
-    def _copy(self, names: list[str]) -> None:
-        for name in names:
-            stop_if_cancelled()
-            with contextlib.suppress(FileNotFoundError, PermissionError):
-                if content := content_of(self.source.top / name):
-                    (path := self._top / name).parent.mkdir(parents=True, exist_ok=True)
-                    if content.kind == "link":
-                        path.symlink_to(os.fsdecode(content.data))
-                    else:
-                        path.write_bytes(content.data)
-                        shutil.copystat(self.source.top / name, path)
-                    self._remember(name, content)
+    def patch_of(self, changes: Sequence[FileChange]) -> bytes:
+        """For `git apply` at the top of the repository. A file that is too large to show is left out."""
+        start = len(os.fsencode(self.source.top))
+        with tempfile.TemporaryDirectory() as scratch:
+            sides = [os.fsencode(private_dir(Path(scratch, side).resolve())) for side in "ab"]
+            for change in filter(self._is_small, changes):
+                for side, version in zip(sides, (change.before, change.after), strict=True):
+                    if version and not version.is_folder:
+                        carry_out(Plan([FileChange(side + change.path[start:], None, version)]), self._blobs)
+            options = ("--no-index", "--binary", "--no-prefix", "--no-renames", "--no-ext-diff", "--no-textconv")
+            plain = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+            return git(Path(scratch), "diff", *options, "a", "b", env=plain, fine=(0, 1))
 
-    def _remember(self, name: str, content: Content) -> None:
-        blob = blob_id(content.data)
-        self._originals[name] = Original(content._replace(data=b"") if blob in self._stored else content, blob)
+    def remove(self) -> None:
+        shutil.rmtree(self._top, ignore_errors=True)
+        git(self.source.top, "worktree", "remove", "--force", str(self._top))
 
-    def _changed(self, names: list[str]) -> dict[str, Content | None]:
-        changed = {}
-        for name in names:
-            stop_if_cancelled()
-            now, was = content_of(self._top / name), self._originals.get(name)
-            if (now and (now.kind, blob_id(now.data))) != (was and (was.content.kind, was.blob)):
-                changed[name] = now
-        return changed
-
-    async def _original(self, name: str) -> Content | None:
-        if (was := self._originals.get(name)) and was.blob in self._stored:
-            return was.content._replace(data=await git(self.source.top, "cat-file", "blob", was.blob))
-        return was.content if was else None
+    def _is_small(self, change: FileChange) -> bool:
+        with contextlib.suppress(BlobError):
+            blobs = (side.blob for side in (change.before, change.after) if side and side.blob)
+            return all(len(self._blobs.load(blob, DIFFED_BYTES)) <= DIFFED_BYTES for blob in blobs)
+        return False
 
 
 def abandoned_copies(project: Project) -> list[str]:
@@ -107,14 +113,30 @@ def abandoned_copies(project: Project) -> list[str]:
     ]
 
 
-async def _files(top: Path, *options: str, index: str = "") -> list[str]:
+def _unsaved(path: bytes, status: os.stat_result) -> FileState:
+    """Known by its content, which is never all in memory."""
+    if stat.S_ISDIR(status.st_mode):
+        return FileState(Version(status.st_mode, unsaved=GIT if path.endswith(b"/.git") else ""))
+    settled, why = is_settled(status), NOT_COPIED if status.st_size > DIFFED_BYTES else ""
+    with io.BytesIO(os.readlink(path)) if stat.S_ISLNK(status.st_mode) else opened(path) as file:
+        return FileState(
+            Version(status.st_mode, file_id(file, status.st_size), why), stamp_of(status) if settled else b""
+        )
+
+
+def _differs(path: bytes, began: FileState | None, status: os.stat_result | None) -> bool:
+    if began is None or status is None:
+        return True
+    return began.stamp != stamp_of(status) and not same(began.version, _unsaved(path, status).version)
+
+
+def _files(top: Path) -> list[str]:
     """All that git does not ignore, and the same of each repository inside."""
-    env = {"GIT_INDEX_FILE": index} if index else {}
     names = []
-    for name in names_in(await git(top, "ls-files", "-z", "--others", "--exclude-standard", *options, env=env)):
+    for name in names_in(git(top, "ls-files", "-z", "--cached", "--others", "--exclude-standard")):
         inner = top / name
         if os.path.exists(f"{inner}/.git") and not inner.is_symlink():
-            names += [os.path.join(name, each) for each in await _files(inner, "--cached")]
-        else:
+            names += [os.path.join(name, each) for each in _files(inner)]
+        elif inner.is_symlink() or inner.is_file():
             names.append(name)
     return list(dict.fromkeys(names))

@@ -1,36 +1,37 @@
-"""A task's own worktree and branch: making it, telling what work it holds, and merging or discarding that."""
+"""A task's own worktree and branch: making it, telling what work it holds, merging or discarding that. It blocks."""
 
 import contextlib
 import os
 import re
+import shlex
+import shutil
+import stat
 import tempfile
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from agent.text import settled
-from harness.changes.ignored import bring_ignored
-from harness.changes.worktree_git import git, git_line, head_of, names_in, status_of
+from harness.changes.in_use import in_use
+from harness.changes.worktree_files import bring_ignored, head_of, ignored_among, set_aside, work_in
 from harness.errors import UserError
-from harness.paths import private_dir, write_private
+from harness.paths import private_dir, within, write_private
 from harness.project import Checkout, Project
-from harness.repo.git import GitError
+from harness.repo.config import without_drivers
+from harness.repo.folders import git_folders
+from harness.repo.git import GitError, git, git_line, names_in
 from harness.requests.keys import secret_variables
 from harness.settings.schema import Settings
 from tools import processes
-from tools.threads import perform
+from tools.stamps import stamp_of
+from tools.threads import complete
 
 BRANCH_PREFIX = "plimsoll/"
 NAME_CHARACTERS = 64
 OUTPUT_CHARACTERS = 2_000  # of a set-up command that failed
-# Running the tests writes these, and nobody would call them work.
-REMADE = re.compile(
-    r"__pycache__|node_modules|\.?venv|target|\..*cache|\.(?:tox|nox|gradle|next|hypothesis|coverage|DS_Store)"
-    r"|.*\.(?:egg-info|pyc|o|tsbuildinfo)"
-)
+_AS_PLIMSOLL = ("-c", "user.name=Plimsoll", "-c", "user.email=", "-c", "commit.gpgsign=false")
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -38,7 +39,7 @@ class Origin(msgspec.Struct, frozen=True):
 
     top: str  # the checkout that it was made from, and merges into
     base: str  # the commit that it began at
-    ready: float
+    stamps: dict[str, str] = {}  # of the ignored files that the set-up left, both in hexadecimal
 
 
 class Work(NamedTuple):
@@ -47,9 +48,10 @@ class Work(NamedTuple):
     commits: list[str]
     files: list[str]  # not committed, as `git status --short` shows them
     ignored: list[str]  # made or changed since the set-up. A merge does not carry them
+    repositories: list[str]  # inside it. A merge would carry only the name of a commit of each
 
     def __bool__(self) -> bool:
-        return any((self.commits, self.files, self.ignored))
+        return any(self)
 
 
 class Worktree:
@@ -80,76 +82,114 @@ class Worktree:
 
     async def make(self, source: Checkout, settings: Settings) -> None:
         """From the last commit of `source`. A worktree or branch that is left from before is taken as it is."""
-        base = await head_of(source.top)
-        new_folder = not self.top.exists()
-        new_branch = not await git(source.top, "branch", "--list", self.branch)
-        if new_folder:
-            private_dir(self.top.parent)
-            await git(source.top, "worktree", "remove", str(self.top), ok=(0, 128))  # git may remember a deleted one
-            start = ("-b", self.branch, str(self.top), base) if new_branch else (str(self.top), self.branch)
-            await git(source.top, "worktree", "add", "--quiet", *start)
+        base, new_folder = head_of(source.top), not self.top.exists()
+        new_branch = not git(source.top, "branch", "--list", self.branch)
+
+        def check_out() -> None:
+            if new_folder:  # with the user's filters and remotes: they asked for it, and no agent has been here yet
+                private_dir(self.top.parent)
+                git(source.top, "worktree", "remove", str(self.top), fine=(0, 128))  # git may remember a deleted one
+                start = ("-b", self.branch, str(self.top), base) if new_branch else (str(self.top), self.branch)
+                git(source.top, "worktree", "add", "--quiet", *start, env={})
+            bring_ignored(source.top, self.top, settings.worktrees.copy)
+
         try:
-            await bring_ignored(source.top, self.top, settings.worktrees.copy)
+            await complete(check_out)
             await self._set_up(settings)
         except BaseException:
-            if new_folder and new_branch:
-                await self.remove()
+            if new_folder and new_branch and self.top.exists():
+                self.remove("--force")
             raise
-        self._write(Origin(str(source.top), base, time.time() if new_folder else 0))
+        found = await complete(lambda: self._untracked(())[0]) if new_folder else {}
+        stamps = {os.fsencode(name).hex(): stamp for name, stamp in found.items()}
+        write_private(self._record, msgspec.json.encode(Origin(str(source.top), base, stamps)).decode())
 
-    async def work(self) -> Work:
-        origin = self._origin()
-        known = (origin.base, await head_of(self.target))
-        log = await git_line(
-            self.top, "log", "--format=%h %s", "--ignore-missing", "HEAD", self.branch, "--not", *known
-        )
-        rows = await status_of(self.top, "--ignored=matching", "--ignore-submodules=none")
-        ignored = [row[3:] for row in rows if row.startswith("!!")]
-        newer = await perform(lambda: [name for name in ignored if any(_newer(self.top / name, origin.ready))])
-        return Work(log.splitlines(), [row for row in rows if not row.startswith("!!")], newer)
+    def work(self, written: Iterable[Path] = ()) -> Work:
+        """`written` are the files that the agent's tools wrote, which are work wherever they lie."""
+        if not (origin := self.origin):
+            raise UserError(f"The worktree {self.top} has been removed.")
+        tips = ("HEAD", self.branch, "--not", origin.base, head_of(self.target), "--")
+        log = git_line(self.top, "log", "--format=%h %s", "--ignore-missing", *tips)
+        rows, (untracked, inner) = _status(self.top), self._untracked(written)
+        repositories = [name for name in inner if _holds_work(self.top / name)]
+        changed = {name for name, stamp in untracked.items() if origin.stamps.get(os.fsencode(name).hex()) != stamp}
+        ignored = [name for name in changed - {row[3:] for row in rows} if not within(name, *repositories)]
+        return Work(log.splitlines(), rows, sorted(ignored), repositories)
 
-    async def merge(self, title: str) -> str:
+    def merge(self, title: str, work: Work, *, with_drivers: bool) -> str:
         """Any conflict is met in the worktree, so the user's checkout is never half merged. Returns its branch."""
         top, target = self.top, self.target
-        if await git(top, "ls-files", "--unmerged"):
+        here, there = ([] if with_drivers else without_drivers(folder) for folder in (top, target))
+        if git(top, "ls-files", "--unmerged"):
             raise UserError(f"Not merged: {top} has conflicts that are not resolved yet.")
-        await git(top, "add", "--all")
-        if await git(top, "diff", "--cached", "--name-only"):
-            await git(top, "commit", "--quiet", "--message", title)
-        ours, theirs = await head_of(target), await head_of(top)
-        branch = Checkout.at(target).branch or str(target)
+        if inner := sorted({*work.repositories} - ignored_among(top, work.repositories)):
+            raise UserError(
+                f"Not merged: {top / inner[0]} is a repository of its own, and a merge would not carry its files. "
+                "Move it out, delete its .git or, for a submodule, push its work."
+            )
+        git(top, *here, "add", "--all")
+        if git(top, "diff", "--cached", "--name-only"):
+            git(top, *here, "commit", "--quiet", "--message", title)
+        ours, theirs, branch = head_of(target), head_of(top), Checkout.at(target).branch or str(target)
         try:
-            await git(top, "merge", "--quiet", "--ff", "--no-edit", ours)
+            git(top, *here, "merge", "--quiet", "--ff", "--no-edit", "--no-overwrite-ignore", ours)
         except GitError as error:
-            conflicts = names_in(await git(top, "diff", "-z", "--name-only", "--diff-filter=U"))
-            await git(top, "merge", "--abort", ok=(0, 128))
-            why = f"{branch} has other changes to {', '.join(conflicts)}" if conflicts else str(error)
-            raise self._unmerged(why) from None
-        if await head_of(top) not in (ours, theirs):  # the user's branch must be the first parent
+            conflicts = ", ".join(names_in(git(top, *here, "diff", "-z", "--name-only", "--diff-filter=U")))
+            git(top, *here, "merge", "--abort", fine=(0, 128))
+            raise self._unmerged(f"{branch} has other changes to {conflicts}" if conflicts else str(error)) from None
+        if head_of(top) not in (ours, theirs):  # the user's branch must be the first parent
             parents = ("-p", ours, "-p", theirs, "-m", f"Merge {self.branch}")
-            await git(top, "reset", "--soft", await git_line(top, "commit-tree", "HEAD^{tree}", *parents))
+            git(top, "reset", "--soft", git_line(top, "commit-tree", "HEAD^{tree}", *parents))
+        incoming = names_in(git(top, "diff", "-z", "--name-only", "--no-renames", ours, "HEAD", "--"))
+        if busy := in_use({os.fsencode(target / name) for name in incoming}, ()):
+            raise self._unmerged(f"another program is using {os.fsdecode(min(busy))}")
         try:
-            await git(target, "merge", "--ff-only", "--no-overwrite-ignore", "--no-autostash", await head_of(top))
+            git(target, *there, "merge", "--ff-only", "--no-overwrite-ignore", "--no-autostash", head_of(top))
         except GitError as error:
-            incoming = names_in(await git(top, "diff", "-z", "--name-only", "--no-renames", ours, "HEAD"))
-            dirty = {row[3:] for row in await status_of(target)}
-            overlap = ", ".join(name for name in incoming if name in dirty)
-            raise self._unmerged(
-                f"you have changes to {overlap} that are not committed" if overlap else str(error)
-            ) from None
+            overlap = ", ".join(sorted({*incoming} & {row[3:] for row in _status(target)}))
+            why = f"you have changes to {overlap} that are not committed" if overlap else str(error)
+            raise self._unmerged(why) from None
         return branch
 
-    async def discard(self) -> None:
-        origin = self._origin()
-        await git(self.top, "checkout", "--quiet", "--force", "-B", self.branch, await head_of(self.target))
-        await git(self.top, "clean", "-ffdq")
-        self._write(msgspec.structs.replace(origin, ready=time.time()))
+    def discard(self, work: Work, place: Path) -> str:
+        """Its commits go to a ref, and its files to `place`. Returns the command that brings both back."""
+        top, ref, plain = self.top, f"refs/plimsoll/discarded/{place.name}", without_drivers(self.top)
+        tips = dict.fromkeys(
+            git_line(top, "rev-list", "--no-walk", "--ignore-missing", "HEAD", self.branch, "--").split()
+        )
+        tree = git_line(top, "write-tree", fine=(0, 128)) or "HEAD^{tree}"  # an index in conflict makes none
+        parents = (word for tip in tips for word in ("-p", tip))
+        git(top, "update-ref", ref, git_line(top, *_AS_PLIMSOLL, "commit-tree", tree, *parents, "-m", "Discarded"), "")
+        set_aside(top, {*(row[3:] for row in work.files), *work.ignored, *work.repositories}, private_dir(place))
+        if work.repositories and (modules := git_folders(top / ".git")[0] / "modules").is_dir():
+            shutil.move(modules, place.with_suffix(".modules"))
+        git(top, "rebase", "--quit", fine=(0, 128))
+        git(top, *plain, "reset", "--quiet")
+        git(top, *plain, "checkout-index", "--all", "--quiet", "--index", fine=(0, 1))  # only the files that are gone
+        git(top, *plain, "checkout", "--quiet", "--no-overwrite-ignore", "-B", self.branch, head_of(self.target))
+        again = shlex.quote(f"{self.target}-{self.name}")
+        return f"git worktree add --detach {again} {ref} && cp -Rp {shlex.quote(f'{place}/.')} {again}"
 
-    async def remove(self) -> None:
-        target = self.target
-        await git(target, "worktree", "remove", "--force", str(self.top))
+    def remove(self, *options: str) -> None:
+        """Git looks once more for work, but will not remove even a clean submodule unless it is forced."""
+        target, forced = self.target, ["--force"] if (self.top / ".gitmodules").exists() else options
+        tip = git_line(target, "rev-parse", "--verify", "--quiet", f"refs/heads/{self.branch}", fine=(0, 1))
+        known = (head_of(target), self.origin.base if self.origin else tip)
+        git(target, *without_drivers(self.top), "worktree", "remove", *forced, str(self.top))
         self._record.unlink(missing_ok=True)
-        await git(target, "branch", "-D", self.branch, ok=(0, 1))
+        if tip and not git(target, "rev-list", "-1", "--ignore-missing", tip, "--not", *known):
+            git(target, "branch", "-D", self.branch, fine=(0, 1))  # it stays if it is checked out somewhere
+
+    def _untracked(self, written: Iterable[Path]) -> tuple[dict[str, str], list[str]]:
+        """The stamp of each file whose changes git would not show, and the repositories inside."""
+        found = {os.path.relpath(os.fsdecode(path), self.top): s for path, s in work_in(self.top, written).items()}
+        inner = sorted(os.path.dirname(name) for name in found if name.endswith("/.git"))
+        for folder in ("", *inner):
+            found.pop(os.path.join(folder, ".git"), None)
+            for row in names_in(git(self.top / folder, "ls-files", "-vz")):
+                if row.startswith("H "):  # the other letters are for files that git is told not to look at
+                    found.pop(os.path.join(folder, row[2:]), None)
+        return {name: stamp_of(s).hex() for name, s in found.items() if not stat.S_ISDIR(s.st_mode)}, inner
 
     async def _set_up(self, settings: Settings) -> None:
         """Outside the sandbox, since it needs the network. The user asked for it, and no agent has been here yet."""
@@ -173,20 +213,15 @@ class Worktree:
     def _unmerged(self, why: str) -> UserError:
         return UserError(f"Not merged: {why}. Your checkout is unchanged, and the work is on {self.branch}.")
 
-    def _origin(self) -> Origin:
-        if origin := self.origin:
-            return origin
-        raise UserError(f"The worktree {self.top} has been removed.")
 
-    def _write(self, origin: Origin) -> None:
-        write_private(self._record, msgspec.json.encode(origin).decode())
+def _status(top: Path) -> list[str]:
+    """Rows as `git status --short` gives them. Git would look into a submodule with that one's own filters."""
+    options = ("--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty")
+    return names_in(git(top, *without_drivers(top), "status", *options))
 
 
-def _newer(path: Path, moment: float) -> Iterator[bool]:
-    if REMADE.fullmatch(path.name):
-        return
-    with contextlib.suppress(FileNotFoundError):
-        if path.is_symlink() or not path.is_dir():
-            yield path.lstat().st_ctime > moment
-        else:
-            yield from (newer for inner in path.iterdir() for newer in _newer(inner, moment))
+def _holds_work(top: Path) -> bool:
+    """All but a clean submodule whose commits are on its remote."""
+    return (top / ".git").is_dir() or bool(
+        _status(top) or git(top, "rev-list", "-1", "--all", "--not", "--remotes", "--tags")
+    )

@@ -1,7 +1,6 @@
 """Changes on their way to the session's log. They are noted in a file as they happen, so that a kill loses none."""
 
 import contextlib
-import os
 import struct
 import threading
 from pathlib import Path
@@ -44,6 +43,7 @@ class Running(_Note, frozen=True):
 
     owner: Owner | None
     position: int = 0  # in what other sessions tell
+    changed: dict[bytes, FileState | None] = {}  # since the snapshot was saved
 
 
 class Settled(_Note, frozen=True):
@@ -85,11 +85,6 @@ class WriteAheadLog:
                 self._file.writelines(_LENGTH.pack(len(data)) + data for data in map(msgspec.msgpack.encode, notes))
                 if at_once:
                     self._file.flush()
-
-    def beat(self) -> None:
-        """The file's time says until when commands were running."""
-        with contextlib.suppress(OSError):
-            os.utime(self.path)
 
     def close(self) -> None:
         file, self._file = self._file, None

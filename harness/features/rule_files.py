@@ -15,6 +15,8 @@ from harness.session.session import Session
 from harness.settings.findings import Findings
 from harness.settings.instructions import Instructions, RuleFile
 
+CHANGED = " (it has changed, and this replaces its earlier text)"
+GONE = "The file is gone."
 SMALLEST_TOKENS = 60  # with the budget spent, a file is still named
 
 
@@ -24,6 +26,23 @@ class RuleFiles:
         self._instructions = Instructions(session.checkout, findings, denied)
         self._at_start = self._instructions.at_start()
         self._touched: dict[Path, None] = {}
+        self._nested: dict[Path, RuleFile] = {}  # and scoped: those that have been sent
+        self._changed: dict[Path, tuple[RuleFile, int]] = {}  # since they were sent, with the item that says so
+
+    def reload(self) -> None:
+        """The system text stays as it is. The new text is appended before the next request."""
+        earlier = {file.path: file for file in self._unscoped} | self._nested
+        self._at_start = self._instructions.at_start()
+        nested = [
+            file
+            for base in {each.base for each in self._nested.values()}
+            for file in self._instructions.in_folder(base)
+        ]
+        now = {file.path: file for file in (*self._at_start, *nested) if file.path in earlier or file in self._unscoped}
+        self._nested = {path: now[path] for path in self._nested if path in now}
+        for path in now | earlier if self._session.history.pin else ():
+            if now.get(path) != earlier.get(path):
+                self._changed[path] = now.get(path) or earlier[path]._replace(text=GONE), 0
 
     def loaded(self) -> list[Loaded]:
         return [Loaded("rules", self._name(file), text_tokens(self._whole(file))) for file in self._unscoped]
@@ -66,15 +85,23 @@ class RuleFiles:
             beside = [item for item in known if os.path.dirname(item.rule_file) == os.path.dirname(name)]
             repeated = any(item.rule_file == name or file.text in item.message.text for item in beside)
             if not repeated and all(file.path != other.path for other in self._unscoped):
+                self._nested[file.path] = file
                 session.append(await self._item(file, name, known))
+        for path, (file, told) in list(self._changed.items()):
+            if all(item.id != told for item in session.history.branch.items):  # a rewrite may have taken it out
+                item = session.append(await self._item(file, encodable(self._name(file)), [], CHANGED))
+                if self._changed[path][0] is file:
+                    self._changed[path] = file, item.id
         self._warn()
 
-    async def _item(self, file: RuleFile, name: str, known: list[Item]) -> Item:
+    async def _item(self, file: RuleFile, name: str, known: list[Item], remark: str = "") -> Item:
         session, budgets, text = self._session, self._session.settings.budgets, file.text
         used = "".join([*session.window.pin.system[1:], *(item.message.text for item in known)])
         tokens = budgets.rules.of(session.window.size) - text_tokens(used)
         tokens = min(tokens, (budgets.rules_characters - len(used)) * text_tokens(text) // len(text))
-        item = await session.gate.output("rules", Output(text, self._heading(file)), name, max(SMALLEST_TOKENS, tokens))
+        item = await session.gate.output(
+            "rules", Output(text, self._heading(file) + remark), name, max(SMALLEST_TOKENS, tokens)
+        )
         if item.pointer:
             self._note_cut(file, item.message.text)
         return replace(item, title=name, rule_file=name)
@@ -104,15 +131,16 @@ class RuleFiles:
         return self._session.workspace.name(path)
 
     def _heading(self, file: RuleFile) -> str:
-        return f"# Rules from {self._name(file)}" + f", for {', '.join(file.scope)}" * bool(file.scope)
+        return f"# Rules from {self._name(file)}" + (f", for {', '.join(file.scope)}" if file.scope else "")
 
     def _whole(self, file: RuleFile) -> str:
         return f"{self._heading(file)}\n{file.text}"
 
 
-def install(session: Session, findings: Findings, denied: Callable[[Path], bool]) -> None:
+def install(session: Session, findings: Findings, denied: Callable[[Path], bool]) -> RuleFiles:
     rules = RuleFiles(session, findings, denied)
     session.seams.system.append(rules.section)
     session.seams.loaded.append(rules.loaded)
     session.seams.after_call.append(rules.notice_paths)
     session.seams.before_request.append(rules.add_needed)
+    return rules

@@ -1,26 +1,24 @@
-"""What is known of a repository, without running anything that its configuration names."""
+"""The one way to run git. It runs outside the sandbox, so it starts nothing that a command could have written."""
 
+import functools
 import hashlib
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from agent.text import one_line
 from harness.errors import UserError
-from harness.paths import real, within
+from harness.paths import real, within, worktrees_dir
 
-# For when git has to run outside the sandbox: it then starts none of the hooks and helpers that an agent could write.
-_INERT = (
-    "core.hooksPath=/dev/null",
-    "core.fsmonitor=",
-    "log.showSignature=false",
-    "gc.auto=0",
-    "maintenance.auto=false",
-)
-INERT_OPTIONS = tuple(word for setting in _INERT for word in ("-c", setting))
+_INERT = ("core.hooksPath=/dev/null", "core.fsmonitor=", "log.showSignature=false", "gc.auto=0", "maintenance.auto=0")
+_OFFLINE = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}  # a partial clone would start a transport's programs
+# Git's other variables lead to another repository, as they do when a hook has started Plimsoll, or name a program.
+_OBEYED = re.compile(r"(?!GIT_)|GIT_(?:CONFIG_|AUTHOR_|COMMITTER_|LFS_|PYTHON_|EXEC_PATH)")
+
+writable: set[Path] = set()  # the folders that commands may write to. No program is taken from them
 
 
 class GitError(UserError):
@@ -31,80 +29,75 @@ def repository_top(folder: Path) -> Path | None:
     return next((parent for parent in (folder, *folder.parents) if os.path.exists(parent / ".git")), None)
 
 
-def current_branch(folder: Path) -> str | None:
-    """The short id when HEAD is detached; None outside a repository."""
-    top = repository_top(folder)
-    if not (folders := git_folders(top / ".git") if top else []):
-        return None
-    head = git_file(folders[0] / "HEAD").strip()
-    return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else head[:8]
-
-
-def main_checkout(top: Path) -> Path:
-    """The working tree that a worktree was added to, or the bare repository. Both must name each other."""
-    folders = git_folders(top / ".git")
-    if len(folders) < 2 or real(folders[0] / git_file(folders[0] / "gitdir").strip()) != top / ".git":
-        return top
-    return submodule_top(folders[1]) or (folders[1].parent if folders[1].name == ".git" else folders[1])
-
-
-def submodule_top(git_folder: Path) -> Path | None:
-    """The working tree that a git folder names, as a submodule's does."""
-    named = re.search(r"(?m)^\s*worktree = (.+)$", git_file(git_folder / "config"))
-    return real(git_folder / named[1]) if named else None
-
-
-def git_folders(marker: Path) -> list[Path]:
-    """The folder that a `.git` is or points to and, for a worktree, the one that it shares."""
-    pointer = git_file(marker).strip().removeprefix("gitdir:").strip()
-    own = real(marker.parent / pointer if pointer else marker)
-    shared = git_file(own / "commondir").strip()
-    folders = [own, real(own / shared)] if shared else [own]
-    return [folder for folder in folders if os.path.lexists(folder / "HEAD")]
-
-
-def git_file(path: Path) -> str:
-    with suppress(OSError):
-        if path.is_file():
-            return os.fsdecode(path.read_bytes()).replace("\0", "")
-    return ""
-
-
-def blob_id(data: bytes) -> str:
-    digest = hashlib.sha1(b"blob %d\0" % len(data), usedforsecurity=False)
-    digest.update(data)
-    return digest.hexdigest()
-
-
-def git_program(folder: Path) -> str:
-    """The system's comes first, and none in the folder counts, so no command can replace it."""
-    places = [place for place in os.get_exec_path() if os.path.isabs(place) and not within(real(place), folder)]
-    if not (program := shutil.which("git", path=os.pathsep.join([os.defpath, *places]))):
-        raise GitError("git is not installed")
-    return program
-
-
-def git(folder: Path, *arguments: str | bytes, given: bytes = b"", fine: Sequence[int] = (0,)) -> bytes:
-    """Its output, if it exits with a code that is `fine`. It runs with nothing that a command could plant."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    command = [git_program(folder), "--no-optional-locks", *INERT_OPTIONS, "-c", "protocol.allow=never", *arguments]
+def git(
+    folder: Path,
+    *arguments: str | bytes,
+    given: bytes = b"",
+    fine: Sequence[int] = (0,),
+    env: Mapping[str, str] = _OFFLINE,
+) -> bytes:
+    """Its output, if it exits with a code that is `fine`. It blocks. To read or write working files, see `config`."""
+    program, search = _program(os.environ.get("PATH", ""), (*writable, *filter(None, [repository_top(folder)])))
+    # GitPython runs this program as it is imported, which takes too long to do at the start.
+    os.environ.setdefault("GIT_PYTHON_GIT_EXECUTABLE", program)
+    unset = [word for name in os.environ if not _OBEYED.match(name) for word in ("-u", name)]
+    command = ["/usr/bin/env", *unset, *map("=".join, env.items()), program] if unset else [program]
+    command += ["-C", str(folder), "--no-optional-locks", *(word for setting in _INERT for word in ("-c", setting))]
     try:
-        done = subprocess.run(command, cwd=folder, env=env, input=given, capture_output=True, start_new_session=True)
-    except OSError as error:
-        raise GitError(f"git could not run in {folder}: {error.strerror}") from error
-    if done.returncode not in fine:
-        raise GitError(f"git failed in {folder}: {done.stderr.decode(errors='replace').strip().partition(chr(10))[0]}")
-    return done.stdout
+        from git import Git, GitCommandNotFound
+    except ImportError as error:
+        raise GitError(f"{program} does not run") from error
+    try:
+        running = Git("/").execute(
+            [*command, *map(os.fsdecode, arguments)],
+            istream=subprocess.PIPE,
+            as_process=True,
+            env={"PATH": search, **env},
+            start_new_session=True,
+        )
+        assert running.proc
+        output, complaint = running.proc.communicate(given)
+    except (OSError, GitCommandNotFound) as error:
+        raise GitError(f"git could not run: {one_line(str(error), 200)}") from error
+    if running.proc.returncode not in fine:
+        raise GitError(f"git failed in {folder}: {one_line((complaint or output).decode(errors='replace'), 400)}")
+    return bytes(output)
+
+
+def git_line(folder: Path, *arguments: str, fine: Sequence[int] = (0,)) -> str:
+    return os.fsdecode(git(folder, *arguments, fine=fine)).rstrip("\n")
+
+
+def names_in(output: bytes) -> list[str]:
+    """From the output of a command that was given -z."""
+    return [os.fsdecode(name) for name in output.split(b"\0") if name]
 
 
 def load_blobs(folder: Path, blobs: Iterable[str], *options: str) -> dict[str, bytes]:
     """Those that the repository has."""
-    output = git(folder, *options, "cat-file", "--batch", given="".join(f"{blob}\n" for blob in blobs).encode())
+    output = git(folder, *options, "cat-file", "--batch", given=os.fsencode("".join(f"{blob}\n" for blob in blobs)))
     found, at = {}, 0
     while at < len(output):
         end = output.index(b"\n", at) + 1
         header, at = output[at:end].split(), end
-        if len(header) == 3:
+        if len(header) == 3 and header[2].isdigit():
             found[header[0].decode()] = output[end : end + int(header[2])]
             at += int(header[2]) + 1
     return found
+
+
+def blob_id(data: bytes, algorithm: str = "sha1") -> str:
+    digest = hashlib.new(algorithm, b"blob %d\0" % len(data), usedforsecurity=False)
+    digest.update(data)
+    return digest.hexdigest()
+
+
+@functools.lru_cache
+def _program(path: str, unsafe: tuple[Path, ...]) -> tuple[str, str]:
+    """The first git on the user's PATH that no command could have written, and a PATH for its own helpers."""
+    folders = [each for each in path.split(os.pathsep) if os.path.isabs(each)]
+    folders = [each for each in folders if not within(real(each), worktrees_dir(), *unsafe)]
+    folders = [each for each in folders if not within(real(f"{each}/git"), *unsafe)] + os.defpath.split(os.pathsep)
+    if not (program := shutil.which("git", path=(search := os.pathsep.join(folders)))):
+        raise GitError("git is not installed")
+    return program, search

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from harness.repo.git import git_file, repository_top
+from harness.repo.git import repository_top
+from tools.saving import staged
 
 
 class DeniedDiffs:
@@ -13,7 +14,8 @@ class DeniedDiffs:
 
     def __init__(self, settings: Mapping[str, str], folder: Path) -> None:
         usual = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/attributes")
-        self._users = git_file(Path(os.path.expanduser(settings.get("core.attributesfile") or usual)))
+        users = Path(os.path.expanduser(settings.get("core.attributesfile") or usual))
+        self._users = os.fsdecode(users.read_bytes()) if os.path.isfile(users) else ""
         self._file = folder / "git-attributes"
         self._paths: set[Path] = set()
         self.git_settings = {"core.attributesFile": str(self._file)}
@@ -26,5 +28,5 @@ class DeniedDiffs:
                 pattern = re.sub(r"[*?\[\\]", r"\\\g<0>", str(path.relative_to(top)))
                 quoted = re.sub(r'["\\]', r"\\\g<0>", pattern).replace("\n", "\\n")
                 lines += [f'"/{quoted}" -diff', f'"/{quoted}/**" -diff']
-        (draft := self._file.with_suffix(".new")).write_bytes(os.fsencode("\n".join([*lines, ""])))
-        draft.replace(self._file)
+        with staged(self._file, [os.fsencode("\n".join([*lines, ""]))], 0o600, synced=False) as draft:
+            draft.replace(self._file)

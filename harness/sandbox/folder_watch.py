@@ -1,4 +1,4 @@
-"""Asks Linux which folders have gained or lost a name. Unlike a watcher with a thread, it is never behind."""
+"""Asks Linux which folders have gained or lost a name. Unlike watchfiles, it answers with no wait."""
 
 import ctypes
 import os
@@ -8,8 +8,7 @@ import sys
 from contextlib import suppress
 
 from harness.paths import within
-
-MOST_WATCHES = 20_000  # editors and dev servers draw on the same allowance
+from harness.repo.watch import MOST_FOLDERS
 
 _NAMES_CHANGED = 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800  # moved out or in, created, deleted; itself too
 _FOLDER_ITSELF = 0x01000000 | 0x02000000  # only a folder, and not through a link
@@ -24,7 +23,7 @@ class FolderWatch:
         self._folders: dict[int, str] = {}
 
     def add(self, folder: str) -> bool:
-        if self._events < 0 or len(self._folders) >= MOST_WATCHES:
+        if self._events < 0 or len(self._folders) >= MOST_FOLDERS:
             return False
         number = self._libc.inotify_add_watch(self._events, os.fsencode(folder), _NAMES_CHANGED | _FOLDER_ITSELF)
         if number >= 0:

@@ -3,7 +3,6 @@
 import os
 import re
 import threading
-import time
 from collections import deque
 from collections.abc import Collection
 from itertools import islice
@@ -14,13 +13,12 @@ from harness.policy.places import CONTROL_NAMES
 from harness.policy.rules import Rules
 from harness.sandbox.folder_watch import FolderWatch
 from harness.secrets.names import SECRET_NAME
+from tools.generated import GENERATED
+from tools.stamps import stamp_at
 
 GLANCED_FOLDERS = 400  # of those that the kernel does not watch, before each command: a few milliseconds' worth
 MOST_FOLDERS = 100_000  # only a home folder or a whole disk has more
-SETTLED_NS = 20_000_000  # a file system's clock is coarse, so a folder this fresh may change again unnoticed
 
-# Packages that were downloaded: huge, full of test keys, and none of them the user's.
-_SKIPPED = frozenset({"node_modules", "site-packages", "__pycache__", ".tox", ".nox", ".mypy_cache", ".ruff_cache"})
 _VIRTUAL = frozenset({"/proc", "/sys", "/dev", "/run"})
 _NOTABLE = re.compile(f"{'|'.join(map(re.escape, CONTROL_NAMES))}|{SECRET_NAME.pattern}", SECRET_NAME.flags)
 
@@ -40,7 +38,7 @@ class GuardedFiles(NamedTuple):
 
 
 class _Folder(NamedTuple):
-    changed_ns: int
+    stamp: bytes  # empty until it is watched
     children: frozenset[str]
 
 
@@ -50,7 +48,7 @@ class GuardedFileScanner:
     def __init__(self, top: Path, deny: Rules) -> None:
         patterns = [rule.pattern.pattern for rule in deny.of("read", "edit").rules]
         self._denied = re.compile("|".join(patterns), re.DOTALL) if patterns else None
-        self._folders = {str(top): _Folder(-1, frozenset())}
+        self._folders = {str(top): _Folder(b"", frozenset())}
         self._unwatched = dict.fromkeys(self._folders)  # roughly, the shallowest first
         self._watch = FolderWatch()
         self._found: dict[str, GuardedFiles] = {}
@@ -67,7 +65,7 @@ class GuardedFileScanner:
             changed = [] if self._closed else self._watch.changed()
             for folder in changed:
                 if known := self._folders.get(folder):
-                    self._folders[folder] = known._replace(changed_ns=-1)
+                    self._folders[folder] = known._replace(stamp=b"")
             pending = deque([*sorted(changed), *islice(self._unwatched, None if thorough else GLANCED_FOLDERS)])
             while pending and not self._closed:
                 pending += self._check(pending.popleft())
@@ -83,24 +81,22 @@ class GuardedFileScanner:
         """Returns the folders that are new in it."""
         if (known := self._folders.get(folder)) is None:
             return []
-        if known.changed_ns < 0 and self._watch.add(folder):
+        if not known.stamp and self._watch.add(folder):
             self._unwatched.pop(folder, None)
-        elif known.changed_ns < 0:
+        elif not known.stamp:
             self._unwatched[folder] = None
+        if (stamp := stamp_at(folder, settled=True)) == known.stamp:
+            return []
         try:
-            changed_ns = os.lstat(folder).st_ctime_ns
-            if changed_ns == known.changed_ns:
-                return []
-            changed_ns = changed_ns if time.time_ns() - changed_ns > SETTLED_NS else -1
             children = self._list(folder)
         except OSError:
-            self._folders[folder] = known._replace(changed_ns=-1)
+            self._folders[folder] = known._replace(stamp=b"")
             return []
         for gone in known.children - children:
             self._forget(gone)
-        self._folders[folder] = _Folder(changed_ns, children)
+        self._folders[folder] = _Folder(stamp, children)
         new = [child for child in children if child not in self._folders][: MOST_FOLDERS - len(self._folders)]
-        self._folders.update(dict.fromkeys(new, _Folder(-1, frozenset())))
+        self._folders.update(dict.fromkeys(new, _Folder(b"", frozenset())))
         return new
 
     def _list(self, folder: str) -> frozenset[str]:
@@ -115,7 +111,7 @@ class GuardedFileScanner:
                         continue
                     if entry.is_file():
                         secrets.append(Path(entry.path))
-                if entry.is_dir(follow_symlinks=False) and entry.name not in _SKIPPED and entry.path not in _VIRTUAL:
+                if entry.is_dir(follow_symlinks=False) and entry.name not in GENERATED and entry.path not in _VIRTUAL:
                     children.append(entry.path)
         self._found.pop(folder, None)
         if secrets or controls or denied:

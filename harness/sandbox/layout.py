@@ -13,11 +13,13 @@ from harness.paths import real, within
 from harness.policy.judge import Grant, Policy, granted_folders, is_hidden
 from harness.policy.places import KEY_STORES, SYSTEM_KEY_STORES, TOP_CONTROLS
 from harness.policy.rules import Rules
-from harness.repo.git import git_folders, repository_top
+from harness.repo.folders import git_folders
+from harness.repo.git import repository_top
 from harness.sandbox.git_controls import control_files, linked_controls
 from harness.sandbox.guarded_files import GuardedFiles
 from harness.sandbox.toolchains import tool_settings
 from harness.secrets.known import secrets_in
+from tools.stamps import stamp_of
 
 Access = Literal["write", "read", "hide"]
 
@@ -105,12 +107,13 @@ class Layout:
         return tuple((path, access, version_of(path)) for path, access in self.access.items()), *self.links.items()
 
 
-def version_of(path: Path) -> tuple[int, int] | None:
+def version_of(path: Path) -> bytes:
+    """A folder is the same one whatever is put in it."""
     try:
         status = os.lstat(path)
     except OSError:
-        return None
-    return status.st_ino, 0 if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns
+        return b""
+    return b"%d" % status.st_ino if stat.S_ISDIR(status.st_mode) else stamp_of(status)
 
 
 def lay_out(

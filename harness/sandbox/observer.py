@@ -13,9 +13,12 @@ import socket
 import struct
 import threading
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from agent.tool import PendingWrite
+from agent.tool import PendingWrite, Progress
+from harness.sandbox.restarts import restart_calls_of
 from harness.sandbox.seccomp import CALL_NAMES
 
 _RECEIVE, _SEND, _SET_FLAGS = ctypes.c_ulong(0xC0502100), ctypes.c_ulong(0xC0182101), 0x40082104
@@ -79,11 +82,12 @@ _SHAPES = {
     "linkat": _Shape("link", (2, 3), (0, 1), flags=4),
     "symlink": _Shape("symlink", (None, 1)),
     "symlinkat": _Shape("symlink", (1, 2)),
-    "chmod": _Shape("chmod", (None, 0), follows=True),
-    "fchmod": _Shape("chmod", (0, None)),
+    **dict.fromkeys(("chmod", "setxattr"), _Shape("chmod", (None, 0), follows=True)),
+    **dict.fromkeys(("fchmod", "fsetxattr"), _Shape("chmod", (0, None))),
     "fchmodat": _Shape("chmod", (0, 1), follows=True),
     "fchmodat2": _Shape("chmod", (0, 1), follows=True, flags=3),
 }
+_TIMER_ARGUMENT = {"setitimer": 1, "timer_settime": 2}
 _FUTILE = {("mkdir", True), ("link", True), ("symlink", True), ("remove", False), ("chmod", False)}  # and if it exists
 
 
@@ -97,6 +101,7 @@ class Observer:
         self._local = _RANGE.pack(ctypes.addressof(self._buffer), _PATH_BYTES)
         self._bytes = memoryview(self._buffer)
         self._ended = False
+        self._latest: dict[int, int] = {}  # each thread's latest report
         context = contextvars.copy_context()  # a front end finds its screen there, when a question is asked
         threading.Thread(target=context.run, args=[self._run], name="sandbox observer", daemon=True).start()
 
@@ -117,6 +122,8 @@ class Observer:
                 notice.raw = blank
                 if _libc.ioctl(reports, _RECEIVE, notice) == 0:
                     identity, pid, _, number, architecture, _, *arguments = _NOTICE.unpack(notice)
+                    self._latest[pid] = identity
+                    self._progress = partial(self._progress_of, pid, identity, number)
                     failure = self._decide(CALL_NAMES[architecture, number], pid, arguments)
                     response = _RESPONSE.pack(identity, 0, -(failure or 0), _CONTINUE if failure is None else 0)
                     _libc.ioctl(reports, _SEND, response)
@@ -126,10 +133,24 @@ class Observer:
                 os.close(descriptor)
             self._watcher.on_end()
 
+    def _progress_of(self, pid: int, identity: int, number: int) -> Progress:
+        """A call has returned once its thread has made another, waits in another, or is gone."""
+        if self.has_ended():
+            return "ended"
+        try:
+            now = Path(f"/proc/{pid}/syscall").read_text().split()[0] if self._latest[pid] == identity else ""
+        except OSError as error:
+            now = "running" if isinstance(error, PermissionError) else ""
+        return "calling" if now in ("running", str(number)) else "returned"
+
     def _decide(self, name: str, pid: int, arguments: list[int]) -> int | None:
         try:
             if name in _SHAPES:
                 return self._changing(_SHAPES[name], pid, arguments)
+            if name in _TIMER_ARGUMENT:
+                if any(self._memory(pid, arguments[_TIMER_ARGUMENT[name]], 16)):  # its interval
+                    restart_calls_of(pid)
+                return None
             return self._networking(name, pid, arguments)
         except (ProcessLookupError, FileNotFoundError):  # the process or its descriptor is gone
             return errno.EBADF
@@ -150,9 +171,9 @@ class Observer:
         source = ""
         if shape.source:
             source, _ = self._path(pid, arguments, shape.source, operation == "link" and bool(flags & _AT_FOLLOW))
-        failure = self._watcher.on_write(PendingWrite(operation, path, source), pid)
+        failure = self._watcher.on_write(PendingWrite(operation, path, source, self._progress), pid)
         if failure is None and operation == "rename" and flags & _EXCHANGE:
-            return self._watcher.on_write(PendingWrite(operation, source, path), pid)
+            return self._watcher.on_write(PendingWrite(operation, source, path, self._progress), pid)
         return failure
 
     def _path(

@@ -19,12 +19,12 @@ from harness.policy.actions import Part
 from harness.policy.judge import Grant, Policy, granted_folders
 from harness.policy.places import Places
 from harness.policy.rules import Rules
-from harness.repo.git import repository_top
+from harness.repo.config import git_config
+from harness.repo.git import GitError, repository_top
 from harness.sandbox import bubblewrap, denials, seatbelt
 from harness.sandbox.caches import Caches
 from harness.sandbox.cell import Cell
 from harness.sandbox.denied_diffs import DeniedDiffs
-from harness.sandbox.git_controls import git_settings
 from harness.sandbox.guarded_files import GuardedFiles, GuardedFileScanner
 from harness.sandbox.layout import Layout, Site, lay_out, version_of
 from harness.sandbox.ports import Ports
@@ -43,9 +43,7 @@ _TEMPORARY = ("TMPDIR", "TMP", "TEMP", "CHROME_CONFIG_HOME")  # headless Chrome 
 _NO_UPDATE_CHECKS = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "npm_config_update_notifier": "false"}  # each would ask
 _PATH_SETTINGS = ("core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir")
 
-Unprotected = Callable[
-    [Mode], list[Path]
-]  # what undo could not bring back, so that no unobserved command may change it
+Unprotected = Callable[[Mode], list[Path]]  # what undo could not bring back, so no unobserved command may change it
 
 
 class Sandbox:
@@ -104,6 +102,7 @@ class Sandbox:
         uncovered = () if self.observes or not grant.workspace else tuple(self._unprotected(policy.mode))
         key = (
             policy.places.folders,
+            policy.places.controls,
             policy.allow,
             replace(grant, looks=False, history=False, variables=()),
             found,
@@ -178,8 +177,13 @@ class Sandbox:
         tmp, programs = private_dir(scratch / "tmp"), private_dir(scratch / "bin")
         for folder in filter(places.in_workspace, places.own):
             private_dir(folder)  # or a command could create it
-        settings, files = await asyncio.to_thread(git_settings, places.root)
-        files += [places.root / os.path.expanduser(settings[name]) for name in _PATH_SETTINGS if settings.get(name)]
+        try:
+            settings, files = await asyncio.to_thread(git_config, repository_top(places.root) or places.root)
+        except GitError:  # git says so itself, to the first command that needs it
+            settings, files = {}, []
+        files = files + [
+            places.root / os.path.expanduser(settings[name]) for name in _PATH_SETTINGS if settings.get(name)
+        ]
         self.signer = Signer(settings, programs)
         self._denied_diffs = DeniedDiffs(settings, programs) if self._deny.confining().of("read") else None
         for_git = self.signer.git_settings | (self._denied_diffs.git_settings if self._denied_diffs else {})

@@ -11,7 +11,8 @@ _X32_BIT = 0x40000000
 _AF_VSOCK = 40  # reaches the host of a virtual machine from any network namespace
 _CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
-_ARCHITECTURES = (0xC000003E, 0x40000003, 0xC00000B7, 0x40000028)  # x86-64, i386, AArch64, Arm
+X86_64 = 0xC000003E
+_ARCHITECTURES = (X86_64, 0x40000003, 0xC00000B7, 0x40000028)  # x86-64, i386, AArch64, Arm
 _Numbers = tuple[int | None, int | None, int | None, int | None]  # of one call, on each of those
 SECCOMP_CALL = {"x86_64": 317, "aarch64": 277}
 
@@ -39,8 +40,12 @@ _REPORTED: dict[str, _Numbers] = {
     "fchmod": (91, 94, 52, 94),
     "fchmodat": (268, 306, 53, 333),
     "fchmodat2": (452, 452, 452, 452),
+    "setxattr": (188, 226, 5, 226),  # an access control list sets the mode too, and `cp -a` does it that way
+    "fsetxattr": (190, 228, 7, 228),
     "connect": (42, 362, 203, 283),
     "listen": (50, 363, 201, 284),
+    "setitimer": (38, None, None, None),  # these two for `restarts.py`
+    "timer_settime": (223, None, None, None),
 }
 _FLAGS_ARGUMENT = {"open": 1, "openat": 2}  # opens for reading are not reported
 _SOCKET: _Numbers = (41, 359, 198, 281)

@@ -1,13 +1,11 @@
 """Which files with a secret's name hold nothing that a command could not already know."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from harness.repo.git import blob_id, repository_top
-from harness.sandbox.git_controls import ask_git
+from harness.repo.git import GitError, blob_id, git, names_in, repository_top
 from harness.sandbox.layout import version_of
 from harness.secrets.known import secrets_in
 
@@ -47,14 +45,17 @@ def _committed(files: Iterable[Path]) -> set[Path]:
     found = set()
     for top, paths in names.items():
         for start in range(0, len(paths), _PATHS_A_CALL):
-            listing = ask_git(["ls-tree", "-rz", "HEAD", "--", *paths[start : start + _PATHS_A_CALL]], top) or b""
-            rows = (os.fsdecode(row).split("\t", 1) for row in listing.split(b"\0") if row)
-            found |= {top / name for entry, name in rows if _holds(top / name, entry.split()[2])}
+            with suppress(GitError):  # as with no commit yet. They then stay hidden
+                listing = git(
+                    top, "--literal-pathspecs", "ls-tree", "-rz", "HEAD", "--", *paths[start : start + _PATHS_A_CALL]
+                )
+                rows = (row.split("\t", 1) for row in names_in(listing))
+                found |= {top / name for entry, name in rows if _holds(top / name, entry.split()[2])}
     return found
 
 
 def _holds(file: Path, blob: str) -> bool:
     with suppress(OSError):
-        data = file.read_bytes()
-        return blob in (blob_id(data), blob_id(data.replace(b"\r\n", b"\n")))
+        data, algorithm = file.read_bytes(), "sha1" if len(blob) == 40 else "sha256"
+        return blob in (blob_id(data, algorithm), blob_id(data.replace(b"\r\n", b"\n"), algorithm))
     return False

@@ -7,11 +7,13 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from harness.repo.git import git_folders, repository_top
+from harness.repo.folders import git_folders
+from harness.repo.git import repository_top
 from harness.secrets.names import SECRET_NAME
 from harness.secrets.shapes import PRIVATE_KEY, private_keys
 from harness.secrets.values import Secret, in_text, in_variable
 from tools.encoding import decode_text, is_binary
+from tools.stamps import stamp_at
 
 FILE_BYTES = 256_000  # of a larger file, only the start is read
 MOST_FILES = 200  # each is checked for changes at every result
@@ -50,7 +52,7 @@ class KnownSecrets:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._versions: dict[Path, tuple[int, int] | None] = {}
+        self._versions: dict[Path, bytes | None] = {}
         self._secrets: frozenset[Secret] = frozenset()
         self._lock = threading.RLock()
 
@@ -86,11 +88,10 @@ class KnownSecrets:
             return self._secrets
 
     def _has_changed(self, path: Path) -> bool:
-        try:
-            status = os.stat(path)
-        except OSError:
-            return False
-        before, self._versions[path] = self._versions[path], (status.st_ctime_ns, status.st_size)
+        before, self._versions[path] = (
+            self._versions[path],
+            stamp_at(os.path.realpath(path) if os.path.islink(path) else path),
+        )
         return before != self._versions[path]
 
 

@@ -19,6 +19,7 @@ class Command:
     aliases: tuple[str, ...] = ()
     usage: str = ""
     exclusive: bool = False  # it changes the history or the files, so it needs the session to itself
+    source: str = ""  # the kind of file that defines it, if one does
 
 
 class Commands:
@@ -33,6 +34,9 @@ class Commands:
 
     def add(self, command: Command) -> None:
         self._by_name |= dict.fromkeys((command.name, *command.aliases), command)
+
+    def drop(self, source: str) -> None:
+        self._by_name = {name: command for name, command in self._by_name.items() if command.source != source}
 
     def parse(self, text: str) -> tuple[Command, str] | None:
         match = SHAPE.fullmatch(text.rstrip())

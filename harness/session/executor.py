@@ -36,7 +36,7 @@ Work = asyncio.Task[Output | Page]
 
 class Executor:
     def __init__(self, journal: Journal, gate: Gate, events: EventBus, seams: Seams, changing: asyncio.Lock) -> None:
-        """The agents in one checkout share `changing`, so that none changes a file between another's read and write."""
+        """`changing` is the checkout's one lock. Its agents' calls, undo and merges hold it to change files."""
         self.changing = changing
         self._journal, self._gate, self._events, self._seams = journal, gate, events, seams
         self.tools: dict[str, Tool[Any]] = {}
@@ -73,6 +73,11 @@ class Executor:
         result = await self._invoke(invocation, [])
         assert isinstance(result, Output)
         return result
+
+    async def permit(self, invocation: Invocation) -> None:
+        """Judge and, if need be, ask. Raises ToolError unless the call may run."""
+        if await self._seams.judge(invocation):
+            await self._seams.ask(invocation)
 
     def prepare(self, call: ToolCall) -> Invocation:
         if (tool := self.tools.get(call.name.lower())) is None:
@@ -115,21 +120,37 @@ class Executor:
             if earlier:  # they may have moved the shell, or turned a path into a link
                 invocation.effects = invocation.tool.effects(invocation.arguments)
             self._events.emit(CallBegan(call.id, call.name, invocation.effects.title))
-            refuse_markers(call, invocation.effects)
-            for before in self._seams.before_call:
-                await before(invocation)
-            effects = invocation.effects
-            changes = effects.writes or self._may_change(effects.command)
-            async with self.changing if changes else contextlib.nullcontext():
-                invocation.started = True
-                result = await invocation.tool.run(invocation.arguments, invocation.scope)
-                for after in self._seams.after_call:
-                    result = await after(invocation, result)
-            return result
+            return await self._guarded(invocation)
         except Exception as error:
             return _failure(error)
         finally:
             self._events.emit(CallEnded(call.id))
+
+    async def _guarded(self, invocation: Invocation) -> Output | Page:
+        """The one path of every call: judge, ask, lock, judge again, record, run."""
+        seams = self._seams
+        while True:
+            effects = invocation.effects
+            refuse_markers(invocation.call, effects)
+            for before in seams.before_call:
+                await before(invocation)
+            await self.permit(invocation)
+            changes = bool(effects.writes) or self._may_change(effects.command)
+            async with self.changing if changes else contextlib.nullcontext():
+                # While it waited for an answer or for the lock, a link, the shell or the mode may have changed.
+                if _has_moved(invocation) or (changes and await seams.judge(invocation)):
+                    continue
+                run = functools.partial(self._run, invocation)
+                return await (seams.record(invocation, run) if changes or effects.external else run())
+
+    async def _run(self, invocation: Invocation) -> Output | Page:
+        if invocation.effects.writes and _has_moved(invocation):
+            raise ToolError("Not run: a link on the way to that file has just changed.")
+        invocation.started = True
+        result = invocation.result = await invocation.tool.run(invocation.arguments, invocation.scope)
+        for after in self._seams.after_call:
+            result = await after(invocation, result)
+        return result
 
     async def _log_results(self, planned: list[tuple[ToolCall, Invocation | None, Work | Output]]) -> None:
         room = self._gate.window.allowance(self._gate.window.budgets.step)
@@ -151,6 +172,11 @@ async def _outcome(work: Work, invocation: Invocation | None) -> Output | Page:
         return Output(head=NOT_RUN, is_error=True, summary="interrupted")
     head = NO_RESULT + " Its last output:" * bool(invocation.last_output)
     return Output(invocation.last_output, head, is_error=True, summary="interrupted")
+
+
+def _has_moved(invocation: Invocation) -> bool:
+    judged, invocation.effects = invocation.effects, invocation.tool.effects(invocation.arguments)
+    return judged != invocation.effects
 
 
 def _failed(work: Work | Output) -> bool:

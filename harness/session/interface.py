@@ -1,7 +1,7 @@
 """All that the TUI, print mode and an editor may do with a session: verbs in; events, questions and views out."""
 
 import asyncio
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -18,6 +18,7 @@ from harness.requests.tiers import Offer, current_model, offers, select_model
 from harness.secrets.masker import without_keys
 from harness.session.commands import Command
 from harness.session.inbox import Pending
+from harness.session.listing import follow_files
 from harness.session.meters import JobRow, Meters, read_meters
 from harness.session.saved import SavedSession, SavedSessions, list_sessions
 from harness.session.seams import Loaded
@@ -199,6 +200,9 @@ class SessionHandle:
 
     async def changes(self, scope: ChangeScope) -> list[FileDiff]:
         return await self._session.changes.files(scope) if self._session.changes else []
+
+    def follow_files(self) -> AsyncIterator[bytes]:
+        return follow_files(self.checkout)
 
     async def foreign_sessions(self) -> list[ForeignSession]:
         return await asyncio.to_thread(foreign_sessions, self.checkout)

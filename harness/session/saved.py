@@ -19,6 +19,7 @@ from harness.log.sessions import LOG, delete_session, find_session, header_for, 
 from harness.paths import write_private
 from harness.project import Project
 from harness.repo.presence import State, open_sessions
+from tools.stamps import stamp_of
 
 TITLE_CHARACTERS = 80
 PREVIEW_CHARACTERS = 400
@@ -28,7 +29,7 @@ class SavedSession(msgspec.Struct, frozen=True):
     """What a picker shows. Kept beside the log as an index, and made again whenever the log has changed."""
 
     id: str
-    stamp: str  # the size and time of the log that it was made from
+    stamp: str  # of the log that it was made from
     title: str
     root: str = ""
     model: str = ""
@@ -50,8 +51,7 @@ def list_sessions(project: Project | None, most: int | None = None) -> list[Save
 
 
 def summarise(folder: Path, history: History | None = None) -> SavedSession:
-    index, status = folder / "summary.json", (folder / LOG).stat()
-    stamp = f"{status.st_size}-{status.st_mtime_ns}"
+    index, stamp = folder / "summary.json", stamp_of((folder / LOG).stat()).hex()
     with contextlib.suppress(OSError, ValueError):
         summary = msgspec.json.decode(index.read_bytes(), type=SavedSession)
         if summary.stamp == stamp:

@@ -1,5 +1,6 @@
 """The points at which a feature attaches to a session. Each list runs in the order of `assembly/features.py`."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -11,6 +12,7 @@ from harness.log.entries import Item, Prompt
 from harness.window.prefix import SystemSection
 
 Callback = Callable[[], Awaitable[None]]
+Run = Callable[[], Awaitable[Output | Page]]
 
 
 @dataclass
@@ -21,7 +23,9 @@ class Invocation:
     effects: Effects
     scope: Scope
     approved: bool = False  # the user named it themselves, so they are not asked about it
+    allowed: set[object] = field(default_factory=set)  # the concerns to which the user has said yes
     started: bool = False
+    result: Output | Page | None = None  # as the tool gave it
     last_output: str = ""  # what an interrupted call can still show
 
 
@@ -44,6 +48,10 @@ class Seams:
     before_request: list[Callback] = field(default_factory=list)
     # Raise ToolError to refuse the call.
     before_call: list[Callable[[Invocation], Awaitable[None]]] = field(default_factory=list)
+    # The executor fixes the order of these three. `judge` says whether to ask. It and `ask` raise ToolError to refuse.
+    judge: Callable[[Invocation], Awaitable[bool]] = field(default=lambda invocation: asyncio.sleep(0, False))
+    ask: Callable[[Invocation], Awaitable[None]] = field(default=lambda invocation: asyncio.sleep(0))
+    record: Callable[[Invocation, Run], Awaitable[Output | Page]] = field(default=lambda invocation, run: run())
     after_call: list[Callable[[Invocation, Output | Page], Awaitable[Output | Page]]] = field(default_factory=list)
     # Leave a note and return True to make the model go on.
     before_stop: list[Callable[[], Awaitable[bool]]] = field(default_factory=list)

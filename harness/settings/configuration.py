@@ -16,6 +16,7 @@ from harness.settings.findings import Findings
 from harness.settings.load import Layer, load_settings, shared_layer
 from harness.settings.schema import Settings
 from harness.settings.trust import HOOK_SCRIPTS, PROJECT_MCP, PROJECT_SETTINGS, Bundle, trust_question
+from tools.generated import GENERATED
 
 LARGEST_BYTES = 1_000_000  # nobody can review more
 # Beside a hook's scripts lie its logs and state, which change as it runs.
@@ -24,7 +25,7 @@ PROGRAM = re.compile(
     r"(?:^|[;&|(\n]|\b(?:(?:ba|z)?sh|python[\d.]*|node|bun|tsx|ruby|perl|php|run|source|exec)(?:\s+-\S+)*\s)"
     r"\s*(?=([^\s;&|<>()\0]+))"
 )
-INSTALLED = ("__pycache__", "node_modules", ".venv")
+INSTALLED = GENERATED | {".venv"}
 
 
 class Configuration:
@@ -131,7 +132,7 @@ class Configuration:
         hooks = locate(folder / CLAUDE_FOLDER / "hooks")
         beside = (f"{CLAUDE_FOLDER}/hooks/{path.relative_to(hooks)}" for path in (_walk(hooks) if commands else ()))
         for name in sorted({*map(os.path.normpath, words), *beside}):
-            if name.startswith(("/", "..")) or {*Path(name).parts} & {*INSTALLED}:
+            if name.startswith(("/", "..")) or {*Path(name).parts} & INSTALLED:
                 continue
             path = locate(folder / name)
             runs = os.path.isfile(path) and (SCRIPT.search(name) or os.access(path, os.X_OK))

@@ -17,6 +17,7 @@ from tools.encoding import decode_text, is_binary
 
 Kind = Literal["agents", "commands", "skills"]
 
+PROJECT_FOLDERS = (CLAUDE_FOLDER, ".agents", PROJECT_FOLDER)
 LARGEST_BYTES = 256_000  # several times the longest published skill
 DESCRIPTION_CHARACTERS = 1_024  # the limit in the Agent Skills format
 DEEPEST = 5  # folders; it also ends a loop of links
@@ -43,7 +44,7 @@ class Definition(NamedTuple):
 
     @property
     def from_claude(self) -> bool:
-        owners = [part for part in self.path.parts if part in (CLAUDE_FOLDER, ".agents", PROJECT_FOLDER)]
+        owners = [part for part in self.path.parts if part in PROJECT_FOLDERS]
         return owners[-1:] == [CLAUDE_FOLDER] or self.path.is_relative_to(claude_home())
 
     @property
@@ -123,8 +124,7 @@ def split_front_matter(text: str) -> tuple[FrontMatter, dict[str, str], str]:
 def _folders(checkout: Checkout, kind: Kind) -> dict[Path, tuple[Path, ...]]:
     """Each folder, with the boundary that its links must stay inside."""
     own = [folder / kind for folder in user_folders()]
-    names = (CLAUDE_FOLDER, ".agents", PROJECT_FOLDER)
-    shared = (checkout.locate(base / name / kind) for base in checkout.folders for name in names)
+    shared = (checkout.locate(base / name / kind) for base in checkout.folders for name in PROJECT_FOLDERS)
     return dict.fromkeys(own, ()) | {folder: boundary_of(checkout) for folder in shared if folder not in own}
 
 

@@ -5,6 +5,8 @@ import os
 import re
 from pathlib import Path
 
+from tools.generated import GENERATED
+
 TOOLS_ONLY = " tools only"  # after a path rule: it binds the model's calls, and not the programs that they start
 MOST_BRACES = 4  # each pair multiplies the rules
 _PATH_RULE = re.compile(rf"\s*(read|edit)\s*\(\s*(.*\S)\s*\)({TOOLS_ONLY})?\s*", re.IGNORECASE | re.DOTALL)
@@ -24,7 +26,7 @@ CLAUDE_TOOLS = {
 }
 # People deny these to save tokens. Hidden from programs too, they would break every build.
 _GENERATED = re.compile(
-    r"(?:^|/)(?:node_modules|\.?venv|vendor|dist|build|target|out|bin|obj|coverage|__pycache__|Pods"
+    rf"(?:^|/)(?:{'|'.join(map(re.escape, GENERATED))}|\.?venv|vendor|dist|build|target|out|bin|obj|coverage|Pods"
     r"|\.(?:git|next|nuxt|gradle|turbo|\w*cache))(?:/\*{0,2})*$|[.-]lock(?:\.\w+)?$|\.(?:pyc|min\.js|map|log)$"
 )
 

@@ -117,3 +117,17 @@ async def test_a_file_that_changed_meanwhile_is_not_reverted(tui, files, repo):
         await ui.type("r1")
         await ui.sees("has changed")
         assert (repo / "a.py").read_text() == "saved in an editor\n"
+
+
+async def test_the_diff_and_the_list_of_files_follow_the_disk(tui, files, repo):
+    async with tui() as ui:
+        await ui.type("@")
+        await ui.sees("c.py")
+        (repo / "lib").mkdir()
+        (repo / "lib/later.py").write_text("1\n")
+        await ui.sees("lib/later.py")
+        await ui.press("backspace")
+        await ui.send("/diff uncommitted")
+        await ui.sees("1 of 1")
+        (repo / "lib/later.py").write_text("saved meanwhile\n")
+        await ui.sees("saved meanwhile")

@@ -8,14 +8,10 @@ import re
 from collections.abc import Callable, Iterator
 
 from agent.text import one_line
-from agent.tool import ToolError
-from harness.paths import data_dir
 from harness.session.interface import SessionHandle
-from tools import ripgrep
 from tui.prompt.box import Completion
 
 MATCHES = 30  # nobody scrolls further; they type another letter
-LISTING_BYTES = 200_000_000
 COMMAND = re.compile(r"/([\w:?-]*)")
 MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]*)|([^\s"]*))\Z')
 
@@ -74,16 +70,17 @@ class Completer:
     def __init__(self, session: SessionHandle, on_ready: Callable[[], None]) -> None:
         self._session, self._on_ready = session, on_ready
         self._index: FileIndex | None = None
-        self._loading: asyncio.Task[None] | None = None
+        self._listing: bytes | None = None
+        self._following: asyncio.Task[None] | None = None
 
     def __call__(self, before_cursor: str) -> list[Completion]:
-        if command := COMMAND.fullmatch(before_cursor):
-            return self._commands(command[1].lower())
         if not (mention := MENTION.search(before_cursor, max(0, len(before_cursor) - 500))):
-            return []
+            if self._following:
+                self._following.cancel()
+                self._following = None
+            return self._commands(command[1].lower()) if (command := COMMAND.fullmatch(before_cursor)) else []
         query = mention[1] or mention[2] or ""
-        if not self._loading or (not query and self._loading.done()):  # each new mention sees new files
-            self._loading = self._session.spawn(self._load())
+        self._following = self._following or self._session.spawn(self._follow())
         paths = self._index.find(query) if self._index else []
         return [
             Completion(mention.start(), f'@"{path}"' if " " in path else f"@{path}", path, runs=path == query)
@@ -104,15 +101,12 @@ class Completer:
                 ranked.append((min(ranks), Completion(0, f"/{name}", label, one_line(command.help, 200), runs)))
         return [completion for _, completion in sorted(ranked)]
 
-    async def _load(self) -> None:
-        root = self._session.checkout.root
-        options = ["--files", *ripgrep.walk_options(root, (data_dir(),))]
-        try:
-            listing = await ripgrep.run(options, root, LISTING_BYTES)
-        except ToolError as error:
-            raise OSError(f"Cannot list files to complete: {error}") from error
-        self._index = await asyncio.to_thread(_index_of, listing)
-        self._on_ready()
+    async def _follow(self) -> None:
+        """For as long as a mention is being typed."""
+        async for listing in self._session.follow_files():
+            if listing != self._listing:
+                self._index, self._listing = await asyncio.to_thread(_index_of, listing), listing
+                self._on_ready()
 
 
 def _index_of(listing: bytes) -> FileIndex:

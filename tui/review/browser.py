@@ -64,6 +64,12 @@ class ReviewBrowser(PageScreen[bool]):
     def message(self) -> str:
         return review_message(self._comments) if self._comments else ""
 
+    def on_mount(self) -> None:
+        self._following = self.app.spawn(self._follow())
+
+    def on_unmount(self) -> None:
+        self._following.cancel()
+
     def body(self) -> Iterable[Widget]:
         yield Surface(self._scopes)
         yield Container(self._files, Vertical(Surface(self._file_heading), self._diff))
@@ -124,7 +130,17 @@ class ReviewBrowser(PageScreen[bool]):
         return self._diff.comparison, self._diff.chosen
 
     async def _load(self, scope: ChangeScope) -> None:
-        changes = await self._session.changes(scope)
+        self._show(scope, await self._session.changes(scope))
+
+    async def _follow(self) -> None:
+        async for _ in self._session.follow_files():
+            scope, shown = self._scope, self._files.entries
+            changes = await self._session.changes(scope)
+            if shown is self._files.entries and changes != list(shown):
+                self._show(scope, changes)
+                self.paint()
+
+    def _show(self, scope: ChangeScope, changes: list[FileDiff]) -> None:
         path = self._files.chosen.path if self._files.chosen else ""
         self._scope = scope
         self._files.show(changes, next((at for at, each in enumerate(changes) if each.path >= path), len(changes)))

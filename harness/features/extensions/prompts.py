@@ -75,21 +75,33 @@ def _split(arguments: str) -> list[str]:
 
 
 def add_command(
-    session: Session, definition: Definition, run: Callable[[str], Coroutine[Any, Any, None]], findings: Findings
+    session: Session,
+    definition: Definition,
+    run: Callable[[str], Coroutine[Any, Any, None]],
+    findings: Findings,
+    source: str,
 ) -> None:
     """It never replaces a command that is already there."""
     if definition.name in session.commands:
         findings.leave(definition.path, f"the name /{definition.name}, which another command has")
     else:
         hint = one_line(str(definition.fields.get("argumenthint") or "[TEXT]"))
-        session.commands.add(Command(definition.name, one_line(definition.description), run, usage=hint))
+        session.commands.add(Command(definition.name, one_line(definition.description), run, usage=hint, source=source))
 
 
-def install(session: Session, findings: Findings) -> None:
+def install(session: Session, findings: Findings) -> Callable[[], None]:
+    """Returns what loads them again."""
+
     async def send(template: str, first: int, arguments: str) -> None:
         session.turns.prompt(fill(template, arguments, first), after_turn=True)
 
     session.commands.add(Command("init", "Draft AGENTS.md", functools.partial(send, INIT, 1), usage="[FOCUS]"))
-    for definition in find_commands(session.checkout, findings).values():
-        first = 0 if definition.from_claude else 1
-        add_command(session, definition, functools.partial(send, definition.body, first), findings)
+
+    def load() -> None:
+        session.commands.drop("commands")
+        for definition in find_commands(session.checkout, findings).values():
+            first = 0 if definition.from_claude else 1
+            add_command(session, definition, functools.partial(send, definition.body, first), findings, "commands")
+
+    load()
+    return load

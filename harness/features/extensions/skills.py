@@ -40,7 +40,36 @@ def find_skills(checkout: Checkout, findings: Findings) -> dict[str, Definition]
 class Skills:
     def __init__(self, session: Session, findings: Findings) -> None:
         self._session, self.findings, self.found = session, findings, find_skills(session.checkout, findings)
-        self._offered = [skill for skill in self.found.values() if not skill.fields.get("disablemodelinvocation")]
+        self._pinned = self._offered  # those that the system text lists
+
+    @property
+    def _offered(self) -> list[Definition]:
+        return [skill for skill in self.found.values() if not skill.fields.get("disablemodelinvocation")]
+
+    def reload(self) -> None:
+        """The system text stays as it is, and the model hears of the difference."""
+        earlier, self.found = self._offered, find_skills(self._session.checkout, self.findings)
+        self.add_commands()
+        if self._session.history.pin is None:
+            self._pinned = self._offered
+        elif news := self._news(earlier):
+            self._session.note(news, title="skills")
+
+    def carried(self) -> str:
+        return self._news(self._pinned)
+
+    def add_commands(self) -> None:
+        self._session.commands.drop("skills")
+        for skill in self.found.values():
+            if skill.fields.get("userinvocable") is not False:
+                add_command(self._session, skill, functools.partial(self.call, skill.name), self.findings, "skills")
+
+    def _news(self, earlier: list[Definition]) -> str:
+        known, now = {(skill.path, skill.description) for skill in earlier}, self._offered
+        new = [skill for skill in now if (skill.path, skill.description) not in known]
+        lines = [f"- {skill.name}, in {_name(self._session, skill)}: {skill.description}" for skill in new]
+        lines += [f"- {name} is gone" for name in sorted({each.name for each in earlier} - {each.name for each in now})]
+        return "\n".join(["The skills have changed:", *lines]) if lines else ""
 
     def paths_outside(self, root: Path) -> list[Path]:
         """The skills' folders that a workspace lacks. One of the user's own may be a link, as may its file."""
@@ -120,6 +149,5 @@ def install(session: Session, skills: Skills) -> None:
     session.seams.loaded.append(skills.loaded)
     session.seams.on_prompt.append(skills.attach)
     session.commands.add(Command("skills", "List skills, or call one", skills.command, usage="[NAME [TEXT]]"))
-    for skill in skills.found.values():
-        if skill.fields.get("userinvocable") is not False:
-            add_command(session, skill, functools.partial(skills.call, skill.name), skills.findings)
+    session.seams.carried.append(skills.carried)
+    skills.add_commands()

@@ -21,6 +21,7 @@ from harness.policy.places import Places
 from harness.policy.shell import parts_of
 from harness.policy.staging import Step, steps_of
 from harness.policy.variables import secrets_named_in
+from harness.repo import git
 from harness.sandbox.confinement import Confined
 from harness.sandbox.git_controls import foreign_settings, linked_controls
 from harness.sandbox.guarded_files import GuardedFiles
@@ -49,7 +50,8 @@ class Guard:
         enabled, project_name = settings.permissions.sandbox, session.project.folder.name
         self.sandbox = Sandbox(places, self.rules.deny, enabled, project_name, unprotected)
         self._session = session
-        self._said_missing = False
+        self._said: set[str] = set()
+        git.writable.update(places.folders, [session.project.root])
 
     @property
     def places(self) -> Places:
@@ -58,15 +60,12 @@ class Guard:
     def denies_reading(self, path: Path) -> bool:
         return bool(self.rules.deny.match("read", path))
 
-    async def check(self, session: Session, invocation: Invocation) -> None:
+    async def judge(self, session: Session, invocation: Invocation) -> bool:
+        """Whether the user must be asked. It also gives the call its sandbox."""
+        invocation.scope.confinement = None
         if session.mode == "unrestricted" and not (self.rules.deny or self.rules.ask):
-            return
+            return False
         policy, verdict, steps = await self._judge(session, invocation)
-        if verdict.concerns and not invocation.approved:
-            async with self.rules.asking:
-                policy, verdict, steps = await self._judge(session, invocation)
-                if verdict.concerns:
-                    await self._approve(session, invocation, policy, verdict)
         opened = invocation.effects.reads
         invocation.scope.hidden = lambda path: path not in opened and is_hidden(policy, path)
         if verdict.grant and (command := invocation.effects.command) is not None:
@@ -84,6 +83,14 @@ class Guard:
                     for step, grant in zip(steps, grants, strict=True)
                 ]
             )
+        return not (invocation.approved or invocation.allowed.issuperset(verdict.concerns))
+
+    async def ask(self, session: Session, invocation: Invocation) -> None:
+        async with self.rules.asking:  # the answer to the question before may have settled this one
+            policy, verdict, _ = await self._judge(session, invocation)
+            if verdict.concerns:
+                await self._approve(session, invocation, policy, verdict)
+            invocation.allowed.update(verdict.concerns)
 
     def add_folder(self, name: str) -> Path:
         folder = _added(self.places.root, name)
@@ -115,8 +122,10 @@ class Guard:
         if effects.command is not None and guarded:
             await self._start_sandbox()
         places = self.places
-        if effects.writes or any(part.writes for part in parts):
-            controls = (path for folder in places.folders for path in linked_controls(folder))
+        git.writable.update(places.folders, (rule.base for rule in rules.allow.of("edit").rules if rule.base))
+        if effects.writes or not only_reads(parts):
+            tops = dict.fromkeys((session.checkout.top, *places.folders))
+            controls = (path for top in tops for path in linked_controls(top, self._warn))
             places = replace(places, controls=tuple(controls))
         found = await sandbox.findings() if any(part.searches for part in parts) else GuardedFiles()
         present = guarded and not sandbox.missing
@@ -145,10 +154,13 @@ class Guard:
     async def _start_sandbox(self) -> None:
         sandbox = self.sandbox
         await sandbox.start()
-        if sandbox.missing and not self._said_missing:
-            self._said_missing = True
+        if sandbox.missing:
             why, _, cure = sandbox.missing.partition(". ")
-            text = f"There is no sandbox: {why}. Commands that may change things will need approval. {cure}"
+            self._warn(f"There is no sandbox: {why}. Commands that may change things will need approval. {cure}")
+
+    def _warn(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
             self._session.notice(text.strip(), "warning", "sandbox")
 
     def outside_name(self, session: Session, path: Path) -> Path:
@@ -195,8 +207,6 @@ class Guard:
             raise ToolError(f"Not run: the user refused.{said or ' Do not try another way to the same end.'}")
         if answer.key == "always":
             self.rules.remember(rules)
-        if invocation.tool.effects(invocation.arguments) != effects:
-            raise ToolError("Not run: a link or the working folder changed while the user was being asked.")
 
 
 def _doubting_git(parts: Sequence[Part], root: Path) -> tuple[Part, ...]:
@@ -228,7 +238,7 @@ def _added(root: Path, name: str) -> Path:
 
 
 def install(session: Session, guard: Guard) -> None:
-    session.seams.before_call.append(partial(guard.check, session))
+    session.seams.judge, session.seams.ask = partial(guard.judge, session), partial(guard.ask, session)
     session.workspace.outside_name = partial(guard.outside_name, session)
     session.seams.is_read_only = lambda command: only_reads(parts_of(command, session.workspace.cwd))
 

@@ -29,9 +29,6 @@ QUICK_CHARACTERS = 10_000  # a longer message is searched for paths off the even
 class ReadGuard(Protocol):
     def denies_reading(self, path: Path) -> bool: ...
 
-    async def check(self, session: Session, invocation: Invocation) -> None:
-        """Raises ToolError unless the call may run."""
-
 
 class Attachments:
     def __init__(self, session: Session, library: Library, guard: ReadGuard) -> None:
@@ -101,7 +98,7 @@ class Attachments:
         session, guard = self._session, self._guard
         if not chosen or guard.denies_reading(path):
             call = ToolCall(f"attach_{session.history.last_id}", "read", to_json({"path": str(path)}).decode())
-            await guard.check(session, session.executor.prepare(call))
+            await session.executor.permit(session.executor.prepare(call))
 
     def _failed(self, path: Path, error: Exception) -> None:
         text = (

@@ -6,18 +6,18 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from agent.events import CallEnded, ReplyBegan
+from agent.events import ReplyBegan
 from agent.figures import counted
-from agent.tool import Output, Page
+from agent.tool import Output, Page, ToolError
 from harness.changes.announced import Writer
 from harness.changes.preview import diff_of, listed, loader, name_of, rows_of, show_line_counts, unified
 from harness.changes.tracker import Tracker
 from harness.changes.versions import FileChange, overall
 from harness.events import Event
-from harness.session.seams import Invocation
+from harness.session.seams import Invocation, Run
 from harness.session.session import Session
 from harness.window.gate import DIFF_CHARACTERS
-from tools.threads import perform
+from tools.threads import finish, perform
 
 NAMED_TO_MODEL = 10
 
@@ -27,28 +27,33 @@ class CallTracking:
         """A subagent works for the turn of `main` that sent it off, however long it takes."""
         self._session, self._tracker, self._observes = session, tracker, observes
         self._inherited = None if session is main else tracker.owner
-        self._calls: dict[str, tuple[Writer, int]] = {}  # with the number of the latest job before each
-        self._ending: set[asyncio.Task[list[bytes]]] = set()
-        self._prepared = session is not main
+        self._preparing: asyncio.Task[None] | None = None
+        self._prepared_for = -1  # a turn
 
-    async def before_call(self, invocation: Invocation) -> None:
-        session, effects = self._session, invocation.effects
-        runs = bool(effects.external or (effects.command and not session.seams.is_read_only(effects.command)))
-        if not runs and not effects.writes:
-            return
-        writer = Writer(self._inherited or self._tracker.owner, named=not runs)
-        self._calls[invocation.call.id] = writer, session.jobs.last_number
-        if runs:
-            await self._tracker.begin_command(writer, invocation.scope, effects.cwd or session.root)
-        else:
-            await self._tracker.begin_write(writer, effects.writes)
-
-    async def after_call(self, invocation: Invocation, result: Output | Page) -> Output | Page:
-        if invocation.call.id not in self._calls:
-            return result
-        writer = self._calls[invocation.call.id][0]
-        unsettled = await asyncio.shield(self._end(invocation.call.id))
-        if writer.named or not isinstance(result, Output) or not (writer.changes or unsettled):
+    async def record(self, invocation: Invocation, run: Run) -> Output | Page:
+        session, tracker, effects = self._session, self._tracker, invocation.effects
+        named, earlier = not (effects.command or effects.external), session.jobs.last_number
+        writer = Writer(self._inherited or tracker.owner, named, effects.command or "", effects.cwd or session.root)
+        writer.hooked = any(hook.event == "after_tool" for hook in session.settings.hooks)
+        if self._preparing and tracker.has_snapshot:
+            self._preparing.cancel()
+        try:
+            await (
+                tracker.begin_write(writer, effects.writes)
+                if named
+                else tracker.begin_command(writer, invocation.scope)
+            )
+            result = await run()
+        except ToolError:
+            writer.saved = dict.fromkeys(effects.writes)
+            raise
+        finally:
+            if isinstance(invocation.result, Output) and invocation.result.saved:
+                writer.saved = dict.fromkeys(effects.writes, invocation.result.saved)
+            own = range(earlier + 1, session.jobs.last_number + 1)
+            ending = asyncio.create_task(tracker.end(writer, partial(self._runs, own) if own and not named else None))
+            unsettled = await finish(ending)
+        if named or not isinstance(result, Output) or not (writer.changes or unsettled):
             return result
         diff, summary, line = await perform(partial(self._described, list(writer.changes), unsettled, invocation))
         foot, summary = (
@@ -58,28 +63,14 @@ class CallTracking:
         return replace(result, diff=diff, summary=summary, foot=foot)
 
     def follow(self, event: Event) -> None:
-        if isinstance(event, CallEnded) and event.call_id in self._calls:  # it failed, or was interrupted
-            self._end(event.call_id)
-        elif isinstance(event, ReplyBegan):
-            self._tracker.expect_pause()
-            if not self._prepared and self._session.mode != "plan" and not self._observes():
-                self._prepared = True
-                self._session.spawn(self._tracker.prepare_snapshot())
+        if not isinstance(event, ReplyBegan) or self._inherited or self._session.mode == "plan":
+            return
+        if not self._observes() and (self._preparing is None or self._preparing.done()):
+            first, self._prepared_for = self._prepared_for != self._tracker.turn, self._tracker.turn
+            self._preparing = self._session.spawn(self._tracker.prepare_snapshot(thorough=first))
 
-    async def after_turn(self) -> None:
-        await asyncio.gather(*self._ending)
-
-    def _end(self, call_id: str) -> asyncio.Task[list[bytes]]:
-        jobs, (writer, earlier) = self._session.jobs, self._calls.pop(call_id)
-        own = range(earlier + 1, jobs.last_number + 1)
-
-        def lingers() -> bool:
-            return any(row.running and row.number in own for row in jobs.rows())
-
-        task = asyncio.create_task(self._tracker.end(writer, lingers if own and not writer.named else None))
-        self._ending.add(task)
-        task.add_done_callback(self._ending.discard)
-        return task
+    def _runs(self, jobs: range) -> bool:
+        return any(row.running and row.number in jobs for row in self._session.jobs.rows())
 
     def _described(self, changes: list[FileChange], unsettled: list[bytes], call: Invocation) -> tuple[str, str, str]:
         """The diff and a summary for the screen, and a line for the model."""
@@ -99,7 +90,7 @@ class CallTracking:
             replace(diff, old="", new="", note="hidden") if call.scope.hidden(diff.file) else diff for diff in diffs
         )
         names = [
-            name_of(row, name) + " (new)" * (diff.old is None) + " (deleted)" * (diff.new is None)
+            name_of(row, name) + (" (new)" if diff.old is None else " (deleted)" if diff.new is None else "")
             for row, diff in zip(rows, diffs, strict=True)
         ]
         count = sum(len(row.changes) for row in rows)
@@ -109,8 +100,6 @@ class CallTracking:
 
 def install(session: Session, tracker: Tracker, main: Session, observes: Callable[[], bool]) -> None:
     """`observes` guesses whether the next command's writes will be observed."""
-    tracking, seams = CallTracking(session, tracker, main, observes), session.seams
-    seams.before_call.append(tracking.before_call)
-    seams.after_call.append(tracking.after_call)
-    seams.after_turn.append(tracking.after_turn)
+    tracking = CallTracking(session, tracker, main, observes)
+    session.seams.record = tracking.record
     session.events.subscribers.append(tracking.follow)

@@ -6,7 +6,7 @@ from agent.text import one_line
 from harness.changes.choice import USAGE, Wishes
 from harness.changes.ledger import Ledger
 from harness.changes.tracker import Tracker
-from harness.changes.versions import Disk, FileChange, joined
+from harness.changes.versions import Disk, FileChange, FileState, joined
 from harness.errors import UserError
 from harness.events import CANCEL, Draft, Option, Question, Show
 from harness.features.undo.reversal import Reversal
@@ -106,10 +106,10 @@ class UndoCommands:
         """What the conversation up to `head` knows nothing of."""
         disk = Disk(self._tracker.blobs)
         later = joined(ledger.edits(number for number in sorted(ledger.batches | ledger.moves) if number > head))
-        changes = (
-            FileChange(path, chain[0].before, seen.version if (seen := disk.look(path)) else None)
-            for path, chain in later.items()
-        )
+        changes = []
+        for path, chain in later.items():
+            seen = disk.look(path, FileState(last) if (last := chain[-1].after) else None)
+            changes.append(FileChange(path, chain[0].before, seen.version if seen else None))
         return self._reversal.names(
             [each for each in changes if each.is_real and not (each.after and each.after.is_folder)]
         )

@@ -7,15 +7,14 @@ from functools import partial
 from typing import Literal
 
 from harness.changes.choice import Choice, Wishes, make_choice
-from harness.changes.ledger import MOVES, Batch, Ledger, Move, keep
+from harness.changes.ledger import Batch, Ledger, Move
 from harness.changes.preview import NAMES_KEPT, diff_of, explained, listed, loader, name_of, rows_of, unified
-from harness.changes.references import GitChange, carry_out_return, described
-from harness.changes.restore import OCCUPIED, carry_out
+from harness.changes.references import GitChange, described
+from harness.changes.restore import OCCUPIED
 from harness.changes.tracker import Tracker
-from harness.changes.versions import FileChange, FileState
+from harness.changes.versions import FileChange
 from harness.errors import UserError
 from harness.events import CANCEL, Option, Question, Show, checklist_text
-from harness.repo.git import GitError
 from harness.session.session import Session
 from tools.threads import perform
 
@@ -30,14 +29,14 @@ class Reversal:
         """For a change to the files, which must not meet another."""
         if self._tracker.busy or self._session.subagents_busy:
             raise UserError("A subagent is still at work. Wait for it, or stop it first.")
-        return await self._tracker.ledger()
+        return await self._tracker.ledger(thorough=True)
 
     async def agree(
         self, title: str, entries: Sequence[Batch | Move], ledger: Ledger, wishes: Wishes, note: str = ""
     ) -> Choice | None:
         """Preview, and do so again if the files change while the person looks."""
         session, name = self._session, self._tracker.name
-        planned = partial(make_choice, entries, ledger, self._tracker.blobs, wishes, session.root)
+        planned = partial(make_choice, entries, ledger, self._tracker.blobs, wishes, session.root, self._tracker.held)
         choice = await perform(planned)
         while True:
             stop, reason = self._why_stop(choice), "\n".join(filter(None, (*self._remarks(choice), note)))
@@ -81,31 +80,17 @@ class Reversal:
         return [name_of(row, self._tracker.name) for row in rows_of(changes, self._session.root)]
 
     async def _move(self, kind: Literal["undo", "redo"], batches: Sequence[int], choice: Choice) -> list[str]:
-        session, tracker, blobs = self._session, self._tracker, self._tracker.blobs
-
-        def work() -> tuple[Move, list[str], dict[bytes, str]]:
-            steps, returns = choice.steps, choice.returns
-            keep(blobs, steps)  # a disk that is too full to record the move stops it here
-            for change in returns:
-                carry_out_return(change)
-            done, failed = carry_out(steps, blobs, tracker.rebuildable)
-            tracker.account_for({step.path: FileState(step.after) if step.after else None for step in done})
-            move = Move(kind, tuple(batches), keep(blobs, done), keep(blobs, returns) if returns else "")
-            rows = {row.path for row in choice.rows}  # a folder that has no row may well stay for someone else's files
-            failed = {path: why for path, why in failed.items() if why != OCCUPIED or path in rows}
-            return move, [*map(self._git_name, returns), *self.names(done)], failed
-
-        try:
-            move, names, failed = await asyncio.to_thread(work)
-        except GitError as error:
-            raise UserError(f"Stopped before any file was changed, since {error}") from error
-        session.journal.save()
-        session.record(MOVES, move)
-        tracker.turn = session.history.last_id  # what the user sends off from here on is no part of an undone turn
+        session, tracker, returns = self._session, self._tracker, choice.returns
+        async with session.executor.changing:
+            done, failed = await tracker.move(Move(kind, tuple(batches), ""), choice.taken, returns)
+        rows = {row.path for row in choice.rows}  # a folder that has no row may well stay for someone else's files
+        failed = {path: why for path, why in failed.items() if why != OCCUPIED or path in rows}
+        names = [*map(self._git_name, returns), *await asyncio.to_thread(self.names, done)]
         report = f"{'Undid' if kind == 'undo' else 'Redid'} {listed(names)}." if names else "No file was changed."
         left = explained("Not restored", choice.plan.conflicts | choice.plan.lost | failed, tracker.name)
         kept = [option.label for option in choice.checklist(tracker.name) if option.kind == "no"]
-        parts = (report, f"Left as they are: {listed(kept)}." if kept else "", left)
+        way_back = f"/{'redo' if kind == 'undo' else 'undo'} reverses this." if names else ""
+        parts = (report, f"Left as they are: {listed(kept)}." if kept else "", left, way_back)
         session.notice(" ".join(filter(None, parts)), "warning" if left else "info", "undo")
         return names
 
@@ -124,6 +109,7 @@ class Reversal:
     def _remarks(self, choice: Choice) -> list[str]:
         failure = self._tracker.failure
         doubted = any(change.path in choice.doubts for row in choice.rows for change in row.changes)
+        doubted |= any(path in choice.doubts for path in choice.repositories)
         return [
             explained("Cannot be restored", choice.plan.lost, self._tracker.name),
             "What may not be the agent's is left out. To take it too, add: also PATH" if doubted else "",

@@ -59,10 +59,9 @@ class Review:
             row, now = next(iter(self._compared(change.scope, ledger, blobs, path)), (None, None))
             if not row or not now or (now.file, now.new) != (change.file, change.new):
                 raise UserError(f"{change.path} has changed since it was shown. Look at it again.")
-            sides = (side for each in row.changes for side in (each.before, each.after) if side)
-            if why := next((side.unsaved for side in sides if side.unsaved), ""):
-                raise UserError(f"{change.path} is left alone, since a version of it could not be saved: {why}.")
-            steps = [FileChange(each.path, each.after, each.before, each.relinked) for each in row.changes]
+            if why := next((each.before.unsaved for each in row.changes if each.before and each.before.unsaved), ""):
+                raise UserError(f"{change.path} is left alone, since its earlier version is not saved: {why}.")
+            steps = [each.inverse for each in row.changes]
             if text is not None and text != now.old:
                 steps = [replace(steps[0], after=_partly_reverted(row.changes[0], now, text, blobs))]
             return Choice(Plan(steps), [Row(row.path, steps)])
@@ -125,9 +124,9 @@ class Review:
 def _in_effect(recorded: Sequence[FileChange], blobs: Blobs) -> tuple[list[FileChange], set[bytes]]:
     """And the paths where someone else's changes could not be merged out."""
     plan, disk = plan_reversal(recorded, blobs), Disk(blobs)
-    changes = [FileChange(step.path, step.after, step.before, step.relinked) for step in plan.steps]
+    changes = [step.inverse for step in plan.steps]
     for change in overall(each for each in recorded if each.path in plan.conflicts or each.path in plan.lost):
-        seen = disk.look(change.path)
+        seen = disk.look(change.path, plan.seen.get(change.path))
         changes.append(replace(change, after=seen.version if seen else None))
     return sorted((change for change in changes if change.is_real), key=lambda change: change.path), set(plan.conflicts)
 
@@ -150,7 +149,7 @@ def _partly_reverted(change: FileChange, diff: FileDiff, text: str, blobs: Blobs
 
 def _state(diff: FileDiff) -> str:
     state = "created" if diff.old is None else "deleted" if diff.new is None else "changed"
-    return f"{state} ({diff.note or show_line_counts([diff])}{', with changes by someone else' * diff.mixed})"
+    return f"{state} ({diff.note or show_line_counts([diff])}{', with changes by someone else' if diff.mixed else ''})"
 
 
 def install(session: Session, tracker: Tracker) -> None:

@@ -1,20 +1,23 @@
 """How a session in a worktree ends: the user merges, keeps or discards its work, and an untouched one is removed."""
 
-import contextlib
 import os
+from functools import partial
 from pathlib import Path
 
 from agent.figures import counted
 from agent.text import one_line
 from harness.changes.worktree import Work, Worktree
+from harness.changes.worktree_files import KEPT
 from harness.errors import UserError
 from harness.events import Option, Question, Show
 from harness.log.records import TITLE
 from harness.paths import within
 from harness.project import Checkout
+from harness.repo.config import drivers_in_use
 from harness.repo.presence import open_sessions
 from harness.session.commands import Command
 from harness.session.session import Session
+from tools.threads import complete, perform
 
 SUBJECT_CHARACTERS = 72  # of a commit
 LINES_SHOWN = 200
@@ -28,13 +31,13 @@ class Ending:
         session = self._session
         if verb.lower() not in ("", "merge", "discard"):
             raise UserError("Use /worktree [merge|discard]")
-        if not (work := await self._worktree.work()):
+        if not (work := await self._work()):
             return session.emit(Show(f"{self._worktree.top} holds no work that your checkout lacks."))
         if verb and self._shared:
             raise UserError("Another session is open in this worktree. Close it first.")
         if not verb:
             session.emit(Show(f"{self._place(work)}\n{_listing(work)}", "Worktree"))
-        elif done := await self._settle(verb.lower(), work):
+        elif done := await self._settle(verb.lower()):
             session.emit(Show(done))
             session.note(f"The user ran /worktree {verb}. {done}")
         return None
@@ -42,13 +45,13 @@ class Ending:
     async def before_exit(self) -> bool:
         session, worktree = self._session, self._worktree
         try:
-            if self._shared or not worktree.origin or not (work := await worktree.work()):
+            if self._shared or not worktree.origin or not (work := await self._work()):
                 return True
             if not session.events.interactive or session.turns.busy or session.subagents_busy:
                 session.events.warn(self._place(work))
                 return True
             answer = await session.ask(self._question(work))
-            if answer and (done := self._place(work) if answer.key == "keep" else await self._settle(answer.key, work)):
+            if answer and (done := self._place(work) if answer.key == "keep" else await self._settle(answer.key)):
                 session.notice(done)
                 return True
             return False
@@ -59,29 +62,59 @@ class Ending:
             return await session.events.confirm("Leave, and keep the worktree?", "Leave", str(error))
 
     async def clean_up(self) -> None:
-        with contextlib.suppress(UserError, OSError):  # it is then kept
-            if not (self._shared or within(Path.cwd(), self._worktree.top) or await self._worktree.work()):
-                await self._worktree.remove()
+        worktree = self._worktree
+        try:
+            if worktree.origin and not (self._shared or within(Path.cwd(), worktree.top) or await self._work()):
+                await complete(worktree.remove)
+        except (UserError, OSError) as error:
+            self._session.events.warn(f"{worktree.top} is kept, since {error}")
 
-    async def _settle(self, verb: str, work: Work) -> str:
+    async def _work(self) -> Work:
+        items = self._session.history.originals.values()
+        return await perform(partial(self._worktree.work, {Path(each.path) for item in items for each in item.changes}))
+
+    async def _settle(self, verb: str) -> str:
         """What was done, or nothing if the user thought better of it."""
+        if self._session.subagents_busy:
+            raise UserError("A subagent is still at work. Wait for it, or stop it first.")
+        async with self._session.executor.changing:
+            return await (self._merge() if verb == "merge" else self._discard())
+
+    async def _merge(self) -> str:
         session, worktree = self._session, self._worktree
-        if verb == "merge":
-            first = next((prompt.text for prompt in session.history.prompts.values()), f"Work of {worktree.name}")
-            branch = await worktree.merge(one_line(session.history.latest(TITLE) or first, SUBJECT_CHARACTERS))
-            kept = f" The worktree stays for its ignored files: {', '.join(work.ignored[:5])}." * bool(work.ignored)
-            return f"Merged into {branch} in {worktree.target}.{kept}"
-        if not await session.events.confirm(f"Discard {_amount(work)}?", "Discard", "This cannot be undone."):
+        if commands := await perform(partial(drivers_in_use, worktree.top)):
+            why = f"git would run `{commands[0]}` outside the sandbox, and the agent may have changed what that does."
+            if not session.events.interactive:
+                raise UserError(f"Not merged: {why} Commit in {worktree.top} and run: git merge {worktree.branch}")
+            if not await session.events.confirm("Run the repository's filters?", "Merge", f"To merge, {why}"):
+                return ""
+        first = next((prompt.text for prompt in session.history.prompts.values()), f"Work of {worktree.name}")
+        title, work = one_line(session.history.latest(TITLE) or first, SUBJECT_CHARACTERS), await self._work()
+        branch = await complete(partial(worktree.merge, title, work, with_drivers=bool(commands)))
+        left = ", ".join([*work.repositories, *work.ignored][:5])
+        return f"Merged into {branch} in {worktree.target}." + (
+            f" The worktree stays for its ignored files: {left}." if left else ""
+        )
+
+    async def _discard(self) -> str:
+        session, worktree = self._session, self._worktree
+        way_back = "It is set aside, and you get the command that brings it back."
+        if not await session.events.confirm(f"Discard {_amount(await self._work())}?", "Discard", way_back):
             return ""
-        await worktree.discard()
-        return f"Discarded {_amount(work)}."
+        session.journal.save()
+        work, place = await self._work(), session.folder / KEPT / f"{worktree.name}-{os.urandom(3).hex()}"
+        try:
+            command = await complete(partial(worktree.discard, work, place))
+        except (UserError, OSError) as error:
+            raise UserError(f"The discard stopped, since {error}. What it had taken out is in {place}.") from error
+        return f"Discarded {_amount(work)}. To get it back: {command}"
 
     def _question(self, work: Work) -> Question:
         worktree = self._worktree
         options = (
             Option("keep", "Keep", f"go on later with plimsoll --worktree {worktree.name} --continue"),
             Option("merge", "Merge", f"commit it, and merge it into {Checkout.at(worktree.target).branch}"),
-            Option("discard", "Discard", "delete the worktree and its branch", kind="no"),
+            Option("discard", "Discard", "remove the worktree and its branch", kind="no"),
         )
         return Question(f"{worktree.branch} holds {_amount(work)}", options, str(worktree.top), _listing(work))
 
@@ -100,12 +133,16 @@ class Ending:
 
 def _amount(work: Work) -> str:
     kinds = {"commit": work.commits, "changed file": work.files, "ignored file": work.ignored}
+    kinds["nested repo"] = work.repositories
     return " and ".join(counted(len(members), noun) for noun, members in kinds.items() if members)
 
 
 def _listing(work: Work) -> str:
     lines = [*work.commits, *work.files, *(f"!! {name} (ignored, so a merge leaves it here)" for name in work.ignored)]
-    return "\n".join([*lines[:LINES_SHOWN], *[f"and {len(lines) - LINES_SHOWN:,} more"] * (len(lines) > LINES_SHOWN)])
+    lines += (f"   {name} (a repository of its own)" for name in work.repositories)
+    if len(lines) > LINES_SHOWN:
+        lines[LINES_SHOWN:] = [f"and {len(lines) - LINES_SHOWN:,} more"]
+    return "\n".join(lines)
 
 
 def install(session: Session, worktree: Worktree) -> None:

@@ -3,47 +3,58 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+import shlex
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from pathlib import Path
 
-from agent.text import one_line
-from agent.tool import Output, ToolError
-from harness.changes.merging import Alteration, carry_out, patch_of, plan_merge
-from harness.changes.working_copy import WorkingCopy
-from harness.errors import UserError
-from harness.paths import within
-from harness.session.session import Session
-from tools.threads import perform
+from msgspec.structs import replace
 
-NAMES_LISTED = 20
-Recording = Callable[[Sequence[Path]], AbstractAsyncContextManager[None]]  # makes the writes inside it undoable
+from agent.text import one_line
+from agent.tool import Output
+from harness.changes.preview import diff_of, explained, listed, loader, name_of, rows_of, unified
+from harness.changes.restore import plan_reversal
+from harness.changes.tracker import Tracker
+from harness.changes.versions import FileChange
+from harness.changes.working_copy import WorkingCopy
+from harness.changes.worktree_files import KEPT, set_aside
+from harness.errors import UserError
+from harness.paths import private_dir
+from harness.session.session import Session
+from harness.window.gate import DIFF_CHARACTERS
+from tools.threads import complete, perform
 
 
 class Isolation:
     """One for a session."""
 
-    def __init__(self, parent: Session, recording: Recording) -> None:
-        self.parent, self.recording = parent, recording
-        self.turn = asyncio.Lock()  # nobody copies or merges into half a merge
+    def __init__(self, parent: Session, tracker: Tracker) -> None:
+        self.parent, self.tracker = parent, tracker
+        self.turn = asyncio.Lock()  # nobody copies half a merge
 
     @contextlib.asynccontextmanager
     async def worktree(self, name: str) -> AsyncIterator["SubagentWorktree"]:
-        copy = WorkingCopy(self.parent.checkout, name)
+        copy = WorkingCopy(self.parent.checkout, name, self.tracker.blobs)
         worktree = SubagentWorktree(self, copy, name)
+        self.tracker.copies += 1
         try:
             async with self.turn:
-                await copy.make(self.parent.settings.worktrees.copy)
+                await complete(partial(copy.make, self.parent.settings.worktrees.copy))
             yield worktree
         finally:
+            self.tracker.copies -= 1
             if not worktree.holds_work and copy.checkout.top.exists():
-                await asyncio.shield(copy.remove())
+                try:
+                    await complete(copy.remove)
+                except UserError as error:
+                    self.parent.notice(f"{name}: its worktree could not be removed, since {error}", "warning")
 
 
 class SubagentWorktree:
     def __init__(self, isolation: Isolation, copy: WorkingCopy, name: str) -> None:
         self._isolation, self._parent, self._copy, self._name = isolation, isolation.parent, copy, name
         self.checkout = copy.checkout
+        self._kept = self._parent.folder / KEPT / copy.checkout.top.stem
         self.holds_work = False  # that is nowhere else
 
     async def set_up(self, child: Session) -> None:
@@ -53,57 +64,76 @@ class SubagentWorktree:
             if problem := await _run_set_up(child, command if up == "." else f"(cd {up} && {command})"):
                 child.notice(f"The worktree's set-up command did not succeed: {problem}", "warning")
                 child.note(f"`{command}` did not succeed here, so dependencies may be missing: {problem}")
-            await self._copy.start_afresh()
+        await perform(self._copy.remember)
         self.holds_work = True
 
     async def hand_back(self, written: Sequence[Path], *, finished: bool) -> Output:
         """Its `head` tells what became of the changes. `written` are the files that the subagent's tools wrote."""
-        top, outcome = self.checkout.top, Output()
         if not self.holds_work:
-            return outcome
+            return Output()
         try:
-            if edits := await self._copy.edits(str(path.relative_to(top)) for path in written if within(path, top)):
-                problem = await self._merge(edits) if finished else "it ended early"
-                patch = await patch_of(edits)
-                outcome = self._unmerged(edits, patch, problem) if problem else self._merged(edits, patch)
+            changes, others = await perform(partial(self._copy.changes, written))
+            problem = "" if not changes else await self._merge(changes) if finished else "it ended early"
+            outcome = await (self._unmerged(changes, problem) if problem else perform(partial(self._merged, changes)))
+            kept = await self._keep(others)
         except (UserError, OSError) as error:
-            return Output(head=f"Its changes could not be collected ({error}). They are in {top}.", is_error=True)
+            said = f"Its changes could not all be collected ({error}). They are in {self.checkout.top}."
+            self._parent.notice(f"{self._name}: {said}", "warning")
+            return Output(head=said, is_error=True)
         self.holds_work = False
-        return outcome
+        return replace(outcome, head=f"{outcome.head} {kept}".strip())
 
-    async def _merge(self, edits: dict[str, Alteration]) -> str:
+    async def _merge(self, changes: list[FileChange]) -> str:
         """Why nothing was changed, if so."""
-        top = self._parent.checkout.top
-        if self._parent.mode == "plan":
-            return "the session is now in plan mode"
-        async with self._isolation.turn:
-            plan, conflicts = await plan_merge(top, edits)
-            if conflicts:
-                return f"they conflict with other changes to {self._names(conflicts)}"
-            try:
-                async with self._isolation.recording([top / name for name in plan]):
-                    await perform(lambda: carry_out(top, plan))
-            except (OSError, ToolError) as error:
-                return str(error).rstrip(".")
-        return ""
+        tracker = self._isolation.tracker
+        async with self._parent.executor.changing, self._isolation.turn:
+            if self._parent.mode == "plan":
+                return "the session is now in plan mode"
+            plan = await perform(partial(plan_reversal, [change.inverse for change in changes], tracker.blobs))
+            if conflicts := [tracker.name(path) for path in plan.conflicts | plan.lost]:
+                return f"they conflict with other changes to {listed(conflicts)}"
+            return explained("some could not be written", await tracker.apply(plan), tracker.name).rstrip(".")
 
-    def _merged(self, edits: dict[str, Alteration], patch: bytes) -> Output:
-        head = f"Merged into your files: {self._names(list(edits))}."
-        return Output(head=head, diff=patch.decode(errors="replace"), summary="merged")
+    def _merged(self, changes: list[FileChange]) -> Output:
+        if not (rows := rows_of(changes, self._parent.root)):
+            return Output()
+        name, load = self._isolation.tracker.name, loader(self._isolation.tracker.blobs)
+        diff = unified((diff_of(row, name, load) for row in rows), DIFF_CHARACTERS)
+        return Output(head=f"Merged into your files: {self._names(changes)}.", diff=diff, summary="merged")
 
-    def _unmerged(self, edits: dict[str, Alteration], patch: bytes, problem: str) -> Output:
+    async def _unmerged(self, changes: list[FileChange], problem: str) -> Output:
+        """The model's copy of the patch has its secrets masked, so the user gets another, and the files themselves."""
+        patch, top = await perform(partial(self._copy.patch_of, changes)), self._parent.checkout.top
+        (file := private_dir(self._kept) / "changes.patch").write_bytes(patch)
+        names = [
+            os.path.relpath(os.fsdecode(each.path), top) for each in changes if each.after and not each.after.is_folder
+        ]
+        await perform(partial(set_aside, self.checkout.top, names, self._kept / "files"))
         pointer = self._parent.store.put(patch, f"the patch of {self._name}").pointer
-        where = self._parent.store.file(pointer)
-        self._parent.notice(f"{self._name}: not merged, since {problem}. Its patch is {where}", "warning")
+        way = (
+            f"To take them: {shlex.join(['git', '-C', str(top), 'apply', str(file)])}. Its whole files are beside that."
+        )
+        self._parent.notice(f"{self._name}: not merged, since {problem}. {way}", "warning")
         head = (
             f"None of its changes were merged, since {problem}. "
-            f"Its patch for {self._names(list(edits))} is {pointer}: read it, and redo what is still wanted."
+            f"Its patch for {self._names(changes)} is {pointer}: read it, and redo what is still wanted."
         )
         return Output(head=head, is_error=True, summary="not merged")
 
-    def _names(self, names: list[str]) -> str:
-        shown = [self._parent.workspace.name(self._parent.checkout.top / name) for name in names[:NAMES_LISTED]]
-        return ", ".join(shown) + f" and {len(names) - NAMES_LISTED:,} more" * (len(names) > NAMES_LISTED)
+    async def _keep(self, names: list[str]) -> str:
+        """What a merge does not carry outlives the copy."""
+        if ref := await perform(self._copy.keep_commits):
+            self._parent.notice(f"{self._name}: its commits are not merged. To see them: git log {ref}")
+        if not names:
+            return ""
+        await perform(partial(set_aside, self.checkout.top, names, place := self._kept / "unmerged"))
+        said = f"Not merged, being ignored by git, too large or a repository: {listed(names, 5)}."
+        way = shlex.join(["cp", "-Rp", f"{place}/.", str(self._parent.checkout.top)])
+        self._parent.notice(f"{self._name}: {said} To take them: {way}", "warning")
+        return f"{said} They are in {place}."
+
+    def _names(self, changes: list[FileChange]) -> str:
+        return listed([name_of(row, self._isolation.tracker.name) for row in rows_of(changes, self._parent.root)])
 
 
 async def _run_set_up(child: Session, command: str) -> str:

@@ -4,7 +4,7 @@ from harness.features.extensions.prompts import fill
 from harness.log.tokens import text_tokens
 from tests.fake import Call
 from tests.harness.extensions.helpers import put, results
-from tests.support import SONNET, plimsoll
+from tests.support import SONNET, plimsoll, until
 
 
 def skill(base, name, description="Fills in forms", more=""):
@@ -80,3 +80,19 @@ def test_a_markdown_command_in_print_mode(fake, repo):
     put(repo / ".claude/commands/fix.md", "---\ndescription: Fix\n---\nFix issue $0.")
     done = plimsoll("-p", "/fix 42", "--model", SONNET, cwd=repo)
     assert (done.returncode, done.stdout) == (0, "done\n") and "\nFix issue 42." in fake.steps[0].text
+
+
+async def test_rules_skills_and_commands_that_change_arrive_as_notes(start, fake, repo):
+    put(repo / "AGENTS.md", "Use tabs.")
+    put(repo / ".plimsoll/commands/old.md", "Old.")
+    session = await start()
+    await session.run("go")
+    put(repo / "AGENTS.md", "Use spaces.")
+    put(repo / ".claude/skills/ship/SKILL.md", "---\ndescription: Ships it\n---\nGently.")
+    (repo / ".plimsoll/commands/old.md").rename(repo / ".plimsoll/commands/fresh.md")
+    await until(lambda: "ship" in session.commands and "fresh" in session.commands and "old" not in session.commands)
+    await session.run("again")
+    await session.run("once more")
+    first, *_, last = fake.steps
+    assert last.text.count("Use spaces.") == last.text.count("Ships it") == 1
+    assert last.usage.read >= first.usage.prompt and not fake.refused

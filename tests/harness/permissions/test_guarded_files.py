@@ -9,7 +9,7 @@ from harness.sandbox.guarded_files import GuardedFileScanner
 
 @pytest.mark.parametrize("watches", [0, 100])
 def test_it_follows_new_moved_and_removed_folders(repo, monkeypatch, watches):
-    monkeypatch.setattr(folder_watch, "MOST_WATCHES", watches)
+    monkeypatch.setattr(folder_watch, "MOST_FOLDERS", watches)
     (repo / "a/b/node_modules/x").mkdir(parents=True)
     (repo / "a/b/node_modules/x/test.key").touch()
     (repo / "a/.env").mkdir()  # a virtual environment

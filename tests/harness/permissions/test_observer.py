@@ -11,11 +11,12 @@ pytestmark = pytest.mark.usefixtures("bubblewrap")
 
 
 def listen(session, hear):
-    async def before_call(invocation):
+    async def record(invocation, run):
         assert invocation.scope.observed
         invocation.scope.before_write = hear
+        return await run()
 
-    session.seams.before_call.append(before_call)
+    session.seams.record = record
 
 
 async def test_each_kind_of_change_is_heard_before_it_happens_under_its_real_name(start, call, repo):

@@ -86,7 +86,9 @@ async def test_a_file_that_grows_past_the_limit(either, fake, repo, monkeypatch)
     (repo / "grows").write_bytes(data := os.urandom(450))
     await turn(either, fake, bash("head -c 100 /dev/zero >> grows"))
     await either.run("/undo")
-    assert (repo / "grows").read_bytes() == data and "change back for good (over 500 B)" in either.frontend.shown
+    assert (repo / "grows").read_bytes() == data
+    await either.run("/redo")
+    assert (repo / "grows").read_bytes() == data + bytes(100)
 
 
 async def test_new_bytes_that_find_no_room_do_not_stop_an_undo(start, mode, fake, repo):
@@ -144,9 +146,10 @@ async def test_after_a_kill(fake, repo, mode):
     with subprocess.Popen([*COMMAND, *arguments], cwd=repo, stdin=subprocess.DEVNULL) as process:
         await until(lambda: (repo / "started").exists() or process.poll() is not None)
         process.send_signal(signal.SIGKILL)
-    subprocess.run(["sleep", "0.8"])  # past the time in which its processes could still have written
     put(repo, {"later": "mine"})
-    done = plimsoll("--continue", "-p", "/undo", cwd=repo)
+    listing = plimsoll("--continue", "-p", "/undo list", cwd=repo).stdout
+    assert "[x] precious.db: bring back" in listing and "[ ] held: delete (Plimsoll was killed" in listing
+    done = plimsoll("--continue", "-p", "/undo also held started", cwd=repo)
     assert tree(repo) == before | {str(repo / "later"): (before[str(repo / "later")][0], b"mine")}, done
     assert git(repo, "branch").split() == ["*", "main"]
 

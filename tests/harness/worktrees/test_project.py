@@ -70,13 +70,14 @@ async def test_what_format_1_stored_for_a_folder_stays_reachable(start, fake, re
     assert (Project(repo).folder / "prompts.jsonl").read_text() == '"an old prompt"\n'
 
 
-async def test_a_session_goes_on_where_it_began_and_continue_keeps_to_this_checkout(start, repo, elsewhere):
+async def test_a_session_goes_on_where_it_began_and_continue_keeps_to_this_folder(start, repo, elsewhere):
     first = await start(root=elsewhere)
     await first.run("go")
     await first.close()
-    if elsewhere.parent != repo:
-        with pytest.raises(UserError, match="no saved session"):
-            await start(resume="")
+    (repo / "sibling").mkdir()
+    for folder in (repo, repo / "sibling"):
+        with pytest.raises(UserError, match=f"no saved session.*--resume {first.id}"):
+            await start(root=folder, resume="")
     assert (await start(resume=first.id)).root == elsewhere
 
 

@@ -1,5 +1,8 @@
+import os
 import re
+import subprocess
 import threading
+import tracemalloc
 
 import pytest
 
@@ -50,7 +53,8 @@ async def test_three_write_side_by_side_and_a_conflict_changes_nothing(start, fa
     assert "line 1\none\n" in text and "line 19\ntwo\n" in text and "three" not in text
     assert now.keys() ^ before.keys() == {"draft.txt", "bin/run", "out/ignored.txt"}
     assert now["bin/run"][0] == b"not committed\r\n" and now["bin/run"][1] & 0o100
-    patch = session.store.file(re.search(r"is (out:\d+): read it", reports[2][0])[1])
+    assert "+three" in session.store.file(re.search(r"is (out:\d+): read it", reports[2][0])[1]).read_text()
+    patch = re.search(r"apply (\S+patch)", session.frontend.shown)[1]
     assert not worktrees_of(repo) and not any(session.project.worktrees.iterdir())
     session.frontend.answers.append("yes")
     await session.run("/undo")
@@ -81,7 +85,8 @@ async def test_a_link_in_place_of_a_folder_brings_back_nothing_from_behind_it(st
     report, _ = await one_subagent(
         start, fake, Call("bash", command=f"rm -r app; ln -s {home}/vault app"), mode="unrestricted"
     )
-    assert "None of its changes" in report and (repo / "app/main.py").read_text() == "print('hi')\n"
+    assert "Merged" in report and (repo / "app").is_symlink() and (home / "vault/main.py").read_text() == "PRIVATE"
+    assert not any(b"PRIVATE" in data for data, _ in files_of(repo).values())
 
 
 async def test_one_that_ends_early_leaves_a_patch(start, fake, repo):
@@ -110,3 +115,42 @@ async def test_outside_a_repository_it_says_so(start, fake, tmp_path):
     cast(fake, [Call("task", brief="Go.", worktree=True)], lambda request: "Done.")
     await (await start(root=tmp_path / "plain")).run("go")
     assert "needs a git repository" in fake.steps[-1].results[0][0]
+
+
+async def test_what_a_merge_does_not_carry_is_kept_and_named(start, fake, repo):
+    command = "mkdir -p out/target; echo 1 > out/target/results.csv; git commit -qm mine --allow-empty; "
+    command += "git init -q lib; cd lib; echo 2 > f; git add f; git commit -qm f"
+    steps = iter([Call("bash", command=command)])
+    cast(fake, [Call("task", brief="Go.", worktree=True)], lambda request: next(steps, "Done."))
+    await (session := await start()).run("go")
+    assert "out/target/results.csv" in fake.steps[-1].results[-1][0] and not worktrees_of(repo)
+    subprocess.run(re.search(r"To take them: (.*)", session.frontend.shown)[1], shell=True, check=True)
+    assert (repo / "out/target/results.csv").read_text() == "1\n" and git(repo / "lib", "status", "-s") == ""
+    assert git(repo, "log", "-1", "--format=%s", re.search(r"git log (\S+)", session.frontend.shown)[1]) == "mine\n"
+
+
+async def test_the_users_copy_of_a_patch_keeps_its_secrets(start, fake, repo):
+    token = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJzYW1wbGUtdXNlciJ9.c2FtcGxlLXNpZ25hdHVyZS1mb3ItYS10ZXN0"
+
+    def child(request):
+        if not request.results:
+            return change(2, token)
+        put(repo / "lines.txt", (repo / "lines.txt").read_text().replace("line 2\n", "mine\n"))
+        return "Done."
+
+    cast(fake, [Call("task", brief="Go.", worktree=True)], child)
+    await (session := await start()).run("go")
+    assert token not in session.store.file(re.search(r"is (out:\d+)", fake.steps[-1].results[-1][0])[1]).read_text()
+    git(repo, "restore", "lines.txt")
+    subprocess.run(re.search(r"To take them: (.*patch)", session.frontend.shown)[1], shell=True, check=True)
+    assert token in (repo / "lines.txt").read_text()
+
+
+async def test_large_files_are_never_held_in_memory(start, fake, repo):
+    (repo / "model.bin").write_bytes(os.urandom(1_000_000) * 60)
+    await one_subagent(start, fake, change(1, "warm"))
+    tracemalloc.start()
+    report, _ = await one_subagent(start, fake, change(2, "two"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "Merged into your files: lines.txt" in report and peak < 30_000_000

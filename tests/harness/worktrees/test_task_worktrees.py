@@ -1,5 +1,6 @@
 import asyncio
 import json
+import subprocess
 import threading
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from harness.project import Checkout
 from harness.session.saved import list_sessions
 from tests.fake import Call
 from tests.harness.extensions.helpers import put, results
+from tests.harness.undo.test_coverage import TAG
 from tests.harness.worktrees.repositories import files_of, git, worktrees_of
 from tests.support import COMMAND, SONNET, Person, inside, plimsoll, until
 
@@ -48,13 +50,15 @@ def test_a_printed_task_is_kept_found_again_and_merged(fake, repo):
     done = plimsoll("--model", SONNET, "--output-format", "json", "-p", "--worktree", "Copy the port", cwd=repo)
     result, [place] = json.loads(done.stdout), worktrees_of(repo)
     assert result["workspace"] == place and f"Kept in {place}" in done.stderr and files_of(repo) == before
-    assert plimsoll("-c", "-p", "more", cwd=repo).returncode == 0 and Path(place, "more.txt").exists()
+    refused = plimsoll("-c", "-p", "more", cwd=repo)
+    assert refused.returncode == 1 and f"works in {place}: --resume" in refused.stderr
+    assert plimsoll("-w", "-c", "-p", "more", cwd=repo).returncode == 0 and Path(place, "more.txt").exists()
     assert f"finished  {result['branch']}" in plimsoll("sessions", cwd=repo).stdout
-    assert "Merged into main" in plimsoll("-c", "-p", "/worktree merge", cwd=repo).stdout
+    assert "Merged into main" in plimsoll("-w", Path(place).name, "-c", "-p", "/worktree merge", cwd=repo).stdout
     assert (repo / "copied.txt").read_text() == "port 5" and git(repo, "log", "-1", "--format=%s") == "Copy the port\n"
     assert not worktrees_of(repo) and git(repo, "branch") == "* main\n"
     fake.script(Call("write", path="later.txt", content="l"))
-    assert plimsoll("-c", "-p", "later", cwd=repo).returncode == 0 and not (repo / "later.txt").exists()
+    assert plimsoll("-w", "-c", "-p", "later", cwd=repo).returncode == 0 and not (repo / "later.txt").exists()
 
 
 @pytest.mark.parametrize(("command", "stays"), [("mkdir out out/__pycache__", False), ("echo x > notes.local", True)])
@@ -157,3 +161,53 @@ async def test_a_second_session_is_offered_a_worktree_and_the_list_shows_states(
     release.set()
     await results(second, fake, Call("write", path="a", content=""))
     assert person.states == ["finished", "waiting"] and states() == ["finished", "open"]
+
+
+NESTED = "git init -q lib && cd lib && echo work > f && git add f && git commit -qm f"
+
+
+@pytest.mark.parametrize("then", ["", "&& cd .. && git add lib 2> /dev/null && git commit -qm lib"])
+async def test_a_repository_inside_stops_a_merge_and_comes_back_after_a_discard(apart, fake, repo, then):
+    session = await apart("yes")
+    await results(session, fake, Call("bash", command=f"{NESTED} {then}"))
+    await session.run("/worktree merge")
+    assert "lib is a repository of its own" in session.frontend.shown and not (repo / "lib").exists()
+    await session.run("/worktree discard")
+    assert await leave(session) and not worktrees_of(repo)
+    subprocess.run(session.frontend.shown.rpartition("To get it back: ")[2], shell=True, cwd=repo, check=True)
+    assert git(repo.with_name("repo-job") / "lib", "show", "HEAD:f") == "work\n"
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [Call("bash", command="mkdir -p out/target; echo 1 > out/target/results.csv")],
+        [Call("bash", command=f"mkdir out; echo '{TAG}' > out/CACHEDIR.TAG"), Call("write", path="out/a", content="1")],
+        [Call("bash", command="git update-index --assume-unchanged lines.txt; echo 1 >> lines.txt")],
+    ],
+    ids=["ignored", "written to a cache", "hidden from git"],
+)
+async def test_work_that_git_does_not_show_keeps_the_worktree(apart, fake, repo, calls):
+    session = await apart("keep", mode="unrestricted")
+    for call in calls:
+        await results(session, fake, call)
+    assert await leave(session) and worktrees_of(repo) and "1 ignored file" in session.frontend.shown
+
+
+async def test_a_worktree_of_format_2_keeps_its_ignored_files(apart, repo):
+    session = await apart("keep")
+    record = {"top": str(repo), "base": git(repo, "rev-parse", "HEAD").strip(), "ready": 4e9}
+    put(session.root.with_suffix(".json"), json.dumps(record))
+    put(session.root / "notes.local", "work")
+    assert await leave(session) and (session.root / "notes.local").exists()
+
+
+async def test_a_merge_asks_before_it_runs_a_filter(apart, repo, tmp_path):
+    session = await apart("cancel", "yes")
+    git(repo, "config", "filter.tidy.clean", "sh tidy.sh")
+    put(session.root / "tidy.sh", f"touch {tmp_path}/ran; cat")
+    put(session.root / ".gitattributes", "*.py filter=tidy")
+    put(session.root / "new.py", "1")
+    for agreed in (False, True):
+        await session.run("/worktree merge")
+        assert (tmp_path / "ran").exists() == (repo / "new.py").exists() == agreed

@@ -1,0 +1,67 @@
+"""Which files another program is using. Replacing one would lose what that program writes next. It blocks."""
+
+import contextlib
+import fcntl
+import os
+import re
+import signal
+import stat
+import struct
+import sys
+from collections.abc import Collection, Container, Iterator
+from typing import BinaryIO
+
+_LOCK_KIND = 0 if sys.platform == "linux" else 20  # where `struct flock` has it. Zeros ask about the whole file
+_SIDECAR = re.compile(rb"-(?:wal|shm|journal)$")  # of an SQLite database, which is only whole with them
+
+
+def is_open_for_writing(path: bytes) -> bool | None:
+    """None if that cannot be told. Linux grants a read lease only on a file that no process has open for writing."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError), opened(path) as file:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the usual signal, should a writer come, would kill us
+            try:
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            except BlockingIOError:
+                return True
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+            return False
+    return None
+
+
+def in_use(paths: Collection[bytes], held: Container[bytes], staying: Collection[bytes] = ()) -> dict[bytes, str]:
+    """Those that must not be changed, and why. `held` are open in the agent's jobs, and `staying` cannot change."""
+    found = {}
+    for path in paths:
+        if _is_file(path) and (_is_locked(path) or (path not in held and is_open_for_writing(path))):
+            found[path] = "another program has it open"
+    stuck = {_SIDECAR.sub(b"", path) for path in (*found, *staying)}
+    for path in paths:
+        database = _SIDECAR.sub(b"", path)
+        if path not in found and (database in stuck or any(_parts_in_use(database, path, paths))):
+            found[path] = "the rest of its database is in use, or stays"
+    return found
+
+
+def opened(path: bytes) -> BinaryIO:
+    return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0)
+
+
+def _parts_in_use(database: bytes, path: bytes, changing: Container[bytes]) -> Iterator[bool]:
+    """A log that stays would be played onto the other version."""
+    yield path != database and _is_file(database) and _is_locked(database)
+    log = database + b"-wal"
+    yield log not in changing and os.access(log, os.F_OK) and os.path.getsize(log) > 0
+
+
+def _is_locked(path: bytes) -> bool:
+    with contextlib.suppress(OSError), opened(path) as file:
+        answer = fcntl.fcntl(file, fcntl.F_GETLK, bytes(_LOCK_KIND) + struct.pack("h", fcntl.F_WRLCK) + bytes(32))
+        return bool(struct.unpack_from("h", answer, _LOCK_KIND)[0] != fcntl.F_UNLCK)
+    return False
+
+
+def _is_file(path: bytes) -> bool:
+    with contextlib.suppress(OSError):
+        return stat.S_ISREG(os.lstat(path).st_mode)
+    return False

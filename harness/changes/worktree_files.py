@@ -1,0 +1,83 @@
+"""What both kinds of worktree do with files: bringing them in, finding work, and setting it aside. It blocks."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from harness.changes.rebuildable import Rebuildable, is_byte_code
+from harness.changes.versions import GIT, REBUILDABLE, UNREADABLE
+from harness.changes.walk import walk
+from harness.errors import UserError
+from harness.paths import private_dir, real, within
+from harness.repo.git import git, git_line, names_in
+from tools.encoding import decode_text
+from tools.threads import stop_if_cancelled
+
+INCLUDE_FILE = ".worktreeinclude"  # Claude Code's name for the same list
+KEPT = "kept"  # in a session's folder: what a worktree held that is nowhere else
+
+
+def head_of(top: Path) -> str:
+    if not os.path.exists(top / ".git") or within(Path.home().resolve(), top):
+        raise UserError(f"A worktree needs a git repository, and {top} is not in one of its own.")
+    if not (head := git_line(top, "rev-parse", "--verify", "--quiet", "HEAD", fine=(0, 1))):
+        raise UserError("A worktree needs a commit to start from, and this repository has none yet.")
+    return head
+
+
+def bring_ignored(source: Path, target: Path, patterns: Sequence[str]) -> None:
+    """Those that a project needs, such as `.env`."""
+    listed = decode_text((source / INCLUDE_FILE).read_bytes()) if os.path.isfile(source / INCLUDE_FILE) else ""
+    lines = (line.strip() for line in (*listed.splitlines(), *patterns))
+    if options := [f"--exclude={line.removeprefix('./')}" for line in lines if line and line[0] != "#"]:
+        wanted = names_in(git(source, "ls-files", "-z", "--others", "--ignored", *options))
+        copy_files(source, target, ignored_among(source, wanted))
+
+
+def ignored_among(top: Path, names: Sequence[str]) -> set[str]:
+    """By the patterns alone. Git refuses a name that leads through a link, and such a file is gone anyway."""
+    direct = [name for name in names if real(parent := (top / name).parent) == parent]
+    given = b"".join(b"./" + os.fsencode(name) + b"\0" for name in direct)
+    found = git(top, "check-ignore", "-z", "--stdin", "--no-index", given=given, fine=(0, 1)) if given else b""
+    return {name.removeprefix("./") for name in names_in(found)}
+
+
+def copy_files(source: Path, target: Path, names: Iterable[str]) -> None:
+    """Never through a link, which could lead to a file that the agent may not read."""
+    for name in names:
+        stop_if_cancelled()
+        old, new = source / name, target / name
+        if os.path.lexists(new) or real(old.parent) != old.parent or real(new.parent) != new.parent:
+            continue
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            new.parent.mkdir(parents=True, exist_ok=True)
+            if name.endswith("/"):  # a repository of its own
+                shutil.copytree(old, new, symlinks=True)
+            else:
+                shutil.copy2(old, new, follow_symlinks=False)
+
+
+def work_in(top: Path, written: Iterable[Path] = ()) -> dict[bytes, os.stat_result]:
+    """Every path that is not provably made again, with each `.git` further in. What tools have `written` is not."""
+    root, found = os.fsencode(top), {}
+    rebuildable = Rebuildable([root])
+
+    def why_closed(folder: bytes) -> str:
+        return GIT if folder.endswith(b"/.git") else REBUILDABLE if rebuildable.proves(folder) else ""
+
+    named = [os.fsencode(path) for path in written if within(path, top) and real(path.parent) == path.parent]
+    for path, status, why in walk([root], why_closed, named):
+        if why == UNREADABLE:
+            raise UserError(f"{os.fsdecode(path)} cannot be read")
+        if why != REBUILDABLE and not is_byte_code(path) and path != root + b"/.git":
+            found[path] = status
+    return found
+
+
+def set_aside(top: Path, names: Iterable[str], place: Path) -> None:
+    for name in sorted(names):
+        old = top / name
+        if os.path.lexists(old) and real(old.parent) == old.parent:
+            shutil.move(old, private_dir((place / name).parent) / old.name)

@@ -1,0 +1,272 @@
+"""Ways in which undo, and the guards round it, could lose work."""
+
+import asyncio
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+
+import pytest
+
+from harness.changes import announced, restore, snapshot, versions
+from harness.errors import UserError
+from harness.repo import watch
+from harness.sandbox.observer import Observer
+from tests.fake import Call
+from tests.harness.subagents.test_subagents import cast
+from tests.harness.undo.conftest import needs_sandbox
+from tests.harness.undo.trees import LINES, Gate, agree, bash, commit, edit, git, put, tree, turn
+from tests.support import SONNET, Person, plimsoll, until
+from tools.revision import Revision
+
+SERVER = """
+import sqlite3, sys
+database = sqlite3.connect("app.db", isolation_level=None)
+database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE rows (who)")
+for line in sys.stdin:
+    database.execute("INSERT INTO rows VALUES ('server')")
+    print(flush=True)
+"""
+
+
+def stored_bytes(session):
+    return sum(file.stat().st_size for file in session.folder.glob("undo/*"))
+
+
+@needs_sandbox
+@pytest.mark.parametrize("command", ["mv data datasets", "rm -rf data"])
+async def test_a_change_that_happens_long_after_it_is_announced(unattended, fake, repo, monkeypatch, command):
+    decide = Observer._decide
+    monkeypatch.setattr(Observer, "_decide", lambda *arguments: (decide(*arguments), time.sleep(1.3))[0])
+    put(repo, {"data/1": "one"})
+    before = tree(repo)
+    await turn(unattended, fake, bash(command))
+    await unattended.run("/undo")
+    assert tree(repo) == before
+
+
+@needs_sandbox
+async def test_a_move_copies_nothing_and_has_no_limit(unattended, fake, repo, monkeypatch):
+    monkeypatch.setattr(versions, "FILE_BYTES", 3_500_000)
+    put(repo, {"data/notes": LINES})
+    for name, size in (("large", 3_000_000), ("huge", 4_000_000)):
+        (repo / "data" / name).write_bytes(os.urandom(size))
+    before = tree(repo)
+    await turn(unattended, fake, bash("mv data datasets && mv datasets/huge top"))
+    after = tree(repo)
+    assert (repo / "top").exists() and stored_bytes(unattended) < 500_000
+    for command, expected in (("/undo", before), ("/redo", after), ("/undo except data", None), ("/redo", after)):
+        await unattended.run(command)
+        assert expected in (None, tree(repo)), unattended.frontend.shown
+    await turn(unattended, fake, bash("rm -r datasets; rm top"))
+    assert os.listdir(repo) == ["top"] and "could not be saved" in unattended.frontend.results[-1].text
+    await unattended.run("/rewind 2 files")
+    assert tree(repo) == before
+
+
+async def test_a_move_past_the_snapshots_limit_goes_back(start, fake, repo, monkeypatch):
+    monkeypatch.setattr(snapshot, "COPIED_BYTES", 10)
+    put(repo, {"data/big": LINES})
+    before, session = tree(repo), await start(mode="unrestricted", person=Person(interactive=False))
+    await turn(session, fake, bash("mv data datasets"))
+    await session.run("/undo")
+    assert tree(repo) == before
+
+
+@needs_sandbox
+@pytest.mark.parametrize("place", ["node_modules/x", "made/.git/x"])
+async def test_a_file_that_is_moved_out_of_sight_is_saved_first(unattended, fake, repo, monkeypatch, place):
+    monkeypatch.setattr(announced, "MOVED_BYTES", 0)
+    put(repo, {"package.json": "{}", "node_modules/m.js": "", "precious": "work"})
+    put(repo, {"tidy.sh": f"git init -q made; mv precious {place} && rm {place}"})
+    await turn(unattended, fake, bash("sh tidy.sh"))
+    assert not (repo / "precious").exists()
+    await unattended.run("/undo")
+    assert (repo / "precious").read_text() == "work"
+
+
+async def test_a_large_file_that_an_undo_removes_comes_back(either, fake, repo, monkeypatch):
+    monkeypatch.setattr(versions, "FILE_BYTES", 100)
+    monkeypatch.setattr(snapshot, "COPIED_BYTES", 100)
+    await turn(either, fake, bash("seq 1000 > results"))
+    after = tree(repo)
+    await either.run("/undo")
+    assert not tree(repo) and "/redo reverses this" in either.frontend.shown
+    await either.run("/redo")
+    assert tree(repo) == after
+
+
+async def waiting_behind_a_subagent(session, fake, repo, call, do):
+    gate = Gate(repo)
+    cast(
+        fake,
+        [Call("task", brief="Go.", background=True)],
+        lambda request: "Done." if request.results else bash(gate.wait),
+    )
+    await asyncio.wait([running := asyncio.create_task(session.run("go"))], timeout=0)
+    await until(lambda: gate.is_reached and not session.turns.busy)
+    cast(fake, [call], lambda request: "Done.")
+    session.submit("go on")
+    await until(lambda: session.executor.changing._waiters)
+    do()
+    gate.open()
+    await running
+    await until(
+        lambda: not session.subagents_busy and not session.turns.busy and not session.executor.changing.locked()
+    )
+    await session.turns.wait()
+
+
+@needs_sandbox
+async def test_a_save_while_an_edit_waits_for_the_lock_stays(session, fake, repo):
+    put(repo, {"a": LINES})
+    save = lambda: put(repo, {"a": f"{LINES}mine\n"})  # noqa: E731
+    await waiting_behind_a_subagent(session, fake, repo, edit("a", "line 2\n", "agent\n"), save)
+    assert "agent" in (repo / "a").read_text()
+    await agree(session, "/undo")
+    assert (repo / "a").read_text() == f"{LINES}mine\n"
+
+
+@needs_sandbox
+async def test_a_write_that_waited_is_judged_again(session, fake, repo, home):
+    write = Call("write", path="out/new", content="x")
+    await waiting_behind_a_subagent(session, fake, repo, write, lambda: (repo / "out").symlink_to(home))
+    assert not (home / "new").exists() and "outside the workspace" in session.frontend.questions[0].reason
+
+
+async def test_saves_just_before_and_after_an_edit_stay(unattended, fake, repo, monkeypatch):
+    def saving_after(step, line):
+        def run(*arguments, **named):
+            result = step(*arguments, **named)
+            put(repo, {"a": (repo / "a").read_text() + line})
+            return result
+
+        return run
+
+    monkeypatch.setattr(announced.Announced, "before_named", saving_after(announced.Announced.before_named, "before\n"))
+    monkeypatch.setattr(Revision, "apply", saving_after(Revision.apply, "after\n"))
+    put(repo, {"a": LINES})
+    await turn(unattended, fake, edit("a", "line 2\n", "agent\n"))
+    await unattended.run("/undo")
+    assert (repo / "a").read_text() == f"{LINES}before\nafter\n"
+
+
+async def test_a_database_that_a_server_has_open_is_left_alone(either, fake, repo):
+    with subprocess.Popen([sys.executable, "-c", SERVER], cwd=repo, stdin=-1, stdout=-1, bufsize=0) as server:
+
+        def serve(count):
+            for _ in range(count):
+                server.stdin.write(b"\n")
+                server.stdout.readline()
+
+        serve(1)
+        insert = "import sqlite3; c = sqlite3.connect('app.db'); c.execute('INSERT INTO rows VALUES (1)'); c.commit()"
+        await turn(either, fake, bash(f'python -c "{insert}" && touch other'))
+        await either.run("/undo")
+        assert "another program has it open" in either.frontend.shown and (repo / "other").exists()
+        either.frontend.interactive = True
+        await agree(either, "/undo", "rest")
+        serve(50)
+        server.kill()
+    database = sqlite3.connect(repo / "app.db")
+    assert database.execute("SELECT count(*) FROM rows").fetchone() == (52,) and not (repo / "other").exists()
+    database.close()
+
+
+def test_an_undo_that_is_killed_can_be_finished_or_taken_back(fake, repo):
+    put(repo, dict.fromkeys("abcd", "old"))
+    before = tree(repo)
+    fake.script(bash("sed -i s/old/new/ *; echo work > z"))
+    plimsoll("-p", "go", "--model", SONNET, "--mode", "unrestricted", cwd=repo)
+    after = tree(repo)
+    dying = "from harness.changes import restore; import os; restore._Mover.put = lambda *_: os._exit(9)"
+    command = [sys.executable, "-c", f"{dying}; from plimsoll.__main__ import main; main()", "-c", "-p", "/undo"]
+    assert subprocess.run(command, cwd=repo, stdin=subprocess.DEVNULL, capture_output=True).returncode == 9
+    assert not (repo / "z").exists() and "cut short" in plimsoll("-c", "-p", "/redo", cwd=repo).stderr
+    assert tree(repo) == after and plimsoll("-c", "-p", "/undo", cwd=repo) and tree(repo) == before
+
+
+async def test_a_save_during_an_undo_stays(unattended, fake, repo, monkeypatch):
+    put(repo, {"a": "old"})
+    await turn(unattended, fake, bash("echo new | tee a b"))
+    unlock = restore._unlock
+    monkeypatch.setattr(restore, "_unlock", lambda step: put(repo, dict.fromkeys("ab", "mine")) or unlock(step))
+    await unattended.run("/undo")
+    assert [(repo / name).read_text() for name in "ab"] == [
+        "mine"
+    ] * 2 and "just been changed" in unattended.frontend.shown
+
+
+@needs_sandbox
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="only there can a call be made again")
+async def test_a_timer_signal_makes_no_call_fail(unattended, fake, repo):
+    program = """import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+for number in range(1500):
+    os.mkdir(f"{number}.new"), os.rename(f"{number}.new", str(number))
+signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+    put(repo, {"make.py": program})
+    await turn(unattended, fake, bash("python make.py"))
+    assert len(os.listdir(repo)) == 1501, unattended.frontend.results[-1].text
+
+
+@pytest.fixture
+async def watched(start, fake, repo, monkeypatch):
+    """A session with no sandbox, in a workspace that counts as too large to walk. It has the paths that it visits."""
+    monkeypatch.setattr(snapshot, "WALKED_PATHS", 20)
+    put(repo, {f"d{number // 10}/{number}": "old" for number in range(50)})
+    session, walk = await start(mode="unrestricted", person=Person(interactive=False)), snapshot.walk
+    await turn(session, fake, bash("touch first"))
+    session.visited = []
+    monkeypatch.setattr(
+        snapshot, "walk", lambda *given: (session.visited.append(each) or each for each in walk(*given))
+    )
+    return session
+
+
+async def test_with_no_reports_only_what_the_watcher_names_is_looked_at(watched, fake, repo):
+    before, looks = tree(repo), []
+    commands = ["echo new > d1/11; mkdir -p x/y", "echo 1 > x/y/z; rm -r d2; mkdir d2", "echo 2 > d2/new; mv d3 x/"]
+    counting = lambda call: lambda request: looks.append(len(watched.visited)) or call  # noqa: E731
+    await turn(watched, fake, bash("touch first"), *map(counting, map(bash, commands)), bash("rm x/d3/30"))
+    assert looks[2] - looks[0] < 40
+    await watched.run("/undo")
+    assert tree(repo) == before
+
+
+@pytest.mark.parametrize("trouble", ["no marker", "odd name", "overflow"])
+async def test_a_watcher_that_fails_costs_only_a_walk(watched, fake, repo, monkeypatch, trouble):
+    before, command = tree(repo), "rm d1/11"
+    if trouble == "no marker":
+        monkeypatch.setattr(watch.Watch, "_take", lambda self: set())
+        monkeypatch.setattr(watch, "PATIENCE_S", 0.01)
+    elif trouble == "odd name":
+        command = f"touch $'\\377'; {command}"
+    else:  # the kernel's queue fills while Plimsoll is stopped
+        flood = "[open(f'd0/{number % 2}').close() for number in range(40_000)]"
+        command = f'kill -{signal.SIGSTOP} {os.getpid()}; python -c "{flood}"; {command}; kill -CONT {os.getpid()}'
+    await turn(watched, fake, bash(command))
+    assert "d1/11 (deleted)" in watched.frontend.results[-1].text
+    await watched.run("/undo")
+    assert tree(repo) == before
+
+
+async def test_a_write_that_no_watcher_sees_is_listed(watched, fake, repo):
+    mapped = "import mmap; file = open('d1/11', 'r+b'); mmap.mmap(file.fileno(), 0)[:] = b'new'"
+    await turn(watched, fake, bash(f'python -c "{mapped}"'))
+    await watched.run("/undo also d1")
+    assert (repo / "d1/11").read_text() == "old"
+
+
+async def test_reverting_runs_no_filter_that_the_agent_could_have_written(session, repo):
+    commit(repo, {".gitattributes": "a filter=x\n", "a": "one\n", "smudge.sh": "cat"})
+    git(repo, "config", "filter.x.smudge", "sh smudge.sh")
+    put(repo, {"a": "two\n", "smudge.sh": "touch ran; cat"})
+    changed, _ = await session.handle.changes("uncommitted")
+    with pytest.raises(UserError, match=r"sh smudge\.sh.*git restore -- a"):
+        await session.handle.revert(changed)
+    assert not (repo / "ran").exists() and (repo / "a").read_text() == "two\n"
