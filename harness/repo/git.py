@@ -46,7 +46,7 @@ def git(
     try:
         from git import Git, GitCommandNotFound
     except ImportError as error:
-        raise GitError(f"{program} does not run") from error
+        raise GitError(f"GitPython could not start {program}: {one_line(str(error), 200)}") from error
     try:
         running = Git("/").execute(
             [*command, *map(os.fsdecode, arguments)],
