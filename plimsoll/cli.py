@@ -74,7 +74,7 @@ def _fill_closed_streams() -> None:
 
 def _dispatch(argv: list[str]) -> int:
     if argv and argv[0] in SUBCOMMANDS:
-        name = argv[0] + "_" * keyword.iskeyword(argv[0])
+        name = argv[0] + ("_" if keyword.iskeyword(argv[0]) else "")
         code: int = importlib.import_module(f"plimsoll.commands.{name}").main(argv[1:])
         return code
     parser = _parser()

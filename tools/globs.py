@@ -41,7 +41,7 @@ def compile_glob(glob: str) -> re.Pattern[str]:
 
     Ripgrep's own globs would bring ignored files back into a search.
     """
-    glob = glob.removeprefix("./").removeprefix("**/") + "**" * glob.endswith("/")
+    glob = glob.removeprefix("./").removeprefix("**/") + ("**" if glob.endswith("/") else "")
     try:
         return re.compile(f"(?:^|/)(?:{translate(tokens_of(glob, _FILE_WILDCARDS), _FILE_WILDCARDS)})$")
     except re.error as error:

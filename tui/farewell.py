@@ -24,11 +24,11 @@ def farewell(session: SessionHandle, blocks: Sequence[Block], width: int, *, res
     viewport, theme = Viewport(blocks), chosen_theme("terminal")  # it has to read on the terminal's own background
     lines = viewport.draw(width, KEPT_ROWS)
     rows = [_printed(line, theme, _goes_on(before) is not None) for before, line in pairwise([[], *lines])]
-    cut = "… The earlier part is in the session.\n" * (viewport.shares() != (0, 1))
+    cut = "… The earlier part is in the session.\n" if viewport.shares() != (0, 1) else ""
     meters = session.meters()
-    cost = f"{'~' * meters.cost.estimated}{show_dollars(meters.cost.dollars)}"
-    cost += " API-equivalent" * meters.cost.api_equivalent
-    tokens = f"{'~' * meters.context.estimated}{show_tokens(meters.context.tokens)}"
+    cost = f"{'~' if meters.cost.estimated else ''}{show_dollars(meters.cost.dollars)}"
+    cost += " API-equivalent" if meters.cost.api_equivalent else ""
+    tokens = f"{'~' if meters.context.estimated else ''}{show_tokens(meters.context.tokens)}"
     way_back = f"\nResume with: plimsoll --resume {session.id}" if resumable else ""
     conversation = "".join(rows).strip("\n")
     return f"{cut}{conversation}\n\nCost {cost}, with {tokens} tokens in the window.{way_back}".strip("\n")

@@ -68,7 +68,7 @@ def typed_by(event: events.Key) -> str:
     """Not `isprintable`, which would drop the wide space and the joiners that input methods send."""
     character = event.character or ""
     types = character and not event.key.startswith("alt+") and unicodedata.category(character[0]) != "Cc"
-    return character if types else " " * (event.key == "space")
+    return character if types else (" " if event.key == "space" else "")
 
 
 class Keymap:

@@ -157,8 +157,8 @@ def wrap(line: Line, width: int) -> list[Line]:
     rows = []
     for start, end in pairwise([*breaks(text, width), len(text)]):
         kept = start + len(text[start:end].rstrip(" "))
-        goes_on = [("", f"{WRAP}{end - kept}")] * (end < len(text))
-        rows.append([*[START] * bool(start), *part(line, start, kept), *goes_on])
+        goes_on = [("", f"{WRAP}{end - kept}")] if end < len(text) else []
+        rows.append([*([START] if start else []), *part(line, start, kept), *goes_on])
     return rows
 
 

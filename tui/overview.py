@@ -60,7 +60,7 @@ class Overview(VerticalGroup):
         for kind, parts in kinds.items():
             total = f"~{show_tokens(sum(part.tokens for part in parts))} tokens"
             names = [
-                [(one_line(part.name, 40), ""), (f" ~{show_tokens(part.tokens)}" * (len(parts) > 1), "muted")]
+                [(one_line(part.name, 40), ""), (f" ~{show_tokens(part.tokens)}" if len(parts) > 1 else "", "muted")]
                 for part in parts
             ]
             lines.append(

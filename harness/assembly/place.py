@@ -57,7 +57,7 @@ async def avoid_other_sessions(place: Location, frontend: Listener, warnings: li
     said = f"Session {others[0]} is open in this checkout too, and both would change the same files."
     can_move = not (place.worktree or place.saved) and os.path.exists(top / ".git")
     if not (can_move and frontend.interactive):
-        warnings.append(said + " --worktree gives a task its own." * can_move)
+        warnings.append(said + (" --worktree gives a task its own." if can_move else ""))
         return place
     options = (
         Option("here", "Work here", kind="no"),
@@ -76,7 +76,7 @@ async def prepare(place: Location, settings: Settings, frontend: Listener) -> st
         frontend.emit(Waiting(f"Setting up the worktree {worktree.name}"))
         await worktree.make(place.origin, settings)
     place.checkout.root.mkdir(parents=True, exist_ok=True)
-    start = " It starts from the last commit, without your uncommitted changes." * new
+    start = " It starts from the last commit, without your uncommitted changes." if new else ""
     return f"Working in {worktree.top}, on the branch {worktree.branch}.{start}"
 
 

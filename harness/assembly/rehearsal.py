@@ -133,14 +133,16 @@ class _Rehearsal:
     async def _error_result(self) -> Finding:
         images = (_picture(),) if self._session.sender.model.images else ()
         result = ToolResult("", "chart.txt does not exist.", is_error=True, images=images)
-        return await self._round_trip({"chart.txt": result}, "a failed call" + ", with a screenshot" * len(images))
+        return await self._round_trip(
+            {"chart.txt": result}, "a failed call" + (", with a screenshot" if images else "")
+        )
 
     async def _thinking(self) -> Finding:
         """Each step so far has sent back the thinking of those before it."""
         replies = [item.message for item in self._history.branch.items if item.source == "reply"][:-1]
         if not (count := sum(message.without_thinking() is not message for message in replies)):
             could = bool(self._session.sender.model.thinking) and self._history.effort is None
-            return _skipped("the model gave none to send back" + "; try --effort high" * could)
+            return _skipped("the model gave none to send back" + ("; try --effort high" if could else ""))
         if self._withheld:
             return Finding("", "warning", "it was sent back, and the provider withheld some of it from the model")
         return _ok(f"sent back from {count} of {len(replies)} replies")
@@ -208,7 +210,7 @@ class _Rehearsal:
         for call, result in zip(made, results.values(), strict=True):
             self._add("output", Message("user", (replace(result, call_id=call.id),)))
         await self._step()
-        return _ok(what + "; the model did not make the calls, so they were written for it" * (not obeyed))
+        return _ok(what + ("; the model did not make the calls, so they were written for it" if not obeyed else ""))
 
     async def _step(self, text: str = "") -> None:
         message = (await self._send(self._request_after(text))).message

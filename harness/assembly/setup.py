@@ -25,7 +25,7 @@ async def sign_in_with_chatgpt(show_url: Callable[[str], None], paste: Paste | N
     from harness.requests.chatgpt.sign_in import sign_in
 
     login = await sign_in(show_url, paste)
-    return f"Signed in to ChatGPT{f' as {login.email}' * bool(login.email)}. Your plan's usage is at {CHATGPT_USAGE}"
+    return f"Signed in to ChatGPT{f' as {login.email}' if login.email else ''}. Your plan's usage is at {CHATGPT_USAGE}"
 
 
 def save_user_setting(name: str, value: object) -> None:

@@ -42,7 +42,7 @@ class CostCommands:
         lines = [f"Lifetime: {cache.lifetime}. Refreshes: {'on' if cache.refresh else 'off'}."]
         if session.history.pin and not session.sender.model.cache.long_lifetime_s:
             lines.append("This model has no choice of lifetimes.")
-        lines.append(self._next_message() + " A refresh is planned." * cost_meter(session).keeping_warm)
+        lines.append(self._next_message() + (" A refresh is planned." if cost_meter(session).keeping_warm else ""))
         session.emit(Show("\n".join(lines).strip(), "Cache"))
 
     async def cap(self, argument: str) -> None:

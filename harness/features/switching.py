@@ -52,7 +52,7 @@ class Switching:
         )
         levels = model.efforts if model else get_args(Effort)
         now = (session.history.effort if pin else session.settings.effort) or "default"
-        options = [Option(level, level, "now" * (level == now)) for level in ("default", *levels)]
+        options = [Option(level, level, "now" if level == now else "") for level in ("default", *levels)]
         if not (name := name.strip().lower() or await self._pick("Effort", options)):
             return
         if name not in ("default", *levels):
@@ -159,7 +159,7 @@ class Switching:
             rates = offer.rates
             price = f"${rates.input:.2f} in, ${rates.output:.2f} out a million tokens" if rates else "price unknown"
             label = f"{offer.tier or 'model'}: {offer.ref}"
-            options.append(Option(offer.tier or offer.ref, label, price + ", in use" * offer.selected))
+            options.append(Option(offer.tier or offer.ref, label, price + (", in use" if offer.selected else "")))
         return await self._pick("Model", [*options, Option("other", "Another model", asks="ENDPOINT/ID")])
 
     async def _pick(self, title: str, options: list[Option], reason: str = "") -> str:

@@ -81,7 +81,7 @@ def _action(name: str, arguments: list[str]) -> Action:
         return Action("reads")
     if name in _LAUNCHERS:
         inner = list(dropwhile(lambda word: re.match(r"-|\w+=|[\d.]+[smh]?$|\{\}|root$", word), arguments))
-        return Action("opaque", runs=[inner + [Unknown("…")] * (name == "xargs")] if inner else [])
+        return Action("opaque", runs=[inner + ([Unknown("…")] if name == "xargs" else [])] if inner else [])
     return _SPECIAL[name](arguments) if name in _SPECIAL else OPAQUE
 
 

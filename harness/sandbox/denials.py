@@ -29,7 +29,9 @@ _MOST_PATHS = 50  # of those in the output, that are looked for
 def explain(output: str, layout: Layout, policy: Policy, grant: Grant) -> str:
     places = policy.places
     if _NETWORK.search(output):
-        return f"Sandbox: {ONLY_BY_PROXY}" + " Node's fetch uses it with NODE_USE_ENV_PROXY=1." * ("fetch" in output)
+        return f"Sandbox: {ONLY_BY_PROXY}" + (
+            " Node's fetch uses it with NODE_USE_ENV_PROXY=1." if "fetch" in output else ""
+        )
     if "could not read Username" in output:
         return f"Sandbox: git has none of the user's credentials in it. {WAY_OUT}"
     complaints = "\n".join(line for line in output.splitlines() if _WRITE.search(line) or _READ.search(line))
@@ -69,7 +71,7 @@ def _editable_installs(root: Path) -> Iterator[str]:
 
 
 def hidden(paths: list[Path], places: Places) -> str:
-    names = [places.name(path) for path in paths[:3]] + [f"{len(paths) - 3} more"] * (len(paths) > 3)
+    names = [places.name(path) for path in paths[:3]] + ([f"{len(paths) - 3} more"] if len(paths) > 3 else [])
     first = names[0]
     word = f"~/{shlex.quote(first[2:])}" if first.startswith("~/") else shlex.quote(first)
     verb = "is" if len(paths) == 1 else "are"

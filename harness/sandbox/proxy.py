@@ -140,7 +140,11 @@ def _onward_head(method: str, url: SplitResult, headers: list[bytes], upstream: 
     authority = url.netloc.rpartition("@")[2]
     path = (url.path or "/") + (f"?{url.query}" if url.query else "")
     target = authority if method == "CONNECT" else f"http://{authority}{path}" if upstream else path
-    lines = [f"{method} {target} HTTP/1.1", f"Host: {authority}", *["Connection: close"] * (method != "CONNECT")]
+    lines = [
+        f"{method} {target} HTTP/1.1",
+        f"Host: {authority}",
+        *(["Connection: close"] if method != "CONNECT" else []),
+    ]
     if upstream and upstream.username:
         login = f"{unquote(upstream.username)}:{unquote(upstream.password or '')}"
         lines.append(f"Proxy-Authorization: Basic {base64.b64encode(login.encode()).decode()}")

@@ -170,7 +170,7 @@ async def _outcome(work: Work, invocation: Invocation | None) -> Output | Page:
         return work.result()
     if not (invocation and invocation.started):
         return Output(head=NOT_RUN, is_error=True, summary="interrupted")
-    head = NO_RESULT + " Its last output:" * bool(invocation.last_output)
+    head = NO_RESULT + (" Its last output:" if invocation.last_output else "")
     return Output(invocation.last_output, head, is_error=True, summary="interrupted")
 
 

@@ -101,7 +101,9 @@ def _files_by_text(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:FILES_NAMED]) + f" and {len(names) - FILES_NAMED} more" * (len(names) > FILES_NAMED)
+    return ", ".join(names[:FILES_NAMED]) + (
+        f" and {len(names) - FILES_NAMED} more" if len(names) > FILES_NAMED else ""
+    )
 
 
 def _lines_by_folder(pairs: list[tuple[str, str]]) -> Iterator[str]:

@@ -115,7 +115,7 @@ def _path_rules(kind: str, pattern: str, restricts: bool, slash: str) -> list[st
     if path.startswith("//"):
         paths = [path[1:]]
     elif path.startswith("/"):  # its author may well have meant the disk's root
-        paths = [slash + path, *[path] * bool(restricts and re.match(r"/(?:home|Users|root)/.", path))]
+        paths = [slash + path, *([path] if restricts and re.match(r"/(?:home|Users|root)/.", path) else [])]
     else:
         paths = [f"**/{path}" if restricts and re.fullmatch(r"(?!\.+/|~|\*\*)[^/]+/(?:\*\*)?", path) else path]
-    return [f"{kind}({path}){TOOLS_ONLY * bool(restricts and _GENERATED.search(path))}" for path in paths]
+    return [f"{kind}({path}){TOOLS_ONLY if restricts and _GENERATED.search(path) else ''}" for path in paths]

@@ -44,7 +44,7 @@ def read_prompt(blocks: Sequence[Any], root: Path) -> tuple[str, list[Pending]]:
     text = ""
     for part in parts:
         text += part if not text[-1:].strip() or not part[:1].strip() else f" {part}"
-    return text.strip() or "See what is attached." * bool(attachments), attachments
+    return text.strip() or ("See what is attached." if attachments else ""), attachments
 
 
 def _name(uri: str, root: Path) -> str:

@@ -23,7 +23,7 @@ async def ask_with_checklist(question: Question, ask: Callable[[Question], Await
     """The dialog has no check boxes, so each row can be asked about by itself. The question then comes back."""
     while True:
         short = len(question.checklist) <= CHOSEN_ONE_BY_ONE
-        answer = await ask(replace(question, options=question.options + (CHOOSE,) * short))
+        answer = await ask(replace(question, options=question.options + ((CHOOSE,) if short else ())))
         if answer is None or answer.key != CHOOSE.key:
             left_out = tuple(row.key for row in question.checklist if row.kind == "no")
             return answer and replace(answer, left_out=left_out)

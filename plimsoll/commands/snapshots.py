@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> int:
             summary = summarise(session)
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated))
             print(f"{session.name}  {when}  {show_bytes(size_of([session])):>9}  {one_line(summary.title, 200)}")
-        print(f"{show_bytes(size)} in all." + " --free [ID] frees it, and keeps the conversations." * bool(size))
+        print(f"{show_bytes(size)} in all." + (" --free [ID] frees it, and keeps the conversations." if size else ""))
         return 0
     for session in sessions:
         try:

@@ -71,7 +71,8 @@ async def report_page(folder: Path, entries: Sequence[Entry], budgets: Budgets) 
 def _figures(report: Report, steps: Sequence[TimelineStep]) -> Markup:
     whole, missed = report.total, [step for step in steps if step.miss]
     figures = {
-        "in all" + ", API-equivalent" * report.on_plan: "~" * whole.estimated + show_dollars(whole.dollars),
+        "in all" + (", API-equivalent" if report.on_plan else ""): ("~" if whole.estimated else "")
+        + show_dollars(whole.dollars),
         "steps": f"{len(steps):,}",
         "read from the cache": _cached(whole),
         "tokens at the fullest": show_tokens(max(step.tokens for step in steps)),

@@ -30,5 +30,8 @@ class Checklist(EntryList[Option], can_focus=True):
 
     def _row(self, row: Option, width: int) -> list[Line]:
         out = row.key in self.left_out
-        label = [("[ ] ", "muted") if out else ("[x] ", "accent"), (one_line(visible(row.label), width), "muted" * out)]
+        label = [
+            ("[ ] ", "muted") if out else ("[x] ", "accent"),
+            (one_line(visible(row.label), width), "muted" if out else ""),
+        ]
         return [spread(label, [(one_line(row.detail, width // 2), "muted")], min(width, 110))]

@@ -35,7 +35,7 @@ class Field(Dialog[str]):
         if self._about:
             yield Surface(lambda width: indented(paragraphs(self._about, width - 2, "muted"), [(" ", "")]))
         yield Marked("▸", self._editor)
-        yield key_row(("enter", "accept"), *[("ctrl+o", "copy the link")] * bool(self._link), ("esc", "back"))
+        yield key_row(("enter", "accept"), *([("ctrl+o", "copy the link")] if self._link else []), ("esc", "back"))
 
     def action_copy_link(self) -> None:
         if self._link:

@@ -74,7 +74,7 @@ class Inspector(PageScreen[TimelineStep]):
         if self.focused is self._timeline:
             return [("enter", "go to this step"), ("←→", "steps"), ("↑↓", "items")]
         chosen = self._choices.chosen
-        keys = [("←→", "steps"), ("enter", "read"), ("space", "mark"), *[("d", "drop")] * bool(self._marked)]
+        keys = [("←→", "steps"), ("enter", "read"), ("space", "mark"), *([("d", "drop")] if self._marked else [])]
         opens = [("o", f"open {chosen.pointer}")] if chosen and chosen.pointer else []
         return [*keys, ("p", "pin"), *opens, ("s", "sort"), ("/", "filter")]
 

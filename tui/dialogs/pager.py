@@ -89,7 +89,12 @@ class Pager(PageScreen[None]):
         return self._state()
 
     def keys(self) -> list[tuple[str, str]]:
-        return [*[("x", "stop it")] * bool(self._stop), ("/", "search"), ("↑↓ pgup pgdn", "scroll"), ("g G", "ends")]
+        return [
+            *([("x", "stop it")] if self._stop else []),
+            ("/", "search"),
+            ("↑↓ pgup pgdn", "scroll"),
+            ("g G", "ends"),
+        ]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action == "pages" or super().check_action(action, parameters)

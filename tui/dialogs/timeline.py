@@ -93,7 +93,7 @@ class Timeline(Surface, can_focus=True):
         step = self._steps[self.at]
         place = [(f" Step {self.at + 1} of {len(self._steps)}  ", "bold"), (one_line(step.title, width), "")]
         figures = [(f"{show_tokens(step.tokens)} · {show_dollars(step.dollars)} ", "bold")]
-        extra = f", {show_dollars(step.miss_dollars)} extra" * (step.miss_dollars is not None)
+        extra = f", {show_dollars(step.miss_dollars)} extra" if step.miss_dollars is not None else ""
         events = [
             [(f"! miss{extra}: {one_line(step.miss)}", "bad")] if step.miss else [],
             [(f"◆ {step.rewrite or 'checkpoint'}", "summary")] if step.checkpoint or step.rewrite else [],

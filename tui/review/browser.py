@@ -80,7 +80,7 @@ class ReviewBrowser(PageScreen[bool]):
     def keys(self) -> list[tuple[str, str]]:
         moves = [("n", "next hunk"), ("p", "previous"), ("]", "next file"), ("[", "previous")]
         deeds = [("c", "comment"), ("r", "revert hunk"), ("R", "revert file"), ("e", "edit"), ("v", "sides")]
-        return [*[("s", "send comments")] * bool(self._comments), *moves, *deeds] if self._files.entries else []
+        return [*([("s", "send comments")] if self._comments else []), *moves, *deeds] if self._files.entries else []
 
     def refocus(self) -> None:
         self.set_focus(self._diff)
@@ -149,7 +149,9 @@ class ReviewBrowser(PageScreen[bool]):
 
     async def _comment(self, place: CommentPlace) -> None:
         earlier = self._comments.get(place, "")
-        field = Field(f"Comment on {place.path}:{place.number}", "Empty it to remove it." * bool(earlier), text=earlier)
+        field = Field(
+            f"Comment on {place.path}:{place.number}", "Empty it to remove it." if earlier else "", text=earlier
+        )
         if (text := await field.show(self)) is None:
             return
         self._comments[place] = text
@@ -160,8 +162,10 @@ class ReviewBrowser(PageScreen[bool]):
 
     async def _revert(self, change: FileDiff, text: str | None) -> None:
         what = change.path if text is None else f"this hunk of {change.path}"
-        theirs = "It may hold changes that are not the agent's. " * (change.mixed or change.scope == "uncommitted")
-        deletes = "The file is new, so this deletes it. " * (change.old is None)
+        theirs = (
+            "It may hold changes that are not the agent's. " if change.mixed or change.scope == "uncommitted" else ""
+        )
+        deletes = "The file is new, so this deletes it. " if change.old is None else ""
         if await confirm(f"Revert {what}?", "Revert", f"{theirs}{deletes}/redo puts it back.", self):
             try:
                 await self._session.revert(change, text)
@@ -173,7 +177,7 @@ class ReviewBrowser(PageScreen[bool]):
         tabs: Line = []
         for number, (scope, name) in enumerate(SCOPES.items(), 1):
             tab = [(f" {number}", "accent"), (f" {name} ", "bold underline" if scope == self._scope else "muted")]
-            tabs += [*styled(tab, f"{PRESS}{number} {'surface' * (scope == self._scope)}"), (" ", "")]
+            tabs += [*styled(tab, f"{PRESS}{number} {'surface' if scope == self._scope else ''}"), (" ", "")]
         changes = self._files.entries
         size = counts(sum(each.added for each in changes), sum(each.removed for each in changes))
         loading = self._loading and not self._loading.done()

@@ -31,13 +31,13 @@ def changed_words(text: str, other: str) -> list[tuple[int, int]]:
 
 
 def counts(added: int, removed: int) -> Line:
-    return [(f" +{added:,}" * bool(added), "good"), (f" −{removed:,}" * bool(removed), "bad")]
+    return [(f" +{added:,}" if added else "", "good"), (f" −{removed:,}" if removed else "", "bad")]
 
 
 def file_row(change: FileDiff, commented: bool, width: int) -> Line:
     """A path that is too long loses its start, since the name is at the end."""
     state = ("A ", "good") if change.old is None else ("D ", "bad") if change.new is None else ("M ", "muted")
-    right = [(" ✎" * commented, "warn"), *counts(change.added, change.removed)]
+    right = [(" ✎" if commented else "", "warn"), *counts(change.added, change.removed)]
     path, room = one_line(visible(change.path), 1000), max(2, width - 3 - sum(cells(text) for text, _ in right))
     return spread([state, (path if cells(path) <= room else "…" + path[1 - room :], "")], right, width)
 

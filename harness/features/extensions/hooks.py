@@ -140,7 +140,7 @@ def _matches(patterns: str, invocation: Invocation) -> bool:
         _tool_name(invocation),
         invocation.effects.external or invocation.tool.name,
     )
-    names += ("fetch",) * bool(invocation.effects.host)
+    names += ("fetch",) if invocation.effects.host else ()
     # A pattern copied from Claude Code is a regular expression: it says `.*` for `*`, and may be `^(A|B)$`.
     bare = re.sub(r"[ ^$()]", "", patterns.lower()).replace(",", "|") or "*"
     globs = re.sub(r"(^|[|_])\.\*", r"\1*", bare).split("|")

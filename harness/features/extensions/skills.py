@@ -137,7 +137,7 @@ class Skills:
             groups[place].append(entry(skill.name, skill.description, width))
         lines = [line for place, members in groups.items() for line in (f"In {place}:", *members)]
         rest = not_shown(f"{len(skills) - count} more skills; read the folders to list them")
-        return "\n".join([HEADING, *lines, *[rest] * (count < len(skills))])
+        return "\n".join([HEADING, *lines, *([rest] if count < len(skills) else [])])
 
 
 def _name(reader: Session, skill: Definition) -> str:

@@ -39,8 +39,8 @@ class RuleBook:
 
 def answers(rules: Sequence[str], *, once: bool = True) -> tuple[Option, ...]:
     return (
-        *[Option("once", "Allow once")] * once,
-        *[Option("always", "Always allow", f"saves {', '.join(rules)}", kind="always")] * bool(rules),
+        *([Option("once", "Allow once")] if once else []),
+        *([Option("always", "Always allow", f"saves {', '.join(rules)}", kind="always")] if rules else []),
         Option("no", "Refuse", asks="Why, or what to do instead", kind="no"),
     )
 

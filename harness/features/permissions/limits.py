@@ -40,7 +40,7 @@ def _subjects(tool: str, effects: Effects) -> list[tuple[str, object]]:
     if effects.host:
         return [("fetch", effects.host)]
     kind, paths = ("edit", effects.writes) if effects.writes else ("read", effects.reads)
-    return [(tool, "")] * (tool != kind) + [(kind, path) for path in paths]
+    return ([(tool, "")] if tool != kind else []) + [(kind, path) for path in paths]
 
 
 def _commands_beyond(rules: Rules, command: str, cwd: Path) -> list[str]:

@@ -15,7 +15,9 @@ def install_notes(session: Session, *, plans: bool) -> None:
     """The model hears of the mode. An agent that `plans` is also told what to do in plan mode."""
 
     def describe() -> str:
-        return f"Mode {session.mode}: {MODES[session.mode]}." + f" {PLAN_NOTE}" * (plans and session.mode == "plan")
+        return f"Mode {session.mode}: {MODES[session.mode]}." + (
+            f" {PLAN_NOTE}" if plans and session.mode == "plan" else ""
+        )
 
     async def tell() -> None:
         """Only the net change since the model last heard. The record follows a rewind, as the note does."""

@@ -90,7 +90,9 @@ def _kind(definition: Definition, checkout: Checkout, findings: Findings) -> Age
         max_steps=turns if isinstance(turns, int) and turns > 0 else None,
         worktree=isolated,
     )
-    for key in definition.other_keys([*OBEYED, *["permissionmode"] * plans, *["isolation"] * isolated]):
+    for key in definition.other_keys(
+        [*OBEYED, *(["permissionmode"] if plans else []), *(["isolation"] if isolated else [])]
+    ):
         lenient = key.lower() == "permissionmode" and str(fields["permissionmode"]).lower() in LENIENT_MODES
         restricts = definition.guards_calls if key.lower() == "hooks" else RESTRICTION.search(key) and not lenient
         if restricts and kind.writes:
@@ -135,11 +137,11 @@ def _writers(given: object) -> set[str]:
 def _limits(allowed: list[str]) -> list[str]:
     """Bare `edit` stays, since it also lets a limited command redirect its output."""
     patterns = [rule for rule in allowed if "(" in rule and rule.partition("(")[0] not in allowed]
-    return [*patterns, *["edit"] * bool(patterns and "edit" in allowed)]
+    return [*patterns, *(["edit"] if patterns and "edit" in allowed else [])]
 
 
 def _powers(kind: AgentKind) -> str:
     whole = sorted((kind.tools or set()) - {rule.partition("(")[0] for rule in kind.limits if "(" in rule})
     powers = ["all tools"] if kind.tools is None else list(dict.fromkeys([*whole, *kind.limits])) or ["no tools"]
     powers += [f"not {rule}" for rule in (*sorted(kind.denied_tools), *kind.deny)]
-    return ", ".join(["read-only"] * kind.read_only + powers)
+    return ", ".join((["read-only"] if kind.read_only else []) + powers)

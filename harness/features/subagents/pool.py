@@ -142,7 +142,7 @@ class SubagentPool:
         checkout = files.checkout if files else parent.checkout
         child = parent.subagents[assignment.name] = self._open_session(assignment, checkout, relay, limits.check)
         if not child.history.branch.items:
-            only = f"You are limited to: {', '.join(kind.limits)}.\n" * bool(kind.limits)
+            only = f"You are limited to: {', '.join(kind.limits)}.\n" if kind.limits else ""
             child.note(ROLE + only + kind.instructions)
         for pointer in dict.fromkeys(POINTER.findall(assignment.brief)):
             if pointer in parent.store.values:

@@ -78,7 +78,7 @@ async def _check_status(config: ServerConfig, response: httpx2.Response) -> None
         raise ConnectionError("HTTP 401. Give it a valid token in `headers`")
     opens = request.method == "POST" and request.url == config.url and "mcp-protocol-version" not in request.headers
     if opens and status > 401 and "www-authenticate" not in response.headers:
-        advice = '. Check the `url`; an older server needs "type": "sse"' * (status in (404, 405))
+        advice = '. Check the `url`; an older server needs "type": "sse"' if status in (404, 405) else ""
         raise ConnectionError(f"HTTP {status}{advice}")
 
 

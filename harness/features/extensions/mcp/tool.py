@@ -77,7 +77,7 @@ class McpTool(Tool[McpArguments]):
         names = list(self._hub.servers)
         while text_tokens(", ".join(names)) > NAMES_TOKENS:
             names.pop()
-        more = ["and more"] * (len(names) < len(self._hub.servers))
+        more = ["and more"] if len(names) < len(self._hub.servers) else []
         return f"MCP servers: {', '.join(names + more)}" if self._hub.servers else ""
 
     async def _call(self, full_name: str, given: dict[str, Any], scope: Scope) -> Output:

@@ -40,7 +40,11 @@ def find(servers: Collection[Server], query: str) -> str:
         return "\n".join(["Nothing matches. There are:", *names] if _words(query) else names)
     lines = [describe(name, tools[name]) for name in found[:DESCRIBED]]
     lines += [summary(name, tools[name]) for name in found[DESCRIBED:NAMED]]
-    lines += [not_shown(f"{len(found) - NAMED} weaker matches; find a server's name to list it")] * (len(found) > NAMED)
+    lines += (
+        [not_shown(f"{len(found) - NAMED} weaker matches; find a server's name to list it")]
+        if len(found) > NAMED
+        else []
+    )
     return "\n".join(
         [*lines, *resources, *(f"{server.name}: {server.status}" for server in servers if not server.tools)]
     )
@@ -72,7 +76,9 @@ def _resources(servers: Collection[Server]) -> dict[str, str]:
 
 def _resource_lines(resources: dict[str, str], most: int) -> list[str]:
     lines = [resource_line(name, about) for name, about in resources.items()]
-    return lines[:most] + [not_shown(f"{len(lines) - most} more resources; find them by keyword")] * (len(lines) > most)
+    return lines[:most] + (
+        [not_shown(f"{len(lines) - most} more resources; find them by keyword")] if len(lines) > most else []
+    )
 
 
 def _ranked(described: dict[str, str], query: str) -> list[str]:
