@@ -13,7 +13,7 @@ from pathlib import Path
 
 from agent.tool import PendingWrite, Progress, ToolError
 from harness.changes.blobs import Blobs
-from harness.changes.in_use import is_open_for_writing
+from harness.changes.in_use import IN_USE, is_open_for_writing
 from harness.changes.ledger import Owner
 from harness.changes.rebuildable import CACHE_TAG, ENVIRONMENT, Rebuildable, is_byte_code
 from harness.changes.versions import DIFFED_BYTES, Disk, FileChange, FileState, Version, mark_of, status_of
@@ -185,13 +185,15 @@ class Announced:
         made_rebuildable = not (before or entry.writer.named or moved) and (
             rebuildable.covers(path) or (os.path.isdir(path) and rebuildable.proves(path))
         )
-        status = None if made_rebuildable else status_of(path)
-        lazily = moved or bool(over and not before and status and status.st_size > DIFFED_BYTES)
+        large = bool(not made_rebuildable and (status := status_of(path)) and status.st_size > DIFFED_BYTES)
+        lazily = (moved and large) if before else moved or (over and large)
         now = None if made_rebuildable else disk.look(path, before, lazily=lazily)
         if now and now.version.mark and not moved and (not before or before.version.mark in self._own):
             self._own.add(now.version.mark)
         doubted = bool(entry.final and now and not now.version.is_folder and entry.final != stamp_at(path))
-        return self._settled(entry, FileChange.between(path, before, now), now, over, AFTER_COMMAND if doubted else "")
+        outlives = over and now and now.version.blob and entry.calls and entry.calls[-1]() == "ended"
+        doubt = AFTER_COMMAND if doubted else IN_USE if outlives and is_open_for_writing(path) else ""
+        return self._settled(entry, FileChange.between(path, before, now), now, over, doubt)
 
     def _settled(
         self, entry: _Pending, change: FileChange, now: FileState | None, over: bool, doubt: str = ""
@@ -204,7 +206,7 @@ class Announced:
             self._ahead.note(Touched(entry.writer.owner, change.path, now))
         if not change.is_real:
             return {}
-        entry.writer.changes.append(change)
+        entry.writer.changes += [] if doubt else [change]
         return {change.path: now}
 
     def _check_marker(self, path: bytes) -> None:

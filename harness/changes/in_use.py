@@ -11,6 +11,7 @@ import sys
 from collections.abc import Collection, Container, Iterator
 from typing import BinaryIO
 
+IN_USE = "another program has it open"
 _LOCK_KIND = 0 if sys.platform == "linux" else 20  # where `struct flock` has it. Zeros ask about the whole file
 _SIDECAR = re.compile(rb"-(?:wal|shm|journal)$")  # of an SQLite database, which is only whole with them
 
@@ -34,7 +35,7 @@ def in_use(paths: Collection[bytes], held: Container[bytes], staying: Collection
     found = {}
     for path in paths:
         if _is_file(path) and (_is_locked(path) or (path not in held and is_open_for_writing(path))):
-            found[path] = "another program has it open"
+            found[path] = IN_USE
     stuck = {_SIDECAR.sub(b"", path) for path in (*found, *staying)}
     for path in paths:
         database = _SIDECAR.sub(b"", path)

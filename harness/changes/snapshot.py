@@ -15,13 +15,14 @@ from pathlib import Path
 import msgspec
 
 from harness.changes.blobs import OWN, Blobs
-from harness.changes.rebuildable import CACHE_TAG, ENVIRONMENT, Rebuildable, is_byte_code
+from harness.changes.rebuildable import Rebuildable, is_byte_code
+from harness.changes.suspects import Suspects
 from harness.changes.versions import GIT, REBUILDABLE, Disk, FileChange, FileState, Version, ancestors
 from harness.changes.walk import walk
 from harness.errors import UserError
 from harness.paths import data_dir, private_dir, real
 from harness.repo.folders import git_folders
-from harness.repo.watch import MOST_FOLDERS, Watch
+from harness.repo.watch import MOST_FOLDERS
 from tools.stamps import stamp_of
 from tools.threads import stop_if_cancelled
 
@@ -50,13 +51,11 @@ class Snapshot:
         self._private = os.fsencode(real(data_dir()))
         self._since_saved: dict[bytes, FileState | None] | None = None
         self._notable: Known = {}  # what is not saved, has two names, or marks a repository
-        self._watch: Watch | None = None
-        self._asked: set[bytes] = set()  # the suspects that the look under way will clear
-        self._suspects: set[bytes] | None = None  # where the next look must go, besides where the watcher says
+        self._suspects: Suspects | None = None
 
     @property
     def is_watched(self) -> bool:
-        return bool(self._watch and self._watch.works)
+        return bool(self._suspects and self._suspects.is_whole)
 
     @property
     def _stem(self) -> str:
@@ -78,12 +77,12 @@ class Snapshot:
     def changes(self, busy: Container[bytes], *, by_command: bool, everywhere: bool = False) -> list[FileChange]:
         """Since the last look, but for paths that are `busy`."""
         known, differing, present = self.known or {}, dict[bytes, Version | None](), set[bytes]()
-        starts, unwatched = None if everywhere else self._where_to_look(), set[bytes]()
+        starts, folders = None if everywhere else self._where_to_look(), list[bytes]()
         for path, status, why in self._walk(starts, by_command):
             present.add(path)
             seen = known.get(path)
             if stat.S_ISDIR(status.st_mode):
-                unwatched.update([path] if self._watch and path not in self._watch.folders else ())
+                folders.append(path)
                 if (version := Version(status.st_mode, unsaved=why)) != (seen and seen.version):
                     differing[path] = version
             elif seen is None or seen.stamp != stamp_of(status):
@@ -92,9 +91,10 @@ class Snapshot:
                     return self.changes(busy, by_command=by_command, everywhere=True)
         with self._lock:
             differing |= dict.fromkeys((known.keys() if starts is None else self._known_from(starts)) - present)
-            if self._suspects is not None:
-                self._suspects = (self._suspects - self._asked) | unwatched | {*filter(busy.__contains__, differing)}
-                self._suspects = None if starts is not None and len(present) > WALKED_PATHS else self._suspects
+            if self._suspects:
+                self._suspects.cleared(folders)
+                self._suspects.add(path for path in differing if path in busy)
+                self._suspects.is_whole &= starts is None or len(present) <= WALKED_PATHS  # or too much has no watch
             # What is in a folder that has just been closed was not deleted, nor created in the reverse case.
             flipped = tuple(path + b"/" for path, now in differing.items() if _flipped(known.get(path), now))
             disk, changes = Disk(self._blobs), []
@@ -117,9 +117,8 @@ class Snapshot:
         for path, now in sorted(states.items()) if self.known is not None else ():
             if now is None or self._is_open(os.path.dirname(path)):
                 self._set(path, now)
-            if self._suspects is not None:
-                self._suspects.add(path)
-                self._asked.discard(path)
+        if self._suspects:
+            self._suspects.add(states)
 
     def uncovered(self) -> dict[bytes, str]:
         """What a command could destroy for good. The sandbox guards `.git` itself."""
@@ -154,7 +153,7 @@ class Snapshot:
 
     def _adopt(self, known: Known | None) -> None:
         with self._lock:
-            self.known, self._since_saved, self._watch, self._suspects = known, None, None, None
+            self.known, self._since_saved, self._suspects = known, None, None
             self._notable = {path: state for path, state in (known or {}).items() if _is_notable(path, state)}
 
     def _set(self, path: bytes, now: FileState | None) -> None:
@@ -169,42 +168,23 @@ class Snapshot:
 
     def _where_to_look(self) -> set[bytes] | None:
         """The outermost paths that may have changed, or None for everywhere. A watcher then starts afresh."""
-        self._listen()
+        suspects, known = self._suspects.take() if self._suspects else None, self.known or {}
         with self._lock:
-            known, suspects = self.known or {}, self._suspects
-            if suspects is not None and suspects.isdisjoint(self.roots):
-                self._asked = set(suspects)
+            if suspects is not None:
                 paths = suspects | self._notable.keys()
                 outermost = (path for path in paths if paths.isdisjoint(ancestors(path)))
                 return {path for path in outermost if self._is_open(os.path.dirname(path))}
-            self._watch, self._suspects, self._asked = None, None, set()
-            folders = [*self.roots, *(path for path in known if len(known) > WALKED_PATHS and self._is_open(path))]
-        if len(known) > WALKED_PATHS and len(folders) <= MOST_FOLDERS:
-            self._watch = Watch(folders, private_dir(self._blobs.folder / "markers"))
-            self._suspects = set(self.roots) if self._watch.folders.issuperset(self.roots) else None
-            self._asked = set(self.roots)  # they stay suspect if this walk is given up
+            self._suspects, folders = None, list(filter(self._is_open, known if len(known) > WALKED_PATHS else ()))
+        if len(known) > WALKED_PATHS and len(folders) < MOST_FOLDERS:
+            self._suspects = Suspects(self.roots, folders, private_dir(self._blobs.folder / "markers"))
         return None
-
-    def _listen(self) -> None:
-        told = self._watch.catch_up() if self._watch else None
-        with self._lock:
-            if not self._watch or told is None or self._suspects is None:
-                self._suspects = None
-                return
-            for folder, _, name in [path.rpartition(b"/") for path in told]:  # these open or close a folder
-                told.update([folder] if name in (CACHE_TAG, ENVIRONMENT) else ())
-                told.update([folder + b"/node_modules"] if name == b"package.json" else ())
-            if replaced := tuple(path + b"/" for path in told & self._watch.folders):  # a new one has no watch
-                self._watch.folders = {path for path in self._watch.folders if not (path + b"/").startswith(replaced)}
-            self._suspects |= told
-            self._asked -= told
 
     def _walk(self, starts: set[bytes] | None, by_command: bool) -> Iterator[tuple[bytes, os.stat_result, str]]:
         entered = itertools.count(1)
 
         def why_closed(folder: bytes) -> str:
-            if next(entered) % LISTENED_FOLDERS == 0:
-                self._listen()
+            if self._suspects and next(entered) % LISTENED_FOLDERS == 0:
+                self._suspects.listen()
             return self._why_closed(folder, by_command)
 
         return walk(self.roots if starts is None else (), why_closed, starts or ())

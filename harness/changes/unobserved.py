@@ -5,6 +5,7 @@ import threading
 from collections.abc import Container
 
 from harness.changes.announced import Writer
+from harness.changes.in_use import IN_USE, is_open_for_writing
 from harness.changes.neighbours import Neighbours
 from harness.changes.snapshot import Snapshot
 from harness.changes.write_ahead import Running, Settled, WriteAheadLog
@@ -87,6 +88,7 @@ class Unobserved:
             others = (top for top in self._snapshot.repositories(linked=True) if not writer.cwd.is_relative_to(top))
             apart = tuple(os.fsencode(top) + b"/" for top in others if top.name not in writer.command)
             doubts = {each.path: ELSEWHERE for each in changes if each.path.startswith(apart)}
+            doubts |= {each.path: IN_USE for each in changes if each.after and is_open_for_writing(each.path)}
             doubts |= dict.fromkeys(theirs, BY_NEIGHBOUR)
             found = [Settled(writer.owner, each, doubt=doubts.get(each.path, doubt)) for each in changes]
             self._ahead.note(*found)

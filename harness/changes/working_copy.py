@@ -17,7 +17,17 @@ from pathlib import Path
 from harness.changes.blobs import BlobError, Blobs, file_id
 from harness.changes.in_use import opened
 from harness.changes.restore import Plan, carry_out
-from harness.changes.versions import DIFFED_BYTES, GIT, NOT_COPIED, Disk, FileChange, FileState, Version, same
+from harness.changes.versions import (
+    DIFFED_BYTES,
+    GIT,
+    NOT_COPIED,
+    Disk,
+    FileChange,
+    FileState,
+    Version,
+    ancestors,
+    same,
+)
 from harness.changes.worktree_files import bring_ignored, copy_files, head_of, ignored_among, work_in
 from harness.paths import private_dir
 from harness.project import Checkout, Project
@@ -70,7 +80,10 @@ class WorkingCopy:
                 changes.append(FileChange(os.fsencode(self.source.top / name), before, now.version if now else None))
             elif path in present and (not stat.S_ISDIR(present[path].st_mode) or name.endswith("/.git")):
                 others.append(name)
-        return changes, others
+        top = os.fsencode(self.source.top)
+        emptied = {folder for name in others for folder in ancestors(top + b"/" + os.fsencode(name))}
+        emptied -= {folder for each in changes if each.path not in emptied for folder in ancestors(each.path)}
+        return [each for each in changes if each.before or each.path not in emptied], others
 
     def keep_commits(self) -> str:
         """The ref that now holds any which the subagent left on no branch."""

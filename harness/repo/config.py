@@ -32,7 +32,7 @@ def git_config(top: Path) -> GitConfig:
     heads = [folder / name for folder in folders[:1] for name in ("HEAD", "reftable")]  # an include may name a branch
     key = top, *usual, environ.get("GIT_CONFIG_GLOBAL"), environ.get("GIT_CONFIG_COUNT")
     stamp, config = _known.get(key, (b"", GitConfig({}, [])))
-    if stamp != (now := stamp_at(*map(real, usual), *heads, *config.files, settled=True)):
+    if stamp != (now := stamp_at(*usual, *heads, *config.files, settled=True)):
         place = [f"--git-dir={folder}" for folder in folders[:1]]
         words = os.fsdecode(git(top, *place, "config", "--list", "--show-origin", "-z")).split("\0")
         config = GitConfig({}, [])

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from harness.paths import real
+from harness.paths import real, within
 from harness.policy.places import CONTROL_NAMES
 from harness.repo.config import git_config
 from harness.repo.folders import git_folders
@@ -63,7 +63,7 @@ def control_files(folder: Path) -> list[Path]:
 
 def linked_controls(top: Path, warn: Callable[[str], None] = lambda text: None) -> list[Path]:
     """What git and Plimsoll obey in this folder under other names: link targets, hook folders and included files."""
-    found = [real(top / name) for name in CONTROL_NAMES if os.path.islink(top / name)]
+    found = [real(top / name) for name in CONTROL_NAMES if os.path.islink(f"{top}/{name}")]
     if folders := git_folders(top / ".git"):
         try:
             settings, files = git_config(top)
@@ -74,11 +74,11 @@ def linked_controls(top: Path, warn: Callable[[str], None] = lambda text: None) 
         hooks = [top / os.path.expanduser(name) for name in named if name not in ("", "true", "false")]
         found += [*folders, *files]
         for each in (*hooks, *(folder / "hooks" for folder in folders)):
-            found += [real(each), *(real(hook) for hook in _children(each) if hook.is_symlink())]
-    return [path for path in found if not top.is_relative_to(path)]
+            found += map(real, (each, *_children(each, only_links=True)))
+    return [path for path in found if not within(top, path)]
 
 
-def _children(folder: Path) -> list[Path]:
-    with suppress(OSError):
-        return list(folder.iterdir())
+def _children(folder: Path, *, only_links: bool = False) -> list[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return [Path(entry.path) for entry in entries if entry.is_symlink() or not only_links]
     return []

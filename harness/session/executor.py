@@ -127,21 +127,24 @@ class Executor:
             self._events.emit(CallEnded(call.id))
 
     async def _guarded(self, invocation: Invocation) -> Output | Page:
-        """The one path of every call: judge, ask, lock, judge again, record, run."""
-        seams = self._seams
+        """The one path of every call: judge, ask, lock, judge again, record, run.
+
+        A link, the shell or the mode may change during any wait, so only a judgement under the lock lets a call run.
+        """
+        seams, checked, must_ask = self._seams, None, False
         while True:
             effects = invocation.effects
-            refuse_markers(invocation.call, effects)
-            for before in seams.before_call:
-                await before(invocation)
-            await self.permit(invocation)
             changes = bool(effects.writes) or self._may_change(effects.command)
+            if effects != checked:
+                refuse_markers(invocation.call, checked := effects)
+                for before in seams.before_call:
+                    await before(invocation)
+            if must_ask or (changes and self.changing.locked()):  # with neither, the judgement below is enough
+                await self.permit(invocation)
             async with self.changing if changes else contextlib.nullcontext():
-                # While it waited for an answer or for the lock, a link, the shell or the mode may have changed.
-                if _has_moved(invocation) or (changes and await seams.judge(invocation)):
-                    continue
-                run = functools.partial(self._run, invocation)
-                return await (seams.record(invocation, run) if changes or effects.external else run())
+                if not (must_ask := _has_moved(invocation) or await seams.judge(invocation)):
+                    run = functools.partial(self._run, invocation)
+                    return await (seams.record(invocation, run) if changes or effects.external else run())
 
     async def _run(self, invocation: Invocation) -> Output | Page:
         if invocation.effects.writes and _has_moved(invocation):

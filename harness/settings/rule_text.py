@@ -48,7 +48,7 @@ def anchored(rule: str, folder: Path, root: Path) -> str:
         return rule
     depth = "**" if matches_anywhere(parts[2]) else ""
     path = os.path.normpath(os.path.join(literal(os.path.relpath(folder, root)), depth, parts[2]))
-    return f"{parts[1]}({'./' * matches_anywhere(path)}{path}){parts[3] or ''}"
+    return f"{parts[1]}({'./' if matches_anywhere(path) else ''}{path}){parts[3] or ''}"
 
 
 def for_worktree(rule: str, root: Path, top: Path, worktree: Path) -> str | None:

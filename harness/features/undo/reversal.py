@@ -46,7 +46,8 @@ class Reversal:
             reason = f"{stop}\n{reason}".strip()
             checklist, body = await perform(partial(self._preview, choice))
             if not asks:
-                text = "\n\n".join(filter(None, (checklist_text(checklist), reason, body)))
+                way_back = "" if wishes.only_list or not entries else _way_back(isinstance(entries[0], Move))
+                text = "\n\n".join(filter(None, (checklist_text(checklist), reason, body, way_back)))
                 session.emit(Show(text, title, "diff"))
                 return None if wishes.only_list else choice
             options = (CANCEL, REST) if stop else (YES, CANCEL)
@@ -89,7 +90,7 @@ class Reversal:
         report = f"{'Undid' if kind == 'undo' else 'Redid'} {listed(names)}." if names else "No file was changed."
         left = explained("Not restored", choice.plan.conflicts | choice.plan.lost | failed, tracker.name)
         kept = [option.label for option in choice.checklist(tracker.name) if option.kind == "no"]
-        way_back = f"/{'redo' if kind == 'undo' else 'undo'} reverses this." if names else ""
+        way_back = _way_back(kind == "redo") if names else ""
         parts = (report, f"Left as they are: {listed(kept)}." if kept else "", left, way_back)
         session.notice(" ".join(filter(None, parts)), "warning" if left else "info", "undo")
         return names
@@ -120,3 +121,7 @@ class Reversal:
         name, load = self._tracker.name, loader(self._tracker.blobs)
         taken = (row for row in choice.rows if any(change.path not in choice.left_out for change in row.changes))
         return choice.checklist(name), unified(diff_of(row, name, load) for row in taken)
+
+
+def _way_back(is_redo: bool) -> str:
+    return f"/{'undo' if is_redo else 'redo'} reverses this."

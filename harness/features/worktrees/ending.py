@@ -5,13 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from agent.figures import counted
+from agent.serialize import encodable
 from agent.text import one_line
 from harness.changes.worktree import Work, Worktree
 from harness.changes.worktree_files import KEPT
 from harness.errors import UserError
 from harness.events import Option, Question, Show
 from harness.log.records import TITLE
-from harness.paths import within
+from harness.paths import within, write_private
 from harness.project import Checkout
 from harness.repo.config import drivers_in_use
 from harness.repo.presence import open_sessions
@@ -107,6 +108,7 @@ class Ending:
             command = await complete(partial(worktree.discard, work, place))
         except (UserError, OSError) as error:
             raise UserError(f"The discard stopped, since {error}. What it had taken out is in {place}.") from error
+        write_private(place.with_suffix(".txt"), encodable(f"{command}\n"))
         return f"Discarded {_amount(work)}. To get it back: {command}"
 
     def _question(self, work: Work) -> Question:

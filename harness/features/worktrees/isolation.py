@@ -123,7 +123,7 @@ class SubagentWorktree:
     async def _keep(self, names: list[str]) -> str:
         """What a merge does not carry outlives the copy."""
         if ref := await perform(self._copy.keep_commits):
-            self._parent.notice(f"{self._name}: its commits are not merged. To see them: git log {ref}")
+            self._parent.notice(f"{self._name}: its commits are not merged. To see them: git log {ref}", "warning")
         if not names:
             return ""
         await perform(partial(set_aside, self.checkout.top, names, place := self._kept / "unmerged"))

@@ -164,10 +164,9 @@ async def test_a_database_that_a_server_has_open_is_left_alone(either, fake, rep
         serve(1)
         insert = "import sqlite3; c = sqlite3.connect('app.db'); c.execute('INSERT INTO rows VALUES (1)'); c.commit()"
         await turn(either, fake, bash(f'python -c "{insert}" && touch other'))
+        await either.run("/undo also .")
+        assert "app.db-wal (another program has it open)" in either.frontend.shown and (repo / "other").exists()
         await either.run("/undo")
-        assert "another program has it open" in either.frontend.shown and (repo / "other").exists()
-        either.frontend.interactive = True
-        await agree(either, "/undo", "rest")
         serve(50)
         server.kill()
     database = sqlite3.connect(repo / "app.db")
