@@ -45,7 +45,7 @@ class Effects(Struct, frozen=True):
 
 class Change(Struct, frozen=True, omit_defaults=True):
     path: str
-    hash: str  # of the bytes now on disk
+    hash: str  # of the bytes now on disk. Empty for a file or a folder that is only known to be changed by a command
     whole: bool = False  # the call's `content` argument is the whole new text
     known: bool = True  # False after an edit of a file that the agent had not read, or not as it then was
     lines: tuple[tuple[int, int], ...] = ()  # the first and last of each changed stretch, as the file now stands

@@ -123,7 +123,7 @@ class Transcript:
     def _result(self, item: Item, result: ToolResult) -> Update:
         start = self.open_calls.pop(result.call_id, None)
         self._output.pop(result.call_id, None)
-        content = diff_content(item.changes[0].path, item.diff) if item.changes else []
+        content = diff_content(item.changes[0].path, item.diff) if item.changes and item.paths else []
         return progress(
             result.call_id,
             title=one_line(f"{start.title.partition(' ')[0]} {item.title}", 200) if start else None,

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from agent.figures import show_dollars, show_tokens
 from agent.tool import Output, ToolError
+from harness.changes.preview import listed
 from harness.errors import UserError
 from harness.events import Listener, MetersChanged
 from harness.features.subagents.kinds import AgentKind
@@ -210,7 +211,7 @@ def _report(parent: Session, child: Session, name: str, since: int, written: lis
     new = [item for item in items if item.id > since]
     ended = child.turns.last or TurnEnded("interrupted")
     done = ended.outcome == "done"
-    changed = ", ".join(map(parent.workspace.name, written))
+    changed = listed([parent.workspace.name(path) for path in written])
     pointer = parent.store.put(transcript(items), f"the transcript of {name}").pointer
     kept_out = show_tokens(child.window.tokens)
     return Output(

@@ -1,6 +1,7 @@
 """Tells the tracker what one agent's calls are doing, and puts the files that a command changed on its result."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from functools import partial
 
@@ -8,9 +9,9 @@ from msgspec.structs import replace
 
 from agent.events import ReplyBegan
 from agent.figures import counted
-from agent.tool import Output, Page, ToolError
+from agent.tool import Change, Output, Page, Scope, ToolError
 from harness.changes.announced import Writer
-from harness.changes.preview import diff_of, listed, loader, name_of, rows_of, show_line_counts, unified
+from harness.changes.preview import diff_of, listed, loader, rows_of, show_line_counts, unified
 from harness.changes.tracker import Tracker
 from harness.changes.versions import FileChange, overall
 from harness.events import Event
@@ -20,6 +21,7 @@ from harness.window.gate import DIFF_CHARACTERS
 from tools.threads import finish, perform
 
 NAMED_TO_MODEL = 10
+LOGGED_PATHS = 50  # on one result. Past it their folders stand for them, and undo's own store has each one
 
 
 class CallTracking:
@@ -55,12 +57,7 @@ class CallTracking:
             unsettled = await finish(ending)
         if named or not isinstance(result, Output) or not (writer.changes or unsettled):
             return result
-        diff, summary, line = await perform(partial(self._described, list(writer.changes), unsettled, invocation))
-        foot, summary = (
-            "\n".join(filter(None, (result.foot, line))),
-            " · ".join(filter(None, (result.summary, summary))),
-        )
-        return replace(result, diff=diff, summary=summary, foot=foot)
+        return await perform(partial(self._with_changes, result, list(writer.changes), unsettled, invocation.scope))
 
     def follow(self, event: Event) -> None:
         if not isinstance(event, ReplyBegan) or self._inherited or self._session.mode == "plan":
@@ -72,30 +69,42 @@ class CallTracking:
     def _runs(self, jobs: range) -> bool:
         return any(row.running and row.number in jobs for row in self._session.jobs.rows())
 
-    def _described(self, changes: list[FileChange], unsettled: list[bytes], call: Invocation) -> tuple[str, str, str]:
-        """The diff and a summary for the screen, and a line for the model."""
-        name, load = self._tracker.name, loader(self._tracker.blobs)
+    def _with_changes(self, result: Output, changes: list[FileChange], unsettled: list[bytes], scope: Scope) -> Output:
+        """A diff and a summary for the screen, a line for the model, and paths for the log."""
+        name, load, root = self._tracker.name, loader(self._tracker.blobs), self._session.root
         if unsettled:
-            paths = {*unsettled, *(change.path for change in changes)}
-            tops = sorted({"".join(name(path).partition("/")[:2]) for path in paths})
-            return (
-                "",
-                f"about {len(paths):,} files",
-                f"Changed about {len(paths):,} files: {listed(tops, NAMED_TO_MODEL)}",
-            )
-        if not (rows := rows_of(overall(changes), self._session.root)):
-            return "", "", ""
-        diffs = [diff_of(row, name, load) for row in rows]
-        shown = (
-            replace(diff, old="", new="", note="hidden") if call.scope.hidden(diff.file) else diff for diff in diffs
+            names = [name(path) for path in {*unsettled, *(change.path for change in changes)}]
+            diff, summary = "", f"about {len(names):,} files"
+            line = f"Changed {summary}: {listed(_outermost(names), NAMED_TO_MODEL)}"
+        elif rows := rows_of(overall(changes), root):
+            diffs = [diff_of(row, name, load) for row in rows]
+            shown = (replace(one, old="", new="", note="hidden") if scope.hidden(one.file) else one for one in diffs)
+            names, diff = [one.path for one in diffs], unified(shown, DIFF_CHARACTERS)
+            summary = f"{counted(sum(len(row.changes) for row in rows), 'file')} {show_line_counts(diffs)}"
+            marked = [
+                one.path + (" (new)" if one.old is None else " (deleted)" if one.new is None else "") for one in diffs
+            ]
+            line = f"Changed: {listed(marked, NAMED_TO_MODEL)}"
+        else:
+            return result
+        paths = [str(root / each) for each in (names if len(names) <= LOGGED_PATHS else _outermost(names))]
+        noted = {change.path for change in result.changes}
+        return replace(
+            result,
+            diff=diff,
+            summary=" · ".join(filter(None, (result.summary, summary))),
+            foot="\n".join(filter(None, (result.foot, line))),
+            changes=(
+                *result.changes,
+                *(Change(path, "", known=False) for path in paths[:LOGGED_PATHS] if path not in noted),
+            ),
         )
-        names = [
-            name_of(row, name) + (" (new)" if diff.old is None else " (deleted)" if diff.new is None else "")
-            for row, diff in zip(rows, diffs, strict=True)
-        ]
-        count = sum(len(row.changes) for row in rows)
-        summary = f"{counted(count, 'file')} {show_line_counts(diffs)}"
-        return unified(shown, DIFF_CHARACTERS), summary, f"Changed: {listed(names, NAMED_TO_MODEL)}"
+
+
+def _outermost(names: list[str]) -> list[str]:
+    """Each file or folder at the top of the workspace that holds any of them. Outside it, their own folders."""
+    tops = {os.path.dirname(name) + "/" if os.path.isabs(name) else "".join(name.partition("/")[:2]) for name in names}
+    return sorted(top for top in tops if top + "/" not in tops)
 
 
 def install(session: Session, tracker: Tracker, main: Session, observes: Callable[[], bool]) -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import os
 
 import pytest
 
@@ -106,3 +107,15 @@ def test_in_print_mode(fake, repo):
     assert "a: created (+1 −0)\n\n--- /dev/null\n+++ b/a\n" in plimsoll("-c", "-p", "/diff", cwd=repo).stdout
     done = plimsoll("-c", "-p", "/review deep", cwd=repo)
     assert "No faults." in done.stdout and "to read it" in done.stderr
+
+
+async def test_the_log_names_the_files_that_a_command_changed(either, fake, repo):
+    put(repo, {"seen": "one\n", "gone": "one\n"})
+    many = "mkdir -p many/inner; cd many/inner; touch $(seq 10000)"
+    commands = ["echo two >> seen; rm gone; touch $'odd\\377'", f"({many})", "touch $(seq 200)"]
+    await turn(either, fake, Call("read", path="seen"), *map(bash, commands))
+    few, nested, flat = (item for item in either.history.branch.items if item.changes)
+    assert sorted(os.path.basename(change.path)[:3] for change in few.changes) == ["gon", "odd", "see"]
+    assert [change.path for change in nested.changes] == [str(repo / "many")] and len(flat.changes) == 50
+    assert few.summary.count("3 files") == 1 and either.history.branch.seen.keys() == {str(repo / "seen")}
+    assert either.journal.path.stat().st_size < 100_000
