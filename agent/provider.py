@@ -32,7 +32,7 @@ Failure = Literal[
 
 
 class CachePlan(Struct, frozen=True):
-    """Encoders mark the end of each system section themselves; `marks` adds at most two message indexes."""
+    """`marks` are at most three message indexes. Encoders mark system sections with the markers that are left."""
 
     marks: tuple[int, ...] = ()
     long: bool = False
@@ -76,12 +76,14 @@ class ProviderError(Exception):
         *,
         retry_after_s: float | None = None,
         limit: int | None = None,
+        in_bytes: bool = False,
         parts: tuple[Part, ...] = (),
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after_s = retry_after_s
         self.limit = limit  # the window, where an overflow states it
+        self.in_bytes = in_bytes  # an overflow of the request's size, which says nothing of the window
         self.parts = parts  # the optional parts of a request that it names
 
 

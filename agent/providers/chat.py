@@ -52,7 +52,7 @@ def _messages(request: Request) -> list[Json]:
     last: Json | None = None
     if system := [_part(Text(section)) for section in encoding.sections(request)]:
         messages.append({"role": "system", "content": system if marker else _plain(system)})
-        marked += system[0], system[-1]
+        marked += encoding.marked_sections(request, system)
     for role, blocks, ends, _ in encoding.turns(request):
         if role == "assistant":
             messages.append(_assistant(blocks))

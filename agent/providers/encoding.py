@@ -8,6 +8,7 @@ from agent.model import Effort
 from agent.provider import Request
 from agent.providers.effort import effort_changes
 
+MOST_MARKERS = 4
 NO_OUTPUT = "(no output)"
 NO_IMAGE = Text("[An image was left out: this model reads text only.]")
 
@@ -21,7 +22,7 @@ class Turn(NamedTuple):
 
 def turns(request: Request) -> Iterator[Turn]:
     """The history with same-role neighbours merged, results first, and without what no provider takes back."""
-    marks, sees = request.cache.marks[-2:], request.model.images
+    marks, sees = request.cache.marks, request.model.images
     changes, errors_are_text = effort_changes(request), request.model.dialect == "messages"
     role, results, change = "", 0, None
     blocks: list[Block] = []
@@ -78,6 +79,11 @@ def _without_images(block: Block) -> Block:
 
 def sections(request: Request) -> list[str]:
     return [section for section in request.system if section.strip()]
+
+
+def marked_sections(request: Request, system: list[Json]) -> list[Json]:
+    """The last and, if a marker is left, the built-in text, which sessions in other projects share."""
+    return [system[0], system[-1]][len(request.cache.marks) - MOST_MARKERS :]
 
 
 def cache_control(request: Request) -> Json:

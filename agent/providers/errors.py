@@ -101,6 +101,7 @@ def classify(status: int, body: object, headers: Mapping[str, str] | None = None
         f"{lead} ({said})" if status == 200 else f"{lead} ({status}: {said})",
         retry_after_s=_retry_after(headers or {}),
         limit=int(stated_limit[1].replace(",", "")) if stated_limit else None,
+        in_bytes=status == 413 and "token" not in evidence.lower(),
         parts=named_in(about) if kind in ("invalid", "model", "image") else (),  # the last two are loose guesses
     )
 

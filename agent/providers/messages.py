@@ -41,8 +41,8 @@ def encode(request: Request) -> bytes:
     system: list[Json] = [{"type": "text", "text": section} for section in encoding.sections(request)]
     if system:
         body["system"] = system
-        if marker:
-            system[0]["cache_control"] = system[-1]["cache_control"] = marker
+        for section in encoding.marked_sections(request, system) if marker else ():
+            section["cache_control"] = marker
     history: list[Json] = []
     body["messages"] = history
     for role, blocks, ends, then_effort in encoding.turns(request):

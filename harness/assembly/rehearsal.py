@@ -173,6 +173,8 @@ class _Rehearsal:
         done = await self._session.rewriter.checkpoint("brevity: a few words under each heading")
         if failure := self._history.charges[-1].error:
             return Finding("", "failed", failure)
+        if done is None:
+            return Finding("", "warning", "the summary was longer than the history, so it was not used")
         return Finding("", "warning", done.detail) if done.detail else _ok(self._read())
 
     async def _step_after(self) -> Finding:

@@ -8,7 +8,7 @@ from harness.cost.lifetime import prefers_hour, terms_for
 from harness.cost.prices import prompt_dollars
 from harness.cost.totals import totals_of
 from harness.log.entries import Charge, Item, Rewrite
-from harness.log.history import Branch, History
+from harness.log.history import Branch, History, size_of
 from harness.settings.schema import CacheSettings
 
 CACHE_KEY = "plimsoll"  # OpenAI shares nothing between keys, so every session and subagent uses the same one
@@ -17,10 +17,11 @@ CACHE_KEY = "plimsoll"  # OpenAI shares nothing between keys, so every session a
 class Cached(NamedTuple):
     """The longest prefix of the window that a model has been sent."""
 
-    step: Charge | None = None  # None when that is no more than the system text and tools
+    step: Charge | None = None  # None when no step of this epoch was sent to it
     tokens: int = 0
     touched: float = 0.0
     lifetime_s: int | None = None
+    items: int = 0  # of the window; 0 when it is no more than the system text and tools
 
     @property
     def expires_at(self) -> float | None:
@@ -43,10 +44,12 @@ def cached(history: History, ref: str | None = None, branch: Branch | None = Non
         touch = totals.touch
         if touch is None or touch.asked != ref:
             return Cached()
-        return Cached(None, history.scaled(history.prefix), touch.started, touch.lifetime_s)
+        tokens = history.scaled(history.prefix + size_of(branch.items[: branch.cached_point]))
+        return Cached(None, tokens, touch.started, touch.lifetime_s, branch.cached_point)
     if (following := totals.following.get(step.id)) and following.asked == ref and following.sent > step.sent:
         touches.append(following)  # a rewind has taken it off the branch
-    return Cached(step, step.usage.prompt, max(touch.started for touch in [step, *touches]), step.lifetime_s)
+    touched = max(touch.started for touch in [step, *touches])
+    return Cached(step, step.usage.prompt, touched, step.lifetime_s, step.sent)
 
 
 def _last_step(branch: Branch, ref: str | None) -> tuple[Charge | None, list[Charge]]:
@@ -76,7 +79,7 @@ def writes_long(history: History, model: Model, settings: CacheSettings, held: C
     """Whether the next step asks for the hour. `auto` changes its mind only when all must be written anyway."""
     if not model.cache.long_lifetime_s or settings.lifetime != "auto":
         return bool(model.cache.long_lifetime_s) and settings.lifetime == "1h"
-    if held.step and held.warm(now):
+    if held.items and held.warm(now):
         return is_long(model, held)
     if model.price is None:
         return False
@@ -93,14 +96,17 @@ def next_dollars(
     return prompt_dollars(model, tokens, held.readable(now), long=long)
 
 
-def cache_plan(purpose: Purpose, shared: int, held: Cached, now: float, long: bool) -> CachePlan:
+def cache_plan(purpose: Purpose, shared: int, fold_point: int, held: Cached, now: float, long: bool) -> CachePlan:
     """Where a request that begins with the first `shared` items asks to be cached. Encoders mark the fixed prefix."""
-    step = held.step if held.step and 0 < held.step.sent <= shared else None
-    marks = set()
-    # A marker where the last step ended finds its entry, however wide the step since. A cold checkpoint goes
-    # without: it would pay to write a history that it is about to replace.
-    if step and (purpose != "checkpoint" or held.warm(now)):
-        marks.add(step.sent - 1)
+    # A marker where the cached items end finds their entry, however much has come since. One at the fold point keeps
+    # an entry there, for the request after the next fold.
+    ends = {held.items, fold_point}
     if purpose in ("step", "refresh"):
-        marks.add(shared - 1)
-    return CachePlan(tuple(sorted(marks)), long, CACHE_KEY, step.response_id if step else None)
+        ends.add(shared)
+    elif not (0 < held.items <= shared) or (purpose == "checkpoint" and not held.warm(now)):
+        ends.clear()  # it would pay to write what nothing will extend
+    else:
+        ends = {end for end in ends if end <= held.items}
+    marks = tuple(sorted(end - 1 for end in ends if 0 < end <= shared))
+    previous = held.step.response_id if held.step and 0 < held.items <= shared else None
+    return CachePlan(marks, long, CACHE_KEY, previous)

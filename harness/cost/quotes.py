@@ -12,11 +12,13 @@ from harness.cost.misses import show_span
 from harness.cost.prices import prompt_dollars
 from harness.cost.totals import totals_of
 from harness.log.entries import Item
-from harness.log.history import Branch, History, size_of
+from harness.log.history import Branch, History, common_start, size_of
 from harness.settings.schema import Settings
 
 LEAST_REPLY = 800  # tokens; a request that cannot afford a usual reply is not worth its prompt
 SUMMARY_SHARE = 0.25  # of its budget: a summary usually runs to about 2,000 tokens
+# For a model with no price, or a free one, where the cost is time: cached input is about ten times cheaper and quicker.
+USUAL_RATES = Rates(input=1, output=5, read=0.1, write=1, write_long=1)
 
 
 class SwitchQuote(NamedTuple):
@@ -50,8 +52,9 @@ def switch_quote(
 class RewriteQuote(NamedTuple):
     before: int
     after: int
-    dollars: float | None  # what writing the new window costs beyond reading it
-    payback_steps: float | None
+    dollars: float | None  # for writing to the cache what would otherwise have been read from it
+    step_saving: float | None
+    payback_steps: float | None  # None if it saves nothing
 
 
 @dataclass(frozen=True)
@@ -114,15 +117,18 @@ class Quotes:
         )
 
     def rewrite(self, items: Sequence[Item]) -> RewriteQuote:
-        """A rewrite drops thinking from the first reply on, so all the messages are written to the cache again."""
-        history = self.history
-        messages = history.scaled(size_of(items))
-        before, after = history.tokens(), history.scaled(history.prefix) + messages
-        if self.model.price is None:
-            return RewriteQuote(before, after, None, None)
-        rates = self.model.price.rates(after)
-        dollars, saving = self._rewriting(messages, rates), (before - after) * rates.read / 1e6
-        return RewriteQuote(before, after, dollars, dollars / saving if saving > 0 else None)
+        """The cache survives up to the fold point if the items are the same so far, and otherwise up to the first."""
+        history, branch, price = self.history, self.history.branch, self.model.price
+        before, after = history.tokens(), history.scaled(history.prefix + size_of(items))
+        kept = items[: branch.cached_point] if common_start(branch.items, items) >= branch.cached_point else ()
+        lost = max(0, min(after, self._warm_tokens) - history.scaled(history.prefix + size_of(kept)))
+        rates = price.rates(after) if price and price.base.input else USUAL_RATES
+        dollars, saving = self._rewriting(lost, rates), max(0, before - after) * rates.read / 1e6
+        payback = dollars / saving if saving else None
+        if rates is USUAL_RATES:
+            free = 0.0 if price else None
+            return RewriteQuote(before, after, free, free, payback)
+        return RewriteQuote(before, after, dollars, saving, payback)
 
     def next_message(self, branch: Branch | None = None) -> str:
         """On the present branch, or on the one that a rewind would bring back."""

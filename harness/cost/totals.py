@@ -12,6 +12,7 @@ from harness.log.history import History
 
 BARS = 200  # more than the widest chart shows
 SHORTEST_PAUSE_S = 240  # no cache lifetime is in danger from less
+BarKind = Literal["step", "miss", "checkpoint", "fold", "refresh"]
 
 
 class Bar(Struct, frozen=True):
@@ -19,7 +20,7 @@ class Bar(Struct, frozen=True):
 
     dollars: float | None
     tokens: int
-    kind: Literal["step", "miss", "checkpoint", "refresh"] = "step"
+    kind: BarKind = "step"
 
 
 class Totals:
@@ -80,20 +81,22 @@ class Totals:
         if not charge.fallback:
             self.usual_name[charge.asked] = charge.served
         size, before = charge.usage.prompt, self.step.usage.prompt if self.step else 0
-        self.written += size - before if size >= before else size
+        self.written += size - before if size >= before else size - (charge.usage.read or 0)
         if self.step:
             self.following[self.step.id] = charge
-            if (gap := charge.started - self.step.started) > SHORTEST_PAUSE_S and size >= before:
-                self.pauses.append(Pause(gap, before, not self.turn_ended))
+            if (gap := charge.started - self.step.started) > SHORTEST_PAUSE_S:
+                self.pauses.append(Pause(gap, min(before, size), not self.turn_ended))
         self.step, self.steps, self.output = charge, self.steps + 1, self.output + charge.usage.output
         self.refresh_dollars, self.refresh_failed, self.turn_ended = 0.0, False, False
 
 
-def bar_kind(charge: Charge) -> Literal["step", "miss", "checkpoint", "refresh"]:
+def bar_kind(charge: Charge) -> BarKind:
     if charge.purpose == "refresh":
         return "refresh"
-    if charge.purpose == "checkpoint" or charge.miss in ("checkpoint", "sweep"):
+    if charge.purpose == "checkpoint" or charge.miss == "checkpoint":
         return "checkpoint"
+    if charge.miss in ("fold", "sweep"):
+        return "fold"
     return "miss" if charge.miss else "step"
 
 

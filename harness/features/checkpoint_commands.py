@@ -20,8 +20,10 @@ class CheckpointCommands:
         if not any(item.source == "reply" for item in session.history.branch.items):
             raise UserError("There is nothing to checkpoint yet.")
         await session.make_ready()
-        if await session.events.confirm("Checkpoint now?", "Checkpoint", session.sender.quotes.checkpoint()):
-            await session.rewriter.checkpoint(focus)
+        if not await session.events.confirm("Checkpoint now?", "Checkpoint", session.sender.quotes.checkpoint()):
+            return
+        if not await session.rewriter.checkpoint(focus):
+            session.notice("A checkpoint would not make the window smaller, so the history stays as it is.")
 
     async def correct(self, argument: str) -> None:
         session, items = self._session, self._session.history.branch.items

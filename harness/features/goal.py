@@ -27,7 +27,10 @@ def open_todos(branch: Branch) -> str:
 
 class TodoTool(Tool[TodoArguments]):
     name = "todo"
-    description = "Replace your to-do list. Only for work of several parts; send it along with other calls."
+    description = (
+        "Replace your to-do list. Only for work of several parts; send it along with other calls. A done item's steps "
+        "may fold away, so give it a conclusion if later items need what you learnt."
+    )
     arguments = TodoArguments
 
     def __init__(self, session: Session) -> None:

@@ -11,16 +11,16 @@ from agent.provider import Purpose
 from agent.tool import Change, ToolSpec
 from harness.errors import Outcome
 
-FORMAT = 2  # migrate.py reads the earlier ones
+FORMAT = 3  # migrate.py reads the earlier ones
 
-Source = Literal["user", "reply", "file", "output", "report", "attachment", "rules", "note", "checkpoint"]
+Source = Literal["user", "reply", "file", "output", "report", "attachment", "rules", "note", "checkpoint", "fold"]
 # Items that the harness wrote and has to find again. A title is only for people to read.
-ItemKind = Literal["", "summary", "folded_step", "cut_off", "reminder", "instructions"]
+ItemKind = Literal["", "summary", "folded_step", "cut_off", "reminder", "instructions", "working_set", "pinned_call"]
 NoticeTopic = Literal[
     "", "miss", "fallback", "adapted", "denied", "cap", "cut", "refresh", "undo", "sandbox", "attachment", "until"
 ]
 Level = Literal["info", "warning", "error"]
-Reason = Literal["checkpoint", "sweep", "drop", "correction", "repair", "switch"]
+Reason = Literal["checkpoint", "fold", "drop", "correction", "repair", "switch", "sweep"]  # sweeps are in older logs
 
 
 class _Entry(Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="type"):
@@ -113,7 +113,7 @@ class Item(_Entry, frozen=True, tag="item"):
 
 
 class Rewrite(_Entry, frozen=True, tag="rewrite"):
-    """The one operation that changes history. It drops all thinking and starts a new epoch."""
+    """The one operation that changes history. It starts a new epoch, and drops the thinking that it invalidates."""
 
     reason: Reason
     window: tuple[int | Item, ...]  # an id keeps that item; an item is new, or revises the one with its id
@@ -124,6 +124,8 @@ class Rewrite(_Entry, frozen=True, tag="rewrite"):
     left: dict[str, int] = {}  # tokens that left, by source
     detail: str = ""
     remembered: tuple[str, ...] = ()  # facts added to project memory
+    untouched: int = 0  # how many items at the start are as they were, thinking included
+    step_saving: float | None = None  # dollars, on each later step
 
 
 class Rewind(_Entry, frozen=True, tag="rewind"):

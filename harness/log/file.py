@@ -46,7 +46,7 @@ def read_log(path: Path) -> LogContents:
                 _read_line(line, number, loaded)
     except OSError as error:
         raise LogError(f"Cannot read the session log {path}: {error.strerror}.") from error
-    if any(isinstance(entry, Header) and entry.format == FORMAT for entry in loaded.entries[:1]):
+    if any(isinstance(entry, Header) and entry.format > 1 for entry in loaded.entries[:1]):
         return loaded
     return loaded._replace(entries=list(map(from_format_1, loaded.entries)))
 

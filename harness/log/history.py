@@ -23,6 +23,8 @@ class Branch:
         self.entries: list[Entry] = []
         self.items: list[Item] = []  # the window
         self.tokens = 0  # the plain estimate of `items`
+        self.fold_point = 0  # the number of items that come before all that a fold could take
+        self.cached_point = 0  # the same, as far as a request has asked for it to be cached
         self.rewrite: Rewrite | None = None  # the one that began this epoch
         self.last_step: Charge | None = None  # this epoch's latest answered step
         self.unanswered: dict[str, ToolCall] = {}
@@ -38,16 +40,9 @@ class Branch:
             case Item():
                 self._add(entry)
             case Rewrite():
-                held = {item.id: item for item in self.items}
-                kept = (held.get(part) if isinstance(part, int) else part for part in entry.window)
-                self.items = without_thinking(item for item in kept if item)
-                self.tokens = size_of(self.items)
-                self.rewrite, self.last_step, self.unanswered = entry, None, {}
-                if entry.reason == "drop":
-                    revised = {item.id: item for item in self.items}
-                    self.said = [revised.get(item.id, item) for item in self.said]
+                self._rewrite(entry)
             case Charge(purpose="step", agent=None, error=None):
-                self.last_step = entry
+                self.last_step, self.cached_point = entry, min(self.fold_point, entry.sent)
             case Record():
                 self.records[entry.topic].append(entry)
 
@@ -70,7 +65,23 @@ class Branch:
         records = self.records[topic.name]
         return topic.read(records[-1]) if records else None
 
+    def _rewrite(self, entry: Rewrite) -> None:
+        held = {item.id: item for item in self.items}
+        named = (held.get(part) if isinstance(part, int) else part for part in entry.window)
+        items = [item for item in named if item]
+        same = common_start(self.items, items[: entry.untouched])  # fewer only in a damaged log
+        self.items = items[:same] + without_thinking(items[same:])
+        self.tokens = size_of(self.items)
+        self.fold_point = next((at for at, item in enumerate(self.items) if _may_fold(item)), len(self.items))
+        self.cached_point = self.cached_point if same >= self.cached_point else 0
+        self.rewrite, self.last_step, self.unanswered = entry, None, {}
+        if entry.reason == "drop":
+            revised = {item.id: item for item in self.items}
+            self.said = [revised.get(item.id, item) for item in self.said]
+
     def _add(self, item: Item) -> None:
+        if self.fold_point == len(self.items) and not _may_fold(item):
+            self.fold_point += 1
         self.items.append(item)
         self.tokens += item.tokens
         if item.message.role == "assistant":
@@ -204,12 +215,22 @@ def _reports_size(charge: Charge) -> bool:
     return is_own_step and not charge.usage.estimated and charge.estimate > 0 and charge.usage.prompt > 0
 
 
+def _may_fold(item: Item) -> bool:
+    return item.kind == "working_set" or (bool(item.message.calls) and item.kind != "pinned_call")
+
+
+def common_start(old: Sequence[Item], new: Sequence[Item]) -> int:
+    """How many items two windows begin with alike."""
+    pairs = list(zip(old, new, strict=False))
+    return next((at for at, (one, other) in enumerate(pairs) if one is not other and one != other), len(pairs))
+
+
 def size_of(items: Iterable[Item]) -> int:
     return sum(item.tokens for item in items)
 
 
 def without_thinking(items: Iterable[Item]) -> list[Item]:
-    """Thinking is bound to all that came before it, so none survives a rewrite."""
+    """Thinking is bound to all that came before it, so none survives a change to an earlier item."""
     kept = []
     for item in items:
         message = item.message.without_thinking()

@@ -1,5 +1,6 @@
-"""Format 1 entries as format 2. They are migrated as they are read; the file and what is sent stay as they were.
+"""Format 1 entries as today's. They are migrated as they are read; the file and what is sent stay as they were.
 
+Format 2 needs no migration, since format 3 only adds to it.
 Format 1 told kinds apart by the wording of titles, origins and topics, so that wording is frozen here.
 """
 
@@ -16,7 +17,7 @@ _KINDS: dict[tuple[str, str], ItemKind] = {
 
 
 def from_format_1(entry: Entry) -> Entry:
-    """A resumed format 1 log goes on with format 2 entries, which come back as they are."""
+    """A resumed format 1 log goes on with newer entries, which come back as they are."""
     match entry:
         case Item():
             return _item(entry)

@@ -25,6 +25,7 @@ class Topic(Generic[T]):
 class Todo(Struct, frozen=True):
     text: str
     status: Literal["pending", "active", "done"] = "pending"
+    conclusion: str = ""
 
 
 class AttachedDocument(Struct, frozen=True, omit_defaults=True):

@@ -42,7 +42,8 @@ class Attempt:
             long = is_long(model, held)
         else:
             long = writes_long(history, model, cache, held, now, self.tokens)
-        self.request = replace(request, cache=cache_plan(request.purpose, sent, held, now, long))
+        plan = cache_plan(request.purpose, sent, history.branch.fold_point, held, now, long)
+        self.request = replace(request, cache=plan)
         self.lifetime_s = model.cache.long_lifetime_s if long else model.cache.lifetime_s
         readable = self.tokens if self._repeats_a_broken_try() else held.readable(now)
         self._expected = expected_usage(model, self.tokens, readable, long=long)

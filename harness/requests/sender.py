@@ -72,7 +72,7 @@ class Sender:
 
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
         if request.purpose == "refresh":  # a late one is worthless, and a standby has nothing to renew
-            return await self._try(request.model.ref, request, on_delta)
+            return await self.try_once(request)
         while True:
             try:
                 return await self._persist(request, on_delta)
@@ -80,6 +80,10 @@ class Sender:
                 may_ask = self._asks and is_outage(error) and request.purpose in ("step", "checkpoint")
                 if not (may_ask and await self._fallback.person_goes_on(error)):
                     raise
+
+    async def try_once(self, request: Request) -> Reply:
+        """For a request that nobody waits for: it is not retried, goes to no standby and asks nothing."""
+        return await self._try(request.model.ref, request, lambda delta: None, urgent=False)
 
     @property
     def _asks(self) -> bool:
@@ -120,7 +124,7 @@ class Sender:
                 else:
                     await self._wait(request, f"retry {failures}: {error}", retry.wait_s)
 
-    async def _try(self, ref: str, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
+    async def _try(self, ref: str, request: Request, on_delta: Callable[[Delta], None], urgent: bool = True) -> Reply:
         purpose, pinned = request.purpose, request.model
         if purpose == "step":
             self._events.emit(Waiting("the model"))
@@ -131,14 +135,18 @@ class Sender:
         elif purpose != "search":
             self._listed = on_flex(model) if pinned.flex else model
             request = replace(request, model=self._pinned)
-        reply = await self._refusals.send(request, lambda lighter: self._send(provider, lighter, sent, on_delta))
+        reply = await self._refusals.send(
+            request, lambda lighter: self._send(provider, lighter, sent, on_delta, urgent)
+        )
         message = replace(reply.message, effort=request.effort_now)
         foreign = ref != pinned.ref and not standby.shares_thinking(pinned, model)
         return replace(reply, message=message.without_thinking() if foreign else message)
 
-    async def _send(self, provider: Provider, request: Request, sent: int, on_delta: Callable[[Delta], None]) -> Reply:
+    async def _send(
+        self, provider: Provider, request: Request, sent: int, on_delta: Callable[[Delta], None], urgent: bool
+    ) -> Reply:
         purpose, attempt = request.purpose, self._attempt(request, sent)
-        while not await self.cap.admit(attempt, may_ask=self._asks, may_wait=purpose != "refresh"):
+        while not await self.cap.admit(attempt, may_ask=self._asks, may_wait=urgent):
             attempt = self._attempt(request, sent)  # the cache may have lapsed meanwhile
         attempt.keep_within(self.cap.room)
         with self.cap.holding(attempt.most_dollars or 0):

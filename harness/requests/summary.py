@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agent.provider import ProviderError, Request
+from agent.provider import ProviderError, Reply
 from agent.text import one_line
 from harness.cost.totals import totals_of
 from harness.log.entries import Item
@@ -15,7 +15,9 @@ from harness.log.tokens import text_tokens
 from harness.requests.building import adopt_limit, build_request
 from harness.requests.sender import Sender
 from harness.window.gate import Gate, make_item
+from harness.window.images import images_of, without_images
 from harness.window.shrink import shrunk
+from harness.window.size import Window
 
 # None for the request, the constraints or the list of changed files, which code carries word for word.
 HEADINGS = "Findings, Decisions, Tried and failed, Done, Still to do, Next step"
@@ -23,7 +25,8 @@ INSTRUCTION = (
     "[Plimsoll] Write a checkpoint now, and call no tool. It will replace the history above, so that you can carry on "
     "from it. The user's messages, the rules, the to-do list, the names of changed files and the newest steps are "
     "kept for you; do not copy them. "
-    "Keep exact paths, names, commands, error texts and out: pointers. "
+    "Keep exact paths, names, commands, error texts and out: pointers. The definitions that you name under Next step "
+    "are shown to you again. "
     "Use at most {words} words, under these ## headings: " + HEADINGS + "."
 )
 REMEMBER = (
@@ -53,8 +56,7 @@ async def write_summary(
     if history.latest(IMPORTED) and not totals_of(history).step and (after_overflow or window.tokens > window.line):
         return _fallback(history.branch, "", "the imported history was cut to fit this window, with no request")
     budget = window.budgets.kept_summary.of(window.size)
-    instruction = INSTRUCTION.format(words=int(budget * WORDS_PER_TOKEN)) + REMEMBER * remember
-    instruction += f" The user asks you to focus on: {focus}" if focus else ""
+    instruction = summary_instruction(window, remember) + (f" The user asks you to focus on: {focus}" if focus else "")
     unread, text, caution = steps_of(history.branch.items), "", 1.0
     while unread:
         spare = history.hard_limit - budget - window.budgets.margin.of(window.size) // 2
@@ -63,8 +65,11 @@ async def write_summary(
         sent = history.prefix + size_of(stage) + text_tokens(instruction)
         try:
             request = build_request(window, stage, "checkpoint", instruction, after_overflow=after_overflow)
-            answer = await _ask(sender, request)
+            answer = usable_text(await sender.complete(request, lambda delta: None))
         except ProviderError as error:
+            if error.in_bytes and any(map(images_of, stage)):
+                unread = [[without_images(gate.store, item) for item in step] for step in unread]
+                continue
             if error.kind == "overflow" and adopt_limit(journal, error, sent):
                 continue
             if error.kind == "overflow" and caution == 1:  # the limit was known, so the estimate was too low
@@ -76,11 +81,19 @@ async def write_summary(
         if answer is None:
             return _fallback(history.branch, text)
         unread, text = rest if len(rest) > 1 else [], answer  # the newest step stays in the window anyway
+    return read_summary(text, remember) or _fallback(history.branch, "")
+
+
+def summary_instruction(window: Window, remember: bool) -> str:
+    words = int(window.budgets.kept_summary.of(window.size) * WORDS_PER_TOKEN)
+    return INSTRUCTION.format(words=words) + (REMEMBER if remember else "")
+
+
+def read_summary(text: str, remember: bool) -> Summary | None:
     body, *tail = re.split(r"(?im)^#+ *remember:? *$", re.sub(r"</?summary>", "", text), maxsplit=1)
-    facts = re.findall(r"(?m)^ *[-*] +(\S.*)$", tail[0]) if tail and remember else []
-    if not body.strip():
-        return _fallback(history.branch, "")
-    return Summary(body.strip(), tuple(one_line(fact, FACT_CHARACTERS) for fact in facts[:MOST_FACTS]))
+    found = re.findall(r"(?m)^ *[-*] +(\S.*)$", tail[0]) if tail and remember else []
+    facts = tuple(one_line(fact, FACT_CHARACTERS) for fact in found[:MOST_FACTS])
+    return Summary(body.strip(), facts) if body.strip() else None
 
 
 async def _next_stage(
@@ -100,8 +113,7 @@ async def _next_stage(
     return stage, []
 
 
-async def _ask(sender: Sender, request: Request) -> str | None:
-    reply = await sender.complete(request, lambda delta: None)
+def usable_text(reply: Reply) -> str | None:
     text = reply.message.text.strip()
     # Words beside a call, such as "let me look first", are no summary, unless they have its headings.
     usable = reply.stop == "end" and text and (not reply.message.calls or "## " in text)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from agent.messages import Block, Image, Text, ToolCall
+from agent.messages import Block, Text, ToolCall
 from agent.provider import ProviderError, Reply, Request
 from agent.providers.text_calls import PARSER_FIX, wrote_call_as_text
 from agent.text import one_line
@@ -17,7 +17,7 @@ from harness.requests.building import adopt_limit, build_request
 from harness.session.inbox import Inbox
 from harness.session.rewriter import Rewriter
 from harness.session.seams import Seams
-from harness.window.checkpoint_plan import stop_if_futile
+from harness.window.images import images_of
 from harness.window.markers import not_shown
 from harness.window.shrink import revised
 from harness.window.size import Window
@@ -52,11 +52,8 @@ class Conversation:
         items = self._journal.history.branch.items
         if not items or items[-1].source == "reply":  # what this request was for has been taken back
             raise TurnStopped("done", "")
-        await self._rewriter.sweep_if_cold()
-        if self._overflowed or window.tokens > window.line:
-            await self._rewriter.checkpoint(overflows=self._overflows)
-            self._overflowed = False
-            stop_if_futile(window)
+        await self._rewriter.make_room(self._overflowed, self._overflows)
+        self._overflowed = False
         return build_request(window, window.history.branch.items, "step", after_overflow=self._overflows > 0)
 
     async def recover(self, error: ProviderError) -> bool:
@@ -64,6 +61,10 @@ class Conversation:
         items = self._journal.history.branch.items
         if error.kind == "refused":
             raise TurnStopped("refused", f"{error}. Rephrase, or /rewind.")
+        if error.in_bytes and any(map(images_of, items)):
+            self._recoveries -= 1  # each round halves the images, so this ends
+            self._rewriter.drop_old_images(f"the request was too many bytes, so the older images left: {error}")
+            return True
         if self._recoveries > RECOVERIES:
             return False
         if error.kind == "overflow":
@@ -71,9 +72,9 @@ class Conversation:
             self._overflowed, self._overflows = True, self._overflows + 1
         elif error.kind == "history" and self._recoveries == 1:
             self._rewriter.rewrite("repair", items, detail=f"the provider rejected the history: {error}")
-        elif error.kind == "image" and any(map(_has_image, items)):
+        elif error.kind == "image" and any(map(images_of, items)):
             gone = "\n" + not_shown("an image that the provider rejected")
-            mended = [revised(item, item.message.text + gone) if _has_image(item) else item for item in items]
+            mended = [revised(item, item.message.text + gone) if images_of(item) else item for item in items]
             self._rewriter.rewrite("repair", mended, detail=f"the provider rejected an image: {error}")
         else:
             return False
@@ -135,8 +136,3 @@ class Conversation:
         if isinstance(block, ToolCall) and block.id in self._journal.history.calls:
             return replace(block, id=f"{block.id[:48]}_{self._journal.history.last_id}")
         return block
-
-
-def _has_image(item: Item) -> bool:
-    result = item.message.result
-    return bool(result and result.images) or any(isinstance(block, Image) for block in item.message.blocks)

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from agent.model import Effort, Tier
 from harness.cost.cache import Cached, next_dollars
 from harness.cost.totals import Bar, totals_of
-from harness.log.history import size_of
 from harness.log.records import TODOS, Todo
 from harness.log.tokens import CHARACTERS_A_TOKEN
 from harness.session.session import Session
@@ -17,8 +16,6 @@ from harness.settings.schema import Mode
 from tools.jobs import JobRow
 
 __all__ = ["AgentRow", "Bar", "ContextMeter", "CostMeter", "JobRow", "Meters", "Todo", "cost_meter", "read_meters"]
-
-FORECAST_STEPS = 20  # recent steps whose growth is projected
 
 
 class ContextMeter(Struct, frozen=True):
@@ -130,14 +127,9 @@ def cost_meter(session: Session) -> CostMeter:
 def _context(session: Session) -> ContextMeter:
     window, history, branch = session.window, session.history, session.history.branch
     sizes = Counter({"system": history.prefix})
-    replies = []
-    for at, item in enumerate(branch.items):
+    for item in branch.items:
         sizes[item.source] += item.tokens
-        if item.source == "reply":
-            replies.append(at)
-    tokens, step = window.tokens, branch.anchor
-    recent = replies[-FORECAST_STEPS:]
-    growth = history.scaled(size_of(branch.items[recent[0] :])) / len(recent) if len(recent) > 2 else 0
+    tokens, step, growth = window.tokens, branch.anchor, window.growth
     # A reply's size is reported too, as the output of the request that made it.
     reported = step and all(item.source == "reply" for item in branch.items[step.sent :])
     return ContextMeter(

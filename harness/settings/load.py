@@ -132,9 +132,12 @@ def _read(path: Path) -> Json:
 
 def _parse(data: bytes, path: Path) -> Json:
     try:
-        return tomllib.loads(decode_text(data))
+        values = tomllib.loads(decode_text(data))
     except ValueError as error:
         raise SettingsError(f"{path} is not valid TOML: {error}.") from error
+    if isinstance(budgets := values.get("budgets"), dict) and "sweep_tokens" in budgets:  # its name up to format 2
+        budgets.setdefault("fold_tokens", budgets.pop("sweep_tokens"))
+    return values
 
 
 def _remove_user_only(layer: Json) -> Iterator[str]:

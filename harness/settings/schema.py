@@ -75,9 +75,9 @@ class Budgets(Section, frozen=True):
     kept_summary: Budget = Budget(tokens=8_000, share=0.08)
     kept_steps: Budget = Budget(tokens=20_000, share=0.15)
     kept_files: Budget = Budget(tokens=15_000, share=0.08)
-    kept_file_count: Annotated[int, Meta(ge=0)] = 5
+    kept_file_count: Annotated[int, Meta(ge=0)] = 12
     kept_share_of_line: Annotated[float, Meta(gt=0, lt=1)] = 0.70  # leaves room to work before the next one
-    sweep_tokens: Positive = 20_000  # a smaller gain does not repay the detail that a sweep takes out of view
+    fold_tokens: Positive = 6_000  # a smaller gain does not repay the detail that a fold takes out of view
 
     value_bytes: Positive = 2_000_000_000  # above the largest build logs, and far below a disk
     store_bytes: Positive = 8_000_000_000
@@ -178,6 +178,7 @@ class Settings(Section, frozen=True):
     effort: Effort | None = None
     flex: bool = False
     window: WindowSize | None = None
+    fold: bool = True  # finished work gives way to a record of it
     mode: Mode | None = None  # `auto`, but `ask` in the home folder or /
     max_cost: Amount | None = None
     max_steps: Positive | None = None

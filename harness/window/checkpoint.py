@@ -1,52 +1,52 @@
 """Builds the window that follows a checkpoint: it carries out the plan, cutting and reading what that names."""
 
-import contextlib
-import os
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from agent.tool import ToolError
 from harness.log.entries import Item, ItemKind, Source
 from harness.log.history import size_of
-from harness.window.checkpoint_plan import MessagePlan, Region, lasting_ids, plan_checkpoint
+from harness.log.tokens import text_tokens
+from harness.window.checkpoint_plan import SMALLEST_ITEM, MessagePlan, lasting_ids, plan_checkpoint
 from harness.window.gate import Gate, make_item
 from harness.window.rewrite import repair_tail
 from harness.window.shrink import shrunk
 from harness.window.transcript import transcript
-from tools.read import read_page
+from harness.window.working_set import with_working_set, working_set
 from tools.workspace import Workspace
 
 OPENING = (
     "[Plimsoll] This session was checkpointed. Next come the user's earlier messages word for word, your summary, "
-    "the newest steps and recent files. Carry on from there. The full history is in {archive}: use search, or read it."
+    "the newest steps and the state of the work. Carry on from there. "
+    "The full history is in {archive}: use search, or read it."
 )
 FOLDED = "Your newest step was too large to keep. It ran; make fewer or smaller calls in one reply. Its record:"
-SMALLEST_ITEM = 150  # tokens; a pointer and its framing take nearly this much
-SMALLEST_FILE = 300  # tokens; a shorter page would only be read again
-FILE_SHARE = 3  # no file takes over a third of the room
 POINTERS_LISTED = 8
 FILES_LISTED = 60
 
 
 async def new_window(
-    gate: Gate, workspace: Workspace, summary: str, state: str, archived: str | None, share: float
+    gate: Gate, workspace: Workspace, summary: str, state: str, archived: str | None, share: float, summarised: int
 ) -> list[Item]:
-    window = gate.window
+    """The summary is of the first `summarised` items. All later ones stay."""
+    window, budgets = gate.window, gate.window.budgets
     opening = make_item("checkpoint", OPENING.format(archive=archived))
-    summary_budget = window.allowance(window.budgets.kept_summary)
-    written = [
-        await _section(gate, "summary", f"Your summary:\n{summary}", summary_budget, kind="summary"),
-        await _section(gate, "state", f"State:\n{state}", summary_budget // 2),
-    ]
-    plan = plan_checkpoint(window, size_of([opening, *written]), share)
+    summary_budget = window.allowance(budgets.kept_summary)
+    written = await _section(gate, "summary", f"Your summary:\n{summary}", summary_budget, kind="summary")
+    state = (await gate.fit(state, "checkpoint state", summary_budget // 2)).text
+    told = text_tokens(state)
+    plan = plan_checkpoint(window, size_of([opening, written]) + told, share, summarised)
 
-    head = [opening, *await carry_messages(gate, plan.messages), *plan.rules_and_pins, *written]
-    newest = await _fit_newest(gate, plan.newest, plan.target - size_of(head), plan.limit - size_of(head))
-    answered, waiting = _split_at_last_answer(newest)
-    room = min(window.allowance(window.budgets.kept_files), plan.target - size_of(head + newest))
-    files = await _read_again(gate, workspace, plan.regions, answered, room)
-    return [*head, *answered, *files, *waiting]  # a message that is still to be answered comes last
+    head = [opening, *await carry_messages(gate, plan.messages), *plan.rules_and_pins, written]
+    room, limit = plan.target - size_of(head) - told, plan.limit - size_of(head) - told
+    if size_of(plan.newest) > limit:
+        newest, room = await _fit_newest(gate, plan.newest, room, limit), 0  # no file is worth more than what was cut
+    else:
+        newest = plan.newest
+        most = window.allowance(budgets.kept_files) + max(0, window.allowance(budgets.kept_steps) - size_of(newest))
+        room = max(0, min(most, room - size_of(newest)))
+    kept = await working_set(gate, workspace, [*head, *newest], state, room, summary)
+    return [*head, *with_working_set(newest, kept)]
 
 
 def state_lines(gate: Gate, workspace: Workspace) -> list[str]:
@@ -106,25 +106,3 @@ async def _cut_evenly(gate: Gate, items: list[Item], room: int, spared: tuple[So
         smaller[item.id] = await shrunk(gate, item, max(SMALLEST_ITEM, room // (len(bulk) - done)))
         room -= smaller[item.id].tokens
     return [smaller.get(item.id, item) for item in items]
-
-
-def _split_at_last_answer(items: list[Item]) -> tuple[list[Item], list[Item]]:
-    end = max((at + 1 for at, item in enumerate(items) if item.source == "reply" or item.message.result), default=0)
-    return items[:end], items[end:]
-
-
-async def _read_again(
-    gate: Gate, workspace: Workspace, regions: list[Region], in_view: list[Item], room: int
-) -> list[Item]:
-    """The regions as they are now, the most needed last. When room runs out, the rest stay out."""
-    largest, files = max(room // FILE_SHARE, SMALLEST_FILE), []
-    for path, first, last in regions:
-        if room < SMALLEST_FILE or os.path.realpath(path) != path:  # a new link could lead where no read was allowed
-            continue
-        with contextlib.suppress(ToolError, OSError):
-            page = read_page(workspace, Path(path), first, last and last - first + 1)
-            item = await gate.page(replace(page, outline=None), in_view, min(room, largest))
-            if item.view and any(not span.source for span in item.view.spans):
-                files.append(replace(item, title=page.name, saved=0))
-                room -= item.tokens
-    return files[::-1]

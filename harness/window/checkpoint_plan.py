@@ -12,14 +12,15 @@ from harness.errors import TurnStopped
 from harness.log.entries import Item, Rewrite
 from harness.log.history import Branch, History, size_of, steps_of, without_thinking
 from harness.window.gate import make_item
+from harness.window.progress import progress
 from harness.window.rewrite import repair_tail
 from harness.window.size import Window
 from harness.window.transcript import item_text
 
+SMALLEST_ITEM = 150  # tokens; a pointer and its framing take nearly this much
 PASTE_SHARE = 4  # a message over a quarter of the budget is a paste, and is cut before any other is
-EDITS_KEPT = 3  # the latest edits of a file, whose surroundings come back
-LINES_AROUND = 40  # on each side of an edit: about a function
-NEAR_LINES = 300  # ranges of one file that together span no more than this come back as one
+SHORT_MESSAGE = 40  # tokens; such a message, as "yes" or "do the second one", says nothing without what came before it
+WHOLE_SHARE = 0.85  # of the line: the newest step stays whole up to here, since a result that is cut is asked for again
 LOW_GAIN = 0.9  # a checkpoint that leaves this share of the line filled has bought less than one step
 LOW_GAIN_IN_A_ROW = 3
 CAUSES = {
@@ -38,78 +39,48 @@ class MessagePlan(NamedTuple):
     stored: list[Item]  # the oldest, which go behind a pointer
 
 
-class Region(NamedTuple):
-    path: str
-    first: int
-    last: int | None  # None reads as far as a page goes
-
-
 class CheckpointPlan(NamedTuple):
     messages: MessagePlan
     rules_and_pins: list[Item]
     newest: list[Item]  # the latest steps, whole
-    regions: list[Region]  # to read again, the most needed first
     target: int  # the size that the new items should have in all
-    limit: int  # the size past which the checkpoint would gain too little
+    limit: int  # the size past which the newest steps must be cut
 
 
-def plan_checkpoint(window: Window, written: int, share: float = 1.0) -> CheckpointPlan:
+def plan_checkpoint(window: Window, written: int, share: float, summarised: int) -> CheckpointPlan:
     """`written` is the size of the checkpoint's own text. The new window may take `share` of its usual size."""
-    history, budgets = window.history, window.budgets
+    history, budgets, full = window.history, window.budgets, min(window.line, window.tokens)
     target, limit = (
-        window.allowance(int(window.line * part * share)) - history.prefix
-        for part in (budgets.kept_share_of_line, LOW_GAIN)
+        window.allowance(int(full * part * share)) - history.prefix
+        for part in (budgets.kept_share_of_line, max(budgets.kept_share_of_line, WHOLE_SHARE))
     )
-    step_budget = window.allowance(budgets.kept_steps)
-    for newest in _newest_steps(window, step_budget):
+    for newest in _newest_steps(window, summarised):
         ids = {item.id for item in newest}
         messages, standing = plan_messages(window, ids), rules_and_pins(window, ids)
-        size = written + sum(messages.sizes.values()) + size_of(standing + newest)
-        if size <= target and size_of(newest) <= step_budget:
+        if written + sum(messages.sizes.values()) + size_of(standing + newest) <= target:
             break
-    return CheckpointPlan(
-        messages, standing, newest, plan_regions(history.branch, budgets.kept_file_count), target, limit
+    return CheckpointPlan(messages, standing, newest, target, limit)
+
+
+def _newest_steps(window: Window, summarised: int) -> Iterator[list[Item]]:
+    """The steps in progress that fit their budget, then one fewer each time, down to those that must stay.
+
+    Those are the last one, and any that the summary has not seen.
+    """
+    branch, budget = window.history.branch, window.allowance(window.budgets.kept_steps)
+    steps = steps_of([item for item in without_thinking(branch.items) if not _is_made_anew(item)])
+    in_progress, unseen = (
+        sum(item.source == "reply" for item in branch.items[start:])
+        for start in (progress(branch).finished, summarised)
     )
-
-
-def _newest_steps(window: Window, budget: int) -> Iterator[list[Item]]:
-    """As many of the latest steps as fit the budget, then one fewer each time, down to the last step alone."""
-    items = without_thinking(window.history.branch.items)
-    steps = steps_of([item for item in items if item.source != "checkpoint" or item.kind == "folded_step"])
     fitting = sum(size <= budget for size in itertools.accumulate(map(size_of, reversed(steps[1:]))))
-    for count in range(max(1, fitting), 0, -1):
+    least = max(1, unseen)
+    for count in range(max(least, min(fitting, in_progress)), least - 1, -1):
         yield repair_tail(window, [item for step in steps[-count:] for item in step])
 
 
-def plan_regions(branch: Branch, file_count: int) -> list[Region]:
-    """Of the files last used: where they are being edited, and then what was last read of them."""
-    paths = [path for path in reversed(branch.touched) if path in branch.seen or path in branch.changed][:file_count]
-    changes = [change for item in reversed(branch.items) for change in item.changes if not change.whole]
-    views = {item.view.path: item.view for item in branch.all_items if item.view}
-    regions: list[Region] = []
-    for path in paths:
-        edited = (lines for change in changes if change.path == path for lines in change.lines)
-        for first, last in itertools.islice(edited, EDITS_KEPT):
-            _add_region(regions, Region(path, max(1, first - LINES_AROUND), last + LINES_AROUND))
-    for path in paths:
-        first, count = (view.first, view.count) if (view := views.get(path)) else (1, 0)
-        _add_region(regions, Region(path, first, first + count - 1 if count else None))
-    return regions
-
-
-def _add_region(regions: list[Region], new: Region) -> None:
-    """It joins a region that is near it, and gives way to one that it would repeat."""
-    for at, old in enumerate(regions):
-        if old.path != new.path:
-            continue
-        if new.last is None or old.last is None:
-            return
-        first, last = min(old.first, new.first), max(old.last, new.last)
-        if last - first < NEAR_LINES:
-            regions[at] = Region(old.path, first, last)
-        if last - first < NEAR_LINES or (new.first <= old.last and old.first <= new.last):
-            return
-    regions.append(new)
+def _is_made_anew(item: Item) -> bool:
+    return item.kind == "working_set" or (item.source in ("checkpoint", "fold") and item.kind != "folded_step")
 
 
 def plan_messages(window: Window, in_view: set[int]) -> MessagePlan:
@@ -131,7 +102,36 @@ def plan_messages(window: Window, in_view: set[int]) -> MessagePlan:
         if sum(sizes.values()) > budget and item.id != branch.said[-1].id:
             stored.append(item)
             del sizes[item.id]
-    return MessagePlan([item for item in messages if item.id in sizes], sizes, stored)
+    kept = [item for item in messages if item.id in sizes]
+    for item, size in _leaned_on(window, in_view.union(sizes, lasting)):
+        kept.append(item)
+        sizes[item.id] = size
+    return MessagePlan(sorted(kept, key=lambda item: item.id), sizes, stored)
+
+
+def _leaned_on(window: Window, kept: set[int]) -> Iterator[tuple[Item, int]]:
+    """What the kept messages accept or point at, newest first, each with the size that it may have.
+
+    That is what was attached to a message, and the answer before it if the message is short or follows the latest.
+    """
+    branch, room = window.history.branch, window.allowance(window.budgets.kept_messages)
+    message: Item | None = None
+    is_latest = True
+    for item in reversed(branch.all_items):
+        context = None
+        if item.source == "user" and item.prompt:
+            message = item if item.id in kept else None
+        elif item.source == "attachment" and message and not item.kind:
+            context = item
+        elif item.source == "reply":
+            if message and not item.message.calls and (is_latest or message.tokens <= SHORT_MESSAGE):
+                quoted = make_item("checkpoint", f"[Plimsoll] You had answered:\n{item.message.text}")
+                context = replace(quoted, id=item.id, title="the answer before")
+            message = None
+        if context and context.id not in kept and room >= (SMALLEST_ITEM if is_latest else context.tokens):
+            yield context, min(context.tokens, room)
+            room -= context.tokens
+        is_latest = is_latest and not (context and item.source == "reply")
 
 
 def lasting_ids(branch: Branch) -> set[int]:
@@ -161,18 +161,22 @@ def rules_and_pins(window: Window, in_view: set[int]) -> list[Item]:
     return [item for item in rules if item.id not in in_view] + copies
 
 
-def stop_if_futile(window: Window) -> None:
-    """End the turn when checkpoints no longer make room, and say what is in the way."""
+def is_futile(window: Window) -> bool:
+    """Whether checkpoints no longer make room."""
     history = window.history
     recent = [entry for entry in history.branch.entries if isinstance(entry, Rewrite)][-LOW_GAIN_IN_A_ROW:]
     low = [entry for entry in recent if entry.reason == "checkpoint" and entry.after > window.line * LOW_GAIN]
-    if len(low) < LOW_GAIN_IN_A_ROW and window.tokens < history.hard_limit - window.budgets.margin.of(window.size):
-        return
+    return len(low) == LOW_GAIN_IN_A_ROW or window.tokens >= history.hard_limit - window.budgets.margin.of(window.size)
+
+
+def no_room(window: Window) -> TurnStopped:
+    """Says what is in the way."""
+    history = window.history
     sizes = Counter({"prefix": history.prefix})
     for item in history.branch.items:
         sizes[item.source] += item.tokens
     source, size = sizes.most_common(1)[0]
-    raise TurnStopped(
+    return TurnStopped(
         "stuck",
         f"Checkpoints no longer make room: {CAUSES.get(source, 'the results of the newest step')} take about "
         f"{show_tokens(history.scaled(size))} of a {show_tokens(window.size)} window. "

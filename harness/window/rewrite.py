@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from harness.cost.prices import total
 from harness.cost.quotes import Quotes
 from harness.log.entries import Item, Reason, Rewrite
-from harness.log.history import without_thinking
+from harness.log.history import common_start, without_thinking
 from harness.log.journal import Journal
 from harness.window.gate import Gate, make_item
 from harness.window.shrink import repaged
@@ -20,11 +20,14 @@ NO_RESULT = "Interrupted. The call may have run in part or in full, so check its
 
 
 def repair_window(window: Window, items: Sequence[Item]) -> list[Item]:
-    """The items as a window that a provider accepts and in which every stub points at text in view."""
+    """The items as a window that a provider accepts and in which every stub points at text in view.
+
+    Thinking stays as far as they are the present window's.
+    """
     history, repaired = window.history, list[Item]()
     lines_in_view: dict[int, float] = {}
     calls = {call.id: call for item in items for call in item.message.calls}
-    for item in paired(without_thinking(items)):
+    for item in paired(items):
         view, result = item.view, item.message.result
         if view and view.written:
             if result and calls.get(result.call_id) == history.calls.get(result.call_id):
@@ -38,7 +41,8 @@ def repair_window(window: Window, items: Sequence[Item]) -> list[Item]:
         repaired.append(item)
     if repaired and repaired[0].message.role != "user":
         repaired.insert(0, make_item("note", "[Plimsoll] The start of this conversation is missing."))
-    return repaired
+    same = common_start(history.branch.items, repaired)
+    return repaired[:same] + without_thinking(repaired[same:])
 
 
 def repair_tail(window: Window, items: Sequence[Item]) -> list[Item]:
@@ -48,7 +52,7 @@ def repair_tail(window: Window, items: Sequence[Item]) -> list[Item]:
 
 def needs_repair(window: Window) -> bool:
     items = window.history.branch.items
-    return repair_window(window, items) != without_thinking(items)
+    return repair_window(window, items) != items
 
 
 def paired(items: Sequence[Item]) -> list[Item]:
@@ -83,15 +87,17 @@ def rewrite(
 ) -> Rewrite:
     history = journal.history
     old = {item.id: item for item in history.branch.items}
-    items = repair_window(gate.window, items)
+    items = repair_window(gate.window, without_thinking(items) if reason in ("repair", "switch") else items)
+    untouched = common_start(history.branch.items, items)
     items = [item if item.id else replace(item, id=journal.new_id(), at=journal.clock()) for item in items]
     new = {item.id: item for item in items}
     left = Counter[str]()
     for item in old.values():
         left[item.source] += history.scaled(item.tokens - (new[item.id].tokens if item.id in new else 0))
     archived = archived or archive(gate.store, [item for item in old.values() if item.id not in new])
-    unchanged = {item.id for item in without_thinking(old.values()) if item == new.get(item.id)}
+    as_replayed = [*items[:untouched], *without_thinking(history.branch.items[untouched:])]
+    unchanged = {item.id for item in as_replayed if item == new.get(item.id)}
     window = tuple(item.id if item.id in unchanged else item for item in items)
-    before, after, writing, _ = quotes.rewrite(items)
-    dollars = total([writing, spent])
-    return journal.append(Rewrite(reason, window, before, after, dollars, archived, dict(+left), detail, remembered))
+    before, after, writing, saving, _ = quotes.rewrite(items)
+    receipt = Rewrite(reason, window, before, after, total([writing, spent]), archived, dict(+left), detail, remembered)
+    return journal.append(replace(receipt, untouched=untouched, step_saving=saving))

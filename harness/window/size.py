@@ -1,12 +1,13 @@
 """How full the window is, and how much each source may add. Pure arithmetic on the history."""
 
 from agent.model import Model
-from harness.log.entries import Pin
+from harness.log.entries import Item, Pin, Rewrite
 from harness.log.history import History
 from harness.settings.schema import Budget, Budgets, Settings
 
 LONGEST_REPLY = 64_000  # room for a 200 KB write, and no more, since a runaway reply is billed
 SHORTEST_REPLY = 256
+FORECAST_STEPS = 20  # recent steps whose growth is projected
 ESTIMATE_ERROR = 0.5  # how far an unknown tokenizer can be above the estimate, on text that it has not yet counted
 
 
@@ -47,6 +48,17 @@ class Window:
     @property
     def tokens(self) -> int:
         return self.history.tokens()
+
+    @property
+    def growth(self) -> float:
+        """Tokens that each recent step has added, or 0 when too few have been made since the last rewrite."""
+        steps = added = 0
+        for entry in reversed(self.history.branch.entries):
+            if isinstance(entry, Rewrite) or steps == FORECAST_STEPS:
+                break
+            if isinstance(entry, Item):
+                steps, added = steps + (entry.source == "reply"), added + entry.tokens
+        return self.history.scaled(added) / steps if steps > 2 else 0
 
     def allowance(self, budget: Budget | int) -> int:
         """A budget in plain units."""

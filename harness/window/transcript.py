@@ -27,6 +27,10 @@ def item_text(item: Item) -> str:
     return "\n".join(filter(None, map(_block_text, item.message.blocks)))
 
 
+def call_text(call: ToolCall) -> str:
+    return f"[call {call.name}]\n{arguments_text(msgspec.json.decode(call.arguments))}"
+
+
 def _block_text(block: Block) -> str:
     match block:
         case Image():
@@ -34,7 +38,7 @@ def _block_text(block: Block) -> str:
         case Thinking():
             return f"[thinking] {block.text}" if block.text else ""
         case ToolCall():
-            return f"[call {block.name}]\n{arguments_text(msgspec.json.decode(block.arguments))}"
+            return call_text(block)
         case ToolResult():
             return "\n".join([block.text, *map(_block_text, block.images)])
     return block.text

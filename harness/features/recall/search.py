@@ -78,7 +78,7 @@ class SearchArguments(Struct):
 class Search(Tool[SearchArguments]):
     name = "search"
     description = (
-        "Find words or a string in checkpointed history, stored outputs, memory and attachments. For the repository, "
+        "Find words or a string in earlier history, stored outputs, memory and attachments. For the repository, "
         "use grep."
     )
     small_description = "Find words in earlier history, stored outputs, memory and attachments."

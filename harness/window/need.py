@@ -1,0 +1,174 @@
+"""How much the work ahead needs each part of a file. Pure: it goes by the log and by the file's present lines.
+
+Earlier reads and edits are found again by their content, so lines that have moved since still count.
+"""
+
+import math
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from harness.log.entries import Item
+from harness.log.history import History
+from harness.window.names import identifiers
+from harness.window.rereads import view_lines
+from tools.outline import Definition, definitions
+
+# A need of 1 is a part that is about as likely as not to be wanted next. They add up.
+NAMED = 2.0  # its definition's name, or one of its line numbers, is in a text that says what comes next
+FILE_NAMED = 2.0  # multiplies the need of each part of a file that such a text names
+MENTIONED = 1.0  # shared among the parts that hold an identifier from such a text
+EDITED = 1.5
+READ = 1.0  # by a read of up to NARROW_LINES; a wider one says less about each part
+BESIDE = 0.4  # of a part's need goes to the rest of its definition, and half of that to the parts next to it
+FILE_HEAD = 0.5  # the imports of a file that is being edited
+NARROW_LINES = 60
+HALF_LIFE_STEPS = 30
+FORGOTTEN_STEPS = 200
+
+PART_LINES = 60  # a longer definition is chosen in parts
+WHOLE_LINES = 240  # a longer one is a class or a module, whose name says little about any one part
+TELLING_CHARACTERS = 8  # shorter lines, such as `}`, do not tell where they are from
+_QUOTED = re.compile(r"`([^`\n]+)`|(\w+)\(")
+
+
+class Cue(NamedTuple):
+    """A text that says what comes next, such as the user's new message."""
+
+    text: str
+    weight: float = 1.0
+
+
+class Part(NamedTuple):
+    need: float
+    path: str
+    first: int
+    last: int
+
+
+class Use(NamedTuple):
+    item: Item
+    weight: float  # 1 for the latest step, and less with age
+
+
+def recent_uses(history: History) -> list[Use]:
+    """The newest first."""
+    uses, steps = [], 0
+    for entry in reversed(history.branch.entries):
+        if isinstance(entry, Item):
+            uses.append(Use(entry, 0.5 ** (steps / HALF_LIFE_STEPS)))
+            if (steps := steps + (entry.source == "reply")) > FORGOTTEN_STEPS:
+                break
+    return uses
+
+
+def is_named(path: str, text: str) -> bool:
+    name = os.path.basename(path)
+    return name in text and bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text))
+
+
+def needed_parts(history: History, files: dict[str, list[str]], uses: Sequence[Use], cues: Sequence[Cue]) -> list[Part]:
+    """The most needed first."""
+    scored = {path: _File(path, lines) for path, lines in files.items()}
+    known: dict[int, list[str]] = {}
+    for item, weight in uses:
+        if item.view and item.view.path in scored and item.view.relies_on <= history.originals.keys():
+            scored[item.view.path].read(view_lines(history, item, known), weight)
+        for change in item.changes:
+            if change.path in scored and item.diff:
+                scored[change.path].edited(item.diff, weight)
+    for cue in cues:
+        _mentioned(list(scored.values()), cue)
+        for file in scored.values():
+            file.named(cue)
+    parts = [part for file in scored.values() for part in file.parts(cues)]
+    return sorted(parts, key=lambda part: -part.need)
+
+
+def _mentioned(files: list["_File"], cue: Cue) -> None:
+    holders = defaultdict(list)
+    wanted = identifiers(cue.text)
+    for file in files if wanted else ():
+        for at, names in enumerate(file.identifiers):
+            for name in names & wanted:
+                holders[name].append((file, at))
+    for places in holders.values():
+        for file, at in places:
+            file.need[at] += MENTIONED * cue.weight / len(places)
+
+
+class _File:
+    def __init__(self, path: str, lines: list[str]) -> None:
+        self._path, self._definitions = path, definitions(path, lines)
+        self._ranges = list(_ranges(self._definitions, len(lines)))
+        self._part_at = [at for at, (first, last) in enumerate(self._ranges) for _ in range(first, last + 1)]
+        stripped = [line.strip() for line in lines]
+        counts = Counter(stripped)
+        self._part_of = {
+            line: part
+            for line, part in zip(stripped, self._part_at, strict=True)
+            if counts[line] == 1 and len(line) >= TELLING_CHARACTERS
+        }
+        self._sizes = Counter(self._part_of.values())
+        self.identifiers = [identifiers("\n".join(lines[first - 1 : last])) for first, last in self._ranges]
+        self.need = [0.0] * len(self._ranges)
+        self._read = [0.0] * len(self._ranges)
+        self._edited = [0.0] * len(self._ranges)
+
+    def read(self, lines: list[str], weight: float) -> None:
+        weight *= READ * min(1, NARROW_LINES / max(1, len(lines))) ** 0.5
+        for at, count in self._found(lines).items():
+            self._read[at] = max(self._read[at], weight * count / self._sizes[at])
+
+    def edited(self, diff: str, weight: float) -> None:
+        for at in self._found([line[1:] for line in diff.split("\n") if line.startswith(("+", " "))]):
+            self._edited[at] = max(self._edited[at], weight * EDITED)
+
+    def named(self, cue: Cue) -> None:
+        """A plain word counts as a name only in backticks or before a bracket."""
+        words = identifiers(cue.text)
+        words.update(word for match in _QUOTED.finditer(cue.text) for word in re.findall(r"\w+", match[0]))
+        places = set[int]()
+        for name, first, last in self._definitions:
+            if name.rpartition(".")[2] in words:
+                places.update(self._part_at[first - 1 : last if last - first < WHOLE_LINES else first])
+        cited = re.escape(os.path.basename(self._path)) + r'(?::|", line |,? lines? |#L)(\d{1,7})'
+        for number in map(int, re.findall(cited, cue.text)):
+            places.update(self._part_at[max(0, number - 1) : number])
+        for at in places:
+            self.need[at] += NAMED * cue.weight
+
+    def parts(self, cues: Sequence[Cue]) -> Iterator[Part]:
+        own = [sum(needs) for needs in zip(self.need, self._read, self._edited, strict=True)]
+        beside = [BESIDE / 2 * max(own[max(0, at - 1) : at + 2]) for at in range(len(own))]
+        for _, first, last in self._definitions:
+            if last - first < WHOLE_LINES:
+                inside = set(self._part_at[first - 1 : last])
+                most = max((own[at] for at in inside), default=0)
+                for at in inside:
+                    beside[at] = max(beside[at], BESIDE * most)
+        if own:
+            own[0] += FILE_HEAD * max(self._edited) / EDITED
+        named = max((cue.weight for cue in cues if is_named(self._path, cue.text)), default=0)
+        for at, (first, last) in enumerate(self._ranges):
+            yield Part((own[at] + beside[at]) * (1 + (FILE_NAMED - 1) * named), self._path, first, last)
+
+    def _found(self, lines: list[str]) -> Counter[int]:
+        return Counter(self._part_of[line] for line in set(map(str.strip, lines)) if line in self._part_of)
+
+
+def _ranges(found: list[Definition], total: int) -> Iterator[tuple[int, int]]:
+    """Cuts a file between its definitions, and inside only those that are too long to be one part."""
+    starts, covered = {1, total + 1}, 0
+    for _, first, last in found:
+        if first > covered:
+            starts.add(first)
+            covered = last if last - first < PART_LINES else covered
+    edges = sorted(start for start in starts if start <= total + 1)
+    for first, end in pairwise(edges):
+        pieces = math.ceil((end - first) / (PART_LINES + 2))  # blank lines after a definition do not split it
+        cuts = [first + (end - first) * piece // pieces for piece in range(pieces + 1)]
+        yield from ((start, stop - 1) for start, stop in pairwise(cuts))

@@ -1,0 +1,43 @@
+"""Where finished work ends and work in progress begins. The log alone says."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from harness.log.entries import Item, Record, TurnEnded
+from harness.log.history import Branch
+from harness.log.records import TODOS, Todo
+
+
+class Progress(NamedTuple):
+    finished: int  # the number of items in the window that belong to finished work
+    steps: int  # replies since then; the one that closed a to-do item is not counted
+
+
+def progress(branch: Branch) -> Progress:
+    """Work is finished once its turn has ended by itself, or the model has closed a to-do item.
+
+    The reply that closes an item is itself in progress, since its other calls mostly begin the next one.
+    """
+    first: Item | None = None
+    steps, closing = 0, False
+    for entry in reversed(branch.entries):
+        if isinstance(entry, Item):
+            first = entry
+            if entry.source == "reply" and closing:
+                break
+            steps += entry.source == "reply"
+        elif isinstance(entry, TurnEnded) and entry.outcome == "done" and not entry.message:
+            break
+        elif isinstance(entry, Record) and entry.topic == TODOS.name:
+            closing = closing or any(closed_by(branch, entry))
+    if first is None:
+        return Progress(len(branch.items), 0)
+    # A checkpoint may have taken the first of them, and with it all that was finished.
+    return Progress(next((at for at, item in enumerate(branch.items) if item.id == first.id), 0), steps)
+
+
+def closed_by(branch: Branch, record: Record) -> Iterator[Todo]:
+    """The items that this version of the to-do list has closed."""
+    earlier = next((each for each in reversed(branch.records[TODOS.name]) if each.id < record.id), None)
+    done = {todo.text for todo in TODOS.read(earlier) if todo.status == "done"} if earlier else set()
+    return (todo for todo in TODOS.read(record) if todo.status == "done" and todo.text not in done)

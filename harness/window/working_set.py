@@ -1,0 +1,167 @@
+"""The working set: what stays in view when the steps that showed it leave. Folds and checkpoints choose it alike."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agent.tool import ToolError
+from harness.log.entries import Item
+from harness.log.history import Branch, History
+from harness.log.records import TODOS
+from harness.log.tokens import text_tokens
+from harness.window.gate import Gate, make_item
+from harness.window.names import most_used
+from harness.window.need import Cue, Part, Use, is_named, needed_parts, recent_uses
+from harness.window.rereads import view_lines
+from harness.window.shrink import shrunk
+from harness.window.transcript import item_text
+from tools.encoding import decode_text, is_binary
+from tools.read import read_page
+from tools.syntax import PARSED_BYTES
+from tools.threads import perform
+from tools.workspace import Workspace
+
+LEAST_NEED = 0.5  # below this, reading a part again if it is wanted costs less than carrying it
+CITED = 0.5  # the weight of the last answer and of a failure, beside what the user asks for
+PAGE_FRAME = 20  # tokens; a page's header
+GAP_LINES = 8  # parts that are this near become one page
+FAILURE_SHARE = 4  # the latest failure takes at most a quarter of the room
+NAMES_SHARE = 12  # and the names a twelfth
+FILES_LOOKED_AT = 30  # the most recently used, and any that is named
+FILES_HEAD = "Next are the parts of files that you are likely to need, as they are now. Read any other before you edit."
+
+
+async def working_set(
+    gate: Gate, workspace: Workspace, in_view: Sequence[Item], state: str, room: int, summary: str = ""
+) -> list[Item]:
+    """`in_view` is the rest of the new window. All but `state`, which is always told, keeps within `room`."""
+    history = gate.history
+    uses = recent_uses(history)
+    failure = _latest_failure(history, uses)
+    cues = [*_cues(history.branch, uses), Cue(summary), Cue(failure.message.text if failure else "", CITED)]
+    kept = []
+    if failure and all(item.id != failure.id for item in in_view) and room // FAILURE_SHARE > PAGE_FRAME * 8:
+        shown = (await shrunk(gate, failure, room // FAILURE_SHARE)).message.text
+        kept = [
+            replace(
+                make_item("output", f"[Plimsoll] The latest failure, of {failure.title}:\n{shown}"), title=failure.title
+            )
+        ]
+    for_names = room // NAMES_SHARE
+    room -= for_names + sum(item.tokens for item in kept)
+    files = await perform(lambda: _files(gate, uses, cues))
+    parts = await perform(lambda: needed_parts(history, files, uses, cues))
+    unseen = _not_in_view(history, in_view, files, parts)
+    pages = await _pages(gate, workspace, _chosen(unseen, files, room, gate.window.budgets.kept_file_count))
+    seen = "\n".join([state, *map(item_text, [*in_view, *kept, *pages])])
+    names = await perform(lambda: most_used(uses, seen, str(workspace.root), for_names))
+    lines = [state, f"Names most used: {' '.join(names)}" if names else "", FILES_HEAD if pages else ""]
+    head = make_item("fold", "\n".join(["[Plimsoll] State:", *filter(None, lines)]))
+    return [replace(item, kind="working_set") for item in (*kept, replace(head, title="state"), *pages)]
+
+
+def _cues(branch: Branch, uses: Sequence[Use]) -> Iterator[Cue]:
+    """The open to-do items, what the user has said since the last answer, and that answer."""
+    yield Cue("\n".join(todo.text for todo in branch.latest(TODOS) or () if todo.status != "done"))
+    asked = False
+    for item, _ in uses:
+        if item.source == "user":
+            asked = True
+            yield Cue(item.message.text)
+        elif item.source == "reply" and not item.message.calls:
+            yield Cue(item.message.text, CITED)
+            return
+        elif item.source == "reply" and not asked:
+            yield Cue(item.message.text, CITED * CITED)
+
+
+def _latest_failure(history: History, uses: Sequence[Use]) -> Item | None:
+    """The output of the last command that failed, unless a command has worked after a change, or it has itself."""
+    passed, checked = set[str](), False
+    for item, weight in uses:
+        result = item.message.result
+        call = history.calls.get(result.call_id) if result else None
+        if weight < LEAST_NEED or (checked and item.changes):
+            break
+        if result and call and call.name in ("bash", "job"):
+            if not result.is_error:
+                passed.add(item.title)
+                checked = True
+            elif item.summary and item.title not in passed:
+                return item
+    return None
+
+
+def _files(gate: Gate, uses: Sequence[Use], cues: Sequence[Cue]) -> dict[str, list[str]]:
+    """The lines of files that the model was allowed to read or edit. A new link could lead where it was not."""
+    used = [item.view.path for item, _ in uses if item.view and item.source != "attachment"]
+    edited = [change.path for item, _ in uses for change in item.changes if change.path in item.paths]
+    named = [path for path in gate.history.branch.seen if any(is_named(path, cue.text) for cue in cues)]
+    files = {}
+    for path in [
+        *named[-FILES_LOOKED_AT:],
+        *(path for paths in (edited, used) for path in list(dict.fromkeys(paths))[:FILES_LOOKED_AT]),
+    ]:
+        if path in files or os.path.realpath(path) != path or Path(path).parent == gate.store.folder:
+            continue
+        with contextlib.suppress(OSError):
+            if (
+                os.path.isfile(path)
+                and os.path.getsize(path) <= PARSED_BYTES
+                and not is_binary(data := Path(path).read_bytes())
+            ):
+                files[path] = decode_text(data).removesuffix("\n").split("\n")
+    return files
+
+
+def _not_in_view(
+    history: History, in_view: Sequence[Item], files: dict[str, list[str]], parts: list[Part]
+) -> Iterator[Part]:
+    shown: dict[str, set[str]] = {path: set() for path in files}
+    known: dict[int, list[str]] = {}
+    for item in in_view:
+        if item.view and item.view.path in files:
+            shown[item.view.path].update(view_lines(history, item, known))
+    for part in parts:
+        lines = files[part.path][part.first - 1 : part.last]
+        if part.need >= LEAST_NEED and not shown[part.path].issuperset(line for line in lines if line.strip()):
+            yield part
+
+
+def _chosen(parts: Iterator[Part], files: dict[str, list[str]], room: int, file_count: int) -> list[Part]:
+    """Whole parts, as many as fit, joined where they meet. The most needed file comes last, nearest to the work."""
+    by_file: dict[str, list[Part]] = {}
+    for part in parts:
+        size = text_tokens("\n".join(files[part.path][part.first - 1 : part.last])) + PAGE_FRAME
+        if size <= room and (part.path in by_file or len(by_file) < file_count):
+            by_file.setdefault(part.path, []).append(part)
+            room -= size
+    joined: list[Part] = []
+    for own in reversed(by_file.values()):
+        for part in sorted(own, key=lambda part: part.first):
+            if joined and joined[-1].path == part.path and part.first - joined[-1].last <= GAP_LINES:
+                joined[-1] = joined[-1]._replace(last=part.last)
+            else:
+                joined.append(part)
+    return joined
+
+
+async def _pages(gate: Gate, workspace: Workspace, parts: list[Part]) -> list[Item]:
+    pages, most = [], gate.window.allowance(gate.window.budgets.read)
+    for _, path, first, last in parts:
+        with contextlib.suppress(ToolError, OSError):
+            page = read_page(workspace, Path(path), first, last - first + 1)
+            item = await gate.page(replace(page, outline=None), [], most)
+            pages.append(replace(item, title=page.name))
+    return pages
+
+
+def with_working_set(steps: list[Item], kept: list[Item]) -> list[Item]:
+    """After the steps, since it shows files as they left them; and before a message that is still to be answered."""
+    end = max(
+        (at + 1 for at, item in enumerate(steps) if item.source in ("reply", "fold") or item.message.result), default=0
+    )
+    return [*steps[:end], *kept, *steps[end:]]
