@@ -114,7 +114,7 @@ class RecordedSession:
                 return "write", {"path": name, "content": given["content"]}
             case "TodoWrite" | "TaskCreate" | "TaskUpdate":
                 return "todo", {"items": self._todo_list(call["name"], given)}
-        return _played_back(call["name"]), given
+        return _played_back(call["name"]), json.loads(json.dumps(given).replace(f"{self.folder}/", ""))
 
     def _name(self, path: str) -> str:
         inside = path.removeprefix(f"{self.folder}/")
@@ -166,6 +166,7 @@ class RecordedTool(Tool[_Arguments]):
 
     async def run(self, arguments: _Arguments, scope: Scope) -> Output:
         text, failed = self._recorded.results.get(scope.call_id, Result("Interrupted.", True))
+        text = text.replace(f"{self._recorded.folder}/", "")
         if self.name != "bash":
             return Output(text, is_error=failed, source="report" if self.name == "task" else "output")
         return Output(text, is_error=failed, exit_code=int(failed), summary=f"exit {int(failed)}")

@@ -1,17 +1,21 @@
 """Paths and identifiers in text, and the ones that the work has used most."""
 
+import functools
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
+
+import msgspec
 
 from harness.log.entries import Item
 from harness.log.tokens import text_tokens
-from harness.window.transcript import call_text
+from harness.window.transcript import arguments_text
 
 _WORD = re.compile(r"[A-Za-z_]\w{3,}", re.ASCII)
 _LIKE_CODE = re.compile(r"[A-Za-z\d]_|_[A-Za-z]|[a-z\d][A-Z]|[A-Z]{2}[a-z]")
 _PATH = re.compile(r"(?<![\w./-])[\w./-]*\w\.[A-Za-z]\w{0,4}(?![\w(/])", re.ASCII)
 LONGEST_NAME = 100  # beyond this it is data, such as a hash or base64
+ITEMS_REMEMBERED = 1_024  # each fold looks at the same recent items again
 CALL_WEIGHT = 3  # a name that the model has used itself, against one that it was shown
 
 
@@ -20,25 +24,28 @@ def identifiers(text: str) -> set[str]:
     return {word for word in set(_WORD.findall(text)) if len(word) <= LONGEST_NAME and _LIKE_CODE.search(word)}
 
 
-def paths(text: str) -> set[str]:
-    return {path for path in _PATH.findall(text) if "/" in path and len(path) <= LONGEST_NAME}
-
-
-def most_used(weighted: Iterable[tuple[Item, float]], in_view: str, root: str, tokens: int) -> Sequence[str]:
+def most_used(weighted: Iterable[tuple[Item, float]], in_view: Iterable[Item], root: str, tokens: int) -> list[str]:
     """As many as fit `tokens`, of those that are not `in_view` anyway. Paths under `root` are made relative."""
-
-    def names(text: str) -> set[str]:
-        text = text.replace(f"{root}/", "")
-        return identifiers(text) | paths(text)
-
-    uses = Counter[str]()
+    uses = defaultdict[str, float](float)
     for item, weight in weighted:
-        calls = item.message.calls
-        for name in names("\n".join([item.message.text, *map(call_text, calls)])):
-            uses[name] += weight * (CALL_WEIGHT if calls else 1)  # type: ignore[assignment]
-    chosen, known = [], names(in_view)
+        weight *= CALL_WEIGHT if item.source == "reply" else 1
+        for name in _names_in(item, root):
+            uses[name] += weight
+    chosen, known = [], {name for item in in_view for name in _names_in(item, root)}
     for name in sorted(uses.keys() - known, key=lambda name: (-uses[name], name)):
         if (tokens := tokens - text_tokens(f" {name}")) < 0:
             break
         chosen.append(name)
     return chosen
+
+
+def _names_in(item: Item, root: str) -> tuple[str, ...]:
+    arguments = (arguments_text(list(msgspec.json.decode(call.arguments).values())) for call in item.message.calls)
+    return _names("\n".join([item.message.text, *arguments]), root)
+
+
+@functools.lru_cache(maxsize=ITEMS_REMEMBERED)
+def _names(text: str, root: str) -> tuple[str, ...]:
+    text = text.replace(f"{root}/", "")
+    paths = {path for word in set(text.split()) if "/" in word for path in _PATH.findall(word[: LONGEST_NAME * 2])}
+    return (*identifiers(text), *(path for path in paths if "/" in path and len(path) <= LONGEST_NAME))

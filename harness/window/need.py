@@ -3,11 +3,12 @@
 Earlier reads and edits are found again by their content, so lines that have moved since still count.
 """
 
+import functools
 import math
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ FILE_HEAD = 0.5  # the imports of a file that is being edited
 NARROW_LINES = 60
 HALF_LIFE_STEPS = 30
 FORGOTTEN_STEPS = 200
+FILES_LOOKED_AT = 32  # those that are named, and then the most recently used
 
 PART_LINES = 60  # a longer definition is chosen in parts
 WHOLE_LINES = 240  # a longer one is a class or a module, whose name says little about any one part
@@ -92,7 +94,7 @@ def _mentioned(files: list["_File"], cue: Cue) -> None:
     holders = defaultdict(list)
     wanted = identifiers(cue.text)
     for file in files if wanted else ():
-        for at, names in enumerate(file.identifiers):
+        for at, names in enumerate(file.layout.identifiers):
             for name in names & wanted:
                 holders[name].append((file, at))
     for places in holders.values():
@@ -100,31 +102,45 @@ def _mentioned(files: list["_File"], cue: Cue) -> None:
             file.need[at] += MENTIONED * cue.weight / len(places)
 
 
-class _File:
-    def __init__(self, path: str, lines: list[str]) -> None:
-        self._path, self._definitions = path, definitions(path, lines)
-        self._ranges = list(_ranges(self._definitions, len(lines)))
-        self._part_at = [at for at, (first, last) in enumerate(self._ranges) for _ in range(first, last + 1)]
+class _Layout:
+    """A file's parts, and what tells them apart."""
+
+    def __init__(self, path: str, lines: Sequence[str]) -> None:
+        self.definitions = definitions(path, lines)
+        self.ranges = list(_ranges(self.definitions, len(lines)))
+        self.part_at = [at for at, (first, last) in enumerate(self.ranges) for _ in range(first, last + 1)]
         stripped = [line.strip() for line in lines]
         counts = Counter(stripped)
-        self._part_of = {
+        self.part_of = {
             line: part
-            for line, part in zip(stripped, self._part_at, strict=True)
+            for line, part in zip(stripped, self.part_at, strict=True)
             if counts[line] == 1 and len(line) >= TELLING_CHARACTERS
         }
-        self._sizes = Counter(self._part_of.values())
-        self.identifiers = [identifiers("\n".join(lines[first - 1 : last])) for first, last in self._ranges]
-        self.need = [0.0] * len(self._ranges)
-        self._read = [0.0] * len(self._ranges)
-        self._edited = [0.0] * len(self._ranges)
+        self.telling_lines = Counter(self.part_of.values())
+        self.identifiers = [identifiers("\n".join(lines[first - 1 : last])) for first, last in self.ranges]
+
+    def found(self, lines: Iterable[str]) -> Counter[int]:
+        """How many of the lines each part holds."""
+        return Counter(self.part_of[line] for line in set(map(str.strip, lines)) if line in self.part_of)
+
+
+_layout_of = functools.lru_cache(maxsize=FILES_LOOKED_AT)(_Layout)
+
+
+class _File:
+    """The need of each of its parts."""
+
+    def __init__(self, path: str, lines: Sequence[str]) -> None:
+        self._path, self.layout = path, _layout_of(path, tuple(lines))
+        self.need, self._read, self._edited = ([0.0] * len(self.layout.ranges) for _ in range(3))
 
     def read(self, lines: list[str], weight: float) -> None:
         weight *= READ * min(1, NARROW_LINES / max(1, len(lines))) ** 0.5
-        for at, count in self._found(lines).items():
-            self._read[at] = max(self._read[at], weight * count / self._sizes[at])
+        for at, count in self.layout.found(lines).items():
+            self._read[at] = max(self._read[at], weight * count / self.layout.telling_lines[at])
 
     def edited(self, diff: str, weight: float) -> None:
-        for at in self._found([line[1:] for line in diff.split("\n") if line.startswith(("+", " "))]):
+        for at in self.layout.found([line[1:] for line in diff.split("\n") if line.startswith(("+", " "))]):
             self._edited[at] = max(self._edited[at], weight * EDITED)
 
     def named(self, cue: Cue) -> None:
@@ -132,32 +148,29 @@ class _File:
         words = identifiers(cue.text)
         words.update(word for match in _QUOTED.finditer(cue.text) for word in re.findall(r"\w+", match[0]))
         places = set[int]()
-        for name, first, last in self._definitions:
+        for name, first, last in self.layout.definitions:
             if name.rpartition(".")[2] in words:
-                places.update(self._part_at[first - 1 : last if last - first < WHOLE_LINES else first])
+                places.update(self.layout.part_at[first - 1 : last if last - first < WHOLE_LINES else first])
         cited = re.escape(os.path.basename(self._path)) + r'(?::|", line |,? lines? |#L)(\d{1,7})'
         for number in map(int, re.findall(cited, cue.text)):
-            places.update(self._part_at[max(0, number - 1) : number])
+            places.update(self.layout.part_at[max(0, number - 1) : number])
         for at in places:
             self.need[at] += NAMED * cue.weight
 
     def parts(self, cues: Sequence[Cue]) -> Iterator[Part]:
         own = [sum(needs) for needs in zip(self.need, self._read, self._edited, strict=True)]
         beside = [BESIDE / 2 * max(own[max(0, at - 1) : at + 2]) for at in range(len(own))]
-        for _, first, last in self._definitions:
+        for _, first, last in self.layout.definitions:
             if last - first < WHOLE_LINES:
-                inside = set(self._part_at[first - 1 : last])
+                inside = set(self.layout.part_at[first - 1 : last])
                 most = max((own[at] for at in inside), default=0)
                 for at in inside:
                     beside[at] = max(beside[at], BESIDE * most)
         if own:
             own[0] += FILE_HEAD * max(self._edited) / EDITED
         named = max((cue.weight for cue in cues if is_named(self._path, cue.text)), default=0)
-        for at, (first, last) in enumerate(self._ranges):
+        for at, (first, last) in enumerate(self.layout.ranges):
             yield Part((own[at] + beside[at]) * (1 + (FILE_NAMED - 1) * named), self._path, first, last)
-
-    def _found(self, lines: list[str]) -> Counter[int]:
-        return Counter(self._part_of[line] for line in set(map(str.strip, lines)) if line in self._part_of)
 
 
 def _ranges(found: list[Definition], total: int) -> Iterator[tuple[int, int]]:

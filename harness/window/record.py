@@ -18,10 +18,11 @@ from harness.window.transcript import call_text, item_text
 
 Keep = Callable[[str | bytes, str], str]  # stores a value under a description, and returns its pointer
 
-HEAD = "[Plimsoll] Your finished steps, folded. @N+M means that read({pointer}, offset=N, limit=M) gives it whole."
+HEAD = "[Plimsoll] Folded into {pointer}:"
+LEGEND = "[Plimsoll] Your finished steps were folded into {pointer}. To get one back, read that with its @offset+limit:"
 STAYING = ("user", "attachment", "rules", "checkpoint", "fold")
 ANSWER_CHARACTERS = 600  # words beside a call are narration up to about here, and beyond it a finding or a plan
-TITLE_CHARACTERS = 80
+TITLE_CHARACTERS = 70
 OUTCOME_CHARACTERS = 160  # of a failure's last line
 NOTE_CHARACTERS = 300  # the harness's own notes fit, all but their diffs
 FILES_LISTED = 20
@@ -58,7 +59,17 @@ class Recorder:
                 self._line(f"{item.source}: {about}", item_text(item), f"{item.source} {item.title}", item)
         self._close_lines()
         pointer = self._keep("".join(self._archive), "finished steps that were folded")
-        return [part if isinstance(part, Item) else _record_item(part, pointer) for part in self._parts], pointer
+        items, head = [], HEAD if self._has_legend else LEGEND
+        for part in self._parts:
+            if not isinstance(part, Item):
+                text, head = "\n".join([head.format(pointer=pointer), *part]), HEAD
+                part = replace(make_item("fold", text), title="folded steps", pointer=pointer)
+            items.append(part)
+        return items, pointer
+
+    @property
+    def _has_legend(self) -> bool:
+        return any(item.source == "fold" and not item.kind for item in self._history.branch.items)
 
     def _reply(self, reply: Item, results: dict[str, Item], *, is_answer: bool) -> None:
         message = reply.message
@@ -154,8 +165,3 @@ def _outcome(call: ToolCall, item: Item) -> str:
         last = next((line for line in reversed(result.text.split("\n")) if line.strip() and line != item.summary), "")
         return f": {item.summary or 'failed'}, {one_line(last, OUTCOME_CHARACTERS)}".rstrip(", ")
     return f": {item.summary}" if item.summary else ""
-
-
-def _record_item(lines: list[str], pointer: str) -> Item:
-    text = "\n".join([HEAD.format(pointer=pointer), *lines])
-    return replace(make_item("fold", text), title="folded steps", pointer=pointer)

@@ -1,6 +1,7 @@
 """The working set: what stays in view when the steps that showed it leave. Folds and checkpoints choose it alike."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,10 +15,9 @@ from harness.log.records import TODOS
 from harness.log.tokens import text_tokens
 from harness.window.gate import Gate, make_item
 from harness.window.names import most_used
-from harness.window.need import Cue, Part, Use, is_named, needed_parts, recent_uses
+from harness.window.need import FILES_LOOKED_AT, Cue, Part, Use, is_named, needed_parts, recent_uses
 from harness.window.rereads import view_lines
 from harness.window.shrink import shrunk
-from harness.window.transcript import item_text
 from tools.encoding import decode_text, is_binary
 from tools.read import read_page
 from tools.syntax import PARSED_BYTES
@@ -29,8 +29,7 @@ CITED = 0.5  # the weight of the last answer and of a failure, beside what the u
 PAGE_FRAME = 20  # tokens; a page's header
 GAP_LINES = 8  # parts that are this near become one page
 FAILURE_SHARE = 4  # the latest failure takes at most a quarter of the room
-NAMES_SHARE = 12  # and the names a twelfth
-FILES_LOOKED_AT = 30  # the most recently used, and any that is named
+NAMES_SHARE = 20  # and the names a twentieth: about 3,000 characters, which in real sessions hold those that recur
 FILES_HEAD = "Next are the parts of files that you are likely to need, as they are now. Read any other before you edit."
 
 
@@ -56,8 +55,7 @@ async def working_set(
     parts = await perform(lambda: needed_parts(history, files, uses, cues))
     unseen = _not_in_view(history, in_view, files, parts)
     pages = await _pages(gate, workspace, _chosen(unseen, files, room, gate.window.budgets.kept_file_count))
-    seen = "\n".join([state, *map(item_text, [*in_view, *kept, *pages])])
-    names = await perform(lambda: most_used(uses, seen, str(workspace.root), for_names))
+    names = await perform(lambda: most_used(uses, [*in_view, *kept, *pages], str(workspace.root), for_names))
     lines = [state, f"Names most used: {' '.join(names)}" if names else "", FILES_HEAD if pages else ""]
     head = make_item("fold", "\n".join(["[Plimsoll] State:", *filter(None, lines)]))
     return [replace(item, kind="working_set") for item in (*kept, replace(head, title="state"), *pages)]
@@ -97,24 +95,21 @@ def _latest_failure(history: History, uses: Sequence[Use]) -> Item | None:
 
 def _files(gate: Gate, uses: Sequence[Use], cues: Sequence[Cue]) -> dict[str, list[str]]:
     """The lines of files that the model was allowed to read or edit. A new link could lead where it was not."""
-    used = [item.view.path for item, _ in uses if item.view and item.source != "attachment"]
-    edited = [change.path for item, _ in uses for change in item.changes if change.path in item.paths]
-    named = [path for path in gate.history.branch.seen if any(is_named(path, cue.text) for cue in cues)]
-    files = {}
-    for path in [
-        *named[-FILES_LOOKED_AT:],
-        *(path for paths in (edited, used) for path in list(dict.fromkeys(paths))[:FILES_LOOKED_AT]),
-    ]:
-        if path in files or os.path.realpath(path) != path or Path(path).parent == gate.store.folder:
-            continue
-        with contextlib.suppress(OSError):
-            if (
-                os.path.isfile(path)
-                and os.path.getsize(path) <= PARSED_BYTES
-                and not is_binary(data := Path(path).read_bytes())
-            ):
-                files[path] = decode_text(data).removesuffix("\n").split("\n")
-    return files
+    paths = [path for path in gate.history.branch.seen if any(is_named(path, cue.text) for cue in cues)]
+    for item, _ in uses:
+        paths += [item.view.path] if item.view and item.source != "attachment" else []
+        paths += [change.path for change in item.changes if change.path in item.paths]
+    allowed = (Path(path) for path in dict.fromkeys(paths) if os.path.realpath(path) == path)
+    texts = ((path, _text_of(path)) for path in allowed if path.parent != gate.store.folder)
+    present = ((str(path), text.removesuffix("\n").split("\n")) for path, text in texts if text)
+    return dict(itertools.islice(present, FILES_LOOKED_AT))
+
+
+def _text_of(path: Path) -> str:
+    with contextlib.suppress(OSError):
+        if path.is_file() and path.stat().st_size <= PARSED_BYTES and not is_binary(data := path.read_bytes()):
+            return decode_text(data)
+    return ""
 
 
 def _not_in_view(
