@@ -14,22 +14,26 @@ from typing import NamedTuple
 
 from harness.log.entries import Item
 from harness.log.history import History
+from harness.log.tokens import text_tokens
 from harness.window.names import identifiers
 from harness.window.rereads import view_lines
 from tools.outline import Definition, definitions
 
-# A need of 1 is a part that is about as likely as not to be wanted next. They add up.
-NAMED = 2.0  # its definition's name, or one of its line numbers, is in a text that says what comes next
-FILE_NAMED = 2.0  # multiplies the need of each part of a file that such a text names
-MENTIONED = 1.0  # shared among the parts that hold an identifier from such a text
+# What each sign adds to a part's need. In real sessions these ranked the parts that were edited next as well as a
+# fitted model did; `python -m bench.sessions` shows what a change does.
+NAMED = 2.0  # its definition's name, or one of its line numbers, is in a cue
+MENTIONED = 1.0  # shared among the parts that hold one of a cue's identifiers
 EDITED = 1.5
 READ = 1.0  # by a read of up to NARROW_LINES; a wider one says less about each part
-BESIDE = 0.4  # of a part's need goes to the rest of its definition, and half of that to the parts next to it
 FILE_HEAD = 0.5  # the imports of a file that is being edited
+FILE_END = 0.4  # where new code goes
+BESIDE = 0.4  # of a part's need goes to the rest of its definition, and half of that to the parts next to it
+FILE_NAMED = 2.0  # multiplies the need of each part of a file that a cue names
 NARROW_LINES = 60
-HALF_LIFE_STEPS = 30
+HALF_LIFE_STEPS = 30  # of a read or an edit, and of the interest in its file
 FORGOTTEN_STEPS = 200
 FILES_LOOKED_AT = 32  # those that are named, and then the most recently used
+USUAL_TOKENS = 300  # of a part. A smaller one is cheaper to carry, and so is worth keeping for less need
 
 PART_LINES = 60  # a longer definition is chosen in parts
 WHOLE_LINES = 240  # a longer one is a class or a module, whose name says little about any one part
@@ -45,10 +49,11 @@ class Cue(NamedTuple):
 
 
 class Part(NamedTuple):
-    need: float
+    need: float  # for its size
     path: str
     first: int
     last: int
+    tokens: int
 
 
 class Use(NamedTuple):
@@ -117,7 +122,8 @@ class _Layout:
             if counts[line] == 1 and len(line) >= TELLING_CHARACTERS
         }
         self.telling_lines = Counter(self.part_of.values())
-        self.identifiers = [identifiers("\n".join(lines[first - 1 : last])) for first, last in self.ranges]
+        texts = ["\n".join(lines[first - 1 : last]) for first, last in self.ranges]
+        self.identifiers, self.tokens = list(map(identifiers, texts)), list(map(text_tokens, texts))
 
     def found(self, lines: Iterable[str]) -> Counter[int]:
         """How many of the lines each part holds."""
@@ -133,13 +139,16 @@ class _File:
     def __init__(self, path: str, lines: Sequence[str]) -> None:
         self._path, self.layout = path, _layout_of(path, tuple(lines))
         self.need, self._read, self._edited = ([0.0] * len(self.layout.ranges) for _ in range(3))
+        self._interest = 0.0  # the weight of its latest use
 
     def read(self, lines: list[str], weight: float) -> None:
+        self._interest = max(self._interest, weight)
         weight *= READ * min(1, NARROW_LINES / max(1, len(lines))) ** 0.5
         for at, count in self.layout.found(lines).items():
             self._read[at] = max(self._read[at], weight * count / self.layout.telling_lines[at])
 
     def edited(self, diff: str, weight: float) -> None:
+        self._interest = max(self._interest, weight)
         for at in self.layout.found([line[1:] for line in diff.split("\n") if line.startswith(("+", " "))]):
             self._edited[at] = max(self._edited[at], weight * EDITED)
 
@@ -158,19 +167,21 @@ class _File:
             self.need[at] += NAMED * cue.weight
 
     def parts(self, cues: Sequence[Cue]) -> Iterator[Part]:
-        own = [sum(needs) for needs in zip(self.need, self._read, self._edited, strict=True)]
+        layout, named = self.layout, max((cue.weight for cue in cues if is_named(self._path, cue.text)), default=0)
+        interest = max(self._interest, named)
+        used = [read + edited for read, edited in zip(self._read, self._edited, strict=True)]
+        own = [need + use * interest for need, use in zip(self.need, used, strict=True)]
         beside = [BESIDE / 2 * max(own[max(0, at - 1) : at + 2]) for at in range(len(own))]
-        for _, first, last in self.layout.definitions:
-            if last - first < WHOLE_LINES:
-                inside = set(self.layout.part_at[first - 1 : last])
-                most = max((own[at] for at in inside), default=0)
+        for _, first, last in layout.definitions:
+            if last - first < WHOLE_LINES and (inside := set(layout.part_at[first - 1 : last])):
+                most = BESIDE * max(own[at] for at in inside)
                 for at in inside:
-                    beside[at] = max(beside[at], BESIDE * most)
-        if own:
-            own[0] += FILE_HEAD * max(self._edited) / EDITED
-        named = max((cue.weight for cue in cues if is_named(self._path, cue.text)), default=0)
-        for at, (first, last) in enumerate(self.layout.ranges):
-            yield Part((own[at] + beside[at]) * (1 + (FILE_NAMED - 1) * named), self._path, first, last)
+                    beside[at] = max(beside[at], most)
+        own[0] += FILE_HEAD * max(self._edited) / EDITED * interest
+        own[-1] += FILE_END * interest * bool(used[-1])
+        for at, ((first, last), tokens) in enumerate(zip(layout.ranges, layout.tokens, strict=True)):
+            need = (own[at] + beside[at]) * (1 + (FILE_NAMED - 1) * named)
+            yield Part(need / math.sqrt(max(tokens, USUAL_TOKENS / 3) / USUAL_TOKENS), self._path, first, last, tokens)
 
 
 def _ranges(found: list[Definition], total: int) -> Iterator[tuple[int, int]]:

@@ -12,7 +12,6 @@ from agent.tool import ToolError
 from harness.log.entries import Item
 from harness.log.history import Branch, History
 from harness.log.records import TODOS
-from harness.log.tokens import text_tokens
 from harness.window.gate import Gate, make_item
 from harness.window.names import most_used
 from harness.window.need import FILES_LOOKED_AT, Cue, Part, Use, is_named, needed_parts, recent_uses
@@ -24,8 +23,9 @@ from tools.syntax import PARSED_BYTES
 from tools.threads import perform
 from tools.workspace import Workspace
 
-LEAST_NEED = 0.5  # below this, reading a part again if it is wanted costs less than carrying it
+LEAST_NEED = 0.4  # below this, reading a part again if it is wanted costs less than carrying it
 CITED = 0.5  # the weight of the last answer and of a failure, beside what the user asks for
+RECENT = 0.5  # the weight of a step below which its failure is no longer the matter in hand
 PAGE_FRAME = 20  # tokens; a page's header
 GAP_LINES = 8  # parts that are this near become one page
 FAILURE_SHARE = 4  # the latest failure takes at most a quarter of the room
@@ -54,7 +54,7 @@ async def working_set(
     files = await perform(lambda: _files(gate, uses, cues))
     parts = await perform(lambda: needed_parts(history, files, uses, cues))
     unseen = _not_in_view(history, in_view, files, parts)
-    pages = await _pages(gate, workspace, _chosen(unseen, files, room, gate.window.budgets.kept_file_count))
+    pages = await _pages(gate, workspace, _chosen(unseen, room, gate.window.budgets.kept_file_count))
     names = await perform(lambda: most_used(uses, [*in_view, *kept, *pages], str(workspace.root), for_names))
     lines = [state, f"Names most used: {' '.join(names)}" if names else "", FILES_HEAD if pages else ""]
     head = make_item("fold", "\n".join(["[Plimsoll] State:", *filter(None, lines)]))
@@ -82,7 +82,7 @@ def _latest_failure(history: History, uses: Sequence[Use]) -> Item | None:
     for item, weight in uses:
         result = item.message.result
         call = history.calls.get(result.call_id) if result else None
-        if weight < LEAST_NEED or (checked and item.changes):
+        if weight < RECENT or (checked and item.changes):
             break
         if result and call and call.name in ("bash", "job"):
             if not result.is_error:
@@ -126,11 +126,11 @@ def _not_in_view(
             yield part
 
 
-def _chosen(parts: Iterator[Part], files: dict[str, list[str]], room: int, file_count: int) -> list[Part]:
+def _chosen(parts: Iterator[Part], room: int, file_count: int) -> list[Part]:
     """Whole parts, as many as fit, joined where they meet. The most needed file comes last, nearest to the work."""
     by_file: dict[str, list[Part]] = {}
     for part in parts:
-        size = text_tokens("\n".join(files[part.path][part.first - 1 : part.last])) + PAGE_FRAME
+        size = part.tokens + PAGE_FRAME
         if size <= room and (part.path in by_file or len(by_file) < file_count):
             by_file.setdefault(part.path, []).append(part)
             room -= size
@@ -146,7 +146,7 @@ def _chosen(parts: Iterator[Part], files: dict[str, list[str]], room: int, file_
 
 async def _pages(gate: Gate, workspace: Workspace, parts: list[Part]) -> list[Item]:
     pages, most = [], gate.window.allowance(gate.window.budgets.read)
-    for _, path, first, last in parts:
+    for _, path, first, last, _ in parts:
         with contextlib.suppress(ToolError, OSError):
             page = read_page(workspace, Path(path), first, last - first + 1)
             item = await gate.page(replace(page, outline=None), [], most)
