@@ -18,6 +18,7 @@ DEFAULT = "dark"
 COLOURLESS = "mono"
 ATTRIBUTES = ("bold", "italic", "underline", "strike", "reverse")
 WORD_TINT = 0.27  # plain to see, and the text on it stays readable
+PALER = 0.35  # told apart from the full colour, and still readable as text
 BUILT_IN = Path(themes.__file__).parent
 
 
@@ -40,6 +41,7 @@ class Theme:
             raise UserError(f"{files[name]}: {error}.") from error
         self._roles |= {attribute: Style.parse(attribute) for attribute in ATTRIBUTES}
         self._roles |= {"added-word": self._stronger("added", "good"), "removed-word": self._stronger("removed", "bad")}
+        self._roles["folded"] = self._paler("summary")
         self._styles: dict[str, Style] = {}
 
     def style(self, roles: str) -> Style:
@@ -58,6 +60,13 @@ class Theme:
             return Style(reverse=True)
         mixed = Color.from_triplet(blend_rgb(plain.triplet, vivid.triplet, WORD_TINT))
         return Style(color=self._roles["base"].color, bgcolor=mixed, bold=True)
+
+    def _paler(self, role: str) -> Style:
+        """Worked out too."""
+        ink, ground = self._roles[role].color, self._roles["base"].bgcolor
+        if not (ink and ink.triplet and ground and ground.triplet):
+            return self._roles[role]
+        return Style(color=Color.from_triplet(blend_rgb(ink.triplet, ground.triplet, PALER)))
 
     def css_variables(self) -> dict[str, str]:
         """The roles that Textual's own widgets are styled with."""

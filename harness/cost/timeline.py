@@ -32,6 +32,10 @@ class TimelineStep(Struct):
         return self.rewrite == "checkpoint"
 
     @property
+    def fold(self) -> bool:
+        return self.rewrite == "fold"
+
+    @property
     def title(self) -> str:
         return one_line(", ".join(f"{tool} {title}".strip() for tool, title in self.calls)) or self.answer
 

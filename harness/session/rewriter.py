@@ -14,7 +14,7 @@ from harness.requests.sender import Sender
 from harness.requests.summary import write_summary
 from harness.session.seams import Seams
 from harness.window.checkpoint import new_window, state_lines
-from harness.window.checkpoint_plan import is_futile, no_room
+from harness.window.checkpoint_plan import LOW_GAIN, stop_if_futile
 from harness.window.fold import fold, occasion
 from harness.window.gate import Gate
 from harness.window.images import without_older_images
@@ -30,6 +30,7 @@ class Rewriter:
         self._journal, self._gate, self._sender = journal, gate, sender
         self._events, self._seams, self._workspace = events, seams, workspace
         self._early = EarlySummary(gate.window, sender)
+        self._fruitless = 0  # checkpoints in a row that made too little room
         seams.after_turn.append(self._early.stop)
 
     def rewrite(self, reason: Reason, items: Sequence[Item], same: int = 0, **receipt: Any) -> Rewrite:
@@ -47,8 +48,9 @@ class Rewriter:
         # While its summary is being written, a checkpoint can wait until the margin is used up.
         line = window.line + (window.budgets.margin.of(window.size) // 2 if self._early.under_way else 0)
         if overflowed or window.tokens > line:
-            if not await self.checkpoint(overflows=overflows, early=True) or is_futile(window):
-                raise no_room(window)
+            await self.checkpoint(overflows=overflows, early=True)
+            self._fruitless = self._fruitless + 1 if window.tokens > window.line * LOW_GAIN else 0
+            stop_if_futile(window, self._fruitless)
         elif nears_line(window):
             await self._early.start_if_worthwhile(bool(self._seams.remember))
 

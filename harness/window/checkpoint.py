@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from harness.log.entries import Item, ItemKind, Source
 from harness.log.history import size_of
 from harness.log.tokens import text_tokens
-from harness.window.checkpoint_plan import SMALLEST_ITEM, MessagePlan, lasting_ids, plan_checkpoint
+from harness.window.checkpoint_plan import MessagePlan, lasting_ids, plan_checkpoint
 from harness.window.gate import Gate, make_item
 from harness.window.rewrite import repair_tail
-from harness.window.shrink import shrunk
+from harness.window.shrink import SMALLEST_ITEM, shrunk
 from harness.window.transcript import transcript
 from harness.window.working_set import with_working_set, working_set
 from tools.workspace import Workspace

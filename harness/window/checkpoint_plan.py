@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from agent.figures import show_tokens
 from harness.errors import TurnStopped
-from harness.log.entries import Item, Rewrite
+from harness.log.entries import Item
 from harness.log.history import Branch, History, size_of, steps_of, without_thinking
 from harness.window.gate import make_item
 from harness.window.progress import progress
 from harness.window.rewrite import repair_tail
+from harness.window.shrink import SMALLEST_ITEM
 from harness.window.size import Window
 from harness.window.transcript import item_text
 
-SMALLEST_ITEM = 150  # tokens; a pointer and its framing take nearly this much
 PASTE_SHARE = 4  # a message over a quarter of the budget is a paste, and is cut before any other is
 SHORT_MESSAGE = 40  # tokens; such a message, as "yes" or "do the second one", says nothing without what came before it
 WHOLE_SHARE = 0.85  # of the line: the newest step stays whole up to here, since a result that is cut is asked for again
@@ -161,22 +161,16 @@ def rules_and_pins(window: Window, in_view: set[int]) -> list[Item]:
     return [item for item in rules if item.id not in in_view] + copies
 
 
-def is_futile(window: Window) -> bool:
-    """Whether checkpoints no longer make room."""
+def stop_if_futile(window: Window, fruitless: int) -> None:
+    """End the turn when `fruitless` checkpoints in a row have made too little room, and say what is in the way."""
     history = window.history
-    recent = [entry for entry in history.branch.entries if isinstance(entry, Rewrite)][-LOW_GAIN_IN_A_ROW:]
-    low = [entry for entry in recent if entry.reason == "checkpoint" and entry.after > window.line * LOW_GAIN]
-    return len(low) == LOW_GAIN_IN_A_ROW or window.tokens >= history.hard_limit - window.budgets.margin.of(window.size)
-
-
-def no_room(window: Window) -> TurnStopped:
-    """Says what is in the way."""
-    history = window.history
+    if fruitless < LOW_GAIN_IN_A_ROW and window.tokens < history.hard_limit - window.budgets.margin.of(window.size):
+        return
     sizes = Counter({"prefix": history.prefix})
     for item in history.branch.items:
         sizes[item.source] += item.tokens
     source, size = sizes.most_common(1)[0]
-    return TurnStopped(
+    raise TurnStopped(
         "stuck",
         f"Checkpoints no longer make room: {CAUSES.get(source, 'the results of the newest step')} take about "
         f"{show_tokens(history.scaled(size))} of a {show_tokens(window.size)} window. "

@@ -30,6 +30,7 @@ FILE_END = 0.4  # where new code goes
 BESIDE = 0.4  # of a part's need goes to the rest of its definition, and half of that to the parts next to it
 FILE_NAMED = 2.0  # multiplies the need of each part of a file that a cue names
 NARROW_LINES = 60
+VAGUE = 0.4  # what a read of some 700 lines gives each of its parts at most
 HALF_LIFE_STEPS = 30  # of a read or an edit, and of the interest in its file
 FORGOTTEN_STEPS = 200
 FILES_LOOKED_AT = 32  # those that are named, and then the most recently used
@@ -54,6 +55,7 @@ class Part(NamedTuple):
     first: int
     last: int
     tokens: int
+    vague: bool  # only a wide read speaks for it, and no more than for the rest of that read
 
 
 class Use(NamedTuple):
@@ -181,7 +183,9 @@ class _File:
         own[-1] += FILE_END * interest * bool(used[-1])
         for at, ((first, last), tokens) in enumerate(zip(layout.ranges, layout.tokens, strict=True)):
             need = (own[at] + beside[at]) * (1 + (FILE_NAMED - 1) * named)
-            yield Part(need / math.sqrt(max(tokens, USUAL_TOKENS / 3) / USUAL_TOKENS), self._path, first, last, tokens)
+            size = math.sqrt(max(tokens, USUAL_TOKENS / 3) / USUAL_TOKENS)
+            vague = not self.need[at] and own[at] + beside[at] < VAGUE
+            yield Part(need / size, self._path, first, last, tokens, vague)
 
 
 def _ranges(found: list[Definition], total: int) -> Iterator[tuple[int, int]]:

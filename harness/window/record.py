@@ -1,11 +1,12 @@
 """The record that finished steps give way to. Code writes it, and it says where each step is kept whole."""
 
+import sys
 from base64 import b64decode
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from agent.messages import Block, Message, Text, ToolCall
+from agent.messages import Message, Text, ToolCall
 from agent.text import one_line
 from harness.log.entries import Item
 from harness.log.history import History
@@ -14,7 +15,8 @@ from harness.log.tokens import message_tokens
 from harness.window.gate import make_item
 from harness.window.images import images_of
 from harness.window.progress import closed_by
-from harness.window.transcript import call_text, item_text
+from harness.window.shrink import repaged
+from harness.window.transcript import transcript
 
 Keep = Callable[[str | bytes, str], str]  # stores a value under a description, and returns its pointer
 
@@ -52,11 +54,12 @@ class Recorder:
                 continue
             elif item.source in STAYING or item.id in self._pinned:
                 self._stay(replace(item, kind="") if item.kind == "working_set" else item)
+                self._archived(transcript([item] if item.source == "user" else []))
             elif item.kind in ("reminder", "cut_off"):
-                self._archived(item_text(item), "note")
+                self._archived(transcript([item]))
             else:
                 about = one_line(item.message.text.removeprefix("[Plimsoll] "), NOTE_CHARACTERS)
-                self._line(f"{item.source}: {about}", item_text(item), f"{item.source} {item.title}", item)
+                self._line(f"{item.source}: {about}", transcript([item]), item)
         self._close_lines()
         pointer = self._keep("".join(self._archive), "finished steps that were folded")
         items, head = [], HEAD if self._has_legend else LEGEND
@@ -73,56 +76,44 @@ class Recorder:
 
     def _reply(self, reply: Item, results: dict[str, Item], *, is_answer: bool) -> None:
         message = reply.message
-        pinned = [
-            call for call in message.calls if call.id in results and self._pinned & {reply.id, results[call.id].id}
-        ]
-        words = tuple(block for block in message.blocks if isinstance(block, Text))
+        calls = [call for call in message.calls if call.id in results]
+        pinned = [call for call in calls if self._pinned & {reply.id, results[call.id].id}]
+        if said := tuple(block for block in message.blocks if not isinstance(block, ToolCall)):
+            self._archived(transcript([replace(reply, message=Message("assistant", said))]))
         stays = is_answer or reply.id in self._pinned or len(message.text) > ANSWER_CHARACTERS
-        leaving = tuple(
-            block for block in message.blocks if not isinstance(block, ToolCall) and not (stays and block in words)
-        )
-        if said := item_text(replace(reply, message=replace(message, blocks=leaving))):
-            self._archived(said, "reply")
-        blocks: tuple[Block, ...] = (*(words if stays else ()), *pinned)
-        if blocks:
-            kept = Message("assistant", blocks, message.effort)
+        words = [block for block in said if isinstance(block, Text) and stays]
+        if words or pinned:
+            kept = Message("assistant", (*words, *pinned), message.effort)
             self._stay(replace(reply, message=kept, tokens=message_tokens(kept), kind="pinned_call" if pinned else ""))
             self._parts += [results[call.id] for call in pinned]
-        for call in message.calls:
-            if call.id in results and call not in pinned:
+        for call in calls:
+            if call not in pinned:
                 self._call(reply, call, results[call.id])
 
     def _call(self, reply: Item, call: ToolCall, result: Item) -> None:
         self.calls += 1
-        whole, heading = f"{call_text(call)}\n[result]\n{item_text(result)}", f"{call.name} {result.title}"
         self._changed |= dict.fromkeys(self._name(change.path) for change in result.changes)
+        # In the archive, a stub would point at text that is no longer in view.
+        unstubbed = repaged(self._history, result, sys.maxsize) if result.view and result.view.relies_on else result
+        whole = transcript([replace(reply, message=Message("assistant", (call,))), unstubbed])
         if call.name != "todo":
-            self._line(
-                f"{call.name} {one_line(result.title, TITLE_CHARACTERS)}{_outcome(call, result)}",
-                whole,
-                heading,
-                result,
-            )
+            self._line(f"{call.name} {one_line(result.title, TITLE_CHARACTERS)}{_outcome(call, result)}", whole, result)
             return
-        self._archived(whole, heading)
+        self._archived(whole)
         branch = self._history.branch
-        for record in branch.records[TODOS.name]:
-            if reply.id < record.id < result.id:
-                for todo in closed_by(branch, record):
-                    self._open_lines().append(
-                        f"- Done: {todo.text}" + (f". {todo.conclusion}" if todo.conclusion else "")
-                    )
+        lists = (record for record in branch.records[TODOS.name] if reply.id < record.id < result.id)
+        for todo in (todo for record in lists for todo in closed_by(branch, record)):
+            self._open_lines().append(". ".join(filter(None, (f"- Done: {todo.text}", todo.conclusion))))
 
-    def _line(self, text: str, whole: str, heading: str, item: Item) -> None:
-        pictures = [self._keep(b64decode(image.base64), f"an image from {heading}") for image in images_of(item)]
+    def _line(self, text: str, whole: str, item: Item) -> None:
+        pictures = [self._keep(b64decode(image.base64), f"an image from {item.title}") for image in images_of(item)]
         shown = f", image in {', '.join(pictures)}" if pictures else ""
-        self._open_lines().append(f"- {text}{shown} {self._archived(whole, heading)}")
+        self._open_lines().append(f"- {text}{shown} {self._archived(whole)}")
 
-    def _archived(self, text: str, heading: str) -> str:
-        """Masked here, since masking by the store could move the lines."""
-        entry = self._mask(f"## {one_line(heading)}\n{text}\n\n")
-        self._archive.append(entry)
-        first, self._lines = self._lines + 1, self._lines + entry.count("\n")
+    def _archived(self, text: str) -> str:
+        """Where it lies in the archive. It is masked here, since masking by the store could move the lines."""
+        self._archive.append(text := self._mask(text))
+        first, self._lines = self._lines + 1, self._lines + text.count("\n")
         return f"@{first}+{self._lines - first}"
 
     def _open_lines(self) -> list[str]:

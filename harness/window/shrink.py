@@ -16,6 +16,7 @@ from harness.window.pages import render_page
 from harness.window.rereads import view_lines
 from harness.window.transcript import item_text
 
+SMALLEST_ITEM = 150  # tokens; a pointer and its framing take nearly this much
 SHORT_ARGUMENT = 200  # characters; paths and commands stay, file contents go
 
 
@@ -43,7 +44,12 @@ async def shrunk(gate: Gate, item: Item, tokens: int) -> Item:
         return item
     if item.source == "reply":
         smaller = _shrunk_reply(gate, item)
-    elif item.view and item.view.spans and gate.history.branch.seen.get(item.view.path) == item.view.hash:
+    elif (
+        item.source != "output"
+        and item.view
+        and item.view.spans
+        and gate.history.branch.seen.get(item.view.path) == item.view.hash
+    ):
         smaller = repaged(gate.history, item, tokens - CALL_TOKENS)
     else:
         original = gate.history.originals.get(item.id, item)
@@ -58,7 +64,8 @@ def pointed(gate: Gate, item: Item) -> Item:
     if item.source == "reply":
         return _shrunk_reply(gate, item)
     stored = gate.store.put(item_text(gate.history.originals.get(item.id, item)), _origin(item))
-    return revised(item, not_shown(f"this has left the window. It is in {stored.label}"), pointer=stored.pointer)
+    left = revised(item, not_shown(f"this has left the window. It is in {stored.label}"), pointer=stored.pointer)
+    return left if left.tokens < item.tokens else revised(item, not_shown(stored.pointer), pointer=stored.pointer)
 
 
 def with_strings(call: ToolCall, change: Callable[[str], str]) -> ToolCall:

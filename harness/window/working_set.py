@@ -16,7 +16,7 @@ from harness.window.gate import Gate, make_item
 from harness.window.names import most_used
 from harness.window.need import FILES_LOOKED_AT, Cue, Part, Use, is_named, needed_parts, recent_uses
 from harness.window.rereads import view_lines
-from harness.window.shrink import shrunk
+from harness.window.shrink import SMALLEST_ITEM, shrunk
 from tools.encoding import decode_text, is_binary
 from tools.read import read_page
 from tools.syntax import PARSED_BYTES
@@ -25,10 +25,10 @@ from tools.workspace import Workspace
 
 LEAST_NEED = 0.4  # below this, reading a part again if it is wanted costs less than carrying it
 CITED = 0.5  # the weight of the last answer and of a failure, beside what the user asks for
-RECENT = 0.5  # the weight of a step below which its failure is no longer the matter in hand
+RECENT = 0.5  # the weight of a step below which its result is no longer the matter in hand
 PAGE_FRAME = 20  # tokens; a page's header
 GAP_LINES = 8  # parts that are this near become one page
-FAILURE_SHARE = 4  # the latest failure takes at most a quarter of the room
+RESULTS_SHARE = 3  # the latest failure and reports take at most a third of the room
 NAMES_SHARE = 20  # and the names a twentieth: about 3,000 characters, which in real sessions hold those that recur
 FILES_HEAD = "Next are the parts of files that you are likely to need, as they are now. Read any other before you edit."
 
@@ -41,24 +41,34 @@ async def working_set(
     uses = recent_uses(history)
     failure = _latest_failure(history, uses)
     cues = [*_cues(history.branch, uses), Cue(summary), Cue(failure.message.text if failure else "", CITED)]
-    kept = []
-    if failure and all(item.id != failure.id for item in in_view) and room // FAILURE_SHARE > PAGE_FRAME * 8:
-        shown = (await shrunk(gate, failure, room // FAILURE_SHARE)).message.text
-        kept = [
-            replace(
-                make_item("output", f"[Plimsoll] The latest failure, of {failure.title}:\n{shown}"), title=failure.title
-            )
-        ]
+    kept = await _results(gate, failure, uses, in_view, room // RESULTS_SHARE)
     for_names = room // NAMES_SHARE
     room -= for_names + sum(item.tokens for item in kept)
     files = await perform(lambda: _files(gate, uses, cues))
     parts = await perform(lambda: needed_parts(history, files, uses, cues))
-    unseen = _not_in_view(history, in_view, files, parts)
+    unseen = list(_not_in_view(history, in_view, files, parts))
     pages = await _pages(gate, workspace, _chosen(unseen, room, gate.window.budgets.kept_file_count))
     names = await perform(lambda: most_used(uses, [*in_view, *kept, *pages], str(workspace.root), for_names))
     lines = [state, f"Names most used: {' '.join(names)}" if names else "", FILES_HEAD if pages else ""]
     head = make_item("fold", "\n".join(["[Plimsoll] State:", *filter(None, lines)]))
     return [replace(item, kind="working_set") for item in (*kept, replace(head, title="state"), *pages)]
+
+
+async def _results(
+    gate: Gate, failure: Item | None, uses: Sequence[Use], in_view: Sequence[Item], room: int
+) -> list[Item]:
+    """The latest failure, cut if need be, and subagents' recent reports, which were dear to make."""
+    reports = (item for item, weight in uses if item.source == "report" and weight >= RECENT)
+    shown, kept = {item.id for item in in_view}, []
+    for item in (*filter(None, [failure]), *reports):
+        if item.id not in shown and room >= (SMALLEST_ITEM if item is failure else item.tokens):
+            about = "The latest failure" if item is failure else "A recent report"
+            text = (await shrunk(gate, item, room)).message.text
+            kept.append(
+                replace(make_item(item.source, f"[Plimsoll] {about}, of {item.title}:\n{text}"), title=item.title)
+            )
+            room -= kept[-1].tokens
+    return kept
 
 
 def _cues(branch: Branch, uses: Sequence[Use]) -> Iterator[Cue]:
@@ -126,13 +136,19 @@ def _not_in_view(
             yield part
 
 
-def _chosen(parts: Iterator[Part], room: int, file_count: int) -> list[Part]:
-    """Whole parts, as many as fit, joined where they meet. The most needed file comes last, nearest to the work."""
-    by_file: dict[str, list[Part]] = {}
+def _chosen(parts: list[Part], room: int, file_count: int) -> list[Part]:
+    """Whole parts, as many as fit, joined where they meet. The most needed file comes last, nearest to the work.
+
+    A file's vague parts come all together or not at all, since any few of them would be an arbitrary few.
+    """
+    groups: dict[Part | str, list[Part]] = {}
     for part in parts:
-        size = part.tokens + PAGE_FRAME
-        if size <= room and (part.path in by_file or len(by_file) < file_count):
-            by_file.setdefault(part.path, []).append(part)
+        groups.setdefault(part.path if part.vague else part, []).append(part)
+    by_file: dict[str, list[Part]] = {}
+    for group in groups.values():
+        path, size = group[0].path, sum(part.tokens + PAGE_FRAME for part in group)
+        if size <= room and (path in by_file or len(by_file) < file_count):
+            by_file.setdefault(path, []).extend(group)
             room -= size
     joined: list[Part] = []
     for own in reversed(by_file.values()):
@@ -146,7 +162,7 @@ def _chosen(parts: Iterator[Part], room: int, file_count: int) -> list[Part]:
 
 async def _pages(gate: Gate, workspace: Workspace, parts: list[Part]) -> list[Item]:
     pages, most = [], gate.window.allowance(gate.window.budgets.read)
-    for _, path, first, last, _ in parts:
+    for _, path, first, last, *_ in parts:
         with contextlib.suppress(ToolError, OSError):
             page = read_page(workspace, Path(path), first, last - first + 1)
             item = await gate.page(replace(page, outline=None), [], most)

@@ -18,6 +18,7 @@ WIDEST_COLUMN = 60.0
 NEAR_LINE = 0.6  # a window that never came this close to the checkpoint line is drawn to its own scale
 MARKS: dict[str, tuple[str, Callable[[TimelineStep], object]]] = {
     "checkpoint": ("◆", lambda step: step.checkpoint),
+    "fold": ("◇", lambda step: step.fold),
     "miss": ("✕", lambda step: step.miss),
     "subagent": ("▼", lambda step: step.agents),
 }

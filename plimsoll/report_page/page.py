@@ -36,6 +36,7 @@ SOURCE_NAMES = {
     "reply": "a reply",
     "report": "a subagent's report",
     "checkpoint": "checkpoint text",
+    "fold": "a record of folded steps",
 }
 _PROGRAM = re.compile(r"[a-z][a-z0-9._+-]{0,19}(?= |$)")
 

@@ -12,6 +12,7 @@ Setting up
                  reasoning back), mistral (content in parts; no user message after results) or bare (no discovery,
                  no cache counts)
     fake.refuses = {text: message}   any request whose body holds that text gets a 400 with the message
+    fake.most_bytes   a longer request gets a 413
     fake.url, fake.env()   all four provider variables; fake.env("openai") or fake.env("anthropic") for one pair
     REFS[dialect]          a model ref that reaches the fake in that dialect, given fake.env()
 

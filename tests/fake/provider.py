@@ -36,7 +36,7 @@ class Fault:
 class FakeProvider:
     def __init__(self, window=None, flavour="vllm", require_key=False, port=0):
         self.window, self.flavour, self.require_key = window, flavour, require_key
-        self.refuses = {}
+        self.refuses, self.most_bytes = {}, None
         self.respond = "done"
         self.on_checkpoint = "Summary of the work so far: the task is under way, and its next step is still to do."
         self.on_aside = "ok"
@@ -115,6 +115,8 @@ class FakeProvider:
                 seen.read(body := msgspec.json.decode(raw))
                 if self.require_key and seen.headers.get("authorization") != f"Bearer {KEY}":
                     raise Refusal(f"Incorrect API key provided: {seen.headers.get('authorization')}", 401)
+                if self.most_bytes and len(raw) > self.most_bytes:
+                    raise Refusal("Request exceeds the maximum allowed number of bytes.", 413)
                 if not (spec := models.spec_of(seen.model)):
                     raise _unknown_model(seen)
                 seen.resumes_pause = self._paused

@@ -96,7 +96,7 @@ class Timeline(Surface, can_focus=True):
         extra = f", {show_dollars(step.miss_dollars)} extra" if step.miss_dollars is not None else ""
         events = [
             [(f"! miss{extra}: {one_line(step.miss)}", "bad")] if step.miss else [],
-            [(f"◆ {step.rewrite or 'checkpoint'}", "summary")] if step.checkpoint or step.rewrite else [],
+            [(f"{_mark([step])[0]} {step.rewrite}", _mark([step])[1])] if step.rewrite else [],
             [(f"▼ {counted(len(step.agents), 'subagent')}", "agents")] if step.agents else [],
         ]
         sources = [
@@ -108,8 +108,10 @@ class Timeline(Surface, can_focus=True):
 
 
 def _mark(steps: Sequence[TimelineStep]) -> Span:
-    if any(step.checkpoint or step.rewrite for step in steps):
+    if any(step.rewrite and not step.fold for step in steps):
         return "◆", "summary"
+    if any(step.fold for step in steps):
+        return "◇", "folded"
     if any(step.miss for step in steps):
         return "!", "bad bold"
     return ("▼", "agents") if any(step.agents for step in steps) else (" ", "")

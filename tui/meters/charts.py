@@ -14,6 +14,7 @@ from tui.theme import Theme
 GROUPS = {
     "system": (("system", "rules", "note"), "▒"),
     "summary": (("checkpoint",), "◆"),
+    "folded": (("fold",), "◇"),
     "chat": (("user", "reply"), "●"),
     "files": (("file", "attachment"), "■"),
     "output": (("output",), "▲"),
@@ -21,7 +22,13 @@ GROUPS = {
 }
 _GROUP_OF = {source: group for group, (sources, _) in GROUPS.items() for source in sources}
 HEIGHTS = "▁▂▃▄▅▆▇█"
-BAR_KINDS = {"step": (" ", "accent"), "miss": ("!", "bad"), "checkpoint": ("◆", "summary"), "refresh": ("·", "muted")}
+BAR_KINDS = {
+    "step": (" ", "accent"),
+    "miss": ("!", "bad"),
+    "checkpoint": ("◆", "summary"),
+    "fold": ("◇", "folded"),
+    "refresh": ("·", "muted"),
+}
 NEAR_LIMIT = 0.85  # from here on, a meter warns
 LAST_SECONDS = 60
 

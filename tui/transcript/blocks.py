@@ -3,10 +3,10 @@
 import re
 import time
 
-from agent.figures import counted, show_bytes, show_dollars, show_tokens
+from agent.figures import counted, show_bytes, show_tokens
 from agent.text import one_line
 from harness.events import Show, Syntax
-from harness.log.entries import Item, Rewrite
+from harness.log.entries import Item
 from tui.lines import (
     RUN,
     START,
@@ -17,7 +17,6 @@ from tui.lines import (
     headline,
     indented,
     paragraphs,
-    rule,
     spread,
     styled,
     wrap,
@@ -33,16 +32,6 @@ FOLDED_SHOW_ROWS = 200  # an answer to a command is there to be read, so only a 
 SLOW_LAYOUT_S = 0.015  # only one huge unfinished paragraph, quote or list item takes this long
 REST_FACTOR = 4  # it then waits that many times as long before the next layout, so that keys get their turn
 LEVELS = {"info": ("·", "muted"), "warning": ("▲", "warn"), "error": ("✗", "bad")}
-SOURCE_NOUNS = {
-    "user": "your messages",
-    "reply": "replies",
-    "file": "files",
-    "attachment": "attachments",
-    "output": "tool output",
-    "report": "subagent reports",
-    "note": "notes",
-    "checkpoint": "the earlier checkpoint",
-}
 LAST_COLUMN = re.compile(r".*\S {2,}(?=\S)")
 
 
@@ -215,42 +204,3 @@ class Added(Block):
         head = [(f" + {item.source:5} {title}  {one_line(item.summary)}".rstrip(), "muted")]
         body = paragraphs(item.message.text, width - 6, "muted") if expanded else []
         return [spread(head, token_note(item, self._scale), width - 1), *indented(body, [("     ", "")])]
-
-
-class Receipt(Block):
-    """A rewrite of the window. The transcript above it stays whole."""
-
-    folds = True
-
-    def __init__(self, rewrite: Rewrite) -> None:
-        super().__init__()
-        self._rewrite = rewrite
-
-    @property
-    def source(self) -> str:
-        return "\n".join([self._rewrite.reason, self._rewrite.detail, *self._rewrite.remembered, self._summary()])
-
-    def code(self) -> list[str]:
-        return code_blocks(self._summary())
-
-    def _summary(self) -> str:
-        new = (part for part in self._rewrite.window if isinstance(part, Item) and part.source == "checkpoint")
-        return "\n\n".join(item.message.text for item in new)
-
-    def render(self, width: int, expanded: bool) -> list[Line]:
-        rewrite, summary = self._rewrite, self._summary()
-        sizes = f"  {show_tokens(rewrite.before)} → ~{show_tokens(rewrite.after)} tokens"
-        title = [(rewrite.reason.capitalize(), "summary bold"), (sizes, "")]
-        sizes_left = sorted(((size, source) for source, size in rewrite.left.items() if size), reverse=True)
-        left = ", ".join(f"~{show_tokens(size)} of {SOURCE_NOUNS.get(source, source)}" for size, source in sizes_left)
-        facts = [
-            ("why", rewrite.detail),
-            ("moved out", left),
-            ("kept as", rewrite.archive and f"{rewrite.archive}, which the model can read and search"),
-            *(("remembered", fact) for fact in rewrite.remembered),
-            ("summary", "" if expanded or not summary else "/checkpoint shows it, and takes corrections"),
-        ]
-        lines = [[(" ", ""), *rule(width - 2, title, [(f"~{show_dollars(rewrite.dollars)}", "")], "summary")]]
-        for name, text in facts:
-            lines += indented(paragraphs(text, width - 16), [(f"   {name:12}", "muted")]) if text else []
-        return [*lines, [], *indented(markdown_lines(summary, width - 4), MARGIN)] if expanded and summary else lines

@@ -8,7 +8,6 @@ from harness.session.interface import SessionHandle
 from tui.transcript.blocks import (
     SHOWN_CHARACTERS,
     Added,
-    Receipt,
     Remark,
     ReplyText,
     Said,
@@ -18,6 +17,7 @@ from tui.transcript.blocks import (
     TurnTally,
 )
 from tui.transcript.calls import Call
+from tui.transcript.receipts import Receipt
 from tui.transcript.viewport import Block
 
 

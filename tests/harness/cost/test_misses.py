@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from agent.messages import user_text
 from harness.log.entries import Notice
 from harness.session.meters import cost_meter
-from tests.fake import Call
+from tests.fake import Call, Say
 from tests.support import MODELS
 
 LONG = "Keep the harbour log in order. " * 1500  # about 10,000 tokens
@@ -87,6 +87,7 @@ async def test_a_prompt_below_the_minimum_is_no_miss(start, fake):
 @pytest.mark.parametrize("dialect", ["messages", "responses"])
 async def test_side_requests_read_the_cache_and_a_checkpoint_is_a_planned_miss(start, fake, dialect):
     session = await start(model=MODELS[dialect])
+    fake.script(Say("ok", thinking="A thought that can leave. " * 100))
     await session.run(LONG)
     await session.run("/btw why?")
     session.frontend.answers.append("yes")
@@ -112,15 +113,12 @@ async def test_a_cold_checkpoint_does_not_write_the_history_that_it_replaces(sta
     assert fake.requests[-1].usage.uncached > 9_000 and session.history.charges[-1].miss == "expired"
 
 
-async def test_a_sweep_waits_for_a_cold_cache_and_is_a_planned_miss(start, fake):
-    session = await start(window=100_000)
-    fake.script(*(Call("bash", command=f"seq {n} 2500") for n in range(9)), *[Call("bash", command="true")] * 5, "ok")
+async def test_a_fold_is_a_planned_miss(start, fake):
+    session = await start()
+    fake.script(*(Call("bash", command=f"seq {n} 2500") for n in range(9)))
     await session.run("go")
-    await session.run("warm")
-    assert session.history.branch.rewrite is None
-    fake.advance(600)
-    await session.run("cold")
-    assert session.history.charges[-1].miss == "sweep" and not miss_lines(session)
+    await session.run("on")
+    assert session.history.charges[-1].miss == "fold" and not miss_lines(session)
 
 
 @pytest.mark.parametrize("model", [*list(MODELS.values())[:2], "openai/anthropic/claude-sonnet-5.6"])

@@ -1,4 +1,8 @@
+import random
+import re
+
 import pytest
+from PIL import Image
 
 from harness.events import Answer
 from harness.features.memory import read_memory
@@ -6,7 +10,7 @@ from harness.log.entries import Item, Rewrite
 from harness.project import Project
 from harness.requests.summary import HEADINGS
 from tests.fake import REFS, Call, Say
-from tests.support import Person, write_source
+from tests.support import Person, until, write_source
 
 
 def reads(repo, count, lines=330):
@@ -96,7 +100,7 @@ async def test_an_outage_during_a_checkpoint_keeps_the_history(start, fake, repo
 
 async def test_an_overflow_adopts_the_stated_limit_and_is_summarised_in_stages(start, fake, repo):
     fake.script(*reads(repo, 12))
-    session = await start()
+    session = await start(fold=False)
     await session.run("go")
     fake.window = 20_000
     fake.on_checkpoint = lambda request: f"stage {len(fake.requests)}"
@@ -124,15 +128,86 @@ async def test_the_output_limit_fits_a_server_that_counts_it(start, fake, repo):
     assert session.window.size == 32_000 and rewrites(session) and not fake.refused
 
 
-async def test_recent_files_come_back_as_they_are_now(start, fake, repo):
-    fake.script(*reads(repo, 8, lines=40), Call("bash", command="echo changed = 1 >> f7.py; seq 9000"), "ok")
-    session = await start(budgets={"kept_steps": {"tokens": 100}})
+async def test_the_definition_that_the_summary_names_comes_back_whole_as_it_is_now(start, fake, repo):
+    lines = write_source(repo / "long.py", 2_000, "long")
+    late = Call("bash", command="sed -i s/long_value_1510/changed/ long.py")
+    fake.script(Call("read", path="long.py"), late, *reads(repo, 5))
+    fake.on_checkpoint = "## Next step\nMend `long_part_1501` in long.py."
+    session = await start(window=32_000)
     await session.run("go")
+    after = next(request for request in fake.steps if "was checkpointed" in request.text)
+    assert "\n".join(lines[1500:1525]).replace("long_value_1510", "changed") in after.text
+    assert lines[30] not in after.text
+
+
+async def test_results_just_asked_for_stay_whole_and_no_older_file_displaces_them(start, fake, repo):
+    older = reads(repo, 4, lines=260)
+    for name in "xy":
+        write_source(repo / f"{name}.py", 280, name)
+    fake.script(*older, [Call("read", path="x.py"), Call("read", path="y.py")])
+    session = await start(window=32_000)
+    await session.run("go")
+    assert [rewrite.reason for rewrite in rewrites(session)] == ["checkpoint"]
+    assert [text.partition("\n")[2] + "\n" for text, _ in fake.steps[-1].results] == [
+        (repo / f"{name}.py").read_text() for name in "xy"
+    ]
+
+
+@pytest.mark.parametrize("files", [0, 1, 4, 8])
+async def test_compact_never_grows_the_window(start, fake, repo, files):
+    fake.on_checkpoint = "A long summary. " * 600
+    fake.script(*reads(repo, files, lines=200))
+    session = await start()
+    await session.run("Look at " + " ".join(f"f{number}.py" for number in range(files)))
+    before = session.window.tokens
     await compact(session)
-    await session.run("on")
-    text = fake.steps[-1].text
-    assert [number for number in range(8) if f"f{number}_value_2 " in text] == [3, 4, 5, 6, 7]
-    assert fake.steps[-1].blocks[-1].text == "on"
+    assert session.window.tokens <= before
+    assert bool(rewrites(session)) != ("would not make the window smaller" in session.frontend.shown)
+    assert rewrites(session) or files < 4
+
+
+async def test_a_plan_that_the_user_accepted_is_carried_with_the_message(start, fake, repo):
+    plan = "## Plan\n" + "\n".join(f"{number}. Move the anchor to berth {number * 7}." for number in range(1, 30))
+    session = await start(window=32_000)
+    session.frontend.answers.append("here")
+    fake.script(plan, *reads(repo, 7), "Half is done.", *reads(repo, 9))
+    await session.run("/plan Move the anchors.")
+    await until(lambda: len(fake.steps) == 9)
+    await session.turns.wait()
+    await session.run("continue")
+    later = [request for request in fake.steps if "was checkpointed" in request.text]
+    assert len([rewrite for rewrite in rewrites(session) if rewrite.reason == "checkpoint"]) >= 2
+    assert all(request.text.count(plan) == 1 for request in later)
+    assert later[-1].text.index(plan) < later[-1].text.index("Carry out the plan.")
+
+
+async def test_what_was_attached_to_a_message_is_carried_with_it(start, fake, repo):
+    (repo / "spec.md").write_text("The anchor must weigh eleven stone.")
+    fake.script(*reads(repo, 9))
+    session = await start(window=32_000)
+    await session.run("Do what @spec.md says.")
+    assert rewrites(session)
+    assert fake.steps[-1].text.count("eleven stone") == 1
+
+
+@pytest.mark.parametrize("dialect", ["messages", "responses"])
+async def test_too_many_bytes_drop_old_images_and_leave_the_window_its_size(start, fake, repo, dialect):
+    for number in range(23):
+        Image.frombytes("L", (200, 200), random.Random(number).randbytes(40_000)).save(repo / f"shot{number}.png")
+    fake.most_bytes = 1_000_000
+    fake.script(*(Call("read", path=f"shot{number}.png") for number in range(23)))
+    session = await start(model=REFS[dialect])
+    assert (await session.run("go")).outcome == "done"
+    assert session.window.size == 200_000
+    assert {request.purpose for request in fake.requests} == {"step"}
+    images = [block for block in fake.steps[-1].blocks if block.kind == "image"]
+    assert 8 < len(images) < 23
+    fake.script(Call("read", path=re.search(r"see it again, read (out:\d+)", fake.steps[-1].text)[1]))
+    await session.run("Show the first again.")
+    first, again = (
+        next(b for b in reversed(each.blocks) if b.kind == "image") for each in (fake.steps[1], fake.steps[-1])
+    )
+    assert again.opaque == first.opaque
 
 
 async def test_past_their_budget_old_messages_go_by_pointer_but_never_the_first(start, fake):
@@ -165,6 +240,7 @@ async def test_futile_checkpoints_stop_and_name_the_cause(start, fake, repo):
 
 async def test_compact_takes_a_focus_and_the_checkpoint_can_be_corrected(start, fake):
     fake.on_checkpoint = "We chose tabs."
+    fake.script(Call("bash", command="seq 900"))
     session = await start()
     await session.run("go")
     await compact(session, "the parser")
@@ -178,6 +254,7 @@ async def test_compact_takes_a_focus_and_the_checkpoint_can_be_corrected(start, 
 
 async def test_flushed_facts_are_on_the_receipt_return_as_notes_and_can_be_undone(start, fake, repo):
     fake.on_checkpoint = "## Request\nGo.\n## Remember\n- Tests run with make check."
+    fake.script(Call("bash", command="seq 900"))
     session = await start()
     await session.run("go")
     await compact(session)
@@ -190,6 +267,7 @@ async def test_flushed_facts_are_on_the_receipt_return_as_notes_and_can_be_undon
 
 async def test_print_mode_writes_no_memory(start, fake, repo):
     fake.on_checkpoint = "Summary.\n## Remember\n- A fact."
+    fake.script(Call("bash", command="seq 900"))
     session = await start(person=Person(interactive=False))
     await session.run("go")
     await session.run("/compact")
@@ -221,30 +299,3 @@ async def test_a_side_question_reads_the_cache_and_stays_out_of_the_history(star
     await session.run("on")
     assert fake.requests[1].usage.read > 0 and "It is in a.py." in session.frontend.shown
     assert "where is it" not in fake.steps[-1].text and fake.steps[-1].extends(fake.steps[0])
-
-
-@pytest.mark.parametrize(
-    ("model", "idle_s", "files", "swept"),
-    [
-        ("messages", 400, 24, True),
-        ("messages", 200, 24, False),
-        ("messages", 400, 12, False),
-        ("chat", 90_000, 18, False),
-    ],
-)
-async def test_a_sweep_needs_an_expired_cache_and_a_full_window(start, fake, repo, model, idle_s, files, swept):
-    edit = Call("edit", path="f1.py", edits=[{"old": "f1_value_2 =", "new": "f1_other ="}])
-    fake.script(*reads(repo, files, lines=400), edit)
-    session = await start(model=REFS[model], cache={"lifetime": "5m", "refresh": False})
-    await session.run("go")
-    fake.advance(idle_s)
-    await session.run("back")
-    before, after = fake.steps[-2:]
-    assert after.extends(before) != swept and not fake.refused
-    if swept:
-        assert before.tokens - after.tokens > 20_000 and rewrites(session)[0].reason == "sweep"
-        assert (
-            "f0_value_2 " not in after.text
-            and "f1_value_399 " in after.text
-            and f"f{files - 1}_value_399 " in after.text
-        )

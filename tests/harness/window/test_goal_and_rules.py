@@ -126,6 +126,7 @@ async def test_the_first_message_stays_whole_after_an_earlier_pin(start, fake):
     first = "A rule among many words. " * 250
     session = await start(window=12_000)
     session.frontend.interactive = False
+    fake.script(Call("bash", command="seq 900"))
     for text in ("/pin Be kind.", first, "Second.", "Third.", "/compact", "Fourth."):
         await session.run(text)
     assert first in fake.steps[-1].text and "checkpointed" in fake.steps[-1].text

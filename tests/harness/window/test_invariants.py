@@ -99,7 +99,9 @@ async def test_random_sessions_hold_the_invariants(start, fake, repo, seed):
     assert not fake.refused and not world.problems
     rewrites = person.seen(Rewrite)
     breaks = [after for before, after in zip(fake.steps, fake.steps[1:], strict=False) if not after.extends(before)]
-    assert 0 < len(breaks) <= len(rewrites) and all("was checkpointed" in request.text for request in breaks)
+    assert 0 < len(breaks) <= len(rewrites)
+    assert all("was checkpointed" in request.text or "were folded" in request.text for request in breaks)
+    assert all(rewrite.after < rewrite.before for rewrite in rewrites)
     assert max(len(text) for request in fake.steps for text, _ in request.results) < WINDOW * 0.2 * 5
     assert len(person.seen(Charge)) >= len(fake.steps)
     kept = "".join(session.store.file(pointer).read_text() for pointer in session.store.values)

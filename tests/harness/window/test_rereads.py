@@ -94,9 +94,9 @@ async def test_stubs_are_right_after_resume_and_rewind(start, fake, lines):
 async def test_a_checkpoint_expands_a_kept_stub_whose_source_left(start, fake, lines):
     filler = [Call("bash", command=f"seq {number}000 {number}999") for number in range(1, 9)]
     fake.script(READ, *filler, READ, "ok")
-    session = await start(budgets={"kept_steps": {"tokens": 8_000}}, person=None)
+    session = await start(budgets={"kept_steps": {"tokens": 8_000}}, max_steps=10)
     await session.run("go")
-    assert is_stub(reads(fake)[1])
+    assert is_stub(session.frontend.results[-1].text)
     session.frontend.answers.append("yes")
     await session.run("/compact")
     await session.run("on")
