@@ -30,7 +30,6 @@ FILE_END = 0.4  # where new code goes
 BESIDE = 0.4  # of a part's need goes to the rest of its definition, and half of that to the parts next to it
 FILE_NAMED = 2.0  # multiplies the need of each part of a file that a cue names
 NARROW_LINES = 60
-VAGUE = 0.4  # what a read of some 700 lines gives each of its parts at most
 HALF_LIFE_STEPS = 30  # of a read or an edit, and of the interest in its file
 FORGOTTEN_STEPS = 200
 FILES_LOOKED_AT = 32  # those that are named, and then the most recently used
@@ -141,6 +140,7 @@ class _File:
     def __init__(self, path: str, lines: Sequence[str]) -> None:
         self._path, self.layout = path, _layout_of(path, tuple(lines))
         self.need, self._read, self._edited = ([0.0] * len(self.layout.ranges) for _ in range(3))
+        self._read_closely: set[int] = set()
         self._interest = 0.0  # the weight of its latest use
 
     def read(self, lines: list[str], weight: float) -> None:
@@ -148,6 +148,8 @@ class _File:
         weight *= READ * min(1, NARROW_LINES / max(1, len(lines))) ** 0.5
         for at, count in self.layout.found(lines).items():
             self._read[at] = max(self._read[at], weight * count / self.layout.telling_lines[at])
+            if len(lines) <= WHOLE_LINES:
+                self._read_closely.add(at)
 
     def edited(self, diff: str, weight: float) -> None:
         self._interest = max(self._interest, weight)
@@ -179,12 +181,13 @@ class _File:
                 most = BESIDE * max(own[at] for at in inside)
                 for at in inside:
                     beside[at] = max(beside[at], most)
+        singled_out = self._read_closely | {at for at in range(len(own)) if self.need[at] or self._edited[at]}
         own[0] += FILE_HEAD * max(self._edited) / EDITED * interest
         own[-1] += FILE_END * interest * bool(used[-1])
         for at, ((first, last), tokens) in enumerate(zip(layout.ranges, layout.tokens, strict=True)):
             need = (own[at] + beside[at]) * (1 + (FILE_NAMED - 1) * named)
             size = math.sqrt(max(tokens, USUAL_TOKENS / 3) / USUAL_TOKENS)
-            vague = not self.need[at] and own[at] + beside[at] < VAGUE
+            vague = singled_out.isdisjoint((at - 1, at, at + 1)) and not (at == 0 and any(self._edited))
             yield Part(need / size, self._path, first, last, tokens, vague)
 
 

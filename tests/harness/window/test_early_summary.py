@@ -50,7 +50,7 @@ async def test_steps_go_on_while_the_summary_is_written_and_stay_whole(start, fa
 
 async def test_short_turns_near_the_line_pay_for_no_summary(start, fake, repo):
     session = await start(window=32_000, fold=False)
-    for step in steps(repo, 23):
+    for step in steps(repo, 24):
         fake.script(step)
         await session.run("One more.")
     assert session.window.line * 0.9 < fake.steps[-1].tokens < session.window.line

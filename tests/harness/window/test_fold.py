@@ -303,11 +303,17 @@ async def test_the_sweeps_setting_of_format_2_still_sets_the_least_gain(start, f
 
 
 async def test_a_fold_takes_the_place_of_a_checkpoint_when_it_makes_room(start, fake, repo):
-    session = await start(window=64_000)
-    fake.script(Call("bash", command="seq 2800"), *survey(repo, 2)[:2])
+    """The second turn is stopped and taken up again, so it is in progress when folding is turned on."""
+    fake.script(*survey(repo, 5)[:5], "First.", Call("grep", pattern="begun"))
+    session = await start(window=64_000, fold=False)
     await session.run("go")
-    fake.script(*(Say("Step by step. " * 100, [Call("grep", pattern=f"nothing{n}")]) for n in range(52)))
-    await session.run("Go on with " + " ".join(f"f{n}_part_{line}" for n in (0, 1) for line in range(1, 400, 25)))
+    await session.close()
+    session = await start(resume=session.id, fold=False, max_steps=1)
+    await session.run("Next.")
+    await session.close()
+    fake.script(*survey(repo, 3, tag="g")[:3])
+    session = await start(resume=session.id)
+    await session.run("Go on.")
     assert "made room" in folds(session)[0].detail
     assert {request.purpose for request in fake.requests} == {"step"}
     assert max(request.tokens for request in fake.steps) <= session.window.line
