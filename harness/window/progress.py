@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from harness.log.entries import Item, Record, TurnEnded
+from harness.log.entries import Item, Prompt, Record, TurnEnded
 from harness.log.history import Branch
 from harness.log.records import TODOS, Todo
 
@@ -14,9 +14,11 @@ class Progress(NamedTuple):
 
 
 def progress(branch: Branch) -> Progress:
-    """Work is finished once its turn has ended by itself, or the model has closed a to-do item.
+    """Work is finished once its turn has ended by itself, or the model has closed a to-do item and another is open.
 
+    After the last item comes the answer, which must be written with the work in view.
     The reply that closes an item is itself in progress, since its other calls mostly begin the next one.
+    So is what an import brought, until a turn has ended here: people often move over in the middle of a task.
     """
     first: Item | None = None
     steps, closing = 0, False
@@ -26,14 +28,21 @@ def progress(branch: Branch) -> Progress:
             if entry.source == "reply" and closing:
                 break
             steps += entry.source == "reply"
-        elif isinstance(entry, TurnEnded) and entry.outcome == "done" and not entry.message:
+        elif (
+            isinstance(entry, TurnEnded) and entry.outcome == "done" and not entry.message and _prompted(branch, entry)
+        ):
             break
         elif isinstance(entry, Record) and entry.topic == TODOS.name:
-            closing = closing or any(closed_by(branch, entry))
+            goes_on = any(todo.status != "done" for todo in TODOS.read(entry))
+            closing = closing or (goes_on and any(closed_by(branch, entry)))
     if first is None:
         return Progress(len(branch.items), 0)
     # A checkpoint may have taken the first of them, and with it all that was finished.
     return Progress(next((at for at, item in enumerate(branch.items) if item.id == first.id), 0), steps)
+
+
+def _prompted(branch: Branch, end: TurnEnded) -> bool:
+    return any(isinstance(entry, Prompt) and entry.id < end.id for entry in branch.entries)
 
 
 def closed_by(branch: Branch, record: Record) -> Iterator[Todo]:

@@ -66,7 +66,7 @@ def create(root: Path) -> None:
         f'def port_{number}():\n    """Berth {number} of the northern route."""\n'
         f'    return {{"name": "Berth {number}", "water": "{dice.choice(("salt", "fresh"))}", '
         f'"depth": {dice.randrange(8, 20)}}}\n\n\n'
-        for number in range(1, 291)
+        for number in range(1, 441)
     )
     files = {
         "AGENTS.md": "Run `python check.py` after any change.\n",

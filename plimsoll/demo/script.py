@@ -7,7 +7,8 @@ from typing import NamedTuple
 from agent.messages import Json
 
 FIRST_MESSAGE = "check.py fails. Find out why and fix it, and don't change any function's signature."
-SECOND_MESSAGE = "Back from a coffee. Are any fresh-water ports too shallow for our ships?"
+SECOND_MESSAGE = "Which files did that change?"
+THIRD_MESSAGE = "Back from a coffee. Are any fresh-water ports too shallow for our ships?"
 CHECK = "python -B check.py"
 AFTERWARDS = "I am only a script, so I cannot answer that. Try `/context`, `/cost` or `/diff`, or leave with `/exit`."
 SUMMARY = """\
@@ -68,12 +69,18 @@ def main_agent() -> Script:
     yield ScriptedReply("", (_todo("done", "done", "done"),))
     yield ScriptedReply(f"Fixed in `loading.py:11`: the allowance was added, not subtracted. `check.py`: {outcome[0]}.")
 
+    yield ScriptedReply(
+        "Only `loading.py`. That work was finished, so it has **folded** into a short record, and each step costs less."
+    )
+
     results = yield ScriptedReply(
         "With refreshing off, the cache expired in those ten minutes. That **miss** is named and priced above.",
         (("read", {"path": "ports.py"}),),
     )
-    results = yield ScriptedReply(
-        "On to the next page, and toward the checkpoint line.", (_next_page("ports.py", results),)
+    for words in ("On to the next page.", "And the last."):
+        results = yield ScriptedReply(words, (_next_page("ports.py", results),))
+    yield ScriptedReply(
+        "The ships' draughts take the window to the checkpoint line.", (("read", {"path": "ships.py"}),)
     )
     yield ScriptedReply(
         "The window crossed the line, so there was a **checkpoint**. Your messages were carried word for word.",

@@ -41,14 +41,16 @@ class Demo:
         return time.time() + self._skipped
 
     async def direct(self, session: SessionHandle) -> None:
+        for message in (script.FIRST_MESSAGE, script.SECOND_MESSAGE):
+            await asyncio.sleep(PAUSE_S * self._pace)
+            ended = await session.run(message)
+            if not ended or ended.outcome != "done":
+                return
         await asyncio.sleep(PAUSE_S * self._pace)
-        ended = await session.run(script.FIRST_MESSAGE)
-        if ended and ended.outcome == "done":
-            await asyncio.sleep(PAUSE_S * self._pace)
-            self._skipped += COFFEE_S
-            session.notice("Ten minutes pass on the demo's clock, and the cache goes cold.")
-            await asyncio.sleep(PAUSE_S * self._pace)
-            await session.run(script.SECOND_MESSAGE)
+        self._skipped += COFFEE_S
+        session.notice("Ten minutes pass on the demo's clock, and the cache goes cold.")
+        await asyncio.sleep(PAUSE_S * self._pace)
+        await session.run(script.THIRD_MESSAGE)
 
 
 @contextlib.contextmanager

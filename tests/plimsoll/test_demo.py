@@ -21,6 +21,7 @@ async def test_the_demo_shows_each_mechanism_through_the_real_harness(monkeypatc
         assert mechanism in summaries
     assert "4801 passed, 0 failed" in " ".join(item.message.text for item in items if item.source == "reply")
     assert [charge for charge in person.seen(Charge) if charge.miss and "expired" in charge.miss]
-    (checkpoint,) = person.seen(Rewrite)
-    assert "there was a **checkpoint**" in next(item for item in items if item.id > checkpoint.id).message.text
+    assert [rewrite.reason for rewrite in person.seen(Rewrite)] == ["fold", "checkpoint"]
+    for rewrite, words in zip(person.seen(Rewrite), ("has **folded**", "there was a **checkpoint**"), strict=True):
+        assert words in next(item for item in items if item.id > rewrite.id).message.text
     assert not person.questions and [result.is_error for result in person.results].count(True) == 1

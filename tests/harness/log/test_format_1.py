@@ -19,7 +19,7 @@ SAMPLE = Path(__file__).with_name("format_1")
 @pytest.fixture
 async def sample(start, repo):
     shutil.copytree(SAMPLE, Project(repo).folder / "sessions" / "sample")
-    return await start(resume="sample")
+    return await start(resume="sample", fold=False)
 
 
 async def test_its_state_is_all_there(sample, repo):

@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from harness.errors import UserError
-from harness.log.entries import Item
+from harness.log.entries import FORMAT, Item
 from harness.log.file import read_log
 from harness.log.history import History
 from harness.log.sessions import delete_session, find_session
@@ -74,7 +74,7 @@ async def test_the_reader_takes_any_bytes(saved, tmp_path):
 
 
 async def test_a_log_from_a_newer_version_is_left_alone(start, saved):
-    newer = saved.journal.path.read_bytes().replace(b'"format":2', b'"format":3', 1)
+    newer = saved.journal.path.read_bytes().replace(b'"format":%d' % FORMAT, b'"format":%d' % (FORMAT + 1), 1)
     saved.journal.path.write_bytes(newer)
     with pytest.raises(UserError, match="Upgrade to open it"):
         await start(resume="")

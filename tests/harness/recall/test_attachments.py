@@ -98,6 +98,7 @@ async def test_the_least_recently_used_closes_and_leaves_at_the_next_rewrite(sta
     await session.run("go")
     text = fake.steps[-1].text
     assert "b line 1 " not in text and "a line 1 " in text and "c line 1 " in text
+    await turn(session, fake, *(Call("bash", command=f"seq {count}") for count in range(3000, 3009)))
     await session.run("/compact")
     await session.run("go")
     assert "Attached documents, for search or read: a, c" in fake.steps[-1].text

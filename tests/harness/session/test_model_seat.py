@@ -76,13 +76,16 @@ async def test_the_model_asks_the_user(start, fake, interactive, answer, told):
 
 
 async def test_the_region_being_edited_comes_back_after_a_checkpoint(start, fake, repo):
-    write_source(repo / "a.py", 3400)
-    session = await start(budgets={"kept_steps": {"tokens": 200}})
+    lines = write_source(repo / "a.py", 3400)
+    session = await start(fold=False)
+    await results(session, fake, *(Call("bash", command=f"seq {count}") for count in range(3000, 3009)))
     await results(session, fake, edit("compute(2979, ", "half_done(2979, "))
     await results(session, fake, Call("read", path="a.py", offset=3207, limit=104))
     await session.run("and now?")
     session.frontend.answers.append("yes")
     await session.run("/compact")
     pages = [item.message.text for item in session.history.branch.items if item.source == "file"]
-    assert [page.split("]")[0] for page in pages] == ["[a.py lines 3207-3310 of 3400", "[a.py lines 2939-3019 of 3400"]
-    assert "half_done(2979" in pages[-1]
+    assert "\n".join(lines[3206:3310]) in "".join(pages)
+    assert lines[2975] in "".join(pages)
+    assert lines[100] not in "".join(pages)
+    assert "half_done(2979" in "".join(pages)

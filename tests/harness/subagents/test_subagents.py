@@ -37,7 +37,7 @@ async def test_three_readers_of_100k_tokens_barely_grow_the_parent(start, fake, 
         count = len(request.results)
         if count == 1:
             together.wait()
-        return Call("read", path=f"f{count}.py") if count < 9 else "Found it in f3.py:7. " * 40
+        return Call("read", path=f"f{count}.py") if count < 7 else "Found it in f3.py:7. " * 40
 
     cast(fake, [[Call("task", brief=f"Read part {number}.") for number in range(3)]], child)
     session = await start()

@@ -165,6 +165,15 @@ async def test_closing_a_to_do_item_folds_its_steps_but_not_the_calls_beside_it(
     assert "- Done: survey. Only f3 is wrong." in fake.steps[-1].text
 
 
+async def test_the_answer_after_the_last_to_do_item_is_written_with_the_work_in_view(start, fake, repo):
+    fake.script(todo(("survey", "active")), *survey(repo), todo(("survey", "done")), "The answer.")
+    session = await start()
+    await session.run("go")
+    assert "f0_value_110 " in fake.steps[-1].text
+    await session.run("on")
+    assert "f0_value_110 " not in fake.steps[-1].text
+
+
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
