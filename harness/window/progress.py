@@ -28,9 +28,7 @@ def progress(branch: Branch) -> Progress:
             if entry.source == "reply" and closing:
                 break
             steps += entry.source == "reply"
-        elif (
-            isinstance(entry, TurnEnded) and entry.outcome == "done" and not entry.message and _prompted(branch, entry)
-        ):
+        elif isinstance(entry, TurnEnded) and _finishes(branch, entry):
             break
         elif isinstance(entry, Record) and entry.topic == TODOS.name:
             goes_on = any(todo.status != "done" for todo in TODOS.read(entry))
@@ -41,8 +39,9 @@ def progress(branch: Branch) -> Progress:
     return Progress(next((at for at, item in enumerate(branch.items) if item.id == first.id), 0), steps)
 
 
-def _prompted(branch: Branch, end: TurnEnded) -> bool:
-    return any(isinstance(entry, Prompt) and entry.id < end.id for entry in branch.entries)
+def _finishes(branch: Branch, end: TurnEnded) -> bool:
+    imported = not any(isinstance(entry, Prompt) and entry.id < end.id for entry in branch.entries)
+    return end.outcome == "done" and not end.message and not imported
 
 
 def closed_by(branch: Branch, record: Record) -> Iterator[Todo]:
