@@ -30,6 +30,7 @@ async def follow_files(checkout: Checkout) -> AsyncIterator[bytes]:
         else:
             while not (new := await watch.poll()):
                 pass
+            watched -= set(map(os.fsencode, new))  # a folder that is made again needs a new watch
 
 
 def _folders(checkout: Checkout, listing: bytes, new: set[str]) -> set[bytes]:

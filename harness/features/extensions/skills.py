@@ -73,7 +73,7 @@ class Skills:
 
     def paths_outside(self, root: Path) -> list[Path]:
         """The skills' folders that a workspace lacks. One of the user's own may be a link, as may its file."""
-        own = [folder / "skills" for folder in user_folders() if (folder / "skills").is_dir()]
+        own = [folder / "skills" for folder in user_folders()]  # those that are yet to be made too
         files = [skill.path for skill in self.found.values()]
         links = (path for file in files if within(file, *own) for path in (file.parent, file) if path.is_symlink())
         shared = (file.parent for file in files if not within(file, *own) and not within(real(file), root))

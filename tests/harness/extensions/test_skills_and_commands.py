@@ -82,13 +82,13 @@ def test_a_markdown_command_in_print_mode(fake, repo):
     assert (done.returncode, done.stdout) == (0, "done\n") and "\nFix issue 42." in fake.steps[0].text
 
 
-async def test_rules_skills_and_commands_that_change_arrive_as_notes(start, fake, repo):
+async def test_rules_skills_and_commands_that_change_arrive_as_notes(start, fake, repo, home):
     put(repo / "AGENTS.md", "Use tabs.")
     put(repo / ".plimsoll/commands/old.md", "Old.")
     session = await start()
     await session.run("go")
     put(repo / "AGENTS.md", "Use spaces.")
-    put(repo / ".claude/skills/ship/SKILL.md", "---\ndescription: Ships it\n---\nGently.")
+    put(home / ".claude/skills/ship/SKILL.md", "---\ndescription: Ships it\n---\nGently.")
     (repo / ".plimsoll/commands/old.md").rename(repo / ".plimsoll/commands/fresh.md")
     await until(lambda: "ship" in session.commands and "fresh" in session.commands and "old" not in session.commands)
     await session.run("again")
@@ -96,3 +96,5 @@ async def test_rules_skills_and_commands_that_change_arrive_as_notes(start, fake
     first, *_, last = fake.steps
     assert last.text.count("Use spaces.") == last.text.count("Ships it") == 1
     assert last.usage.read >= first.usage.prompt and not fake.refused
+    await results(session, fake, Call("read", path="~/.claude/skills/ship/SKILL.md"))
+    assert "Gently." in fake.steps[-1].text and not session.frontend.questions

@@ -1,5 +1,7 @@
 import asyncio
+import contextlib
 import os
+import shutil
 
 import pytest
 
@@ -119,3 +121,14 @@ async def test_the_log_names_the_files_that_a_command_changed(either, fake, repo
     assert [change.path for change in nested.changes] == [str(repo / "many")] and len(flat.changes) == 50
     assert few.summary.count("3 files") == 1 and either.history.branch.seen.keys() == {str(repo / "seen")}
     assert either.journal.path.stat().st_size < 100_000
+
+
+async def test_the_list_of_files_follows_a_folder_that_is_made_again(session, repo):
+    put(repo, {"lib/a": ""})
+    async with contextlib.aclosing(session.handle.follow_files()) as listings, asyncio.timeout(30):
+        await anext(listings), await anext(listings)  # the second comes once it watches
+        shutil.rmtree(repo / "lib")
+        put(repo, {"lib/a": ""})
+        await anext(listings)
+        put(repo, {"lib/b": ""})
+        assert b"lib/b" in await anext(listings)
