@@ -55,7 +55,10 @@ def _unknown(value: object, shape: inspect.Type) -> Iterator[str]:
         case inspect.StructType(), dict():
             fields = {field.encode_name: field.type for field in shape.fields}
             for name, inner in value.items():
-                yield from _unknown(inner, fields[name]) if name in fields else [name] * (inner is not None)
+                if name in fields:
+                    yield from _unknown(inner, fields[name])
+                elif inner is not None:
+                    yield name
 
 
 def _object(shape: inspect.StructType, optional: Collection[str] | None = None) -> Json:

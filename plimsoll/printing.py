@@ -92,7 +92,7 @@ class Printer:
     def finish(self, session: SessionHandle, ended: TurnEnded) -> None:
         if ended.message and ended.message != self.error:
             kept = " Your message is saved; go on with --continue." if session.on_disk else ""
-            _tell(ended.message.rstrip(".") + "." + kept * (ended.outcome == "failed"))
+            _tell(ended.message.rstrip(".") + "." + (kept if ended.outcome == "failed" else ""))
         if self._format != "text":
             self._write(to_json(self._result(session, ended)))
         elif self.answer and ended.outcome != "failed":

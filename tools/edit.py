@@ -17,7 +17,7 @@ from tools.diffs import common_ends, show_ranges
 from tools.encoding import Form, decode_text, is_binary, line_ending, view_of
 from tools.files import as_tool_errors, missing
 from tools.nearest import explain_miss
-from tools.revision import QUICK_BYTES, Revision, Target, write_effects
+from tools.planned_write import QUICK_BYTES, PlannedWrite, Target, write_effects
 from tools.threads import perform, stop_if_cancelled
 from tools.workspace import Mask, Workspace, content_hash
 
@@ -93,17 +93,17 @@ def _tidied(edit: dict[str, Any]) -> dict[str, Any]:
 
 
 def _edit(target: Target, arguments: EditArguments, seen: str | None, told: str | None, mask: Mask) -> Output:
-    revision, count = _revised(target, arguments.edits, mask)
+    planned, count = _revised(target, arguments.edits, mask)
     report = "Edited" if arguments.path.endswith(target.name) else f"Edited {target.name}"
-    report += f" {show_ranges(revision.difference.lines)}" if revision.difference.lines else ""
+    report += f" {show_ranges(planned.difference.lines)}" if planned.difference.lines else ""
     report += f" in {count} places." if count > len(arguments.edits) else "."
-    before = content_hash(revision.before)
+    before = content_hash(planned.before)
     if seen is not None and before not in (seen, told):
         report += " It had changed since you last saw it; those changes are kept."
-    return revision.apply(report, known=before == seen)
+    return planned.apply(report, known=before == seen)
 
 
-def _revised(target: Target, edits: list[Replacement], mask: Mask) -> tuple[Revision, int]:
+def _revised(target: Target, edits: list[Replacement], mask: Mask) -> tuple[PlannedWrite, int]:
     """The change, and the number of places that it touches."""
     if target.status is None:
         raise ToolError(f"{target.name} does not exist. Use write to create it.")
@@ -129,7 +129,7 @@ def _revised(target: Target, edits: list[Replacement], mask: Mask) -> tuple[Revi
         raise ToolError(f"{target.name} is unchanged: the edit would break the notebook's JSON.")
     if after == before:
         raise ToolError(f"{target.name} is unchanged: old and new are the same.")
-    return Revision(target, before, after, form.guess), count
+    return PlannedWrite(target, before, after, form.guess), count
 
 
 def _spans(exact: str, edit: Replacement, mask: Mask) -> list[tuple[int, int, str]]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tools.encoding import Form, shown
 from tools.files import CHUNK_BYTES, chunks_of
+from tools.stamps import stamp_of
 from tools.threads import stop_if_cancelled
 
 LINE_BYTES = 300  # wider than code that people write; of a longer line, a window this wide is shown
@@ -69,10 +70,10 @@ def _decoded(data: bytes, path: Path) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        return shown(_form_of(path, path.stat().st_mtime_ns).decoder().decode(data, final=True))
+        return shown(_form_of(path, stamp_of(path.stat())).decoder().decode(data, final=True))
 
 
 @functools.lru_cache(maxsize=1)  # a file's matches come together
-def _form_of(path: Path, version: int) -> Form:
+def _form_of(path: Path, stamp: bytes) -> Form:
     form = Form.of(next(chunks_of(path), b""))
     return Form() if form.mark else form  # ripgrep has converted those

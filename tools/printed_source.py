@@ -13,6 +13,7 @@ from pathlib import Path
 from agent.tool import Page, PrintedSource
 from tools.encoding import decode_text, is_binary
 from tools.outline import outliner
+from tools.stamps import stamp_of
 from tools.syntax import PARSED_BYTES, language_of
 from tools.threads import stop_if_cancelled
 from tools.workspace import Workspace, content_hash
@@ -142,6 +143,6 @@ def _contents(named: Named) -> Iterator[tuple[Path, bytes]]:
             now = path.stat()
             if not stat.S_ISREG(now.st_mode) or now.st_size > PARSED_BYTES or os.path.realpath(path) != str(path):
                 continue
-            unchanged = (now.st_size, now.st_mtime_ns) == (before.st_size, before.st_mtime_ns)
+            unchanged = stamp_of(now) == stamp_of(before)
             if (unchanged or language_of(path)) and not is_binary(data := path.read_bytes()):
                 yield path, data

@@ -9,7 +9,7 @@ from agent.tool import Change, Effects, Output, Pointer, Scope, Tool, ToolError
 from tools.argument_aliases import PATH_ALIASES, with_aliases
 from tools.encoding import Form, is_binary, line_ending
 from tools.files import as_tool_errors, chunks_of, file_hash
-from tools.revision import QUICK_BYTES, Revision, Target, write_effects
+from tools.planned_write import QUICK_BYTES, PlannedWrite, Target, write_effects
 from tools.saving import save
 from tools.threads import perform
 from tools.workspace import Workspace, content_hash
@@ -42,8 +42,8 @@ class Write(Tool[WriteArguments]):
         with as_tool_errors("write", arguments.path):
             target, content = Target.of(self._workspace, arguments.path), arguments.content
             before = _known_bytes(target, self._workspace.seen(target.path))
-            if revision := _revised(target, before, content):
-                return revision.diff()
+            if planned := _revised(target, before, content):
+                return planned.diff()
             return f"{target.name} becomes a copy of {content} ({show_bytes(_size(content))})\n"
 
     async def run(self, arguments: WriteArguments, scope: Scope) -> Output:
@@ -56,8 +56,8 @@ class Write(Tool[WriteArguments]):
 
 def _write(target: Target, content: str, seen: str | None) -> Output:
     report = f"{'Replaced' if target.status else 'Created'} {target.name}."
-    if revision := _revised(target, _known_bytes(target, seen), content):
-        return revision.apply(report, whole=not isinstance(content, Pointer))
+    if planned := _revised(target, _known_bytes(target, seen), content):
+        return planned.apply(report, whole=not isinstance(content, Pointer))
     assert isinstance(content, Pointer)
     change = Change(str(target.path), file_hash(content.file))
     save(target.path, chunks_of(content.file), target.status)
@@ -76,21 +76,21 @@ def _known_bytes(target: Target, seen: str | None) -> bytes:
     return before
 
 
-def _revised(target: Target, before: bytes, content: str) -> Revision | None:
+def _revised(target: Target, before: bytes, content: str) -> PlannedWrite | None:
     """None for a stored value that has no useful diff."""
     if isinstance(content, Pointer):
         if _size(content) > _DIFFED_BYTES or is_binary(data := content.file.read_bytes()):
             return None
-        return Revision(target, before, data)
+        return PlannedWrite(target, before, data)
     if is_binary(before):
-        return Revision(target, before, content.encode())
+        return PlannedWrite(target, before, content.encode())
     form = Form.of(before, content)
     exact = form.exact(before)
     if form.mark:
         content = content.removeprefix("\ufeff")
     if "\r\n" not in content:
         content = content.replace("\n", line_ending(exact))
-    return Revision(target, before, form.mark + form.encode(content, exact), form.guess)
+    return PlannedWrite(target, before, form.mark + form.encode(content, exact), form.guess)
 
 
 def _size(content: str) -> int:

@@ -142,7 +142,8 @@ def _output_items(blocks: list[Block], model: Model) -> list[Json]:
     for block in blocks:
         assert isinstance(block, Text | Thinking | ToolCall)
         replay = block.replay or {}
-        identity = _kept(replay, "status", *["id"] * (replay.get("follows") in reasoning)) if whole else {}
+        names = ("status", "id") if replay.get("follows") in reasoning else ("status",)
+        identity = _kept(replay, *names) if whole else {}
         if type(block) is ToolCall:
             call = {"type": "function_call", "call_id": block.id, "name": block.name, "arguments": block.arguments}
             call |= {"status": "completed"} if whole else {}  # also for a call that was logged without one

@@ -17,16 +17,17 @@ from harness.session.session import Session
 from tools.diffs import show_ranges, unified_diff
 from tools.encoding import decode_text
 from tools.spelt_out import spells_out
+from tools.stamps import stamp_of
 from tools.syntax import PARSED_BYTES
 from tools.workspace import content_hash
 
 DIFF_CHARACTERS = 3_000  # for all files together; past it, line ranges cost less and say where to look
 FILES_LISTED = 10
-UNKNOWN_STAMP = (0,)  # no file has it
+UNKNOWN_STAMP = b"?"  # no file has it
 
 
 class Version(NamedTuple):
-    stamp: tuple[int, ...]  # while the file has this one, it is not read again. Empty when the file is gone
+    stamp: bytes  # while the file has this one, it is not read again. Empty when the file is gone
     hash: str | None
     text: str | None  # None if it is not known here
 
@@ -157,12 +158,11 @@ def _look(path: str) -> Version:
     return Version(stamp, None, None)
 
 
-def _stamp(path: str) -> tuple[int, ...]:
+def _stamp(path: str) -> bytes:
     try:
-        status = os.stat(path)
+        return stamp_of(os.stat(path))
     except OSError:
-        return ()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return b""
 
 
 def install(session: Session) -> None:

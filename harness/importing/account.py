@@ -36,7 +36,7 @@ def account(
     rows = _spending(requests, steps, models) if requests else [("It cost", "an unknown amount: its log has no usage")]
     sizes = [step.usage.prompt for step in steps]
     if sizes:
-        compacted = f", with {counted(log.compactions, 'compaction')}" * bool(log.compactions)
+        compacted = f", with {counted(log.compactions, 'compaction')}" if log.compactions else ""
         rows += [
             ("Its window", f"up to {show_tokens(max(sizes))} tokens{compacted}"),
             ("", sparkline(sizes, WIDTH - LABELS)),
@@ -56,7 +56,7 @@ def kept_in_words(archive: Archive, kept: Condensed) -> str:
     messages = (
         f"{kept.verbatim:,} of your {said:,} messages" if kept.verbatim < said else f"your {counted(said, 'message')}"
     )
-    older = f", and {kept.shortened} more with results behind pointers" * bool(kept.shortened)
+    older = f", and {kept.shortened} more with results behind pointers" if kept.shortened else ""
     return f"{messages} word for word, the newest {counted(kept.whole, 'step')} whole{older}. Search finds all of it."
 
 
@@ -68,7 +68,7 @@ def _spending(requests: Sequence[Billed], steps: Sequence[Billed], models: Model
         "an unknown amount, for want of a price," if dollars is None else f"{show_dollars(dollars)} at list prices,"
     )
     summed = total(_dollars(request, models[request.model]) for request in requests if request.kind == "rest")
-    others = f"; {show_dollars(summed)} of it went on others that its log only sums up" * bool(summed)
+    others = f"; {show_dollars(summed)} of it went on others that its log only sums up" if summed else ""
     missed = list(_misses(steps, models))
     extra = total(miss.dollars for miss in missed)
     share = f"{show_dollars(extra)} of that ({extra / dollars:.0%}): " if dollars and extra else ""

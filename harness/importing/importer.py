@@ -105,7 +105,7 @@ def _write(log: ForeignLog, journal: Journal, settings: Settings, root: Path) ->
     first, last = archive.pointers[0], archive.pointers[-1]
     origin = ORIGIN.format(agent=log.agent, archive=first if first == last else f"{first} to {last}")
     journal.record(IMPORTED, origin)
-    gap = " The user's earlier messages come first, without the steps that answered them." * kept.partial
+    gap = " The user's earlier messages come first, without the steps that answered them." if kept.partial else ""
     journal.append(replace(make_item("note", f"[Plimsoll] {origin}{gap}"), title="imported"))
     for item in kept.items:
         masked = item.message.text if item.source in ("user", "reply") else store.masker.text(item.message.text)
@@ -125,8 +125,8 @@ def _damage(log: ForeignLog) -> Sequence[str]:
     if not log.damaged:
         return ()
     numbers = sorted(log.damaged)
-    more = f" and {len(numbers) - DAMAGED_LISTED:,} more" * (len(numbers) > DAMAGED_LISTED)
-    lines = f"line{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:DAMAGED_LISTED]))}{more}"
+    more = f" and {len(numbers) - DAMAGED_LISTED:,} more" if len(numbers) > DAMAGED_LISTED else ""
+    lines = f"line{'s' if len(numbers) > 1 else ''} {', '.join(map(str, numbers[:DAMAGED_LISTED]))}{more}"
     return [f"The log is damaged at {lines}. Every other line was read."]
 
 

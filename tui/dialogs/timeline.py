@@ -69,9 +69,10 @@ class Timeline(Surface, can_focus=True):
             ("▲", "accent bold" if self.has_focus else "bold") if self.at in group else ("─", "faint")
             for group in groups
         ]
+        labels = [*[""] * (height - 1), show_tokens(tallest)]
         return [
             [(" " * AXIS, ""), *((text.ljust(wide), style) for text, style in map(_mark, held))],
-            *(row(show_tokens(tallest) * (y == height - 1), [each[y] for each in stacks]) for y in range(height)[::-1]),
+            *(row(labels[y], [each[y] for each in stacks]) for y in range(height)[::-1]),
             row("", cursor),
             row(show_dollars(dearest), bars) if dearest else [],
             *self._about(width),

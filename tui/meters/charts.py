@@ -84,12 +84,12 @@ def request_chart(bars: Sequence[Bar], width: int) -> list[Line]:
     legend = [(f"{BAR_KINDS[kind][0]} {kind} ", BAR_KINDS[kind][1]) for kind in kinds if kind != "refresh"]
     marks = [merged([BAR_KINDS[bar.kind] for bar in bars])] if kinds else []
     measure = "cost " if priced else "size "
-    by = [(f"{measure * (len(legend) < 2)}per request", "muted")]
+    by = [(f"{measure if len(legend) < 2 else ''}per request", "muted")]
     return [[*chart, ("▁" * (width - len(bars)), "faint")], *marks, spread(legend, by, width)]
 
 
 def fill(context: ContextMeter) -> Line:
-    size = f"{'~' * context.estimated}{show_tokens(context.tokens)}"
+    size = f"{'~' if context.estimated else ''}{show_tokens(context.tokens)}"
     near = context.tokens >= context.line * NEAR_LIMIT
     return [(size, "warn bold" if near else "bold"), (f" / {show_tokens(context.window)}", "muted")]
 
@@ -107,7 +107,7 @@ def warmth(cost: CostMeter, now: float) -> Line:
     if (left := cost.expires_at - now) <= 0:
         return [("cold", "bad bold")]
     running_out = left < LAST_SECONDS and not cost.keeping_warm
-    return [(f"{'kept ' * cost.keeping_warm}warm {countdown(left)}", "warn" if running_out else "good")]
+    return [(f"{'kept ' if cost.keeping_warm else ''}warm {countdown(left)}", "warn" if running_out else "good")]
 
 
 def hit_share(cost: CostMeter) -> str:
@@ -116,7 +116,7 @@ def hit_share(cost: CostMeter) -> str:
 
 def spent(cost: CostMeter) -> Line:
     near = cost.cap and cost.dollars and cost.dollars >= cost.cap * NEAR_LIMIT
-    total = (f"{'~' * cost.estimated}{show_dollars(cost.dollars)}", "warn bold" if near else "bold")
+    total = (f"{'~' if cost.estimated else ''}{show_dollars(cost.dollars)}", "warn bold" if near else "bold")
     if not cost.cap:
         return [total]
     cap = f"${cost.cap:.2f}".removesuffix(".00") if round(cost.cap, 2) == cost.cap else show_dollars(cost.cap)

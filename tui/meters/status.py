@@ -24,7 +24,7 @@ def status_lines(meters: Meters, place: str, theme: Theme, now: float, width: in
     tier, effort = ([(str(word), "muted")] if word else [] for word in (meters.tier, meters.effort))
     pinned = joined([tier, model, effort, [("flex pinned" if cost.flex else "pinned", "muted")]], SPACE)
     cache = joined([[("cache ", "muted"), (charts.hit_share(cost), "")], charts.warmth(cost, now)], SPACE)
-    spent = [*charts.spent(cost), (" API-equivalent" * cost.api_equivalent, "muted")]
+    spent = [*charts.spent(cost), (" API-equivalent" if cost.api_equivalent else "", "muted")]
     bar = charts.merged(charts.window_cells(context, 20 if width >= 100 else 14 if width >= 70 else 8, theme))
     if not folded:
         share = [*bar, (f" {context.tokens / context.window:.0%}", "")]

@@ -69,7 +69,7 @@ class TierChooser(VerticalGroup):
     def _row(self, offer: Offer, width: int) -> list[Line]:
         tier, rates = (offer.tier if self._has_a_choice else None), offer.rates
         price = f"{rates.input:>7.2f}{rates.read:>8.2f}{rates.output:>8.2f}" if rates else "price unknown"
-        note = fit([("  ◂ suggested" * bool(tier and tier == self._suggested[0]), "good")], self._note_width)
+        note = fit([("  ◂ suggested" if tier and tier == self._suggested[0] else "", "good")], self._note_width)
         name = [(f"{tier or 'model':10}", "bold"), (model_name(offer.ref), "")]
         return [spread(name, [(price, "muted"), *note], width)]
 

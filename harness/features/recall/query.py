@@ -60,7 +60,7 @@ def excerpt(passage: Passage, query: Query) -> Excerpt:
         found = next((place for needle in needles if (place := line.lower().find(needle.lower())) >= 0), 0)
         start = max(0, found - EXCERPT_CHARACTERS // 3)
         part = line[start : start + EXCERPT_CHARACTERS]
-        return Excerpt(f"{'…' * bool(start)}{part}{'…' * (start + len(part) < len(line))}", part)
+        return Excerpt(f"{'…' if start else ''}{part}{'…' if start + len(part) < len(line) else ''}", part)
     low, high, room = at, at + 1, EXCERPT_CHARACTERS - len(line)
     for _ in lines:
         if high < len(lines) and len(lines[high]) < room:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from agent.figures import counted
 from agent.serialize import encodable
 from agent.text import one_line, plain
 from agent.tool import Effects, Output, Scope, Tool, ToolError
@@ -25,6 +26,7 @@ from harness.paths import real
 from harness.session.commands import Command
 from harness.session.session import Session
 from tools.argument_aliases import with_aliases
+from tools.stamps import stamp_of
 from tools.threads import perform
 
 if TYPE_CHECKING:
@@ -63,7 +65,7 @@ class Corpus:
         for name, about, file in [*files, (encodable(str(memory)), "project memory", memory)]:
             with contextlib.suppress(OSError):
                 if stat.S_ISREG((status := file.stat()).st_mode) and status.st_size:
-                    stamp = f"{status.st_size} {status.st_ctime_ns}"
+                    stamp = stamp_of(status).hex()
                     yield Searchable(name, about, file, status.st_size, stamp, attached=name in attached)
         for name, value in list(store.values.items()):
             if value.kind != "binary":
@@ -115,7 +117,7 @@ class Search(Tool[SearchArguments]):
                 break
             shown[key] = text
             self._on_hit(hit.source)
-        count = f"{len(shown)} hit{'s' * (len(shown) != 1)}"
+        count = counted(len(shown), "hit")
         nothing = "Nothing matches. Try other words." if sources else "Nothing is outside the window yet."
         head = f"{RESULTS_HEAD}{found.method}: {count}]"
         return Output("\n".join([head, *(shown.values() or [nothing])]), summary=count)

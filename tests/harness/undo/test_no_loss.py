@@ -19,7 +19,7 @@ from tests.harness.subagents.test_subagents import cast
 from tests.harness.undo.conftest import needs_sandbox
 from tests.harness.undo.trees import LINES, Gate, agree, bash, commit, edit, git, put, tree, turn
 from tests.support import SONNET, Person, plimsoll, until
-from tools.revision import Revision
+from tools.planned_write import PlannedWrite
 
 SERVER = """
 import sqlite3, sys
@@ -146,7 +146,7 @@ async def test_saves_just_before_and_after_an_edit_stay(unattended, fake, repo, 
         return run
 
     monkeypatch.setattr(announced.Announced, "before_named", saving_after(announced.Announced.before_named, "before\n"))
-    monkeypatch.setattr(Revision, "apply", saving_after(Revision.apply, "after\n"))
+    monkeypatch.setattr(PlannedWrite, "apply", saving_after(PlannedWrite.apply, "after\n"))
     put(repo, {"a": LINES})
     await turn(unattended, fake, edit("a", "line 2\n", "agent\n"))
     await unattended.run("/undo")

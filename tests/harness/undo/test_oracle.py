@@ -26,7 +26,7 @@ from tests.harness.subagents.test_subagents import is_child
 from tests.harness.undo.test_attribution import random_call, random_command, seed_files
 from tests.harness.undo.trees import Gate, bash, commit, edit, git, put, tree
 from tests.support import SONNET, Person, inside, until
-from tools import revision
+from tools import planned_write
 
 FIRST_SEED = int(os.environ.get("PLIMSOLL_FIRST_SEED", "0"))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("PLIMSOLL_SEEDS", "4")))
@@ -39,7 +39,7 @@ STEPS = {
     watch.Watch: "catch_up",
     recorder.Recorder: "_strike_off",
     tracker.Tracker: "_settle _account_for",
-    revision.Revision: "apply",
+    planned_write.PlannedWrite: "apply",
     restore._Mover: "clear put",
     working_copy.WorkingCopy: "make remember changes remove",
     task_worktree.Worktree: "work merge discard remove",

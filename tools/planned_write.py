@@ -42,7 +42,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Revision:
+class PlannedWrite:
     target: Target
     before: bytes
     after: bytes
