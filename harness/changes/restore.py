@@ -18,6 +18,7 @@ from pathlib import Path
 from agent.tool import ToolError
 from harness.changes.blobs import BlobError, Blobs
 from harness.changes.in_use import in_use
+from harness.changes.moved_folders import passengers
 from harness.changes.rebuildable import Rebuildable
 from harness.changes.versions import GIT, Disk, FileChange, FileState, Version, ancestors, joined, same
 from harness.repo.git import GitError, git
@@ -39,6 +40,7 @@ class Plan:
     merged: set[bytes] = field(default_factory=set)  # these keep someone else's changes
     conflicts: dict[bytes, str] = field(default_factory=dict)
     lost: dict[bytes, str] = field(default_factory=dict)  # these cannot be restored
+    passengers: dict[bytes, bytes] = field(default_factory=dict)  # folders that move whole, each to its new path
     seen: dict[bytes, FileState] = field(default_factory=dict, compare=False)  # so that few are read twice
 
     def spare_files_in_use(self, held: Container[bytes]) -> None:
@@ -78,6 +80,9 @@ def plan_reversal(changes: Sequence[FileChange], blobs: Blobs) -> Plan:
         if wanted and wanted.unsaved and not wanted.blob and not on_disk:
             plan.lost[step.path] = wanted.unsaved
     plan.steps = [step for step in plan.steps if step.path not in plan.lost]
+    plan.passengers = passengers(plan.steps)
+    for path in (*plan.passengers, *plan.passengers.values()):
+        plan.lost.pop(path, None)
     return plan
 
 
@@ -96,6 +101,7 @@ def carry_out(plan: Plan, blobs: Blobs, held: Container[bytes] = ()) -> tuple[li
 
     every = sorted([*steps, *_locked_folders(steps)], key=lambda step: step.path)
     each(every, _unlock)
+    each(steps, mover.move_passengers)
     each(steps[::-1], mover.clear)
     each(steps, mover.put)
     each(every[::-1], _set_folder_mode)
@@ -108,6 +114,13 @@ class _Mover:
         self._plan, self._blobs, self._placed = plan, blobs, dict[bytes, bytes]()
         self._wanted = {step.after.mark: step.path for step in plan.steps if step.after and step.after.mark}
         self.cleared: list[FileChange] = []
+
+    def move_passengers(self, step: FileChange) -> None:
+        for old, new in self._plan.passengers.items() if step.after and step.after.is_folder else ():
+            free = os.path.dirname(new) == step.path == os.path.realpath(step.path) and not os.path.lexists(new)
+            if free and any(other.path == os.path.dirname(old) for other in self._plan.steps):
+                os.makedirs(step.path, exist_ok=True)
+                os.rename(old, new)
 
     def clear(self, step: FileChange) -> None:
         if not step.before or _stays(step):

@@ -16,6 +16,7 @@ from harness.changes.announced import Announced, Writer
 from harness.changes.blobs import Blobs
 from harness.changes.ledger import MOVES, WARNED, Ledger, Move, Owner, keep
 from harness.changes.migrate import migrate_project
+from harness.changes.moved_folders import repoint_submodules
 from harness.changes.neighbours import Neighbours
 from harness.changes.preview import listed
 from harness.changes.rebuildable import Rebuildable
@@ -138,6 +139,10 @@ class Tracker:
                 carry_out_return(change)
             done, failed = carry_out(plan, blobs, self.held)
             self._account_for_steps(done)
+            try:
+                repoint_submodules(done)
+            except GitError as error:
+                self._warn_from_thread(f"A submodule has moved, and git could not be told, since {error}")
             return replace(move, edits=keep(blobs, done), git=planned.git), done, failed
 
         self._journal.save()

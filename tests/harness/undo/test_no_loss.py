@@ -269,3 +269,34 @@ async def test_reverting_runs_no_filter_that_the_agent_could_have_written(sessio
     with pytest.raises(UserError, match=r"sh smudge\.sh.*git restore -- a"):
         await session.handle.revert(changed)
     assert not (repo / "ran").exists() and (repo / "a").read_text() == "two\n"
+
+
+@pytest.mark.parametrize("command", ["mv web app", "mkdir apps; mv web apps/; echo 2 > apps/web/main.js"])
+async def test_installed_packages_go_back_with_a_moved_folder(either, fake, repo, command):
+    put(repo, {"web/package.json": "{}", "web/main.js": "1", "web/node_modules/x/index.js": "patched"})
+    before = tree(repo)
+    await turn(either, fake, bash(command))
+    after = tree(repo)
+    for line, expected in (("/undo", before), ("/redo", after), ("/undo", before)):
+        await either.run(line)
+        assert tree(repo) == expected, either.frontend.shown
+
+
+@pytest.mark.parametrize("submodule", [False, True])
+async def test_a_moved_repository_goes_back_whole(start, fake, repo, submodule):
+    commit(repo, {"a": "one\n"})
+    (repo / "lib").mkdir()
+    commit(repo / "lib", {"f": "one\n"})
+    if submodule:
+        git(repo, "submodule", "add", "-q", "./lib", "lib")
+        git(repo, "submodule", "absorbgitdirs")
+    session, before = await start(mode="unrestricted", person=Person(interactive=False)), git(repo, "status", "-s")
+    await turn(session, fake, bash("git mv lib vendor" if submodule else "mv lib vendor"))
+    after = git(repo, "status", "-s")
+    for line, place, status in (("/undo", "lib", before), ("/redo", "vendor", after), ("/undo", "lib", before)):
+        await session.run(line)
+        assert {*os.listdir(repo)} & {"lib", "vendor"} == {place} and git(repo, "status", "-s") == status
+        assert git(repo / place, "show", "HEAD:f") == "one\n" and git(repo / place, "status", "-s") == ""
+    assert "be restored" not in session.frontend.shown
+    await turn(session, fake, bash("touch b"))
+    assert session.frontend.results[-1].text.endswith("Changed: b (new)")
