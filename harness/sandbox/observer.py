@@ -12,6 +12,7 @@ import select
 import socket
 import struct
 import threading
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -87,6 +88,7 @@ _SHAPES = {
     "fchmodat": _Shape("chmod", (0, 1), follows=True),
     "fchmodat2": _Shape("chmod", (0, 1), follows=True, flags=3),
 }
+_EXITING = 0x4  # among a thread's flags
 _TIMER_ARGUMENT = {"setitimer": 1, "timer_settime": 2}
 _FUTILE = {("mkdir", True), ("link", True), ("symlink", True), ("remove", False), ("chmod", False)}  # and if it exists
 
@@ -106,10 +108,12 @@ class Observer:
         threading.Thread(target=context.run, args=[self._run], name="sandbox observer", daemon=True).start()
 
     def has_ended(self) -> bool:
-        """Whether the command's last process has gone."""
+        """Whether the command's last process has gone. Linux hangs up before that one has closed its files."""
         poller = select.poll()
         poller.register(self._reports, 0)
-        return self._ended or bool(poller.poll(0))
+        if not self._ended and poller.poll(0) and not any(map(_is_exiting, list(self._latest))):
+            self._ended = True
+        return self._ended
 
     def _run(self) -> None:
         poller, reports, blank = select.poll(), self._reports, bytes(_NOTICE.size)
@@ -127,6 +131,8 @@ class Observer:
                     failure = self._decide(CALL_NAMES[architecture, number], pid, arguments)
                     response = _RESPONSE.pack(identity, 0, -(failure or 0), _CONTINUE if failure is None else 0)
                     _libc.ioctl(reports, _SEND, response)
+            while any(map(_is_exiting, self._latest)):
+                time.sleep(0.001)
         finally:
             self._ended = True
             for descriptor in {reports, self._root} - {-1}:
@@ -263,6 +269,13 @@ def _internet_address(raw: bytes) -> tuple[str, int] | None:
 def status_number(pid: int, field: str) -> int:
     with open(f"/proc/{pid}/status", "rb") as status:
         return int(status.read().partition(f"\n{field}:".encode())[2].split()[0])
+
+
+def _is_exiting(thread: int) -> bool:
+    with suppress(OSError, ValueError):
+        state, *_, flags = Path(f"/proc/{thread}/stat").read_bytes().rpartition(b")")[2].split()[:7]
+        return state not in b"ZX" and bool(int(flags) & _EXITING)
+    return False
 
 
 def _their_socket(thread: int, descriptor: int) -> socket.socket:

@@ -191,3 +191,13 @@ async def test_undo_leaves_exactly_the_work_of_others(start, either, mode, fake,
         await either.run("/undo")
     expected = {path.replace(str(copy), str(repo)): state for path, state in tree(copy).items()}
     assert tree(repo) == expected, either.frontend.shown
+
+
+@needs_sandbox
+async def test_a_process_that_is_slow_to_exit_is_not_taken_for_another_program(unattended, fake, repo):
+    """Linux says that it is gone, then frees its memory, and only then closes its files."""
+    program = "import os; held = b'x' * 500_000_000; os.write(1, b'late'); os.kill(os.getpid(), 9)"
+    put(repo, {"slow.py": program})
+    await turn(unattended, fake, bash("exec python slow.py > log"))
+    await unattended.run("/undo")
+    assert os.listdir(repo) == ["slow.py"], unattended.frontend.shown
