@@ -40,5 +40,13 @@ def _matters(path: str, watch: Watch) -> bool:
 
 
 def install(session: Session, findings: Findings, *reloads: Callable[[], None]) -> None:
-    if session.events.interactive:
-        session.spawn(_follow(session, findings, reloads))
+    following = False
+
+    async def begin() -> None:
+        nonlocal following
+        if session.events.interactive and not following:
+            following = True
+            session.spawn(_follow(session, findings, reloads))
+
+    session.spawn(begin())
+    session.seams.before_turn.append(begin)  # an editor is not interactive until its session is open

@@ -222,3 +222,14 @@ async def test_a_file_can_be_left_out_of_an_undo(fake, repo):
         live.answers = ["choose", "yes", "no", "yes"]
         await live.say("/undo")
     assert "[ ] b: delete" in live.asked[-1].content[0].content.text and os.listdir(repo) == ["b"]
+
+
+async def test_a_rule_file_that_changes_is_loaded_again(fake, repo):
+    put(repo / "AGENTS.md", "Use tabs.")
+    async with editor(repo, "--model", SONNET) as client, asyncio.timeout(30):
+        await client.new()
+        await client.say("go")
+        put(repo / "AGENTS.md", "Use spaces.")
+        while "Use spaces." not in fake.steps[-1].text:
+            await asyncio.sleep(0.2)
+            await client.say("again")
