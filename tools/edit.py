@@ -16,6 +16,7 @@ from tools.argument_aliases import PATH_ALIASES, with_aliases
 from tools.diffs import common_ends, show_ranges
 from tools.encoding import Form, decode_text, is_binary, line_ending, view_of
 from tools.files import as_tool_errors, missing
+from tools.masks import MASK, MaskedText
 from tools.nearest import explain_miss
 from tools.planned_write import QUICK_BYTES, PlannedWrite, Target, write_effects
 from tools.threads import perform, stop_if_cancelled
@@ -76,24 +77,24 @@ class Edit(Tool[EditArguments]):
 
     def preview(self, arguments: EditArguments) -> str:
         with as_tool_errors("edit", arguments.path):
-            return _revised(Target.of(self._workspace, arguments.path), arguments.edits, self._workspace.mask)[0].diff()
+            return _revised(Target.of(self._workspace, arguments.path), arguments.edits, self._workspace)[0].diff()
 
     async def run(self, arguments: EditArguments, scope: Scope) -> Output:
         with as_tool_errors("edit", arguments.path):
             target = Target.of(self._workspace, arguments.path)
             if target.status is None:
                 raise await missing(self._workspace, target.path)
-            seen, mask = self._workspace.seen(target.path), self._workspace.mask
-            told = self._workspace.told.get(target.path)
-            return await perform(lambda: _edit(target, arguments, seen, told, mask), slow=target.size > QUICK_BYTES)
+            workspace, slow = self._workspace, target.size > QUICK_BYTES
+            seen, told = workspace.seen(target.path), workspace.told.get(target.path)
+            return await perform(lambda: _edit(target, arguments, seen, told, workspace), slow=slow)
 
 
 def _tidied(edit: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in with_aliases(edit, **_SPELLINGS).items() if value is not None}
 
 
-def _edit(target: Target, arguments: EditArguments, seen: str | None, told: str | None, mask: Mask) -> Output:
-    planned, count = _revised(target, arguments.edits, mask)
+def _edit(target: Target, arguments: EditArguments, seen: str | None, told: str | None, workspace: Workspace) -> Output:
+    planned, count = _revised(target, arguments.edits, workspace)
     report = "Edited" if arguments.path.endswith(target.name) else f"Edited {target.name}"
     report += f" {show_ranges(planned.difference.lines)}" if planned.difference.lines else ""
     report += f" in {count} places." if count > len(arguments.edits) else "."
@@ -103,7 +104,7 @@ def _edit(target: Target, arguments: EditArguments, seen: str | None, told: str 
     return planned.apply(report, known=before == seen)
 
 
-def _revised(target: Target, edits: list[Replacement], mask: Mask) -> tuple[PlannedWrite, int]:
+def _revised(target: Target, edits: list[Replacement], workspace: Workspace) -> tuple[PlannedWrite, int]:
     """The change, and the number of places that it touches."""
     if target.status is None:
         raise ToolError(f"{target.name} does not exist. Use write to create it.")
@@ -119,7 +120,7 @@ def _revised(target: Target, edits: list[Replacement], mask: Mask) -> tuple[Plan
             exact = form.exact(after)
             if in_notebook:
                 edit = Replacement(*notebook_edits.respell(view_of(exact), edit.old, edit.new), edit.all)
-            spans = _spans(exact, edit, mask)
+            spans = _spans(exact, edit, workspace)
             after = form.spliced(after, exact, spans)
         except ToolError as error:
             which = f"edit {number} of {len(edits)}: " if len(edits) > 1 else ""
@@ -132,14 +133,9 @@ def _revised(target: Target, edits: list[Replacement], mask: Mask) -> tuple[Plan
     return PlannedWrite(target, before, after, form.guess), count
 
 
-def _spans(exact: str, edit: Replacement, mask: Mask) -> list[tuple[int, int, str]]:
+def _spans(exact: str, edit: Replacement, workspace: Workspace) -> list[tuple[int, int, str]]:
     """Matches in the text as `read` shows it. Gives each place in the text as it is saved, and what goes there."""
     view = view_of(exact)
-    old, new = (text.replace("\r\n", "\n") for text in (edit.old, edit.new))
-    starts = _places(view, old, new, edit.all, mask)
-    # The unchanged ends of the match keep their own bytes, whatever their line endings or encoding.
-    head, tail = common_ends(old, new)
-    middle = new[head : len(new) - tail]
     returns: list[int] = []
     if len(view) != len(exact):
         returns = [found.start() - n for n, found in enumerate(re.finditer("\r\n", exact))]
@@ -148,10 +144,24 @@ def _spans(exact: str, edit: Replacement, mask: Mask) -> list[tuple[int, int, st
         return position + bisect.bisect_left(returns, position)
 
     spans = []
-    for start in starts:
+    for start, old, new in _matches(view, edit, workspace):
+        # The unchanged ends of the match keep their own bytes, whatever their line endings or encoding.
+        head, tail = common_ends(old, new)
+        middle = new[head : len(new) - tail]
         begin, end = saved_position(start + head), saved_position(start + len(old) - tail)
         spans.append((begin, end, middle.replace("\n", line_ending(exact, begin)) if "\n" in middle else middle))
     return spans
+
+
+def _matches(view: str, edit: Replacement, workspace: Workspace) -> Iterator[tuple[int, str, str]]:
+    """Each start, with the old and the new text there. A mask in old matches its secret, and in new it keeps it."""
+    old, new = (text.replace("\r\n", "\n") for text in (edit.old, edit.new))
+    masked = MaskedText(view, workspace.secrets_in(view) if MASK.search(old) else ())
+    for start in _places(masked.shown, old, new, edit.all, workspace.mask):
+        match = masked.real_edit(start, old, new)
+        if stray := next((mask for mask in MASK.findall(match[2]) if mask not in view), None):
+            raise ToolError(f"new holds {stray}, which is not the secret's value. It keeps only a secret that old has.")
+        yield match
 
 
 def _places(view: str, old: str, new: str, everywhere: bool, mask: Mask) -> list[int]:

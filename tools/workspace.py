@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent.tool import Pointer, ToolError
+from tools.masks import Masked
 from tools.spelling import as_on_disk, readable
 from tools.spool import Spool
 
@@ -30,6 +31,7 @@ class Workspace:
     seen: Callable[[Path], str | None]  # the file's hash when this agent last read or changed it
     new_spool: Callable[[], Spool]
     mask: Mask  # the gate masks every result; this is for text that is about to be cut up
+    secrets_in: Callable[[str], list[Masked]]  # what `mask` would replace
     notify: Callable[[str], None]  # a note for the model's next request
     secret_variables: frozenset[str] = frozenset()  # kept out of a command's environment
     variables: dict[str, str] = field(default_factory=dict)  # added to it

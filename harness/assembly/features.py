@@ -1,7 +1,6 @@
 """Which features a session and its subagents get. Seams run in the order in which they are installed here."""
 
 import asyncio
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -72,9 +71,6 @@ class Shared:
 
     def readable(self, session: Session) -> list[Path]:
         return [*self.skills.paths_outside(session.root), session.project.memory_file]
-
-    async def secret_files(self) -> Sequence[Path]:
-        return (await self.guard.sandbox.findings()).secrets
 
 
 def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> None:
@@ -165,7 +161,7 @@ def _install_for_any_agent(
     hooks.install_before_calls(session, own_hooks)  # nobody is asked to approve a call that a hook then refuses
     machine_tools.install(session)
     job_reports.install(session)
-    masking.install(session, shared.secret_files)
+    masking.install(session, shared.guard.sandbox.secret_files)
     web_search.install(session, search_tool)
     for feature in (goal, surroundings, outside_changes):
         feature.install(session)

@@ -6,18 +6,16 @@ import glob
 import mmap
 import os
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from agent.tool import Effects, Pointer, ToolError
 from harness.repo.git import repository_top
 from harness.secrets.history import in_history, in_versions
-from harness.secrets.masker import MASK, MASK_STARTS
 from harness.secrets.names import SECRET_NAME
 from harness.session.seams import Invocation
 from harness.session.session import Session
-
-FindFiles = Callable[[], Awaitable[Sequence[Path]]]
+from tools.masks import MASK, MASK_STARTS
 
 _WORD = re.compile(r"""[^\s"'=:;|&<>()]+""")
 # Searching the history takes a moment, so the usual commands that print no old file do not wait for it.
@@ -25,19 +23,17 @@ _MAY_SHOW_HISTORY = re.compile(r"\bgit\b(?! (?:status|add|commit|branch|switch|l
 _VERSION = re.compile(r"""(?<![^\s"'])([^\s"':]*:([^\s"':;|&<>()]+))""")  # as in `git show v1:.env`
 
 
-def install(session: Session, in_workspace: FindFiles) -> None:
+def install(session: Session, in_workspace: Callable[[], Sequence[Path]]) -> None:
     known = session.store.masker.known
-    looking: list[asyncio.Task[None]] = []
 
-    async def look() -> None:
-        known.watch(sorted(await in_workspace(), key=lambda path: len(path.parts)))
+    async def search() -> None:
+        """In a thread, so that the screen need not wait with the first text to be masked."""
+        known.search_first(in_workspace)
+        await asyncio.to_thread(known.current)
 
     @functools.cache
     def search_history(top: Path) -> asyncio.Task[None]:
         return session.spawn(asyncio.to_thread(lambda: known.add(in_history(top))))
-
-    async def before_turn() -> None:
-        looking[:] = [session.spawn(look())]  # while the first request is under way
 
     async def before_call(invocation: Invocation) -> None:
         effects = invocation.effects
@@ -48,10 +44,9 @@ def install(session: Session, in_workspace: FindFiles) -> None:
         if cwd and _MAY_SHOW_HISTORY.search(command) and (top := repository_top(cwd)):
             await asyncio.wait([search_history(top)])
             known.add(await asyncio.to_thread(in_versions, cwd, _VERSION.findall(command)))
-        if looking and not looking[0].done():
-            await asyncio.wait(looking)
 
-    session.seams.before_turn.append(before_turn)
+    known.search_first(in_workspace)
+    session.seams.before_turn.append(search)
     session.seams.before_call.append(before_call)
 
 

@@ -24,9 +24,11 @@ from harness.log.records import IMPORTED, TITLE
 from harness.log.sessions import LOG, delete_session, header_for, new_folder
 from harness.paths import private_dir
 from harness.project import Checkout
+from harness.repo.git import repository_top
 from harness.requests.connections import Connections
 from harness.requests.endpoints import resolve, starting_model, tier_refs
 from harness.requests.keys import known_keys
+from harness.sandbox.guarded_files import secret_files_under
 from harness.secrets.known import KnownSecrets
 from harness.secrets.masker import Masker
 from harness.settings.schema import Settings
@@ -89,7 +91,9 @@ def _clear_drafts(folder: Path) -> None:
 
 
 def _write(log: ForeignLog, journal: Journal, settings: Settings, root: Path) -> tuple[Archive, Condensed]:
-    store = Store(journal, settings.budgets, Masker(KnownSecrets(root), journal.secrets))
+    known = KnownSecrets(root)
+    known.search_first(lambda: secret_files_under(repository_top(root) or root))
+    store = Store(journal, settings.budgets, Masker(known, journal.secrets))
     archive = Archive(store, log.agent)
     for item in log.conversation():
         archive.add(item)

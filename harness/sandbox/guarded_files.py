@@ -5,6 +5,7 @@ import re
 import threading
 from collections import deque
 from collections.abc import Collection
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -125,3 +126,8 @@ class GuardedFileScanner:
             self._unwatched.pop(gone, None)
             if known := self._folders.pop(gone, None):
                 pending += known.children
+
+
+def secret_files_under(top: Path) -> tuple[Path, ...]:
+    with closing(GuardedFileScanner(top, Rules())) as scanner:
+        return scanner.update().secrets

@@ -154,6 +154,10 @@ class Sandbox:
             found.append(scanner.found if scanner.is_current() else await asyncio.to_thread(scanner.update, thorough))
         return GuardedFiles.merged(found)
 
+    def secret_files(self) -> tuple[Path, ...]:
+        """The first call walks the workspace."""
+        return GuardedFiles.merged([scanner.update(thorough=False) for scanner in self._scanners_of(())]).secrets
+
     async def close(self) -> None:
         for scanner in self._scanners.values():
             scanner.close()

@@ -3,13 +3,14 @@
 import os
 import re
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from harness.repo.folders import git_folders
 from harness.repo.git import repository_top
-from harness.secrets.names import SECRET_NAME
+from harness.secrets.looks import looks_random
+from harness.secrets.names import EXAMPLE_NAME, SECRET_NAME
 from harness.secrets.shapes import PRIVATE_KEY, private_keys
 from harness.secrets.values import Secret, in_text, in_variable
 from tools.encoding import decode_text, is_binary
@@ -32,12 +33,13 @@ _IN_HOME = """
 
 
 def secrets_in(path: Path) -> list[Secret]:
-    """Nothing for what is not a readable text file."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return secrets_of(file.read(FILE_BYTES), all_secret=bool(SECRET_NAME.fullmatch(path.name)))
-    return []
+    """Nothing for what is not a readable text file. Words that were copied from an example file are no secret."""
+    secrets = secrets_of(_start_of(path), all_secret=bool(SECRET_NAME.fullmatch(path.name)))
+    if secrets and "env" in path.name.lower():
+        examples = (_start_of(path.parent / name) for name in _names_in(path.parent) if EXAMPLE_NAME.fullmatch(name))
+        given = {each.value for data in examples for each in secrets_of(data, all_secret=True)}
+        return [secret for secret in secrets if secret.value not in given or looks_random(secret.value)]
+    return secrets
 
 
 def secrets_of(data: bytes, *, all_secret: bool) -> list[Secret]:
@@ -55,6 +57,11 @@ class KnownSecrets:
         self._versions: dict[Path, bytes | None] = {}
         self._secrets: frozenset[Secret] = frozenset()
         self._lock = threading.RLock()
+        self._search: Callable[[], Iterable[Path]] | None = None
+
+    def search_first(self, search: Callable[[], Iterable[Path]]) -> None:
+        """Nothing more is masked, and so nothing leaves, until this search for secret files has run."""
+        self._search = search
 
     def watch(self, files: Iterable[Path]) -> None:
         """Give the nearest first."""
@@ -79,6 +86,9 @@ class KnownSecrets:
                 self.watch([*remotes, *_listed(home), *_listed(top)])
                 settings = [folder / name for folder in (home, top) for name in _AGENT_SETTINGS]
                 self.watch(filter(os.path.exists, [*settings, *(home / name for name in _IN_HOME)]))
+            if search := self._search:
+                self.watch(sorted(search(), key=lambda path: len(path.parts)))
+                self._search = None
             if self._has_changed(self._root):
                 self.watch(_listed(self._root))
             for path in list(self._versions):
@@ -95,10 +105,21 @@ class KnownSecrets:
         return before != self._versions[path]
 
 
-def _listed(folder: Path) -> list[Path]:
+def _start_of(path: Path) -> bytes:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(FILE_BYTES)
+    return b""
+
+
+def _names_in(folder: Path) -> list[str]:
     try:
-        names = os.listdir(folder)
+        return sorted(os.listdir(folder))
     except OSError:
         return []
-    wanted = (name for name in sorted(names) if SECRET_NAME.fullmatch(name) or _SETTINGS_NAME.fullmatch(name))
+
+
+def _listed(folder: Path) -> list[Path]:
+    wanted = (name for name in _names_in(folder) if SECRET_NAME.fullmatch(name) or _SETTINGS_NAME.fullmatch(name))
     return [folder / name for name in wanted]

@@ -14,6 +14,8 @@ SECRET_NAME = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
+EXAMPLE_NAME = re.compile(r"(?=.*env)(?:.*[._-])?(?:example|sample|template|dist|defaults)(?:\.env)?", re.IGNORECASE)
+
 # The password of `scheme://user:password@host`, or a token that stands in place of both.
 URL_PASSWORD = r"""://(?:[^\s/:@"'<>]{0,200}:(?P<password>[^\s/"'<>]{1,500})|(?P<token>[\w.~%-]{20,500}):?)@[\w\[]"""
 
@@ -22,6 +24,7 @@ _SECRET_WORD = re.compile(
     r"\w*(?:password|passwd|passphrase|secret|token|apikey)|pass|pwd?|key|pat|auth|authorization|credentials?|creds"
     r"|secrets|salt|pepper|cookie|webhook"
 )
+_PASSWORD_WORD = re.compile(r"\w*(?:password|passwd|passphrase|secret)|pass|pwd?|salt|pepper")
 # A name that ends in one of these says something about a secret, as `TOKEN_FILE` does, and is not one.
 _ABOUT_WORD = re.compile(
     r"file|path|dir|home|store|sock|socket|url|uri|endpoint|host|port|domain|region|id|ids|name|user|username|email|type"
@@ -45,6 +48,11 @@ def is_secret_name(name: str) -> bool:
 def ends_in_secret(name: str) -> bool:
     """`DB_PASSWORD` is one for sure. `PASSWORD_PROD` may be, but so could `PASSWORD_HASHER`, by its name alone."""
     return any(map(_SECRET_WORD.fullmatch, _words(name)[-1:]))
+
+
+def is_password_name(name: str) -> bool:
+    """Whether a person may have made its value up, where a service would issue a random key or token."""
+    return any(map(_PASSWORD_WORD.fullmatch, _words(name)))
 
 
 def is_harmless_name(name: str) -> bool:

@@ -9,8 +9,10 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from agent.text import plain
-from harness.secrets.names import SECRET_NAME, URL_PASSWORD, ends_in_secret, is_secret_name
-from harness.secrets.values import Secret, in_text, is_distinctive, looks_random
+from harness.secrets.assignments import assigned_secrets
+from harness.secrets.looks import is_stand_in, looks_random
+from harness.secrets.names import SECRET_NAME, URL_PASSWORD
+from harness.secrets.values import Secret, in_text
 
 # The prefixes that issuers put on their tokens so that scanners can find them.
 _TOKENS = {
@@ -55,9 +57,9 @@ _KEY_SILHOUETTE = bytes(ord("x" if byte in _IN_KEYS else " ") for byte in range(
 LONGEST_BYTES = 16_000  # of anything that is recognised whole; a large PGP key is the longest
 
 _URL_PASSWORD = re.compile(URL_PASSWORD.encode())
-_VALUE = re.compile(rb"""=(?<=[A-Z0-9]=)(["']?)([^\s"'$`\\(){}<>\[\]=]{8,500}+=*(?<![,;]))\1(?=\r?$)""", re.MULTILINE)
-_NAME = re.compile(rb"(?<![\w.])[A-Z][A-Z0-9_]*$")
-_CODE = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|[A-Z0-9]+(?:_[A-Z0-9]+)+|[a-z_-]+|[.~]*/.*|\w+://.*")
+_SHORTEST_PASSWORD = 6
+_BASE64_SILHOUETTE = bytes(byte if byte == ord("\n") else mark for byte, mark in enumerate(_KEY_SILHOUETTE))
+_WRAPPED = re.compile(b"(" + b"x" * 60 + rb"x{0,16}\n)\1*x*")  # programs wrap at 60, 64 or 76
 _DIFF_HEADER = re.compile(rb'diff --(?:git|cc) [^\n]{0,500}[/ ]([^/\s"\x1b]+)["\x1b\[m]*\r?\n')
 
 
@@ -68,8 +70,14 @@ class Sighting(NamedTuple):
 
 
 def find_shapes(data: bytes) -> Iterator[Sighting]:
-    for find in (_tokens, private_keys, _url_passwords, _variables):
+    for find in (_tokens, private_keys, _url_passwords):
         yield from find(data)
+    yield from (Sighting(*found) for found in assigned_secrets(data) if not _EXAMPLE.search(data, *found[:2]))
+
+
+def wrapped_base64(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The start, the end and the width of each block."""
+    return ((*block.span(), len(block[1]) - 1) for block in _WRAPPED.finditer(data.translate(_BASE64_SILHOUETTE)))
 
 
 def in_diffs(data: bytes) -> Iterator[Secret]:
@@ -124,20 +132,11 @@ def _url_passwords(data: bytes) -> Iterator[Sighting]:
             yield Sighting(*found.span(kind), "URL password")
 
 
-def _variables(data: bytes) -> Iterator[Sighting]:
-    """A line such as `DB_PASSWORD=...`, from another machine's environment or a file that we have not read."""
-    for found in _VALUE.finditer(data):
-        before = _NAME.search(data, max(0, found.start() - 100), found.start())
-        name, value = _text(before[0]) if before else "", _text(found[2])
-        is_likely = is_distinctive(value) if ends_in_secret(name) else looks_random(value)
-        if is_likely and is_secret_name(name) and not _CODE.fullmatch(value):
-            yield Sighting(*found.span(2), name)
-
-
 def _could_be_password(value: str) -> bool:
     """Stricter than for a value that is known: examples in code are words or templates."""
     bare = re.sub(r"%[0-9A-Fa-f]{2}", "", value)
-    return is_distinctive(value) and not re.search(r"[{}\[\]]|^\d+,", value) and bool(re.search(r"\d\D|\D\d", bare))
+    is_template = is_stand_in(value) or re.search(r"[{}\[\]]|^\d+,", value)
+    return len(value) >= _SHORTEST_PASSWORD and not is_template and bool(re.search(r"\d\D|\D\d", bare))
 
 
 def _text(data: bytes) -> str:

@@ -249,6 +249,7 @@ class Session:
             seen=lambda path: self.history.branch.seen.get(encodable(str(path))),
             new_spool=self.store.new_spool,
             mask=self.store.masker.text,
+            secrets_in=self.store.masker.secrets_in,
             notify=self.inbox.note,
             secret_variables=secret_variables(self.settings),
             variables=self.settings.env,

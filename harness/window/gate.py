@@ -176,7 +176,7 @@ class Gate:
         """Rule files and the like keep to their own budgets, but are masked like all else."""
 
         async def masked(window: int) -> str:
-            return self.store.masker.text(await section(window))
+            return await asyncio.to_thread(self.store.masker.text, await section(window))  # it may search for secrets
 
         return masked
 

@@ -7,10 +7,10 @@ import msgspec
 
 from agent.messages import ToolCall
 from agent.tool import Effects, ToolError
-from harness.secrets.masker import MASK
 from harness.window.transcript import arguments_text
+from tools.masks import MASK
 
-MARKER = re.compile(rf"\[not shown: [^\n]*\]|{MASK.pattern}")
+NOT_SHOWN = re.compile(r"\[not shown: [^\n]*\]")
 
 
 def not_shown(what: str) -> str:
@@ -21,11 +21,12 @@ def refuse_markers(call: ToolCall, effects: Effects) -> None:
     """A model that takes a stub, a truncation notice or a mask for content would write it over the real text."""
     if not (effects.writes or effects.external):
         return
-    markers = MARKER.findall(arguments_text(msgspec.json.decode(call.arguments)))
+    text = arguments_text(msgspec.json.decode(call.arguments))
+    markers = NOT_SHOWN.findall(text) + ([] if call.name == "edit" else MASK.findall(text))  # it resolves masks itself
     present = b"".join(path.read_bytes() for path in effects.writes if markers and os.path.isfile(path))
     for marker in markers:
         if marker.encode() not in present:
             raise ToolError(
                 f"Not run: the text holds {marker[:60]}, which is a marker for text left out, not content. "
-                "Use edit to change only the text that you mean to, with no marker in old or new."
+                "Use edit to change only the text that you mean to."
             )

@@ -33,6 +33,7 @@ class Kit:
             seen=lambda path: self.seen.get(str(path)),
             new_spool=lambda: Spool(lambda: store, self.cap, masker),
             mask=masker.text,
+            secrets_in=masker.secrets_in,
             notify=self.notes.append,
             secret_variables=frozenset({"PROVIDER_KEY"}),
             private=(store,),

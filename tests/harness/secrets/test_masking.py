@@ -1,16 +1,24 @@
 """No secret reaches the provider, the screen or the session's folder, and no mask reaches a file."""
 
+import base64
+import json
 import random
 import string
 import subprocess
+import threading
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 import pytest
 
 from agent.events import CallOutput
+from harness.sandbox.guarded_files import GuardedFileScanner
 from harness.secrets.known import KnownSecrets
 from harness.secrets.masker import Masker
-from tests.fake import Call
+from tests.fake import REFS, Call
+from tests.harness.importing.test_import import pi_log
+from tests.support import plimsoll
+from tools.masks import MASK
 from tools.spool import IN_MEMORY_BYTES, Spool
 
 
@@ -211,7 +219,7 @@ async def test_no_tool_writes_a_mask(start, fake, repo):
     fake.script([Call("read", path="app.py"), Call("bash", command="cat app.py; seq 20000")], *attempts)
     session = await start(mode="unrestricted")
     await session.run("Go.")
-    assert [result.text[:8] for result in session.frontend.results[2:]] == ["Not run:"] * len(attempts)
+    assert [result.is_error for result in session.frontend.results[2:]] == [True] * len(attempts)
     assert (repo / "app.py").read_text() == text
 
 
@@ -220,3 +228,136 @@ async def test_a_key_that_the_user_types_can_be_used(start, fake, repo):
     fake.script(Call("write", path="ci.txt", content=token))
     await (await start()).run(f"Put {token} in ci.txt")
     assert token in fake.steps[0].text and (repo / "ci.txt").read_text() == token
+
+
+@pytest.mark.parametrize(
+    ("setting", "text"),
+    [
+        ("VITE_TOKEN_KEY=access_token", "def get_access_token(): return access_token  # VITE_TOKEN_KEY=access_token"),
+        ("SESSION_COOKIE=harbourSession\nAUTH_KEY=X-Harbour-Auth", "harbourSession = headers['X-Harbour-Auth']"),
+        ("STORAGE_KEY=my_app_user_session_state", "const my_app_user_session_state = 1"),
+        (
+            "# Postgres uses password authentication\nA=1 # login with password certificates",
+            "authentication certificates",
+        ),
+        ("# Secret: used to sign the cookies\n# Token: optional", "Secret: used to sign the cookies. Token: optional"),
+        ("AUTH_PROVIDERS=google,github\nAUTH_STRATEGY=jwt", "Set AUTH_PROVIDERS=google,github and AUTH_STRATEGY=jwt"),
+        ("DB_PASSWORD=elasticsearch\nAPI_SECRET=local_development", "import elasticsearch, local_development"),
+        ("DB_PASSWORD=harbour2024", "harbour2024_report, theharbour2024"),
+        ("GOOGLE_CREDENTIALS=keys/service-account.json", "GOOGLE_CREDENTIALS=keys/service-account.json"),
+        ("SLACK_WEBHOOK=http://localhost:3000/hooks/slack", "POST http://localhost:3000/hooks/slack"),
+    ],
+)
+def test_words_and_identifiers_in_a_secret_file_are_not_masked(masker, repo, setting, text):
+    (repo / ".env").write_text(setting)
+    assert masker.text(text) == text
+
+
+def test_what_was_copied_from_the_example_is_no_secret_unless_it_is_random(masker, repo):
+    for name in (".env", ".env.example"):
+        (repo / name).write_text(f"JWT_SECRET=generate-a-long-secure-string\nAPI_KEY={VALUE}\n")
+    masked = masker.text((repo / ".env").read_text())
+    assert masked == "JWT_SECRET=generate-a-long-secure-string\nAPI_KEY=[secret masked: API_KEY]\n"
+
+
+@pytest.mark.parametrize("value", ["correct-horse-battery-staple", "Summer2024", "qwhdkslapzmxncvb", "p@ss w0rd!"])
+def test_a_password_that_a_person_made_up_is_masked_anywhere(masker, repo, value):
+    (repo / ".env").write_text(f"DB_PASSWORD='{value}'\n# OLD_PASSWORD={OLD}")
+    assert masker.text(f"tried {value}, {OLD}") == "tried [secret masked: DB_PASSWORD], [secret masked: OLD_PASSWORD]"
+
+
+@pytest.mark.parametrize("value", [noise(12), "s3cr3t-Pa55!", "SuperSecret123"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "    environment:\n      POSTGRES_PASSWORD: {}\n",
+        "      - POSTGRES_PASSWORD={}  # local\r\n",
+        "spring.datasource.password = {}\n",
+        "Server=db;User Id=sa;Password={};Encrypt=true",
+        'SECRET_KEY = "{}"',
+        '"Env": ["PATH=/bin", "POSTGRES_PASSWORD={}", "LANG=C"]',
+        '"SecretAccessKey": "{}",',
+        '{{\\"client_secret\\":\\"{}\\"}}',
+        "'password' => '{}',",
+        "jdbc:postgresql://db/app?user=app&password={}&ssl=true",
+        "mysql --password={} app",
+    ],
+)
+def test_a_value_that_its_name_gives_away_is_masked_in_any_syntax(masker, line, value):
+    assert MASK.sub("<>", masker.text(line.format(value))) == line.format("<>")
+
+
+def test_code_that_names_secrets_is_left_alone(masker):
+    text = """password = new_password1; password: PasswordField2; secret = config.secrets.v2Value
+token = base64UrlToken2; key: "created_at_2024"; self.password = sha256(raw2); "password": "Mot de passe"
+POSTGRES_PASSWORD: ${DB_PASSWORD_2}; PASSWORD_MIN_LENGTH = 12345678; password=$1; LOCK_KEY = 0x636F676E6565
+password = "newPassword2"; "key.svg": "/static/key.69ef1cd7ed8906a8b62c0bb9cb74c731.svg"; passed: 2475in3s
+--- PASS: TestParseV2 (0.00s); DB_PASSWORD: ${DB_PASSWORD:-local-password}; JWT_SECRET=some-long-text-of-32-bytes"""
+    assert masker.text(text) == text
+
+
+@pytest.mark.parametrize("others", [0, 300])
+def test_a_known_value_is_masked_in_the_usual_encodings(masker, repo, others):
+    value = f'{noise(9)}/+@ "{noise(9, 1)}'
+    (repo / ".env").write_text(f"DB_PASSWORD='{value}'\n" + "".join(f"A_TOKEN={noise(12, n)}\n" for n in range(others)))
+    for text in (quote(value, safe=""), quote_plus(value), quote(value), json.dumps(value)[1:-1]):
+        for indent in range(4):
+            assert masker.text(" " * indent + text).strip() == "[secret masked: DB_PASSWORD]"
+    for before in range(70):
+        for encode in (base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes):
+            text = encode(f"{'u' * before}:{value} and more".encode()).decode()
+            masked = masker.text(text)
+            assert len(text) - len(MASK.sub("", masked)) >= len(value) * 4 // 3 - 1
+            assert masked.count("\n") == text.count("\n")
+
+
+async def test_an_edit_that_quotes_a_mask_matches_the_secret_and_keeps_it(start, fake, repo):
+    mask = "[secret masked: password]"
+    (repo / "db.yml").write_bytes(f"é:\r\n  password: {VALUE}\r\nb:\r\n  password: {OLD}\r\n".encode())
+
+    def edit(old, new, everywhere=False):
+        return Call("edit", path="db.yml", edits=[{"old": old, "new": new, "all": everywhere}])
+
+    fake.script(
+        edit(f"password: {mask}", f"password: '{mask}'"),
+        edit(f"{mask}\nb:\n  password: {mask}", mask),
+        edit(f"password: {mask}", f'password: "{mask}"', everywhere=True),
+        edit(f'é:\n  password: "{mask}"', f'a:\n  user: app\n  password: "{mask}"'),
+    )
+    session = await start()
+    await session.run("Go.")
+    twice, which, *done = session.frontend.results
+    assert "matches at lines 2, 4" in twice.text
+    assert "different values" in which.text
+    assert [result.is_error for result in done] == [False, False]
+    wanted = f'a:\r\n  user: app\r\n  password: "{VALUE}"\r\nb:\r\n  password: "{OLD}"\r\n'
+    assert (repo / "db.yml").read_bytes() == wanted.encode()
+    assert VALUE not in everything_seen(session, fake).replace(wanted, "")
+
+
+async def test_nothing_is_sent_until_the_search_for_secret_files_has_ended(start, fake, repo, monkeypatch):
+    (repo / "backend").mkdir()
+    (repo / "backend/.env").write_text(f"PASS={VALUE}\n")
+    (repo / "AGENTS.md").write_text(f"Log in with {VALUE}.")
+    (repo / "log.txt").write_text(f"refused: {VALUE}")
+    sent, update = threading.Event(), GuardedFileScanner.update
+
+    def update_as_late_as_may_be(scanner, thorough=True):
+        sent.wait(0.3)
+        return update(scanner, thorough)
+
+    monkeypatch.setattr(GuardedFileScanner, "update", update_as_late_as_may_be)
+    fake.script(lambda request: sent.set() or "Seen.")
+    await (await start()).run("Look at @log.txt")
+    assert fake.steps[0].text.count("[secret masked: PASS]") == 2
+
+
+def test_piped_input_and_an_import_are_masked_with_values_from_the_whole_repository(fake, repo):
+    (repo / "backend").mkdir()
+    (repo / "backend/.env").write_text(f"PASS={VALUE}\n")
+    plimsoll("-p", "Why?", "--model", REFS["messages"], cwd=repo, input=f"refused: {VALUE}")
+    assert "refused: [secret masked: PASS]" in fake.steps[-1].text
+    log = pi_log(repo.parent / "pi.jsonl", 1, lambda turn: f"connected with {VALUE}")
+    plimsoll("import", str(log), cwd=repo)
+    plimsoll("-p", "On.", "--continue", "--model", REFS["messages"], cwd=repo)
+    assert "connected with [secret masked: PASS]" in fake.steps[-1].text
