@@ -50,8 +50,9 @@ def unified_diff(name: str, before: str, after: str) -> Difference:
 def show_ranges(lines: Sequence[tuple[int, int]]) -> str:
     """Such as "lines 3, 10-12"."""
     ranges = [str(first) if first == last else f"{first}-{last}" for first, last in lines]
-    rest = f" and {len(ranges) - _RANGES_SHOWN} more places, up to {ranges[-1]}" if ranges[_RANGES_SHOWN:] else ""
-    return f"line{'' if ranges == [str(lines[0][0])] else 's'} {', '.join(ranges[:_RANGES_SHOWN])}{rest}"
+    if len(ranges) > _RANGES_SHOWN + 1:
+        ranges[_RANGES_SHOWN:] = [f"and {len(ranges) - _RANGES_SHOWN} more places up to {ranges[-1]}"]
+    return f"line{'' if ranges == [str(lines[0][0])] else 's'} {', '.join(ranges)}"
 
 
 def opcodes(old: list[str], new: list[str]) -> Sequence[tuple[str, int, int, int, int]]:

@@ -191,15 +191,16 @@ def _ranges_of(path: Path, name: str, symbols: str) -> tuple[list[range], str]:
     if len(wanted) > _MOST_SYMBOLS:
         raise ToolError(f"Give at most {_MOST_SYMBOLS} names in one call.")
     matches = {symbol: named(found, symbol) for symbol in wanted or [symbols]}
+    # Overloads have one full name, and are shown together. Methods of different classes do not.
+    unclear = {symbol: each for symbol, each in matches.items() if len({one.name for one in each}) > 1}
     problems = [
         f"{name} defines {symbol} {len(each)} times. Read one by its lines:\n{outline(each)}"
-        for symbol, each in matches.items()
-        if len(each) > 1
+        for symbol, each in unclear.items()
     ]
     if unknown := [symbol for symbol, each in matches.items() if not each]:
         problems.append(f"{name} does not define {' or '.join(unknown)}. It has:\n{outline(found)}")
     ranges: list[range] = []
-    for first, last in sorted((each[0].first, each[0].last) for each in matches.values() if len(each) == 1):
+    for first, last in sorted((one.first, one.last) for each in matches.keys() - unclear for one in matches[each]):
         if ranges and first <= ranges[-1].stop + _JOINED_GAP:
             ranges[-1] = range(ranges[-1].start, max(ranges[-1].stop, last + 1))
         else:

@@ -39,6 +39,8 @@ class Workspace:
         default_factory=dict
     )  # the hash of a later version whose changes the agent has heard of
     private: tuple[Path, ...] = ()  # the folders of spools and stored values, which searches never enter
+    # Whether a read of it would be allowed now with no question. The harness looks at no other file for the model.
+    is_open: Callable[[Path], bool] = field(default=lambda path: True)
     outside_name: Callable[[Path], Path] = field(default=lambda path: path)  # for a path as a sandboxed command saw it
 
     def resolve(self, path: str) -> Path:

@@ -87,8 +87,10 @@ def classify(status: int, body: object, headers: Mapping[str, str] | None = None
     evidence = " ".join([message[:4000], *(str(fields.get(name, "")) for name in ("type", "code", "details"))])
     kind = "image" if _IMAGE_CODE.fullmatch(str(fields.get("code"))) else _kind(status, evidence)
     about = f"{evidence} {fields.get('param') or ''}"
-    lead = _LEADS[kind]
-    if kind == "transient" and status == 429:
+    lead, in_bytes = _LEADS[kind], status == 413 and "token" not in evidence.lower()
+    if in_bytes:
+        lead = "The request has too many bytes"
+    elif kind == "transient" and status == 429:
         lead = "Rate limited"
     elif kind == "invalid" and "service_tier" in about:  # going on at twice the price is not ours to decide
         lead = "This model or account has no flex service; start again without --flex"
@@ -101,7 +103,7 @@ def classify(status: int, body: object, headers: Mapping[str, str] | None = None
         f"{lead} ({said})" if status == 200 else f"{lead} ({status}: {said})",
         retry_after_s=_retry_after(headers or {}),
         limit=int(stated_limit[1].replace(",", "")) if stated_limit else None,
-        in_bytes=status == 413 and "token" not in evidence.lower(),
+        in_bytes=in_bytes,
         parts=named_in(about) if kind in ("invalid", "model", "image") else (),  # the last two are loose guesses
     )
 

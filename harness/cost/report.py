@@ -1,5 +1,6 @@
 """What sessions cost and why, from their logs alone. The fields of `Report` are public, as JSON."""
 
+import itertools
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +18,7 @@ from harness.log.history import History
 from harness.log.sessions import LOG
 
 MAIN = "main"
-KEPT_OUT = ("stubs", "pointers")
+KEPT_OUT = ("stubs", "pointers", "folds")
 
 
 class RequestRow(Struct, frozen=True):
@@ -65,7 +66,7 @@ class Report(Struct, frozen=True):
     by_day: dict[str, Total]
     by_session: dict[str, Total]
     misses: dict[str, Missed]
-    saved: dict[str, float | None]  # dollars, by caching, stubs and pointers
+    saved: dict[str, float | None]  # dollars, by caching, stubs, pointers and folds
     requests: list[RequestRow]
     on_plan: bool = False  # a subscription paid for some of it, so those dollars are what the API would have cost
 
@@ -153,7 +154,8 @@ def _savings(entries: Sequence[Entry]) -> dict[str, float | None]:
     """Caching is set against the same requests at the input price, and is charged for the refreshes.
 
     Text that was kept out would have been written once, then read by each later step while its item was in view.
-    No item counts for more than one window of it, since more could never have been sent.
+    No item counts for more than one window of it, since more could never have been sent. What folded would have
+    been read by each step as far as the window had room for it. Folds are charged for the cache that they cost.
     """
     history = History()
     saved: defaultdict[str, list[float | None]] = defaultdict(list)
@@ -163,8 +165,9 @@ def _savings(entries: Sequence[Entry]) -> dict[str, float | None]:
         if isinstance(entry, Item):
             unsent += _kept_out([entry], history.window)
         elif isinstance(entry, Rewrite | Rewind):
-            kept = _kept_out(history.branch.items, history.window)
+            kept, folded = _kept_out(history.branch.items, history.window), _folded(history)
             sent, unsent = (Counter(), kept) if isinstance(entry, Rewrite) else (kept, Counter())
+            sent["folds"] = folded
         elif isinstance(entry, Charge) and history.pin and _sent_the_window(entry):
             price, usage = _price_paid(history.pin.model, entry), entry.usage
             is_step = entry.purpose == "step" and not entry.error
@@ -178,11 +181,22 @@ def _savings(entries: Sequence[Entry]) -> dict[str, float | None]:
                 saved["caching"].append(plain - price.dollars(usage))
                 new = rates.write_long if usage.write_long else rates.write if usage.write else rates.input
                 old = rates.read if usage.read and not entry.miss else new
-                for name in KEPT_OUT if is_step else ():
+                for name in ("stubs", "pointers") if is_step else ():
                     saved[name].append((unsent[name] * new + sent[name] * old) * history.scale / 1e6)
+                if is_step:
+                    unread = min(sent["folds"], max(0, history.window - usage.prompt))
+                    extra = (entry.miss_dollars or 0) if entry.miss == "fold" else 0
+                    saved["folds"].append(unread * (rates.read if usage.read else new) / 1e6 - extra)
             if is_step:
                 sent, unsent = sent + unsent, Counter()
     return {name: total(saved[name]) for name in ("caching", *KEPT_OUT)}
+
+
+def _folded(history: History) -> int:
+    """The tokens that folds have taken out since the last checkpoint."""
+    rewrites = (entry for entry in reversed(history.branch.entries) if isinstance(entry, Rewrite))
+    since = itertools.takewhile(lambda rewrite: rewrite.reason != "checkpoint", rewrites)
+    return sum(rewrite.before - rewrite.after for rewrite in since if rewrite.reason == "fold")
 
 
 def _sent_the_window(charge: Charge) -> bool:

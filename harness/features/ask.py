@@ -8,6 +8,7 @@ from agent.text import one_line
 from agent.tool import Effects, Output, Scope, Tool, ToolError
 from harness.events import EventBus, Option, Question
 from harness.session.session import Session
+from harness.window.markers import USER_ANSWERED
 
 DECIDE = "Decide yourself, and say in your answer what you assumed."
 MOST_OPTIONS = 8  # with the one for the user's own words, each has a digit
@@ -39,7 +40,7 @@ class Ask(Tool[AskArguments]):
         answer = await self._events.ask(Question("The model asks", options, arguments.question, call_id=scope.call_id))
         if not (said := answer and labels.get(answer.key, answer.text.strip())):
             return Output(head=f"The user gave no answer. {DECIDE}", summary="no answer")
-        return Output(head=f"The user answered: {said}", summary=one_line(said, 60))
+        return Output(head=f"{USER_ANSWERED} {said}", summary=one_line(said, 60))
 
 
 def install(session: Session) -> None:

@@ -74,7 +74,7 @@ class OutsideChanges:
         lines, room = list[str](), DIFF_CHARACTERS
         for path, before, after in sorted(untold, key=lambda each: each.path):
             name = self._session.workspace.name(Path(path))
-            if not after.stamp or before.text is None or after.text is None:
+            if before.text is None or after.text is None or not self._session.workspace.is_open(Path(path)):
                 lines.append(name if after.stamp else f"{name} is gone")
             elif (diff := unified_diff(name, before.text, after.text)).lines:
                 hunks = diff.text.split("\n", 2)[-1].rstrip("\n")

@@ -193,7 +193,8 @@ async def _write_handover(session: Session) -> str:
     summary = await write_summary(session.journal, session.gate, session.sender, HANDOVER_FOCUS)
     messages = await carry_messages(session.gate, plan_messages(session.window, set()))
     pins = [item for item in rules_and_pins(session.window, set()) if item.source != "rules"]
-    parts = ["## The user's messages", *map(item_text, [*messages, *pins]), summary.text]
+    said = [f"The user: {item_text(item)}" if item.source == "user" else item_text(item) for item in messages]
+    parts = ["## The user's messages", *said, *map(item_text, pins), summary.text]
     return "\n\n".join([*parts, "## State", state] if (state := session.rewriter.state()) else parts)
 
 

@@ -42,6 +42,7 @@ class EffortChange(Struct, frozen=True):
 TITLE = Topic("title", str)
 BRANCH = Topic("branch", str)
 IMPORTED = Topic("imported", str)  # what the model is told of the agent in which the session began
+MODE_TOLD = Topic("mode", str)  # the one that the model has last heard of
 CHOICES = Topic("choices", Json)  # settings that the user changed for this session
 EFFORT = Topic("effort", EffortChange)
 TODOS = Topic("todo", list[Todo])

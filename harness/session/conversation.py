@@ -63,7 +63,7 @@ class Conversation:
             raise TurnStopped("refused", f"{error}. Rephrase, or /rewind.")
         if error.in_bytes and any(map(images_of, items)):
             self._recoveries -= 1  # each round halves the images, so this ends
-            self._rewriter.drop_old_images(f"the request was too many bytes, so the older images left: {error}")
+            self._rewriter.drop_old_images(f"the older images left. {error}")
             return True
         if self._recoveries > RECOVERIES:
             return False

@@ -163,7 +163,8 @@ class Executor:
             effects = invocation.effects if invocation else Effects("")
             share = max(smallest, room - smallest * (len(planned) - done))
             item = await self._gate.result(call, result, effects.title, share)
-            paths = effects.writes or (effects.reads if isinstance(result, Page) else ())
+            printed = [item.view.path] if item.view else []
+            paths = effects.writes or (effects.reads if isinstance(result, Page) else printed)
             room -= self._journal.append(replace(item, paths=tuple(str(path) for path in paths))).tokens
 
 

@@ -12,6 +12,7 @@ from harness.errors import TurnStopped
 from harness.log.entries import Item
 from harness.log.history import Branch, History, size_of, steps_of, without_thinking
 from harness.window.gate import make_item
+from harness.window.markers import USER_ANSWERED, USER_SAID
 from harness.window.progress import progress
 from harness.window.rewrite import repair_tail
 from harness.window.shrink import SMALLEST_ITEM
@@ -90,8 +91,9 @@ def plan_messages(window: Window, in_view: set[int]) -> MessagePlan:
     """
     branch, budget = window.history.branch, window.allowance(window.budgets.kept_messages)
     lasting = lasting_ids(branch)
-    called = [item for item in branch.items if item.kind == "instructions" and item.id not in lasting]
-    messages = sorted((item for item in branch.said + called if item.id not in in_view), key=lambda item: item.id)
+    called = [item for item in branch.items if item.kind == "instructions" and item.id not in branch.pinned]
+    said = [*branch.said, *called, *_said_at_calls(window.history)]
+    messages = sorted((item for item in said if item.id not in in_view), key=lambda item: item.id)
     sizes = {item.id: item.tokens for item in messages}
     movable, stored = [item for item in messages if item.id not in lasting], []
     movable.sort(key=lambda item: item not in called[:-1])  # earlier instructions give way before the user's own words
@@ -107,6 +109,16 @@ def plan_messages(window: Window, in_view: set[int]) -> MessagePlan:
         kept.append(item)
         sizes[item.id] = size
     return MessagePlan(sorted(kept, key=lambda item: item.id), sizes, stored)
+
+
+def _said_at_calls(history: History) -> Iterator[Item]:
+    """The user's answers to the model's questions, and their reasons for refusing a call."""
+    for item in history.branch.all_items:
+        if (result := item.message.result) and (call := history.calls.get(result.call_id)):
+            answer = result.text.startswith(USER_ANSWERED) and call.name == "ask"
+            if answer or (result.text.startswith("Not run") and USER_SAID in result.text):
+                text = f"[Plimsoll] Of your call {call.name} {item.title}\n{result.text}"
+                yield replace(make_item("checkpoint", text), id=item.id, title="your answer")
 
 
 def _leaned_on(window: Window, kept: set[int]) -> Iterator[tuple[Item, int]]:
@@ -135,9 +147,10 @@ def _leaned_on(window: Window, kept: set[int]) -> Iterator[tuple[Item, int]]:
 
 
 def lasting_ids(branch: Branch) -> set[int]:
-    """What is never cut: pinned items and the first message, which a /pin may have come before."""
-    first = next((item.id for item in branch.said if item.prompt), None)
-    return {*branch.pinned, *([first] if first else [])}
+    """What is never cut: pinned items, the first message, and instructions before it, such as a subagent's role."""
+    first = next((item.id for item in branch.said if item.prompt), 0)  # a /pin may have come before it
+    notes = (item.id for item in branch.items if item.kind == "instructions" and item.source == "note")
+    return {*branch.pinned, *(id for id in notes if id < first), *([first] if first else [])}
 
 
 def pinned_items(history: History) -> list[Item]:

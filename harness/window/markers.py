@@ -12,6 +12,9 @@ from tools.masks import MASK
 
 NOT_SHOWN = re.compile(r"\[not shown: [^\n]*\]")
 
+# In a call's result, the user's own words follow these. A checkpoint carries them as it does a message.
+USER_ANSWERED, USER_SAID = "The user answered:", "They said:"
+
 
 def not_shown(what: str) -> str:
     return f"[not shown: {what}]"

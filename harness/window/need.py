@@ -22,6 +22,7 @@ from tools.outline import Definition, definitions
 # What each sign adds to a part's need. In real sessions these ranked the parts that were edited next as well as a
 # fitted model did; `python -m bench.sessions` shows what a change does.
 NAMED = 2.0  # its definition's name, or one of its line numbers, is in a cue
+HINTED = 0.8  # shared among the definitions whose name is a plain word of a cue, such as `confirm`
 MENTIONED = 1.0  # shared among the parts that hold one of a cue's identifiers
 EDITED = 1.5
 READ = 1.0  # by a read of up to NARROW_LINES; a wider one says less about each part
@@ -29,6 +30,7 @@ FILE_HEAD = 0.5  # the imports of a file that is being edited
 FILE_END = 0.4  # where new code goes
 BESIDE = 0.4  # of a part's need goes to the rest of its definition, and half of that to the parts next to it
 FILE_NAMED = 2.0  # multiplies the need of each part of a file that a cue names
+SKILL = 40.0  # its instructions hold for all the work that follows, so it comes first, and stays until it is forgotten
 NARROW_LINES = 60
 HALF_LIFE_STEPS = 30  # of a read or an edit, and of the interest in its file
 FORGOTTEN_STEPS = 200
@@ -38,6 +40,7 @@ USUAL_TOKENS = 300  # of a part. A smaller one is cheaper to carry, and so is wo
 PART_LINES = 60  # a longer definition is chosen in parts
 WHOLE_LINES = 240  # a longer one is a class or a module, whose name says little about any one part
 TELLING_CHARACTERS = 8  # shorter lines, such as `}`, do not tell where they are from
+_PLAIN_WORD = re.compile(r"\b[A-Za-z][a-z]{4,}\b")  # shorter ones, such as `get`, are mostly just words
 _QUOTED = re.compile(r"`([^`\n]+)`|(\w+)\(")
 
 
@@ -78,6 +81,10 @@ def is_named(path: str, text: str) -> bool:
     return name in text and bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text))
 
 
+def is_skill(path: str) -> bool:
+    return os.path.basename(path).lower() == "skill.md"
+
+
 def needed_parts(history: History, files: dict[str, list[str]], uses: Sequence[Use], cues: Sequence[Cue]) -> list[Part]:
     """The most needed first."""
     scored = {path: _File(path, lines) for path, lines in files.items()}
@@ -90,6 +97,7 @@ def needed_parts(history: History, files: dict[str, list[str]], uses: Sequence[U
                 scored[change.path].edited(item.diff, weight)
     for cue in cues:
         _mentioned(list(scored.values()), cue)
+        _hinted(list(scored.values()), cue)
         for file in scored.values():
             file.named(cue)
     parts = [part for file in scored.values() for part in file.parts(cues)]
@@ -106,6 +114,18 @@ def _mentioned(files: list["_File"], cue: Cue) -> None:
     for places in holders.values():
         for file, at in places:
             file.need[at] += MENTIONED * cue.weight / len(places)
+
+
+def _hinted(files: list["_File"], cue: Cue) -> None:
+    holders, words = defaultdict(list), set(_PLAIN_WORD.findall(cue.text))
+    for file in files:
+        for definition in file.layout.definitions:
+            if (name := definition.name.rpartition(".")[2]) in words:
+                holders[name].append((file, definition))
+    for places in holders.values():
+        for file, definition in places:
+            for at in file.layout.parts_of(definition):
+                file.need[at] += HINTED * cue.weight / len(places)
 
 
 class _Layout:
@@ -125,6 +145,10 @@ class _Layout:
         self.telling_lines = Counter(self.part_of.values())
         texts = ["\n".join(lines[first - 1 : last]) for first, last in self.ranges]
         self.identifiers, self.tokens = list(map(identifiers, texts)), list(map(text_tokens, texts))
+
+    def parts_of(self, definition: Definition) -> set[int]:
+        _, first, last = definition
+        return set(self.part_at[first - 1 : last if last - first < WHOLE_LINES else first])
 
     def found(self, lines: Iterable[str]) -> Counter[int]:
         """How many of the lines each part holds."""
@@ -157,13 +181,13 @@ class _File:
             self._edited[at] = max(self._edited[at], weight * EDITED)
 
     def named(self, cue: Cue) -> None:
-        """A plain word counts as a name only in backticks or before a bracket."""
+        """A plain word is surely a name only in backticks or before a bracket."""
         words = identifiers(cue.text)
         words.update(word for match in _QUOTED.finditer(cue.text) for word in re.findall(r"\w+", match[0]))
         places = set[int]()
-        for name, first, last in self.layout.definitions:
-            if name.rpartition(".")[2] in words:
-                places.update(self.layout.part_at[first - 1 : last if last - first < WHOLE_LINES else first])
+        for definition in self.layout.definitions:
+            if definition.name.rpartition(".")[2] in words:
+                places.update(self.layout.parts_of(definition))
         cited = re.escape(os.path.basename(self._path)) + r'(?::|", line |,? lines? |#L)(\d{1,7})'
         for number in map(int, re.findall(cited, cue.text)):
             places.update(self.layout.part_at[max(0, number - 1) : number])
@@ -184,11 +208,13 @@ class _File:
         singled_out = self._read_closely | {at for at in range(len(own)) if self.need[at] or self._edited[at]}
         own[0] += FILE_HEAD * max(self._edited) / EDITED * interest
         own[-1] += FILE_END * interest * bool(used[-1])
+        singled_out |= {at + step for at in singled_out for step in (-1, 1)} | ({0} if any(self._edited) else set())
+        needs = [(mine + shared) * (1 + (FILE_NAMED - 1) * named) for mine, shared in zip(own, beside, strict=True)]
+        vague = {at for at in range(len(own)) if self._read[at] and (at not in singled_out or is_skill(self._path))}
+        together = SKILL * interest if is_skill(self._path) else sum(needs[at] for at in vague) / max(1, len(vague))
         for at, ((first, last), tokens) in enumerate(zip(layout.ranges, layout.tokens, strict=True)):
-            need = (own[at] + beside[at]) * (1 + (FILE_NAMED - 1) * named)
             size = math.sqrt(max(tokens, USUAL_TOKENS / 3) / USUAL_TOKENS)
-            vague = singled_out.isdisjoint((at - 1, at, at + 1)) and not (at == 0 and any(self._edited))
-            yield Part(need / size, self._path, first, last, tokens, vague)
+            yield Part(together if at in vague else needs[at] / size, self._path, first, last, tokens, at in vague)
 
 
 def _ranges(found: list[Definition], total: int) -> Iterator[tuple[int, int]]:

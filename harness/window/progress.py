@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from harness.log.entries import Item, Prompt, Record, TurnEnded
 from harness.log.history import Branch
-from harness.log.records import TODOS, Todo
+from harness.log.records import MODE_TOLD, TODOS, Todo
 
 
 class Progress(NamedTuple):
@@ -18,7 +18,6 @@ def progress(branch: Branch) -> Progress:
 
     After the last item comes the answer, which must be written with the work in view.
     The reply that closes an item is itself in progress, since its other calls mostly begin the next one.
-    So is what an import brought, until a turn has ended here: people often move over in the middle of a task.
     """
     first: Item | None = None
     steps, closing = 0, False
@@ -40,8 +39,10 @@ def progress(branch: Branch) -> Progress:
 
 
 def _finishes(branch: Branch, end: TurnEnded) -> bool:
+    """What was read for a plan is needed to carry it out, and people often import in the middle of a task."""
+    modes = [MODE_TOLD.read(record) for record in branch.records[MODE_TOLD.name] if record.id < end.id]
     imported = not any(isinstance(entry, Prompt) and entry.id < end.id for entry in branch.entries)
-    return end.outcome == "done" and not end.message and not imported
+    return end.outcome == "done" and not end.message and not imported and modes[-1:] != ["plan"]
 
 
 def closed_by(branch: Branch, record: Record) -> Iterator[Todo]:

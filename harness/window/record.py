@@ -52,7 +52,7 @@ class Recorder:
                 self._reply(item, results, is_answer=item.id in answers)
             elif item.message.result or (item.kind == "working_set" and item.id not in self._pinned):
                 continue
-            elif item.source in STAYING or item.id in self._pinned:
+            elif item.source in STAYING or item.kind == "instructions" or item.id in self._pinned:
                 self._stay(replace(item, kind="") if item.kind == "working_set" else item)
                 self._archived(transcript([item] if item.source == "user" else []))
             elif item.kind in ("reminder", "cut_off"):

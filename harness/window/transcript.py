@@ -9,7 +9,8 @@ from harness.log.entries import Item
 
 
 def transcript(items: Iterable[Item]) -> str:
-    return "".join(f"## {' '.join(filter(None, (item.source, item.title)))}\n{item_text(item)}\n\n" for item in items)
+    text = "".join(f"## {' '.join(filter(None, (item.source, item.title)))}\n{item_text(item)}\n\n" for item in items)
+    return text.replace("\0", "\\0")  # with one, it would be taken for binary
 
 
 def last_answer(items: Sequence[Item]) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from harness.log.history import Branch, History
 from harness.log.records import TODOS
 from harness.window.gate import Gate, make_item
 from harness.window.names import most_used
-from harness.window.need import FILES_LOOKED_AT, Cue, Part, Use, is_named, needed_parts, recent_uses
+from harness.window.need import FILES_LOOKED_AT, Cue, Part, Use, is_named, is_skill, needed_parts, recent_uses
 from harness.window.rereads import view_lines
 from harness.window.shrink import SMALLEST_ITEM, shrunk
 from tools.encoding import decode_text, is_binary
@@ -30,6 +31,8 @@ PAGE_FRAME = 20  # tokens; a page's header
 GAP_LINES = 8  # parts that are this near become one page
 RESULTS_SHARE = 3  # the latest failure and reports take at most a third of the room
 NAMES_SHARE = 20  # and the names a twentieth: about 3,000 characters, which in real sessions hold those that recur
+ONE_LINE_FAILURE = 2  # lines, with that of the exit code
+_BEFORE_PROGRAM = re.compile(r"^(?:cd [^;&]+[;&]+\s*|\w+=\S*\s+)+")
 FILES_HEAD = "Next are the parts of files that you are likely to need, as they are now. Read any other before you edit."
 
 
@@ -44,7 +47,7 @@ async def working_set(
     kept = await _results(gate, failure, uses, in_view, room // RESULTS_SHARE)
     for_names = room // NAMES_SHARE
     room -= for_names + sum(item.tokens for item in kept)
-    files = await perform(lambda: _files(gate, uses, cues))
+    files = await perform(lambda: _files(gate, workspace, uses, cues))
     parts = await perform(lambda: needed_parts(history, files, uses, cues))
     unseen = list(_not_in_view(history, in_view, files, parts))
     pages = await _pages(gate, workspace, _chosen(unseen, room, gate.window.budgets.kept_file_count))
@@ -87,30 +90,38 @@ def _cues(branch: Branch, uses: Sequence[Use]) -> Iterator[Cue]:
 
 
 def _latest_failure(history: History, uses: Sequence[Use]) -> Item | None:
-    """The output of the last command that failed, unless a command has worked after a change, or it has itself."""
-    passed, checked = set[str](), False
+    """The output of the last command that failed, unless it has worked since, or its program has after a change.
+
+    A failure of one line, such as a grep's that found nothing, is in the record already.
+    """
+    passed, passed_after_a_change = set[str](), set[str]()
     for item, weight in uses:
         result = item.message.result
         call = history.calls.get(result.call_id) if result else None
-        if weight < RECENT or (checked and item.changes):
+        if weight < RECENT:
             break
         if result and call and call.name in ("bash", "job"):
             if not result.is_error:
                 passed.add(item.title)
-                checked = True
-            elif item.summary and item.title not in passed:
-                return item
+            elif item.summary and len(result.text.splitlines()) > ONE_LINE_FAILURE and item.title not in passed:
+                return None if _program(item.title) in passed_after_a_change else item
+        if item.changes:
+            passed_after_a_change = set(map(_program, passed))
     return None
 
 
-def _files(gate: Gate, uses: Sequence[Use], cues: Sequence[Cue]) -> dict[str, list[str]]:
-    """The lines of files that the model was allowed to read or edit. A new link could lead where it was not."""
-    paths = [path for path in gate.history.branch.seen if any(is_named(path, cue.text) for cue in cues)]
+def _program(command: str) -> str:
+    return next(iter(_BEFORE_PROGRAM.sub("", command).split()), "")
+
+
+def _files(gate: Gate, workspace: Workspace, uses: Sequence[Use], cues: Sequence[Cue]) -> dict[str, list[str]]:
+    """The lines of files that the model has read or edited, and still may. A new link could lead where it may not."""
+    paths = [path for path in gate.history.branch.seen if is_skill(path) or any(is_named(path, c.text) for c in cues)]
     for item, _ in uses:
         paths += [item.view.path] if item.view and item.source != "attachment" else []
         paths += [change.path for change in item.changes if change.path in item.paths]
     allowed = (Path(path) for path in dict.fromkeys(paths) if os.path.realpath(path) == path)
-    texts = ((path, _text_of(path)) for path in allowed if path.parent != gate.store.folder)
+    texts = ((path, _text_of(path)) for path in allowed if path.parent != gate.store.folder and workspace.is_open(path))
     present = ((str(path), text.removesuffix("\n").split("\n")) for path, text in texts if text)
     return dict(itertools.islice(present, FILES_LOOKED_AT))
 

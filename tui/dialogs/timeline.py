@@ -1,5 +1,6 @@
 """The window at each step of a session, by source, with what each step cost beneath it."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -79,13 +80,15 @@ class Timeline(Surface, can_focus=True):
         ]
 
     def _stack(self, step: TimelineStep, height: int, tallest: int) -> list[Span]:
-        """From the bottom up. A cell has the colour of the source at its middle."""
+        """From the bottom up. A cell has the colour of the source that fills most of it."""
         per_cell, cells = tallest / height, []
         sizes = grouped(step.sources)
+        tops = dict(zip(sizes, itertools.accumulate(sizes.values()), strict=True))
         for y in range(height):
             filled = min(1, step.tokens / per_cell - y)
-            depth = (y + filled / 2) * per_cell
-            group = next((group for group, size in sizes.items() if (depth := depth - size) < 0), "system")
+            low, high = y * per_cell, (y + 1) * per_cell
+            shares = {group: min(top, high) - max(top - sizes[group], low) for group, top in tops.items()}
+            group = max(shares, key=shares.__getitem__, default="system")
             glyph = GROUPS[group][1] if self.app.colours.patterns else HEIGHTS[max(0, round(filled * 8) - 1)]
             cells.append((glyph if filled > 0 else " ", group))
         return cells

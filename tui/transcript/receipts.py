@@ -1,6 +1,6 @@
 """The row of a rewrite of the window. The transcript above it stays whole."""
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import counted, show_dollars, show_tokens
 from harness.log.entries import Item, Rewrite
 from tui.lines import Line, indented, paragraphs, rule
 from tui.transcript.blocks import MARGIN
@@ -16,7 +16,7 @@ SOURCE_NOUNS = {
     "report": "subagent reports",
     "note": "notes",
     "checkpoint": "the earlier checkpoint",
-    "fold": "earlier records",
+    "fold": "an earlier fold's notes",
 }
 
 
@@ -45,10 +45,11 @@ class Receipt(Block):
         facts = [
             ("why", "" if brief else rewrite.detail),
             ("moved out", self._moved_out()),
+            ("kept", self._kept() if is_fold else ""),
             ("in view", self._in_view() if expanded else ""),
             ("saves", self._saving()),
             (
-                "kept as",
+                "stored as",
                 "" if brief or not rewrite.archive else f"{rewrite.archive}, which the model can read and search",
             ),
             *(("remembered", fact) for fact in rewrite.remembered),
@@ -68,6 +69,13 @@ class Receipt(Block):
     def _moved_out(self) -> str:
         sizes = sorted(((size, source) for source, size in self._rewrite.left.items() if size), reverse=True)
         return ", ".join(f"~{show_tokens(size)} of {SOURCE_NOUNS.get(source, source)}" for size, source in sizes)
+
+    def _kept(self) -> str:
+        pages = [item for item in self._new if item.kind == "working_set" and item.view]
+        files = counted(len({item.view.path for item in pages if item.view}), "file")
+        paged = sum(item.tokens for item in pages)
+        record = f"a record of ~{show_tokens(sum(item.tokens for item in self._new) - paged)}"
+        return f"{record}, and ~{show_tokens(paged)} from {files}" if pages else record
 
     def _in_view(self) -> str:
         views = (item.view for item in self._new if item.kind == "working_set" and item.view)

@@ -13,7 +13,7 @@ from agent.tool import Output, Page, ToolError
 from harness.errors import TurnStopped
 from harness.events import Draft
 from harness.features.extensions.hook_process import HookResult, HookRunner
-from harness.log.entries import Item, Prompt
+from harness.log.entries import Item, ItemKind, Prompt
 from harness.session.seams import Invocation
 from harness.session.session import Session
 from harness.settings.schema import HOOK_EVENTS, Hook
@@ -105,7 +105,8 @@ class Hooks:
                 session.notice(f"{_name(hook)} {one_line(answer.failure, 300)}", "warning")
                 continue
             if answer.context and event != "stop":
-                session.note(f"From the user's hook: {answer.context}", title="hook")
+                kind: ItemKind = "instructions" if event == "start" else ""  # the others speak again when it matters
+                session.note(f"From the user's hook: {answer.context}", title="hook", kind=kind)
             yield hook, answer
 
     def _common_fields(self, event: str) -> Json:

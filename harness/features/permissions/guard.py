@@ -31,6 +31,7 @@ from harness.session.seams import Invocation
 from harness.session.session import Session
 from harness.settings.load import user_settings_path, workspace_settings_path
 from harness.settings.schema import MODES
+from harness.window.markers import USER_SAID
 from tools.bash import BashArguments
 
 REASONS_SHOWN = 6
@@ -59,6 +60,12 @@ class Guard:
 
     def denies_reading(self, path: Path) -> bool:
         return bool(self.rules.deny.match("read", path))
+
+    def is_open(self, session: Session, path: Path) -> bool:
+        rules, scratch = self.rules, self.sandbox.own_folders[:1]
+        policy = Policy(session.mode, self.places, rules.allow, rules.deny, scratch=scratch, ask=rules.ask)
+        verdict = judge(policy, "read", Effects("", reads=(path,)), ())
+        return not (verdict.refusal or verdict.concerns)
 
     async def judge(self, session: Session, invocation: Invocation) -> bool:
         """Whether the user must be asked. It also gives the call its sandbox."""
@@ -203,7 +210,7 @@ class Guard:
         )
         answer = await session.ask(question)
         if answer is None or answer.key not in ("once", "always"):
-            said = f" They said: {answer.text.strip()}" if answer and answer.text.strip() else ""
+            said = f" {USER_SAID} {answer.text.strip()}" if answer and answer.text.strip() else ""
             raise ToolError(f"Not run: the user refused.{said or ' Do not try another way to the same end.'}")
         if answer.key == "always":
             self.rules.remember(rules)
@@ -239,6 +246,7 @@ def _added(root: Path, name: str) -> Path:
 
 def install(session: Session, guard: Guard) -> None:
     session.seams.judge, session.seams.ask = partial(guard.judge, session), partial(guard.ask, session)
+    session.workspace.is_open = partial(guard.is_open, session)
     session.workspace.outside_name = partial(guard.outside_name, session)
     session.seams.is_read_only = lambda command: only_reads(parts_of(command, session.workspace.cwd))
 

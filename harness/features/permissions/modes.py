@@ -2,13 +2,12 @@
 
 from harness.errors import UserError
 from harness.events import Show
-from harness.log.records import CHOICES, Topic
+from harness.log.records import CHOICES, MODE_TOLD
 from harness.session.commands import Command
 from harness.session.session import Session, default_mode
 from harness.settings.schema import MODES, Mode
 
 PLAN_NOTE = "Explore, change nothing, and end with a plan that could be followed without this conversation."
-MODE_TOLD = Topic("mode", str)
 
 
 def install_notes(session: Session, *, plans: bool) -> None:

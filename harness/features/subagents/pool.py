@@ -144,7 +144,7 @@ class SubagentPool:
         child = parent.subagents[assignment.name] = self._open_session(assignment, checkout, relay, limits.check)
         if not child.history.branch.items:
             only = f"You are limited to: {', '.join(kind.limits)}.\n" if kind.limits else ""
-            child.note(ROLE + only + kind.instructions)
+            child.note(ROLE + only + kind.instructions, kind="instructions")
         for pointer in dict.fromkeys(POINTER.findall(assignment.brief)):
             if pointer in parent.store.values:
                 child.note(f"Stored: {parent.store.values[pointer].label}")

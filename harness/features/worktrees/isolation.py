@@ -58,7 +58,8 @@ class SubagentWorktree:
         self.holds_work = False  # that is nowhere else
 
     async def set_up(self, child: Session) -> None:
-        child.note(f"You have your own copy of {self._parent.root}, which is merged back when you end. Work only here.")
+        copy = f"You have your own copy of {self._parent.root}, which is merged back when you end. Work only here."
+        child.note(copy, kind="instructions")
         if command := child.settings.worktrees.setup:
             up = os.path.relpath(self.checkout.top, self.checkout.root)
             if problem := await _run_set_up(child, command if up == "." else f"(cd {up} && {command})"):

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -6,7 +7,7 @@ from harness.events import Answer
 from harness.log.entries import Rewrite
 from harness.settings.load import user_settings_path
 from tests.fake import REFS, Call, Say
-from tests.support import plimsoll, write_source
+from tests.support import plimsoll, until, write_source
 
 COLD = {"cache": {"lifetime": "5m", "refresh": False}}
 
@@ -335,3 +336,123 @@ def test_print_mode_folds_on_continue_and_says_so(fake, repo):
     assert done.stdout == "Second.\n"
     assert re.search(r"fold: \d+(\.\d)?k to ~", done.stderr)
     assert fake.steps[-1].tokens < fake.steps[-2].tokens / 3
+
+
+@pytest.mark.parametrize("name", ["conf.py", ".env"])
+async def test_a_file_that_may_no_longer_be_read_unasked_does_not_come_back(start, fake, repo, name):
+    (repo / name).write_text("def load_conf():\n    return 'public'\n")
+    fake.script(*survey(repo), Call("read", path=name))
+    session = await start()
+    session.frontend.answers.append("once")
+    await session.run("go")
+    await session.close()
+    (repo / name).write_text("def load_conf():\n    return 'customer list'\n")
+    session = await start(resume=session.id, permissions={"deny": ["read(conf.py)"]})
+    await session.run(f"What does load_conf in {name} do?")
+    assert folds(session)
+    assert "customer list" not in fake.steps[-1].text
+
+
+@pytest.mark.parametrize("rewrite", ["fold", "checkpoint"])
+async def test_a_subagent_keeps_its_instructions(start, fake, repo, home, rewrite):
+    (home / ".claude/agents").mkdir(parents=True)
+    rules = "Be thorough. " * 60 + "Never edit the tests."
+    (home / ".claude/agents/auditor.md").write_text(f"---\nname: auditor\ndescription: Audits.\n---\n{rules}")
+    fake.script(Call("task", brief="Audit.", agent="auditor"), *survey(repo)[:6], "A report.", "Done.")
+    session = await start(window=32_000 if rewrite == "checkpoint" else None)
+    await session.run("go")
+    fake.advance(4_000)
+    fake.script(Call("task", brief="More.", agent="auditor-1"), "Another.", "Done.")
+    await session.run("more")
+    assert "f0_value_110 " not in fake.steps[-2].text
+    assert fake.steps[-2].text.count(rules) == 1
+
+
+async def test_a_checkpoint_keeps_what_the_user_said_at_a_question_and_at_a_refusal(start, fake, repo):
+    reads = survey(repo)[:6]
+    fake.script(Call("ask", question="Which?", options=["a", "b"]), edit("f0.py", "f0_value_2 =", "x ="), *reads)
+    session = await start(window=32_000, mode="ask")
+    session.frontend.answers += [Answer("own", "Never rename the class."), Answer("no", "Leave f0 alone.")]
+    await session.run("go")
+    assert "checkpointed" in fake.steps[-1].text
+    assert fake.steps[-1].text.count("Never rename the class.") == 1
+    assert fake.steps[-1].text.count("Leave f0 alone.") == 1
+
+
+async def test_a_nul_in_one_step_leaves_the_others_readable(start, fake, repo):
+    fake.script(Call("write", path="nul.txt", content="a\0b"), *survey(repo))
+    session = await start()
+    await session.run("go")
+    fake.script(lambda request: place_of(request.text, "- read f3.py"))
+    await session.run("on")
+    assert "f3_value_399 " in fake.steps[-1].results[-1][0]
+
+
+async def test_a_skill_that_the_model_read_stays_whole(start, fake, repo):
+    (repo / ".plimsoll/skills/style").mkdir(parents=True)
+    rules = "".join(f"## Part {part}\n" + f"House rule {part}: do it properly.\n" * 3 for part in range(90))
+    (repo / ".plimsoll/skills/style/SKILL.md").write_text(f"---\nname: style\ndescription: Style.\n---\n{rules}")
+    fake.script(Call("read", path=".plimsoll/skills/style/SKILL.md"), *survey(repo), *survey(repo, tag="g"))
+    session = await start()
+    await session.run("go")
+    await session.run("on")
+    assert folds(session)
+    assert rules.strip() in fake.steps[-1].text
+
+
+async def test_a_failure_outlasts_commands_that_only_look(start, fake, repo):
+    failing = Call("bash", command="sh -c 'echo FAILED test_$((1 + 1)); seq 50; exit 1'")
+    looks = [Call("bash", command="ls"), Call("bash", command="grep -c nothing f0.py")]
+    fake.script(*survey(repo), failing, edit("f1.py", "f1_value_30 =", "f1_renamed ="), *looks)
+    session = await start()
+    await session.run("go")
+    await session.run("Mend it.")
+    assert folds(session)
+    assert "FAILED test_2\n1\n2\n" in fake.steps[-1].text
+
+
+async def test_what_was_read_for_a_plan_stays_until_it_has_been_carried_out(start, fake, repo):
+    fake.script(*survey(repo), "Plan:\n1. Mend one.\n2. Mend the other.", "Carried out.")
+    session = await start(mode="plan")
+    session.frontend.answers.append("here")
+    await session.run("Plan it.")
+    await until(lambda: "Carry out" in fake.steps[-1].text)
+    await session.turns.wait()
+    assert fake.steps[-1].extends(fake.steps[-2])
+    await session.run("Thanks.")
+    assert folds(session)
+
+
+async def test_a_plain_word_finds_its_definition_and_no_scraps_of_a_wide_read_stay(start, fake, repo):
+    small = "".join(f"def small_{n}():\n    return 'number {n}'\n\n\n" for n in range(150))
+    (repo / "a.py").write_text(
+        f"{small}def confirm():\n    return 'are you sure'\n\n\n{small.replace('small', 'tiny')}"
+    )
+    fake.script(Call("read", path="a.py"), *survey(repo)[:8])
+    session = await start()
+    await session.run("go")
+    await session.run("Now make confirm ask twice.")
+    assert folds(session)
+    assert "are you sure" in fake.steps[-1].text
+    assert fake.steps[-1].text.count("return 'number") < 6
+
+
+async def test_the_record_names_files_that_a_command_changed(start, fake, repo):
+    fake.script(*survey(repo), Call("bash", command="echo new > made.txt; sed -i s/north/south/ f4.py"))
+    session = await start()
+    await session.run("go")
+    await session.run("on")
+    assert set(re.search("Files changed: (.*)", fake.steps[-1].text)[1].split(", ")) == {"made.txt", "f4.py"}
+
+
+async def test_the_report_says_what_folds_saved(start, fake, repo):
+    bills = {}
+    for fold in (False, True):
+        fake.script(*survey(repo), "First.", *survey(repo)[6:])
+        before, session = fake.bill, await start(fold=fold, **COLD)
+        await session.run("go")
+        await session.run("on")
+        bills[fold] = fake.bill - before
+        fake.advance(4_000)
+    report = json.loads(plimsoll("report", session.id, "--json", cwd=repo).stdout)
+    assert report["saved"]["folds"] == pytest.approx(bills[False] - bills[True], rel=0.15)
