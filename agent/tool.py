@@ -40,6 +40,7 @@ class Effects(Struct, frozen=True):
     port: int = 0  # of `host`
     standing: str = ""  # the terms of a service that `host` stands for. It is asked about once for the project
     external: str | None = None  # a tool of another program, as `server.tool`, whose effects are unknown
+    types_into: Literal["sandbox", "outside"] | None = None  # it is input for a job, which runs there
     delegates: bool = False  # it starts a subagent, whose own calls are judged one by one
 
 
@@ -60,6 +61,11 @@ class PrintedSource(NamedTuple):
     alone: bool  # the output holds nothing but that passage
 
 
+class SandboxReport(NamedTuple):
+    text: str = ""  # what the sandbox kept from a command, and how to ask for it
+    blame: Literal["none", "possible", "certain"] = "none"  # whether that is why the command failed
+
+
 class Output(Struct, frozen=True):
     """Any result but a page of a file. The gate shows `head`, as much of `body` as fits, then `foot`."""
 
@@ -73,6 +79,7 @@ class Output(Struct, frozen=True):
     changes: tuple[Change, ...] = ()
     summary: str = ""  # for the screen only, such as "exit 1" or "+3 −1"
     diff: str = ""  # for the screen only: a unified diff of the real bytes
+    sandbox: SandboxReport = SandboxReport()  # its text is in `foot` too
     printed: PrintedSource | None = None  # within `body`
     pages: tuple["Page", ...] = ()  # in place of `body`: several stretches of a file
     saved: tuple[bytes | None, bytes] | None = None  # for undo only: what the file that it wrote held, and holds
@@ -142,8 +149,8 @@ class Confinement(Protocol):
     async def spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]) -> Process:
         """Runs `argv` inside it, in a session of its own. `files` has our descriptor for each of the command's."""
 
-    def explain(self, output_tail: str, exit_code: int) -> str:
-        """A line that names the denial behind a failure, or nothing."""
+    async def report(self, output_tail: str, exit_code: int) -> SandboxReport:
+        """Once the command's shell has ended."""
 
 
 @dataclass

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from agent.text import one_line
-from agent.tool import Effects, Output, Pointer, Scope, Stage, Tool, ToolError
+from agent.tool import Effects, Output, Pointer, SandboxReport, Scope, Stage, Tool, ToolError
 from tools.argument_aliases import with_aliases, without_blanks
 from tools.command import Channel, RunningCommand, launch
 from tools.files import as_tool_errors
@@ -25,7 +25,8 @@ class BashArguments(Struct):
     command: str
     timeout: Annotated[float, Meta(ge=0, description="Seconds")] | None = None
     stdin: Annotated[str, Meta(description="A pointer to feed in")] | None = None
-    background: Annotated[bool, Meta(description="Return now; you are told when it ends, so never poll")] = False
+    background: Annotated[bool, Meta(description="Make it a job; you are told when it ends, so never poll")] = False
+    interactive: Annotated[bool, Meta(description="A job with a terminal, for a REPL or debugger")] = False
     outside_sandbox: Annotated[str, Meta(description="Why it must run unsandboxed; asks the user")] | None = None
 
 
@@ -54,6 +55,8 @@ class Bash(Tool[BashArguments]):
             raise ToolError("A command cannot hold a NUL character.")
         if arguments.stdin and not isinstance(arguments.stdin, Pointer):
             raise ToolError("stdin takes only a pointer. For text or a file, use a here-document or <.")
+        if arguments.stdin and arguments.interactive:
+            raise ToolError("An interactive job takes its input from the job tool, not from stdin.")
         reason = arguments.outside_sandbox or None
         return Effects(one_line(command), command=command, cwd=self._workspace.cwd, outside_sandbox=reason)
 
@@ -61,10 +64,10 @@ class Bash(Tool[BashArguments]):
         self.effects(arguments)
         whole, spool = Stage(";", arguments.command, scope.confinement), self._workspace.new_spool()
         stdin = arguments.stdin.file if isinstance(arguments.stdin, Pointer) else None
-        if arguments.background:
-            async with self._started(whole, stdin, spool) as (command, _):
+        if arguments.background or arguments.interactive:
+            async with self._started(whole, stdin, spool, arguments.interactive) as (command, _):
                 number = self._jobs.add(command, arguments.command, timeout=arguments.timeout or None)
-            return Output(head=f"Started job {number}.", summary=f"job {number}")
+            return await self._jobs.first_words(number)
         stages = scope.confinement.stages if scope.confinement else ()
         timeout = arguments.timeout or self._workspace.limits.command_s
         try:
@@ -81,7 +84,7 @@ class Bash(Tool[BashArguments]):
         self, stages: Sequence[Stage], stdin: Path | None, spool: Spool, timeout: float, scope: Scope
     ) -> Output:
         workspace, start, deadline = self._workspace, self._workspace.cwd, time.monotonic() + timeout
-        exit_code, failed, ending, notes = 0, False, "", []
+        exit_code, failed, ending, notes, report = 0, False, "", [], SandboxReport()
         for stage in stages:
             if not stage.follows(exit_code):
                 continue
@@ -97,18 +100,19 @@ class Bash(Tool[BashArguments]):
             if in_time is None:
                 return self._sent_back(command, stage.command, cut_short=stage is not stages[-1])
             exit_code = command.exit_code
-            failed, ending = outcome(command, None if in_time else timeout)
+            failed, ending = await outcome(command, None if in_time else timeout)
+            report = command.report
             notes += [ending.partition("\n")[2], self._hand_over(command, stage.command)]
             if not in_time or spool.full:
                 break
         body, (summary, _, detail) = spool.finish(), ending.partition("\n")
         lines = [summary if failed or not body else "", detail, *notes, self._moved(start)]
         foot, code = "\n".join(filter(None, dict.fromkeys(lines))), None if failed and not exit_code else exit_code
-        return Output(body, foot=foot, is_error=failed, exit_code=code, summary=summary)
+        return Output(body, foot=foot, is_error=failed, exit_code=code, summary=summary, sandbox=report)
 
     @asynccontextmanager
     async def _started(
-        self, stage: Stage, stdin: Path | None, spool: Spool
+        self, stage: Stage, stdin: Path | None, spool: Spool, terminal: bool = False
     ) -> AsyncIterator[tuple[RunningCommand, Channel]]:
         workspace = self._workspace
         if not (cwd := workspace.cwd).is_dir():
@@ -117,7 +121,9 @@ class Bash(Tool[BashArguments]):
         channel = Channel(stage.command)
         with channel.file:
             with as_tool_errors("start", "the command"):
-                command = await launch(workspace, channel, cwd, stdin, stage.confinement, self._jobs.family, spool)
+                command = await launch(
+                    workspace, channel, cwd, stdin, stage.confinement, self._jobs.family, spool, terminal
+                )
             yield command, channel
 
     def _moved(self, start: Path) -> str:

@@ -5,18 +5,27 @@ import os
 import shutil
 import signal
 import tempfile
+import termios
+import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from agent.tool import Confinement
+from agent.tool import Confinement, SandboxReport, ToolError
 from tools import processes
-from tools.spool import Spool
+from tools.process_table import port_owners, work_done
+from tools.spool import RECENT_BYTES, TAIL_BYTES, Spool
 from tools.workspace import Workspace
 
 _READ_BYTES = 1 << 16  # what a pipe holds; a larger buffer is mapped and unmapped at each read
 _DRAIN_S = 0.05  # for output that is still on its way through `tee` or the like when the shell exits
 _PROGRESS_S = 0.1
+_QUIET_S = 0.3  # with no output and no work for this long, a program is waiting for something
+_LOOK_S = 0.05
+_TYPING_S = 5  # a program that takes no input for this long is not reading
+_LINE_BYTES = 4_095  # a terminal drops the rest of a longer line
+_TERMINAL_SIZE = 10_000, 200  # so tall that no debugger stops to page
+_INTERRUPT = "\x03"
 _FOLDERS_BYTES = 16_384  # the shell may report its folder twice, and a path takes at most 4,096
 _IN_MEMORY = "/dev/shm"  # works on a full disk, when a command is needed to make room
 _CHANNEL = 197  # a descriptor that scripts are unlikely to choose, below the 256 that macOS allows
@@ -30,13 +39,17 @@ _SCRIPT = (
     'eval "$__command"; '
     '{{ __status=$?; set +x; builtin printf "%s\\0" "$PWD" >&{channel}; }} 2>/dev/null; exit $__status'
 )
+_OUTLAST_INTERRUPTS = "trap : INT; "  # they are meant for the program, whose exit code should stand
 
 
 class RunningCommand:
     def __init__(self, group: processes.Group, output: int, spool: Spool, confinement: Confinement | None) -> None:
         self.group, self.spool = group, spool
         self.progress: Callable[[str], None] | None = None
+        self.report = SandboxReport()  # once it has been made
+        self.is_confined, self.takes_input = confinement is not None, os.isatty(output)
         self._output, self._confinement = output, confinement
+        self._ports: list[int] = []  # as last seen, where no sandbox reports them
         self._loop = asyncio.get_running_loop()
         self._closed: asyncio.Future[None] = self._loop.create_future()  # no more output will be taken
         self._exited = asyncio.ensure_future(group.process.wait())
@@ -57,6 +70,40 @@ class RunningCommand:
         if not self._closed.done():
             await asyncio.wait([self._closed], timeout=_DRAIN_S)
         return in_time
+
+    async def pause(self, most_s: float) -> None:
+        """Returns when it listens on a new port or has nothing to do, so that its first words can be shown."""
+        began, urls = time.monotonic(), await self.look_for_urls()
+        last, quiet_since = None, began
+        while (now := time.monotonic()) < began + most_s and now < quiet_since + _QUIET_S:
+            await asyncio.sleep(_LOOK_S)
+            if await self.look_for_urls() != urls:
+                await asyncio.sleep(_QUIET_S / 2)  # a server says so just after
+                return
+            state = self.spool.size, await asyncio.to_thread(lambda: work_done(self.group.members()))
+            if state[1] is None or state != last:
+                last, quiet_since = state, time.monotonic()
+
+    async def type_in(self, text: str) -> None:
+        if text == _INTERRUPT:
+            with suppress(OSError):
+                os.killpg(self.group.process.pid, signal.SIGINT)
+            return
+        data = os.fsencode(text if text.endswith(("\n", "\x04")) else text + "\n")
+        if max(map(len, data.split(b"\n"))) > _LINE_BYTES:
+            raise ToolError(f"Not sent: a terminal takes lines of up to {_LINE_BYTES:,} bytes.")
+        deadline = time.monotonic() + _TYPING_S
+        while data and not self._closed.done() and time.monotonic() < deadline:
+            try:
+                data = data[os.write(self._output, data) :]
+            except BlockingIOError:
+                await asyncio.sleep(_LOOK_S)
+        if data:
+            raise ToolError(f"The job is not reading, so the last {len(data):,} bytes were not sent.")
+
+    @property
+    def is_over(self) -> bool:
+        return self._exited.done() and not self.has_leftovers()
 
     def has_leftovers(self) -> bool:
         return not self._closed.done() or self.group.lingers()
@@ -83,11 +130,21 @@ class RunningCommand:
 
     @property
     def urls(self) -> Sequence[str]:
-        return self._confinement.urls if self._confinement else ()
+        if self._confinement and self._confinement.observes:
+            return self._confinement.urls
+        return [f"http://localhost:{port}" for port in self._ports]
 
-    def denial(self) -> str:
+    async def look_for_urls(self) -> Sequence[str]:
+        if not (self._confinement and self._confinement.observes):
+            self._ports = sorted(await asyncio.to_thread(lambda: port_owners(self.group.members())))
+        return self.urls
+
+    async def make_report(self) -> str:
         """What the sandbox has to say. Exit 0 proves nothing: `make | tail` ends as `tail` does."""
-        return self._confinement.explain(self.spool.tail(), self.exit_code) if self._confinement else ""
+        if self._confinement:
+            tail = self.spool.tail(RECENT_BYTES if self.exit_code else TAIL_BYTES)
+            self.report = await self._confinement.report(tail, self.exit_code)
+        return self.report.text
 
     def _waiting_s(self) -> float:
         return self._confinement.waiting_s() if self._confinement else 0
@@ -99,6 +156,8 @@ class RunningCommand:
             data = os.read(self._output, _READ_BYTES)
         except BlockingIOError:
             return
+        except OSError:  # a terminal's way to say that its other end has closed
+            data = b""
         self.spool.write(data)
         if self.spool.full:
             self.group.stop()
@@ -122,10 +181,10 @@ class Channel:
         self._length = self.file.write(os.fsencode(command))
         self.file.seek(0)
 
-    def argv(self) -> list[str]:
+    def argv(self, terminal: bool) -> list[str]:
         given = self.file.fileno()
         script = _SCRIPT.format(given=given, channel=_CHANNEL + (given == _CHANNEL))
-        return [shutil.which("bash") or "bash", "-c", script, "bash"]
+        return [shutil.which("bash") or "bash", "-c", (_OUTLAST_INTERRUPTS if terminal else "") + script, "bash"]
 
     def last_folder(self, confinement: Confinement | None) -> Path | None:
         written = os.pread(self.file.fileno(), _FOLDERS_BYTES, self._length).split(b"\0")
@@ -133,6 +192,16 @@ class Channel:
         if confinement:
             folder = confinement.outside_name(folder)
         return Path(os.path.realpath(folder)) if folder.is_absolute() and os.path.isdir(folder) else None
+
+
+def _terminal() -> tuple[int, int]:
+    """Our end and the command's. Lines end as they do in a pipe."""
+    ours, theirs = os.openpty()
+    modes = termios.tcgetattr(theirs)
+    modes[1] &= ~termios.OPOST
+    termios.tcsetattr(theirs, termios.TCSANOW, modes)
+    termios.tcsetwinsize(theirs, _TERMINAL_SIZE)
+    return ours, theirs
 
 
 async def launch(
@@ -143,22 +212,24 @@ async def launch(
     confinement: Confinement | None,
     family: str,
     spool: Spool,
+    terminal: bool = False,
 ) -> RunningCommand:
     argv, env = (
-        channel.argv(),
+        channel.argv(terminal),
         processes.environment(workspace.secret_variables, workspace.variables | {"PWD": str(cwd)}),
     )
     with ExitStack() as always, ExitStack() as on_failure:
-        source, sink = os.pipe()
+        source, sink = _terminal() if terminal else os.pipe()
         always.callback(os.close, sink)
         on_failure.callback(os.close, source)
-        given, ours = always.enter_context(open(stdin or os.devnull, "rb")), channel.file.fileno()
+        given = sink if terminal else always.enter_context(open(stdin or os.devnull, "rb")).fileno()
+        ours = channel.file.fileno()
         if confinement is None:
             group = await processes.start(
                 argv, cwd=cwd, env=env, stdin=given, stdout=sink, stderr=sink, pass_fds=[ours], family=family
             )
         else:
-            files = {0: given.fileno(), 1: sink, 2: sink, ours: ours}
+            files = {0: given, 1: sink, 2: sink, ours: ours}
             group = await processes.start_by(lambda marked: confinement.spawn(argv, cwd, marked, files), env, family)
         on_failure.pop_all()
     return RunningCommand(group, source, spool, confinement)

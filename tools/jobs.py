@@ -3,8 +3,10 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec import Struct
 
@@ -13,9 +15,13 @@ from agent.text import one_line, settled
 from agent.tool import Output, ToolError
 from tools import processes
 from tools.command import RunningCommand
+from tools.process_table import FIRST_RANDOM_PORT
 from tools.spool import RECENT_BYTES
 from tools.workspace import Workspace
 
+_START_S = 5  # most servers listen by then, and a build that goes on should not hold up the turn
+_ANSWER_S = 30  # for a program that is still at work on its input
+_PORTS_S = 0.25
 _NOTE_LINES = 10
 _NOTE_CHARACTERS = 800
 
@@ -49,10 +55,15 @@ class _Job:
     waiters: int = 0
     shown: int = 0  # how much of its output had come when the model last looked
     collected: bool = False
+    told_urls: set[str] = field(default_factory=set)
 
     def row(self) -> JobRow:
         urls = () if self.outcome else tuple(self.command.urls)
         return JobRow(self.number, self.title, self.outcome.partition("\n")[0], self.failed, urls, self.last_lines)
+
+    def new_urls(self) -> list[str]:
+        """Those of which the model has not heard."""
+        return [url for url in self.row().urls if url not in self.told_urls]
 
     def __str__(self) -> str:
         return f"job {self.number} ({self.outcome.partition(chr(10))[0] or 'running'}): {self.title}"
@@ -111,14 +122,43 @@ class Jobs:
             sent.set_result(True)
         return bool(waiting)
 
-    async def wait(self, number: int, timeout: float) -> Output:
+    async def first_words(self, number: int) -> Output:
         job = self._find(number)
-        job.waiters += 1
-        try:
-            await asyncio.wait([job.task], timeout=timeout)
-        finally:
-            job.waiters -= 1
+        await self._watch(job, job.command.pause(_START_S))
+        return self._result(job, f"Started job {number}.")
+
+    async def send(self, number: int, text: str, timeout: float | None) -> Output:
+        job = self._find(number)
+        if job.outcome:
+            raise ToolError(f"Not sent: {job}")
+        if not job.command.takes_input:
+            raise ToolError(f"Job {number} takes no input. Start the command with interactive.")
+        await job.command.type_in(text)
+        await self._watch(job, job.command.pause(_ANSWER_S if timeout is None else timeout))
         return self._result(job)
+
+    def is_confined(self, number: int) -> bool:
+        return self._find(number).command.is_confined
+
+    async def wait(self, number: int, timeout: float) -> Output:
+        """Until it ends or, since a server never does, until it begins to listen."""
+        job = self._find(number)
+
+        async def listening() -> None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    while not any(int(url.rpartition(":")[2]) < FIRST_RANDOM_PORT for url in job.new_urls()):
+                        await asyncio.sleep(_PORTS_S)
+                        await job.command.look_for_urls()
+
+        await self._watch(job, listening())
+        return self._result(job)
+
+    def tell_of_ports(self) -> None:
+        for job in self._jobs.values():
+            if urls := [url for url in job.new_urls() if int(url.rpartition(":")[2]) < FIRST_RANDOM_PORT]:
+                job.told_urls.update(urls)
+                self.workspace.notify(f"Job {job.number} now listens on {', '.join(urls)}.")
 
     async def stop(self, number: int) -> Output:
         job = self._find(number)
@@ -151,6 +191,18 @@ class Jobs:
             raise ToolError("\n".join([f"There is no job {number}. Jobs end with their session.", *self.listing()]))
         return self._jobs[number]
 
+    async def _watch(self, job: _Job, until: Coroutine[Any, Any, None]) -> None:
+        """If the job ends meanwhile, the result says so, and no note does."""
+        job.waiters += 1
+        watching = asyncio.create_task(until)
+        try:
+            await asyncio.wait([job.task, watching], return_when=asyncio.FIRST_COMPLETED)
+            if job.command.is_over:
+                await asyncio.wait([job.task])
+        finally:
+            watching.cancel()
+            job.waiters -= 1
+
     async def _stop(self, job: _Job) -> None:
         if not job.outcome:
             job.stopped = True
@@ -167,20 +219,22 @@ class Jobs:
         elif leftovers and not command.spool.full:
             job.outcome = "ended"  # only their own parent could have learnt their exit codes
         else:
-            job.failed, job.outcome = outcome(command, None if in_time else timeout)
+            job.failed, job.outcome = await outcome(command, None if in_time else timeout)
         job.last_lines = "\n".join(settled(command.spool.tail()).strip().split("\n")[-_NOTE_LINES:])[-_NOTE_CHARACTERS:]
         if not job.stopped and not job.waiters:
             self.workspace.notify(_note(job))
         self.changed(job.row())
 
-    def _result(self, job: _Job) -> Output:
+    def _result(self, job: _Job, started: str = "") -> Output:
         spool = job.command.spool
         if not job.outcome:
             fresh = spool.size - job.shown
             text, job.shown = spool.since(job.shown)
             seconds = time.monotonic() - job.started
             head = f"job {job.number} is still running after {seconds:.0f} s; {show_bytes(fresh)} of new output"
-            return Output(text, head=head, summary="running")
+            job.told_urls.update(urls := job.row().urls)
+            foot = f"It listens on {', '.join(urls)}." if urls else ""
+            return Output(text, started or head, foot, summary=f"job {job.number}" if started else "running")
         if job.collected:
             return Output(head=f"{job}\nIts output is in an earlier result.")
         job.collected = True
@@ -189,13 +243,13 @@ class Jobs:
         return Output(spool.finish(), foot=foot, is_error=job.failed, exit_code=code, summary=summary)
 
 
-def outcome(command: RunningCommand, timed_out_after: float | None) -> tuple[bool, str]:
+async def outcome(command: RunningCommand, timed_out_after: float | None) -> tuple[bool, str]:
     """Whether a command failed, and how it ended. The first line stands alone."""
     if command.spool.full:
         return True, f"stopped after {show_bytes(command.spool.size)} of output\nNo more can be stored."
     if timed_out_after is not None:
         return True, f"timed out after {timed_out_after:g} s\nRaise timeout, or run it in the background."
-    return command.exit_code != 0, f"exit {command.exit_code}\n{command.denial()}".strip()
+    return command.exit_code != 0, f"exit {command.exit_code}\n{await command.make_report()}".strip()
 
 
 def _note(job: _Job) -> str:

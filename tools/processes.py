@@ -20,8 +20,8 @@ Spawn = Callable[[Mapping[str, str]], Awaitable[asyncio.subprocess.Process]]
 
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "SYSTEMD_PAGER", "AWS_PAGER"), "cat"),
-    # `true` would accept a rebase plan or a commit message that nobody has seen.
-    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_SEQUENCE_EDITOR"), "false"),  # `true` would accept an unseen rebase plan
+    "GIT_EDITOR": "true",  # a commit keeps the message that it has, and git refuses an empty one
     "GIT_MERGE_AUTOEDIT": "no",
     "GIT_TERMINAL_PROMPT": "0",
     "DEBIAN_FRONTEND": "noninteractive",
@@ -56,10 +56,10 @@ class Group:
 
     def lingers(self) -> bool:
         """Whether the process group has members. It is quick, and so does not look for ones that left."""
-        return reaper.exists(-self.process.pid) and bool(self._survivors())
+        return reaper.exists(-self.process.pid) and bool(self.members())
 
     async def emptied(self) -> None:
-        await _all_gone(self._survivors, lambda: self._stopped is not None)
+        await _all_gone(self.members, lambda: self._stopped is not None)
 
     def stop(self) -> asyncio.Future[None]:
         """TERM, then KILL. It goes on whether or not the result is awaited, so a cancelled caller need not wait."""
@@ -74,7 +74,7 @@ class Group:
         _leaders.discard(self.process.pid)
         _tell_watchdog()
 
-    def _survivors(self) -> list[int]:
+    def members(self) -> list[int]:
         return reaper.survivors(_leaders & {self.process.pid}, self._mark)
 
     async def _stop(self) -> None:

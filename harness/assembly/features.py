@@ -34,7 +34,7 @@ from harness.features import (
 from harness.features.extensions import hooks, prompts, skills
 from harness.features.extensions.mcp import hub
 from harness.features.extensions.mcp import tool as mcp_tool
-from harness.features.permissions import guard, limits, modes, plans, sandbox_notes
+from harness.features.permissions import guard, limits, modes, plans, repository_offer, sandbox_notes, temporary_files
 from harness.features.recall import attachments, search
 from harness.features.recall.library import Library
 from harness.features.subagents import task
@@ -89,6 +89,7 @@ def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> N
         feature.install(session)
     modes.install_commands(session)
     guard.install_command(session, shared.guard)
+    temporary_files.install(session, shared.guard.sandbox)
     undo_commands.install(session, shared.tracker)
     review.install(session, shared.tracker)
     hub.install(session, shared.hub)
@@ -140,10 +141,11 @@ def _subagent_settings(shared: Shared, assignment: Assignment, checkout: Checkou
     apart = checkout != main.checkout
     # Undo does not follow a subagent into its worktree, so from there it only reads the added folders.
     added = [f"read({literal(folder)})" for folder in shared.guard.places.added if apart]
+    own_top = (str(checkout.top),) if main.checkout.top in shared.guard.places.added else ()
     rules = {"permissions": {"deny": list(kind.deny), "allow": added}}
     return replace(
         in_worktree(overlaid(main.settings, rules), main.checkout, checkout),
-        add_dirs=() if apart else main.settings.add_dirs,
+        add_dirs=own_top if apart else main.settings.add_dirs,
         model=assignment.model,
         effort=main.history.effort if assignment.model == pin.model.ref else None,
         flex=pin.model.flex or main.settings.agents.flex,
@@ -169,7 +171,8 @@ def _install_for_any_agent(
     memory.install(session)
     guard.install(session, own_guard)
     modes.install_notes(session, plans=session is main)
-    sandbox_notes.install(session, own_guard.sandbox)
+    sandbox_notes.install(session, own_guard.sandbox, own_guard.rules)
+    repository_offer.install(session, own_guard)
     mcp_tool.install(session, shared.hub)
     session.seams.system.append(partial(shared.skills.section, session))
     hooks.install_after_calls(session, own_hooks)

@@ -41,6 +41,7 @@ class JobReports:
             fate = "these jobs were left to run on their own" if self._told.kept else "these jobs ended with it"
             self._session.note(f"The session was closed, and {fate}: {earlier}.")
         self._earlier = {}
+        self._jobs.tell_of_ports()
         self._record({str(row.number): row.command for row in self._jobs.rows() if row.running})
 
     async def on_close(self) -> None:

@@ -12,8 +12,11 @@ Kind = Literal[
     "opaque",  # could do anything
     "git",  # adds to a repository, and loses nothing
     "history",  # changes a repository in a way that undo cannot take back
-    "remote",  # a git command that the sandbox would stop
+    "remote",  # it needs the user's login, or changes git's configuration, so it runs outside the sandbox
 ]
+
+
+_SURVEYING = frozenset({"ps", "pgrep", "pkill", "killall", "pidof", "pstree", "top", "ss", "netstat", "lsof", "fuser"})
 
 
 class Unknown(str):
@@ -30,6 +33,9 @@ class Action(Struct, frozen=True):
     writes: Sequence[str] = ()
     runs: Sequence[Sequence[str]] = ()  # other commands that it starts
     danger: str = ""  # why no rule with a wildcard may allow it
+    client: str = ""  # the program, if it is the client of a service
+    queries: bool = False  # that client only reads
+    in_rebase: bool = False  # it is a usual step once a rebase has stopped
 
 
 class Part(Struct, frozen=True):
@@ -45,6 +51,10 @@ class Part(Struct, frozen=True):
     writes: tuple[Path, ...] = ()
     mentions: tuple[Path, ...] = ()  # files that exist and are named to a program that we know nothing of
     danger: str = ""
+    client: str = ""
+    queries: bool = False
+    in_rebase: bool = False
+    only_asks: bool = False  # `(cd FOLDER)`, which does nothing but ask for that folder
 
 
 def only_reads(parts: Sequence[Part] | None) -> bool:
@@ -53,6 +63,10 @@ def only_reads(parts: Sequence[Part] | None) -> bool:
 
 def writes_git(parts: Iterable[Part]) -> bool:
     return any(part.kind in ("git", "history") for part in parts)
+
+
+def surveys(parts: Iterable[Part]) -> bool:
+    return any(word.rpartition("/")[2] in _SURVEYING for part in parts for word in part.words[:1])
 
 
 def has_flag(arguments: Iterable[str], letters: str = "", *names: str) -> bool:

@@ -20,7 +20,10 @@ _SHOWS_NAMES = (
     "|count-objects|check-ignore|check-attr|show-branch|range-diff|version|--version"
 )
 _HARMLESS_OPTION = re.compile(r"--no-pager|-P|--no-optional-locks|--literal-pathspecs")
-_HARMLESS_SETTING = re.compile(r"(user\.(name|email)|color\.\w+|advice\.\w+|core\.quotepath|commit\.gpgsign)=.*", re.I)
+_HARMLESS_SETTING = re.compile(
+    r"(user\.(name|email)|color\.\w+|advice\.\w+|core\.quotepath|commit\.gpgsign)=.*|core\.editor=(true|:)", re.I
+)
+_IN_REBASE = re.compile(r"rebase --(continue|skip|abort)|commit .*--amend.*|(checkout|restore) --(ours|theirs) .+")
 _LISTING = ("list", "contains", "no-contains", "merged", "no-merged", "points-at", "show-current")
 
 
@@ -51,6 +54,8 @@ def git_action(arguments: Sequence[str], exists: Callable[[str], bool]) -> Actio
             action = replace(action, kind="opaque")
         elif not action.danger and not (plain and name == "add"):
             action = replace(action, kind="remote" if action is REMOTE else "history", danger="has unclear arguments")
+    else:
+        action = replace(action, in_rebase=bool(_IN_REBASE.fullmatch(" ".join([name, *rest]))))
     reads = [path if path.startswith("/") else f"{folder}/{path}" for path in action.reads if is_settled([path])]
     return replace(action, reads=reads, lists=[folder], writes=[folder] if action.kind in ("git", "history") else [])
 

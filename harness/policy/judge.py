@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from agent.text import one_line
 from agent.tool import Effects
 from harness.paths import within
-from harness.policy.actions import Part, Unknown, only_reads, writes_git
+from harness.policy.actions import Part, Unknown, only_reads, surveys, writes_git
+from harness.policy.clients import subcommand_of
 from harness.policy.places import Places
 from harness.policy.rules import PATH_KINDS, Rule, Rules, address, literal
 from harness.settings.schema import Mode
@@ -37,7 +38,11 @@ class Policy(Struct, frozen=True):
     observed: bool = False  # the sandbox judges each write by who makes it
     real_tmp: tuple[Path, ...] = ()  # folders in the machine's /tmp that the command names
     variables: tuple[str, ...] = ()  # the secret ones that the command names
-    committed: tuple[Path, ...] = ()  # files that the command names, which have a secret's name and hold none
+    committed: tuple[Path, ...] = ()  # files that the call names, which have a secret's name and hold none
+    absent: tuple[Path, ...] = ()  # what it would read, if that were there
+    sockets: tuple[Path, ...] = ()  # those that it names, or their folders. Connecting is what asks
+    served: tuple[str, ...] = ()  # the addresses of the sandbox's own servers
+    rebasing: bool = False  # its git commands are in the middle of a rebase that the user approved
 
 
 class Concern(NamedTuple):
@@ -57,7 +62,8 @@ class Grant(Struct, frozen=True):
     searched: tuple[Path, ...] = ()  # those of them that it reads throughout
     writable: tuple[Path, ...] = ()  # folders outside the workspace that it works in
     variables: tuple[str, ...] = ()  # secret ones that it may have
-    looks: bool = False  # it provably only reads, so an error in its output may be the text of a file
+    looks: bool = False  # it provably only reads, so a name in its output may be the text of a file
+    surveys: bool = False  # it looks for processes or ports
 
 
 class Verdict(Struct, frozen=True):
@@ -87,7 +93,11 @@ def _by_mode(policy: Policy, effects: Effects, parts: Sequence[Part] | None, sta
         return Verdict(PLAN_REFUSAL)
     concerns = [_reading(policy, path) for path in effects.reads if path not in effects.writes]
     concerns += [_writing(policy, path, freely=policy.mode == "auto") for path in effects.writes]
-    if effects.host and not _host_rule(policy.allow, effects):
+    if effects.types_into and not (effects.types_into == "sandbox" and policy.mode == "auto"):
+        where = "outside the sandbox" if effects.types_into == "outside" else "and may change things"
+        concerns.append(Concern(f"The job that gets this input runs {where}.", ""))
+    is_own = effects.host and address(effects.host, effects.port) in policy.served
+    if effects.host and not (is_own or _host_rule(policy.allow, effects)):
         reason = effects.standing or f"It fetches from a new host, {effects.host}."
         concerns.append(Concern(reason, f"fetch({literal(effects.host)})"))
     if effects.external and policy.mode == "plan":
@@ -111,7 +121,7 @@ def is_hidden(policy: Policy, path: Path, *, secret: bool = False) -> bool:
     if policy.deny.match("read", path):
         return True
     secret = policy.mode != "unrestricted" and (secret or policy.places.is_secret(path))
-    return secret and not _names(policy.allow, "read", path)
+    return secret and not spells_out(policy.allow, "read", path)
 
 
 def _host_rule(rules: Rules, effects: Effects) -> Rule | None:
@@ -130,6 +140,7 @@ def _matching(rules: Rules, tool: str, effects: Effects, parts: Sequence[Part]) 
     reads = [*effects.reads, *(path for part in parts for path in (*part.reads, *part.searches, *part.mentions))]
     yield from (rules.match("edit", path) for path in writes)
     yield from (rules.match("read", path) for path in (*reads, *writes))  # an edit shows the text around it
+    yield from (rules.match("query", part.client) for part in parts if part.queries)
     yield _host_rule(rules, effects) if effects.host else None
     yield rules.match("mcp", effects.external) if effects.external else None
 
@@ -176,9 +187,11 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, sta
 def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
     """What it names has been allowed by the time that it runs."""
     named = [path for part in parts for path in (*part.reads, *_needed(policy, part.mentions, sandboxed=True))]
+    named = [path for path in named if path not in policy.absent]
     throughout = (part.lists if part.words[:1] == ("git",) else part.searches for part in parts)
-    searched = [path for paths in throughout for path in paths if _is_elsewhere(policy, path)]
     listed = [*(path for part in parts for path in (*part.lists, *part.searches)), *_starting_folder(parts, cwd)]
+    listed = [path for path in listed if path not in policy.absent]
+    searched = [path for paths in throughout for path in paths if path in listed and _is_elsewhere(policy, path)]
     return Grant(
         workspace=policy.mode != "plan",
         git=writes_git(parts),
@@ -190,6 +203,7 @@ def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
         writable=tuple(_worked_in(policy, parts, cwd)),
         variables=policy.variables,
         looks=only_reads(parts),
+        surveys=surveys(parts),
     )
 
 
@@ -206,7 +220,8 @@ def _is_elsewhere(policy: Policy, path: Path) -> bool:
 
 
 def _needed(policy: Policy, mentions: Sequence[Path], sandboxed: bool) -> list[Path]:
-    return [path for path in mentions if policy.places.is_secret(path) or (sandboxed and _is_elsewhere(policy, path))]
+    needed = (path for path in mentions if policy.places.is_secret(path) or (sandboxed and _is_elsewhere(policy, path)))
+    return [path for path in needed if not (sandboxed and path in policy.sockets)]
 
 
 def _starting_folder(parts: Sequence[Part], cwd: Path | None) -> list[Path]:
@@ -222,9 +237,16 @@ def _worked_in(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> list[
     last = max(index for index, part in enumerate(parts) if not only_reads([part]))
     entering = (part for part in parts[: last + 1] if part.words[:1] == ("cd",) or writes_git([part]))
     entered = [path for part in entering for path in part.lists]
-    folders = [path for path in {*entered, *_starting_folder(parts, cwd)} if _is_elsewhere(policy, path)]
-    too_much = (within(places.home, path) or places.is_secret(path) or places.is_control(path) for path in folders)
-    return sorted(path for path, unfit in zip(folders, too_much, strict=True) if not unfit and path.is_dir())
+    # A toolchain can be read with no question, so entering one asks only in the form `(cd FOLDER);`.
+    asked_for = [path for part in parts if part.only_asks for path in part.lists if not places.in_workspace(path)]
+    folders = {*asked_for, *(path for path in (*entered, *_starting_folder(parts, cwd)) if _is_elsewhere(policy, path))}
+    return sorted(path for path in folders if can_work_in(places, path))
+
+
+def can_work_in(places: Places, folder: Path) -> bool:
+    """Whether a command that enters this folder asks to change what is there."""
+    too_much = within(places.home, folder) or places.is_secret(folder) or places.is_control(folder)
+    return not (too_much or places.is_system(folder, sandboxed=False)) and folder.is_dir()
 
 
 def _working(policy: Policy, folder: Path) -> Concern | None:
@@ -251,7 +273,7 @@ def _needs_outside(policy: Policy, part: Part, worked_in: Sequence[Path]) -> boo
 
 
 def _fits_plan(policy: Policy, part: Part, sandboxed: bool) -> bool:
-    if part.kind not in (("reads", "files", "opaque") if sandboxed else ("reads",)):
+    if not part.queries and part.kind not in (("reads", "files", "opaque") if sandboxed else ("reads",)):
         return False
     return all(sandboxed and _is_temporary(policy, path, sandboxed) for path in part.writes)
 
@@ -259,18 +281,25 @@ def _fits_plan(policy: Policy, part: Part, sandboxed: bool) -> bool:
 def _running(policy: Policy, part: Part, whole: str, sandboxed: bool, beside_git: bool) -> Concern | None:
     if part.kind == "reads":
         return None
+    if part.in_rebase and policy.rebasing and sandboxed and policy.mode == "auto":
+        return None
     leaves = policy.sandbox and not sandboxed
-    kinds = ["unsandboxed"] if leaves and part.kind in ("opaque", "git", "history") else ["bash", "unsandboxed"]
+    needs_leave = leaves and (bool(part.client) or part.kind in ("opaque", "git", "history"))
+    kinds = ["unsandboxed"] if needs_leave else ["bash", "unsandboxed"]
     if any(policy.allow.match(kind, part.text, exactly=bool(part.danger)) for kind in kinds):
         return None
     if any(policy.allow.match(kind, whole, exactly=True) for kind in kinds):
         return None
-    if part.danger:
+    if part.queries and not part.danger:
+        reason = f"`{one_line(part.text)}` only reads, {'outside the sandbox and ' if leaves else ''}with your login."
+        return None if policy.allow.match("query", part.client) else Concern(reason, f"query({part.client})")
+    if leaves and part.kind == "remote":
+        reason = f"{part.danger}, and " if part.danger else ""
+        reason += "runs outside the sandbox, with your credentials"
+    elif part.danger:
         reason = part.danger
     elif part.kind == "history":
         reason = "rewrites history"
-    elif leaves and part.kind == "remote":
-        reason = "runs outside the sandbox, with your credentials"
     elif leaves:
         reason = "runs outside the sandbox"
     elif not sandboxed:
@@ -293,6 +322,9 @@ def _pattern_for(part: Part, whole: str) -> str:
         return literal(whole)  # it takes its code from a pipe or a here-document
     if part.kind == "history" and words[1:2] == ("commit",):
         return "git commit --amend *" if words[2:3] == ("--amend",) else literal(part.text)
+    if part.client:
+        prefix = " ".join(subcommand_of(words))
+        return f"{literal(prefix)} *" if prefix and f"{part.text} ".startswith(f"{prefix} ") else literal(part.text)
     takes_name = words[1:2] in (("-m",), ("run",), ("exec",))
     stem = words[: 3 if takes_name else 2]
     if not (len(stem) > 1 + takes_name and re.fullmatch(r"[a-z][\w:-]*", stem[-1])):
@@ -317,9 +349,11 @@ def _touching(policy: Policy, part: Part, sandboxed: bool) -> Iterator[Concern |
 def _reading(policy: Policy, path: Path, *, sandboxed: bool | None = None, contents: bool = True) -> Concern | None:
     """`sandboxed` is None for a tool other than the shell."""
     places = policy.places
-    if _is_temporary(policy, path, bool(sandboxed)) or _names(policy.allow, "read", path):
+    if _is_temporary(policy, path, bool(sandboxed)) or spells_out(policy.allow, "read", path):
         return None
-    if contents and places.is_secret(path) and not (sandboxed and path in policy.committed):
+    if path in policy.absent and sandboxed is not False:
+        return None
+    if contents and places.is_secret(path) and not (sandboxed is not False and path in policy.committed):
         return Concern(f"{places.name(path)} may hold secrets.", _path_rule("read", places, path))
     if within(path, *places.folders, *places.skills) or any(policy.allow.match(kind, path) for kind in PATH_KINDS):
         return None
@@ -333,13 +367,13 @@ def _reading(policy: Policy, path: Path, *, sandboxed: bool | None = None, conte
 
 def _writing(policy: Policy, path: Path, *, freely: bool) -> Concern | None:
     places, name = policy.places, policy.places.name(path)
-    if within(path, *policy.scratch) or _names(policy.allow, "edit", path):
+    if within(path, *policy.scratch) or spells_out(policy.allow, "edit", path):
         return None
     if places.is_control(path):
         return Concern(
             f"{name} controls git or Plimsoll, and can make them run code.", _path_rule("edit", places, path)
         )
-    if places.is_secret(path) and path not in policy.committed:
+    if places.is_secret(path) and not (policy.sandbox and path in policy.committed):
         return Concern(f"{name} may hold secrets.", _path_rule("edit", places, path))
     if policy.allow.match("edit", path):
         return None
@@ -350,7 +384,7 @@ def _writing(policy: Policy, path: Path, *, freely: bool) -> Concern | None:
     return Concern(f"It changes {name}.", "edit(**)" if within(path, places.root) else _path_rule("edit", places, path))
 
 
-def _names(allow: Rules, kind: str, path: Path) -> bool:
+def spells_out(allow: Rules, kind: str, path: Path) -> bool:
     """A broad rule, such as edit(**) or read(src), does not open secrets and hooks. One that spells them out does."""
     return any(
         rule.pattern.fullmatch(str(path))

@@ -10,7 +10,8 @@ from harness.settings.trust import PROJECT_MCP
 
 # Writing to these makes some program run code later, outside any sandbox.
 TOP_CONTROLS = (PROJECT_FOLDER, PROJECT_MCP, ".claude")  # read from the top of a workspace, so none may be created
-CONTROL_NAMES = frozenset({".git", ".githooks", ".husky", *TOP_CONTROLS})
+HOOK_FOLDERS = (".githooks", ".husky")
+CONTROL_NAMES = frozenset({".git", *HOOK_FOLDERS, *TOP_CONTROLS})
 
 # Under the home folder. All of .config is here, since most programs that log in keep their token in it.
 KEY_STORES = """

@@ -7,6 +7,7 @@ from itertools import dropwhile, takewhile
 from msgspec.structs import replace
 
 from harness.policy.actions import Action, Unknown, has_flag, is_settled, operands
+from harness.policy.clients import client_action
 from harness.policy.git_commands import git_action
 
 OPAQUE = Action("opaque")
@@ -59,9 +60,11 @@ def script_of(words: Sequence[str]) -> str | None:
 def action_of(words: Sequence[str], exists: Callable[[str], bool]) -> Action:
     program, *arguments = words
     name = program.rpartition("/")[2]
-    action = git_action(arguments, exists) if name == "git" else _action(name, arguments)
+    action = (
+        git_action(arguments, exists) if name == "git" else client_action(name, arguments) or _action(name, arguments)
+    )
     if name != program and not _SYSTEM_PROGRAM.fullmatch(program):  # ./ls could be anything
-        return replace(action, kind="opaque")
+        return replace(action, kind="opaque", client="", queries=False, in_rebase=False)
     if action.kind in ("reads", "files") and name not in _NO_FILES and not is_settled(arguments):
         return replace(action, kind="opaque")
     return action

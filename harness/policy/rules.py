@@ -16,7 +16,7 @@ from tools.globs import PATH_WILDCARDS, TEXT_WILDCARDS, tokens_of, translate
 
 COMMAND_KINDS = ("bash", "unsandboxed")
 PATH_KINDS = ("read", "edit")
-KINDS = (*COMMAND_KINDS, *PATH_KINDS, "env", "net", "fetch", "mcp", "task")
+KINDS = (*COMMAND_KINDS, *PATH_KINDS, "env", "net", "query", "fetch", "mcp", "task")
 OTHER_TOOLS = ("write", "grep", "job", "todo", "search", "ask")
 
 _SHAPE = re.compile(r"([\w-]+)\s*(?:\((.*)\))?", re.DOTALL)
@@ -71,6 +71,8 @@ def _parse(text: str, root: Path) -> Rule:
         return Rule(text, kind, re.compile(".*", re.DOTALL))
     if kind in PATH_KINDS:
         return _path_rule(text, kind, os.fsdecode(pattern.encode(errors="surrogateescape")), root)  # in any locale
+    if kind == "net" and pattern.startswith(("/", "~/")):
+        return _socket_rule(text, pattern)
     if kind in ("net", "fetch") and "/" in pattern:
         raise UserError(f"The permission rule {text!r} must name a host alone, as in {kind}(example.com).")
     if kind == "net":
@@ -99,6 +101,12 @@ def _net_rule(text: str, pattern: str) -> Rule:
     port = shape[2] if shape[2] not in (None, "*") else r"\d+"
     body = translate(list(tokens_of(host, TEXT_WILDCARDS)), TEXT_WILDCARDS)
     return Rule(text, "net", re.compile(rf"{body}\.?:{port}", re.IGNORECASE), exact="*" not in host)
+
+
+def _socket_rule(text: str, pattern: str) -> Rule:
+    """Unlike a path rule, it does not cover what is in a folder."""
+    rule = _path_rule(text, "net", pattern, Path("/"))
+    return replace(rule, pattern=re.compile(rule.pattern.pattern.removesuffix("(?:/.*)?"), re.DOTALL))
 
 
 def _path_rule(text: str, kind: str, pattern: str, root: Path) -> Rule:

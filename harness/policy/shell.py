@@ -25,6 +25,7 @@ MOST_FOLDERS = 16  # that a command may be in at one point; each doubtful `cd` d
 
 _DEVICE = re.compile(r"/dev/(null|zero|u?random|std(in|out|err)|fd/[012])")
 _HARMLESS_VARIABLE = re.compile(r"[a-z][a-z_\d]*|LANG|LC_\w+|TZ|NO_COLOR|COLUMNS|GIT_(AUTHOR|COMMITTER)_\w+")
+_NO_PROGRAM = re.compile(r"(?:GIT_)?EDITOR=(?:true|:)|(?:GH_|GIT_|AWS_)?PAGER=(?:cat)?")
 _LEFT_OUT = re.compile(r"--(?:exclude|ignore) .*|.* --(?:exclude|ignore)=.*")
 _PLAIN_EXPANSION = re.compile(r"\$\{\w+(?:(?::-|##?|%%?)[\w./*-]*)?\}")
 # The parser sees white space, a comment or a plain word in these, where bash does not.
@@ -90,6 +91,9 @@ class _Reader:
             if source_of(node).startswith("`"):  # quoting inside these follows rules of its own
                 self.parts.append(Part(source_of(node), "opaque"))
             self._in_own_shells(node.named_children, each=kind == "pipeline")
+            alone = kind == "subshell" and [child.type for child in node.named_children] == ["command"]
+            if alone and self.parts and self.parts[-1].words[:1] == ("cd",):
+                self.parts[-1] = replace(self.parts[-1], only_asks=True)
         else:
             self._check(node)
             self._sequence(node)
@@ -128,7 +132,7 @@ class _Reader:
         elif (
             (kind in _EVALUATED and not _PLAIN_EXPANSION.fullmatch(text))
             or (kind == "compound_statement" and text.startswith("(("))
-            or (kind == "variable_assignment" and not _HARMLESS_VARIABLE.fullmatch(text.partition("=")[0]))
+            or (kind == "variable_assignment" and not _is_harmless(text))
             or (kind == "for_statement" and not _HARMLESS_VARIABLE.fullmatch(_child_source(node, "variable_name")))
         ):
             self.parts.append(Part(text, "opaque"))
@@ -152,7 +156,7 @@ class _Reader:
                 self._visit(inner)
             if child.type != "variable_assignment":
                 words.append(value_of(child))
-            elif not _HARMLESS_VARIABLE.fullmatch(source_of(child).partition("=")[0]):
+            elif not _is_harmless(source_of(child)):
                 settings.append(source_of(child))
         self._run(words, settings)
         if words[:1] == ["cd"] and _always_runs(node) and all(os.access(f"{to}/.", os.X_OK) for to in self._here):
@@ -170,10 +174,14 @@ class _Reader:
         name = words[0].rpartition("/")[2]
         plain = [name, *(split_options(given[1:])[1] if name == "git" else given[1:])]
         part = Part(text, action.kind, tuple(given), (_joined(plain), " ".join(plain)), danger=action.danger)
+        if action.client:
+            part = replace(part, client=action.client, queries=action.queries and not settings)
+        part = replace(part, in_rebase=action.in_rebase and not settings)
         if settings and action.kind in ("reads", "files", "git"):  # a variable can make a program load another
             part = replace(part, kind="history" if action.kind == "git" else "opaque")
         used = [word for before, word in pairwise(words) if not _LEFT_OUT.fullmatch(f"{before} {word}")]
-        named = [word.rpartition("=")[2] for word in used if is_settled([word])] if action.kind == "opaque" else []
+        may_read = action.kind == "opaque" or (action.client and not action.queries)
+        named = [word.rpartition("=")[2] for word in used if is_settled([word])] if may_read else []
         self.parts.append(
             replace(
                 part,
@@ -227,6 +235,10 @@ class _Reader:
         usable = [word for word in words if is_settled([word]) and not _DEVICE.fullmatch(word)]
         found = (os.path.realpath(os.path.join(folder, word)) for word in usable for folder in self._here)
         return tuple(map(Path, dict.fromkeys(found)))
+
+
+def _is_harmless(assignment: str) -> bool:
+    return bool(_HARMLESS_VARIABLE.fullmatch(assignment.partition("=")[0]) or _NO_PROGRAM.fullmatch(assignment))
 
 
 def _joined(words: Iterable[str]) -> str:

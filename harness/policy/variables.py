@@ -3,8 +3,9 @@
 import functools
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
+from harness.policy.rules import Rules
 from harness.secrets.names import is_secret_variable
 
 _is_secret = functools.cache(is_secret_variable)  # the same ones come with every command
@@ -12,6 +13,11 @@ _is_secret = functools.cache(is_secret_variable)  # the same ones come with ever
 
 def secret_variables(env: Mapping[str, str]) -> list[str]:
     return [name for name, value in env.items() if _is_secret(name, value)]
+
+
+def withheld_variables(env: Mapping[str, str], allow: Rules, deny: Rules, approved: Collection[str] = ()) -> list[str]:
+    secret = secret_variables(env)
+    return [name for name in secret if deny.match("env", name) or not (name in approved or allow.match("env", name))]
 
 
 def secrets_named_in(command: str) -> tuple[str, ...]:

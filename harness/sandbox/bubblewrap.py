@@ -27,6 +27,7 @@ from tools import processes
 PROGRAMS = ("bwrap", "nsenter", "bash")
 PRIVATE_TMP = (Path("/tmp"), Path("/var/tmp"))
 OBSERVES = True
+SEPARATE = True
 MOST_CELLS = 3  # each is an idle Python; the usual layout, plan mode's and one approval's fit
 APPARMOR_CURE = """AppArmor forbids bubblewrap's namespaces, as on Ubuntu 24.04. To allow them:
   sudo apt install apparmor-profiles

@@ -2,7 +2,7 @@
 
 import asyncio
 import errno
-import socket
+import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -10,37 +10,41 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from agent.text import one_line
-from agent.tool import Confinement, PendingWrite, Scope, Stage, ToolError
+from agent.tool import Confinement, PendingWrite, SandboxReport, Scope, Stage, ToolError
 from harness.policy.judge import Grant, Policy
-from harness.policy.variables import secret_variables
+from harness.policy.variables import withheld_variables
 from harness.sandbox import denials
+from harness.sandbox.connections import Connections, Permission
 from harness.sandbox.layout import Layout
 from harness.sandbox.observer import Observer
-from harness.sandbox.ports import listening_ports, loopback_of
-from harness.sandbox.proxy import Proxy, proxy_variables
-from harness.sandbox.relay import Door, bound
+from harness.sandbox.ports import users_servers
+from harness.sandbox.proxy import proxy_variables
 from harness.sandbox.sandbox import Sandbox
-from harness.sandbox.write_rules import Answered, WriteRules
+from harness.sandbox.variable_users import variable_users
+from harness.sandbox.write_rules import Answered, Forbidden, WriteRules
 from harness.secrets.names import SECRET_NAME
 from tools import reaper
+from tools.process_table import FIRST_RANDOM_PORT
+from tools.threads import perform
 from tools.workspace import Workspace
 
-REFUSALS_SHOWN = 4
 _ALIVE_S = 0.2  # a question is withdrawn within this of its command's end
-_FIRST_RANDOM_PORT = 32_768  # a test's server gets one of these, and nobody means to visit it
+_MOST_WRITES = 100  # of those that were refused, that are remembered
+_MOST_SERVERS = 20
 
 Result = TypeVar("Result")
 
 
-class Consent(Protocol):
+class Consent(Permission, Protocol):
     """The questions that one command raises while it runs."""
+
+    told: set[str]  # what its agent has heard from the sandbox already
 
     def waiting_s(self) -> float: ...
 
     def tell(self, text: str) -> None: ...
 
-    async def to_connect(self, host: str, port: int, *, private: bool) -> str:
-        """Why not, or nothing."""
+    async def to_set_up_hooks(self, folder: Path, name: str) -> bool: ...
 
     async def to_run_git(self, text: str, danger: str) -> bool: ...
 
@@ -55,12 +59,12 @@ class Confined(Confinement):
         self._scope, self._consent = scope, consent
         self._loop = asyncio.get_running_loop()
         self._layout = Layout()
-        self._refusals: dict[str, None] = {}
+        self._attempts = denials.Attempts()
+        self._connections = Connections(sandbox, consent, self._attempts, self._from_thread)
+        self.on_connect, self.on_lookup = self._connections.on_connect, self._connections.on_lookup
+        self.on_foreign_socket, self._refuse = self._connections.on_foreign_socket, self._connections.refuse
         self._told: set[str] = set()
-        self._used_proxy = False
-        self._withheld: list[str] = []
         self._secrets_written: set[Path] = set()
-        self._admitted: set[tuple[str, int]] = set()
         self._observer: Observer | None = None
         self.observes = sandbox.observes
 
@@ -84,12 +88,11 @@ class Confined(Confinement):
             root = self._workspace.cwd = self._workspace.root
             raise ToolError(f"Not run: the sandbox hides the working folder {cwd}. It is now {root}.")
         cell = await sandbox.enter(layout)
-        proxy = Proxy(self._permit, self._refuse, self._sign)
-        self._door = Door(bound(await cell.new_socket(), "127.0.0.1", 0), proxy.connect)
-        sandbox.doors.add(self._door)
-        self._withheld = [name for name in secret_variables(env) if not self._opens(name)]
-        env = sandbox.environment({name: value for name, value in env.items() if name not in self._withheld})
-        env |= proxy_variables(self._door.port, env) | {"PLIMSOLL_PORT": str(self._door.port)}
+        port = self._connections.open(await cell.new_socket())
+        withheld = withheld_variables(env, self._policy.allow, self._policy.deny, self._grant.variables)
+        self._attempts.withheld = [name for name in withheld if not self._policy.deny.match("env", name)]
+        env = sandbox.environment({name: value for name, value in env.items() if name not in withheld})
+        env |= proxy_variables(port, env) | {"PLIMSOLL_PORT": str(port)}
         try:
             process, reports = await cell.spawn(argv, cwd, env, files)
         except BaseException:
@@ -98,24 +101,27 @@ class Confined(Confinement):
         if reports is None:
             self._ending = asyncio.create_task(self._close_after(process))
         else:
-            self._rules = WriteRules(self._policy, self._grant, layout, sandbox.made, self._approve_git, self._tell)
+            self._rules = WriteRules(
+                self._policy, self._grant, layout, sandbox.made, self._approve_git, self._approve_hooks, self._tell
+            )
             self._users = tuple(f"{path}/".replace("//", "/") for path in layout.writable())
             self._own = tuple(f"{path}/" for path in sandbox.own_folders)
             self._observer = Observer(reports, self)
         return process
 
-    def explain(self, output_tail: str, exit_code: int) -> str:
+    async def report(self, output_tail: str, exit_code: int) -> SandboxReport:
         self._open_written_secrets()
-        lines = [f"Sandbox: {why}" for why in list(self._refusals)[:REFUSALS_SHOWN]]
-        if not lines and (exit_code or not self._grant.looks):
-            lines = [denials.explain(output_tail, self._layout, self._policy, self._grant)]
-        if exit_code and not any(lines):
-            lines = [denials.withheld([name for name in self._withheld if name in output_tail])]
-        if exit_code and not self._grant.looks and not any(lines):
-            lines = [self._sandbox.first_word_of(self._layout.secrets)]
-        if self._used_proxy:  # without its settings, an installer turns to the public registry and says nothing
-            lines.append(self._sandbox.first_word_of(self._layout.settings))
-        return "\n".join(filter(None, lines))
+        attempts, failed, findings = self._attempts, exit_code != 0, list[denials.Finding]()
+        if failed or not self._grant.looks:  # what a command only read may name anything
+            cwd = self._workspace.cwd
+            evidence = denials.Evidence(output_tail, failed, cwd, attempts, self._layout, self._policy, self._grant)
+            connected = attempts.withheld and (attempts.reached_service or (failed and attempts.proxied))
+            users = await variable_users(attempts.withheld, self._policy.places.root) if connected else {}
+            findings = await perform(lambda: evidence.findings(users), slow=failed)
+        report = denials.report(findings, attempts, output_tail, failed, self._consent.told)
+        if self._grant.surveys and self._sandbox.is_separate:
+            return report._replace(text=f"{report.text}\nSandbox: {await _beyond_its_view()}".strip())
+        return report
 
     def outside_name(self, folder: Path) -> Path:
         entry = self._layout.entry(folder)
@@ -125,6 +131,7 @@ class Confined(Confinement):
     def on_write(self, write: PendingWrite, pid: int) -> int | None:
         is_users = self._is_users(write.path)
         if not (is_users or (write.source and self._is_users(write.source))):
+            self._note_if_refused(write.path, pid)
             return None
         try:
             self._rules.check(write, pid)
@@ -133,25 +140,16 @@ class Confined(Confinement):
                 self._save_for_undo(write)
         except Answered as answered:
             return answered.code
+        except Forbidden as error:
+            self._refuse(f"{error}.")
+            return errno.EPERM
         except ToolError as error:
             self._refuse(f"{str(error).rstrip('.')}. {denials.WAY_OUT}")
             return errno.EPERM
         return None
 
-    def on_connect(self, host: str, port: int) -> int | None:
-        local = loopback_of(host)
-        if local is None:
-            self._refuse(f"{host}:{port} was not reached. {denials.ONLY_BY_PROXY}")
-            return None
-        ports = self._sandbox.ports
-        is_known = port == self._door.port or (local, port) in self._admitted or ports.is_served_inside(port)
-        # Asked again, since the listener that was found may be our own, for a server that has only just started.
-        if is_known or port not in listening_ports("self") or ports.is_served_inside(port):
-            return None
-        return None if self._from_thread(self._admit(local, port)) else errno.ECONNREFUSED
-
     def on_listen(self, host: str, port: int) -> None:
-        if self._from_thread(self._sandbox.ports.publish(self, host, port)) is False and port < _FIRST_RANDOM_PORT:
+        if self._from_thread(self._sandbox.ports.publish(self, host, port)) is False and port < FIRST_RANDOM_PORT:
             self._tell(f"Port {port} is taken on the user's machine, so their browser cannot reach this server.")
 
     def on_failure(self, error: Exception) -> None:
@@ -162,9 +160,17 @@ class Confined(Confinement):
         self._scope.after_writes()
         self._soon(self._close)
 
-    def _opens(self, variable: str) -> bool:
-        allowed = variable in self._grant.variables or self._policy.allow.match("env", variable)
-        return bool(allowed) and not self._policy.deny.match("env", variable)
+    def _note_if_refused(self, path: str, pid: int) -> None:
+        """The mounts decide. Python tries to cache each module that it loads, wherever that lies."""
+        if path.startswith(("/dev/", "/proc/", "/sys/")) or "/__pycache__" in path:
+            return
+        folder, writes = os.path.dirname(path), self._attempts.writes
+        try:
+            refused = bool(os.statvfs(f"/proc/{pid}/root{folder}").f_flag & os.ST_RDONLY)
+        except OSError:
+            refused = os.path.isdir(folder) and self._layout.entry(Path(folder)) not in self._layout.private
+        if refused and len(writes) < _MOST_WRITES:
+            writes[path] = None
 
     def _is_users(self, path: str) -> bool:
         path += "/"
@@ -190,31 +196,14 @@ class Confined(Confinement):
             with suppress(KeyError):
                 self._sandbox.secrets.written_by_command(self._secrets_written.pop())
 
-    async def _permit(self, host: str, port: int, *, private: bool) -> str:
-        self._used_proxy = True
-        return await self._consent.to_connect(host, port, private=private)
-
-    async def _admit(self, host: str, port: int) -> bool:
-        if why := await self._consent.to_connect(host, port, private=True):
-            self._refuse(why)
-            return False
-        await self._sandbox.ports.admit(self, host, port)
-        self._admitted.add((host, port))
-        return True
-
-    async def _sign(self, client: socket.socket, request: bytes) -> None:
-        if why := await self._sandbox.signer.serve(client, request):
-            self._refuse(why)
-
     def _approve_git(self, text: str, danger: str) -> bool:
         return bool(self._from_thread(self._consent.to_run_git(text, danger)))
 
-    def _refuse(self, why: str) -> None:
-        if len(self._refusals) < REFUSALS_SHOWN:
-            self._refusals[why] = None
+    def _approve_hooks(self, folder: Path) -> bool:
+        return bool(self._from_thread(self._consent.to_set_up_hooks(folder, self._policy.places.name(folder))))
 
     def _tell(self, text: str) -> None:
-        if text not in self._told and len(self._told) < REFUSALS_SHOWN:
+        if text not in self._told and len(self._told) < denials.MOST_LINES:
             self._told.add(text)
             self._soon(lambda: self._consent.tell(text))
 
@@ -246,8 +235,14 @@ class Confined(Confinement):
         self._close()
 
     def _close(self) -> None:
-        self._door.close()
-        self._sandbox.doors.discard(self._door)
+        self._connections.close()
         self._consent.withdraw()
-        if self._observer:
-            self._sandbox.ports.release(self)
+
+
+async def _beyond_its_view() -> str:
+    servers = await asyncio.to_thread(users_servers)
+    more = [f"{len(servers) - _MOST_SERVERS} more"] if len(servers) > _MOST_SERVERS else []
+    listed = ", ".join([*(one_line(server) for server in servers[:_MOST_SERVERS]), *more])
+    ports = f"the user listens on {listed}; connecting asks them" if servers else "nothing of the user's listens"
+    way = "To see their other processes, use outside_sandbox."
+    return f"commands see only the sandbox's processes and ports. Outside it, {ports}. {way}"

@@ -1,96 +1,202 @@
-"""Names the denial behind an error that a mount gave, from what the command printed."""
+"""Tells the model what the sandbox kept from a command, and the narrowest way to ask for it.
+
+Each line needs evidence. The kernel reports writes and connections. It does not report reads, so for those the evidence
+is that the output names something which is hidden. The wording of a program's errors counts for nothing.
+"""
 
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from harness.paths import real
-from harness.policy.judge import Grant, Policy
-from harness.policy.places import Places
+from agent.text import one_line
+from agent.tool import SandboxReport
+from harness.paths import real, within
+from harness.policy.judge import Grant, Policy, can_work_in
 from harness.sandbox.layout import Layout
 
 WAY_OUT = "If it is needed, call again with outside_sandbox and a reason; the user decides."
-ONLY_BY_PROXY = f"Other hosts are reached only through $HTTPS_PROXY, which this program did not use. {WAY_OUT}"
+MOST_LINES = 4
 
-_WRITE = re.compile(r"read-only file ?system|EROFS|readonly database|resource busy|EBUSY|operation not permitted", re.I)
-_READ = re.compile(r"permission denied|EACCES|no such file|ENOENT|not a socket|not found|cannot (?:open|find)", re.I)
-_NETWORK = re.compile(
-    r"network is (?:unreachable|down)|ENETUNREACH|could(?: not|n't) resolve|name resolution|EAI_AGAIN|\bENOTFOUND"
-    r"|name or service not known|nodename nor servname|dns error|no such host|UnknownHost|failed to lookup address",
-    re.IGNORECASE,
-)
-_PATH = re.compile(r"(?<![\w./~-])(?:\.\.)?/[^\s:'\"‘’`,;()<>]+")
-_MOST_PATHS = 50  # of those in the output, that are looked for
+_WORD = re.compile(r"[\w./~@+-]+")
+_ASSIGNED = re.compile(r"^(?:export +)?([A-Z][A-Z\d]*_\w+) *=", re.MULTILINE)
+_MOST_NAMES = 3  # in one line
+_MOST_PATHS = 200  # of those in the output, that are looked for
+_MOST_FILES, _MOST_BYTES = 20, 65_536  # of the hidden files, in which variables are looked for
 
 
-def explain(output: str, layout: Layout, policy: Policy, grant: Grant) -> str:
-    places = policy.places
-    if _NETWORK.search(output):
-        return f"Sandbox: {ONLY_BY_PROXY}" + (
-            " Node's fetch uses it with NODE_USE_ENV_PROXY=1." if "fetch" in output else ""
-        )
-    if "could not read Username" in output:
-        return f"Sandbox: git has none of the user's credentials in it. {WAY_OUT}"
-    complaints = "\n".join(line for line in output.splitlines() if _WRITE.search(line) or _READ.search(line))
-    if "ModuleNotFoundError" in output:
-        complaints += "\n".join(["", *_editable_installs(places.root)])
-    if not complaints:
-        return ""
-    inside = (path for path, access in layout.access.items() if access == "hide" and places.in_workspace(path))
-    if named := [
-        path for path in dict.fromkeys([*layout.secrets, *layout.settings, *inside]) if path.name in complaints
-    ]:
-        return _hidden_or_denied(named, policy)
-    if _WRITE.search(output):
-        return _write_denial(complaints, layout, places, grant)
-    named_paths = _PATH.findall(complaints)[:_MOST_PATHS]
-    for path in (real(places.root / text) for text in named_paths if not text.startswith("/proc/")):
-        if layout.at(path) == "hide" and os.path.exists(path):
-            if path.is_socket():
-                return f"Sandbox: the socket {path} is out of reach. Use its TCP port, if it has one. {WAY_OUT}"
-            if layout.private.get(layout.entry(path)) and not places.in_workspace(path) and path.is_file():
-                return f"Sandbox: its {layout.entry(path)} is its own, and lacks {path}. The read tool can reach that."
-            return _hidden_or_denied([path], policy)
+@dataclass
+class Attempts:
+    """What one command was seen to try. The observer's thread adds to it."""
+
+    refusals: dict[str, None] = field(default_factory=dict)  # whole sentences, which are always told
+    hosts: dict[str, str] = field(default_factory=dict)  # by each of those that the proxy gave: the host
+    writes: dict[str, None] = field(default_factory=dict)  # the paths that a read-only mount kept from it
+    unproxied: dict[str, str] = field(default_factory=dict)  # by program: what it tried to reach by itself
+    proxied: set[str] = field(default_factory=set)  # the programs that used the proxy
+    reached_service: bool = False  # a server of the user's
+    withheld: Sequence[str] = ()  # variables
+
+
+class Finding(NamedTuple):
+    text: str
+    certain: bool  # that the command needed it. Many a program tries something in passing, and does without
+
+
+def report(findings: Sequence[Finding], attempts: Attempts, output: str, failed: bool, told: set[str]) -> SandboxReport:
+    """What may be beside the point is said once. After exit 0, which `make | tail` gives too, all of it may be."""
+    new = [each.text for each in findings if (failed and each.certain) or each.text not in told]
+    lines = list(dict.fromkeys([*attempts.refusals, *new]))[:MOST_LINES]
+    told.update(lines)
+    needed = (attempts.hosts.get(why, "") in output for why in list(attempts.refusals))  # or it may be telemetry
+    certain = any(needed) or any(each.certain for each in findings)
+    text = "\n".join(f"Sandbox: {line}" for line in lines)
+    if not (failed and (findings or lines)):
+        return SandboxReport(text)
+    return SandboxReport(text, "certain" if certain else "possible")
+
+
+class Evidence:
+    def __init__(
+        self, output: str, failed: bool, cwd: Path, attempts: Attempts, layout: Layout, policy: Policy, grant: Grant
+    ) -> None:
+        self._cwd = cwd
+        self._words = dict.fromkeys(word.rstrip(".") for word in _WORD.findall(output))
+        self._failed, self._attempts, self._layout, self._policy, self._grant = failed, attempts, layout, policy, grant
+        self._places = policy.places
+        self._paths = [word for word in self._words if "/" in word or "." in word][-_MOST_PATHS:]
+
+    def findings(self, users: Mapping[str, Path]) -> list[Finding]:
+        """`users` has a file that mentions each withheld variable. The surest come first. It blocks."""
+        found = [*self._variables(users), *self._hidden(), *self._writes(), *self._network()]
+        return sorted(found, key=lambda each: not each.certain)
+
+    def _variables(self, users: Mapping[str, Path]) -> Iterator[Finding]:
+        attempts = self._attempts
+        if named := [name for name in attempts.withheld if name in self._words]:
+            yield Finding(_withheld(named, ""), True)
+            return
+        if attempts.proxied:
+            for file in self._layout.shown_settings:
+                if used := [name for name in attempts.withheld if re.search(rf"\b{re.escape(name)}\b", _text(file))]:
+                    yield Finding(_withheld(used, self._places.name(file)), True)
+                    return
+        if (attempts.reached_service or self._failed) and (
+            used := [each for each in attempts.withheld if each in users]
+        ):
+            yield Finding(_withheld(used, self._places.name(users[used[0]])), attempts.reached_service)
+
+    def _hidden(self) -> Iterator[Finding]:
+        layout, policy = self._layout, self._policy
+        ends = tuple(f"/{os.path.normpath(word).lstrip('/')}" for word in self._paths)
+        named = [path for path in layout.secrets if str(path).endswith(ends)]
+        for word in self._paths:
+            with suppress(OSError):
+                named += filter(self._is_hidden, [real(self._cwd / os.path.expanduser(word))])
+        named += self._hidden_sources() if self._failed else ()
+        askable = []
+        for path in dict.fromkeys(named):
+            name = self._places.name(path)
+            if rule := policy.deny.match("read", path):
+                yield Finding(f"{name} is hidden by the user's rule {rule.text}.", True)
+            elif path.is_socket():
+                yield Finding(f"the socket {name} cannot be seen. Connecting to it asks the user.", False)
+            elif layout.entry(path) in policy.private_tmp and path.parent in policy.private_tmp and path.is_file():
+                yield Finding(f"its {path.parent} is its own, and lacks {path}. The read tool can reach that.", True)
+            else:
+                askable.append(path)
+        if askable:
+            yield Finding(self._way_to(askable), True)
+        elif self._attempts.proxied and layout.settings:  # an installer then turns to the public registry, unasked
+            yield Finding(self._way_to(layout.settings), False)
+        elif self._failed and self._attempts.reached_service and (files := self._environment_files()):
+            yield Finding(self._way_to(files), False)
+
+    def _is_hidden(self, path: Path) -> bool:
+        """A folder on the way to one that is shown is there, and so is what a command put in a private folder."""
+        layout = self._layout
+        if layout.at(path) != "hide" or not os.path.exists(path):
+            return False
+        own = layout.private.get(entry := layout.entry(path))
+        if own and (entry not in self._policy.private_tmp or os.path.lexists(own / path.relative_to(entry))):
+            return False
+        return not (path in layout.surroundings or any(within(other.parent, path) for other in layout.access))
+
+    def _hidden_sources(self) -> Iterator[Path]:
+        """Hidden files that set a variable which the output names, and hidden folders with such a Python module."""
+        if not any(name in self._words for name in self._attempts.withheld):
+            for file in self._environment_files():
+                if any(name in self._words and name not in os.environ for name in _ASSIGNED.findall(_text(file))):
+                    yield file
+        for file in self._places.root.glob("*venv/lib/python*/site-packages/*.pth"):
+            for folder in (Path(line) for line in _text(file).splitlines() if line.startswith("/")):
+                modules = (*folder.glob("*.py"), *(each.parent for each in folder.glob("*/__init__.py")))
+                if self._is_hidden(folder) and any(module.stem in self._words for module in modules):
+                    yield folder
+
+    def _environment_files(self) -> list[Path]:
+        """Those that a program loads by itself. Only a shell loads an `.envrc`."""
+        files = (path for path in self._layout.secrets if ".env" in path.name and path.name != ".envrc")
+        return sorted(files, key=lambda path: len(path.parts))[:_MOST_FILES]
+
+    def _writes(self) -> Iterator[Finding]:
+        places, names = self._places, {word.rpartition("/")[2] for word in self._paths}
+        for path in self._layout.uncovered:
+            if self._failed and (path.name in names or path in places.folders):
+                yield Finding(f"{places.name(path)} is read-only, since undo could not bring it back. {WAY_OUT}", False)
+        refused = [Path(path) for path in list(self._attempts.writes)]
+        named = [path for path in refused if path.name in names or path.name in self._words]
+        if not (paths := named or (refused if self._failed else [])):
+            return
+        if not self._grant.workspace:
+            yield Finding("plan mode is read-only, apart from $TMPDIR.", bool(named))
+            return
+        folder = next(up for up in paths[0].parents if up.is_dir())
+        what = f"a write to {places.name(paths[0])} was refused, since it is outside the workspace."
+        if self._layout.at(paths[0]) != "write" and can_work_in(places, folder) and os.access(folder, os.W_OK):
+            way = f"To ask the user for that folder, start the command with `(cd {self._word(folder)});`."
+            yield Finding(f"{what} {way}", bool(named))
+        else:
+            yield Finding(f"{what} Point the program at the workspace or $TMPDIR. {WAY_OUT}", bool(named))
+
+    def _network(self) -> Iterator[Finding]:
+        for program, target in list(self._attempts.unproxied.items()):
+            cure = " Node's fetch uses it with NODE_USE_ENV_PROXY=1." if program == "node" else ""
+            text = f"{program or 'a program'} tried {target} directly, but only $HTTPS_PROXY leads to other hosts."
+            yield Finding(f"{text}{cure} {WAY_OUT}", self._failed and target.rpartition(":")[0] in self._words)
+        if self._failed and any(program.startswith("git-remote-") for program in list(self._attempts.proxied)):
+            yield Finding(f"git has none of the user's credentials in it. {WAY_OUT}", False)
+
+    def _way_to(self, paths: Sequence[Path]) -> str:
+        names = _listed([self._places.name(path) for path in paths])
+        verb = "is" if len(paths) == 1 else "are"
+        return f"{names} {verb} hidden. If needed, ask the user: start the command with `: < {self._word(paths[0])};`."
+
+    def _word(self, path: Path) -> str:
+        """As the next command has to spell it."""
+        name = os.path.relpath(path, self._cwd) if within(path, self._places.root) else self._places.name(path)
+        return f"~/{shlex.quote(name[2:])}" if name.startswith("~/") else shlex.quote(name)
+
+
+def _withheld(names: Sequence[str], user: str) -> str:
+    variables = [f"${name}" for name in names]
+    what = f"{_listed(variables)} {'is' if len(names) == 1 else 'are'} withheld"
+    what += f", and {user} uses {'it' if len(names) == 1 else variables[0]}" if user else ""
+    return f"{what}. If needed, ask the user: start the command with `: {' '.join(variables[:_MOST_NAMES])};`."
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = [f"{len(names) - _MOST_NAMES} more"] if len(names) > _MOST_NAMES else []
+    return ", ".join([*(one_line(name, 200) for name in names[:_MOST_NAMES]), *more])
+
+
+def _text(file: Path) -> str:
+    with suppress(OSError):
+        if file.is_file():
+            with file.open(errors="replace") as opened:
+                return opened.read(_MOST_BYTES)
     return ""
-
-
-def _hidden_or_denied(paths: list[Path], policy: Policy) -> str:
-    if rule := policy.deny.match("read", paths[0]):
-        return f"Sandbox: {policy.places.name(paths[0])} is hidden by the user's rule {rule.text}."
-    return hidden(paths, policy.places)
-
-
-def _editable_installs(root: Path) -> Iterator[str]:
-    """Python skips a folder of its path that is not there, and says nothing."""
-    for file in root.glob("*venv/lib/python*/site-packages/*.pth"):
-        with suppress(OSError):
-            yield from (line for line in file.read_text(errors="replace").splitlines() if line.startswith("/"))
-
-
-def hidden(paths: list[Path], places: Places) -> str:
-    names = [places.name(path) for path in paths[:3]] + ([f"{len(paths) - 3} more"] if len(paths) > 3 else [])
-    first = names[0]
-    word = f"~/{shlex.quote(first[2:])}" if first.startswith("~/") else shlex.quote(first)
-    verb = "is" if len(paths) == 1 else "are"
-    return f"Sandbox: {', '.join(names)} {verb} hidden. To ask the user for it, start the command with `: < {word};`."
-
-
-def withheld(names: list[str]) -> str:
-    if not names:
-        return ""
-    return f"Sandbox: ${names[0]} is withheld. To ask the user for it, start the command with `: ${names[0]};`."
-
-
-def _write_denial(complaints: str, layout: Layout, places: Places, grant: Grant) -> str:
-    if not grant.workspace:
-        return "Sandbox: plan mode is read-only, apart from $TMPDIR."
-    for path in layout.uncovered:
-        if path in places.folders or path.name in complaints or "readonly database" in complaints:
-            return f"Sandbox: {places.name(path)} is read-only, since undo could not bring it back. {WAY_OUT}"
-    return (
-        "Sandbox: writes are limited to the workspace, $TMPDIR and build caches, and leave out git's hooks and "
-        f"configuration. {WAY_OUT}"
-    )

@@ -10,8 +10,9 @@ from harness.paths import real, within
 from harness.policy.places import CONTROL_NAMES
 from harness.repo.config import git_config
 from harness.repo.folders import git_folders
-from harness.repo.git import GitError, git, git_line, repository_top
+from harness.repo.git import GitError, git, git_line, names_in, repository_top
 
+HOOKS_PATH = "core.hookspath"
 _CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 # Settings that name no program and no other file. A repository that commands made may also say where it came from.
 _PLAIN_SETTING = re.compile(r"user\.(?:name|email)|branch\..+\.(?:remote|merge|rebase)|lfs\.repositoryformatversion")
@@ -30,6 +31,19 @@ def risky_settings(old: bytes, new: bytes, *, is_new: bool) -> list[str]:
         return ["what git cannot read"]
     changed = {os.fsdecode(entry).partition("\n")[0] for entry in {*before.split(b"\0")} ^ {*after.split(b"\0")}}
     return sorted(n for n in changed if not (_PLAIN_SETTING.fullmatch(n) or (is_new and _FIRST_SETTING.fullmatch(n))))
+
+
+def hooks_path_in(config: bytes) -> str:
+    """Empty unless this configuration file sets it once."""
+    values = names_in(git(Path("/"), "config", "--file", "-", "-z", "--get-all", HOOKS_PATH, given=config, fine=(0, 1)))
+    return values[0] if len(values) == 1 else ""
+
+
+def hook_folders(top: Path) -> list[Path]:
+    """The one that git's settings name, if any."""
+    with suppress(GitError):
+        return [real(top / os.path.expanduser(name)) for name in [git_config(top).settings.get(HOOKS_PATH)] if name]
+    return []
 
 
 def foreign_settings(folder: Path, root: Path) -> list[str]:
@@ -70,7 +84,7 @@ def linked_controls(top: Path, warn: Callable[[str], None] = lambda text: None) 
         except GitError as error:  # git then runs no hook either
             warn(f"Hooks that git's settings name cannot be guarded, since {error}")
             settings, files = {}, []
-        named = [settings.get(name, "") for name in ("core.hookspath", "core.fsmonitor")]
+        named = [settings.get(name, "") for name in (HOOKS_PATH, "core.fsmonitor")]
         hooks = [top / os.path.expanduser(name) for name in named if name not in ("", "true", "false")]
         found += [*folders, *files]
         for each in (*hooks, *(folder / "hooks" for folder in folders)):

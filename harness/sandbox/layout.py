@@ -11,13 +11,13 @@ from typing import Literal, NamedTuple
 
 from harness.paths import real, within
 from harness.policy.judge import Grant, Policy, granted_folders, is_hidden
-from harness.policy.places import KEY_STORES, SYSTEM_KEY_STORES, TOP_CONTROLS
+from harness.policy.places import HOOK_FOLDERS, KEY_STORES, SYSTEM_KEY_STORES, TOP_CONTROLS
 from harness.policy.rules import Rules
 from harness.repo.folders import git_folders
 from harness.repo.git import repository_top
-from harness.sandbox.git_controls import control_files, linked_controls
+from harness.sandbox.git_controls import control_files, hook_folders, linked_controls
 from harness.sandbox.guarded_files import GuardedFiles
-from harness.sandbox.toolchains import tool_settings
+from harness.sandbox.toolchains import PROJECT_SETTINGS, tool_settings
 from harness.secrets.known import secrets_in
 from tools.stamps import stamp_of
 
@@ -53,6 +53,8 @@ class Layout:
     repositories: list[Path] = field(default_factory=list)  # git's folders
     secrets: list[Path] = field(default_factory=list)  # the hidden files that a project's programs may miss
     settings: list[Path] = field(default_factory=list)  # the user's settings for build tools that hold a password
+    shown_settings: list[Path] = field(default_factory=list)  # and those that may name a variable which does
+    hooks: list[Path] = field(default_factory=list)  # the watched folders that hold git's hooks
     uncovered: list[Path] = field(default_factory=list)  # read-only because undo could not bring them back
     allow: Rules = field(default_factory=Rules)
 
@@ -178,6 +180,10 @@ def _hide_key_stores(layout: Layout, policy: Policy, site: Site) -> None:
             layout.settings.append(real(path))
         else:
             hidden = [other for other in hidden if other != real(path)]
+            layout.shown_settings.append(path)
+    layout.shown_settings += [
+        folder / name for folder in (places.root, repository_top(places.root)) if folder for name in PROJECT_SETTINGS
+    ]
     layout.hide([*hidden, *_existing(places.own), site.scratch])
     layout.access |= {path: "hide" for path in hidden if path.parent in layout.private and path.is_file()}
 
@@ -206,6 +212,8 @@ def _guard_controls(layout: Layout, policy: Policy, grant: Grant, findings: Guar
     in_tree = {path for path in in_tree - markers - repositories if layout.at(path) == "write"}
     if observed:
         layout.watched += sorted(in_tree)
+        named = {folder for marker in markers for folder in hook_folders(marker.parent)}
+        layout.hooks = sorted(path for path in in_tree if path in named or path.name in HOOK_FOLDERS)
     else:
         layout.freeze(sorted(path for path in in_tree if not (grant.git and path.name in TOP_CONTROLS)))
 

@@ -10,6 +10,7 @@ import fcntl
 import os
 import select
 import socket
+import stat
 import struct
 import threading
 import time
@@ -32,6 +33,7 @@ _ZERO, _ONE, _HOW_BYTES = map(ctypes.c_ulong, (0, 1, len(_HOW_TO_OPEN[0])))
 _RANGE = struct.Struct("PN")
 _AT_CWD, _AT_NOFOLLOW, _AT_FOLLOW, _EXCHANGE, _NAMELESS = -100, 0x100, 0x400, 2, 0o20000000
 _PATH_BYTES, _USUAL_PATH_BYTES = 4096, 256
+_ADDRESS_BYTES, _NAME_SERVER_PORT = 110, 53
 _MOST_LINKS = 40  # as in the kernel
 
 # Its calls keep the interpreter's lock. They are brief, and getting the lock back from a busy thread is not.
@@ -43,7 +45,14 @@ class Watcher(Protocol):
 
     def on_write(self, write: PendingWrite, pid: int) -> int | None: ...
 
-    def on_connect(self, host: str, port: int) -> int | None:
+    def on_connect(self, host: str, port: int, pid: int) -> int | None:
+        return None
+
+    def on_lookup(self, pid: int) -> None:
+        return
+
+    def on_foreign_socket(self, name: str, theirs: socket.socket) -> int | None:
+        """`name` is no socket in the sandbox, and may be one outside."""
         return None
 
     def on_listen(self, host: str, port: int) -> None:
@@ -195,8 +204,7 @@ class Observer:
             if (length := _libc.readlink(link, self._buffer, _PATH_BYTES)) < 0:
                 raise _last_error()
             name = self._bytes[:length].tobytes() + (b"/" + name if name else b"")
-        if self._root < 0:
-            self._root = os.open(f"/proc/{pid}/root", _O_PATH)
+        self._see_as(pid)
         found = _libc.syscall(_OPENAT2, self._root, name, _HOW_TO_OPEN[follows], _HOW_BYTES)
         if found >= 0:
             _libc.close(found)
@@ -240,26 +248,51 @@ class Observer:
         return self._bytes[: max(length, 0)].tobytes()
 
     def _networking(self, name: str, pid: int, arguments: list[int]) -> int | None:
-        address = _internet_address(self._memory(pid, arguments[1], 24)) if name == "connect" else None
-        if name == "connect" and address is None:
+        raw = self._memory(pid, arguments[1], min(arguments[2] & 0xFF, _ADDRESS_BYTES)) if name == "connect" else b""
+        address, path = _internet_address(raw), self._foreign_socket(pid, raw)
+        if name == "connect" and not (address or path):
             return None
         try:
             theirs = _their_socket(pid, arguments[0])
         except OSError:  # the kernel will say what is wrong with it
             return None
         with theirs:
+            if path:
+                return self._watcher.on_foreign_socket(path, theirs) if theirs.family == socket.AF_UNIX else None
+            if address and address[1] == _NAME_SERVER_PORT:
+                self._watcher.on_lookup(pid)
+                return None
             if theirs.family not in (socket.AF_INET, socket.AF_INET6) or theirs.type != socket.SOCK_STREAM:
                 return None
             own = theirs.getsockname()
         if address:
-            return self._watcher.on_connect(*address)
+            return self._watcher.on_connect(*address, pid)
         if own[1]:
             self._watcher.on_listen(*own[:2])
         return None
 
+    def _foreign_socket(self, pid: int, address: bytes) -> str:
+        name = os.fsdecode(address[2:].partition(b"\0")[0]) if _family_of(address) == socket.AF_UNIX else ""
+        if not name:
+            return ""
+        self._see_as(pid)
+        path = self._through_links(pid, os.path.join(os.readlink(f"/proc/{pid}/cwd"), name), follows=True)
+        with suppress(OSError):
+            if stat.S_ISSOCK(os.stat(path[1:], dir_fd=self._root).st_mode):
+                return ""
+        return path
+
+    def _see_as(self, pid: int) -> None:
+        if self._root < 0:
+            self._root = os.open(f"/proc/{pid}/root", _O_PATH)
+
+
+def _family_of(address: bytes) -> int:
+    return int(struct.unpack_from("H", address.ljust(2, b"\0"))[0])
+
 
 def _internet_address(raw: bytes) -> tuple[str, int] | None:
-    family, port = struct.unpack_from("H", raw.ljust(2))[0], int.from_bytes(raw[2:4], "big")
+    family, port = _family_of(raw), int.from_bytes(raw[2:4], "big")
     host = raw[4:8] if family == socket.AF_INET else raw[8:24]
     if (family, len(host)) not in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
         return None

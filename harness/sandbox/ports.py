@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -10,12 +11,12 @@ from functools import partial
 
 from agent.tool import ToolError
 from harness.sandbox.relay import Door, bound, connected, family_of
+from tools.process_table import all_processes, listeners, port_owners, program_of
 
 CHECK_S = 0.5  # nothing reports that a server has closed its port, so the user's side is freed within this
 
 _LOOPBACKS = ("127.0.0.1", "::1")
 _ANY = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-_LISTENING = "0A"
 
 
 def loopback_of(host: str) -> str | None:
@@ -24,16 +25,18 @@ def loopback_of(host: str) -> str | None:
 
 
 def listening_ports(pid: int | str) -> set[int]:
-    """In that process's network. The kernel lists these first."""
-    ports = set()
-    for table in ("tcp", "tcp6"):
-        with suppress(OSError), open(f"/proc/{pid}/net/{table}") as rows:
-            next(rows, None)
-            for fields in map(str.split, rows):
-                if fields[3] != _LISTENING:
-                    break
-                ports.add(int(fields[1].rpartition(":")[2], 16))
-    return ports
+    """In that process's network."""
+    return set(listeners(pid).values())
+
+
+def users_servers() -> list[str]:
+    """What listens on the machine, apart from our own doors. It blocks."""
+    owners = port_owners(all_processes())
+    return [
+        f"{port} ({program_of(owners[port])}, pid {owners[port]})" if port in owners else str(port)
+        for port in sorted(listening_ports("self"))
+        if owners.get(port) != os.getpid()
+    ]
 
 
 @dataclass
@@ -54,6 +57,9 @@ class Ports:
 
     def is_served_inside(self, port: int) -> bool:
         return port in self._servers
+
+    def published(self) -> list[int]:
+        return [port for port, server in self._servers.items() if server.doors]
 
     def urls(self, owner: object) -> list[str]:
         served = self._servers.items()

@@ -1,6 +1,7 @@
 """Accepts connections, and copies bytes between two sockets."""
 
 import asyncio
+import functools
 import socket
 import threading
 from collections.abc import Awaitable, Callable
@@ -8,7 +9,7 @@ from contextlib import suppress
 
 from agent.tool import ToolError
 
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 20
 
 
 class Door:
@@ -47,7 +48,7 @@ class Door:
             if other is None:
                 client.close()
         if other is not None:
-            threading.Thread(target=_relay, args=(client, other), name="sandbox relay", daemon=True).start()
+            asyncio.run_coroutine_threadsafe(_relay(client, other), _copying_loop())
 
 
 def bound(made: socket.socket, host: str, port: int) -> socket.socket:
@@ -74,24 +75,29 @@ def family_of(host: str) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in host else socket.AF_INET
 
 
-def _relay(one: socket.socket, other: socket.socket) -> None:
-    """In threads, so that a download neither waits for the screen nor holds it up."""
+@functools.cache
+def _copying_loop() -> asyncio.AbstractEventLoop:
+    """One thread for every connection, so that a download neither waits for the screen nor holds it up."""
+    loop = asyncio.SelectorEventLoop()
+    threading.Thread(target=loop.run_forever, name="sandbox relay", daemon=True).start()
+    return loop
+
+
+async def _relay(one: socket.socket, other: socket.socket) -> None:
     with one, other:
         for each in (one, other):
-            each.setblocking(True)
             with suppress(OSError):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        back = threading.Thread(target=_copy, args=(other, one), name="sandbox relay", daemon=True)
-        back.start()
-        _copy(one, other)
-        back.join()
+        await asyncio.gather(_copy(one, other), _copy(other, one))
 
 
-def _copy(source: socket.socket, sink: socket.socket) -> None:
-    buffer = memoryview(bytearray(_CHUNK_BYTES))
+async def _copy(source: socket.socket, sink: socket.socket) -> None:
+    loop = asyncio.get_running_loop()
     try:
-        while size := source.recv_into(buffer):
-            sink.sendall(buffer[:size])
+        while data := await loop.sock_recv(source, _CHUNK_BYTES):
+            await loop.sock_sendall(sink, data)
+            if len(data) == _CHUNK_BYTES:  # neither call waited, and other connections need their turn
+                await asyncio.sleep(0)
         sink.shutdown(socket.SHUT_WR)
     except OSError:
         for each in (source, sink):

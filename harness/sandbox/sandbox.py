@@ -18,10 +18,10 @@ from harness.paths import private_dir, real, within
 from harness.policy.actions import Part
 from harness.policy.judge import Grant, Policy, granted_folders
 from harness.policy.places import Places
-from harness.policy.rules import Rules
+from harness.policy.rules import Rules, address
 from harness.repo.config import git_config
 from harness.repo.git import GitError, repository_top
-from harness.sandbox import bubblewrap, denials, seatbelt
+from harness.sandbox import bubblewrap, seatbelt
 from harness.sandbox.caches import Caches
 from harness.sandbox.cell import Cell
 from harness.sandbox.denied_diffs import DeniedDiffs
@@ -53,12 +53,13 @@ class Sandbox:
         self._backend: bubblewrap.Bubblewrap | seatbelt.Seatbelt | None = None
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._caches: Caches | None = None
+        self._ports: Ports | None = None
         self._starting = asyncio.Lock()
         self._missing = "" if enabled else "permissions.sandbox is off"
         self._programs: dict[str, str] = {}
         self._layouts: dict[Hashable, tuple[Hashable, Layout]] = {}
         self._environment: dict[str, str] = {}
-        self._spoken_of: set[Path] = set()
+        self.is_separate: bool = _SYSTEM.SEPARATE  # it has its own processes and ports
         self.own_folders: tuple[Path, ...] = ()  # the temporary folder first, once it has started
         self.private_tmp: tuple[Path, ...] = _SYSTEM.PRIVATE_TMP
         self.secrets = SecretFiles()
@@ -104,7 +105,7 @@ class Sandbox:
             policy.places.folders,
             policy.places.controls,
             policy.allow,
-            replace(grant, looks=False, history=False, variables=()),
+            replace(grant, looks=False, history=False, variables=(), surveys=False),
             found,
             uncovered,
         )
@@ -138,11 +139,22 @@ class Sandbox:
                 found[top] = top.is_dir() and not is_used
         return tuple(top for top, is_real in found.items() if is_real)
 
-    def first_word_of(self, hidden: Iterable[Path]) -> str:
-        """A program may fail for want of a file and never name it, so each is named once."""
-        new = [path for path in hidden if path not in self._spoken_of]
-        self._spoken_of.update(new)
-        return denials.hidden(new, self.places) if new else ""
+    def own_name(self, path: Path) -> Path | None:
+        """Where a path under the sandbox's own /tmp really is."""
+        for folder, scratch in product(self.private_tmp, self.own_folders[:1]):
+            if within(path.parent, folder) and not (within(path, scratch) or self.places.in_workspace(path)):
+                return scratch / path.relative_to(folder)
+        return None
+
+    @property
+    def served(self) -> tuple[str, ...]:
+        """The addresses on the user's loopback that lead to its servers."""
+        return tuple(address("localhost", port) for port in self._ports.published()) if self._ports else ()
+
+    @property
+    def ports(self) -> Ports:
+        assert self._ports, "only a sandbox with a network of its own reports connections"
+        return self._ports
 
     def is_current(self) -> bool:
         """Whether no folder needs a look."""
@@ -201,7 +213,7 @@ class Sandbox:
             files += [cache.place for cache in caches if cache.holds_programs]
         else:
             self._backend = backend = bubblewrap.Bubblewrap(self._programs, scratch, caches)
-            self.ports, self.own_folders = Ports(backend.new_socket, lambda: backend.pid), (tmp,)
+            self._ports, self.own_folders = Ports(backend.new_socket, lambda: backend.pid), (tmp,)
             private = {folder: tmp for folder in self.private_tmp if folder.is_dir() and not folder.is_symlink()}
             private |= {cache.place: cache.own for cache in caches}
             self.places = replace(places, caches=tuple(cache.place for cache in caches))

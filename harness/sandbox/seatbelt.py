@@ -18,6 +18,7 @@ from harness.sandbox.layout import Layout
 PROGRAMS = ("sandbox-exec",)
 PRIVATE_TMP: tuple[Path, ...] = ()
 OBSERVES = False
+SEPARATE = False
 
 _USER_TEMP_DIR = 65537  # for confstr
 _LISTENER = re.compile(r"^tcp\S*\s+\d+\s+\d+\s+\S+\.(\d+)\s+\S+\s+LISTEN", re.MULTILINE)

@@ -23,6 +23,7 @@ _SETTINGS = """
     .config/pypoetry/config.toml .condarc .gemrc .bundle/config .cargo/config.toml .gradle/gradle.properties
     .m2/settings.xml
 """.split()  # noqa: SIM905
+PROJECT_SETTINGS = (".npmrc", ".yarnrc.yml", "bunfig.toml", ".mvn/settings.xml")  # the same, in a project
 _VARIABLES = """
     JAVA_HOME GOROOT RUSTUP_HOME PYENV_ROOT NVM_DIR VOLTA_HOME PNPM_HOME VIRTUAL_ENV CONDA_PREFIX ANDROID_HOME GEM_HOME
     DOTNET_ROOT UV_PYTHON_INSTALL_DIR UV_PROJECT_ENVIRONMENT PYTHONPATH NODE_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH

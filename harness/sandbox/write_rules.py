@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent.tool import PendingWrite, ToolError
-from harness.paths import within
+from harness.paths import real, within
 from harness.policy.git_commands import git_action, split_options
 from harness.policy.judge import Grant, Policy
-from harness.sandbox.git_controls import risky_settings
+from harness.sandbox.git_controls import HOOKS_PATH, hooks_path_in, risky_settings
 from harness.sandbox.layout import Layout
 from harness.sandbox.observer import status_number
 
@@ -29,6 +29,10 @@ class Answered(Exception):
         self.code = code
 
 
+class Forbidden(ToolError):
+    """By the user, so there is no way to ask."""
+
+
 class WriteRules:
     """For one command. It is used in the observer's thread."""
 
@@ -39,11 +43,16 @@ class WriteRules:
         layout: Layout,
         made: set[str],
         approve: Callable[[str, str], bool],
+        approve_hooks: Callable[[Path], bool],
         tell: Callable[[str], None],
     ) -> None:
-        """`made` holds the git folders that the session's commands created. `approve` asks about a git command."""
+        """`made` holds the git folders that the session's commands created.
+
+        `approve` asks about a git command, and `approve_hooks` about a folder of hooks.
+        """
         self._policy, self._grant, self._layout, self._made = policy, grant, layout, made
-        self._approve, self._tell = approve, tell
+        self._approve, self._approve_hooks, self._tell = approve, approve_hooks, tell
+        self._open_hooks: list[Path] = []
         self._denied = policy.deny.confining().of("edit", "read")
         self._guarded = layout.guarded
         self._under = tuple(f"{path}/" for path in (*self._guarded, *layout.repositories))
@@ -61,16 +70,26 @@ class WriteRules:
 
     def _check_path(self, path: str, write: PendingWrite, pid: int) -> None:
         if rule := self._denied.match("edit", path) or self._denied.match("read", path):
-            raise ToolError(f"{self._name(path)} was not changed, since the user's rule denies it: {rule.text}")
+            raise Forbidden(f"{self._name(path)} was not changed, since the user's rule denies it: {rule.text}")
         if folder := self._git_folder(path):
             self._check_repository(folder, path[len(folder) + 1 :], write, pid)
         elif not self._is_writable(Path(path)):
             why = "is hidden" if self._layout.at(Path(path)) == "hide" else "is read-only"
             raise ToolError(f"{self._name(path)} {why}, and was not changed")
-        elif within(path, *self._layout.watched):
-            if not any(own and _subcommand(words) in _CHECKS_OUT for own, words in self._git_commands(pid)):
+        elif within(path, *self._layout.watched) and not within(path, *self._open_hooks):
+            if any(own and _subcommand(words) in _CHECKS_OUT for own, words in self._git_commands(pid)):
+                self._tell(f"Git changed {self._name(path)}, which can make programs run code outside the sandbox.")
+            elif folders := [folder for folder in self._layout.hooks if within(path, folder)]:
+                self._check_hooks(max(folders))
+            else:
                 raise ToolError(f"{self._name(path)} can make git or Plimsoll run code, so only a checkout changes it")
-            self._tell(f"Git changed {self._name(path)}, which can make programs run code outside the sandbox.")
+
+    def _check_hooks(self, folder: Path) -> None:
+        if not self._approve_hooks(folder):
+            raise Forbidden(
+                f"git's hooks in {self._name(str(folder))} were not set up, which needs the user's approval"
+            )
+        self._open_hooks.append(folder)
 
     def _check_repository(self, folder: str, inner: str, write: PendingWrite, pid: int) -> None:
         name, operation = self._name(f"{folder}/{inner}".rstrip("/")), write.operation
@@ -85,7 +104,9 @@ class WriteRules:
         if control and control[1].startswith("config") and operation == "rename" and write.path.endswith(inner):
             self._check_configuration(write, made)
         elif control and not self._is_writable(Path(folder, inner)):
-            raise Answered(errno.EROFS)  # as the mount would. Git LFS tries its hooks at every use
+            if any(own for own, _ in self._git_commands(pid)):
+                raise Answered(errno.EROFS)  # as the mount would. Git LFS tries its hooks at every use
+            raise ToolError(f"{name} can make git run code, so it was not written")
         elif control or (not inner and operation != "chmod"):
             raise ToolError(f"{name} can make git run code, so a sandboxed command may not write it")
         elif not made and pid not in self._git_writers:
@@ -99,12 +120,26 @@ class WriteRules:
         ) as file:
             wanted = file.read()
         target = Path(write.path)
-        if risky := risky_settings(target.read_bytes() if target.is_file() else b"", wanted, is_new=made):
+        risky = risky_settings(target.read_bytes() if target.is_file() else b"", wanted, is_new=made)
+        if risky == [HOOKS_PATH] and target.parent.name == ".git" and (value := hooks_path_in(wanted)):
+            folder = real(target.parent.parent / os.path.expanduser(value))
+            if self._holds_only_hooks(folder, target.parent.parent):
+                self._check_hooks(folder)
+                risky = []
+        if risky:
             raise ToolError(f"a sandboxed command may not set {risky[0]} in {self._name(write.path)}")
         if self._layout.access.get(target) == "read":  # nothing can be renamed onto a mount
             target.write_bytes(wanted)
             os.unlink(write.source)
             raise Answered(0)
+
+    def _holds_only_hooks(self, folder: Path, top: Path) -> bool:
+        """Approving it must open nothing else that is guarded."""
+        others = [path for path in self._layout.watched if path not in self._layout.hooks]
+        guarded = within(folder, *others) or any(within(path, folder) for path in others)
+        return (
+            within(folder.parent, top) and self._is_writable(folder) and not (guarded or self._git_folder(str(folder)))
+        )
 
     def _check_git_writer(self, name: str, pid: int) -> None:
         """The outermost git command that we know answers for those that it starts, such as its hooks'."""
@@ -114,7 +149,7 @@ class WriteRules:
             if action.kind == "history" and not (self._grant.history or "--auto" in words):
                 text = shlex.join(["git", *split_options(words)[1]])
                 if not self._approve(text, action.danger):
-                    raise ToolError(f"`{text}` needs the user's approval, and changed nothing")
+                    raise Forbidden(f"`{text}` needs the user's approval, and changed nothing")
             if action.kind != "opaque":
                 return
         if not any(own for own, _ in commands):

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from agent.tool import Confinement, ToolError
+from agent.tool import Confinement, SandboxReport, ToolError
 from harness.sandbox.seatbelt import SeatbeltCell
 from harness.secrets.masker import KEY_MASK
+from tests.harness.permissions.test_network import free_port
 from tools import processes, reaper
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
@@ -91,7 +92,7 @@ async def test_much_output_takes_bounded_memory_and_keeps_its_tail(kit):
 async def test_a_full_spool_stops_the_command(kit, background):
     kit.cap = 1_000_000
     result = await kit("bash", command="yes; sleep 300", background=background)
-    result = await kit("job", id=1) if background else result
+    result = await kit("job", id=1) if result.head else result
     assert "stopped after 1.0 MB" in result.foot
     assert (result.is_error, result.body.stat().st_size, kit.jobs.running()) == (True, 1_000_000, [])
 
@@ -107,12 +108,14 @@ async def test_it_returns_when_the_shell_exits(kit, child):
 
 
 async def test_a_job_reports_once(kit):
-    await kit("bash", command="seq 100; exit 2", background=True)
+    await kit("bash", command="until [ -e on ]; do sleep 0.5; done; seq 100; exit 2", background=True)
+    kit.file("on", "")
     await until(lambda: kit.notes)
-    assert kit.notes[0].startswith("job 1 (exit 2): seq 100; exit 2\n91\n")
+    assert kit.notes[0].startswith("job 1 (exit 2): until") and "exit 2\n91\n" in kit.notes[0]
     result = await kit("job", id=1)
     assert (result.body.count(b"\n"), result.is_error) == (100, True)
-    await kit("bash", command="echo early; until [ -e go ]; do sleep 0.01; done; echo late", background=True)
+    started = await kit("bash", command="echo early; until [ -e go ]; do sleep 0.5; done; echo late", background=True)
+    assert (started.head, started.body) == ("Started job 2.", "early\n")
     assert "still running" in (await kit("job", id=2, timeout=0)).head
     assert (await kit("job")).body.startswith("job 2 (running)")
     kit.file("go", "")
@@ -173,8 +176,8 @@ async def test_in_a_sandbox(kit):
         async def spawn(self, argv, cwd, env, files):
             return (await SeatbeltCell([*prefix, "--chdir", str(cwd)]).spawn(argv, cwd, env, files)).process
 
-        def explain(self, output_tail, exit_code):
-            return "Denied: a write." if "Read-only" in output_tail else ""
+        async def report(self, output_tail, exit_code):
+            return SandboxReport("Denied: a write." if "Read-only" in output_tail else "")
 
     (kit.root / "a").mkdir()
     kit.scope.confinement = ReadOnly()
@@ -197,3 +200,35 @@ async def test_a_start_that_is_cancelled_at_once_ends_with_its_children(kit):
         time.sleep(0.01)  # the loop stands still, so the pipes are not connected yet
     assert (await asyncio.wait([starting], timeout=60))[0]
     await until(lambda: not living(kit.root))
+
+
+async def test_a_job_that_fails_at_once_says_so_in_its_first_result(kit):
+    result = await kit("bash", command="echo no such module; exit 2", background=True)
+    assert (result.body, result.foot, result.is_error, kit.notes) == (b"no such module\n", "job 1: exit 2", True, [])
+
+
+@linux
+async def test_a_wait_for_a_server_ends_when_it_listens(kit):
+    port = free_port()
+    serve = f"until [ -e go ]; do sleep 0.5; done; {sys.executable} -m http.server -b 127.0.0.1 {port}"
+    assert not (await kit("bash", command=serve, background=True)).foot
+    kit.file("go", "")
+    assert (await kit("job", id=1)).foot == f"It listens on http://localhost:{port}."
+
+
+async def test_an_interactive_job_takes_lines_an_interrupt_and_an_end_of_input(kit):
+    async def shown(text, wanted):
+        said = (await kit("job", id=1, input=text)).body
+        while wanted not in said:  # a system with no /proc cannot tell that it is still at work
+            said += (await kit("job", id=1, timeout=0.1)).body
+
+    await kit("bash", command=f"{sys.executable} -q", interactive=True)
+    await shown("print(6 * 7)", "42\n")
+    await shown("import time; print('a' + 'sleep'); time.sleep(300)", "asleep")
+    await shown("\x03", "KeyboardInterrupt")
+    await shown("print('a' + 'wake')", "awake")
+    ended = await kit("job", id=1, input="\x04")
+    assert "job 1: exit 0" in (ended.foot or (await kit("job", id=1)).foot)
+    await kit("bash", command="sleep 300", background=True)
+    with pytest.raises(ToolError, match="Start the command with interactive"):
+        await kit("job", id=2, input="hello")

@@ -2,13 +2,15 @@
 
 import asyncio
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from harness.errors import UserError
 from harness.events import Option, Question, Show
+from harness.policy.judge import spells_out
 from harness.policy.rules import address, literal, parse_rules
 from harness.session.session import Session
 from harness.settings.load import save_setting, workspace_settings_path
@@ -52,8 +54,8 @@ def remedy(rules: Sequence[str]) -> str:
 class Consent:
     """For one command. An answer other than "always" holds until that ends."""
 
-    def __init__(self, session: Session, book: RuleBook, command: str) -> None:
-        self._session, self._book, self._command = session, book, command
+    def __init__(self, session: Session, book: RuleBook, command: str, told: set[str]) -> None:
+        self._session, self._book, self._command, self.told = session, book, command, told
         self._refusals: dict[str, str] = {}  # by rule; empty for one that was allowed once
         self._wanted: dict[str, tuple[str, bool]] = {}  # by rule: the address, and whether it is a private one
         self._gathering: asyncio.Task[None] | None = None
@@ -84,19 +86,47 @@ class Consent:
             await asyncio.shield(self._gathering)
         return self._refusals[rule]
 
+    async def to_use_socket(self, path: Path) -> str:
+        """Why not, or nothing. Only a rule that is a path opens one."""
+        book, rule = self._book, f"net({literal(path)})"
+        if denial := book.deny.match("net", path) or book.deny.match("read", path):
+            return f"{path} is denied by the user's rule {denial.text}. Do not try another way to it."
+
+        def is_allowed() -> bool:
+            spelled = any(each.base and each.pattern.fullmatch(str(path)) for each in book.allow.of("net").rules)
+            return spelled and not book.ask.match("net", path)
+
+        reason = "The program behind this socket runs outside the sandbox, and takes the command for you."
+        refusal = await self._settle(is_allowed, rule, f"Connect to {path}?", reason)
+        return refusal and f"{path} was not reached: {refusal}"
+
+    async def to_set_up_hooks(self, folder: Path, name: str) -> bool:
+        rule = f"edit({'' if name.startswith(('/', '~')) else './'}{literal(name)})"
+        reason = f"A program sets up git's hooks in {name}. They run outside the sandbox when you use git."
+        return not await self._settle(
+            lambda: spells_out(self._book.allow, "edit", folder), rule, "Let it set up git's hooks?", reason
+        )
+
     async def to_run_git(self, text: str, danger: str) -> bool:
         rule = f"bash({literal(text)})"
         if self._book.deny.match("bash", text):
             return False
-        async with self._book.asking:
-            if not self._book.allow.match("bash", text, exactly=bool(danger)) and rule not in self._refusals:
-                reason = f"A program runs `{text}`, which {danger or 'rewrites history'}."
-                self._refusals[rule] = await self._ask("Let it go on?", reason, [rule])
-        return not self._refusals.get(rule)
+        reason = f"A program runs `{text}`, which {danger or 'rewrites history'}."
+        return not await self._settle(
+            lambda: bool(self._book.allow.match("bash", text, exactly=bool(danger))), rule, "Let it go on?", reason
+        )
 
     def withdraw(self) -> None:
         if self._gathering:
             self._gathering.cancel()
+
+    async def _settle(self, is_allowed: Callable[[], bool], rule: str, title: str, reason: str) -> str:
+        """Why not, or nothing. It asks at most once."""
+        if rule not in self._refusals and not is_allowed():
+            async with self._book.asking:
+                if rule not in self._refusals and not is_allowed():
+                    self._refusals[rule] = await self._ask(title, reason, [rule])
+        return self._refusals.get(rule, "")
 
     def _allows(self, subject: str, private: bool) -> bool:
         rules = [rule for rule in self._book.allow.of("net").rules if rule.pattern.fullmatch(subject)]

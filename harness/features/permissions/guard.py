@@ -3,19 +3,22 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
-from itertools import product
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from agent.text import one_line
-from agent.tool import Effects, Stage, ToolError
+from agent.tool import Effects, Output, Page, Stage, ToolError
 from harness.errors import UserError
 from harness.events import Question, Show
 from harness.features.permissions.consent import Consent, RuleBook, answers, remedy
+from harness.features.permissions.rebases import Rebases
+from harness.features.permissions.temporary_files import refuse_own_names
 from harness.paths import cache_dir, config_dir, data_dir, real, within
-from harness.policy.actions import Part, only_reads, writes_git
+from harness.policy.actions import Part, only_reads, surveys, writes_git
 from harness.policy.judge import Policy, Verdict, is_hidden, judge
 from harness.policy.places import Places
 from harness.policy.shell import parts_of
@@ -35,6 +38,7 @@ from harness.window.markers import USER_SAID
 from tools.bash import BashArguments
 
 REASONS_SHOWN = 6
+_BESIDE_A_SOCKET = 20  # a folder with more in it is not one for sockets
 
 
 class Guard:
@@ -52,6 +56,8 @@ class Guard:
         self.sandbox = Sandbox(places, self.rules.deny, enabled, project_name, unprotected)
         self._session = session
         self._said: set[str] = set()
+        self._rebases = Rebases()
+        self.offered_repository = False
         git.writable.update(places.folders, [session.project.root])
 
     @property
@@ -67,8 +73,8 @@ class Guard:
         verdict = judge(policy, "read", Effects("", reads=(path,)), ())
         return not (verdict.refusal or verdict.concerns)
 
-    async def judge(self, session: Session, invocation: Invocation) -> bool:
-        """Whether the user must be asked. It also gives the call its sandbox."""
+    async def judge(self, session: Session, told: set[str], invocation: Invocation) -> bool:
+        """Whether the user must be asked. It also gives the call its sandbox, of which the agent has been `told`."""
         invocation.scope.confinement = None
         if session.mode == "unrestricted" and not (self.rules.deny or self.rules.ask):
             return False
@@ -76,13 +82,14 @@ class Guard:
         opened = invocation.effects.reads
         invocation.scope.hidden = lambda path: path not in opened and is_hidden(policy, path)
         if verdict.grant and (command := invocation.effects.command) is not None:
-            consent = Consent(session, self.rules, command)
+            consent = Consent(session, self.rules, command, told)
             confine = partial(
                 Confined, self.sandbox, session.workspace, policy, scope=invocation.scope, consent=consent
             )
             invocation.scope.confinement = whole = confine(verdict.grant)
             grants = [
-                replace(verdict.grant, git=writes_git(step.parts), looks=only_reads(step.parts)) for step in steps
+                replace(verdict.grant, git=writes_git(own), looks=only_reads(own), surveys=surveys(own))
+                for own in (step.parts for step in steps)
             ]
             whole.cut_into(
                 [
@@ -99,6 +106,12 @@ class Guard:
                 await self._approve(session, invocation, policy, verdict)
             invocation.allowed.update(verdict.concerns)
 
+    async def after_call(self, invocation: Invocation, result: Output | Page) -> Output | Page:
+        command, cwd = invocation.effects.command or "", invocation.effects.cwd
+        if cwd and "git" in command:
+            self._rebases.ran(parts_of(command, cwd) or ())
+        return result
+
     def add_folder(self, name: str) -> Path:
         folder = _added(self.places.root, name)
         if not self.places.in_workspace(folder):
@@ -112,7 +125,8 @@ class Guard:
         policy = await self._policy(session, effects, parts or ())
         arguments, steps = invocation.arguments, []
         if parts and policy.sandbox and isinstance(arguments, BashArguments):
-            whole = arguments.background or arguments.stdin
+            refuse_own_names(self.sandbox, parts)
+            whole = arguments.background or arguments.interactive or arguments.stdin
             steps = [] if whole else steps_of(arguments.command, parts, cwd, observed=policy.observed)
         verdict = judge(policy, invocation.tool.name, effects, parts, staged=bool(steps))
         if parts and not (verdict.grant or verdict.refusal) and session.mode != "unrestricted":
@@ -138,7 +152,8 @@ class Guard:
         present = guarded and not sandbox.missing
         named = [path for part in parts for path in (*part.reads, *part.mentions, *part.lists, *part.searches)]
         written = [path for part in parts for path in part.writes]
-        inside = [path for path in (*named, *written) if present and places.in_workspace(path)]
+        named += [path for path in effects.reads if not effects.writes]
+        inside = [path for path in (*named, *written) if guarded and places.in_workspace(path)]
         secrets = [path for path in inside if places.is_secret(path) and path.is_file()]
         closed = await asyncio.to_thread(sandbox.secrets.closed, secrets) if secrets else ()
         variables = secrets_named_in(effects.command or "")
@@ -156,6 +171,10 @@ class Guard:
             real_tmp=sandbox.real_tmp(parts, effects.cwd or session.root),
             variables=tuple(name for name in variables if name not in session.workspace.secret_variables),
             committed=tuple(path for path in secrets if path not in closed),
+            absent=tuple(path for path in named if _is_absent(path) and not within(path, *written)),
+            sockets=tuple(path for part in parts for path in part.mentions if _leads_to_socket(path)),
+            served=sandbox.served if effects.host else (),
+            rebasing=self._rebases.cover(parts),
         )
 
     async def _start_sandbox(self) -> None:
@@ -172,15 +191,10 @@ class Guard:
 
     def outside_name(self, session: Session, path: Path) -> Path:
         """What a command wrote to the sandbox's /tmp is somewhere else for the other tools."""
-        if session.mode == "unrestricted" or self.places.in_workspace(path):
+        if session.mode == "unrestricted" or not (meant := self.sandbox.own_name(path)):
             return path
-        for folder, scratch in product(self.sandbox.private_tmp, self.sandbox.own_folders[:1]):
-            if within(path, folder) and not within(path, scratch):
-                meant = scratch / path.relative_to(folder)
-                in_its_folder = meant.parent.is_dir() and not path.parent.exists()
-                if meant.is_file() or in_its_folder or (meant.is_dir() and not path.exists()):
-                    return meant
-        return path
+        in_its_folder = meant.parent.is_dir() and not path.parent.exists()
+        return meant if meant.is_file() or in_its_folder or (meant.is_dir() and not path.exists()) else path
 
     async def _approve(self, session: Session, invocation: Invocation, policy: Policy, verdict: Verdict) -> None:
         effects = invocation.effects
@@ -220,12 +234,27 @@ def _doubting_git(parts: Sequence[Part], root: Path) -> tuple[Part, ...]:
     """With no sandbox round it, even `git status` runs what a stranger's git folder names."""
 
     def doubted(part: Part) -> Part:
-        is_git = any(text.startswith("git ") for text in part.spellings) and not part.danger
+        is_git = (part.client or any(text.startswith("git ") for text in part.spellings)) and not part.danger
         found = [name for folder in part.lists for name in foreign_settings(folder, root)] if is_git else []
         kind = "opaque" if part.kind == "reads" else part.kind
         return replace(part, kind=kind, danger=f"obeys another git folder, with {found[0]}") if found else part
 
     return tuple(map(doubted, parts))
+
+
+def _is_absent(path: Path) -> bool:
+    try:
+        path.lstat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
+
+
+def _leads_to_socket(path: Path) -> bool:
+    """As in `psql -h /run/postgresql`."""
+    with suppress(OSError):
+        return path.is_socket() or any(each.is_socket() for each in islice(path.iterdir(), _BESIDE_A_SOCKET))
+    return False
 
 
 def _named(invocation: Invocation) -> str:
@@ -245,8 +274,9 @@ def _added(root: Path, name: str) -> Path:
 
 
 def install(session: Session, guard: Guard) -> None:
-    session.seams.judge, session.seams.ask = partial(guard.judge, session), partial(guard.ask, session)
     session.workspace.is_open = partial(guard.is_open, session)
+    session.seams.judge, session.seams.ask = partial(guard.judge, session, set()), partial(guard.ask, session)
+    session.seams.after_call.append(guard.after_call)
     session.workspace.outside_name = partial(guard.outside_name, session)
     session.seams.is_read_only = lambda command: only_reads(parts_of(command, session.workspace.cwd))
 

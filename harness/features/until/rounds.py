@@ -1,5 +1,6 @@
 """Runs the check each time that the model stops, and raises the effort after each failure."""
 
+import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -30,6 +31,7 @@ class Until:
         self._session, self._hand_over = session, hand_over
         self._command = ""  # of this turn
         self._rounds: list[Round] = []
+        self._suspicion: tuple[str, bytes | None] = "", None  # what the sandbox last said, and the check printed
         self._charged = 0  # how many of the session's charges the rounds so far cover
 
     async def command(self, line: str) -> None:
@@ -41,6 +43,7 @@ class Until:
 
     async def begin_turn(self) -> None:
         self._command, self._rounds, self._charged = "", [], len(self._session.history.charges)
+        self._suspicion = "", None
 
     async def announce(self) -> None:
         """Before each request, since the user may set a check in the middle of a turn."""
@@ -65,9 +68,14 @@ class Until:
                 output.body.unlink()
             session.choices.choose(until=None)
             return False
-        head = f"[Plimsoll] The check `{self._command}` failed. Fix the cause, and leave the check as it is."
+        blocked = self._blocked(output)
+        advice = "The sandbox stood in its way." if blocked else "Fix the cause, and leave the check as it is."
+        head = f"[Plimsoll] The check `{self._command}` failed. {advice}"
         session.inbox.add("output", replace(output, head=f"{head}\n{output.head}".strip()), self._command)
         await session.inbox.deliver_notes()
+        if blocked:
+            why = "blocks the check" if output.sandbox.blame == "certain" else "may be why the check fails as before"
+            raise TurnStopped("check_failed", f"The sandbox {why}. Allow what it needs, or change it.\n{blocked}")
         is_last = len(self._rounds) >= session.settings.until_rounds
         if is_last or not self._raise_effort():
             await self._offer_next_tier(is_last)
@@ -87,6 +95,19 @@ class Until:
         session.record(RECEIPTS, receipt)
         suspect = receipt.changed_tests or receipt.changed_check_files
         session.notice(str(receipt), "warning" if suspect else "info", "until")
+
+    def _blocked(self, output: Output) -> str:
+        """What the sandbox said, if it is to blame. When it only may be, the same failure has to come twice."""
+        report, earlier = output.sandbox, self._suspicion
+        said = report.text or earlier[0]
+        printed = re.sub(rb"[\d.]+", b"", output.body) if isinstance(output.body, bytes) else None  # times vary
+        self._suspicion = (said, printed) if report.blame == "possible" else ("", None)
+        repeats = report.blame == "possible" and printed is not None and printed == earlier[1]
+        return (
+            (said or "Sandbox: it refused what an earlier result named.")
+            if report.blame == "certain" or repeats
+            else ""
+        )
 
     async def _run(self) -> Output:
         """At the root, wherever the model has left the shell."""

@@ -45,7 +45,7 @@ async def test_writes_stay_inside_and_the_denial_is_named(start, call, repo, hom
     result = await call(session, script(repo, f"echo in > made; echo x > {beside}; echo x > {outside}"))
     assert (repo / "made").read_text() == "in\n"
     assert outside.read_text() == beside.read_text() == "precious"
-    assert "Sandbox: writes are limited" in result and "outside_sandbox" in result
+    assert f"Sandbox: a write to {beside} was refused" in result
     assert not session.frontend.questions
     assert sorted(path.name for path in repo.iterdir()) == ["made", "script.sh"]
 
@@ -107,12 +107,6 @@ async def test_a_withheld_variable_is_named_and_one_approval_opens_it(start, cal
     session.frontend.answers = ["always"]
     assert "44 characters" in await call(session, f": $DATABASE_URL; {needing}")
     assert "44 characters" in await call(session, needing) and len(session.frontend.questions) == 1
-
-
-async def test_a_failure_that_names_no_file_is_told_once_of_the_hidden_ones(start, call, repo):
-    put(repo / ".env")
-    session, quiet = await start(mode="auto"), script(repo, "cat .env 2> /dev/null")
-    assert ".env is hidden" in await call(session, quiet) and ".env" not in await call(session, quiet)
 
 
 async def test_committed_keys_and_those_that_a_command_made_can_be_read(start, call, repo, git):
@@ -342,7 +336,7 @@ async def test_a_working_folder_in_its_own_tmp_persists(start, call, repo):
 async def test_a_denial_is_named_at_exit_0_but_not_for_text_that_was_only_read(start, call, repo, home):
     session = await start(mode="auto")
     result = await call(session, f"{script(repo, f'touch {home}/a')} 2>&1 | tee log")
-    assert "Sandbox: writes are limited" in result
+    assert "Sandbox: a write to ~/a was refused" in result and "outside_sandbox" in result
     assert "Sandbox" not in await call(session, "cat log")
 
 

@@ -58,4 +58,4 @@ async def test_a_resumed_model_is_told_once_and_numbers_go_on(start, fake):
     second = await start(resume=first.id)
     await second.run("Is it up?")
     assert fake.steps[-1].text.count("these jobs ended with it: 1 (echo listening") == 1
-    assert second.frontend.results[-1].text == "Started job 2."
+    assert second.frontend.results[-1].text == "Started job 2.\nlistening"

@@ -1,0 +1,106 @@
+"""One command's way to other hosts, and to the user's own servers."""
+
+import errno
+import os
+import re
+import socket
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any, Protocol
+
+from harness.paths import real
+from harness.sandbox.denials import MOST_LINES, Attempts
+from harness.sandbox.ports import listening_ports, loopback_of
+from harness.sandbox.proxy import Proxy
+from harness.sandbox.relay import Door, bound
+from harness.sandbox.sandbox import Sandbox
+from tools.process_table import program_of
+
+# The C library and the desktop's libraries try these in passing, and do without.
+_TRIED_IN_PASSING = re.compile(
+    r"/dev/log|/tmp/\.(?:X11|ICE)-unix/.*|/var/lib/(?:sss|samba)/.*|/run/(?:\.?nscd|nslcd|systemd|dbus|avahi-daemon|cups"
+    r"|samba|uuidd|setrans|pcscd|nvidia-\w+|user/\d+/(?:bus|systemd|wayland|pulse|pipewire|at-spi|keyring|gvfs)).*"
+)
+
+
+class Permission(Protocol):
+    async def to_connect(self, host: str, port: int, *, private: bool) -> str:
+        """Why not, or nothing."""
+
+    async def to_use_socket(self, path: Path) -> str: ...
+
+
+class Connections:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        permission: Permission,
+        attempts: Attempts,
+        from_thread: Callable[[Coroutine[Any, Any, Any]], Any],
+    ) -> None:
+        """The `on_` methods run in the observer's thread, and `from_thread` has the event loop do their asking."""
+        self._sandbox, self._permission, self._attempts, self._from_thread = sandbox, permission, attempts, from_thread
+        self._admitted: set[tuple[str, int]] = set()
+
+    def open(self, listener: socket.socket) -> int:
+        """Starts the proxy on a socket of the sandbox's network, and gives its port."""
+        self._door = Door(bound(listener, "127.0.0.1", 0), Proxy(self._permit, self.refuse, self._sign).connect)
+        self._sandbox.doors.add(self._door)
+        return self._door.port
+
+    def close(self) -> None:
+        self._door.close()
+        self._sandbox.doors.discard(self._door)
+        if self._admitted:
+            self._sandbox.ports.release(self)
+
+    def refuse(self, why: str) -> None:
+        if len(self._attempts.refusals) < MOST_LINES:
+            self._attempts.refusals[why] = None
+
+    def on_connect(self, host: str, port: int, pid: int) -> int | None:
+        if (local := loopback_of(host)) is None:
+            self._attempts.unproxied[program_of(pid)] = f"{host}:{port}"
+            return None
+        if port == self._door.port:
+            self._attempts.proxied.add(program_of(pid))
+            return None
+        ports = self._sandbox.ports
+        is_known = (local, port) in self._admitted or ports.is_served_inside(port)
+        # Asked again, since the listener that was found may be our own, for a server that has only just started.
+        if is_known or port not in listening_ports("self") or ports.is_served_inside(port):
+            return None
+        return None if self._from_thread(self._admit(local, port)) else errno.ECONNREFUSED
+
+    def on_lookup(self, pid: int) -> None:
+        self._attempts.unproxied.setdefault(program_of(pid), "a name server")
+
+    def on_foreign_socket(self, name: str, theirs: socket.socket) -> int | None:
+        """We connect the command's own socket from outside, so nothing has to be shown to it, or copied."""
+        path = real(name)
+        if _TRIED_IN_PASSING.fullmatch(str(path)) or not os.access(path, os.W_OK) or not path.is_socket():
+            return None
+        if (why := self._from_thread(self._permission.to_use_socket(path))) != "":
+            self.refuse(why or f"{path} was not reached.")
+            return errno.EACCES
+        self._attempts.reached_service = True
+        return theirs.connect_ex(str(path))
+
+    async def _permit(self, host: str, port: int, *, private: bool) -> str:
+        self._attempts.proxied.add("")  # which program it was is known only where connections are reported
+        if why := await self._permission.to_connect(host, port, private=private):
+            self._attempts.hosts[why] = host
+        return why
+
+    async def _admit(self, host: str, port: int) -> bool:
+        if why := await self._permission.to_connect(host, port, private=True):
+            self.refuse(why)
+            return False
+        await self._sandbox.ports.admit(self, host, port)
+        self._admitted.add((host, port))
+        self._attempts.reached_service = True
+        return True
+
+    async def _sign(self, client: socket.socket, request: bytes) -> None:
+        if why := await self._sandbox.signer.serve(client, request):
+            self.refuse(why)

@@ -1,0 +1,97 @@
+"""Everyday tools in `auto`, and how many questions each takes. Small scripts stand in for those that CI lacks."""
+
+import pytest
+
+from tests.fake import Call
+from tests.harness.permissions.test_sandbox import put, script
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+HUSKY = "git config core.hooksPath .husky/_ || exit 0; mkdir -p .husky/_; echo 'exit 1' > .husky/_/pre-commit"
+
+
+@pytest.fixture
+def gh(home, monkeypatch):
+    put(home / ".config/gh/hosts.yml", "logged in")
+    put(home / "bin/gh", '#!/bin/sh\ncat ~/.config/gh/hosts.yml || exit 4; echo ": $*"').chmod(0o755)
+    monkeypatch.setenv("PATH", str(home / "bin"), prepend=":")
+
+
+async def test_a_client_runs_outside_alone_and_always_covers_only_reading(start, call, repo, home, gh):
+    session = await start(mode="auto", permissions={"allow": ["bash"]})
+    session.frontend.answers = ["always"]
+    result = await call(session, f"gh pr view 12 | head -n 5 && {script(repo, f'touch {home}/escaped')}")
+    assert "logged in: pr view 12" in result and not (home / "escaped").exists()
+    assert "logged in: issue list" in await call(session, "gh issue list --state open")
+    [question] = session.frontend.questions
+    assert "outside the sandbox" in question.reason and question.options[1].detail == "saves query(gh)"
+    assert "refused" in await call(session, "gh pr merge 12")
+    assert session.frontend.questions[1].options[1].detail == "saves unsandboxed(gh pr merge *)"
+    await session.run("/mode plan")
+    assert "logged in: pr diff" in await call(session, "gh pr diff 12")
+
+
+async def test_a_client_is_given_the_real_name_of_a_file_in_the_sandboxs_tmp(start, call, gh):
+    session = await start(mode="auto")
+    result = await call(session, "echo text > /tmp/plimsoll-body.md && gh pr create -F /tmp/plimsoll-body.md")
+    assert "Not run" in result and f"{session.workspace.root}" not in result and not session.frontend.questions
+    real_name = result.partition("is called ")[2].partition(". ")[0]
+    session.frontend.answers = ["once"]
+    assert "logged in" in await call(session, f"echo text > {real_name} && gh pr create -F {real_name}")
+
+
+async def test_a_push_with_unclear_arguments_says_that_it_runs_outside(start, call, git):
+    session = await start(mode="auto")
+    await call(session, 'git commit --allow-empty -m x && git push -u origin "$(git branch --show-current)"')
+    assert "runs outside the sandbox, with your credentials" in session.frontend.questions[0].reason
+
+
+async def test_one_approval_covers_a_whole_rebase_and_no_other(start, call, repo, git):
+    def commit(text):
+        put(repo / "app.py", text)
+        git("commit", "-am", text)
+
+    git("switch", "-c", "topic"), commit("one"), commit("two")
+    git("switch", "main"), commit("theirs"), git("switch", "topic")
+    session = await start(mode="auto")
+    session.frontend.answers = ["once"]
+    assert "CONFLICT" in await call(session, "git rebase main")
+    assert "CONFLICT" in await call(session, "echo both > app.py && git add app.py && git rebase --continue")
+    await call(session, "git checkout --theirs app.py && git add -u && GIT_EDITOR=true git rebase --continue")
+    assert git("log", "--format=%s").split() == ["two", "one", "theirs", "first"]
+    assert len(session.frontend.questions) == 1
+    assert "refused" in await call(session, "git commit --amend -m again")
+    git("-c", "sequence.editor=sed -i 1s/pick/edit/", "rebase", "-i", "main")
+    assert "refused" in await call(session, "git rebase --abort")
+
+
+async def test_setting_up_hooks_takes_one_question_and_a_refusal_is_told(start, call, repo, git):
+    put(repo / ".husky/pre-commit", "npm test")
+    session, install = await start(mode="auto"), script(repo, HUSKY)
+    assert "hooks in .husky/_ were not set up" in await call(session, install)
+    assert "hookspath" not in git("config", "-l")
+    session.frontend.answers = ["always"]
+    assert "Sandbox" not in await call(session, install) + await call(session, install)
+    assert git("config", "core.hooksPath") == ".husky/_\n" and (repo / ".husky/_/pre-commit").exists()
+    assert [question.title for question in session.frontend.questions] == ["Let it set up git's hooks?"] * 2
+    for place in (".", ".git/refs", ".claude", "/tmp/hooks"):
+        assert "may not set core.hookspath" in await call(session, script(repo, f"git config core.hooksPath {place}"))
+    assert "was not written" in await call(session, script(repo, "echo > .git/hooks/pre-commit; true"))
+
+
+@pytest.mark.parametrize("first", ["bash script.sh", Call("read", path="../b/index.js")])
+async def test_a_package_of_a_monorepo_is_offered_the_repository_once(start, call, repo, git, first):
+    put(repo / "node_modules/a"), put(repo / "packages/b/index.js", "sibling")
+    root = put(repo / "packages/a/index.js").parent
+    tests = script(root, "touch ../../node_modules/.cache && echo passed")
+    session = await start(mode="auto", root=root)
+    await call(session, "ls; git status")
+    assert not session.frontend.questions
+    session.frontend.answers = ["yes"]
+    await call(session, first)
+    assert "passed" in await call(session, tests)
+    assert "sibling" in await call(session, Call("read", path="../b/index.js"))
+    assert [question.title for question in session.frontend.questions] == ["Open the whole repository?"]
+
+    kept = await start(mode="auto", root=root)
+    assert "node_modules/.cache was refused" in await call(kept, tests) and "passed" not in await call(kept, tests)
+    assert len(kept.frontend.questions) == 1
