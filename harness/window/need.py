@@ -21,8 +21,8 @@ from tools.outline import Definition, definitions
 
 # What each sign adds to a part's need. In real sessions these ranked the parts that were edited next as well as a
 # fitted model did; `python -m bench.sessions` shows what a change does.
-NAMED = 2.0  # its definition's name, or one of its line numbers, is in a cue
-HINTED = 0.8  # shared among the definitions whose name is a plain word of a cue, such as `confirm`
+NAMED = 2.0  # one of its line numbers is in a cue; or its definition's name, shared among all of that name
+HINTED = 0.8  # the same, for a name that is a plain word, such as `confirm`
 MENTIONED = 1.0  # shared among the parts that hold one of a cue's identifiers
 EDITED = 1.5
 READ = 1.0  # by a read of up to NARROW_LINES; a wider one says less about each part
@@ -40,7 +40,7 @@ USUAL_TOKENS = 300  # of a part. A smaller one is cheaper to carry, and so is wo
 PART_LINES = 60  # a longer definition is chosen in parts
 WHOLE_LINES = 240  # a longer one is a class or a module, whose name says little about any one part
 TELLING_CHARACTERS = 8  # shorter lines, such as `}`, do not tell where they are from
-_PLAIN_WORD = re.compile(r"\b[A-Za-z][a-z]{4,}\b")  # shorter ones, such as `get`, are mostly just words
+PLAIN_LETTERS = 5  # a shorter word, such as `get`, is mostly just a word
 _QUOTED = re.compile(r"`([^`\n]+)`|(\w+)\(")
 
 
@@ -97,9 +97,9 @@ def needed_parts(history: History, files: dict[str, list[str]], uses: Sequence[U
                 scored[change.path].edited(item.diff, weight)
     for cue in cues:
         _mentioned(list(scored.values()), cue)
-        _hinted(list(scored.values()), cue)
+        _named(list(scored.values()), cue)
         for file in scored.values():
-            file.named(cue)
+            file.cited(cue)
     parts = [part for file in scored.values() for part in file.parts(cues)]
     return sorted(parts, key=lambda part: -part.need)
 
@@ -116,16 +116,21 @@ def _mentioned(files: list["_File"], cue: Cue) -> None:
             file.need[at] += MENTIONED * cue.weight / len(places)
 
 
-def _hinted(files: list["_File"], cue: Cue) -> None:
-    holders, words = defaultdict(list), set(_PLAIN_WORD.findall(cue.text))
+def _named(files: list["_File"], cue: Cue) -> None:
+    """A plain word is surely a name only in backticks or before a bracket. Its class tells one method from others."""
+    sure = identifiers(cue.text)
+    sure.update(word for match in _QUOTED.finditer(cue.text) for word in re.findall(r"\w+", match[0]))
+    holders, words = defaultdict(list), set(re.findall(r"\w+", cue.text))
     for file in files:
         for definition in file.layout.definitions:
-            if (name := definition.name.rpartition(".")[2]) in words:
+            name = definition.name.rpartition(".")[2]
+            if name in sure or (name in words and len(name) >= PLAIN_LETTERS):
                 holders[name].append((file, definition))
-    for places in holders.values():
+    for name, places in holders.items():
+        places = [place for place in places if words.issuperset(place[1].name.split("."))] or places
         for file, definition in places:
             for at in file.layout.parts_of(definition):
-                file.need[at] += HINTED * cue.weight / len(places)
+                file.need[at] += (NAMED if name in sure else HINTED) * cue.weight / len(places)
 
 
 class _Layout:
@@ -180,14 +185,8 @@ class _File:
         for at in self.layout.found([line[1:] for line in diff.split("\n") if line.startswith(("+", " "))]):
             self._edited[at] = max(self._edited[at], weight * EDITED)
 
-    def named(self, cue: Cue) -> None:
-        """A plain word is surely a name only in backticks or before a bracket."""
-        words = identifiers(cue.text)
-        words.update(word for match in _QUOTED.finditer(cue.text) for word in re.findall(r"\w+", match[0]))
+    def cited(self, cue: Cue) -> None:
         places = set[int]()
-        for definition in self.layout.definitions:
-            if definition.name.rpartition(".")[2] in words:
-                places.update(self.layout.parts_of(definition))
         cited = re.escape(os.path.basename(self._path)) + r'(?::|", line |,? lines? |#L)(\d{1,7})'
         for number in map(int, re.findall(cited, cue.text)):
             places.update(self.layout.part_at[max(0, number - 1) : number])
@@ -196,7 +195,7 @@ class _File:
 
     def parts(self, cues: Sequence[Cue]) -> Iterator[Part]:
         layout, named = self.layout, max((cue.weight for cue in cues if is_named(self._path, cue.text)), default=0)
-        interest = max(self._interest, named)
+        interest = max(self._interest, named := min(1, named))
         used = [read + edited for read, edited in zip(self._read, self._edited, strict=True)]
         own = [need + use * interest for need, use in zip(self.need, used, strict=True)]
         beside = [BESIDE / 2 * max(own[max(0, at - 1) : at + 2]) for at in range(len(own))]

@@ -155,4 +155,5 @@ def _outcome(call: ToolCall, item: Item) -> str:
     if result.is_error:
         last = next((line for line in reversed(result.text.split("\n")) if line.strip() and line != item.summary), "")
         return f": {item.summary or 'failed'}, {one_line(last, OUTCOME_CHARACTERS)}".rstrip(", ")
-    return f": {item.summary}" if item.summary else ""
+    is_stub = item.view and item.view.relies_on  # its summary speaks of what was in view then
+    return f": {item.summary}" if item.summary and not is_stub else ""

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -25,14 +26,18 @@ from tools.threads import perform
 from tools.workspace import Workspace
 
 LEAST_NEED = 0.4  # below this, reading a part again if it is wanted costs less than carrying it
+MOSTLY = 0.6  # of a file
 CITED = 0.5  # the weight of the last answer and of a failure, beside what the user asks for
+PROMISED = 4.0  # the weight of a summary's next step: the model was told that it would see what that names
 RECENT = 0.5  # the weight of a step below which its result is no longer the matter in hand
 PAGE_FRAME = 20  # tokens; a page's header
 GAP_LINES = 8  # parts that are this near become one page
 RESULTS_SHARE = 3  # the latest failure and reports take at most a third of the room
-NAMES_SHARE = 20  # and the names a twentieth: about 3,000 characters, which in real sessions hold those that recur
+NAMES_SHARE = 30  # and the names a thirtieth: about 2,000 characters, which in real sessions hold those that recur
 ONE_LINE_FAILURE = 2  # lines, with that of the exit code
 _BEFORE_PROGRAM = re.compile(r"^(?:cd [^;&]+[;&]+\s*|\w+=\S*\s+)+")
+_LOOKING = frozenset({"cat", "diff", "find", "grep", "head", "ls", "rg", "sed", "tail", "wc"})  # exit 1 is an answer
+_NEXT_STEP = re.compile(r"^\W*Next step\b(.*?)(?=^#|\Z)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
 FILES_HEAD = "Next are the parts of files that you are likely to need, as they are now. Read any other before you edit."
 
 
@@ -43,7 +48,8 @@ async def working_set(
     history = gate.history
     uses = recent_uses(history)
     failure = _latest_failure(history, uses)
-    cues = [*_cues(history.branch, uses), Cue(summary), Cue(failure.message.text if failure else "", CITED)]
+    cues = [*_cues(history.branch, uses), Cue(failure.message.text if failure else "", CITED)]
+    cues += [Cue(summary, CITED), *(Cue(text, PROMISED) for text in _NEXT_STEP.findall(summary))]
     kept = await _results(gate, failure, uses, in_view, room // RESULTS_SHARE)
     for_names = room // NAMES_SHARE
     room -= for_names + sum(item.tokens for item in kept)
@@ -52,7 +58,9 @@ async def working_set(
     unseen = list(_not_in_view(history, in_view, files, parts))
     pages = await _pages(gate, workspace, _chosen(unseen, room, gate.window.budgets.kept_file_count))
     names = await perform(lambda: most_used(uses, [*in_view, *kept, *pages], str(workspace.root), for_names))
-    lines = [state, f"Names most used: {' '.join(names)}" if names else "", FILES_HEAD if pages else ""]
+    opening = "\n".join(item.message.text for item in itertools.takewhile(lambda each: each.source == "note", in_view))
+    lines = [line for line in state.split("\n") if f"[Plimsoll] {line}" not in opening.split("\n")]
+    lines += [f"Names most used: {' '.join(names)}" if names else "", FILES_HEAD if pages else ""]
     head = make_item("fold", "\n".join(["[Plimsoll] State:", *filter(None, lines)]))
     return [replace(item, kind="working_set") for item in (*kept, replace(head, title="state"), *pages)]
 
@@ -92,7 +100,7 @@ def _cues(branch: Branch, uses: Sequence[Use]) -> Iterator[Cue]:
 def _latest_failure(history: History, uses: Sequence[Use]) -> Item | None:
     """The output of the last command that failed, unless it has worked since, or its program has after a change.
 
-    A failure of one line, such as a grep's that found nothing, is in the record already.
+    A failure of one line is in the record already.
     """
     passed, passed_after_a_change = set[str](), set[str]()
     for item, weight in uses:
@@ -100,7 +108,7 @@ def _latest_failure(history: History, uses: Sequence[Use]) -> Item | None:
         call = history.calls.get(result.call_id) if result else None
         if weight < RECENT:
             break
-        if result and call and call.name in ("bash", "job"):
+        if result and call and call.name in ("bash", "job") and _program(item.title) not in _LOOKING:
             if not result.is_error:
                 passed.add(item.title)
             elif item.summary and len(result.text.splitlines()) > ONE_LINE_FAILURE and item.title not in passed:
@@ -133,6 +141,15 @@ def _text_of(path: Path) -> str:
     return ""
 
 
+def _worth_keeping(parts: list[Part]) -> list[Part]:
+    """A file that is mostly needed stays whole, since an edit may well run across a gap."""
+    needed, whole = Counter[str](), Counter[str]()
+    for part in parts:
+        whole[part.path] += part.tokens
+        needed[part.path] += part.tokens if part.need >= LEAST_NEED else 0
+    return [part for part in parts if part.need >= LEAST_NEED or needed[part.path] >= whole[part.path] * MOSTLY]
+
+
 def _not_in_view(
     history: History, in_view: Sequence[Item], files: dict[str, list[str]], parts: list[Part]
 ) -> Iterator[Part]:
@@ -141,9 +158,9 @@ def _not_in_view(
     for item in in_view:
         if item.view and item.view.path in files:
             shown[item.view.path].update(view_lines(history, item, known))
-    for part in parts:
+    for part in _worth_keeping(parts):
         lines = files[part.path][part.first - 1 : part.last]
-        if part.need >= LEAST_NEED and not shown[part.path].issuperset(line for line in lines if line.strip()):
+        if not shown[part.path].issuperset(line for line in lines if line.strip()):
             yield part
 
 

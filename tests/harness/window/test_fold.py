@@ -60,6 +60,7 @@ async def test_a_finished_turn_gives_way_to_a_record_with_no_request(start, fake
     for line in ("- read f0.py: 1–400 @", "exit 3, ValueError: bad tide @", "- edit f1.py: +1 −1", "changed: f1.py"):
         assert line in after.text
     assert "f0_value_200 " not in after.text
+    assert after.text.count("Workspace ") == 1
     assert "f1_renamed =" in after.text
     assert "f1_value_30 =" not in after.text
     (fold,) = folds(session)
@@ -221,7 +222,7 @@ async def test_a_file_that_has_become_a_link_is_not_followed(start, fake, repo, 
 
 @pytest.mark.parametrize("mended", [False, True])
 async def test_the_latest_failure_stays_until_its_command_passes(start, fake, repo, mended):
-    check = Call("bash", command="cat report.txt; test -e mended")
+    check = Call("bash", command="sh -c 'cat report.txt; test -e mended'")
     (repo / "report.txt").write_text("FAILED test_tide\nexpected 4\ngot 5\n1 failed\n")
     again = [Call("write", path="mended", content="yes"), check] if mended else []
     fake.script(*survey(repo), check, *again)
@@ -374,7 +375,7 @@ async def test_a_checkpoint_keeps_what_the_user_said_at_a_question_and_at_a_refu
     session = await start(window=32_000, mode="ask")
     session.frontend.answers += [Answer("own", "Never rename the class."), Answer("no", "Leave f0 alone.")]
     await session.run("go")
-    assert "checkpointed" in fake.steps[-1].text
+    assert "was checkpointed. Next" in fake.steps[-1].text
     assert fake.steps[-1].text.count("Never rename the class.") == 1
     assert fake.steps[-1].text.count("Leave f0 alone.") == 1
 
@@ -402,7 +403,7 @@ async def test_a_skill_that_the_model_read_stays_whole(start, fake, repo):
 
 async def test_a_failure_outlasts_commands_that_only_look(start, fake, repo):
     failing = Call("bash", command="sh -c 'echo FAILED test_$((1 + 1)); seq 50; exit 1'")
-    looks = [Call("bash", command="ls"), Call("bash", command="grep -c nothing f0.py")]
+    looks = [Call("bash", command="ls"), Call("bash", command="head f0.py; grep nothing f0.py")]
     fake.script(*survey(repo), failing, edit("f1.py", "f1_value_30 =", "f1_renamed ="), *looks)
     session = await start()
     await session.run("go")
@@ -456,3 +457,19 @@ async def test_the_report_says_what_folds_saved(start, fake, repo):
         fake.advance(4_000)
     report = json.loads(plimsoll("report", session.id, "--json", cwd=repo).stdout)
     assert report["saved"]["folds"] == pytest.approx(bills[False] - bills[True], rel=0.15)
+
+
+async def test_what_a_summary_names_as_the_next_step_comes_before_finished_edits(start, fake, repo):
+    def method(owner):
+        lines = (f"        self.{owner}_{n} = {n}\n" for n in range(50))
+        return f"class {owner}:\n    def __init__(self):\n{''.join(lines)}"
+
+    (repo / "a.py").write_text("\n\n".join(method(f"Kind{letter}") for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
+    done = "ABCDEFGHIJKLMNOPQRST"
+    named = " ".join(f"`Kind{letter}`" for letter in done)
+    fake.on_checkpoint = f"## Done\n{named}\n## Next step\nEdit `KindX.__init__` in a.py."
+    edits = [edit("a.py", f"Kind{letter}_7 =", f"Kind{letter}_seven =") for letter in done]
+    fake.script(*edits, *survey(repo)[:4])
+    await (await start(window=32_000)).run("go")
+    after = next(step for step in fake.steps if "was checkpointed. Next" in step.text)
+    assert method("KindX").strip() in after.text
