@@ -138,7 +138,7 @@ class Jobs:
         return self._result(job)
 
     def is_confined(self, number: int) -> bool:
-        return self._find(number).command.is_confined
+        return number in self._jobs and self._jobs[number].command.is_confined
 
     async def wait(self, number: int, timeout: float) -> Output:
         """Until it ends or, since a server never does, until it begins to listen."""

@@ -16,6 +16,7 @@ from tools.encoding import decode_text
 from tools.threads import stop_if_cancelled
 
 INCLUDE_FILE = ".worktreeinclude"  # Claude Code's name for the same list
+_DEPENDENCIES = frozenset({"node_modules", ".pnp.cjs", ".venv", "venv", "vendor", "bundle", "deps", "Pods"})
 KEPT = "kept"  # in a session's folder: what a worktree held that is nowhere else
 
 
@@ -34,6 +35,13 @@ def bring_ignored(source: Path, target: Path, patterns: Sequence[str]) -> None:
     if options := [f"--exclude={line.removeprefix('./')}" for line in lines if line and line[0] != "#"]:
         wanted = names_in(git(source, "ls-files", "-z", "--others", "--ignored", *options))
         copy_files(source, target, ignored_among(source, wanted))
+
+
+def lacking_dependencies(source: Path, target: Path) -> list[str]:
+    """The folders of installed packages that git ignores in `source`, and that `target` does not have."""
+    ignored = names_in(git(source, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
+    folders = (name.rstrip("/") for name in ignored if os.path.basename(name.rstrip("/")) in _DEPENDENCIES)
+    return sorted((name for name in folders if not os.path.lexists(target / name)), key=len)
 
 
 def ignored_among(top: Path, names: Sequence[str]) -> set[str]:

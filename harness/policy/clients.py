@@ -46,7 +46,7 @@ _NEEDS_NO_LOGIN = re.compile(r"|--version|(?:[a-z][\w-]* )*(?:--help|-h)|help(?:
 _PLAIN_OPTION = re.compile(r"--([\w-]+)(?:=.*)?|-([a-zA-Z])\d*", re.DOTALL)
 # A query that reads the environment or a file, a web address, or a repository on another host.
 _REACHES_FURTHER = re.compile(
-    r"\benv\b|\$ENV|\binput|\bimport\b|\binclude\b|[-_]file\b|file:|@[\w.-]+:|https?://(?!git(?:hub|lab)\.com/)"
+    r"\benv\b|\$ENV|\binput|\bimport\b|\binclude\b|[-_]file\b|file:|@[\w.-]+:|://(?!git(?:hub|lab)\.com/)"
     r"|(?:^| |=)[\w-]+(?:\.[\w-]+)+(?::\d+)?/[\w.-]+/"
 )
 _TAKES_CODE = re.compile(r"(?:api|alias|extension) .*|run|exec|compose")  # so no two uses are alike

@@ -245,8 +245,10 @@ def _worked_in(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> list[
 
 def can_work_in(places: Places, folder: Path) -> bool:
     """Whether a command that enters this folder asks to change what is there."""
-    too_much = within(places.home, folder) or places.is_secret(folder) or places.is_control(folder)
-    return not (too_much or places.is_system(folder, sandboxed=False)) and folder.is_dir()
+    too_much = any(within(path, folder) for path in (places.home, *places.own)) or places.is_control(folder)
+    is_systems = places.is_system(folder, sandboxed=False) and not within(folder.parent, "/opt")
+    is_systems |= within(folder, "/etc", "/proc", "/sys", "/dev")
+    return not (too_much or is_systems or places.is_secret(folder)) and folder.is_dir()
 
 
 def _working(policy: Policy, folder: Path) -> Concern | None:

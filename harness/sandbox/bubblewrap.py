@@ -188,12 +188,6 @@ class Bubblewrap:
                     yield real(path)
 
 
-def cache_variables(caches: Sequence[Cache], root: Path) -> dict[str, str]:
-    """No hard link leads out of a cache here. uv would warn of that, and pnpm would keep its store in the project."""
-    store = {cache.variable: str(cache.place) for cache in caches if cache.variable == "npm_config_store_dir"}
-    return {"UV_LINK_MODE": "copy", **(store if (root / "pnpm-lock.yaml").exists() else {})}
-
-
 def _overlay(cache: Cache) -> tuple[str, str]:
     lower, upper, work = (re.sub(r"[\\,:]", r"\\\g<0>", str(path)) for path in (cache.users, cache.own, cache.work))
     return str(cache.own), f"lowerdir={lower},upperdir={upper},workdir={work},userxattr"

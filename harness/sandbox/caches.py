@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.paths import cache_dir, private_dir, real
+from harness.sandbox.installers import pnpm_store
 
 # The variable that moves each, and its usual place: from the home folder or, after `$`, from the user's cache folder.
 _CACHES = {
@@ -30,16 +31,26 @@ _CACHES = {
     "CCACHE_DIR": "$ccache",
     "DENO_DIR": "$deno",
     "npm_config_cache": ".npm",
-    "npm_config_store_dir": ".local/share/pnpm/store",
     "YARN_GLOBAL_FOLDER": ".yarn/berry",
     "BUN_INSTALL_CACHE_DIR": ".bun/install/cache",
     "VIRTUALENV_OVERRIDE_APP_DATA": ".local/share/virtualenv",
+    "UV_TOOL_DIR": ".local/share/uv/tools",
+    "PIPX_HOME": ".local/share/pipx",
+    "PIPX_MAN_DIR": ".local/share/man",
+    "XDG_STATE_HOME": ".local/state",
+    "MISE_STATE_DIR": ".local/state/mise",
     "CARGO_HOME": ".cargo",
     "GOPATH": "go",
     "GRADLE_USER_HOME": ".gradle",
     "MAVEN_USER_HOME": ".m2",
     "NUGET_PACKAGES": ".nuget/packages",
+    # No variable moves these. The last three are for the version of pnpm that a project pins.
+    "go-telemetry": ".config/go/telemetry",
+    "pnpm-global": ".local/share/pnpm/global",
+    "pnpm-versions": ".local/share/pnpm/package-manager-store",
+    "pnpm-tools": ".local/share/pnpm/.tools",
 }
+PNPM_STORE = "npm_config_store_dir"
 _SHOWN_PART = {"GOPATH": "pkg"}  # its `src` holds the user's other projects
 
 
@@ -51,19 +62,20 @@ class Cache(NamedTuple):
 
     @property
     def holds_programs(self) -> bool:
-        """Such as browsers, which a test expects to find installed."""
-        return self.variable.startswith(("PLAYWRIGHT", "PUPPETEER", "CYPRESS")) and self.place.is_dir()
+        """Such as browsers, which a test expects to find installed, or mise's record of what it may run."""
+        kinds = ("PLAYWRIGHT", "PUPPETEER", "CYPRESS", "UV_TOOL", "PIPX_HOME", "MISE")
+        return self.variable.startswith(kinds) and self.place.is_dir()
 
     @property
     def users(self) -> Path:
-        """The cache folder as a whole is not shown, since browsers and mail programs use it too."""
-        return Path(os.devnull) if self.variable == "XDG_CACHE_HOME" else self.place
+        """The cache and state folders as a whole are not shown, since browsers and mail programs use them too."""
+        return Path(os.devnull) if self.variable.startswith("XDG_") else self.place
 
 
 class Caches:
     """They last from one session to the next. Sessions that run side by side each take a set."""
 
-    def __init__(self, project_name: str) -> None:
+    def __init__(self, project_name: str, root: Path) -> None:
         for number in count():
             self.folder = real(private_dir(cache_dir() / "sandbox" / project_name / f"set-{number}"))
             self._lock = os.open(self.folder, os.O_RDONLY)
@@ -74,14 +86,17 @@ class Caches:
                 os.close(self._lock)
         self.all = [
             Cache(variable, place, *(private_dir(self.folder / part / variable) for part in ("files", "work")))
-            for variable, place in cache_places()
+            for variable, place in cache_places(root)
         ]
+
+    def place(self, variable: str) -> Path:
+        return next(cache.place for cache in self.all if cache.variable == variable)
 
     def close(self) -> None:
         os.close(self._lock)
 
 
-def cache_places() -> Iterator[tuple[str, Path]]:
+def cache_places(root: Path) -> Iterator[tuple[str, Path]]:
     home = Path.home()
     usual = home / ("Library/Caches" if sys.platform == "darwin" else ".cache")
     base = Path(os.environ.get("XDG_CACHE_HOME") or usual)
@@ -89,3 +104,4 @@ def cache_places() -> Iterator[tuple[str, Path]]:
         given = (os.environ.get(variable) or os.environ.get(variable.upper(), "")).partition(os.pathsep)[0]
         place = Path(given) if os.path.isabs(given) else base / name[1:] if name.startswith("$") else home / name
         yield variable, real(place / _SHOWN_PART.get(variable, ""))
+    yield PNPM_STORE, real(pnpm_store(home, root))

@@ -169,7 +169,7 @@ class Confined(Confinement):
             refused = bool(os.statvfs(f"/proc/{pid}/root{folder}").f_flag & os.ST_RDONLY)
         except OSError:
             refused = os.path.isdir(folder) and self._layout.entry(Path(folder)) not in self._layout.private
-        if refused and len(writes) < _MOST_WRITES:
+        if refused and Path(path) not in self._layout.private and len(writes) < _MOST_WRITES:
             writes[path] = None
 
     def _is_users(self, path: str) -> bool:

@@ -104,7 +104,8 @@ class Evidence:
             if rule := policy.deny.match("read", path):
                 yield Finding(f"{name} is hidden by the user's rule {rule.text}.", True)
             elif path.is_socket():
-                yield Finding(f"the socket {name} cannot be seen. Connecting to it asks the user.", False)
+                if not (self._attempts.reached_service or self._attempts.refusals):
+                    yield Finding(f"the socket {name} cannot be seen. Connecting to it asks the user.", False)
             elif layout.entry(path) in policy.private_tmp and path.parent in policy.private_tmp and path.is_file():
                 yield Finding(f"its {path.parent} is its own, and lacks {path}. The read tool can reach that.", True)
             else:
@@ -148,16 +149,26 @@ class Evidence:
         for path in self._layout.uncovered:
             if self._failed and (path.name in names or path in places.folders):
                 yield Finding(f"{places.name(path)} is read-only, since undo could not bring it back. {WAY_OUT}", False)
-        refused = [Path(path) for path in list(self._attempts.writes)]
-        named = [path for path in refused if path.name in names or path.name in self._words]
+        refused = [Path(path) for path in reversed(list(self._attempts.writes))]  # a program gives up after the last
+        spelled = [os.path.normpath(self._cwd / word) for word in self._paths]
+        named = [
+            path
+            for path in refused
+            if any(within(each, path) for each in spelled) or ("." in path.name[1:] and path.name in names)
+        ]
         if not (paths := named or (refused if self._failed else [])):
             return
         if not self._grant.workspace:
             yield Finding("plan mode is read-only, apart from $TMPDIR.", bool(named))
             return
-        folder = next(up for up in paths[0].parents if up.is_dir())
+        nearest = next(up for up in paths[0].parents if os.path.isdir(up))
+        # An installer writes all over its installation, such as one version of Ruby.
+        inside = (up for up in (nearest, *nearest.parents) if within(up, *places.toolchains))
+        folder = next((up for up in inside if os.path.isdir(up / "bin") and os.path.isdir(up / "lib")), nearest)
         what = f"a write to {places.name(paths[0])} was refused, since it is outside the workspace."
-        if self._layout.at(paths[0]) != "write" and can_work_in(places, folder) and os.access(folder, os.W_OK):
+        # A program that is installed for the user would lead into the sandbox's own caches.
+        is_narrow = folder.name != "bin" and self._layout.at(paths[0]) != "write" and can_work_in(places, folder)
+        if is_narrow and os.access(folder, os.W_OK):
             way = f"To ask the user for that folder, start the command with `(cd {self._word(folder)});`."
             yield Finding(f"{what} {way}", bool(named))
         else:

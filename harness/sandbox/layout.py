@@ -39,6 +39,7 @@ class Site(NamedTuple):
     private: Mapping[Path, Path]  # folders of the sandbox's own, by the place where each is mounted
     shown: tuple[Path, ...]  # what git's configuration names
     observed: bool
+    environments: tuple[Path, ...] = ()  # the project's installed packages, where a tool keeps those outside it
 
 
 @dataclass
@@ -134,6 +135,7 @@ def lay_out(
     _hide_key_stores(layout, policy, site)
     among_keys = [*places.toolchains, *site.shown, *places.skills]
     layout.show(path for path in sorted(among_keys) if not is_hidden(policy, path))
+    layout.access |= dict.fromkeys(site.environments, "write" if grant.workspace and site.observed else "read")
     layout.access |= dict.fromkeys(site.own, "write")
     _guard_controls(layout, policy, grant, findings, site.observed)
     layout.uncovered = [path for path in _existing(map(real, uncovered)) if path not in layout.repositories]

@@ -16,6 +16,8 @@ HEAD_BYTES = 65_536
 
 _HOST = re.compile(r"[\w.-]{1,253}|[\da-f:.]+", re.ASCII)
 _FOR_THIS_HOP = re.compile(rb"(?:proxy-[\w-]+|connection|keep-alive|host):", re.IGNORECASE)
+# Maven 3.9 and 4 ignore the properties for a proxy without these.
+_MAVEN_OBEYS = "-Daether.connector.http.useSystemProperties=true -Daether.transport.apache.useSystemProperties=true"
 _LOOPBACK = "localhost,.localhost,127.0.0.1,0.0.0.0,::1"
 
 
@@ -38,7 +40,8 @@ def proxy_variables(port: int, env: dict[str, str]) -> dict[str, str]:
         **dict.fromkeys((*names, *map(str.upper, names), "npm_config_proxy", "npm_config_https_proxy"), url),
         **dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY", "CARGO_HTTP_PROXY"), url),
         **dict.fromkeys(("no_proxy", "NO_PROXY", "npm_config_noproxy"), _LOOPBACK),
-        **{name: f"{env.get(name, '')} {java}".strip() for name in ("GRADLE_OPTS", "MAVEN_OPTS")},
+        "GRADLE_OPTS": f"{env.get('GRADLE_OPTS', '')} {java}".strip(),
+        "MAVEN_OPTS": f"{env.get('MAVEN_OPTS', '')} {java} {_MAVEN_OBEYS}".strip(),
     }
 
 

@@ -19,13 +19,15 @@ from harness.policy.actions import Part
 from harness.policy.judge import Grant, Policy, granted_folders
 from harness.policy.places import Places
 from harness.policy.rules import Rules, address
+from harness.project import Checkout
 from harness.repo.config import git_config
 from harness.repo.git import GitError, repository_top
 from harness.sandbox import bubblewrap, seatbelt
-from harness.sandbox.caches import Caches
+from harness.sandbox.caches import PNPM_STORE, Caches
 from harness.sandbox.cell import Cell
 from harness.sandbox.denied_diffs import DeniedDiffs
 from harness.sandbox.guarded_files import GuardedFiles, GuardedFileScanner
+from harness.sandbox.installers import installer_variables, node_variables, poetry_environments
 from harness.sandbox.layout import Layout, Site, lay_out, version_of
 from harness.sandbox.ports import Ports
 from harness.sandbox.relay import Door
@@ -101,7 +103,9 @@ class Sandbox:
         secrets = await asyncio.to_thread(self.secrets.closed, found.secrets) if found.secrets else ()
         found = found._replace(secrets=secrets, controls=tuple(p for p in found.controls if str(p) not in self.made))
         uncovered = () if self.observes or not grant.workspace else tuple(self._unprotected(policy.mode))
+        site = self._site._replace(environments=self._poetry_environments())
         key = (
+            site.environments,
             policy.places.folders,
             policy.places.controls,
             policy.allow,
@@ -113,7 +117,7 @@ class Sandbox:
         if layout is None or state != _state_of(layout):
             if self._denied_diffs:
                 self._denied_diffs.add(path for path in found.denied if policy.deny.match("read", path))
-            layout = await asyncio.to_thread(lay_out, policy, grant, self._site, found, uncovered)
+            layout = await asyncio.to_thread(lay_out, policy, grant, site, found, uncovered)
             self._layouts = dict(list(self._layouts.items())[-_LAYOUTS_KEPT:]) | {key: (_state_of(layout), layout)}
         return layout
 
@@ -123,7 +127,11 @@ class Sandbox:
         return await self._backend.enter(layout)
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
-        return {name: value for name, value in given.items() if not _WITHHELD.fullmatch(name)} | self._environment
+        kept = {name: value for name, value in given.items() if not _WITHHELD.fullmatch(name)}
+        if self._caches:
+            store = Path(self._environment.get(PNPM_STORE) or self._caches.place(PNPM_STORE))
+            kept |= installer_variables(self._folders, store, bool(self._poetry_environments()))
+        return kept | self._environment
 
     def real_tmp(self, parts: Sequence[Part], cwd: Path) -> tuple[Path, ...]:
         """The folders of the machine's /tmp that a command must mean: it looks there before it writes there."""
@@ -175,6 +183,9 @@ class Sandbox:
             scanner.close()
         await self._stop()
 
+    def _poetry_environments(self) -> tuple[Path, ...]:
+        return poetry_environments(self._caches.place("POETRY_CACHE_DIR"), self._folders) if self._caches else ()
+
     def _scanners_of(self, also: Iterable[Path]) -> list[GuardedFileScanner]:
         places, top = self.places, repository_top(self.places.root)
         folders = {*places.folders, *map(real, places.skills), *also, *([top] if top else [])}
@@ -188,8 +199,9 @@ class Sandbox:
     async def _start(self) -> None:
         found = await asyncio.to_thread(toolchains, self.places.home, self.places.root)
         self.places = places = replace(self.places, toolchains=found)
+        self._folders = Checkout.at(places.root).folders
         self._scratch = tempfile.TemporaryDirectory(prefix="plimsoll-", ignore_cleanup_errors=True)
-        scratch, self._caches = real(self._scratch.name), Caches(self._project_name)
+        scratch, self._caches = real(self._scratch.name), Caches(self._project_name, places.root)
         tmp, programs = private_dir(scratch / "tmp"), private_dir(scratch / "bin")
         for folder in filter(places.in_workspace, places.own):
             private_dir(folder)  # or a command could create it
@@ -203,8 +215,9 @@ class Sandbox:
         self.signer = Signer(settings, programs)
         self._denied_diffs = DeniedDiffs(settings, programs) if self._deny.confining().of("read") else None
         for_git = self.signer.git_settings | (self._denied_diffs.git_settings if self._denied_diffs else {})
-        self._environment = dict.fromkeys(_TEMPORARY, str(tmp)) | _for_git(for_git)
-        self._environment |= _NO_UPDATE_CHECKS
+        self._environment = dict.fromkeys(_TEMPORARY, str(tmp)) | _for_git(for_git) | node_variables()
+        own_daemons = f"-Dorg.gradle.daemon.registry.base={tmp}/gradle"  # or it would hand builds to the user's
+        self._environment |= _NO_UPDATE_CHECKS | {"GRADLE_OPTS": f"{os.environ.get('GRADLE_OPTS', '')} {own_daemons}"}
         caches = [cache for cache in self._caches.all if not places.in_workspace(cache.place)]
         if _SYSTEM is seatbelt:
             self._backend, private = seatbelt.Seatbelt(self._programs, scratch), {}
@@ -217,7 +230,6 @@ class Sandbox:
             private = {folder: tmp for folder in self.private_tmp if folder.is_dir() and not folder.is_symlink()}
             private |= {cache.place: cache.own for cache in caches}
             self.places = replace(places, caches=tuple(cache.place for cache in caches))
-            self._environment |= bubblewrap.cache_variables(caches, places.root)
         self._site = Site(scratch, self.own_folders, private, (*files, programs), self.observes)
         await try_out(self._backend.enter, private_dir(tmp / "trial"), self._find("bash") or "/bin/sh")
 

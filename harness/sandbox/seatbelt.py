@@ -116,7 +116,9 @@ def users_temporary_folder() -> list[Path]:
 
 def cache_variables(caches: Sequence[Cache]) -> dict[str, str]:
     """Nothing can be mounted here, so tools are sent to the project's own caches, which start empty."""
-    return {cache.variable: str(cache.own) for cache in caches if not cache.holds_programs}
+    return {
+        cache.variable: str(cache.own) for cache in caches if cache.variable.isidentifier() and not cache.holds_programs
+    }
 
 
 def _listening_ports() -> set[int]:

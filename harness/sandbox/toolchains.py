@@ -19,7 +19,8 @@ _INSTALLED = """
 """.split()  # noqa: SIM905
 # Under the home folder too. These name the user's registries, and may also hold the passwords for them.
 _SETTINGS = """
-    .npmrc .yarnrc .yarnrc.yml .bunfig.toml .config/pnpm/rc .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml
+    .npmrc .yarnrc .yarnrc.yml .bunfig.toml .config/pnpm/rc .config/pnpm/config.yaml .config/pdm/config.toml
+    .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml
     .config/pypoetry/config.toml .condarc .gemrc .bundle/config .cargo/config.toml .gradle/gradle.properties
     .m2/settings.xml
 """.split()  # noqa: SIM905

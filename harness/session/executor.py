@@ -196,6 +196,8 @@ def _failure(error: Exception) -> Output:
 
 def _conflict(first: Effects, second: Effects, may_change: Callable[[str | None], bool]) -> bool:
     """A command may touch anything, unless it provably only reads. A subagent or another program may read it."""
+    if first.types_into or second.types_into:
+        return True
     if (second.delegates or second.external) and (first.writes or may_change(first.command)):
         return True
     for one, other in ((first, second), (second, first)):

@@ -125,9 +125,9 @@ class Guard:
         policy = await self._policy(session, effects, parts or ())
         arguments, steps = invocation.arguments, []
         if parts and policy.sandbox and isinstance(arguments, BashArguments):
-            refuse_own_names(self.sandbox, parts)
             whole = arguments.background or arguments.interactive or arguments.stdin
             steps = [] if whole else steps_of(arguments.command, parts, cwd, observed=policy.observed)
+            refuse_own_names(self.sandbox, parts, staged=bool(steps))
         verdict = judge(policy, invocation.tool.name, effects, parts, staged=bool(steps))
         if parts and not (verdict.grant or verdict.refusal) and session.mode != "unrestricted":
             parts = await asyncio.to_thread(_doubting_git, parts, session.root)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agent.tool import ToolError
 from harness.paths import real
-from harness.policy.actions import Part
+from harness.policy.actions import Part, writes_git
 from harness.sandbox.sandbox import Sandbox
 from harness.session.session import Session
 from tools.stamps import stamp_at
@@ -79,11 +79,13 @@ class TemporaryFiles:
         return True
 
 
-def refuse_own_names(sandbox: Sandbox, parts: Sequence[Part]) -> None:
-    """A step that runs outside would not find a file in the sandbox's /tmp by that name, or would find another."""
-    written = [path for part in parts for path in part.writes]
-    for word in (word for part in parts if part.kind == "remote" for word in part.words):
-        path = Path(word.rpartition("=")[2].removeprefix("@"))
+def refuse_own_names(sandbox: Sandbox, parts: Sequence[Part], *, staged: bool) -> None:
+    """To a step that runs outside, a name in the sandbox's /tmp would mean another file."""
+    written = [path for part in parts for path in part.writes if not writes_git([part])]
+    words = (word for part in parts if part.kind == "remote" for word in part.words)
+    paths = [Path(word.rpartition("=")[2].removeprefix("@")) for word in words]
+    paths += written if not staged and any(part.client for part in parts) else []
+    for path in paths:
         if (own := sandbox.own_name(path)) and (os.path.isfile(own) or path in written):
             raise ToolError(f"Not run: a step runs outside the sandbox, where {path} is called {own}. Use that name.")
 

@@ -17,7 +17,7 @@ from harness.changes.restore import plan_reversal
 from harness.changes.tracker import Tracker
 from harness.changes.versions import FileChange
 from harness.changes.working_copy import WorkingCopy
-from harness.changes.worktree_files import KEPT, set_aside
+from harness.changes.worktree_files import KEPT, lacking_dependencies, set_aside
 from harness.errors import UserError
 from harness.paths import private_dir
 from harness.session.session import Session
@@ -65,6 +65,11 @@ class SubagentWorktree:
             if problem := await _run_set_up(child, command if up == "." else f"(cd {up} && {command})"):
                 child.notice(f"The worktree's set-up command did not succeed: {problem}", "warning")
                 child.note(f"`{command}` did not succeed here, so dependencies may be missing: {problem}")
+        if lacking := await perform(partial(lacking_dependencies, self._copy.source.top, self.checkout.top)):
+            names = listed(lacking, 5)
+            child.note(f"Your copy lacks {names}. Install the dependencies here before you build or test.")
+            way = "It may install them. To have that done first, set worktrees.setup."
+            self._parent.notice(f"{self._name}: its worktree lacks {names}. {way}", "warning")
         await perform(self._copy.remember)
         self.holds_work = True
 

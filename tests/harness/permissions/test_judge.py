@@ -228,7 +228,13 @@ def test_a_query_rule_allows_only_what_reads(decide):
     others = ["gh pr merge 12", "gh api repos/a/b -X DELETE", "gh api repos/a/b -F a=1", "gh api repos/a/b -fa=1"]
     others += ["gh api https://other.test/a", "gh pr view -R other.test/a/b", "gh pr view --web", "gh pr view $ARGS"]
     others += ["gh auth token", "gh auth status -t", "GH_HOST=other.test gh pr view", "gh pr list -q env.GH_TOKEN"]
-    others += ["gh pr view 12 | python", "docker run alpine", "kubectl get secrets", "kubectl get pods --kubeconfig x"]
+    others += [
+        "gh pr view -R ssh://other.test/a/b",
+        "gh pr view 12 | python",
+        "docker run alpine",
+        "kubectl get secrets",
+        "kubectl get pods --kubeconfig x",
+    ]
     others += ["aws s3 ls --endpoint-url x", "aws s3 rm s3://a/b", "gcloud compute instances delete a"]
     assert not wrong(decide, others, "asks", allow=allow)
     assert all(decide.verdict(command).grant for command in ("./gh pr view", "gh --version", "gh pr --help"))

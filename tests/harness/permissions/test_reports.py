@@ -192,10 +192,12 @@ async def test_a_check_goes_on_past_a_refusal_that_may_not_matter_until_it_fails
     assert "may be why" in ended.message and "net(telemetry.invalid)" in ended.message and len(fake.steps) == 3
 
 
-async def test_input_goes_unasked_only_to_a_confined_job_in_auto(start, call, repo):
+async def test_input_goes_unasked_only_to_a_confined_job_in_auto(start, fake, call, repo):
     session = await start(mode="auto")
-    await call(session, "bash --norc", interactive=True)
-    assert "42" in await call(session, Call("job", id=1, input="echo $((6 * 7))")) and not session.frontend.questions
+    typing = [Call("job", id=1, input=line) for line in ("n=6", "echo $((n * 7))")]
+    fake.script([Call("bash", command="bash --norc", interactive=True), *typing], "done")
+    await session.run("go")
+    assert "42" in fake.steps[-1].results[-1][0] and not session.frontend.questions
     session.frontend.answers = ["once"]
     await call(session, "bash --norc", interactive=True, outside_sandbox="to look")
     assert "refused" in await call(session, Call("job", id=2, input="touch made"))

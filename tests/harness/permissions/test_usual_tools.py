@@ -1,5 +1,8 @@
 """Everyday tools in `auto`, and how many questions each takes. Small scripts stand in for those that CI lacks."""
 
+import base64
+import hashlib
+
 import pytest
 
 from tests.fake import Call
@@ -33,10 +36,11 @@ async def test_a_client_runs_outside_alone_and_always_covers_only_reading(start,
 async def test_a_client_is_given_the_real_name_of_a_file_in_the_sandboxs_tmp(start, call, gh):
     session = await start(mode="auto")
     result = await call(session, "echo text > /tmp/plimsoll-body.md && gh pr create -F /tmp/plimsoll-body.md")
-    assert "Not run" in result and f"{session.workspace.root}" not in result and not session.frontend.questions
+    assert "Not run" in result and not session.frontend.questions
     real_name = result.partition("is called ")[2].partition(". ")[0]
     session.frontend.answers = ["once"]
     assert "logged in" in await call(session, f"echo text > {real_name} && gh pr create -F {real_name}")
+    assert real_name in await call(session, "gh pr diff > /tmp/plimsoll-body.md")
 
 
 async def test_a_push_with_unclear_arguments_says_that_it_runs_outside(start, call, git):
@@ -95,3 +99,42 @@ async def test_a_package_of_a_monorepo_is_offered_the_repository_once(start, cal
     kept = await start(mode="auto", root=root)
     assert "node_modules/.cache was refused" in await call(kept, tests) and "passed" not in await call(kept, tests)
     assert len(kept.frontend.questions) == 1
+
+
+@pytest.mark.parametrize("setting", ["", "storeDir: ~/shelf\n"])
+async def test_pnpm_is_sent_to_the_users_own_store_which_does_not_change(start, call, repo, home, setting):
+    put(home / ".config/pnpm/config.yaml", setting), put(repo / "pnpm-lock.yaml")
+    store = home / ("shelf" if setting else ".local/share/pnpm/store")
+    put(store / "old", "cached ")
+    adding = 'cd "$pnpm_config_store_dir" && echo new > new && cat old new && pwd && echo "$npm_config_store_dir"'
+    assert (await call(await start(mode="auto"), script(repo, adding))).split() == ["cached", "new", *[str(store)] * 2]
+    assert not (store / "new").exists()
+
+
+async def test_what_poetry_installs_reaches_the_projects_environment_and_no_other(start, call, repo, home):
+    put(repo / "pyproject.toml")
+    session = await start(mode="auto")
+    assert "true" in await call(session, "printenv POETRY_VIRTUALENVS_IN_PROJECT")
+    mark = base64.urlsafe_b64encode(hashlib.sha256(bytes(repo)).digest()).decode()[:8]
+    own, other = (home / f".cache/pypoetry/virtualenvs/app-{each}-py3.13" for each in (mark, "AAAAAAAA"))
+    put(own / "pyvenv.cfg"), put(other / "pyvenv.cfg")
+    result = await call(session, script(repo, f"touch {own}/new {other}/new; printenv POETRY_VIRTUALENVS_IN_PROJECT"))
+    assert "true" not in result and (own / "new").exists() and not (other / "new").exists()
+
+
+@pytest.mark.parametrize(("version", "expected"), [(22, "unset"), (24, "1")])
+async def test_node_is_told_to_use_the_proxy_where_it_does_so_quietly(
+    start, call, home, monkeypatch, version, expected
+):
+    put(home / "node/bin/node", "").chmod(0o755)
+    put(home / "node/include/node/node_version.h", f"#define NODE_MAJOR_VERSION {version}\n")
+    monkeypatch.setenv("PATH", str(home / "node/bin"), prepend=":")
+    monkeypatch.delenv("NODE_USE_ENV_PROXY", raising=False)
+    assert (await call(await start(mode="auto"), "echo ${NODE_USE_ENV_PROXY:-unset}")).strip() == expected
+
+
+async def test_tools_have_a_state_folder_and_see_only_mises_part_of_the_users(start, call, repo, home):
+    put(home / ".local/state/mise/trusted", "trusted"), put(home / ".local/state/editor/history", "private words")
+    using = "cd ~/.local/state; mkdir pdm && echo logged | tee pdm/log; cat mise/trusted editor/history"
+    result = await call(await start(mode="auto"), script(repo, using))
+    assert "logged\ntrusted" in result and "private words" not in result and not (home / ".local/state/pdm").exists()

@@ -154,3 +154,14 @@ async def test_large_files_are_never_held_in_memory(start, fake, repo):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert "Merged into your files: lines.txt" in report and peak < 30_000_000
+
+
+@pytest.mark.parametrize("setup", ["", "mkdir node_modules"])
+async def test_both_are_told_of_the_dependencies_that_a_copy_lacks(start, fake, repo, setup):
+    put(repo / ".gitignore", "node_modules/\n")
+    put(repo / "node_modules/.bin/vitest", "")
+    cast(fake, [Call("task", brief="Go.", worktree=True)], lambda request: "Done.")
+    session = await start(mode="unrestricted", worktrees={"setup": setup})
+    await session.run("go")
+    told = ["lacks node_modules" in text for text in (children(fake)[0].text, session.frontend.shown)]
+    assert told == [not setup] * 2
