@@ -25,6 +25,7 @@ MOST_LINES = 4
 _WORD = re.compile(r"[\w./~@+-]+")
 _ASSIGNED = re.compile(r"^(?:export +)?([A-Z][A-Z\d]*_\w+) *=", re.MULTILINE)
 _MOST_NAMES = 3  # in one line
+_MOST_FOLDERS = 2  # whose refused writes are told
 _MOST_PATHS = 200  # of those in the output, that are looked for
 _MOST_FILES, _MOST_BYTES = 20, 65_536  # of the hidden files, in which variables are looked for
 
@@ -161,18 +162,22 @@ class Evidence:
         if not self._grant.workspace:
             yield Finding("plan mode is read-only, apart from $TMPDIR.", bool(named))
             return
-        nearest = next(up for up in paths[0].parents if os.path.isdir(up))
-        # An installer writes all over its installation, such as one version of Ruby.
-        inside = (up for up in (nearest, *nearest.parents) if within(up, *places.toolchains))
-        folder = next((up for up in inside if os.path.isdir(up / "bin") and os.path.isdir(up / "lib")), nearest)
-        what = f"a write to {places.name(paths[0])} was refused, since it is outside the workspace."
-        # A program that is installed for the user would lead into the sandbox's own caches.
-        is_narrow = folder.name != "bin" and self._layout.at(paths[0]) != "write" and can_work_in(places, folder)
-        if is_narrow and os.access(folder, os.W_OK):
-            way = f"To ask the user for that folder, start the command with `(cd {self._word(folder)});`."
+        latest = {self._folder_for(path): path for path in reversed(paths)}
+        for folder in list(dict.fromkeys(map(self._folder_for, paths)))[:_MOST_FOLDERS]:
+            way = f"Point the program at the workspace or $TMPDIR. {WAY_OUT}"
+            if folder:
+                way = f"To ask the user for that folder, start the command with `(cd {self._word(folder)});`."
+            what = f"a write to {places.name(latest[folder])} was refused, since it is outside the workspace."
             yield Finding(f"{what} {way}", bool(named))
-        else:
-            yield Finding(f"{what} Point the program at the workspace or $TMPDIR. {WAY_OUT}", bool(named))
+
+    def _folder_for(self, path: Path) -> Path | None:
+        """The one to ask for. An installer writes all over its installation, such as one version of Ruby."""
+        nearest = next(up for up in path.parents if os.path.isdir(up))
+        inside = (up for up in (nearest, *nearest.parents) if within(up, *self._places.toolchains))
+        folder = next((up for up in inside if os.path.isdir(up / "bin") and os.path.isdir(up / "lib")), nearest)
+        # A program that is installed in a `bin` of the user's would lead into the sandbox's own caches.
+        is_narrow = folder.name != "bin" and self._layout.at(path) != "write" and can_work_in(self._places, folder)
+        return folder if is_narrow and os.access(folder, os.W_OK) else None
 
     def _network(self) -> Iterator[Finding]:
         for program, target in list(self._attempts.unproxied.items()):
