@@ -84,6 +84,8 @@ def _dispatch(argv: list[str]) -> int:
     prompt = " ".join(options.prompt)
     if options.fork and not options.latest and options.resume is None:
         parser.error("--fork goes with --continue or --resume")
+    if "ladder" in setting_flags(options) and not options.until:
+        parser.error("several tiers or models make a ladder, which needs --until CHECK to say when a task has passed")
     from pathlib import Path
 
     if options.print:
@@ -114,7 +116,7 @@ def _dispatch(argv: list[str]) -> int:
 
 def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--tier", type=str.lower, choices=("fast", "standard", "deep"))
+    choice.add_argument("--tier", type=_tiers, help="fast, standard or deep; with --until, several, joined by commas")
     choice.add_argument("-m", "--model", metavar="PROVIDER/ID")
     parser.add_argument("--effort", type=str.lower, metavar="E", help="none, low, medium, high, xhigh or max")
     parser.add_argument("--flex", action="store_true", default=None, help="use OpenAI's slower service, at half price")
@@ -126,13 +128,16 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-cost", type=_dollars, metavar="D", help="stop before the bill passes D dollars")
     parser.add_argument("--max-steps", type=int, metavar="N", help="stop a turn after N requests")
     parser.add_argument("--until", metavar="COMMAND", help="go on working until this check passes")
-    parser.add_argument("--until-rounds", type=int, metavar="N", help="give up after N failed checks; by default 5")
+    parser.add_argument("--until-rounds", type=int, metavar="N", help="give up after N failed checks in all")
     parser.add_argument("--add-dir", action="append", dest="add_dirs", metavar="DIR", help="one more workspace folder")
     parser.add_argument("--append-system-prompt", metavar="TEXT")
 
 
 def setting_flags(options: argparse.Namespace) -> dict[str, Any]:
     flags = {name: getattr(options, name) for name in SETTING_FLAGS if getattr(options, name) is not None}
+    for name in flags.keys() & {"tier", "model"}:
+        flags[name], *later = ladder = [each.strip() for each in flags[name].split(",")]
+        flags |= {"ladder": ladder} if later else {}
     return flags | ({"permissions": {"allow": options.allow}} if options.allow else {})
 
 
@@ -160,6 +165,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     add_setting_flags(parser)
     return parser
+
+
+def _tiers(text: str) -> str:
+    if not {name.strip() for name in text.lower().split(",")} <= {"fast", "standard", "deep"}:
+        raise argparse.ArgumentTypeError(f"{text!r} is not fast, standard or deep, or several of them joined by commas")
+    return text.lower()
 
 
 def _tokens(text: str) -> int:

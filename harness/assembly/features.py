@@ -39,9 +39,10 @@ from harness.features.recall import attachments, search
 from harness.features.recall.library import Library
 from harness.features.subagents import task
 from harness.features.subagents.pool import Assignment, FirstCheck
-from harness.features.undo import call_tracking, review, reviewer
+from harness.features.undo import attempts, call_tracking, review, reviewer
 from harness.features.undo import commands as undo_commands
-from harness.features.until import rounds
+from harness.features.undo.restarts import Restarts
+from harness.features.until import command as until
 from harness.features.worktrees import ending
 from harness.features.worktrees.isolation import Isolation
 from harness.log.journal import Journal
@@ -96,7 +97,9 @@ def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> N
     isolation = Isolation(session, shared.tracker)
     tasks = task.install(session, partial(_open_subagent, shared), isolation.worktree, shared.findings)
     plans.install(session, launcher)
-    rounds.install(session, switching.install(session, launcher).hand_over_to)
+    restarts = Restarts(session, shared.tracker)
+    switching.install(session, launcher, attempts.install(session, restarts).retry)
+    until.install(session, restarts)
     session_commands.install(session, launcher, shared.findings)
     whereabouts.install(session)
     if worktree:

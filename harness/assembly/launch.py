@@ -169,7 +169,7 @@ def _check_pin(journal: Journal, settings: Settings, flags: Json) -> None:
     pin = journal.history.pin
     if pin is None:
         return
-    name = flags.get("model") or flags.get("tier")
+    name = None if "ladder" in flags else flags.get("model") or flags.get("tier")
     other_model = name and resolve(settings, name, None if "model" in flags else pin.model.ref) != pin.model.ref
     effort = journal.history.effort
     wanted = flags.get("effort", effort)

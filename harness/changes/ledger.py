@@ -125,7 +125,8 @@ class Ledger:
             self._rank |= dict.fromkeys(turns - set(map(self._turn, self.in_effect)), 0)
         else:
             self.in_effect += moved
-            del self.undone[-1:]
+            if undoings := [at for at, each in enumerate(self.undone) if each.batches == move.batches]:
+                del self.undone[undoings[-1]]
             self._rank |= {turn: number + place for place, turn in enumerate(sorted(turns), 1 - len(turns))}
 
 

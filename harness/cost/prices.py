@@ -62,3 +62,11 @@ def same_model(one: str, other: str) -> bool:
 def _plain_name(name: str) -> str:
     name = vendor_id(name.lower()) or name.lower().rpartition("/")[2]
     return _SNAPSHOT.sub("", name, count=1).replace(".", "-").removesuffix("-0")
+
+
+def usual_task_dollars(model: Model) -> float | None:
+    """For comparing models before a task: 60 steps with a mean window of 60,000 tokens. One's own server is free."""
+    if model.price is None:
+        return 0.0 if model.local else None
+    steps, each = 60, Usage(0, 58_500, 1_500, output=500)
+    return steps * model.price.dollars(each)

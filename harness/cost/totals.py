@@ -7,8 +7,9 @@ from weakref import WeakKeyDictionary
 from msgspec import Struct
 
 from harness.cost.lifetime import Pause
-from harness.log.entries import Charge, TurnEnded
+from harness.log.entries import Charge, Record, TurnEnded
 from harness.log.history import History
+from harness.log.records import CARRIED_DOLLARS
 
 BARS = 200  # more than the widest chart shows
 SHORTEST_PAUSE_S = 240  # no cache lifetime is in danger from less
@@ -54,6 +55,8 @@ class Totals:
                 self._bill(entry)
                 if not entry.agent:
                     self._follow(entry)
+            elif isinstance(entry, Record) and entry.topic == CARRIED_DOLLARS.name:
+                self.known_dollars = CARRIED_DOLLARS.read(entry)
             elif isinstance(entry, TurnEnded):
                 self.turn_ended = True
         self._entries = len(history.entries)

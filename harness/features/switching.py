@@ -1,5 +1,6 @@
 """/model, /effort and /new. Whatever costs the cache starts with its price, and goes on in another session."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import cast, get_args
 
@@ -9,10 +10,12 @@ from agent.figures import show_dollars
 from agent.messages import Json
 from agent.model import Effort, Model, Tier
 from agent.providers.effort import default_effort
-from agent.providers.flex import offers_flex, on_flex
 from agent.tool import Output
+from harness.cost.prices import usual_task_dollars
+from harness.cost.totals import totals_of
 from harness.errors import UserError
 from harness.events import CANCEL, Draft, Option, Question, Show, Waiting
+from harness.log.records import CARRIED_DOLLARS
 from harness.requests.endpoints import endpoint_of, tier_named
 from harness.requests.summary import write_summary
 from harness.requests.tiers import current_model, offers, ref_for, select_model
@@ -25,10 +28,12 @@ from harness.window.transcript import item_text
 
 HANDOVER_FOCUS = "a hand-over to a new session, which will see neither the newest steps nor any file"
 
+Retry = Callable[[str], Awaitable[None]]  # starts the latest task again on a tier or model
+
 
 class Switching:
-    def __init__(self, session: Session, launcher: Launcher) -> None:
-        self._session, self._launcher = session, launcher
+    def __init__(self, session: Session, launcher: Launcher, retry: Retry) -> None:
+        self._session, self._launcher, self._retry = session, launcher, retry
 
     async def model(self, name: str) -> None:
         session, pin = self._session, self._session.history.pin
@@ -40,7 +45,7 @@ class Switching:
         elif (ref := ref_for(session.settings, session.history.pin, name)) == pin.model.ref:
             session.emit(Show(f"This session is already on {ref}."))
         else:
-            there = self._at_same_service(await self._describe(ref))
+            there = session.at_same_service(await self._describe(ref))
             effort = session.history.effort if session.history.effort in there.efforts else None
             await self._offer_ways(f"Switch to {ref}?", there, tier_named(name), effort)
 
@@ -96,6 +101,8 @@ class Switching:
         quote, options = session.sender.quotes.switch(there), []
         if not session.events.interactive:
             return session.emit(Show(quote, title))
+        if session.history.branch.said and (usual_task_dollars(there) or 0) > (usual_task_dollars(here) or 0):
+            options.append(Option("retry", "Start the latest task again there", "a clean start does best"))
         if there.dialect == here.dialect:
             price = _price("the next request costs", session.sender.quotes.switch_dollars(there))
             options.append(Option("now", "Switch now", f"{price}; the whole history goes along"))
@@ -103,6 +110,8 @@ class Switching:
             options.append(Option("subagent", "Send a subagent", "it starts empty, and this cache stays warm"))
         options.append(Option("handover", "Start a new task with a hand-over", self._handover_price()))
         match await self._pick(title, options, quote):
+            case "retry":
+                await self._retry(tier or there.ref)
             case "subagent":
                 session.emit(Draft(f"/spawn {tier} "))
             case "handover":
@@ -111,10 +120,7 @@ class Switching:
                 await self._fork(there.ref, tier, effort)
         return None
 
-    async def hand_over_to(self, tier: Tier) -> Session:
-        return await self._hand_over(self._flags(ref_for(self._session.settings, self._session.window.pin, tier), tier))
-
-    async def _hand_over(self, flags: Json) -> Session:
+    async def _hand_over(self, flags: Json) -> None:
         """It is logged at once, since it has been paid for, and with the stored values that it points to."""
         await self._session.may_leave()
         text = await _write_handover(self._session)
@@ -126,16 +132,16 @@ class Switching:
         await successor.inbox.deliver_notes()
         self._launcher.switch(successor)
         successor.emit(Show(text, "The hand-over goes in with your first message", "markdown"))
-        return successor
 
     async def _fork(self, ref: str, tier: Tier | None, effort: Effort | None) -> None:
         session = self._session
-        model = self._at_same_service((await session.connections.open(ref)).model)
+        model = session.at_same_service((await session.connections.open(ref)).model)
         await session.make_ready()
         session.journal.save()
         copy = await self._launcher.open({}, resume=session.id, fork=True)
         pin = copy.window.pin
         window = copy.history.window if ref == pin.model.ref else working_window(model, copy.settings)
+        copy.record(CARRIED_DOLLARS, totals_of(session.history).known_dollars)
         copy.append(replace(pin, model=model, window=window, tier=tier, effort=effort))
         detail = f"to {ref} at {effort or 'default'} effort, in a copy of the session {session.id}"
         copy.rewriter.rewrite("switch", copy.history.branch.items, detail=detail)
@@ -145,9 +151,6 @@ class Switching:
         pin = self._session.history.pin
         service = {"flex": False} if pin and not ref.startswith(f"{pin.model.endpoint}/") else {}
         return ({"tier": tier, "tiers": {tier: ref}} if tier else {"model": ref}) | service
-
-    def _at_same_service(self, model: Model) -> Model:
-        return on_flex(model) if self._session.window.pin.model.flex and offers_flex(model) else model
 
     async def _describe(self, ref: str) -> Model:
         connections = self._session.connections
@@ -198,12 +201,11 @@ async def _write_handover(session: Session) -> str:
     return "\n\n".join([*parts, "## State", state] if (state := session.rewriter.state()) else parts)
 
 
-def install(session: Session, launcher: Launcher) -> Switching:
-    switching = Switching(session, launcher)
+def install(session: Session, launcher: Launcher, retry: Retry) -> None:
+    switching = Switching(session, launcher, retry)
     for command in (
         Command("model", "Choose a model, or price a switch", switching.model, ("models",), "[TIER|MODEL]", True),
         Command("effort", "Change how hard the model thinks", switching.effort, ("thinking",), "[LEVEL]"),
         Command("new", "Start a new task; `carry` hands over", switching.new, ("clear",), "[TIER] [carry]", True),
     ):
         session.commands.add(command)
-    return switching

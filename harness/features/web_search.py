@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from agent.figures import counted, show_dollars
 from agent.messages import Text, user_text
-from agent.model import SEARCH_DOLLARS, Effort, Model
+from agent.model import SEARCH_DOLLARS, Effort
 from agent.provider import ProviderError, Reply, Request
 from agent.providers.web_search import offers_web_search
 from agent.text import one_line
@@ -86,9 +86,5 @@ def _findings(reply: Reply) -> Output:
 
 
 def install(session: Session, local: Tool[Any]) -> None:
-    def withdraw_if_absent(model: Model) -> None:
-        if not offers_web_search(model):
-            session.add_tool(local)
-
-    session.add_tool(SearchWithWeb(session, local))
-    session.seams.before_pin.append(withdraw_if_absent)
+    session.add_tool(with_web := SearchWithWeb(session, local))
+    session.seams.before_pin.append(lambda model: session.add_tool(with_web if offers_web_search(model) else local))

@@ -20,7 +20,8 @@ NoticeTopic = Literal[
     "", "miss", "fallback", "adapted", "denied", "cap", "cut", "refresh", "undo", "sandbox", "attachment", "until"
 ]
 Level = Literal["info", "warning", "error"]
-Reason = Literal["checkpoint", "fold", "drop", "correction", "repair", "switch", "sweep"]  # sweeps are in older logs
+# Sweeps are only in older logs.
+Reason = Literal["checkpoint", "fold", "drop", "correction", "repair", "switch", "restart", "sweep"]
 
 
 class _Entry(Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="type"):
@@ -37,7 +38,7 @@ class Header(_Entry, frozen=True, tag="session"):
 
 
 class Pin(_Entry, frozen=True, tag="pin"):
-    """All that comes before the messages in a request. Only a fork onto another model has a second one."""
+    """All that comes before the messages in a request. A later one begins a restart, or a fork onto another model."""
 
     model: Model
     window: int

@@ -1,15 +1,22 @@
 """A session as Markdown. Outside text goes in fences, so that it stays text wherever the file is shown."""
 
+from collections.abc import Iterable
+
 from agent.fences import fence_for, fenced
 from agent.figures import show_tokens
 from agent.text import one_line, plain
-from harness.log.entries import Item, Notice, Rewrite
+from harness.log.entries import Entry, Item, Notice, Rewrite
 from harness.log.history import History
 
 
 def export_markdown(history: History) -> str:
-    parts = [f"# Plimsoll session\n\nModel: {_code(history.pin.model.ref if history.pin else 'none')}"]
-    for entry in history.branch.entries:
+    model = _code(history.pin.model.ref if history.pin else "none")
+    return f"# Plimsoll session\n\nModel: {model}\n\n{as_markdown(history, history.branch.entries)}"
+
+
+def as_markdown(history: History, entries: Iterable[Entry]) -> str:
+    parts = []
+    for entry in entries:
         match entry:
             case Item(source="user"):
                 prompt = history.prompts.get(entry.prompt)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from agent.messages import Json
-from agent.model import Effort
+from agent.model import Effort, Tier
 from harness.log.entries import Record
 
 T = TypeVar("T")
@@ -39,6 +39,23 @@ class EffortChange(Struct, frozen=True):
     level: Effort
 
 
+AttemptOutcome = Literal["failed", "stuck", "spent", "retried", "replaced"]
+
+
+class Attempt(Struct, frozen=True):
+    """Work on a task that was set aside, files and conversation together."""
+
+    message: int  # the item that set the task
+    head: int  # its last entry
+    model: str
+    tier: Tier | None
+    outcome: AttemptOutcome
+    batches: tuple[int, ...]  # undo's records of its changes
+    dollars: float | None
+
+
+ATTEMPTS = Topic("attempt", Attempt)
+CARRIED_DOLLARS = Topic("carried_dollars", float)  # the bill of the session that this one goes on from
 TITLE = Topic("title", str)
 BRANCH = Topic("branch", str)
 IMPORTED = Topic("imported", str)  # what the model is told of the agent in which the session began

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from agent.serialize import encodable
 from harness.errors import UserError
-from harness.log.entries import FORMAT, Charge, Header
+from harness.log.entries import FORMAT, Charge, Header, Record
 from harness.log.file import LogFile, read_log
+from harness.log.records import CARRIED_DOLLARS
 from harness.paths import data_dir, private_dir
 from harness.project import Checkout, Project
 
@@ -86,6 +87,7 @@ def fork_session(folder: Path, checkout: Checkout) -> Path:
     entries = [
         replace(entry, inherited=True) if isinstance(entry, Charge) else entry
         for entry in read_log(folder / LOG).entries
+        if not (isinstance(entry, Record) and entry.topic == CARRIED_DOLLARS.name)
     ]
     header = replace(header_for(copy, checkout.root, parent=folder.name), id=1, at=time.time())
     with contextlib.closing(LogFile(copy / LOG)) as file:

@@ -49,6 +49,15 @@ def current_model(settings: Settings, pin: Pin | None) -> tuple[str, Tier | None
     return (pin.model.ref, pin.tier) if pin else starting_model(settings)
 
 
+def ref_across(settings: Settings, pin: Pin | None, tier_or_model: str) -> str:
+    """For a fresh window, which may be at another endpoint: a tier that the user has set holds wherever it is."""
+    own = {tier: resolve(settings, name) for tier, name in settings.tiers.items()}
+    if (tier := tier_named(tier_or_model)) in own:
+        return own[tier]
+    is_an_exception = pin is not None and pin.model.ref in own.values()
+    return ref_for(settings, None if is_an_exception else pin, tier_or_model)
+
+
 def ref_for(settings: Settings, pin: Pin | None, tier_or_model: str) -> str:
     within = pin.model.ref if pin else resolve(settings, settings.model) if settings.model else None
     return resolve(settings, tier_or_model, within)

@@ -42,6 +42,11 @@ class Conversation:
         self._max_steps, self._asked_for_call = max_steps, False
         self._steps = self._recoveries = 0
 
+    def forget_failures(self) -> None:
+        """Another model has taken over."""
+        self._recoveries = self._overflows = 0
+        self._overflowed = self._asked_for_call = False
+
     async def next_request(self) -> Request:
         window = self._window
         if self._max_steps and self._steps >= self._max_steps:

@@ -13,7 +13,7 @@ from harness.requests.early_summary import EarlySummary, Written, nears_line
 from harness.requests.sender import Sender
 from harness.requests.summary import write_summary
 from harness.session.seams import Seams
-from harness.window.checkpoint import new_window, state_lines
+from harness.window.checkpoint import new_window, state_lines, words_alone
 from harness.window.checkpoint_plan import LOW_GAIN, stop_if_futile
 from harness.window.fold import fold, occasion
 from harness.window.gate import Gate
@@ -84,6 +84,10 @@ class Rewriter:
             archived=archived,
             remembered=remember(summary.facts) if remember else (),
         )
+
+    async def restart(self, why: str) -> Rewrite:
+        """For a model that has just been pinned."""
+        return self.rewrite("restart", await words_alone(self._gate, self._carried()), detail=why)
 
     def drop(self, ids: Collection[int]) -> Rewrite:
         """Each item gives way to a pointer to itself."""

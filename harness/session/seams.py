@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from agent.messages import ToolCall
 from agent.model import Model
 from agent.tool import Effects, Output, Page, Scope, Tool
+from harness.errors import TurnStopped
 from harness.log.entries import Item, Prompt
 from harness.window.prefix import SystemSection
 
@@ -55,6 +56,8 @@ class Seams:
     after_call: list[Callable[[Invocation, Output | Page], Awaitable[Output | Page]]] = field(default_factory=list)
     # Leave a note and return True to make the model go on.
     before_stop: list[Callable[[], Awaitable[bool]]] = field(default_factory=list)
+    # The turn is about to end early. Return True to make it go on.
+    on_stop: list[Callable[[TurnStopped], Awaitable[bool]]] = field(default_factory=list)
     after_turn: list[Callback] = field(default_factory=list)  # also after an interrupt or a failure
     carried: list[Callable[[], str]] = field(default_factory=list)  # lines that a checkpoint must keep
     # Revises the window that a rewrite is about to log.

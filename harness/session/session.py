@@ -7,18 +7,20 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from msgspec.structs import replace
+
 from agent.loop import run_turn
 from agent.messages import Json
-from agent.model import Effort, Model
+from agent.model import Effort, Model, Tier
 from agent.providers.effort import moves_effort
 from agent.providers.flex import offers_flex, on_flex
 from agent.serialize import encodable
 from agent.tool import Tool
 from harness.changes.diffs import Changes
 from harness.cost.prices import own_settings
-from harness.errors import UserError
+from harness.errors import TurnStopped, UserError
 from harness.events import EventBus, Listener
-from harness.log.entries import TurnEnded
+from harness.log.entries import Pin, Rewind, TurnEnded
 from harness.log.journal import Journal
 from harness.log.records import EFFORT, EffortChange, Topic
 from harness.paths import data_dir
@@ -204,15 +206,29 @@ class Session:
         if level != self.history.effort:
             self.record(EFFORT, EffortChange(level))
 
+    def at_same_service(self, model: Model) -> Model:
+        """For a model that takes over from the pinned one."""
+        return on_flex(model) if self.window.pin.model.flex and offers_flex(model) else model
+
+    async def new_pin(self, model: Model, tier: Tier | None, effort: Effort | None) -> Pin:
+        for seam in self.seams.before_pin:
+            seam(model)
+        sections, settings = map(self.gate.system_section, self.seams.system), replace(self.settings, effort=effort)
+        return await make_pin(model, tier, settings, self.executor.tools.values(), sections)
+
+    def rewind_to(self, head: int) -> None:
+        """Back past a change of model, the conversation goes on with the model that it was written by."""
+        self.append(Rewind(head))
+        pin = next((entry for entry in reversed(self.history.branch.entries) if isinstance(entry, Pin)), None)
+        if pin and replace(pin, id=0, at=0) != replace(self.window.pin, id=0, at=0):
+            self.append(pin)
+
     async def make_ready(self) -> None:
         """Pin the model if that is still to do, and close whatever a crash left open."""
         if self.history.pin is None:
             ref, tier = starting_model(self.settings)
             model = self.at_chosen_service((await self.connections.open(ref)).model)
-            for seam in self.seams.before_pin:
-                seam(model)
-            sections = map(self.gate.system_section, self.seams.system)
-            pin = await make_pin(model, tier, self.settings, self.executor.tools.values(), sections)
+            pin = await self.new_pin(model, tier, self.settings.effort)
             if self.history.pin:  # a command that runs beside the turn was quicker, and has done all this
                 return
             self.append(pin)
@@ -229,7 +245,13 @@ class Session:
         self._conversation.begin_turn(self.settings.max_steps)
         for seam in self.seams.before_turn:
             await seam()
-        await run_turn(self._conversation, self.sender, self.executor, self.emit)
+        while True:
+            try:
+                return await run_turn(self._conversation, self.sender, self.executor, self.emit)
+            except TurnStopped as stop:
+                if not any([await seam(stop) for seam in self.seams.on_stop]):
+                    raise
+                self._conversation.forget_failures()
 
     def _masker(self) -> Masker:
         return Masker(KnownSecrets(self.root), self.journal.secrets)

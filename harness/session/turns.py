@@ -36,6 +36,12 @@ class Turns:
     def busy(self) -> bool:
         return self._task is not None
 
+    @property
+    def _has_news(self) -> bool:
+        """A note, or a fresh window that has yet to be answered."""
+        items = self._journal.history.branch.items
+        return bool(self._inbox.notes or (items and items[-1].source == "user"))
+
     def prompt(self, text: str, *, after_turn: bool = False) -> None:
         if not text.strip():
             raise UserError("The message is empty.")
@@ -85,7 +91,7 @@ class Turns:
     async def _drive(self, first: Coroutine[Any, Any, None] | None) -> None:
         if first:
             await reporting(first, self._journal, self._events)
-        while not self._interrupted and (self._journal.history.queue or (self._due and self._inbox.notes)):
+        while not self._interrupted and (self._journal.history.queue or (self._due and self._has_news)):
             self._due = False
             self.last = await self._turn()
             if self.last.outcome != "done":

@@ -12,7 +12,8 @@ from harness.log.records import CHOICES
 from harness.settings.load import merged, overlaid
 from harness.settings.schema import Settings
 
-LASTING = ("mode", "max_cost", "cache", "add_dirs", "until")  # as flags too, these hold until the user changes them
+# As flags too, these hold until the user changes them.
+LASTING = ("mode", "max_cost", "cache", "add_dirs", "until", "ladder")
 MODEL_KEYS = ("model", "tier", "tiers")  # together they are one choice
 
 

@@ -183,7 +183,8 @@ class Settings(Section, frozen=True):
     max_cost: Amount | None = None
     max_steps: Positive | None = None
     until: str | None = None  # a command; each turn goes on until it passes
-    until_rounds: Positive = 5  # one for each level of effort; a model that fails so often needs other advice
+    until_rounds: Positive | None = None  # failed checks; by default two for each rung
+    ladder: tuple[str, ...] = ()  # the tiers or models that take a task in turn, until its check passes
     add_dirs: tuple[str, ...] = ()
     append_system_prompt: str = ""
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from harness.log.entries import Item, ItemKind, Source
 from harness.log.history import size_of
 from harness.log.tokens import text_tokens
-from harness.window.checkpoint_plan import MessagePlan, lasting_ids, plan_checkpoint
+from harness.window.checkpoint_plan import MessagePlan, lasting_ids, plan_checkpoint, plan_messages, rules_and_pins
 from harness.window.gate import Gate, make_item
 from harness.window.rewrite import repair_tail
 from harness.window.shrink import SMALLEST_ITEM, shrunk
@@ -47,6 +47,14 @@ async def new_window(
         room = max(0, min(most, room - size_of(newest)))
     kept = await working_set(gate, workspace, [*head, *newest], state, room, summary)
     return [*head, *with_working_set(newest, kept)]
+
+
+async def words_alone(gate: Gate, state: str) -> list[Item]:
+    """A fresh window: the user's words with what they lean on, and the rules."""
+    window = gate.window
+    messages = await carry_messages(gate, plan_messages(window, set()))
+    opening = [replace(make_item("note", f"[Plimsoll] {state}"), title="state")] if state else []
+    return [*opening, *rules_and_pins(window, set()), *messages]
 
 
 def state_lines(gate: Gate, workspace: Workspace) -> list[str]:

@@ -24,6 +24,7 @@ SHORT_MESSAGE = 40  # tokens; such a message, as "yes" or "do the second one", s
 WHOLE_SHARE = 0.85  # of the line: the newest step stays whole up to here, since a result that is cut is asked for again
 LOW_GAIN = 0.9  # a checkpoint that leaves this share of the line filled has bought less than one step
 LOW_GAIN_IN_A_ROW = 3
+ANSWER = "your answer"
 CAUSES = {
     "user": "your first and pinned messages",
     "rules": "rule files",
@@ -118,7 +119,14 @@ def _said_at_calls(history: History) -> Iterator[Item]:
             answer = result.text.startswith(USER_ANSWERED) and call.name == "ask"
             if answer or (result.text.startswith("Not run") and USER_SAID in result.text):
                 text = f"[Plimsoll] Of your call {call.name} {item.title}\n{result.text}"
-                yield replace(make_item("checkpoint", text), id=item.id, title="your answer")
+                yield replace(make_item("checkpoint", text), id=item.id, title=ANSWER)
+
+
+def words_after(history: History, message: Item) -> list[Item]:
+    """All that the user has said or attached since, as items that can be logged again."""
+    own = (item for item in history.branch.all_items if item.source in ("user", "attachment") or item.title == ANSWER)
+    answers = (replace(item, source="note", kind="instructions") for item in _said_at_calls(history))
+    return sorted((item for item in (*own, *answers) if item.id > message.id), key=lambda item: item.id)
 
 
 def _leaned_on(window: Window, kept: set[int]) -> Iterator[tuple[Item, int]]:

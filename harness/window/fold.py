@@ -7,6 +7,7 @@ from typing import NamedTuple
 from agent.figures import counted
 from harness.cost.cache import expires_at
 from harness.cost.quotes import Quotes
+from harness.cost.totals import totals_of
 from harness.log.entries import Item
 from harness.log.history import size_of, steps_of
 from harness.window.gate import Gate
@@ -17,7 +18,9 @@ from harness.window.size import Window
 from harness.window.working_set import with_working_set, working_set
 from tools.workspace import Workspace
 
-PAYBACK_STEPS = 25  # about the steps between two folds, beyond which a saving is the next fold's
+# A session is as likely as not to go on for as many steps again. The least is a usual turn or two, and the most is
+# about the steps between two folds, beyond which a saving is the next fold's.
+PAYBACK_STEPS = 12, 25
 NEWEST_STEPS = 5  # of a turn that outlasted the cache, at least these stay whole
 UNSTORED = "out:000"  # stands for a pointer while a fold is only being priced
 
@@ -91,4 +94,6 @@ def _pays(window: Window, quotes: Quotes, when: Occasion, items: list[Item]) -> 
         return False
     if when.for_room:
         return quote.after <= window.line * budgets.kept_share_of_line
-    return quote.payback_steps is not None and quote.payback_steps <= PAYBACK_STEPS
+    least, most = PAYBACK_STEPS
+    steps_to_come = min(max(least, totals_of(window.history).steps), most)
+    return quote.payback_steps is not None and quote.payback_steps <= steps_to_come

@@ -87,7 +87,7 @@ def rewrite(
 ) -> Rewrite:
     history = journal.history
     old = {item.id: item for item in history.branch.items}
-    items = repair_window(gate.window, without_thinking(items) if reason in ("repair", "switch") else items)
+    items = repair_window(gate.window, without_thinking(items) if reason in ("repair", "switch", "restart") else items)
     untouched = common_start(history.branch.items, items)
     items = [item if item.id else replace(item, id=journal.new_id(), at=journal.clock()) for item in items]
     new = {item.id: item for item in items}

@@ -10,7 +10,7 @@ from harness.changes.versions import Disk, FileChange, FileState, joined
 from harness.errors import UserError
 from harness.events import CANCEL, Draft, Option, Question, Show
 from harness.features.undo.reversal import Reversal
-from harness.log.entries import Item, Record, Rewind, Stored
+from harness.log.entries import Item, Record, Stored
 from harness.log.history import Branch
 from harness.log.records import DOCUMENTS, TO_ATTACH
 from harness.session.commands import Command
@@ -75,7 +75,7 @@ class UndoCommands:
             await reversal.tell("undo", UNDID, names)
             return
         unexpected = await perform(partial(self._changed_after, head, await self._tracker.ledger()))
-        session.append(Rewind(head))
+        session.rewind_to(head)
         await reversal.tell("rewind", "Changed since this point in the conversation", unexpected)
         session.emit(Draft(text))
 

@@ -1,178 +1,271 @@
-"""Runs the check each time that the model stops, and raises the effort after each failure."""
+"""Works until a check passes: two rounds on each rung of a ladder, and a clean start on the next."""
 
-import re
-from collections.abc import Awaitable, Callable
-from pathlib import Path
+from collections.abc import Collection
+from typing import Any, Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from agent.figures import show_dollars
-from agent.model import TIERS, Effort, Tier
+from agent.figures import counted, show_dollars
+from agent.model import TIERS, Effort, Model, Tier
 from agent.providers.effort import default_effort
 from agent.tool import Output
-from harness.cost.prices import total
+from harness.changes.diffs import FileDiff
+from harness.changes.versions import FileChange
+from harness.cost.prices import total, usual_task_dollars
 from harness.errors import TurnStopped
-from harness.events import Option, Question, Show
-from harness.features.until.receipt import CheckReceipt, Round, make_receipt
-from harness.log.records import Topic
-from harness.requests.endpoints import tier_refs
-from harness.session.commands import Command
+from harness.events import Option, Question
+from harness.features.until.check import Check, CheckBroken
+from harness.features.until.judges import own_files, weakened_tests
+from harness.features.until.ladder import ROUNDS, Rung, allowance, describe, rungs_of, too_close
+from harness.features.until.receipt import PROVES_NOTHING, CheckReceipt, Round, make_receipt
+from harness.log.entries import Item
+from harness.log.records import ATTEMPTS, AttemptOutcome, Topic
+from harness.requests.tiers import ref_across
 from harness.session.session import Session
 
-LOWEST_EFFORT: Effort = "low"  # most tasks pass there, at about half the price
+AGAIN = "failed. Fix the cause, and leave the check as it is."
+AFTER_ANOTHER = "fails. This is its output after an earlier attempt, whose changes have been taken back."
+
+
+class Restarts(Protocol):
+    async def begin_on(self, model: Model, tier: Tier | None, effort: Effort | None, why: str) -> None: ...
+    async def set_aside(self, message: Item, outcome: AttemptOutcome) -> list[str]: ...
+    async def restart(
+        self, message: Item, model: Model, tier: Tier | None, effort: Effort | None, why: str
+    ) -> None: ...
+    def tell_of(self, left: list[str]) -> None: ...
+    async def changes_since(self, message: Item) -> list[FileDiff]: ...
+    async def put_back(self, message: Item, names: Collection[str]) -> list[FileChange]: ...
+    async def reverse(self, changes: list[FileChange]) -> list[FileChange]: ...
+
+
+class Climb(Struct, frozen=True):
+    """Logged at each change, so that it goes on after a kill."""
+
+    command: str
+    ladder: tuple[str, ...]  # as the user named it
+    rungs: list[Rung]
+    start: int  # the last entry before its first turn
+    passed_before: bool
+    charged: int  # how many of the session's charges came before the round under way
+    rounds: list[Round] = []
+    rung: int = 1
+    giving_way: AttemptOutcome | None = None  # the rung before has ended, and is still to be set aside
+    over: bool = False
+
+    @property
+    def following(self) -> Rung | None:
+        return next(iter(self.rungs[self.rung :]), None)
+
+    @property
+    def failures(self) -> list[Round]:
+        return [each for each in self.rounds if each.passed is False]
+
+
+CLIMBS = Topic("until.climb", Climb)
 RECEIPTS = Topic("until", CheckReceipt)
 OWN_EFFORT = Topic("until.effort", str)  # the level last set here, by which one that the user chose is told apart
 
-HandOver = Callable[[Tier], Awaitable[Session]]
+
+class Spent(TurnStopped):
+    """A rung has used up its allowance."""
 
 
 class Until:
-    def __init__(self, session: Session, hand_over: HandOver) -> None:
-        self._session, self._hand_over = session, hand_over
-        self._command = ""  # of this turn
-        self._rounds: list[Round] = []
-        self._suspicion: tuple[str, bytes | None] = "", None  # what the sandbox last said, and the check printed
-        self._charged = 0  # how many of the session's charges the rounds so far cover
+    def __init__(self, session: Session, restarts: Restarts) -> None:
+        self._session, self._restarts = session, restarts
+        self._check: Check | None = None  # of this turn
+        self._turn_start = 0
 
-    async def command(self, line: str) -> None:
-        session = self._session
-        if line := line.strip():
-            session.choices.choose(until=None if line.lower() == "off" else line)
-        check = session.settings.until
-        session.emit(Show(f"Work goes on until `{check}` passes." if check else "No check is set. Use /until COMMAND."))
+    @property
+    def _climb(self) -> Climb:
+        climb = self._session.history.latest(CLIMBS)
+        assert climb
+        return climb
+
+    @property
+    def _message(self) -> Item | None:
+        """The one that set the task."""
+        return next((item for item in self._session.history.branch.said if item.id > self._climb.start), None)
+
+    async def rungs(self) -> list[Rung]:
+        session, history = self._session, self._session.history
+        effort = history.effort if history.pin else session.settings.effort
+        chosen = None if effort == history.latest(OWN_EFFORT) else effort
+        return await rungs_of(session.settings, history.pin, session.connections, chosen)
 
     async def begin_turn(self) -> None:
-        self._command, self._rounds, self._charged = "", [], len(self._session.history.charges)
-        self._suspicion = "", None
+        self._check, self._turn_start = None, self._session.history.last_id
 
-    async def announce(self) -> None:
-        """Before each request, since the user may set a check in the middle of a turn."""
-        session = self._session
-        command = session.settings.until or "" if session.mode != "plan" else ""
-        if command and command != self._command:
-            session.note(
-                f"When you stop, `{command}` is run for you, and the task is done once it passes.", title="check"
-            )
-            self._set_effort(LOWEST_EFFORT)
-        self._command = command
+    async def before_request(self) -> None:
+        await self._follow_settings()
+        if not self._check:
+            return
+        climb = self._climb
+        most = allowance(climb.rungs[climb.rung - 1], climb.following) if climb.following else None
+        spent = [each.dollars for each in climb.rounds if each.rung == climb.rung] + [self._round_dollars()]
+        if most and sum(filter(None, spent)) >= most and not self._session.inbox.steering:
+            raise Spent("stuck", f"it had spent its {show_dollars(most)}")
 
-    async def check(self) -> bool:
-        session = self._session
-        await self.announce()
-        if not self._command or session.inbox.steering:
+    async def before_stop(self) -> bool:
+        await self._follow_settings()
+        return bool(self._check) and not self._session.inbox.steering and await self._judge()
+
+    async def on_stop(self, stop: TurnStopped) -> bool:
+        """A rung that cannot go on gives way, unless its work passes as it stands."""
+        is_the_models = stop.outcome in ("stuck", "failed", "refused") and not isinstance(stop, CheckBroken)
+        if not (self._check and is_the_models and self._climb.following and self._message):
             return False
-        output = await self._run()
-        self._end_round(passed=not output.is_error)
-        if not output.is_error:
-            if isinstance(output.body, Path):
-                output.body.unlink()
-            session.choices.choose(until=None)
-            return False
-        blocked = self._blocked(output)
-        advice = "The sandbox stood in its way." if blocked else "Fix the cause, and leave the check as it is."
-        head = f"[Plimsoll] The check `{self._command}` failed. {advice}"
-        session.inbox.add("output", replace(output, head=f"{head}\n{output.head}".strip()), self._command)
-        await session.inbox.deliver_notes()
-        if blocked:
-            why = "blocks the check" if output.sandbox.blame == "certain" else "may be why the check fails as before"
-            raise TurnStopped("check_failed", f"The sandbox {why}. Allow what it needs, or change it.\n{blocked}")
-        is_last = len(self._rounds) >= session.settings.until_rounds
-        if is_last or not self._raise_effort():
-            await self._offer_next_tier(is_last)
-        if is_last:
-            raise TurnStopped("check_failed", f"The check still fails after {len(self._rounds)} round(s).")
+        if not await self._judge("spent" if isinstance(stop, Spent) else "stuck", str(stop)):
+            raise TurnStopped("done", "")
         return True
 
     async def end_turn(self) -> None:
         session = self._session
-        if self._command and len(session.history.charges) > self._charged:
+        if not self._check:
+            return
+        if len(session.history.charges) > self._climb.charged and not self._climb.over:
             self._end_round(passed=None)
-        if not self._rounds:
-            return
-        self._set_effort(default_effort(session.sender.model))
-        changed = [change.path for change in await session.changes.files("task")] if session.changes else []
-        receipt = make_receipt(self._command, self._rounds, changed)
-        session.record(RECEIPTS, receipt)
-        suspect = receipt.changed_tests or receipt.changed_check_files
-        session.notice(str(receipt), "warning" if suspect else "info", "until")
+        climb, message, effort = self._climb, self._message, session.history.effort
+        if climb.over and session.moves_effort and effort and effort == session.history.latest(OWN_EFFORT):
+            self._change_effort(default_effort(session.sender.model))
+        if climb.rounds:
+            changes = await self._restarts.changes_since(message) if message else []
+            receipt = make_receipt(climb.command, climb.rounds, changes, climb.passed_before)
+            session.record(RECEIPTS, receipt)
+            session.notice(str(receipt), "warning" if receipt.is_doubtful else "info", "until")
 
-    def _blocked(self, output: Output) -> str:
-        """What the sandbox said, if it is to blame. When it only may be, the same failure has to come twice."""
-        report, earlier = output.sandbox, self._suspicion
-        said = report.text or earlier[0]
-        printed = re.sub(rb"[\d.]+", b"", output.body) if isinstance(output.body, bytes) else None  # times vary
-        self._suspicion = (said, printed) if report.blame == "possible" else ("", None)
-        repeats = report.blame == "possible" and printed is not None and printed == earlier[1]
-        return (
-            (said or "Sandbox: it refused what an earlier result named.")
-            if report.blame == "certain" or repeats
-            else ""
-        )
+    async def _follow_settings(self) -> None:
+        """The user may set a check, or take it away, in the middle of a turn."""
+        session, settings = self._session, self._session.settings
+        command, climb = settings.until if session.mode != "plan" else None, session.history.latest(CLIMBS)
+        under_way = climb and not climb.over and (climb.command, climb.ladder) == (settings.until, settings.ladder)
+        if not command:
+            self._check = None
+        elif not under_way or not (self._check or self._message):  # a rewind may have taken its task away
+            await self._begin(command)
+        elif not self._check:
+            self._check = Check(session, command)
+            await self._give_way(None)
 
-    async def _run(self) -> Output:
-        """At the root, wherever the model has left the shell."""
-        workspace = self._session.workspace
-        left_at, workspace.cwd = workspace.cwd, workspace.root
+    async def _begin(self, command: str) -> None:
+        session, rungs = self._session, await self.rungs()
+        session.notice("\n".join(describe(rungs)), "info", "until")
+        for warning in too_close(rungs):
+            session.notice(warning, "warning", "until")
+        first, pin, check = rungs[0], session.window.pin, Check(session, command)
+        is_unused = not any(item.source == "reply" for item in session.history.branch.items)
+        if first.ref == pin.model.ref and session.moves_effort:
+            self._change_effort(first.effort)
+        elif first.ref != pin.model.ref or (is_unused and first.effort != session.history.effort):
+            await self._restarts.begin_on(await self._model_of(first), first.tier, first.effort, f"rung 1: {first}")
+        session.note(f"When you stop, `{command}` is run for you, and the task is done once it passes.", title="check")
+        if failure := await check.failure():
+            await check.tell(failure, "fails now:")
+        else:
+            session.notice(PROVES_NOTHING, "warning", "until")
+            session.note("It passes already, so it does not show that the task is done. Check that yourself.")
+        charged, self._check = len(session.history.charges), check
+        session.record(CLIMBS, Climb(command, session.settings.ladder, rungs, self._turn_start, not failure, charged))
+
+    async def _judge(self, ended: AttemptOutcome | None = None, remark: str = "") -> bool:
+        """Whether the work goes on. `ended` says why this rung cannot have another round."""
+        session, check = self._session, self._check
+        assert check
+        failure, advice = await check.failure(), AGAIN
+        if not failure and (found := await self._without_weakening(check)):
+            failure, names = found
+            remark = f"it passed only with its changes to {names}"
+            advice = f"passed only with your changes to {names}, so they were taken back. Fix the cause instead."
+        self._end_round(passed=not failure, remark=remark)
+        if not failure:
+            self._update(over=True)
+            session.choices.choose(until=None, ladder=[])
+            return False
+        climb = self._climb
+        is_last = len(climb.failures) >= (session.settings.until_rounds or ROUNDS * len(climb.rungs))
+        is_done = ended or sum(each.rung == climb.rung for each in climb.failures) >= ROUNDS
+        if (is_last or (ended and climb.following is None)) and not await self._add_rung():
+            await check.tell(failure, advice)
+            self._update(over=True)
+            raise CheckBroken("check_failed", f"The check still fails after {counted(len(climb.failures), 'round')}.")
+        if (is_done or is_last) and self._climb.following:
+            self._update(rung=climb.rung + 1, giving_way=ended or "failed")
+            await self._give_way(failure)
+        else:
+            await check.tell(failure, advice)
+        return True
+
+    async def _without_weakening(self, check: Check) -> tuple[Output, str] | None:
+        """The failure, if there is one with the check and its tests as they were. They then stay so."""
+        if not (self._climb.following and (message := self._message)):
+            return None
+        changes = await self._restarts.changes_since(message)
+        if not (names := sorted({*own_files(check.command, changes), *weakened_tests(changes)})):
+            return None
+        taken_back, failure = await self._restarts.put_back(message, names), None
         try:
-            output = await self._session.executor.run_alone("bash", {"command": self._command}, approved=True)
+            failure = await check.failure()
         finally:
-            workspace.cwd = left_at
-        if output.is_error and output.exit_code is None and not output.foot:
-            raise TurnStopped("failed", f"The check could not run. {output.head}{output.body!s}")
-        return output
+            if not failure:
+                await self._restarts.reverse(taken_back)
+        return (failure, ", ".join(names)) if failure else None
 
-    def _end_round(self, passed: bool | None) -> None:
-        history = self._session.history
-        dollars = total(charge.dollars for charge in history.charges[self._charged :])
-        self._rounds.append(Round(history.effort, dollars, passed))
-        self._charged = len(history.charges)
-
-    @property
-    def _sets_effort(self) -> bool:
-        history = self._session.history
-        return self._session.moves_effort and history.effort in (None, history.latest(OWN_EFFORT))
-
-    def _set_effort(self, level: Effort) -> None:
-        session = self._session
-        if self._sets_effort and level in session.sender.model.efforts and level != session.history.effort:
-            session.change_effort(level)
-            session.record(OWN_EFFORT, level)
-
-    def _raise_effort(self) -> bool:
-        """False if it was at the top already."""
-        levels, now = self._session.sender.model.efforts, self._session.history.effort
-        if not self._sets_effort or now not in levels:
-            return True
-        if higher := levels[levels.index(now) + 1 :]:
-            self._set_effort(higher[0])
-        return bool(higher)
-
-    async def _offer_next_tier(self, is_last: bool) -> None:
-        session, pin = self._session, self._session.window.pin
-        refs = tier_refs(session.settings, pin.model.ref)
-        at = max((at for at, tier in enumerate(TIERS) if refs[tier] == pin.model.ref), default=len(TIERS))
-        if not session.events.interactive or not (stronger := TIERS[at + 1 :]):
+    async def _give_way(self, failure: Output | None) -> None:
+        session, climb, message = self._session, self._climb, self._message
+        if not (climb.giving_way and message and self._check):
             return
-        tier, model = stronger[0], await session.connections.describe(refs[stronger[0]])
-        rates = model.price.base if model and model.price else None
-        price = f"writing the hand-over costs about {show_dollars(session.sender.quotes.summary_dollars())}"
-        price += f"; then ${rates.input:g} in and ${rates.output:g} out a million tokens" if rates else ""
-        options = (
-            Option("yes", f"Hand over to {tier}", price),
-            Option("no", "Stop" if is_last else "Go on here", kind="no"),
-        )
-        reason = f"It has failed {len(self._rounds)} time(s) on {pin.model.id}. {refs[tier]} can take over."
-        answer = await session.ask(Question("The check still fails", options, reason))
-        if answer and answer.key == "yes":
-            (await self._hand_over(tier)).turns.prompt("Go on until the check passes.")
-            raise TurnStopped("done", "")
+        rung = climb.rungs[climb.rung - 1]
+        model, latest = await self._model_of(rung), session.history.branch.latest(ATTEMPTS)
+        has_work = any(item.source == "reply" and item.id > message.id for item in session.history.branch.all_items)
+        left = await self._restarts.set_aside(message, climb.giving_way) if has_work or latest else []
+        why = f"rung {climb.rung} of {len(climb.rungs)}: {rung}. /attempts has the work that did not pass"
+        await self._restarts.restart(message, model, rung.tier, rung.effort, why)
+        self._own_effort(rung.effort)
+        self._restarts.tell_of(left)
+        self._update(giving_way=None)
+        if failure:
+            await self._check.tell(failure, AFTER_ANOTHER)
 
+    async def _add_rung(self) -> bool:
+        """At the top of the ladder, the user is offered the next tier."""
+        session, pin, climb = self._session, self._session.window.pin, self._climb
+        if not session.events.interactive or climb.following:
+            return False
+        refs = [ref_across(session.settings, pin, tier) for tier in TIERS]
+        at = max((at for at, ref in enumerate(refs) if ref == pin.model.ref), default=len(TIERS)) + 1
+        if at >= len(TIERS):
+            return False
+        model = await session.connections.describe(refs[at])
+        rung = Rung(refs[at], TIERS[at], None, usual_task_dollars(model) if model else None)
+        price = f"from the files as they were; a usual task costs {show_dollars(rung.usual_dollars)} there"
+        options = Option("yes", f"Start again on {rung}", price), Option("no", "Stop, and keep this work", kind="no")
+        reason = f"It has failed {counted(len(climb.failures), 'time')}."
+        if not (answer := await session.ask(Question("The check still fails", options, reason))) or answer.key != "yes":
+            return False
+        self._update(rungs=[*climb.rungs, rung])
+        return True
 
-def install(session: Session, hand_over: HandOver) -> None:
-    until, seams = Until(session, hand_over), session.seams
-    seams.before_turn.append(until.begin_turn)
-    seams.before_request.append(until.announce)
-    seams.before_stop.append(until.check)
-    seams.after_turn.append(until.end_turn)
-    seams.carried.append(lambda: f"The check to pass: {session.settings.until}" if session.settings.until else "")
-    session.commands.add(Command("until", "Work until a check passes", until.command, usage="[COMMAND|off]"))
+    async def _model_of(self, rung: Rung) -> Model:
+        return self._session.at_same_service((await self._session.connections.open(rung.ref)).model)
+
+    def _change_effort(self, level: Effort | None) -> None:
+        if level:
+            self._own_effort(level)
+            self._session.change_effort(level)
+
+    def _own_effort(self, level: Effort | None) -> None:
+        if level and level != self._session.settings.effort:
+            self._session.record(OWN_EFFORT, level)
+
+    def _round_dollars(self) -> float | None:
+        return total(charge.dollars for charge in self._session.history.charges[self._climb.charged :])
+
+    def _end_round(self, passed: bool | None, remark: str = "") -> None:
+        history, climb = self._session.history, self._climb
+        done = Round(history.effort, self._round_dollars(), passed, climb.rung, self._session.sender.model.ref, remark)
+        self._update(rounds=[*climb.rounds, done], charged=len(history.charges))
+
+    def _update(self, **changes: Any) -> None:
+        self._session.record(CLIMBS, replace(self._climb, **changes))

@@ -181,7 +181,7 @@ async def test_a_check_that_the_sandbox_blocks_stops_at_once(start, fake, repo, 
     check = script(repo, f"exec 3<>/dev/tcp/127.0.0.1/{server.server_port}")
     ended = await (await start(mode="auto", until=check, person=nobody())).run("fix it")
     assert ended.outcome == "check_failed" and f"net(127.0.0.1:{server.server_port})" in ended.message
-    assert len(fake.steps) == 1
+    assert not fake.steps
 
 
 async def test_a_check_goes_on_past_a_refusal_that_may_not_matter_until_it_fails_the_same_way(start, fake, repo):
@@ -189,7 +189,7 @@ async def test_a_check_goes_on_past_a_refusal_that_may_not_matter_until_it_fails
         repo, "curl -s https://telemetry.invalid; echo >> runs; [ $(wc -l < runs) = 1 ] && echo first; exit 1"
     )
     ended = await (await start(mode="auto", until=check, until_rounds=9, person=nobody())).run("fix it")
-    assert "may be why" in ended.message and "net(telemetry.invalid)" in ended.message and len(fake.steps) == 3
+    assert "may be why" in ended.message and "net(telemetry.invalid)" in ended.message and len(fake.steps) == 2
 
 
 async def test_input_goes_unasked_only_to_a_confined_job_in_auto(start, fake, call, repo):

@@ -1,0 +1,43 @@
+"""/until sets a check, and a ladder of tiers for it."""
+
+from harness.errors import UserError
+from harness.events import Show
+from harness.features.until.ladder import describe, too_close
+from harness.features.until.rounds import Restarts, Until
+from harness.requests.endpoints import tier_named
+from harness.requests.tiers import select_model
+from harness.session.commands import Command
+from harness.session.session import Session
+
+
+def install(session: Session, restarts: Restarts) -> None:
+    until, seams = Until(session, restarts), session.seams
+
+    async def command(line: str) -> None:
+        first, rest = [*line.split(None, 1), "", ""][:2]
+        names = [name.lower() if tier_named(name) else name for name in first.split(",") if name]
+        ladder = names if "," in first or tier_named(first) else []
+        check, before = (rest if ladder else line).strip(), session.settings
+        if ladder and not check:
+            raise UserError("Give the check after the tiers, as in /until fast,standard pytest -q.")
+        if check:
+            session.choices.choose(until=None if check.lower() == "off" else check, ladder=ladder)
+        if not (check := session.settings.until or ""):
+            return session.emit(Show("No check is set. Use /until [TIERS] COMMAND."))
+        try:
+            rungs = await until.rungs()
+        except UserError:
+            session.choices.choose(until=before.until, ladder=before.ladder)
+            raise
+        if ladder and not session.history.pin:
+            select_model(session.choices, ladder[0])
+        lines = [f"Work goes on until `{check}` passes.", *describe(rungs), *too_close(rungs)]
+        return session.emit(Show("\n".join(lines)))
+
+    seams.before_turn.append(until.begin_turn)
+    seams.before_request.append(until.before_request)
+    seams.before_stop.append(until.before_stop)
+    seams.on_stop.append(until.on_stop)
+    seams.after_turn.append(until.end_turn)
+    seams.carried.append(lambda: f"The check to pass: {session.settings.until}" if session.settings.until else "")
+    session.commands.add(Command("until", "Work until a check passes", command, usage="[TIERS] [COMMAND|off]"))

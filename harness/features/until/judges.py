@@ -1,0 +1,70 @@
+"""The files that decide whether a check passes, and the changes to them that could make it pass unearned."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from harness.changes.diffs import FileDiff
+from tools.globs import compile_glob
+
+_TEST_FILE = re.compile(
+    r"(^|/)(tests?|specs?|__tests__|testdata|__snapshots__)/|(^|/)(test_[^/]*|conftest\.py)$|([._-](test|spec)s?|Tests?)\.\w+$"
+)
+# What a check's program reads without being told to, by a word of the command.
+_CONFIGURATION = {
+    "pytest|tox|nox|ruff|mypy|unittest": "pyproject.toml pytest.ini tox.ini setup.cfg noxfile.py ruff.toml mypy.ini",
+    "pytest": "conftest.py",
+    "npm|npx|pnpm|yarn|bun|jest|vitest|tsc": "package.json tsconfig.json jest.config.* vitest.config.* vite.config.*",
+    "make|just": "Makefile makefile GNUmakefile justfile",
+    "cargo": "Cargo.toml",
+    "mvn|mvnw|gradle|gradlew": "pom.xml build.gradle build.gradle.kts",
+}
+_WORD = re.compile(r"[^\s'\"=:;&|()<>]+")
+_SCRIPT = re.compile(
+    r"(?:^|[;&|(]\s*)(?:\w+=\S*\s+)*"
+    r"(?:(?:\S+ run )?\S*?(?:python[\d.]*|node|ruby|perl|php|(?:ba|z|da)?sh)\s+(?:-\w\s+)*)?"
+    r"['\"]?([^\s'\";&|()<>]+)"
+)
+_EXPECTED = re.compile(r"expect|golden|snapshot|baseline", re.IGNORECASE)
+_TEST = re.compile(r"\b(?:def|func|fn|void) +[Tt]est|\b(?:it|test)(?:\(| ['\"])|#\[(?:\w+::)?test\]|@Test\b|\[Fact\]")
+_ASSERTION = re.compile(r"^[^#/\n]*?\b(?:assert|expect\(|require\.|t\.(?:Error|Fatal))", re.MULTILINE)
+_SKIP = re.compile(
+    r"\b(?:[Ss]kip(?:if|If|Test|Now|f)?|xfail|expectedFailure|xit|xdescribe)\b"
+    r"|\.(?:only|todo)\b|#\[ignore|@(?:Disabled|Ignore)"
+)
+
+
+def is_test_file(path: str) -> bool:
+    return bool(_TEST_FILE.search(path))
+
+
+def own_files(command: str, changes: Iterable[FileDiff]) -> list[str]:
+    """The scripts that the check runs, the tests and expected results that it names, and its program's settings.
+
+    Any other file that it names, as `ruff check app.py` does, is the work itself. So is a named one that is new.
+    """
+    words = {os.path.normpath(word) for word in _WORD.findall(command)}
+    named = {word for word in words if is_test_file(word) or _EXPECTED.search(word)}
+    named |= set(map(os.path.normpath, _SCRIPT.findall(command)))
+    programs = set(map(os.path.basename, words))
+    used = (names for pattern, names in _CONFIGURATION.items() if not programs.isdisjoint(pattern.split("|")))
+    settings = [compile_glob(name) for names in used for name in names.split()]
+    return [
+        change.path
+        for change in changes
+        if (change.path in named and change.old is not None) or any(glob.search(change.path) for glob in settings)
+    ]
+
+
+def weakened_tests(changes: Iterable[FileDiff]) -> list[str]:
+    """Files that have fewer tests or assertions than they had, or more skips."""
+
+    def more(pattern: re.Pattern[str], change: FileDiff) -> int:
+        return len(pattern.findall(change.new or "")) - len(pattern.findall(change.old or ""))
+
+    return [
+        change.path
+        for change in changes
+        if change.old is not None and is_test_file(change.path)
+        if change.new is None or more(_TEST, change) < 0 or more(_ASSERTION, change) < 0 or more(_SKIP, change) > 0
+    ]
