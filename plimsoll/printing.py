@@ -74,7 +74,7 @@ class Printer:
                 self.until = event.data
             case Rewrite(reason="restart"):
                 self._said.clear()
-                _tell(f"Starting again, {event.detail}.")
+                _tell(f"Starting again. {event.detail}")
             case Rewrite():
                 sizes = f"{show_tokens(event.before)} to ~{show_tokens(event.after)} tokens"
                 _tell(f"{event.reason}: {sizes}, for ~{show_dollars(event.dollars)}")

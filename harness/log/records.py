@@ -40,6 +40,13 @@ class EffortChange(Struct, frozen=True):
 
 
 AttemptOutcome = Literal["failed", "stuck", "spent", "retried", "replaced"]
+ATTEMPT_OUTCOMES: dict[AttemptOutcome, str] = {
+    "failed": "failed its check",
+    "stuck": "got stuck",
+    "spent": "spent its share",
+    "retried": "was retried",
+    "replaced": "gave way to an earlier one",
+}
 
 
 class Attempt(Struct, frozen=True):

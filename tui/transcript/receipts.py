@@ -37,6 +37,9 @@ class Receipt(Block):
 
     def render(self, width: int, expanded: bool) -> list[Line]:
         rewrite, written = self._rewrite, self._written()
+        if rewrite.reason == "restart":
+            title = [(" ", ""), *rule(width - 2, [("Starting again", "summary bold")], [], "summary")]
+            return [title, *indented(paragraphs(rewrite.detail, width - 4), [("   ", "")])]
         is_fold = rewrite.reason == "fold"
         role = "folded" if is_fold else "summary"
         sizes = f"  {show_tokens(rewrite.before)} → ~{show_tokens(rewrite.after)} tokens"

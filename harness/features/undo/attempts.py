@@ -12,7 +12,7 @@ from harness.features.undo.restarts import Restarts
 from harness.log.entries import Item, TurnEnded
 from harness.log.export import as_markdown
 from harness.log.history import Branch, size_of
-from harness.log.records import ATTEMPTS, Attempt
+from harness.log.records import ATTEMPT_OUTCOMES, ATTEMPTS, Attempt
 from harness.requests.endpoints import tier_named
 from harness.requests.presets import PRESETS
 from harness.requests.tiers import ref_across
@@ -20,13 +20,6 @@ from harness.session.commands import Command
 from harness.session.session import Session
 
 VERBS = ("read", "diff", "restore")
-OUTCOMES = {
-    "failed": "failed its check",
-    "stuck": "got stuck",
-    "spent": "spent its share",
-    "retried": "was retried",
-    "replaced": "gave way to an earlier one",
-}
 
 
 def latest_task(branch: Branch) -> Item | None:
@@ -60,7 +53,7 @@ class Attempts:
             return
         left = await restarts.set_aside(message, "retried", choice)
         effort = session.history.effort if session.history.effort in model.efforts else None
-        why = f"on {model.id}. /attempts {len(session.history.all(ATTEMPTS))} has the last try"
+        why = f"On {model.id}. The last try is in /attempts {len(session.history.all(ATTEMPTS))}."
         await restarts.restart(message, model, tier_named(name), effort, why)
         restarts.tell_of(left)
         if note.strip():
@@ -130,7 +123,7 @@ class Attempts:
 
     def _about(self, attempt: Attempt) -> str:
         task = one_line(self._session.history.originals[attempt.message].message.text, 40)
-        return f"{attempt.model} {OUTCOMES[attempt.outcome]}, for {show_dollars(attempt.dollars)}: {task}"
+        return f"{attempt.model} {ATTEMPT_OUTCOMES[attempt.outcome]}, for {show_dollars(attempt.dollars)}: {task}"
 
 
 def install(session: Session, restarts: Restarts) -> Attempts:

@@ -20,7 +20,7 @@ from harness.features.until.judges import own_files, weakened_tests
 from harness.features.until.ladder import ROUNDS, Rung, allowance, describe, rungs_of, too_close
 from harness.features.until.receipt import PROVES_NOTHING, CheckReceipt, Round, make_receipt
 from harness.log.entries import Item
-from harness.log.records import ATTEMPTS, AttemptOutcome, Topic
+from harness.log.records import ATTEMPT_OUTCOMES, ATTEMPTS, AttemptOutcome, Topic
 from harness.requests.tiers import ref_across
 from harness.session.session import Session
 
@@ -159,7 +159,7 @@ class Until:
         if first.ref == pin.model.ref and session.moves_effort:
             self._change_effort(first.effort)
         elif first.ref != pin.model.ref or (is_unused and first.effort != session.history.effort):
-            await self._restarts.begin_on(await self._model_of(first), first.tier, first.effort, f"rung 1: {first}")
+            await self._restarts.begin_on(await self._model_of(first), first.tier, first.effort, f"Rung 1: {first}.")
         session.note(f"When you stop, `{command}` is run for you, and the task is done once it passes.", title="check")
         if failure := await check.failure():
             await check.tell(failure, "fails now:")
@@ -220,7 +220,8 @@ class Until:
         model, latest = await self._model_of(rung), session.history.branch.latest(ATTEMPTS)
         has_work = any(item.source == "reply" and item.id > message.id for item in session.history.branch.all_items)
         left = await self._restarts.set_aside(message, climb.giving_way) if has_work or latest else []
-        why = f"rung {climb.rung} of {len(climb.rungs)}: {rung}. /attempts has the work that did not pass"
+        before = f"The one before {ATTEMPT_OUTCOMES[climb.giving_way]}, and its work is in /attempts."
+        why = f"Rung {climb.rung} of {len(climb.rungs)}: {rung}. {before}"
         await self._restarts.restart(message, model, rung.tier, rung.effort, why)
         self._own_effort(rung.effort)
         self._restarts.tell_of(left)
