@@ -15,7 +15,7 @@ from agent.tool import PendingWrite, Progress, ToolError
 from harness.changes.blobs import Blobs
 from harness.changes.in_use import IN_USE, is_open_for_writing
 from harness.changes.ledger import Owner
-from harness.changes.rebuildable import CACHE_TAG, ENVIRONMENT, Rebuildable, is_byte_code
+from harness.changes.rebuildable import MARKERS, Rebuildable, is_by_product
 from harness.changes.versions import DIFFED_BYTES, Disk, FileChange, FileState, Version, mark_of, status_of
 from harness.changes.write_ahead import Settled, Touched, WriteAheadLog
 from tools.stamps import stamp_at
@@ -80,7 +80,7 @@ class Announced:
         """Raises ToolError if the change could not be undone."""
         path, source, calls = os.fsencode(write.path), os.fsencode(write.source), [write.progress]
         with self._ahead.lock:
-            if path.endswith((CACHE_TAG, ENVIRONMENT)):
+            if path.endswith(MARKERS):
                 self._check_marker(path)
             if write.operation == "rename":
                 for inner in self._tree(source):
@@ -230,7 +230,7 @@ class Announced:
                 except OSError as error:
                     raise _refusal(error.strerror or "") from error
                 kept = (each.path for each in inner if not (each.is_dir() and self._rebuildable.proves(each.path)))
-                endings += (path[len(top) :] for path in kept if not is_byte_code(path))
+                endings += (path[len(top) :] for path in kept if not is_by_product(path))
 
     def _keep_looking(self) -> None:
         while True:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.repo.git import GitError, git, repository_top
 
-CACHE_TAG, ENVIRONMENT = b"CACHEDIR.TAG", b"pyvenv.cfg"
+MARKERS = CACHE_TAG, ENVIRONMENT, CARGO_PROFILE = b"CACHEDIR.TAG", b"pyvenv.cfg", b".cargo-lock"
 TAG_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"  # from the Cache Directory Tagging Specification
 # A virtual environment with anything else in it was made in a source folder, as by `python -m venv .`.
 ENVIRONMENT_NAMES = frozenset(b"pyvenv.cfg bin include lib lib64 share etc man .gitignore .lock CACHEDIR.TAG".split())
@@ -20,11 +20,11 @@ class Rebuildable:
         self._tracked: dict[bytes, bool] = {}
 
     def covers(self, path: bytes) -> bool:
-        """Whether it is byte code, or inside a rebuildable folder."""
-        return is_byte_code(path) or self._holds(path.rpartition(b"/")[0])
+        """Whether it is a by-product, or inside a rebuildable folder."""
+        return is_by_product(path) or self._holds(path.rpartition(b"/")[0])
 
     def proves(self, folder: bytes) -> bool:
-        """Whether the folder is a package cache, a virtual environment or a tagged cache, with nothing tracked."""
+        """Whether the folder is installed packages, a build or a cache, with nothing tracked."""
         if folder in self._distrusted or not _is_marked(folder):
             return False
         if folder not in self._tracked:
@@ -36,7 +36,7 @@ class Rebuildable:
         inner = [os.path.join(folder, name) for name in os.listdir(folder)]
         if not inner or self.proves(folder):
             return bool(inner)
-        return all(self.proves(path) or _is_only_byte_code(path) for path in inner)
+        return all(self.proves(path) or _is_only_by_products(path) for path in inner)
 
     def distrust(self, folder: bytes) -> None:
         """For a folder that had files before the agent marked it."""
@@ -66,15 +66,16 @@ def tracks_any(folder: bytes) -> bool:
         return True
 
 
-def is_byte_code(path: bytes) -> bool:
-    """Or its folder, or the draft that Python renames to it."""
+def is_by_product(path: bytes) -> bool:
+    """Python's byte code, with its folder and its drafts, and the notes that Cargo keeps beside its builds."""
     folder, _, name = path.rpartition(b"/")
-    return name == b"__pycache__" or (folder.endswith(b"/__pycache__") and b".pyc" in name)
+    is_named = path.endswith((b"/__pycache__", b"/target/CACHEDIR.TAG", b"/target/.rustc_info.json"))
+    return is_named or (folder.endswith(b"/__pycache__") and b".pyc" in name)
 
 
-def _is_only_byte_code(path: bytes) -> bool:
+def _is_only_by_products(path: bytes) -> bool:
     inner = os.listdir(path) if os.path.isdir(path) else []
-    return is_byte_code(path) and all(is_byte_code(os.path.join(path, name)) for name in inner)
+    return is_by_product(path) and all(is_by_product(os.path.join(path, name)) for name in inner)
 
 
 def _is_marked(folder: bytes) -> bool:
@@ -84,7 +85,8 @@ def _is_marked(folder: bytes) -> bool:
     with contextlib.suppress(OSError):
         if os.access(folder + b"/" + ENVIRONMENT, os.F_OK):
             return set(os.listdir(folder)) <= ENVIRONMENT_NAMES
-        if os.path.isfile(tag := folder + b"/" + CACHE_TAG):
+        # Only a hidden folder is taken at its tag's word. People put results in one that they see, such as `target`.
+        if name.startswith(b".") and os.path.isfile(tag := folder + b"/" + CACHE_TAG):
             with open(tag, "rb") as file:
                 return file.read(len(TAG_SIGNATURE)) == TAG_SIGNATURE
-    return False
+    return os.access(folder + b"/" + CARGO_PROFILE, os.F_OK)

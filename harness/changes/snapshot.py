@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from harness.changes.blobs import OWN, Blobs
-from harness.changes.rebuildable import Rebuildable, is_byte_code
+from harness.changes.rebuildable import Rebuildable, is_by_product
 from harness.changes.suspects import Suspects
 from harness.changes.versions import GIT, REBUILDABLE, Disk, FileChange, FileState, Version, ancestors
 from harness.changes.walk import walk
@@ -108,7 +108,7 @@ class Snapshot:
                     was_saved = seen is not None and not seen.version.unsaved
                     now = disk.look(path, seen, None if was_saved else COPIED_BYTES)
                 self._set(path, now)
-                if not shifted and not is_byte_code(path):
+                if not shifted and not is_by_product(path):
                     changes.append(FileChange.between(path, seen, now))
         return [change for change in changes if change.is_real]
 

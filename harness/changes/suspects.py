@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from harness.changes.rebuildable import CACHE_TAG, ENVIRONMENT
+from harness.changes.rebuildable import MARKERS
 from harness.repo.watch import Watch
 
 
@@ -26,7 +26,7 @@ class Suspects:
         told = self._watch.catch_up() if self.is_whole else None
         self.is_whole = told is not None
         for folder, _, name in [path.rpartition(b"/") for path in told or ()]:  # these open or close a folder
-            self.add([folder] if name in (CACHE_TAG, ENVIRONMENT) else ())
+            self.add([folder] if name in MARKERS else ())
             self.add([folder + b"/node_modules"] if name == b"package.json" else ())
         if replaced := tuple(path + b"/" for path in self._watch.folders.intersection(told or ())):
             self._watch.folders = {path for path in self._watch.folders if not (path + b"/").startswith(replaced)}

@@ -115,7 +115,8 @@ class Tracker:
             self._unobserved.catch_up()
             self._ahead.note(*(Settled(owner, step) for step in plan.steps))  # first, so that a kill loses none
             done, failed = carry_out(plan, blobs, self.held)
-            if failed := {path: why for path, why in failed.items() if why != OCCUPIED}:
+            wanted = {step.path for step in plan.steps if step.after}  # a folder that only goes may stay
+            if failed := {path: why for path, why in failed.items() if why != OCCUPIED or path in wanted}:
                 done = net([*done, *carry_out(plan_reversal(done, blobs), blobs, self.held)[0]])
             self._ahead.note(*(Settled(owner, step) for step in [*(each.inverse for each in plan.steps), *done]))
             self._account_for_steps(done)

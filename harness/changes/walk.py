@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from harness.changes.rebuildable import is_byte_code
+from harness.changes.rebuildable import is_by_product
 from harness.changes.versions import UNREADABLE
 from tools.threads import stop_if_cancelled
 
@@ -16,7 +16,7 @@ def walk(
     entries = [*also, *(entry for root in roots for entry in _listing(root) or ())]
     while entries:
         path = entries.pop()
-        if b"__pycache__" in path and is_byte_code(path) and not os.path.isdir(path):
+        if b"__pycache__" in path and is_by_product(path) and not os.path.isdir(path):
             continue
         try:
             status, why = os.lstat(path), ""

@@ -28,7 +28,15 @@ from harness.changes.versions import (
     ancestors,
     same,
 )
-from harness.changes.worktree_files import bring_ignored, copy_files, head_of, ignored_among, work_in
+from harness.changes.worktree_files import (
+    bring_ignored,
+    copy_files,
+    head_of,
+    ignored_among,
+    keep_commits,
+    stray_commits,
+    work_in,
+)
 from harness.paths import private_dir
 from harness.project import Checkout, Project
 from harness.repo.git import git, load_blobs, names_in
@@ -87,9 +95,9 @@ class WorkingCopy:
 
     def keep_commits(self) -> str:
         """The ref that now holds any which the subagent left on no branch."""
-        if not git(self._top, "rev-list", "-1", "HEAD", "--not", self._head, "--branches", "--tags", "--remotes"):
+        if not (tips := stray_commits(self._top, self._head)):
             return ""
-        git(self._top, "update-ref", ref := f"refs/plimsoll/kept/{self._top.name}", "HEAD")
+        keep_commits(self._top, ref := f"refs/plimsoll/kept/{self._top.name}", tips)
         return ref
 
     def patch_of(self, changes: Sequence[FileChange]) -> bytes:

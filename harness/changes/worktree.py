@@ -15,7 +15,15 @@ import msgspec
 
 from agent.text import settled
 from harness.changes.in_use import in_use
-from harness.changes.worktree_files import bring_ignored, head_of, ignored_among, set_aside, work_in
+from harness.changes.worktree_files import (
+    bring_ignored,
+    head_of,
+    ignored_among,
+    keep_commits,
+    set_aside,
+    stray_commits,
+    work_in,
+)
 from harness.errors import UserError
 from harness.paths import private_dir, within, write_private
 from harness.project import Checkout, Project
@@ -31,7 +39,6 @@ from tools.threads import complete
 BRANCH_PREFIX = "plimsoll/"
 NAME_CHARACTERS = 64
 OUTPUT_CHARACTERS = 2_000  # of a set-up command that failed
-_AS_PLIMSOLL = ("-c", "user.name=Plimsoll", "-c", "user.email=", "-c", "commit.gpgsign=false")
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -108,7 +115,7 @@ class Worktree:
         """`written` are the files that the agent's tools wrote, which are work wherever they lie."""
         if not (origin := self.origin):
             raise UserError(f"The worktree {self.top} has been removed.")
-        tips = ("HEAD", self.branch, "--not", origin.base, head_of(self.target), "--")
+        tips = (*self._tips(), "--not", origin.base, head_of(self.target), "--")
         log = git_line(self.top, "log", "--format=%h %s", "--ignore-missing", *tips)
         rows, (untracked, inner) = _status(self.top), self._untracked(written)
         repositories = [name for name in inner if _holds_work(self.top / name)]
@@ -154,12 +161,8 @@ class Worktree:
     def discard(self, work: Work, place: Path) -> str:
         """Its commits go to a ref, and its files to `place`. Returns the command that brings both back."""
         top, ref, plain = self.top, f"refs/plimsoll/discarded/{place.name}", without_drivers(self.top)
-        tips = dict.fromkeys(
-            git_line(top, "rev-list", "--no-walk", "--ignore-missing", "HEAD", self.branch, "--").split()
-        )
         tree = git_line(top, "write-tree", fine=(0, 128)) or "HEAD^{tree}"  # an index in conflict makes none
-        parents = (word for tip in tips for word in ("-p", tip))
-        git(top, "update-ref", ref, git_line(top, *_AS_PLIMSOLL, "commit-tree", tree, *parents, "-m", "Discarded"), "")
+        keep_commits(top, ref, self._tips(), tree)
         set_aside(top, {*(row[3:] for row in work.files), *work.ignored, *work.repositories}, private_dir(place))
         if work.repositories and (modules := git_folders(top / ".git")[0] / "modules").is_dir():
             shutil.move(modules, place.with_suffix(".modules"))
@@ -173,12 +176,15 @@ class Worktree:
     def remove(self, *options: str) -> None:
         """Git looks once more for work, but will not remove even a clean submodule unless it is forced."""
         target, forced = self.target, ["--force"] if (self.top / ".gitmodules").exists() else options
-        tip = git_line(target, "rev-parse", "--verify", "--quiet", f"refs/heads/{self.branch}", fine=(0, 1))
-        known = (head_of(target), self.origin.base if self.origin else tip)
         git(target, *without_drivers(self.top), "worktree", "remove", *forced, str(self.top))
         self._record.unlink(missing_ok=True)
-        if tip and not git(target, "rev-list", "-1", "--ignore-missing", tip, "--not", *known):
+        others = (f"--exclude={self.branch}", "--branches", "--tags", "--remotes")  # a detached HEAD holds nothing
+        if not git(target, "rev-list", "-1", "--ignore-missing", f"refs/heads/{self.branch}", "--not", *others):
             git(target, "branch", "-D", self.branch, fine=(0, 1))  # it stays if it is checked out somewhere
+
+    def _tips(self) -> list[str]:
+        branch = git_line(self.top, "rev-parse", "--verify", "--quiet", f"refs/heads/{self.branch}", fine=(0, 1))
+        return [head_of(self.top), *branch.split(), *stray_commits(self.top, head_of(self.target))]
 
     def _untracked(self, written: Iterable[Path]) -> tuple[dict[str, str], list[str]]:
         """The stamp of each file whose changes git would not show, and the repositories inside."""

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import re
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from harness.changes.rebuildable import Rebuildable, is_byte_code
+from harness.changes.rebuildable import Rebuildable, is_by_product
 from harness.changes.versions import GIT, REBUILDABLE, UNREADABLE
 from harness.changes.walk import walk
 from harness.errors import UserError
@@ -18,6 +19,7 @@ from tools.threads import stop_if_cancelled
 INCLUDE_FILE = ".worktreeinclude"  # Claude Code's name for the same list
 _DEPENDENCIES = frozenset({"node_modules", ".pnp.cjs", ".venv", "venv", "vendor", "bundle", "deps", "Pods"})
 KEPT = "kept"  # in a session's folder: what a worktree held that is nowhere else
+_AS_PLIMSOLL = ("-c", "user.name=Plimsoll", "-c", "user.email=", "-c", "commit.gpgsign=false")
 
 
 def head_of(top: Path) -> str:
@@ -26,6 +28,22 @@ def head_of(top: Path) -> str:
     if not (head := git_line(top, "rev-parse", "--verify", "--quiet", "HEAD", fine=(0, 1))):
         raise UserError("A worktree needs a commit to start from, and this repository has none yet.")
     return head
+
+
+def stray_commits(top: Path, base: str) -> list[str]:
+    """Where HEAD is or was detached at a commit that no ref holds. Only the worktree's own reflog knows of them."""
+    moves = git_line(top, "log", "--walk-reflogs", "--format=%gs", "HEAD", "--")
+    tips = {head_of(top), *re.findall(r"^checkout: moving from ([0-9a-f]{40,}) ", moves, re.MULTILINE)}
+    stray = git_line(top, "rev-list", "--ignore-missing", *tips, "--not", base, "--glob=refs/*", "--")
+    return [commit for commit in stray.split() if commit in tips]
+
+
+def keep_commits(top: Path, ref: str, tips: Sequence[str], tree: str = "") -> None:
+    """A new ref that reaches them all, and the tree."""
+    if tree or len(tips) > 1:
+        parents = (word for tip in dict.fromkeys(tips) for word in ("-p", tip))
+        tips = [git_line(top, *_AS_PLIMSOLL, "commit-tree", tree or "HEAD^{tree}", *parents, "-m", "Set aside")]
+    git(top, "update-ref", ref, tips[0], "")
 
 
 def bring_ignored(source: Path, target: Path, patterns: Sequence[str]) -> None:
@@ -79,7 +97,7 @@ def work_in(top: Path, written: Iterable[Path] = ()) -> dict[bytes, os.stat_resu
     for path, status, why in walk([root], why_closed, named):
         if why == UNREADABLE:
             raise UserError(f"{os.fsdecode(path)} cannot be read")
-        if why != REBUILDABLE and not is_byte_code(path) and path != root + b"/.git":
+        if why != REBUILDABLE and not is_by_product(path) and path != root + b"/.git":
             found[path] = status
     return found
 

@@ -20,8 +20,10 @@ async def test_a_folder_is_not_exempt_for_its_name_or_for_being_ignored(either, 
         repo, {".gitignore": "/build\nout\nnode_modules\n", "src/build/plan.py": "1", "node_modules/patched.js": "1"}
     )
     names = ["src/build/plan.py", "build/notes", "out/results.csv", "node_modules/patched.js", ".venv/mine.py"]
-    names += ["__pycache__x/a.pyc", "lib/__pycache__/notes.txt", "web/node_modules/no-manifest", "fake/data"]
-    put(repo, dict.fromkeys(names, "work\n") | {"package.json": "{}", "fake/CACHEDIR.TAG": "no signature"})
+    names += ["__pycache__x/a.pyc", "lib/__pycache__/notes.txt", "web/node_modules/no-manifest", ".fake/data"]
+    names += ["target/results.csv"]
+    put(repo, {"target/CACHEDIR.TAG": TAG})
+    put(repo, dict.fromkeys(names, "work\n") | {"package.json": "{}", ".fake/CACHEDIR.TAG": "no signature"})
     before = tree(repo)
     await turn(either, fake, bash(f"rm -f out/*; echo lost | tee {' '.join(names[:2] + names[3:])}"))
     await either.run("/diff")
@@ -32,7 +34,9 @@ async def test_a_folder_is_not_exempt_for_its_name_or_for_being_ignored(either, 
 
 async def test_what_is_provably_rebuildable_is_no_change(either, fake, repo):
     put(repo, {"package.json": "{}", "node_modules/m.js": "1", "env/pyvenv.cfg": "", "env/lib/a.py": "1", "m.py": ""})
-    make = f"mkdir -p target __pycache__; echo '{TAG}' > target/CACHEDIR.TAG; touch target/app __pycache__/m.pyc"
+    put(repo, {"target/debug/.cargo-lock": ""})
+    make = f"mkdir .cache __pycache__; echo '{TAG}' | tee {{.cache,target}}/CACHEDIR.TAG; "
+    make += "touch .cache/a target/debug/app target/.rustc_info.json __pycache__/m.pyc"
     await turn(either, fake, bash(f"echo 2 | tee node_modules/m.js env/lib/a.py; {make}"))
     await either.run("/undo")
     assert "nothing to undo" in either.frontend.shown and "Changed" not in either.frontend.results[-1].text
@@ -43,12 +47,19 @@ async def test_what_is_provably_rebuildable_is_no_change(either, fake, repo):
     assert (repo / "node_modules/m.js").read_text() == "2\n" and not (repo / "p").exists()
 
 
+async def test_an_undone_folder_stays_for_results_beside_a_build(either, fake, repo):
+    await turn(either, fake, bash("mkdir crate; touch crate/Cargo.toml"))
+    put(repo / "crate/target", {"CACHEDIR.TAG": TAG, "debug/.cargo-lock": "", "results.csv": "mine"})
+    await either.run("/undo")
+    assert os.listdir(repo / "crate") == ["target"] and (repo / "crate/target/results.csv").read_text() == "mine"
+
+
 async def test_marking_a_source_folder_does_not_exempt_it(either, fake, repo):
-    put(repo, dict.fromkeys(("cleared/a.py", "tagged/b.py", "tagged/c.py", "shared/d.py"), "work"))
+    put(repo, dict.fromkeys(("cleared/a.py", ".tagged/b.py", ".tagged/c.py", "shared/d.py"), "work"))
     before = tree(repo)
-    marks = f"touch cleared/pyvenv.cfg shared/pyvenv.cfg; echo '{TAG}' > tagged/CACHEDIR.TAG"
-    await turn(either, fake, bash(f"rm cleared/a.py; {marks}; echo > tagged/b.py"))
-    await turn(either, fake, bash("rm shared/d.py tagged/c.py"))
+    marks = f"touch cleared/pyvenv.cfg shared/pyvenv.cfg; echo '{TAG}' > .tagged/CACHEDIR.TAG"
+    await turn(either, fake, bash(f"rm cleared/a.py; {marks}; echo > .tagged/b.py"))
+    await turn(either, fake, bash("rm shared/d.py .tagged/c.py"))
     await either.run("/undo")
     await either.run("/undo")
     assert all(tree(repo)[path] == state for path, state in before.items())

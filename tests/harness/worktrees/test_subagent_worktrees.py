@@ -118,7 +118,9 @@ async def test_outside_a_repository_it_says_so(start, fake, tmp_path):
 
 
 async def test_what_a_merge_does_not_carry_is_kept_and_named(start, fake, repo):
-    command = "mkdir -p out/target; echo 1 > out/target/results.csv; git commit -qm mine --allow-empty; "
+    command = (
+        "mkdir -p out/target; echo 1 > out/target/results.csv; git commit -qm mine --allow-empty; git switch -d @~; "
+    )
     command += "git init -q lib; cd lib; echo 2 > f; git add f; git commit -qm f"
     steps = iter([Call("bash", command=command)])
     cast(fake, [Call("task", brief="Go.", worktree=True)], lambda request: next(steps, "Done."))
@@ -127,6 +129,20 @@ async def test_what_a_merge_does_not_carry_is_kept_and_named(start, fake, repo):
     subprocess.run(re.search(r"To take them: (.*)", session.frontend.shown)[1], shell=True, check=True)
     assert (repo / "out/target/results.csv").read_text() == "1\n" and git(repo / "lib", "status", "-s") == ""
     assert git(repo, "log", "-1", "--format=%s", re.search(r"git log (\S+)", session.frontend.shown)[1]) == "mine\n"
+
+
+async def test_a_file_that_cannot_replace_the_users_folder_is_kept(start, fake, repo):
+    steps = iter([Call("bash", command="rm -r app; echo work > app")])
+
+    def child(request):
+        put(repo / "app/mine.py", "mine")
+        return next(steps, "Done.")
+
+    cast(fake, [Call("task", brief="Go.", worktree=True)], child)
+    await (session := await start()).run("go")
+    assert "None of its changes were merged" in fake.steps[-1].results[-1][0]
+    assert sorted(os.listdir(repo / "app")) == ["main.py", "mine.py"]
+    assert next(session.folder.glob("kept/*/files/app")).read_text() == "work\n"
 
 
 async def test_the_users_copy_of_a_patch_keeps_its_secrets(start, fake, repo):

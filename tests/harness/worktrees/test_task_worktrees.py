@@ -181,8 +181,8 @@ async def test_a_repository_inside_stops_a_merge_and_comes_back_after_a_discard(
 @pytest.mark.parametrize(
     "calls",
     [
-        [Call("bash", command="mkdir -p out/target; echo 1 > out/target/results.csv")],
-        [Call("bash", command=f"mkdir out; echo '{TAG}' > out/CACHEDIR.TAG"), Call("write", path="out/a", content="1")],
+        [Call("bash", command=f"mkdir -p out/target; cd out/target; echo '{TAG}' > CACHEDIR.TAG; echo 1 > a.csv")],
+        [Call("bash", command="mkdir out; touch out/.cargo-lock"), Call("write", path="out/a", content="1")],
         [Call("bash", command="git update-index --assume-unchanged lines.txt; echo 1 >> lines.txt")],
     ],
     ids=["ignored", "written to a cache", "hidden from git"],
@@ -192,6 +192,23 @@ async def test_work_that_git_does_not_show_keeps_the_worktree(apart, fake, repo,
     for call in calls:
         await results(session, fake, call)
     assert await leave(session) and worktrees_of(repo) and "1 ignored file" in session.frontend.shown
+
+
+async def test_a_commit_left_on_a_detached_head_is_work(apart, fake, repo):
+    session = await apart("discard", "yes")
+    await results(session, fake, Call("bash", command="git switch -d; git commit --allow-empty -m aside; git switch -"))
+    await session.run("/worktree")
+    assert "1 commit" in session.frontend.shown
+    assert await leave(session) and not worktrees_of(repo) and "aside" in git(repo, "log", "--all", "--format=%s")
+
+
+async def test_the_branch_outlives_a_merge_into_a_detached_checkout(apart, repo):
+    session = await apart("merge")
+    put(session.root / "new.py", "1")
+    git(repo, "switch", "--detach")  # as during a rebase, which the user may give up
+    assert await leave(session) and (repo / "new.py").exists()
+    git(repo, "switch", "main")
+    assert git(repo, "show", "plimsoll/job:new.py") == "1"
 
 
 async def test_a_worktree_of_format_2_keeps_its_ignored_files(apart, repo):
