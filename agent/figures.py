@@ -24,5 +24,10 @@ def show_dollars(dollars: float | None) -> str:
     return f"{'-' if dollars < 0 else ''}${size:.{2 if size >= 10 or not size else 3 if size >= 0.01 else 4}f}"
 
 
+def show_cost(dollars: float | None) -> str:
+    """Of work that has been done, or is to be."""
+    return "free" if dollars == 0 else show_dollars(dollars)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

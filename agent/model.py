@@ -14,7 +14,7 @@ Part = Literal[
     "diagnostics", "eager_streaming", "thinking_summaries", "encrypted_reasoning", "item_ids",
     "cache_key", "long_lifetime", "breakpoints", "cache_options", "markers", "effort_changes", "effort",
     "stream_usage", "max_tokens", "output_limit", "bare_tools", "user_after_results", "flex", "web_search",
-    "search_limit",
+    "search_limit", "verbosity",
 ]  # fmt: skip
 
 
@@ -72,6 +72,9 @@ class Price(Struct, frozen=True, omit_defaults=True):
         ) / 1e6 + usage.searches * SEARCH_DOLLARS
 
 
+FREE = Price(Rates(0, 0, 0, 0, 0))
+
+
 class CacheRules(Struct, frozen=True, omit_defaults=True):
     style: Literal["markers", "breakpoints", "automatic"] = "automatic"
     lifetime_s: int | None = None  # None where the provider documents no expiry
@@ -93,6 +96,7 @@ class Model(Struct, frozen=True, omit_defaults=True):
     thinking: Literal["adaptive", "budget", "reasoning"] | None = None
     efforts: tuple[Effort, ...] = ()
     images: bool = False
+    terse: bool = False  # asked for low verbosity
     first_party: bool = False  # a vendor's own model on its own protocol, so vendor-only fields may be sent
     local: bool = False  # served from this machine or its network
     base: str | None = None  # the vendor's id, where `id` is a deployment's or a gateway's own name

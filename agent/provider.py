@@ -27,6 +27,7 @@ Failure = Literal[
     "history",  # thinking that is bound elsewhere, or a call without its result
     "image",
     "refused",  # by the provider's usage policy
+    "degenerate",  # the reply repeated itself without end, so we hung up
     "invalid",
 ]
 

@@ -24,7 +24,7 @@ from agent.model import CacheRules, Model, Price, Rates, Usage
 from agent.provider import Reply, Request
 from bench.recording import RecordedSession, RecordedTool, Step
 from harness.events import Answer, Event, Question
-from harness.features import goal, machine_tools, outside_changes
+from harness.features import goal, loops, machine_tools, outside_changes
 from harness.log.journal import Journal
 from harness.log.sessions import LOG, header_for
 from harness.log.tokens import message_tokens, prefix_tokens
@@ -98,6 +98,7 @@ async def play(log: Path, *, fold: bool) -> tuple[list[Sight], Counter[str]]:
         session = Session(Journal(folder / LOG, header_for(folder, root)), checkout, settings, player, connections)
         for feature in (machine_tools, goal, outside_changes):
             feature.install(session)
+        loops.install(session, may_ask=False)
         await session.make_ready()
         for name in recorded.tools:
             session.add_tool(RecordedTool(name, recorded))
@@ -105,7 +106,9 @@ async def play(log: Path, *, fold: bool) -> tuple[list[Sight], Counter[str]]:
             await _play_turns(session, player, recorded)
         finally:
             await session.close()
-        return player.sights, Counter(getattr(entry, "reason", "") for entry in session.history.entries)
+        notes = sum(item.title == "loop" and item.source == "note" for item in session.history.originals.values())
+        rewrites = Counter(getattr(entry, "reason", "") for entry in session.history.entries)
+        return player.sights, rewrites + Counter(loop=notes)
 
 
 async def _play_turns(session: Session, player: Player, recorded: RecordedSession) -> None:
@@ -154,7 +157,9 @@ def figures(counts: Counter[str]) -> Json:
         "window_ratio": round(counts["folded"] / counts["whole"], 3),
         "edits_lacking": round(counts["edits_lacking"] / max(1, counts["edits"]), 4),
         "names_lacking": round(counts["names_lacking"] / max(1, counts["names"]), 4),
-        **{name: counts[name] for name in ("sessions", "steps", "edits", "names", "folds", "checkpoints")},
+        **{
+            name: counts[name] for name in ("sessions", "steps", "edits", "names", "folds", "checkpoints", "loop_notes")
+        },
     }
 
 
@@ -170,7 +175,7 @@ async def main() -> None:
     for log in logs:
         (folded, rewrites), (whole, _) = await play(log, fold=True), await play(log, fold=False)
         counts = compare(folded, whole) + Counter(
-            sessions=1, folds=rewrites["fold"], checkpoints=rewrites["checkpoint"]
+            sessions=1, folds=rewrites["fold"], checkpoints=rewrites["checkpoint"], loop_notes=rewrites["loop"]
         )
         totals += counts
         if options.each and counts["steps"]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -63,6 +64,11 @@ async def until(condition, patience_s=60):
     async with asyncio.timeout(patience_s):
         while not condition():
             await asyncio.sleep(0.005)
+
+
+def varied(phrase, count):
+    """As long as `phrase * count`, but not a reply that would be cut off for repeating itself."""
+    return "".join(letter + phrase[1:] for letter in random.Random(0).choices("bcdfgw", k=count))
 
 
 def source_lines(count, tag="a"):

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from rich.color import ColorSystem
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import show_tokens
 from agent.text import plain
 from harness.session.interface import SessionHandle
 from tui.lines import COPY, END, START, WRAP, Line, swallowed
@@ -26,7 +26,7 @@ def farewell(session: SessionHandle, blocks: Sequence[Block], width: int, *, res
     rows = [_printed(line, theme, _goes_on(before) is not None) for before, line in pairwise([[], *lines])]
     cut = "… The earlier part is in the session.\n" if viewport.shares() != (0, 1) else ""
     meters = session.meters()
-    cost = f"{'~' if meters.cost.estimated else ''}{show_dollars(meters.cost.dollars)}"
+    cost = meters.cost.label
     cost += " API-equivalent" if meters.cost.api_equivalent else ""
     tokens = f"{'~' if meters.context.estimated else ''}{show_tokens(meters.context.tokens)}"
     way_back = f"\nResume with: plimsoll --resume {session.id}" if resumable else ""

@@ -91,6 +91,7 @@ def vendor_model(endpoint: str, model_id: str, dialect: Dialect, listing: Listin
         cache=CacheRules("breakpoints", 1800, None, 1024, True) if breakpoints else CacheRules(minimum=1024),
         thinking="reasoning" if reasons else None,
         efforts=efforts if reasons else (),
+        terse=native and reasons and bool(gpt[1]) and "codex" not in name,  # the older Codex models take only medium
         images=True,
         first_party=native,
     )

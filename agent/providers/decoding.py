@@ -14,6 +14,8 @@ from agent.events import CallDelta, Delta, ReplyBegan, TextDelta, ThinkingDelta
 from agent.messages import Block, Json, Message, Text, Thinking, ToolCall
 from agent.model import Usage
 from agent.provider import ProviderError, Reply, Request, Stop
+from agent.providers.degeneration import CALL_STRETCHES, PROSE_STRETCHES, Tail
+from agent.providers.text_calls import with_written_calls
 from agent.text import one_line
 
 T = TypeVar("T")
@@ -34,6 +36,10 @@ class PartialBlock:
     id: str = ""
     name: str = ""
     replay: Json = field(default_factory=dict)
+    tail: Tail = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.tail = Tail(CALL_STRETCHES if self.kind == "call" else PROSE_STRETCHES)
 
 
 class Decoder(ABC):
@@ -44,6 +50,7 @@ class Decoder(ABC):
         self.generating = False  # the first token has arrived
         self.ended = False  # the terminal event has arrived
         self._began = False
+        self._repeated = ""
         self._deltas: list[Delta] = []
         self._drafts: list[PartialBlock] = []
         self._stop: Stop = "end"
@@ -63,11 +70,20 @@ class Decoder(ABC):
         _guarded(self._whole, body)
         return self._deltas
 
+    def refuse_repetition(self) -> None:
+        if self._repeated:
+            said = one_line(self._repeated, 40) or "blank space"
+            raise ProviderError("degenerate", f"The reply repeated “{said}” over and over, so it was cut off")
+
     def reply(self) -> Reply:
         if not self.ended:
             raise ProviderError("transient", "The reply ended early")
+        request, message = self.request, Message("assistant", _guarded(self._blocks, self._drafts))
+        own_server = request.model.local and not request.model.first_party
+        if own_server and self._stop == "end" and request.purpose != "checkpoint":
+            message = with_written_calls(message, request.tools)
         return Reply(
-            Message("assistant", _guarded(self._blocks, self._drafts)),
+            message,
             self._stop,
             self._usage,
             served=one_line(self._served, 200),
@@ -108,6 +124,7 @@ class Decoder(ABC):
             return
         self.generating = True
         draft.parts.append(text)
+        self._repeated = self._repeated or draft.tail.repeats_with(text)
         if draft.kind == "call":
             self._deltas.append(CallDelta(draft.name, len(text)))
         else:

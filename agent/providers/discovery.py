@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from agent.messages import Json
-from agent.model import Dialect, Model, Price, Rates
+from agent.model import FREE, Dialect, Model, Price, Rates
 from agent.provider import ProviderError
 from agent.providers.decoding import MALFORMED
 from agent.providers.transport import Transport
@@ -57,6 +57,8 @@ async def discover(transport: Transport, model: Model, *, hosted: bool = False) 
     entry = next((entry for entry in entries if entry["id"] in (model.id, f"{model.id}:latest")), None)
     if entry is None and len(entries) == 1 and not hosted:  # llama.cpp answers to any name
         entry = entries[0]
+    if entry and (entry.get("max_input_tokens") or entry.get("pricing") or entry.get("owned_by") == "openai"):
+        model = _passed_on(model)
     root = transport.address.base_url.removesuffix("/v1")
     for probe in (_listed,) if hosted else (_listed, _llama_cpp, _ollama, _litellm):
         try:
@@ -64,6 +66,11 @@ async def discover(transport: Transport, model: Model, *, hosted: bool = False) 
         except MALFORMED:
             continue  # another kind of server
     return model
+
+
+def _passed_on(model: Model) -> Model:
+    """The server is a gateway, so being near does not make its model free."""
+    return replace(model, price=None) if model.price == FREE else model
 
 
 async def _ask(transport: Transport, url: str, body: Json | None = None, wait_s: float = _ANSWER_S) -> Any:
@@ -128,7 +135,7 @@ async def _ollama(transport: Transport, root: str, model: Model, entry: Json) ->
         size = await window()
     shown = await _ask(transport, f"{root}/api/show", {"model": model.id}) or {}
     if not size and shown.get("remote_host"):  # a cloud model is never loaded here
-        return model
+        return _passed_on(model)
     sized = _sized(model, size or _OLLAMA_WINDOW, images="vision" in shown.get("capabilities", ()))
     return replace(sized, limit_guessed=not size)
 
@@ -137,4 +144,5 @@ async def _litellm(transport: Transport, root: str, model: Model, entry: Json) -
     listed = (await _ask(transport, f"{root}/model/info"))["data"]
     info = {entry["model_name"]: entry["model_info"] for entry in listed}[model.id]
     output, images = info.get("max_output_tokens"), info.get("supports_vision")
-    return _sized(model, info["max_input_tokens"], output, shared=False, images=images)
+    model, window = _passed_on(model), info.get("max_input_tokens")
+    return _sized(model, window, output, shared=False, images=images) if window else model

@@ -7,6 +7,7 @@ from agent.messages import Block, Image, Json, Text, Thinking, ToolResult
 from agent.model import Effort
 from agent.provider import Request
 from agent.providers.effort import effort_changes
+from agent.providers.text_calls import as_written
 
 MOST_MARKERS = 4
 NO_OUTPUT = "(no output)"
@@ -29,7 +30,7 @@ def turns(request: Request) -> Iterator[Turn]:
     ends: list[int] = []
     for index, message in enumerate(request.messages):
         change = changes.get(index, change)
-        for block in message.blocks:
+        for block in _as_written(message.blocks, sees) if request.model.local else message.blocks:
             if type(block) is Text:
                 if not block.text or block.text.isspace():
                     continue
@@ -54,6 +55,13 @@ def turns(request: Request) -> Iterator[Turn]:
             ends.append(len(blocks) - 1)
     if blocks:
         yield Turn(role, blocks, ends, changes.get(len(request.messages), change))
+
+
+def _as_written(blocks: tuple[Block, ...], sees: bool) -> Iterator[Block]:
+    for block in blocks:
+        yield (written := as_written(block))
+        if written is not block and type(block) is ToolResult and block.images:
+            yield from images_apart(block) if sees else [NO_IMAGE]
 
 
 def images_apart(result: ToolResult) -> list[Block]:

@@ -78,6 +78,9 @@ PARTS: dict[Part, OptionalPart] = {
         "The model thinks as much as its server decides, whatever effort you choose.",
         dear=True,
     ),
+    "verbosity": OptionalPart(
+        "low verbosity", r"verbosity|" + _as_unknown(r"(?<![\w.])text(?![\w.])"), "Answers may be longer."
+    ),
     "stream_usage": OptionalPart(
         "a request for usage", r"stream_options|include_usage", "Sizes and dollars may be estimates."
     ),

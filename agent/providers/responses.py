@@ -42,6 +42,8 @@ def encode(request: Request) -> bytes:
         body["reasoning"] = reasoning
     if reasons and model.takes("encrypted_reasoning"):
         body["include"] = ["reasoning.encrypted_content"]  # OpenAI's default; a reseller may still wait to be asked
+    if model.terse and model.takes("verbosity"):
+        body["text"] = {"verbosity": "low"}
     if request.purpose == "search":
         body |= {"tools": [web_search.TOOLS["responses"]], "include": ["web_search_call.action.sources"]}
         if model.takes("search_limit"):

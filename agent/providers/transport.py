@@ -96,6 +96,7 @@ class Transport:
         if media.startswith("application/json"):
             for delta in decoder.feed_whole(parse(await response.aread())):
                 on_delta(delta)
+            decoder.refuse_repetition()
             return
         reader, now = EventReader(), asyncio.get_running_loop().time
 
@@ -103,6 +104,7 @@ class Transport:
             for event in reader.feed(chunk):
                 for delta in decoder.feed(event):
                     on_delta(delta)
+                decoder.refuse_repetition()
 
         async for chunk in client.chunks(response):  # to its end, so that the connection can be used again
             take(chunk)

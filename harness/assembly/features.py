@@ -17,6 +17,7 @@ from harness.features import (
     cost_commands,
     goal,
     job_reports,
+    loops,
     machine_tools,
     masking,
     memory,
@@ -168,6 +169,7 @@ def _install_for_any_agent(
     job_reports.install(session)
     masking.install(session, shared.guard.sandbox.secret_files)
     web_search.install(session, search_tool)
+    loops.install(session, may_ask=session is main)
     for feature in (goal, surroundings, outside_changes):
         feature.install(session)
     rules = rule_files.install(session, shared.findings, own_guard.denies_reading)

@@ -28,7 +28,8 @@ class Miss(NamedTuple):
 
     @property
     def line(self) -> str:
-        cost = "at an unknown price" if self.dollars is None else f"for {show_dollars(self.dollars)} extra"
+        extra = f"for {show_dollars(self.dollars)} extra" if self.dollars else "for free"
+        cost = "at an unknown price" if self.dollars is None else extra
         return f"Cache miss: {self.reason}. {show_tokens(self.tokens)} tokens were sent again {cost}."
 
 

@@ -4,8 +4,9 @@ import math
 import time
 from collections.abc import Sequence
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import show_cost, show_dollars, show_tokens
 from agent.text import one_line
+from harness.cost import prices
 from harness.cost.report import MAIN, Report, RequestRow, Total
 
 LEVELS = "▁▂▃▄▅▆▇█"
@@ -31,7 +32,10 @@ def as_text(report: Report, last: int | None = None) -> str:
     sections.append(_totals("Day", report.by_day))
     missed = [(cause, str(miss.count), show_dollars(miss.dollars)) for cause, miss in report.misses.items()]
     sections.append(table([("Cache misses", "count", "extra"), *missed]) if missed else "No cache misses.")
-    saved = [(name, _dollars(dollars, name != "caching" and bool(dollars))) for name, dollars in report.saved.items()]
+    saved = [
+        (name, _dollars(dollars, name != "caching") if dollars else show_dollars(dollars))
+        for name, dollars in report.saved.items()
+    ]
     sections.append(table([("Saved by", ""), *saved]))
     return "\n\n".join(filter(None, sections))
 
@@ -47,7 +51,9 @@ def _requests(rows: list[RequestRow], last: int | None) -> str:
         shown = ("-" if not row.prompt else "?" if count is None else show_tokens(count) for count in counts)
         read, write, plain, output = shown
         when = time.strftime("%H:%M:%S", time.localtime(row.at))
-        cells.append((str(number), when, read, write, plain, output, _dollars(row.dollars, row.estimated)))
+        cells.append(
+            (str(number), when, read, write, plain, output, _dollars(row.dollars, row.estimated) if row.prompt else "-")
+        )
         notes.append(_note(row))
     lines = [f"{line}  {note}".rstrip() for line, note in zip(table(cells).split("\n"), notes, strict=True)]
     return "\n".join(lines) + f"\n({first} earlier requests are left out of this table.)" * bool(first)
@@ -65,7 +71,7 @@ def _note(row: RequestRow) -> str:
 
 
 def _chart(rows: list[RequestRow]) -> str:
-    priced = all(row.dollars is not None for row in rows)
+    priced = bool(prices.total(row.dollars for row in rows))
     sizes = [(row.dollars or 0) if priced else row.prompt for row in rows]
     if not (top := max(sizes)) or len(rows) < 2:
         return ""
@@ -99,4 +105,4 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def _dollars(dollars: float | None, estimated: bool) -> str:
-    return "~" * (estimated and dollars is not None) + show_dollars(dollars)
+    return "~" * (estimated and bool(dollars)) + show_cost(dollars)

@@ -1,18 +1,15 @@
-"""Keeps the goal in sight: the to-do list, a reminder far from the last message, and a stop to going in circles."""
+"""Keeps the goal in sight: the to-do list, and a reminder far from the last message."""
 
 from msgspec import Struct
 
 from agent.text import one_line
 from agent.tool import Effects, Output, Scope, Tool
-from harness.errors import TurnStopped
-from harness.log.entries import Item
-from harness.log.history import Branch, History
+from harness.log.history import Branch
 from harness.log.records import TODOS, Todo
 from harness.session.session import Session
 
 REMIND_AFTER_STEPS = 40  # most turns end sooner, and pay nothing for this
 REQUEST_CHARACTERS = 400
-FAILURES_FOR_NOTE = 3
 BOXES = {"pending": "[ ]", "active": "[>]", "done": "[x]"}
 
 
@@ -54,35 +51,11 @@ def steps_since_goal(branch: Branch) -> int:
     return steps
 
 
-def repeated_failures(history: History) -> int:
-    """In how many steps running, since the user last spoke, the one same call has failed and nothing else was done."""
-    calls, steps, failed = set(), 0, False
-    for item in (entry for entry in reversed(history.branch.entries) if isinstance(entry, Item)):
-        if item.source == "user":
-            break
-        if item.source == "reply":
-            steps, failed = steps + failed, False
-        elif result := item.message.result:
-            call = history.calls.get(result.call_id)
-            calls.add(call and (call.name, call.arguments, call.broken))
-            if not result.is_error or len(calls) > 1:
-                break
-            failed = True
-    return steps
-
-
 def install(session: Session) -> None:
     async def keep_in_sight() -> None:
         if session.inbox.steering:
             return
         branch = session.history.branch
-        failures = repeated_failures(session.history)
-        if failures > FAILURES_FOR_NOTE:
-            raise TurnStopped("stuck", f"Stopped: the same call failed {failures} times running.")
-        if failures == FAILURES_FOR_NOTE:
-            session.note(
-                f"That same call has failed {failures} times. Do something else, or tell the user what blocks you."
-            )
         if branch.said and steps_since_goal(branch) >= REMIND_AFTER_STEPS:
             latest = next((item for item in reversed(branch.said) if item.prompt), branch.said[-1])  # not a /pin
             request = one_line(latest.message.text, REQUEST_CHARACTERS)

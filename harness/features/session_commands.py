@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import show_tokens
 from harness.errors import UserError
 from harness.events import Show
 from harness.log.export import export_markdown
@@ -60,7 +60,7 @@ class SessionCommands:
             f"checkpoint at {show_tokens(context.line)}"
             if meters.model
             else "empty",
-            "Cost": show_dollars(meters.cost.dollars),
+            "Cost": meters.cost.label,
             "Mode": meters.mode,
             "Workspace": session.root,
             "Log": session.journal.path,

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from agent.figures import counted, show_bytes, show_dollars
+from agent.figures import counted, show_bytes, show_cost
 from agent.messages import Message
 from agent.model import Effort, Model, Tier, Usage
 from agent.provider import Purpose
@@ -188,7 +188,7 @@ class Tally(Struct, frozen=True):
     @property
     def label(self) -> str:
         files = f"{counted(self.files, 'file')} changed"
-        return f"{files} · +{self.added:,} −{self.removed:,} · {show_dollars(self.dollars)}"
+        return f"{files} · +{self.added:,} −{self.removed:,} · {show_cost(self.dollars)}"
 
 
 class TurnEnded(_Entry, frozen=True, tag="turn_ended"):

@@ -105,7 +105,7 @@ class Cap:
                 cap._journal.notice(f"{show_dollars(cap._spent)} is spent: {share}. {needs}", "warning", "cap")
 
     def _admit_unpriced(self, model: Model) -> None:
-        """A cap that cannot be kept must not look as if it were. A local server is taken to be free."""
+        """A cap that cannot be kept must not look as if it were. A local gateway may state its prices later."""
         if self.room == math.inf:
             return
         unknown = f"The price of {model.ref} is unknown"

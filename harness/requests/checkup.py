@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from agent.figures import show_tokens
 from agent.messages import Message, user_text
-from agent.model import Model, Usage
+from agent.model import FREE, Model, Usage
 from agent.provider import CachePlan, ProviderError, Reply, Request
-from agent.providers.text_calls import PARSER_FIX, wrote_call_as_text
+from agent.providers.text_calls import PARSER_FIX, WRITTEN, wrote_call_as_text
 from agent.text import one_line
 from agent.tool import ToolSpec
 from harness.cost.prices import total
@@ -63,7 +63,7 @@ class Checkup:
             _, reply = await self._ask(connection, user_text('Call the echo tool with the text "ping".'))
         except (ProviderError, UserError) as error:
             if "tool-call-parser" in str(error) or "--jinja" in str(error):
-                yield Finding("tool calls", "failed", f"{error} {PARSER_FIX}")
+                yield Finding("tool calls", "failed", f"{error} {PARSER_FIX} llama.cpp needs --jinja.")
             else:
                 keyed = not isinstance(error, ProviderError) or error.kind == "auth"
                 yield Finding("key" if keyed else "endpoint", "failed", str(error))
@@ -134,6 +134,8 @@ def _window(model: Model) -> Finding:
 def _price(model: Model) -> Finding:
     if model.price is None:
         return Finding("price", "warning", f'unknown. Set models."{model.ref}".price to see costs.')
+    if model.price == FREE:
+        return Finding("price", "ok", "free")
     rates = model.price.base
     return Finding(
         "price", "ok", f"${rates.input:g} in, ${rates.read:g} cached, ${rates.output:g} out a million tokens"
@@ -143,7 +145,11 @@ def _price(model: Model) -> Finding:
 def _tool_calls(model: Model, reply: Reply) -> Finding:
     calls, text = reply.message.calls, reply.message.text
     if any(call.name == ECHO.name and call.broken is None for call in calls):
-        return Finding("tool calls", "ok", "they parse")
+        return Finding(
+            "tool calls",
+            "ok",
+            "they come as text, which Plimsoll reads" if calls[0].id.startswith(WRITTEN) else "they parse",
+        )
     if calls:
         return Finding("tool calls", "failed", f"the call came back malformed. {PARSER_FIX}")
     if wrote_call_as_text(model, [ECHO], reply.message):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from agent.model import Model
+from agent.model import FREE, Model
 from agent.provider import Provider
 from agent.providers import catalogue, discovery
 from agent.providers.parts import lacking
@@ -58,7 +58,9 @@ class Connections:
                 model = await self._without_asking(endpoint, ref)
                 preset = endpoint.preset
                 unsure = model.limit_guessed or preset.on_plan  # a plan may give less than the API does
-                if unsure and not preset.cloud and not own_settings(self._settings, ref).window:
+                own = own_settings(self._settings, ref)
+                may_be_gateway = model.price == FREE and not own.price
+                if may_be_gateway or (unsure and not preset.cloud and not own.window):
                     model = await discovery.discover(transport, model, hosted=bool(preset.price_list or preset.on_plan))
                 self._open[ref] = Connection(transport, self._overridden(model))
         return self._open[ref]
@@ -71,6 +73,9 @@ class Connections:
             model = await self._without_asking(endpoint_of(self._settings, ref), ref)
             model = self._overridden(model)
         except UserError:
+            return None
+        beside = (each.model for each in self._open.values() if each.model.endpoint == model.endpoint)
+        if model.price == FREE and any(other.price != FREE for other in beside):  # so it may be a gateway
             return None
         return None if model.limit_guessed and not model.price else model
 
@@ -119,9 +124,8 @@ class Connections:
         else:
             model = discovery.guess(endpoint.name, model_id, dialect, endpoint.base_url)
             longest = preset.max_output or model.max_output
-            model = replace(
-                model, local=local, max_output=longest, images=preset.images, price=listing and listing.price
-            )
+            price = listing.price if listing else FREE if local and not (lookup or preset.on_plan) else None
+            model = replace(model, local=local, max_output=longest, images=preset.images, price=price)
             if listing and listing.window:
                 model = replace(model, input_limit=listing.window, limit_guessed=False)
         return lacking(replace(model, on_plan=preset.on_plan), preset.without)

@@ -75,7 +75,7 @@ async def write_summary(
             if error.kind == "overflow" and caution == 1:  # the limit was known, so the estimate was too low
                 caution = AFTER_OVERFLOW
                 continue
-            if error.kind not in ("overflow", "history", "image", "invalid", "refused"):
+            if error.kind not in ("overflow", "history", "image", "invalid", "refused", "degenerate"):
                 raise  # an outage is no reason to settle for less: the history stays, for another try
             answer = None
         if answer is None:

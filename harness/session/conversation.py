@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from agent.messages import Block, Text, ToolCall
 from agent.provider import ProviderError, Reply, Request
-from agent.providers.text_calls import PARSER_FIX, wrote_call_as_text
+from agent.providers.text_calls import FORM, PARSER_FIX, wrote_call_as_text
 from agent.text import one_line
 from harness.errors import TurnStopped
 from harness.events import EventBus, ReplyDropped
@@ -23,6 +23,7 @@ from harness.window.shrink import revised
 from harness.window.size import Window
 
 RECOVERIES = 4  # rejected requests or void replies in a row, before the user is told
+DEGENERATIONS = 2  # in one turn. Once may be chance
 
 
 class Conversation:
@@ -32,7 +33,7 @@ class Conversation:
         self._journal, self._window, self._inbox = journal, window, inbox
         self._rewriter, self._events, self._seams = rewriter, events, seams
         self._max_steps: int | None = None
-        self._steps = self._recoveries = 0
+        self._steps = self._recoveries = self._degenerations = 0
         self._asked_for_call = False  # since the last real one
         self._overflowed = False  # a checkpoint is due, whatever the estimate says
         self._overflows = 0  # requests rejected for their size since one was answered
@@ -40,11 +41,11 @@ class Conversation:
     def begin_turn(self, max_steps: int | None) -> None:
         self._inbox.begin_turn()
         self._max_steps, self._asked_for_call = max_steps, False
-        self._steps = self._recoveries = 0
+        self._steps = self._recoveries = self._degenerations = 0
 
     def forget_failures(self) -> None:
         """Another model has taken over."""
-        self._recoveries = self._overflows = 0
+        self._recoveries = self._overflows = self._degenerations = 0
         self._overflowed = self._asked_for_call = False
 
     async def next_request(self) -> Request:
@@ -62,6 +63,8 @@ class Conversation:
         return build_request(window, window.history.branch.items, "step", after_overflow=self._overflows > 0)
 
     async def recover(self, error: ProviderError) -> bool:
+        if error.kind == "degenerate":
+            return await self._ask_again(error)
         self._recoveries += 1
         items = self._journal.history.branch.items
         if error.kind == "refused":
@@ -129,11 +132,26 @@ class Conversation:
             self._inbox.note("Go on.")  # no current model takes a history that ends with its own message
         return True
 
+    async def _ask_again(self, error: ProviderError) -> bool:
+        """The model is not shown what it repeated, since that would set it off again."""
+        self._steps, self._degenerations = self._steps + 1, self._degenerations + 1
+        if self._degenerations >= DEGENERATIONS:
+            self._degenerations = 0
+            await self._seams.stuck(f"{error}, for the second time.")
+        else:
+            self._journal.notice(f"{error} and left out of the window.", "warning")
+        self._inbox.note("Your reply began to repeat itself, so it was dropped. Take the next step, briefly.")
+        return True
+
     def _ask_for_call(self) -> bool:
         if self._asked_for_call:
-            raise TurnStopped("failed", f"The model wrote its tool call as text twice, so it did not run. {PARSER_FIX}")
+            raise TurnStopped("failed", f"The model twice wrote a call as text that cannot run. {PARSER_FIX}")
         self._asked_for_call = True
-        self._inbox.note("That call was written as text, so it did not run. Make it as a real tool call.")
+        form = ", or end your reply with this, unquoted:\n" + FORM % ('"NAME"', "{...}")
+        self._inbox.note(
+            "That call was written as text that could not be run. If you meant it, make it as a real tool call"
+            + (form if self._window.pin.model.local else ".")
+        )
         return True
 
     def _with_own_id(self, block: Block) -> Block:

@@ -6,7 +6,8 @@ from collections import Counter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agent.model import Effort, Tier
+from agent.figures import show_dollars
+from agent.model import FREE, Effort, Tier
 from harness.cost.cache import Cached, next_dollars
 from harness.cost.totals import Bar, totals_of
 from harness.log.records import TODOS, Todo
@@ -43,8 +44,13 @@ class CostMeter(Struct, frozen=True):
     next_cold: float | None = None
     new_task: float | None = None  # the same for the first request of a new task
     bars: tuple[Bar, ...] = ()  # the latest requests, oldest first
+    free: bool = False  # the model is, and nothing else has been paid for
     flex: bool = False  # all prices here are those of the half-price service
     fallback: str | None = None  # a banner, while another model than the pinned one answers
+
+    @property
+    def label(self) -> str:
+        return "free" if self.free else "~" * self.estimated + show_dollars(self.dollars)
 
 
 class AgentRow(Struct, frozen=True):
@@ -119,6 +125,7 @@ def cost_meter(session: Session) -> CostMeter:
         next_cold=next_dollars(history, model, settings.cache, Cached(), 0, tokens),
         new_task=session.sender.quotes.new_task_dollars(),
         bars=tuple(totals.bars),
+        free=model.price == FREE and totals.dollars == 0,
         flex=model.flex,
         fallback=banner,
     )

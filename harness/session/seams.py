@@ -58,6 +58,8 @@ class Seams:
     before_stop: list[Callable[[], Awaitable[bool]]] = field(default_factory=list)
     # The turn is about to end early. Return True to make it go on.
     on_stop: list[Callable[[TurnStopped], Awaitable[bool]]] = field(default_factory=list)
+    # Takes the reason, and raises TurnStopped unless the user wants the turn to go on.
+    stuck: Callable[[str], Awaitable[None]] = field(default=lambda reason: asyncio.sleep(0))
     after_turn: list[Callback] = field(default_factory=list)  # also after an interrupt or a failure
     carried: list[Callable[[], str]] = field(default_factory=list)  # lines that a checkpoint must keep
     # Revises the window that a rewrite is about to log.

@@ -31,7 +31,7 @@ def test_a_task_and_its_continuation(fake, repo, dialect):
     assert (result["result"], result["outcome"], result["model"]) == ("Welcome.", "done", REFS[dialect])
     assert result["usage"]["read"] == usage.read > 0 and fake.steps[-1].extends(fake.steps[-2]) and second.stderr == ""
     assert result["session"] in plimsoll("sessions", cwd=repo).stdout
-    assert result["session_dollars"] == (None if dialect == "chat" else pytest.approx(fake.bill))
+    assert result["session_dollars"] == (0 if dialect == "chat" else pytest.approx(fake.bill))
 
 
 def test_streamed_json_has_events_usage_the_serving_model_and_denials(fake, repo):

@@ -116,15 +116,15 @@ def hit_share(cost: CostMeter) -> str:
 
 def spent(cost: CostMeter) -> Line:
     near = cost.cap and cost.dollars and cost.dollars >= cost.cap * NEAR_LIMIT
-    total = (f"{'~' if cost.estimated else ''}{show_dollars(cost.dollars)}", "warn bold" if near else "bold")
-    if not cost.cap:
+    total = (cost.label, "warn bold" if near else "bold")
+    if not cost.cap or cost.free:
         return [total]
     cap = f"${cost.cap:.2f}".removesuffix(".00") if round(cost.cap, 2) == cost.cap else show_dollars(cost.cap)
     return [total, (f" of {cap}", "muted")]
 
 
 def next_price(cost: CostMeter, now: float) -> Line:
-    if cost.next_cold is None:
+    if not cost.next_cold:
         return []
     if cost.expires_at is not None and cost.expires_at <= now:
         return [("next ", "muted"), (f"~{show_dollars(cost.next_cold)}", "warn"), (" cold", "muted")]

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import show_cost, show_tokens
 from agent.tool import Output, ToolError
 from harness.changes.preview import listed
 from harness.errors import UserError
@@ -220,5 +220,5 @@ def _report(parent: Session, child: Session, name: str, since: int, written: lis
         foot=f"[{name}; transcript {pointer}{f'; changed {changed}' if changed else ''}]",
         is_error=not done,
         source="report",
-        summary=f"{name} · {child.window.pin.model.id} · {kept_out} · {show_dollars(cost_meter(child).dollars)}",
+        summary=f"{name} · {child.window.pin.model.id} · {kept_out} · {show_cost(cost_meter(child).dollars)}",
     )

@@ -11,7 +11,7 @@ from harness.log.entries import Notice
 from harness.session.meters import cost_meter
 from plimsoll.commands import report
 from tests.fake import Call, Say
-from tests.support import MODELS, SONNET, Person, until
+from tests.support import MODELS, SONNET, Person, until, varied
 
 LONG = "Keep the harbour log in order. " * 1500
 
@@ -55,6 +55,7 @@ async def test_a_subagent_stops_at_its_own_cap(start, fake):
 
 
 async def test_a_cap_with_unknown_prices(start, fake):
+    fake.flavour = "litellm"
     local = await start(model=MODELS["chat"], max_cost=1)
     assert (
         await local.run("go")
@@ -82,7 +83,7 @@ async def test_an_interrupted_request_is_billed(start, fake, dialect):
 @pytest.mark.parametrize("dialect", MODELS)
 async def test_a_broken_stream_is_charged_as_an_estimate_with_its_output(start, fake, dialect):
     session = await start(model=MODELS[dialect], models={MODELS["chat"]: {"price": {"input": 1, "output": 1}}})
-    fake.script(LONG)
+    fake.script(varied("Keep the harbour log in order. ", 1500))
     fake.fail("early_end")
     await session.run("go")
     broken, billed = session.history.charges[0], fake.requests[0].usage
@@ -137,12 +138,12 @@ async def test_missing_usage_is_an_estimate_and_a_missing_count_is_unknown(start
     session = await start(model=MODELS["chat"])
     await session.run("one")
     meter = cost_meter(session)
-    assert (meter.dollars, meter.hit_share, meter.last_read, meter.estimated) == (None, None, None, False)
+    assert (meter.dollars, meter.hit_share, meter.last_read, meter.estimated) == (0, None, None, False)
     fake.fail("no_usage")
     await session.run(LONG)
     assert cost_meter(session).estimated and session.window.tokens > 6_000
     await session.run("/cost")
-    assert session.frontend.seen(Show)[-1].text.startswith("$? for 2 requests; an unknown share")
+    assert session.frontend.seen(Show)[-1].text.startswith("free for 2 requests; an unknown share")
 
 
 async def test_a_resumed_session_takes_prices_set_since_and_a_fork_starts_a_new_bill(start, fake):

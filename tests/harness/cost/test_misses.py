@@ -8,7 +8,7 @@ from agent.messages import user_text
 from harness.log.entries import Notice
 from harness.session.meters import cost_meter
 from tests.fake import Call, Say
-from tests.support import MODELS
+from tests.support import MODELS, varied
 
 LONG = "Keep the harbour log in order. " * 1500  # about 10,000 tokens
 WRITE_LESS_READ = 2.4e-6  # on Sonnet 5.6 and on gpt-6.2-sol
@@ -40,6 +40,7 @@ async def test_expiry_is_quoted_before_and_named_after(start, fake, dialect, min
 
 @pytest.mark.parametrize("dialect", MODELS)
 async def test_an_entry_that_vanishes_early_is_provider_side(start, fake, dialect):
+    fake.flavour = "litellm"  # whose prices are unknown
     session = await start(model=MODELS[dialect])
     await session.run(LONG)
     fake.fail("evict")
@@ -87,7 +88,7 @@ async def test_a_prompt_below_the_minimum_is_no_miss(start, fake):
 @pytest.mark.parametrize("dialect", ["messages", "responses"])
 async def test_side_requests_read_the_cache_and_a_checkpoint_is_a_planned_miss(start, fake, dialect):
     session = await start(model=MODELS[dialect])
-    fake.script(Say("ok", thinking="A thought that can leave. " * 100))
+    fake.script(Say("ok", thinking=varied("A thought that can leave. ", 100)))
     await session.run(LONG)
     await session.run("/btw why?")
     session.frontend.answers.append("yes")

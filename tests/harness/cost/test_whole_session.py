@@ -58,7 +58,7 @@ async def test_no_unplanned_miss_and_one_ledger(start, fake, repo, model):
     for earlier, later in pairwise(own):
         assert later.extends(earlier) and later.usage.read >= earlier.usage.prompt
     assert all(len(seen.marks) <= 4 and not seen.usage.write_long for seen in fake.steps)
-    assert cost_meter(session).dollars == (None if model == MODELS["chat"] else pytest.approx(fake.bill))
+    assert cost_meter(session).dollars == (0 if model == MODELS["chat"] else pytest.approx(fake.bill))
 
 
 def _to_midnight(now):

@@ -60,12 +60,13 @@ async def test_price_jumps(fake, connect):
 async def test_discovery(fake, connect, flavour):
     fake.flavour, fake.window = flavour, 12_345
     connections = connect()
-    assert await connections.describe(REFS["chat"]) is None
+    assert (await connections.describe(REFS["chat"])).limit_guessed
     assert not fake.probes
     model = (await connections.open(REFS["chat"])).model
     assert (model.input_limit, model.limit_guessed) == ((32_768, True) if flavour == "bare" else (12_345, False))
     assert (model.dialect, model.local, model.first_party) == ("chat", True, False)
-    assert (model.price and model.price.base) == (Rates(1, 4, 0.1, 1, 1) if flavour == "openrouter" else None)
+    gateways = {"openrouter": Rates(1, 4, 0.1, 1, 1), "litellm": None}
+    assert (model.price and model.price.base) == gateways.get(flavour, Rates(0, 0, 0, 0, 0))
     assert await connections.served("openai") == ([] if flavour == "bare" else [REFS["chat"]])
 
 

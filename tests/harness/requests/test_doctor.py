@@ -32,6 +32,9 @@ def test_a_sound_endpoint_passes(check, fake, dialect):
 def test_calls_that_come_back_as_text(check, fake):
     fake.on_aside = '<tool_call>{"name": "echo", "arguments": {"text": "ping"}}</tool_call>'
     code, found = check()
+    assert code == 0 and "which Plimsoll reads" in found["tool calls"]["detail"]
+    fake.on_aside = fake.on_aside.replace("}}", "")
+    code, found = check()
     assert code == 1
     assert all(
         words in found["tool calls"]["detail"]

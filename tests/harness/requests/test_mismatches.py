@@ -154,10 +154,11 @@ def test_what_counts_as_a_call_written_as_text(text, is_call):
     assert wrote_call_as_text(support.MODELS["chat"], support.TOOLS, Message("assistant", (Text(text),))) == is_call
 
 
-def test_a_call_written_as_text_is_asked_for_again_once(fake, repo):
-    fake.script(AS_TEXT, Call("write", path="a.txt", content="a"), AS_TEXT, AS_TEXT)
+def test_a_broken_call_written_as_text_is_asked_for_again_once(fake, repo):
+    broken = AS_TEXT.replace("</parameter>", "")
+    fake.script(broken, Call("write", path="a.txt", content="a"), broken, broken)
     run = plimsoll("-p", "go", "--model", LOCAL, cwd=repo)
-    assert run.returncode == 1 and "--tool-call-parser" in run.stderr and "--jinja" in run.stderr
+    assert run.returncode == 1 and "--tool-call-parser" in run.stderr and "--jinja" not in run.stderr
     assert (repo / "a.txt").exists() and len(fake.steps) == 4
 
 

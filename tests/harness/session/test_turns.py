@@ -9,7 +9,7 @@ from harness.log.entries import Item, Pin, Rewrite
 from harness.log.file import read_log
 from harness.session.meters import read_meters
 from tests.fake import KEY, REFS, Call, Say
-from tests.support import until
+from tests.support import until, varied
 
 
 @pytest.mark.parametrize("dialect", REFS)
@@ -99,7 +99,7 @@ async def test_an_interrupted_call_is_answered_and_says_that_it_may_have_run(sta
 
 
 async def test_an_interrupted_reply_keeps_what_was_said(start, fake):
-    fake.script("word " * 2_000)
+    fake.script(varied("word ", 2_000))
     fake.fail("slow", seconds=0.02)
     session = await start()
     session.submit("go")

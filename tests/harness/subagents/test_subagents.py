@@ -11,7 +11,7 @@ from harness.events import Show
 from harness.log.entries import Charge, Item
 from harness.session.meters import read_meters
 from tests.fake import REFS, Call, Say
-from tests.support import Person, until, write_source
+from tests.support import Person, until, varied, write_source
 
 
 def is_child(request):
@@ -57,7 +57,7 @@ async def test_explore_is_fast_read_only_and_has_the_rules_and_pointers(start, f
     (repo / "AGENTS.md").write_text("House rule.")
     calls = [Call("read", path="out:1", offset=777, limit=1), Call("write", path="x", content="x")]
     parent = [Call("bash", command="seq 90000"), Call("task", brief="Look in out:1.", agent="explore")]
-    cast(fake, parent, lambda request: "word " * 9_000 if request.results else calls)
+    cast(fake, parent, lambda request: varied("word ", 9_000) if request.results else calls)
     session = await start()
     await session.run("go")
     last = children(fake)[-1]
@@ -284,7 +284,7 @@ async def test_a_spawned_subagent_that_fails_is_an_error(start, fake):
 
 async def test_eight_subagents_with_long_replies_stay_under_the_cap(start, fake):
     tasks = [Call("task", brief=f"Part {number}.") for number in range(8)]
-    cast(fake, [tasks], lambda request: "word " * min(6000, request.body["max_tokens"] - 1))
+    cast(fake, [tasks], lambda request: varied("word ", min(6000, request.body["max_tokens"] - 1)))
     session = await start(max_cost=0.25, agents={"parallel": 8}, person=Person(interactive=False))
     await session.run("go")
     assert len(children(fake)) > 1 and 0.15 < fake.bill <= 0.25

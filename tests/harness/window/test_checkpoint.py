@@ -10,7 +10,7 @@ from harness.log.entries import Item, Rewrite
 from harness.project import Project
 from harness.requests.summary import HEADINGS
 from tests.fake import REFS, Call, Say
-from tests.support import Person, until, write_source
+from tests.support import Person, until, varied, write_source
 
 
 def reads(repo, count, lines=330):
@@ -155,7 +155,7 @@ async def test_results_just_asked_for_stay_whole_and_no_older_file_displaces_the
 
 @pytest.mark.parametrize("files", [0, 1, 4, 8])
 async def test_compact_never_grows_the_window(start, fake, repo, files):
-    fake.on_checkpoint = "A long summary. " * 600
+    fake.on_checkpoint = varied("A long summary. ", 600)
     fake.script(*reads(repo, files, lines=200))
     session = await start()
     await session.run("Look at " + " ".join(f"f{number}.py" for number in range(files)))

@@ -7,7 +7,7 @@ from harness.events import Answer
 from harness.log.entries import Rewrite
 from harness.settings.load import user_settings_path
 from tests.fake import REFS, Call, Say
-from tests.support import plimsoll, until, write_source
+from tests.support import plimsoll, until, varied, write_source
 
 COLD = {"cache": {"lifetime": "5m", "refresh": False}}
 
@@ -72,12 +72,14 @@ async def test_a_finished_turn_gives_way_to_a_record_with_no_request(start, fake
 async def test_the_cache_and_the_thinking_before_the_fold_point_outlive_each_fold(start, fake, repo, dialect):
     (repo / "AGENTS.md").write_text("Use tabs.")
     session = await start(model=REFS[dialect], **COLD)
-    fake.script(Say("A long answer. " * 900, thinking="an early thought"))
+    fake.script(Say(varied("A long answer. ", 900), thinking="an early thought"))
     await session.run("What is a tide?")
     read = []
     for tag in "fgh":
         steps = survey(repo, tag=tag)
-        fake.script(*(lambda request, step=step: fake.advance(100) or step for step in steps), f"Answer {tag}. " * 300)
+        fake.script(
+            *(lambda request, step=step: fake.advance(100) or step for step in steps), varied(f"Answer {tag}. ", 300)
+        )
         first = len(fake.steps)
         await session.run(f"Look at {tag}.")
         read.append(fake.steps[first].usage.read)

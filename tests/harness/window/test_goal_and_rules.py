@@ -15,15 +15,6 @@ async def test_far_from_the_last_message_a_note_restates_it(start, fake):
     assert len(notes) == 1 and "Port the parser." in notes[0] and "[ ] open chore" in notes[0]
 
 
-async def test_the_same_failing_call_gets_a_note_and_then_a_stop(start, fake):
-    fake.respond = Call("bash", command="false")
-    session = await start()
-    assert (await session.run("go")).outcome == "stuck"
-    assert len(fake.steps) == 4 and "failed 3 times" in fake.steps[3].text and "failed 3" not in fake.steps[2].text
-    fake.respond = "fine"
-    assert (await session.run("try something else")).outcome == "done"
-
-
 async def test_a_failing_test_between_edits_is_no_loop(start, fake):
     fake.script(
         *(call for n in range(6) for call in (Call("bash", command="false"), Call("bash", command=f"echo {n}")))
