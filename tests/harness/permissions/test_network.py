@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import os
 import socket
 import threading
 import urllib.request
@@ -60,7 +61,8 @@ def users_proxy(server, monkeypatch):
 
 
 def free_port():
-    for port in range(21_000, 22_000):
+    first = 21_000 + 1_000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10_000  # workers run side by side
+    for port in range(first, first + 1_000):
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise OSError("no free port")
