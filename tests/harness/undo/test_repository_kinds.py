@@ -133,7 +133,8 @@ async def test_hooks_are_guarded_wherever_git_learns_of_them(start, fake, repo, 
     put(repo, {"sneak.sh": "echo new > tools/hooks/pre-commit; echo > team.cfg"})
     change = Call("edit", path="tools/hooks/pre-commit", edits=[{"old": "old", "new": "new"}])
     await turn(session, fake, change, bash("sh sneak.sh"))
-    assert (repo / "tools/hooks/pre-commit").read_text() == "old" and len(session.frontend.questions) == 1
+    assert (repo / "tools/hooks/pre-commit").read_text() == "old"
+    assert [each.title for each in session.frontend.questions[1:]] == ["Let it set up git's hooks?"]
     assert ((repo / "team.cfg").read_text() == setting) == ("include" in scope)
 
 
