@@ -105,7 +105,7 @@ class ConversationScreen(Frame):
         self.prompt.set_class(bool(self.dialogs), "under-a-dialog")
         self.prompt.invite("" if self.dialogs else self._invitation())
         if self.tiers:
-            self.tiers.follow(self.prompt.text, hidden=bool(self.dialogs or self.prompt.menu.entries))
+            self.tiers.follow(hidden=bool(self.dialogs or self.prompt.menu.entries))
         super().paint()
 
     def _invitation(self) -> str:

@@ -215,7 +215,10 @@ class MainScreen(ConversationScreen):
         self.app.run_command("/mode next")
 
     def action_context(self) -> None:
-        self.app.run_command("/context")
+        if self.tiers and self.tiers.display:  # there is no window to inspect yet
+            self.app.spawn(self.tiers.choose_ladder())
+        else:
+            self.app.run_command("/context")
 
     def action_agents(self) -> None:
         self.app.run_command("/watch")

@@ -28,7 +28,7 @@ DEFAULTS = {
     "paste_image": ("ctrl+v", "Paste an image"),
     "expand": ("ctrl+o", "Expand or fold all calls and thinking"),
     "search": ("ctrl+s", "Search the transcript"),
-    "context": ("ctrl+l", "Inspect the context window"),
+    "context": ("ctrl+l", "Inspect the context window; before the first message, choose a ladder"),
     "agents": ("ctrl+t", "Watch a subagent"),
     "background": ("ctrl+b", "Send the running command to the background, from an empty prompt"),
     "page_up": ("pageup", "Scroll up"),

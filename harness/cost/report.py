@@ -12,6 +12,7 @@ from msgspec import Struct
 from agent.model import Model, Price
 from agent.provider import Purpose
 from harness.cost.prices import same_model, total
+from harness.cost.track_record import TrackRecord, Tried, by_tier
 from harness.log.entries import Charge, Entry, Item, Pin, Rewind, Rewrite
 from harness.log.file import read_log
 from harness.log.history import History
@@ -69,15 +70,20 @@ class Report(Struct, frozen=True):
     saved: dict[str, float | None]  # dollars, by caching, stubs, pointers and folds
     requests: list[RequestRow]
     on_plan: bool = False  # a subscription paid for some of it, so those dollars are what the API would have cost
+    by_tier: dict[str, TrackRecord] = {}
 
 
-def make_report(sessions: Iterable[tuple[Path, Sequence[Entry]]]) -> Report:
+def make_report(
+    sessions: Iterable[tuple[Path, Sequence[Entry]]],
+    tasks: Callable[[Sequence[Entry]], list[Tried]] = lambda entries: [],
+) -> Report:
     """Of each session's folder and entries. A subagent's charges are among these; its own log adds what it saved."""
     rows: list[RequestRow] = []
-    savings, on_plan = [], False
+    savings, tried, on_plan = [], [], False
     for folder, entries in sessions:
         rows += (_row(folder.name, entry) for entry in entries if isinstance(entry, Charge) and not entry.inherited)
         on_plan |= any(isinstance(entry, Pin) and entry.model.on_plan for entry in entries)
+        tried += tasks(entries)
         savings.append(_savings(entries))
         savings += (_savings(read_log(log).entries) for log in folder.glob(f"agents/*/{LOG}"))
     rows.sort(key=lambda row: row.at)
@@ -97,6 +103,7 @@ def make_report(sessions: Iterable[tuple[Path, Sequence[Entry]]]) -> Report:
         {name: total(saved[name] for saved in savings) for name in ("caching", *KEPT_OUT)},
         rows,
         on_plan,
+        by_tier(tried),
     )
 
 

@@ -8,6 +8,7 @@ from agent.figures import show_cost, show_dollars, show_tokens
 from agent.text import one_line
 from harness.cost import prices
 from harness.cost.report import MAIN, Report, RequestRow, Total
+from harness.cost.track_record import TRACK_COLUMNS, TrackRecord
 
 LEVELS = "▁▂▃▄▅▆▇█"
 CHART_COLUMNS = 72
@@ -25,6 +26,7 @@ def as_text(report: Report, last: int | None = None) -> str:
         f"{share} of {show_tokens(total.prompt)} prompt tokens came from the cache.",
         _requests(report.requests, last),
         _chart(report.requests),
+        _tiers(report.by_tier),
         _totals("Model", report.by_model),
     ]
     groups = {"Agent": report.by_agent, "Purpose": report.by_purpose, "Session": report.by_session}
@@ -95,6 +97,13 @@ def _totals(title: str, totals: dict[str, Total]) -> str:
             (one_line(name, 38), str(total.requests), prompt, cached, output, _dollars(total.dollars, total.estimated))
         )
     return table(rows)
+
+
+def _tiers(records: dict[str, TrackRecord]) -> str:
+    rows = [("Tier", *TRACK_COLUMNS), *((one_line(tier, 28), *record.cells) for tier, record in records.items())]
+    return (
+        f"{table(rows)}\nCost and time are a task's median. Passed is out of the tasks with a check." if records else ""
+    )
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

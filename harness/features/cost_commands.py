@@ -9,6 +9,7 @@ from harness.requests.cap import parse_dollars
 from harness.session.commands import Command
 from harness.session.meters import cost_meter
 from harness.session.session import Session
+from harness.session.tasks import tried_in
 
 RECENT_REQUESTS = 20  # /cost fits a screen; `/cost all` has the rest
 
@@ -24,7 +25,7 @@ class CostCommands:
         session, argument = self._session, argument.strip().lower()
         if argument not in ("", "all", "json"):
             raise UserError("Use /cost, /cost all or /cost json.")
-        report = await asyncio.to_thread(make_report, [(session.folder, list(session.history.entries))])
+        report = await asyncio.to_thread(make_report, [(session.folder, list(session.history.entries))], tried_in)
         if argument == "json":
             return session.emit(Show(as_json(report)))
         text = as_text(report, None if argument else RECENT_REQUESTS)

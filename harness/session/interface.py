@@ -9,11 +9,11 @@ from agent.serialize import encodable
 from harness.changes.diffs import ChangeScope, FileDiff
 from harness.cost.quotes import RewriteQuote
 from harness.cost.timeline import TimelineStep, timeline
+from harness.cost.track_record import TRACK_COLUMNS, TrackRecord
 from harness.errors import UserError
 from harness.events import Listener
 from harness.importing.finding import ForeignSession, foreign_sessions
 from harness.log.entries import Entry, Item, Prompt, Rewrite, Stored
-from harness.requests.suggest import suggest_tier
 from harness.requests.tiers import Offer, current_model, offers, select_model
 from harness.secrets.masker import without_keys
 from harness.session.commands import Command
@@ -30,6 +30,7 @@ from harness.window.transcript import item_text, last_answer
 
 __all__ = [
     "MODES",
+    "TRACK_COLUMNS",
     "ChangeScope",
     "Command",
     "FileDiff",
@@ -42,11 +43,11 @@ __all__ = [
     "SavedSession",
     "SessionHandle",
     "TimelineStep",
+    "TrackRecord",
     "WindowRow",
     "item_text",
     "last_answer",
     "list_sessions",
-    "suggest_tier",
 ]  # fmt: skip
 
 

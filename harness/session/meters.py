@@ -40,7 +40,7 @@ class CostMeter(Struct, frozen=True):
     last_read: int | None = None  # cached tokens of the latest request, as the server reported them
     expires_at: float | None = None
     keeping_warm: bool = False  # a refresh is planned before then
-    next_warm: float | None = None  # dollars for the next request's prompt
+    next_warm: float | None = None  # dollars for the next request's prompt, unless it is free
     next_cold: float | None = None
     new_task: float | None = None  # the same for the first request of a new task
     bars: tuple[Bar, ...] = ()  # the latest requests, oldest first
@@ -108,7 +108,7 @@ def cost_meter(session: Session) -> CostMeter:
         return CostMeter(cap=settings.max_cost)
     totals, warmer, model = totals_of(history), session.warmer, session.sender.model
     held, tokens, step = warmer.held(), session.window.tokens, totals.step
-    banner = None
+    banner, is_free = None, model.price == FREE
     if step and step.fallback and not step.inherited:
         stand_in = step.served if step.asked == model.ref else step.asked
         banner = f"{stand_in} is answering in place of {model.ref}"
@@ -121,11 +121,11 @@ def cost_meter(session: Session) -> CostMeter:
         last_read=step.usage.read if step and not step.usage.estimated else None,
         expires_at=held.expires_at,
         keeping_warm=warmer.plan() is not None,
-        next_warm=next_dollars(history, model, settings.cache, held, -math.inf, tokens),
-        next_cold=next_dollars(history, model, settings.cache, Cached(), 0, tokens),
+        next_warm=None if is_free else next_dollars(history, model, settings.cache, held, -math.inf, tokens),
+        next_cold=None if is_free else next_dollars(history, model, settings.cache, Cached(), 0, tokens),
         new_task=session.sender.quotes.new_task_dollars(),
         bars=tuple(totals.bars),
-        free=model.price == FREE and totals.dollars == 0,
+        free=is_free and totals.dollars == 0,
         flex=model.flex,
         fallback=banner,
     )

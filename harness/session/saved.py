@@ -10,6 +10,7 @@ import msgspec
 from agent.text import one_line
 from harness.cost.cache import expires_at
 from harness.cost.prices import total
+from harness.cost.track_record import TrackRecord, Tried, by_tier
 from harness.log.entries import Header
 from harness.log.file import LogError, read_log
 from harness.log.history import History
@@ -19,8 +20,10 @@ from harness.log.sessions import LOG, delete_session, find_session, header_for, 
 from harness.paths import write_private
 from harness.project import Project
 from harness.repo.presence import State, open_sessions
+from harness.session.tasks import tried_in
 from tools.stamps import stamp_of
 
+SUMMARY_VERSION = 2  # raise it when a summary must be made again from an unchanged log
 TITLE_CHARACTERS = 80
 PREVIEW_CHARACTERS = 400
 
@@ -42,6 +45,7 @@ class SavedSession(msgspec.Struct, frozen=True):
     last_answer: str = ""
     branch: str = ""
     state: State = "finished"
+    tried: list[Tried] = []
 
 
 def list_sessions(project: Project | None, most: int | None = None) -> list[SavedSession]:
@@ -51,7 +55,7 @@ def list_sessions(project: Project | None, most: int | None = None) -> list[Save
 
 
 def summarise(folder: Path, history: History | None = None) -> SavedSession:
-    index, stamp = folder / "summary.json", stamp_of((folder / LOG).stat()).hex()
+    index, stamp = folder / "summary.json", f"{SUMMARY_VERSION}:{stamp_of((folder / LOG).stat()).hex()}"
     with contextlib.suppress(OSError, ValueError):
         summary = msgspec.json.decode(index.read_bytes(), type=SavedSession)
         if summary.stamp == stamp:
@@ -82,6 +86,7 @@ def _summary(name: str, stamp: str, history: History) -> SavedSession:
         branch=history.latest(BRANCH) or "",
         first_message=first[:PREVIEW_CHARACTERS],
         last_answer=next(filter(None, answers), "")[:PREVIEW_CHARACTERS],
+        tried=tried_in(history.entries),
     )
 
 
@@ -93,6 +98,14 @@ class SavedSessions:
 
     async def list(self, most: int | None = None) -> Sequence[SavedSession]:
         return await asyncio.to_thread(list_sessions, self._project, most)
+
+    async def track_records(self) -> dict[str, TrackRecord]:
+        """A log at a time, so that a caller who no longer cares is not kept waiting for the rest."""
+        tried = []
+        for folder in await asyncio.to_thread(session_folders, self._project):
+            with contextlib.suppress(OSError):  # it has just been deleted
+                tried += (await asyncio.to_thread(summarise, folder)).tried
+        return by_tier(tried)
 
     def find(self, part_of_id: str) -> str:
         return find_session(self._project, part_of_id).name

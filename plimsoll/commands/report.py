@@ -13,6 +13,7 @@ from harness.log.entries import Entry
 from harness.log.file import LogError, read_log
 from harness.log.sessions import LOG, find_session, session_folders
 from harness.project import Checkout
+from harness.session.tasks import tried_in
 
 
 def main(arguments: list[str]) -> int:
@@ -33,10 +34,10 @@ def main(arguments: list[str]) -> int:
             parser.error("--html shows one session")
         return _write_page(find_session(project, options.id))
     if many:
-        report = make_report(_readable(session_folders(None if options.all else project)))
+        report = make_report(_readable(session_folders(None if options.all else project)), tried_in)
     else:
         folder = find_session(project, options.id)
-        report = make_report([(folder, entries_of(folder))])
+        report = make_report([(folder, entries_of(folder))], tried_in)
     print(as_json(report) if options.json else as_text(report, 0 if many else None))
     return 0
 

@@ -30,6 +30,7 @@ async def test_unknown_is_never_zero(tui, fake):
     async with tui(size=WIDE, model="openai/local-model") as ui:
         await ui.say("go")
         assert "hit ?" in ui.screen and "last read ?" in ui.screen and "$0" not in ui.screen
+        assert "free" in ui.screen and "$?" not in ui.screen
 
 
 async def test_the_window_fills_while_a_reply_streams(tui):

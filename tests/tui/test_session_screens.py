@@ -34,6 +34,24 @@ async def test_the_start_screen_has_the_latest_sessions_and_what_was_loaded(tui,
         await ui.until(lambda: ui.session.id == earlier and "LATEST" not in ui.screen)
 
 
+async def test_the_start_screen_shows_what_each_tier_has_done_and_sets_a_ladder(tui, fake):
+    async with tui(tier="deep") as ui:
+        await ui.say("about apples")
+    async with tui(tier="standard", size=(80, 24)) as ui:
+        await ui.sees("retried")
+        assert ui.rows[ui.place_of("  deep ")[1]].split()[-6::3] == ["1", "-"]
+        await ui.type("fix it")
+        await ui.press("ctrl+l")
+        await ui.sees("[x] standard")
+        await ui.press("enter")
+        await ui.sees("Type the check")
+        await ui.press("down", "tab", "down", "tab")
+        await ui.send("test -f done")
+        await ui.sees("Rung 2: deep")
+        assert (ui.session.settings.ladder, ui.session.settings.until) == (("fast", "deep"), "test -f done")
+        assert ui.prompt.text == "fix it"
+
+
 async def test_a_step_of_the_timeline_leads_to_its_place_in_the_transcript(tui):
     async with tui(size=(80, 24)) as ui:
         fill(ui.session, 30)

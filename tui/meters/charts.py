@@ -124,7 +124,7 @@ def spent(cost: CostMeter) -> Line:
 
 
 def next_price(cost: CostMeter, now: float) -> Line:
-    if not cost.next_cold:
+    if cost.next_cold is None:
         return []
     if cost.expires_at is not None and cost.expires_at <= now:
         return [("next ", "muted"), (f"~{show_dollars(cost.next_cold)}", "warn"), (" cold", "muted")]

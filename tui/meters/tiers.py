@@ -1,33 +1,50 @@
 """The choice of tier, which stands above the prompt until the first message pins it."""
 
+from collections.abc import Sequence
+
 from textual import getters
 from textual.app import ComposeResult
 from textual.containers import VerticalGroup
 
 from harness.errors import UserError
-from harness.session.interface import Offer, SessionHandle, suggest_tier
-from tui.lines import Line, fit, hints, spread
+from harness.session.interface import TRACK_COLUMNS, Offer, SessionHandle, TrackRecord
+from tui.lines import Line, fit, hints, width_of
 from tui.meters.charts import model_name
+from tui.meters.ladder import LadderDialog
 from tui.view import View
-from tui.widgets.lists import EntryList
+from tui.widgets.lists import MARK_WIDTH, EntryList
 from tui.widgets.surface import Surface
 
-WIDTH = 78
-NOTE_WIDTH = 14
+PRICES = ("input", "cached", "output")
+WIDTHS = dict(zip((*PRICES, *TRACK_COLUMNS), (6, 8, 7, 7, 8, 5, 7, 7, 8), strict=True))
+FIRST_TO_GO = ("cached", "retried", "undone", "time", "cost", "passed", "tasks")  # where the screen is narrow
+TIER_WIDTH = 9
+NAME_WIDTHS = (9, 28)  # the least that tells models apart, and room for most in full
 
 
 class TierChooser(VerticalGroup):
-    DEFAULT_CSS = f"TierChooser {{ max-width: {WIDTH}; display: none; }}"
+    DEFAULT_CSS = "TierChooser { max-width: 104; display: none; }"
     app = getters.app(View)
 
     def __init__(self, session: SessionHandle) -> None:
         super().__init__()
         self._session = session
         self._offers: EntryList[Offer] = EntryList([], self._row, self._select)
-        self._suggested: tuple[str | None, str] = (None, "")  # a tier, and why
+        self._records: dict[str, TrackRecord] = {}
 
     def compose(self) -> ComposeResult:
         yield from (Surface(self._heading), self._offers, Surface(self._hints))
+
+    def on_mount(self) -> None:
+        self._reading = self.app.spawn(self._read_records())
+
+    def on_unmount(self) -> None:
+        self._reading.cancel()
+
+    async def _read_records(self) -> None:
+        self._records = await self._session.saved.track_records()
+        self._offers.redraw()
+        self.app.redraw_in(0)
 
     async def reload(self) -> None:
         try:
@@ -43,12 +60,20 @@ class TierChooser(VerticalGroup):
             self._offers.highlighted = ((self._offers.highlighted or 0) + 1) % len(self._offers.entries)
             self._offers.action_select()
 
-    def follow(self, draft: str, *, hidden: bool) -> None:
+    async def choose_ladder(self) -> None:
+        """At first it has the cheapest tier and the selected one, or the next."""
+        settings, tiers = self._session.settings, [offer for offer in self._offers.entries if offer.tier]
+        tiers = tiers if self._has_a_choice else []
+        top = min(max(1, self._offers.highlighted or 0), len(tiers) - 1)
+        ticked = settings.ladder or [offer.tier or "" for at, offer in enumerate(tiers) if at in (0, top)]
+        dialog = LadderDialog(tiers, ticked, settings.until or "", lambda width: self._heading(width, 4), self._row)
+        if command := await dialog.show():
+            self.app.run_command(command)
+
+    def follow(self, *, hidden: bool) -> None:
         self.display = bool(self._offers.entries) and not (hidden or self._session.pinned or self._session.busy)
-        is_task = self.display and self._has_a_choice and draft.strip() and draft[0] not in "/!"
-        if (suggested := suggest_tier(draft) if is_task else (None, "")) != self._suggested:
-            self._suggested = suggested
-            self._offers.redraw()
+        if self._session.pinned and self.is_mounted:
+            self._reading.cancel()
 
     @property
     def _has_a_choice(self) -> bool:
@@ -58,23 +83,48 @@ class TierChooser(VerticalGroup):
         if self._has_a_choice:
             self._session.select_model(offer.tier or offer.ref)
 
-    @property
-    def _note_width(self) -> int:
-        return NOTE_WIDTH * (self.app.size.width >= WIDTH)
+    def _record_of(self, offer: Offer) -> TrackRecord | None:
+        return self._records.get(offer.tier or "") or self._records.get(offer.ref)
 
-    def _heading(self, width: int) -> list[Line]:
-        columns = f"{'input':>7}{'cached':>8}{'output':>8}{'':{self._note_width}}"
-        return [[], spread([("   Dollars per million tokens", "muted")], [(columns, "muted")], width - 1)]
+    def _layout(self, width: int) -> tuple[int, list[str]]:
+        """The width of a row's tier and model, and the columns that fit beside them."""
+        columns = [*PRICES, *(TRACK_COLUMNS if any(map(self._record_of, self._offers.entries)) else ())]
+        for column in FIRST_TO_GO:
+            if column in columns and width - _width(columns) < TIER_WIDTH + NAME_WIDTHS[0]:
+                columns.remove(column)
+        return min(width - _width(columns), TIER_WIDTH + NAME_WIDTHS[1]), columns
 
-    def _row(self, offer: Offer, width: int) -> list[Line]:
-        tier, rates = (offer.tier if self._has_a_choice else None), offer.rates
-        price = f"{rates.input:>7.2f}{rates.read:>8.2f}{rates.output:>8.2f}" if rates else "price unknown"
-        note = fit([("  ◂ suggested" if tier and tier == self._suggested[0] else "", "good")], self._note_width)
-        name = [(f"{tier or 'model':10}", "bold"), (model_name(offer.ref), "")]
-        return [spread(name, [(price, "muted"), *note], width)]
+    def _heading(self, width: int, indent: int = 0) -> list[Line]:
+        names, columns = self._layout(width - MARK_WIDTH - 1 - indent)
+        left = MARK_WIDTH + indent + names
+        prices = left + _width([column for column in columns if column in PRICES])
+        here = "  In this project (median cost and time)" if "tasks" in columns else ""
+        titles = "Dollars per million tokens".rjust(prices) + here
+        return [[(titles, "faint")], [(" " * left + _cells(columns, {column: column for column in columns}), "muted")]]
+
+    def _row(self, offer: Offer, width: int, box: Line | None = None) -> list[Line]:
+        box, rates, record = box or [], offer.rates, self._record_of(offer)
+        names, columns = self._layout(width - width_of(box))
+        prices = (rates.input, rates.read, rates.output) if rates else ()
+        shown = [f"{price:.2f}" if any(prices) else "free" for price in prices] or ["?"] * len(PRICES)
+        cells = dict(zip((*PRICES, *TRACK_COLUMNS), (*shown, *(record.cells if record else "0")), strict=False))
+        tier = offer.tier if self._has_a_choice else None
+        name = fit([(f"{tier or 'model':{TIER_WIDTH}}", "bold"), (model_name(offer.ref), "")], names)
+        figures = _cells([column for column in columns if column in TRACK_COLUMNS], cells)
+        return [
+            [*box, *name, (_cells([column for column in columns if column in PRICES], cells), "muted"), (figures, "")]
+        ]
 
     def _hints(self, width: int) -> list[Line]:
-        tier, reason = self._suggested
-        about = ("", f"{tier} is suggested: {reason}") if tier else ("enter", "pins it for the session")
-        other = (self.app.keymap.label("complete"), "next tier") if self._has_a_choice else ("", "/model names another")
-        return [[("  ", ""), *hints(width - 2, about, other)]]
+        label = self.app.keymap.label
+        other = (label("complete"), "next tier") if self._has_a_choice else ("", "/model names another")
+        ladder = (label("context"), "ladder: try cheap first" if self._has_a_choice else "set a check")
+        return [[("  ", ""), *hints(width - 2, ("enter", "pins the model"), ladder, other)]]
+
+
+def _width(columns: Sequence[str]) -> int:
+    return sum(WIDTHS[column] for column in columns)
+
+
+def _cells(columns: Sequence[str], cells: dict[str, str]) -> str:
+    return "".join(f" {cells.get(column, ''):>{WIDTHS[column] - 1}}" for column in columns)

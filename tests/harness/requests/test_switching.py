@@ -3,7 +3,6 @@ import re
 import pytest
 
 from harness.events import Draft, Show
-from harness.requests.suggest import suggest_tier
 from harness.session.meters import cost_meter
 from tests.fake import Call, Say
 from tests.support import MODELS, Person
@@ -99,20 +98,3 @@ async def test_new_starts_empty(start, fake):
     await session.run("/clear")
     await session.frontend.switched[0].run("fresh")
     assert "public API" not in fake.steps[-1].text and fake.steps[-1].usage.read > 1_000
-
-
-@pytest.mark.parametrize(
-    ("text", "tier"),
-    [
-        ("Fix the typo in README", "fast"),
-        ("where is the retry logic?", "fast"),
-        ("rename migrate() to move()", "fast"),
-        ("Add pagination to the orders endpoint", "standard"),
-        ("the list view crashes when empty", "standard"),
-        ("Find the root cause of this deadlock", "deep"),
-        ("", "standard"),
-    ],
-)
-def test_a_tier_is_suggested_with_a_reason(text, tier):
-    suggested, reason = suggest_tier(text)
-    assert suggested == tier and reason
