@@ -17,7 +17,8 @@ from harness.session.session import Session
 FREE_SIGHTINGS = 2  # a second look at anything is ordinary work
 STALE_FOR_NOTE = 2  # steps in a row, so the fourth of one same call
 STALE_AFTER_NOTE = 3  # enough to finish what it was doing, such as running a flaky test five times
-POLLS_A_STEP = 30  # waiting is no loop, but what has not changed in 150 looks may never change
+# What a stale step counts for. Waiting is no loop, but what has not changed in 150 waits may never change.
+STEP, LOOK, WAIT = 30, 3, 1
 PATIENCE = 10  # times as many steps, once the user has said to go on
 
 # What differs between two runs that did the same: pointers, durations, times of day, addresses, and numbers of jobs.
@@ -25,10 +26,11 @@ _INCIDENTAL = re.compile(
     r"out:\d+|0x[0-9a-f]{6,}|\b(?:job |id=)\d+|\b\d\d?:\d\d:\d\d(?:[.,]\d+)?|(?<=T)\d\d:\d\d:[\d.]+"
     r"|(?<![\w.])(?:\d+[hm])*\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|seconds?)\b"
 )
-# A command that waits, or that asks after something which changes without the agent.
-_POLLS = re.compile(
-    r"\b(?:sleep|wait|watch|curl|wget|nc|ping|gh|glab|ssh|docker|podman|kubectl|aws|gcloud|az|systemctl|journalctl"
-    r"|squeue|ps|pgrep|tail)\b(?![./-])"
+_WAITS = re.compile(r"(?:^|[;&|(\n]|\bdo) *(?:sleep|wait)\b|\b(?:gh|kubectl|docker|aws) .*\b(?:wait|watch)\b|\.sleep\(")
+# A command that asks after something which changes without the agent.
+_LOOKS = re.compile(
+    r"(?:^|[;&(\n]|\$\() *(?:timeout \S+ )?(?:curl|wget|nc|ping|gh|glab|ssh|docker|podman|kubectl|aws|gcloud|az"
+    r"|systemctl|journalctl|squeue|ps|pgrep|tail) "
 )
 
 
@@ -37,21 +39,20 @@ class Repetition:
 
     def __init__(self) -> None:
         self.steps = 0  # stale ones in a row
-        self._weight = 0  # of those steps, in polls
+        self._weight = 0  # of those steps
         self._seen, self._changes = Counter[int](), Counter[int]()
 
     @property
     def stale(self) -> int:
         """The same, with many polls counted as one step."""
-        return self._weight // POLLS_A_STEP
+        return self._weight // STEP
 
     def add_step(self, step: Sequence[tuple[ToolCall | None, Item]]) -> None:
         """Its results, each with its call, and the notes and reports that came in."""
         if sum(self._is_news(call, item) for call, item in step):  # each must be counted
             self.steps = self._weight = 0
-        elif step:
-            self.steps += 1
-            self._weight += 1 if any(call and _polls(call, item) for call, item in step) else POLLS_A_STEP
+        elif weights := [_weight(call, item) for call, item in step if call]:
+            self.steps, self._weight = self.steps + 1, self._weight + min(weights)
 
     def _is_news(self, call: ToolCall | None, item: Item) -> bool:
         seen, mark = self._changes if item.changes else self._seen, _fingerprint(call, item)
@@ -74,10 +75,11 @@ def _arguments(call: ToolCall) -> dict[str, object]:
     return {name: value for name, value in arguments.items() if call.name != "bash" or name != "description"}
 
 
-def _polls(call: ToolCall, result: Item) -> bool:
-    if call.name == "bash":
-        return bool(_POLLS.search(str(_arguments(call).get("command"))))
-    return result.summary.startswith("running") if call.name == "job" else call.name == "mcp"
+def _weight(call: ToolCall, result: Item) -> int:
+    command = str(_arguments(call).get("command")) if call.name == "bash" else ""
+    if _WAITS.search(command) or (call.name == "job" and result.summary.startswith("running")):
+        return WAIT
+    return LOOK if call.name == "mcp" or _LOOKS.search(command) else STEP
 
 
 class Loops:

@@ -49,7 +49,10 @@ async def test_the_start_screen_shows_what_each_tier_has_done_and_sets_a_ladder(
         await ui.send("test -f done")
         await ui.sees("Rung 2: deep")
         assert (ui.session.settings.ladder, ui.session.settings.until) == (("fast", "deep"), "test -f done")
-        assert ui.prompt.text == "fix it"
+        assert ui.prompt.text == "fix it" and "fast → deep" in ui.screen
+        await ui.press("tab")
+        await ui.until(lambda: not ui.session.settings.ladder)
+        assert (ui.session.settings.tier, ui.session.settings.until) == ("standard", "test -f done")
 
 
 async def test_a_step_of_the_timeline_leads_to_its_place_in_the_transcript(tui):

@@ -16,7 +16,7 @@ from tui.widgets.lists import MARK_WIDTH, EntryList
 from tui.widgets.surface import Surface
 
 PRICES = ("input", "cached", "output")
-WIDTHS = dict(zip((*PRICES, *TRACK_COLUMNS), (6, 8, 7, 7, 8, 5, 7, 7, 8), strict=True))
+WIDTHS = dict(zip((*PRICES, *TRACK_COLUMNS), (6, 7, 7, 7, 9, 5, 7, 7, 8), strict=True))
 FIRST_TO_GO = ("cached", "retried", "undone", "time", "cost", "passed", "tasks")  # where the screen is narrow
 TIER_WIDTH = 9
 NAME_WIDTHS = (9, 28)  # the least that tells models apart, and room for most in full
@@ -82,6 +82,8 @@ class TierChooser(VerticalGroup):
     def _select(self, offer: Offer) -> None:
         if self._has_a_choice:
             self._session.select_model(offer.tier or offer.ref)
+            if self._session.settings.ladder and (check := self._session.settings.until):
+                self.app.run_command(f"/until {check}")  # or the ladder would overrule this choice
 
     def _record_of(self, offer: Offer) -> TrackRecord | None:
         return self._records.get(offer.tier or "") or self._records.get(offer.ref)
@@ -98,9 +100,9 @@ class TierChooser(VerticalGroup):
         names, columns = self._layout(width - MARK_WIDTH - 1 - indent)
         left = MARK_WIDTH + indent + names
         prices = left + _width([column for column in columns if column in PRICES])
-        here = "  In this project (median cost and time)" if "tasks" in columns else ""
+        here = "  In this project (medians)" if "tasks" in columns else ""
         titles = "Dollars per million tokens".rjust(prices) + here
-        return [[(titles, "faint")], [(" " * left + _cells(columns, {column: column for column in columns}), "muted")]]
+        return [[(titles, "muted")], [(" " * left + _cells(columns, {column: column for column in columns}), "muted")]]
 
     def _row(self, offer: Offer, width: int, box: Line | None = None) -> list[Line]:
         box, rates, record = box or [], offer.rates, self._record_of(offer)
@@ -119,6 +121,8 @@ class TierChooser(VerticalGroup):
         label = self.app.keymap.label
         other = (label("complete"), "next tier") if self._has_a_choice else ("", "/model names another")
         ladder = (label("context"), "ladder: try cheap first" if self._has_a_choice else "set a check")
+        if rungs := self._session.settings.ladder:
+            ladder, other = (ladder[0], f"ladder: {' → '.join(rungs)}"), (other[0], "one tier")
         return [[("  ", ""), *hints(width - 2, ("enter", "pins the model"), ladder, other)]]
 
 

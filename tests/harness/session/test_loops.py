@@ -1,4 +1,5 @@
 import itertools
+import json
 
 import pytest
 
@@ -69,12 +70,21 @@ async def test_polling_and_output_that_moves_go_on(start, fake):
     assert (await (await start()).run("go")).outcome == "done" and not told(fake)
 
 
-def test_a_poll_that_never_changes_is_a_loop_in_the_end():
-    repetition, stale = Repetition(), []
-    for _ in range(152):
-        repetition.add_step([(ToolCall("a", "bash", '{"command": "sleep 30; gh run view"}'), make_item("output", "…"))])
-        stale.append(repetition.stale)
-    assert (stale[60], stale[61], stale[150], stale[151]) == (1, 2, 4, 5)
+@pytest.mark.parametrize(
+    ("command", "calls"),
+    [
+        ("sleep 30; gh run view", 152),
+        ("cd app && curl -s localhost/up", 52),
+        ("pytest | tail -5", 7),
+        ("grep sleep a", 7),
+    ],
+)
+def test_a_poll_that_never_changes_is_a_loop_in_the_end(command, calls):
+    repetition, made = Repetition(), 0
+    while repetition.stale < 5:
+        repetition.add_step([(ToolCall("a", "bash", json.dumps({"command": command})), make_item("output", "same"))])
+        made += 1
+    assert made == calls
 
 
 async def test_a_person_is_asked_first_and_may_let_it_go_on(start, fake):
@@ -95,6 +105,14 @@ async def test_nobody_is_asked_under_a_check_or_for_a_subagent(start, fake):
     parent = await start()
     assert (await parent.run("go")).outcome == "done" and not parent.frontend.questions
     assert "stuck" in parent.frontend.results[-1].text
+
+
+@pytest.mark.parametrize("stuck", [[IDLE] * 7, [BABBLE] * 2], ids=["loop", "babble"])
+async def test_a_stuck_rung_gives_way_and_the_next_starts_with_a_clean_count(start, fake, stuck):
+    fake.script(*stuck, BABBLE, IDLE, IDLE, Call("bash", command="touch done"), "Done.")
+    session = await start(tier="fast", ladder=["fast", "standard"], until="test -f done")
+    assert (await session.run("go")).outcome == "done" and not session.frontend.questions
+    assert ["haiku" in step.model for step in fake.steps] == [True] * len(stuck) + [False] * 5 and not told(fake)
 
 
 @pytest.mark.parametrize("dialect", MODELS)
