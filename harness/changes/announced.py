@@ -42,6 +42,7 @@ class Writer:
     ended: bool = False
     changes: list[FileChange] = field(default_factory=list)
     locked: set[bytes] = field(default_factory=set)  # the refs that its processes have written
+    pointed: set[bytes] = field(default_factory=set)  # the commits that they wrote there
     moved_bytes: int = 0
     saved: dict[Path, tuple[bytes | None, bytes] | None] = field(default_factory=dict)  # see `Announced.wrote`
     hooked: bool = False  # a hook may change those files further

@@ -36,6 +36,7 @@ class Move(Struct, frozen=True, omit_defaults=True):
     batches: tuple[int, ...]
     edits: str
     git: str = ""
+    partial: bool = False  # a redo that left something out
 
 
 CHANGES = Topic("undo.changes", Batch)
@@ -126,7 +127,9 @@ class Ledger:
         else:
             self.in_effect += moved
             if undoings := [at for at, each in enumerate(self.undone) if each.batches == move.batches]:
-                del self.undone[undoings[-1]]
+                undoing = self.undone.pop(undoings[-1])
+                if move.partial:  # no other command can reach the rest, but it must not hold up the next redo
+                    self.undone.insert(0, msgspec.structs.replace(undoing, batches=()))
             self._rank |= {turn: number + place for place, turn in enumerate(sorted(turns), 1 - len(turns))}
 
 

@@ -1,6 +1,7 @@
 """What commands did to a repository's HEAD, branches, tags, stash and index, and putting that back. It blocks."""
 
 import io
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from harness.changes.blobs import Blobs
 from harness.repo.config import without_drivers
 from harness.repo.folders import git_folders, worktrees
-from harness.repo.git import GitError, git, load_blobs
+from harness.repo.git import GitError, git
 
 HEAD, STASH, OPERATION, INDEX = b"HEAD", b"refs/stash", b"operation", b"index"
 OPERATIONS = {
@@ -38,7 +39,7 @@ class GitChange(Struct, frozen=True, array_like=True):
     references: Moves
     index: Moves  # by path
     commits: tuple[bytes, ...] = ()  # that the moves added, and that had not come from a remote
-    objects: str = ""  # a blob with a pack of what an undo left on no ref, which git would prune in time
+    objects: str = ""  # a blob with a pack of what an undo left on no ref or unstaged, which git would prune in time
 
     @property
     def folder(self) -> Path:
@@ -50,9 +51,9 @@ class Blocked(Exception):
 
 
 def read_git_state(top: Path) -> GitState:
-    listed = git(top, "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags", "refs/remotes",
-                 STASH)  # fmt: skip
-    every = {name: value for name, _, value in (line.partition(b" ") for line in listed.splitlines())}
+    kinds = ("refs/heads", "refs/tags", "refs/remotes", STASH)
+    listed = git(top, "for-each-ref", "--format=%(refname) %(objectname) %(symref)", *kinds).splitlines()
+    every = {name: value for name, value, *alias in map(bytes.split, listed) if not alias}  # it follows its target
     remotes = {name: every.pop(name) for name in list(every) if name.startswith(b"refs/remotes/")}
     branch = git(top, "symbolic-ref", "--quiet", HEAD, fine=(0, 1)).strip()
     asked = "".join(f"{name}\n" for name in ("HEAD", *OPERATIONS)).encode()
@@ -78,6 +79,18 @@ def change_between(top: Path, before: GitState, after: GitState, counts: Callabl
     known = [*before.remotes.values(), *fetched, *(starts or _tips(before.references))]
     commits = _commits(top, tips, known, f"--max-count={MOST_COMMITS}") if any(tips) else []
     return GitChange(os.fsencode(top), moves, index, tuple(commits))
+
+
+def commits_made(top: Path, before: GitState, after: GitState, *, stashed: bool) -> list[bytes]:
+    """By `git commit` in this working tree, and by `git stash` in any if that counts, whoever ran them."""
+    old, new = (state.references.get(STASH, b"").splitlines() for state in (before, after))
+    made = [entry for entry in new if stashed and entry not in old]
+    if (was := before.references[HEAD]) != after.references[HEAD]:
+        options = ("--walk-reflogs", f"--max-count={MOST_COMMITS}", "--format=%H %gs", "--ignore-missing")
+        entries = git(top, "log", *options, HEAD, "--").splitlines()
+        since = itertools.takewhile(lambda entry: entry.split()[0] != was.partition(b" ")[2], entries)
+        made += (entry for entry in since if entry.partition(b" ")[2].startswith(b"commit"))
+    return [entry.split()[0] for entry in made]
 
 
 def plan_return(changes: Sequence[GitChange]) -> GitChange:
@@ -111,16 +124,22 @@ def plan_return(changes: Sequence[GitChange]) -> GitChange:
 
 
 def with_objects_saved(change: GitChange, blobs: Blobs) -> GitChange:
-    """Raises GitError if a ref has moved since the plan."""
+    """Raises GitError if a ref has moved since the plan, or if git has pruned what is to come back."""
     top, now = change.folder, read_git_state(change.folder)
     if moved := [name for name, (value, _) in change.references.items() if now.references.get(name, b"") != value]:
         raise GitError(f"{_named(moved[0])} has just moved")
     if change.objects:
         git(top, "unpack-objects", "-q", given=b"".join(blobs.chunks(change.objects)))
     wanted = now.references | {name: value for name, (_, value) in change.references.items()}
+    unstaged, staged = (_blobs(move[side] for move in change.index.values()) for side in (0, 1))
+    asked = b"".join(name + b"\n" for name in (*_tips(wanted), *staged, *unstaged))
+    pruned = {*re.findall(rb"(\w+) missing", git(top, "cat-file", "--batch-check=%(objectname)", given=asked))}
+    if gone := pruned.intersection([*_tips(wanted), *staged]):
+        raise GitError(f"git has pruned {min(gone)[:8].decode()}; `except .git` takes back only the files")
     staying = {*_tips(wanted), *now.remotes.values()}
-    if not (leaving := set(_tips(now.references)) - staying):
+    if not (leaving := {*_tips(now.references), *unstaged} - staying - pruned):
         return replace(change, objects="")
+    staying |= {tip + b"^{tree}" for tip in staying.intersection(now.references[HEAD].split())}
     given = b"".join(line + b"\n" for line in (*leaving, b"--not", *staying))
     pack = git(top, "pack-objects", "-q", "--revs", "--stdout", "--missing=allow-any", given=given)
     return replace(change, objects=blobs.add_file(io.BytesIO(pack), len(pack), always=True))
@@ -184,6 +203,11 @@ def _entries(index: bytes) -> dict[bytes, bytes]:
     return entries
 
 
+def _blobs(entries: Iterable[bytes]) -> list[bytes]:
+    """Of index entries, but for submodules and what a sparse checkout lacks."""
+    return re.findall(rb"\0(?:100|120)\d+ (\w+) ", b"".join((b"\0", *entries)))
+
+
 def _tips(references: dict[bytes, bytes]) -> list[bytes]:
     tips = [value.rpartition(b" ")[2] for name, value in references.items() if name not in (STASH, OPERATION)]
     return [*filter(None, tips), *(entry.partition(b" ")[0] for entry in references.get(STASH, b"").splitlines())]
@@ -203,9 +227,6 @@ def _set_stash(top: Path, now: list[bytes], wanted: list[bytes]) -> None:
     """Both lists have the newest entry first, and only the top of a stash can be added to."""
     while now and wanted and now[-1] == wanted[-1]:
         del now[-1], wanted[-1]
-    for entry in wanted:  # git may have pruned one that was dropped, and then nothing more must be lost
-        if not load_blobs(top, [commit_id := entry.partition(b" ")[0].decode()]):
-            raise GitError(f"git has pruned the stash entry {commit_id[:8]}; `except .git` takes back only the files")
     for _ in now:
         git(top, "stash", "drop", "--quiet")
     for entry in reversed(wanted):

@@ -1,5 +1,6 @@
 """Notes a repository's state before a command changes it, and afterwards which moves were its own. It blocks."""
 
+import contextlib
 import functools
 import os
 import re
@@ -12,7 +13,18 @@ import msgspec
 from agent.tool import PendingWrite
 from harness.changes.announced import Calls, Writer, unfinished
 from harness.changes.blobs import Blobs
-from harness.changes.references import HEAD, INDEX, OPERATION, GitChange, GitState, change_between, read_git_state
+from harness.changes.in_use import opened
+from harness.changes.references import (
+    HEAD,
+    INDEX,
+    OPERATION,
+    STASH,
+    GitChange,
+    GitState,
+    change_between,
+    commits_made,
+    read_git_state,
+)
 from harness.changes.write_ahead import Settled, Watching, WriteAheadLog
 from harness.errors import UserError
 from harness.policy.shell import parts_of
@@ -20,6 +32,8 @@ from harness.repo.folders import git_folders, submodule_top
 from tools.stamps import stamp_at
 
 UNNAMED = "the command does not name it"
+SHARED = "someone else may have committed or stashed meanwhile"
+_COMMITTING = frozenset(("commit", "stash", "--continue"))
 _TABLE = b"reftable"  # holds every ref, so a write to it names none
 _WRITTEN = re.compile(r"(?:^|/)(?:(reftable)/.*|(refs/.+?|HEAD)(?:\.lock)?|(index))$")
 _NO_STATE = re.compile(r"(?:^|modules/.+/)(?:objects|lfs|hooks)/|(?:^|/)index\.lock$")  # `git status` tries that lock
@@ -56,6 +70,9 @@ class Repositories:
         self.watch(writer, top, [write.progress])
         if written := _WRITTEN.search(inner):
             writer.locked.add(os.fsencode(written[written.lastindex or 0]))
+            if written[2] and write.source:  # the lock, which holds the ref's next value
+                with contextlib.suppress(OSError), opened(os.fsencode(write.source)) as lock:
+                    writer.pointed.add((lock.read(100) or b"").strip())
 
     def watch(self, writer: Writer, top: Path, calls: Calls) -> None:
         with self._ahead.lock:
@@ -92,31 +109,35 @@ class Repositories:
         return self._states[top]
 
     def _settle(self, top: Path) -> None:
-        watch = self.watched.pop(top)
+        watch = self.watched[top]
         notes = [Settled(watch.writer.owner, git=GitChange(os.fsencode(top), {}, {}))]
         if (known := self._state(top)) and (after := known[1]) != watch.before:
-            own, is_all = _own_names(watch, after)
-            change = functools.partial(change_between, top, watch.before, after)
             try:
-                notes.append(Settled(watch.writer.owner, git=change(own)))
-                if not is_all:
-                    notes.append(Settled(watch.writer.owner, git=change(lambda name: not own(name)), doubt=UNNAMED))
+                for doubt, counts in _attributed(top, watch, after).items():
+                    change = change_between(top, watch.before, after, counts)
+                    notes.append(Settled(watch.writer.owner, git=change, doubt=doubt))
             except UserError as error:
                 self._warn(f"What a command did to branches and the index cannot be undone, since {error}")
         self._ahead.note(*notes)
+        del self.watched[top]  # only now, or a session that is closing would find nothing left to log
 
 
-def _own_names(watch: _Watch, after: GitState) -> tuple[Callable[[bytes], bool], bool]:
-    """Which moves are known to be the writer's, and whether the rest are known not to be.
+def _attributed(top: Path, watch: _Watch, after: GitState) -> dict[str, Callable[[bytes], bool]]:
+    """Which moves may be the writer's, under each reason for doubt or none. It must account for each new commit.
 
     Git locks each ref that it moves. Where that is not seen, a git command that writes answers for this working tree's
-    HEAD, branch and index, and for the refs that it spells out.
+    HEAD, branch and index, for the refs that it spells out, and for one commit in each step that can make one.
     """
     writer, branches = watch.writer, {state.references[HEAD].partition(b" ")[0] for state in (watch.before, after)}
     if watch.calls and _TABLE not in writer.locked:
         names = {*writer.locked, OPERATION, *([HEAD] if branches & writer.locked else [])}
-        return names.__contains__, True
+        made = commits_made(top, watch.before, after, stashed=STASH in names)
+        return {"" if writer.pointed.issuperset(made) else SHARED: names.__contains__}
     parts = [part for part in parts_of(writer.command, writer.cwd) or () if part.kind in ("git", "history", "remote")]
     words = {os.fsencode(word) for part in parts for word in part.words}
     names = {HEAD, INDEX, OPERATION, *branches} if parts or watch.calls else set()
-    return lambda name: name in names or name in words or name.split(b"/", 2)[-1] in words, False
+    names |= {name for name in (*watch.before.references, *after.references) if {name, name.split(b"/", 2)[-1]} & words}
+    made = commits_made(top, watch.before, after, stashed=STASH in names)
+    if len(made) > sum(not _COMMITTING.isdisjoint(part.words) for part in parts):
+        return {SHARED: lambda name: True}
+    return {"": names.__contains__, UNNAMED: lambda name: name not in names}

@@ -82,8 +82,9 @@ class Reversal:
 
     async def _move(self, kind: Literal["undo", "redo"], batches: Sequence[int], choice: Choice) -> list[str]:
         session, tracker, returns = self._session, self._tracker, choice.returns
+        move = Move(kind, tuple(batches), "", partial=kind == "redo" and bool(choice.left_out or choice.plan.conflicts))
         async with session.executor.changing:
-            done, failed = await tracker.move(Move(kind, tuple(batches), ""), choice.taken, returns)
+            done, failed = await tracker.move(move, choice.taken, returns)
         rows = {row.path for row in choice.rows}  # a folder that has no row may well stay for someone else's files
         failed = {path: why for path, why in failed.items() if why != OCCUPIED or path in rows}
         names = [*map(self._git_name, returns), *await asyncio.to_thread(self.names, done)]

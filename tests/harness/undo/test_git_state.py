@@ -1,9 +1,15 @@
 """HEAD, branches, the stash and the index go back with the files."""
 
+import threading
+import time
+
 import pytest
 
-from tests.harness.undo.trees import bash, commit, git, put, tree, turn
-from tests.support import Person
+from harness.changes import repositories
+from harness.changes.repositories import Repositories
+from tests.harness.undo.conftest import needs_sandbox
+from tests.harness.undo.trees import Gate, bash, commit, git, put, tree, turn, while_it_runs
+from tests.support import Person, until
 
 
 @pytest.fixture
@@ -105,3 +111,65 @@ async def test_a_repository_is_never_deleted(start, fake, repo):
     await turn(session, fake, bash("git init -q lib; touch lib/a"))
     await session.run("/undo")
     assert git(repo / "lib", "status", "-s") == "" and "lib/.git (git's own data)" in session.frontend.shown
+
+
+@pytest.mark.parametrize("command", ["commit -am work", "stash"])
+async def test_the_users_commit_during_a_command_stays(history, start, mode, fake, repo, monkeypatch, command):
+    settle = Repositories.settle  # a busy machine may not look again before the command ends
+    monkeypatch.setattr(Repositories, "settle", lambda self, ended=None: bool(ended) and settle(self, ended))
+    either, gate, mine = await start(mode=mode, person=Person(interactive=False)), Gate(repo), []
+
+    def user():
+        put(repo, {"b": "mine"})
+        git(repo, *command.split())
+        mine.extend(state(repo)[1][1:3])
+
+    await while_it_runs(either, fake, gate, bash(f"git {command}; {gate.wait}"), do=user)
+    await either.run("/undo")
+    assert state(repo)[1][1:3] == mine and "someone else may have committed" in either.frontend.shown
+
+
+async def test_a_branch_with_a_second_name_and_what_was_only_staged_are_saved(history, either, fake, repo):
+    git(repo, "symbolic-ref", "refs/heads/master", "refs/heads/main")
+    await turn(either, fake, bash("git commit -m agent; echo 1 > a; git add a; echo 2 > a"))
+    after = state(repo)
+    await either.run("/undo")
+    git(repo, "reflog", "expire", "--expire=now", "HEAD", "main", "master")
+    git(repo, "gc", "-q", "--prune=now")
+    await either.run("/redo")
+    assert state(repo) == after and git(repo, "show", ":a") == "1\n", either.frontend.shown
+
+
+async def test_the_index_never_gets_what_git_has_pruned(history, either, fake, repo):
+    await turn(either, fake, bash("echo agent > staged; git commit -am agent"))
+    git(repo, "gc", "-q", "--prune=now")
+    before = state(repo)
+    await either.run("/undo")
+    assert state(repo) == before and "git has pruned" in either.frontend.shown
+
+
+async def test_what_a_redo_leaves_out_can_be_redone_later(history, either, fake, repo):
+    await turn(either, fake, bash("echo agent | tee one two"))
+    await either.run("/undo")
+    put(repo, {"one": "mine"})
+    await either.run("/redo except one")
+    (repo / "one").rename(repo / "mine")
+    await either.run("/redo")
+    assert (repo / "one").read_text() == (repo / "two").read_text() == "agent\n"
+
+
+@needs_sandbox
+async def test_a_tag_is_logged_though_the_session_ends_while_it_is_looked_at(history, start, fake, repo, monkeypatch):
+    looking, between = threading.Event(), repositories.change_between
+
+    def slowly(*arguments):
+        looking.set()
+        time.sleep(1)
+        return between(*arguments)
+
+    monkeypatch.setattr(repositories, "change_between", slowly)
+    session, gate = await start(), Gate(repo)
+    await while_it_runs(session, fake, gate, bash(f"git tag v1; {gate.wait}"), do=lambda: until(looking.is_set))
+    await session.close()
+    await (await start(resume=session.id, person=Person(interactive=False))).run("/undo")
+    assert git(repo, "tag") == ""
