@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -141,15 +140,6 @@ def _text_of(path: Path) -> str:
     return ""
 
 
-def _worth_keeping(parts: list[Part]) -> list[Part]:
-    """A file that is mostly needed stays whole, since an edit may well run across a gap."""
-    needed, whole = Counter[str](), Counter[str]()
-    for part in parts:
-        whole[part.path] += part.tokens
-        needed[part.path] += part.tokens if part.need >= LEAST_NEED else 0
-    return [part for part in parts if part.need >= LEAST_NEED or needed[part.path] >= whole[part.path] * MOSTLY]
-
-
 def _not_in_view(
     history: History, in_view: Sequence[Item], files: dict[str, list[str]], parts: list[Part]
 ) -> Iterator[Part]:
@@ -158,7 +148,7 @@ def _not_in_view(
     for item in in_view:
         if item.view and item.view.path in files:
             shown[item.view.path].update(view_lines(history, item, known))
-    for part in _worth_keeping(parts):
+    for part in parts:
         lines = files[part.path][part.first - 1 : part.last]
         if not shown[part.path].issuperset(line for line in lines if line.strip()):
             yield part
@@ -167,16 +157,23 @@ def _not_in_view(
 def _chosen(parts: list[Part], room: int, file_count: int) -> list[Part]:
     """Whole parts, as many as fit, joined where they meet. The most needed file comes last, nearest to the work.
 
-    A file's vague parts come all together or not at all, since any few of them would be an arbitrary few.
+    A file's vague parts come all together or not at all, since any few of them would be an arbitrary few. One that
+    is mostly chosen stays whole if there is room, since an edit may well run across a gap.
     """
     groups: dict[Part | str, list[Part]] = {}
     for part in parts:
-        groups.setdefault(part.path if part.vague else part, []).append(part)
+        if part.need >= LEAST_NEED:
+            groups.setdefault(part.path if part.vague else part, []).append(part)
     by_file: dict[str, list[Part]] = {}
     for group in groups.values():
-        path, size = group[0].path, sum(part.tokens + PAGE_FRAME for part in group)
+        path, size = group[0].path, _size(group)
         if size <= room and (path in by_file or len(by_file) < file_count):
             by_file.setdefault(path, []).extend(group)
+            room -= size
+    for path, own in by_file.items():
+        rest = [part for part in parts if part.path == path and part not in own]
+        if (size := _size(rest)) <= room and _size(own) >= MOSTLY * (_size(own) + size):
+            own += rest
             room -= size
     joined: list[Part] = []
     for own in reversed(by_file.values()):
@@ -186,6 +183,10 @@ def _chosen(parts: list[Part], room: int, file_count: int) -> list[Part]:
             else:
                 joined.append(part)
     return joined
+
+
+def _size(parts: list[Part]) -> int:
+    return sum(part.tokens + PAGE_FRAME for part in parts)
 
 
 async def _pages(gate: Gate, workspace: Workspace, parts: list[Part]) -> list[Item]:

@@ -1,6 +1,6 @@
 """/retry starts the latest task again, and /attempts shows what was set aside and brings it back."""
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import show_cost, show_tokens
 from agent.model import TIERS, Model, Tier
 from agent.text import one_line
 from harness.changes.choice import Wishes
@@ -115,7 +115,7 @@ class Attempts:
     def _price(self, model: Model) -> str:
         history = self._session.history
         tokens = history.scaled(history.prefix + size_of(history.branch.said))
-        first, usual = (show_dollars(each) for each in (prompt_dollars(model, tokens), usual_task_dollars(model)))
+        first, usual = (show_cost(each) for each in (prompt_dollars(model, tokens), usual_task_dollars(model)))
         return (
             f"It starts with your words alone: about {show_tokens(tokens)} tokens, for {first}. "
             f"A usual task costs {usual} there. This attempt is kept in /attempts."
@@ -123,7 +123,7 @@ class Attempts:
 
     def _about(self, attempt: Attempt) -> str:
         task = one_line(self._session.history.originals[attempt.message].message.text, 40)
-        return f"{attempt.model} {ATTEMPT_OUTCOMES[attempt.outcome]}, for {show_dollars(attempt.dollars)}: {task}"
+        return f"{attempt.model} {ATTEMPT_OUTCOMES[attempt.outcome]}, for {show_cost(attempt.dollars)}: {task}"
 
 
 def install(session: Session, restarts: Restarts) -> Attempts:

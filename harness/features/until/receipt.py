@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from agent.figures import show_dollars
+from agent.figures import show_cost
 from agent.model import Effort
 from agent.text import one_line
 from harness.changes.diffs import FileDiff
@@ -25,7 +25,7 @@ class Round(Struct, frozen=True):
 
     def __str__(self) -> str:
         how = f"{self.effort or 'default'} effort on {self.model.partition('/')[2]}"
-        return ", ".join(filter(None, (how, show_dollars(self.dollars), RESULTS[self.passed], self.remark)))
+        return ", ".join(filter(None, (how, show_cost(self.dollars), RESULTS[self.passed], self.remark)))
 
 
 class CheckReceipt(Struct, frozen=True):
@@ -43,7 +43,7 @@ class CheckReceipt(Struct, frozen=True):
 
     def __str__(self) -> str:
         verdict = "passed" if self.rounds[-1].passed else "has not passed"
-        dollars = show_dollars(total(each.dollars for each in self.rounds))
+        dollars = show_cost(total(each.dollars for each in self.rounds))
         lines = [f"`{one_line(self.command, 60)}` {verdict}, for {dollars}."]
         lines += (f"Round {number}, rung {each.rung}: {each}" for number, each in enumerate(self.rounds, 1))
         changed = {"Test files": self.changed_tests, "The check's own files": self.changed_check_files}
