@@ -72,7 +72,7 @@ def as_written(block: Block) -> Block:
     if type(block) is ToolCall and block.id.startswith(WRITTEN):
         return Text(FORM % (json.dumps(block.name), block.arguments))
     if type(block) is ToolResult and block.call_id.startswith(WRITTEN):
-        return Text(f"<tool_response>\n{'Error: ' * block.is_error}{block.text}\n</tool_response>")
+        return Text(f"<tool_response>\n{'Error: ' if block.is_error else ''}{block.text}\n</tool_response>")
     return block
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import counted, show_dollars, show_tokens
 from agent.model import Model, Price, Usage
 from agent.provider import Request
 from agent.providers.effort import leading_effort
@@ -86,7 +86,8 @@ def _cause(charge: Charge, last: Charge, held: Cached, difference: Difference) -
         return "expired", f"it expired after {show_span(charge.started - held.touched)} unused"
     if found := difference():
         return "prefix changed", found
-    return UNEXPLAINED, "provider-side; the prompt was unchanged" + " and within its lifetime" * bool(held.lifetime_s)
+    in_time = " and within its lifetime" if held.lifetime_s else ""
+    return UNEXPLAINED, f"provider-side; the prompt was unchanged{in_time}"
 
 
 def first_difference(before: Request, after: Request) -> str | None:
@@ -107,5 +108,5 @@ def first_difference(before: Request, after: Request) -> str | None:
 def show_span(seconds: float) -> str:
     minutes = round(seconds / 60)
     if minutes < 120:
-        return f"{minutes} minute{'s' * (minutes != 1)}"
+        return counted(minutes, "minute")
     return f"{round(minutes / 60)} hours" if minutes < 48 * 60 else f"{round(minutes / 1440)} days"

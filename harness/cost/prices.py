@@ -65,8 +65,8 @@ def _plain_name(name: str) -> str:
 
 
 def usual_task_dollars(model: Model) -> float | None:
-    """For comparing models before a task: 60 steps with a mean window of 60,000 tokens. One's own server is free."""
+    """For comparing models before a task: 60 steps with a mean window of 60,000 tokens."""
     if model.price is None:
-        return 0.0 if model.local else None
+        return None
     steps, each = 60, Usage(0, 58_500, 1_500, output=500)
     return steps * model.price.dollars(each)

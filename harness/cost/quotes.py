@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import counted, show_dollars, show_tokens
 from agent.model import Model, Rates
 from harness.cost.cache import Cached, cached, next_dollars, writes_long
 from harness.cost.misses import show_span
@@ -80,7 +80,7 @@ class Quotes:
             return f"{prices} Each later step costs about {show_dollars(-quote.step_saving)} more."
         return (
             f"{prices} Each later step saves {show_dollars(quote.step_saving)} with a reply of {output} tokens, "
-            f"so it pays off after {quote.payoff_steps} step{'s' * (quote.payoff_steps != 1)}."
+            f"so it pays off after {counted(quote.payoff_steps, 'step')}."
         )
 
     def switch_dollars(self, there: Model) -> float | None:
@@ -144,7 +144,7 @@ class Quotes:
             return f"The cache is warm for {show_span(max(60, held.expires_at - now))} more: the {sends}"
         fresh = self.new_task_dollars()
         cheaper = fresh is not None and dollars is not None and fresh * 2 < dollars
-        return f"The cache is cold: the {sends}" + f" A /new task starts at {show_dollars(fresh)}." * cheaper
+        return f"The cache is cold: the {sends}" + (f" A /new task starts at {show_dollars(fresh)}." if cheaper else "")
 
     def new_task_dollars(self) -> float | None:
         prefix = self.history.scaled(self.history.prefix)

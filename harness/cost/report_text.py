@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 
-from agent.figures import show_cost, show_dollars, show_tokens
+from agent.figures import counted, show_cost, show_dollars, show_tokens
 from agent.text import one_line
 from harness.cost import prices
 from harness.cost.report import MAIN, Report, RequestRow, Total
@@ -21,8 +21,8 @@ def as_text(report: Report, last: int | None = None) -> str:
     total = report.total
     share = "an unknown share" if total.read is None else f"{total.read / max(total.prompt, 1):.0%}"
     sections = [
-        f"{_dollars(total.dollars, total.estimated)}{' API-equivalent' * report.on_plan} "
-        f"for {total.requests} request{'s' * (total.requests != 1)}; "
+        f"{_dollars(total.dollars, total.estimated)}{' API-equivalent' if report.on_plan else ''} "
+        f"for {counted(total.requests, 'request')}; "
         f"{share} of {show_tokens(total.prompt)} prompt tokens came from the cache.",
         _requests(report.requests, last),
         _chart(report.requests),
@@ -58,7 +58,7 @@ def _requests(rows: list[RequestRow], last: int | None) -> str:
         )
         notes.append(_note(row))
     lines = [f"{line}  {note}".rstrip() for line, note in zip(table(cells).split("\n"), notes, strict=True)]
-    return "\n".join(lines) + f"\n({first} earlier requests are left out of this table.)" * bool(first)
+    return "\n".join([*lines, f"({first} earlier requests are left out of this table.)"] if first else lines)
 
 
 def _note(row: RequestRow) -> str:

@@ -81,7 +81,7 @@ class Checkup:
             for finding in await self._long_prompt(connection):
                 yield finding
         except ProviderError as error:
-            advice = f' Set models."{model.ref}".window to what it takes.' * (error.kind == "overflow")
+            advice = f' Set models."{model.ref}".window to what it takes.' if error.kind == "overflow" else ""
             yield Finding("long prompt", "failed", f"{error}{advice}")
         for line in self._adapted:
             yield Finding("requests", "warning", line)

@@ -215,9 +215,8 @@ class Sender:
             self._journal.append(Limit(min(limit, history.window), hard=True))
         if not self._told_cut:
             self._told_cut = True
-            self._journal.notice(
-                explain_cut(read, sent) + " Until then the window fits that." * adopts, "warning", "cut"
-            )
+            meanwhile = " Until then the window fits that." if adopts else ""
+            self._journal.notice(explain_cut(read, sent) + meanwhile, "warning", "cut")
 
     async def _wait(self, request: Request, reason: str, seconds: float) -> None:
         aside = request.purpose == "aside"  # the status line belongs to the turn, if there is one

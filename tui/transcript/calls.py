@@ -69,7 +69,7 @@ class Call(Block):
         if summary and cells(summary) + 2 + min(cells(title), room // 2) > room:  # it may end in a pointer
             below = indented(paragraphs(summary, width - 9, style), [(" " * 9, "")])
             return [spread([*left, (title, "")], note, width), *below]
-        after = [("  " * bool(title) + summary, style)] if summary else []
+        after = [(f"  {summary}" if title else summary, style)] if summary else []
         return [spread([*left, *clip([(title, "")], room - width_of(after)), *after], note, width)]
 
     def _glance(self, width: int) -> list[Line]:
