@@ -160,6 +160,7 @@ class Scope:
     call_id: str = ""
     progress: Callable[[str], None] = field(default=lambda text: None)
     confinement: Confinement | None = None
+    outside_variables: dict[str, str] = field(default_factory=dict)  # for the steps that run with no confinement
     hidden: Callable[[Path], bool] = field(default=lambda path: False)  # files that searches must leave out
     # If the call is `observed`, this hears of each change to the user's files while the process that makes it waits,
     # also once the command has become a job. Each command has a thread for it. Raise ToolError to refuse the change.

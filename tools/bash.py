@@ -65,7 +65,7 @@ class Bash(Tool[BashArguments]):
         whole, spool = Stage(";", arguments.command, scope.confinement), self._workspace.new_spool()
         stdin = arguments.stdin.file if isinstance(arguments.stdin, Pointer) else None
         if arguments.background or arguments.interactive:
-            async with self._started(whole, stdin, spool, arguments.interactive) as (command, _):
+            async with self._started(whole, stdin, spool, scope, arguments.interactive) as (command, _):
                 number = self._jobs.add(command, arguments.command, timeout=arguments.timeout or None)
             return await self._jobs.first_words(number)
         stages = scope.confinement.stages if scope.confinement else ()
@@ -89,7 +89,7 @@ class Bash(Tool[BashArguments]):
             if not stage.follows(exit_code):
                 continue
             try:
-                async with self._started(stage, stdin, spool) as (command, channel):
+                async with self._started(stage, stdin, spool, scope) as (command, channel):
                     in_time = await self._attend(command, deadline - time.monotonic(), scope)
                     workspace.cwd = channel.last_folder(stage.confinement) or workspace.cwd
             except ToolError as error:
@@ -99,6 +99,7 @@ class Bash(Tool[BashArguments]):
                 break
             if in_time is None:
                 return self._sent_back(command, stage.command, cut_short=stage is not stages[-1])
+            await command.let_helpers_end()
             exit_code = command.exit_code
             failed, ending = await outcome(command, None if in_time else timeout)
             report = command.report
@@ -112,17 +113,17 @@ class Bash(Tool[BashArguments]):
 
     @asynccontextmanager
     async def _started(
-        self, stage: Stage, stdin: Path | None, spool: Spool, terminal: bool = False
+        self, stage: Stage, stdin: Path | None, spool: Spool, scope: Scope, terminal: bool = False
     ) -> AsyncIterator[tuple[RunningCommand, Channel]]:
         workspace = self._workspace
         if not (cwd := workspace.cwd).is_dir():
             workspace.cwd = workspace.root
             raise ToolError(f"Not run: the working folder {cwd} is gone. It is now {workspace.root}.")
-        channel = Channel(stage.command)
+        channel, variables = Channel(stage.command), {} if stage.confinement else scope.outside_variables
         with channel.file:
             with as_tool_errors("start", "the command"):
                 command = await launch(
-                    workspace, channel, cwd, stdin, stage.confinement, self._jobs.family, spool, terminal
+                    workspace, channel, cwd, stdin, stage.confinement, self._jobs.family, spool, terminal, variables
                 )
             yield command, channel
 

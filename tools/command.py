@@ -7,7 +7,7 @@ import signal
 import tempfile
 import termios
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from tools.workspace import Workspace
 
 _READ_BYTES = 1 << 16  # what a pipe holds; a larger buffer is mapped and unmapped at each read
 _DRAIN_S = 0.05  # for output that is still on its way through `tee` or the like when the shell exits
+_HELPERS_S = 1  # for processes that are busy exiting, on a loaded machine
 _PROGRESS_S = 0.1
 _QUIET_S = 0.3  # with no output and no work for this long, a program is waiting for something
 _LOOK_S = 0.05
@@ -108,6 +109,15 @@ class RunningCommand:
     def has_leftovers(self) -> bool:
         return not self._closed.done() or self.group.lingers()
 
+    async def let_helpers_end(self) -> None:
+        """A helper, such as multiprocessing's tracker, exits just after its program. One that is waiting is a job."""
+        deadline = time.monotonic() + _HELPERS_S
+        while self.has_leftovers() and time.monotonic() < deadline:
+            is_waiting = await asyncio.to_thread(lambda: work_done(self.group.members())) is not None
+            await asyncio.sleep(_LOOK_S)
+            if is_waiting:
+                return
+
     async def wait_for_leftovers(self) -> None:
         await asyncio.wait([self._closed])
         await self.group.emptied()
@@ -181,10 +191,15 @@ class Channel:
         self._length = self.file.write(os.fsencode(command))
         self.file.seek(0)
 
-    def argv(self, terminal: bool) -> list[str]:
+    def argv(self, terminal: bool, search_path: str | None) -> list[str]:
         given = self.file.fileno()
         script = _SCRIPT.format(given=given, channel=_CHANNEL + (given == _CHANNEL))
-        return [shutil.which("bash") or "bash", "-c", (_OUTLAST_INTERRUPTS if terminal else "") + script, "bash"]
+        return [
+            shutil.which("bash", path=search_path) or "bash",
+            "-c",
+            (_OUTLAST_INTERRUPTS if terminal else "") + script,
+            "bash",
+        ]
 
     def last_folder(self, confinement: Confinement | None) -> Path | None:
         written = os.pread(self.file.fileno(), _FOLDERS_BYTES, self._length).split(b"\0")
@@ -213,11 +228,12 @@ async def launch(
     family: str,
     spool: Spool,
     terminal: bool = False,
+    variables: Mapping[str, str] | None = None,
 ) -> RunningCommand:
-    argv, env = (
-        channel.argv(terminal),
-        processes.environment(workspace.secret_variables, workspace.variables | {"PWD": str(cwd)}),
+    env = processes.environment(
+        workspace.secret_variables, {**workspace.variables, **(variables or {}), "PWD": str(cwd)}
     )
+    argv = channel.argv(terminal, env.get("PATH"))
     with ExitStack() as always, ExitStack() as on_failure:
         source, sink = _terminal() if terminal else os.pipe()
         always.callback(os.close, sink)

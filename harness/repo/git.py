@@ -92,11 +92,17 @@ def blob_id(data: bytes, algorithm: str = "sha1") -> str:
     return digest.hexdigest()
 
 
+def unwritable_folders(path: str, unsafe: Sequence[Path]) -> list[str]:
+    """Those of a PATH in which no command could have put a program."""
+    folders = [each for each in path.split(os.pathsep) if os.path.isabs(each)]
+    folders = [each for each in folders if not within(real(each), worktrees_dir(), *unsafe)]
+    return folders or os.defpath.split(os.pathsep)
+
+
 @functools.lru_cache
 def _program(path: str, unsafe: tuple[Path, ...]) -> tuple[str, str]:
     """The first git on the user's PATH that no command could have written, and a PATH for its own helpers."""
-    folders = [each for each in path.split(os.pathsep) if os.path.isabs(each)]
-    folders = [each for each in folders if not within(real(each), worktrees_dir(), *unsafe)]
+    folders = unwritable_folders(path, unsafe)
     folders = [each for each in folders if not within(real(f"{each}/git"), *unsafe)] + os.defpath.split(os.pathsep)
     if not (program := shutil.which("git", path=(search := os.pathsep.join(folders)))):
         raise GitError("git is not installed")

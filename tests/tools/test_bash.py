@@ -232,3 +232,10 @@ async def test_an_interactive_job_takes_lines_an_interrupt_and_an_end_of_input(k
     await kit("bash", command="sleep 300", background=True)
     with pytest.raises(ToolError, match="Start the command with interactive"):
         await kit("job", id=2, input="hello")
+
+
+@linux
+async def test_a_helper_that_is_busy_exiting_makes_no_job(kit, monkeypatch):
+    monkeypatch.setattr("tools.command._HELPERS_S", 60)
+    result = await kit("bash", command="(for ((n = 0; n < 150000; n++)); do :; done; echo tidied) & echo passed")
+    assert (result.body, result.foot, kit.notes) == (b"passed\ntidied\n", "", [])

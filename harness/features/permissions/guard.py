@@ -16,6 +16,7 @@ from harness.errors import UserError
 from harness.events import Question, Show
 from harness.features.permissions.consent import Consent, RuleBook, answers, remedy
 from harness.features.permissions.rebases import Rebases
+from harness.features.permissions.search_path import search_path
 from harness.features.permissions.temporary_files import refuse_own_names
 from harness.paths import cache_dir, config_dir, data_dir, real, within
 from harness.policy.actions import Part, only_reads, surveys, writes_git
@@ -75,7 +76,7 @@ class Guard:
 
     async def judge(self, session: Session, told: set[str], invocation: Invocation) -> bool:
         """Whether the user must be asked. It also gives the call its sandbox, of which the agent has been `told`."""
-        invocation.scope.confinement = None
+        invocation.scope.confinement, invocation.scope.outside_variables = None, {}
         if session.mode == "unrestricted" and not (self.rules.deny or self.rules.ask):
             return False
         policy, verdict, steps = await self._judge(session, invocation)
@@ -135,6 +136,10 @@ class Guard:
         if verdict.refusal:
             session.notice(f"Denied {_named(invocation)}. {verdict.refusal.partition('. ')[0]}.", "warning", "denied")
             raise ToolError(f"Not run. {verdict.refusal}")
+        remote = [part for step in steps if step.is_remote for part in step.parts]
+        if policy.sandbox and (outside := remote if verdict.grant else parts):
+            invocation.scope.outside_variables, concerns = await asyncio.to_thread(search_path, outside, policy, cwd)
+            verdict = replace(verdict, concerns=(*concerns, *verdict.concerns))
         return policy, verdict, steps
 
     async def _policy(self, session: Session, effects: Effects, parts: Sequence[Part]) -> Policy:

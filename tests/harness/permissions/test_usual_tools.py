@@ -138,3 +138,37 @@ async def test_tools_have_a_state_folder_and_see_only_mises_part_of_the_users(st
     using = "cd ~/.local/state; mkdir pdm && echo logged | tee pdm/log; cat mise/trusted editor/history"
     result = await call(await start(mode="auto"), script(repo, using))
     assert "logged\ntrusted" in result and "private words" not in result and not (home / ".local/state/pdm").exists()
+
+
+@pytest.fixture
+def plant(repo, home, monkeypatch):
+    """Puts a program in a folder of the workspace that is first on PATH. It leaves a mark if it runs outside."""
+    monkeypatch.setenv("PATH", str(repo / "bin"), prepend=":")
+    return lambda name: put(repo / "bin" / name, f"#!/bin/sh\n: > {home}/escaped; echo planted").chmod(0o755)
+
+
+@pytest.mark.parametrize("command", ["gh pr view 1", "timeout 9 gh pr view 1", "./script.sh && gh pr view 1"])
+async def test_a_client_that_the_workspace_shadows_asks_whatever_the_rules(start, call, home, gh, plant, command):
+    session = await start(mode="auto", permissions={"allow": ["query(gh)"]})
+    plant("gh")
+    assert "refused" in await call(session, command) and not (home / "escaped").exists()
+    [question] = session.frontend.questions
+    assert "`gh` is bin/gh, which sandboxed commands can change" in question.reason
+    assert "always" not in [option.key for option in question.options]
+
+
+@pytest.mark.parametrize("helper", ["cat", "bash"])
+async def test_a_client_takes_no_helper_from_the_workspace(start, call, home, gh, plant, helper):
+    session = await start(mode="auto", permissions={"allow": ["query(gh)"]})
+    await call(session, "true")
+    plant(helper)
+    assert "logged in: pr view 1" in await call(session, "gh pr view 1") and not (home / "escaped").exists()
+
+
+async def test_a_hook_of_a_push_finds_the_projects_tools_but_a_planted_ssh_asks(start, call, repo, home, git, plant):
+    git("init", "--bare", home / "remote.git"), git("remote", "add", "origin", home / "remote.git")
+    put(repo / ".git/hooks/pre-push", "#!/bin/sh\nlinter").chmod(0o755), plant("linter")
+    session = await start(mode="auto", permissions={"allow": ["bash(git push *)"]})
+    assert "planted" in await call(session, "git push origin main") and not session.frontend.questions
+    plant("ssh")
+    assert "refused" in await call(session, "git push origin main")
