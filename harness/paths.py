@@ -5,6 +5,9 @@ from pathlib import Path
 
 import platformdirs
 
+from tools.letter_case import caseless, ignores_case
+from tools.letter_case import real as real
+
 PROJECT_FOLDER = ".plimsoll"
 
 
@@ -52,5 +55,7 @@ def within(path: Path | str, *folders: Path | str) -> bool:
     return any(text.startswith(f"{folder}/") or str(folder) == "/" for folder in folders)
 
 
-def real(path: Path | str) -> Path:
-    return Path(os.path.realpath(path))
+def falls_under(path: Path | str, *folders: Path | str) -> bool:
+    """As `within`, for folders that may not exist yet, and so have no spelling of their own."""
+    alike = within(caseless(str(path)), *(caseless(str(folder)) for folder in folders))
+    return alike and (within(path, *folders) or ignores_case(path))

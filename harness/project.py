@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.paths import data_dir, worktrees_dir
+from harness.paths import data_dir, real, worktrees_dir
 from harness.repo.folders import current_branch, main_checkout
 from harness.repo.git import repository_top
 
@@ -37,9 +37,9 @@ class Checkout(NamedTuple):
     @classmethod
     def at(cls, folder: Path) -> "Checkout":
         """The one place that decides which project a folder belongs to."""
-        root = folder.resolve()
+        root = real(folder)
         top = repository_top(root)
-        if top is None or Path.home().resolve().is_relative_to(top):  # dotfiles do not make one project of a home
+        if top is None or real(Path.home()).is_relative_to(top):  # dotfiles do not make one project of a home
             return cls(root, root, Project(root))
         return cls(root, top, Project(main_checkout(top)))
 

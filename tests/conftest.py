@@ -1,5 +1,7 @@
 import os
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -24,9 +26,23 @@ def home(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(scope="session")
+def caseless_disk(tmp_path_factory):
+    from tests.caseless import mounted
+
+    with mounted(tmp_path_factory.mktemp("disk").resolve()) as folder:
+        yield folder
+
+
 @pytest.fixture
-def repo(tmp_path):
-    folder = tmp_path.resolve() / "repo"
+def caseless_folder(caseless_disk):
+    return Path(tempfile.mkdtemp(dir=caseless_disk))
+
+
+@pytest.fixture
+def repo(tmp_path, request):
+    on_caseless = request.node.get_closest_marker("caseless") or os.environ.get("PLIMSOLL_TEST_DISK") == "caseless"
+    folder = (request.getfixturevalue("caseless_folder") if on_caseless else tmp_path.resolve()) / "repo"
     folder.mkdir()
     return folder
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from agent.tool import Confinement, SandboxReport, ToolError
 from tools import processes
+from tools.letter_case import real
 from tools.process_table import port_owners, work_done
 from tools.spool import RECENT_BYTES, TAIL_BYTES, Spool
 from tools.workspace import Workspace
@@ -206,7 +207,7 @@ class Channel:
         folder = Path(os.fsdecode(written[-2]) if len(written) > 1 else "")
         if confinement:
             folder = confinement.outside_name(folder)
-        return Path(os.path.realpath(folder)) if folder.is_absolute() and os.path.isdir(folder) else None
+        return real(folder) if folder.is_absolute() and os.path.isdir(folder) else None
 
 
 def _terminal() -> tuple[int, int]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from agent.tool import Page, PrintedSource
 from tools.encoding import decode_text, is_binary
+from tools.letter_case import real
 from tools.outline import outliner
 from tools.stamps import stamp_of
 from tools.syntax import PARSED_BYTES, language_of
@@ -37,7 +38,7 @@ def named_files(workspace: Workspace, command: str, hidden: Callable[[Path], boo
     for word, folder in itertools.product(words, folders[:_MOST_FOLDERS]):
         for name in _matches(folder, word):
             with contextlib.suppress(OSError):
-                status, path = os.stat(name), Path(os.path.realpath(name))
+                status, path = os.stat(name), real(name)
                 fits = stat.S_ISREG(status.st_mode) and status.st_size <= min(room, PARSED_BYTES)
                 if fits and path not in named and _may_be_source(workspace, path) and not hidden(path):
                     named[path], room = status, room - status.st_size

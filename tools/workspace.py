@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent.tool import Pointer, ToolError
+from tools.letter_case import real
 from tools.masks import Masked
 from tools.spelling import as_on_disk, readable
 from tools.spool import Spool
@@ -48,7 +49,7 @@ class Workspace:
             return path.file
         if "\0" in path:
             raise ToolError("A path cannot hold a NUL character.")
-        return Path(os.path.realpath(as_on_disk(self.outside_name(self.root / os.path.expanduser(path)))))
+        return real(as_on_disk(self.outside_name(self.root / os.path.expanduser(path))))
 
     def paths(self, path: str) -> tuple[Path, ...]:
         """The path as `Effects` lists it."""

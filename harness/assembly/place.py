@@ -83,7 +83,7 @@ async def prepare(place: Location, settings: Settings, frontend: Listener) -> st
 def carried_over(settings: Settings, started_in: Path, place: Location, warnings: list[str]) -> Settings:
     """The settings with their paths right for a session that opens somewhere else."""
     checkout = place.checkout
-    if not place.worktree and checkout.root == started_in.resolve():
+    if not place.worktree and checkout.root == real(started_in):
         return settings
     if not place.worktree:
         warnings.append(f"This session goes on in {checkout.root}, where it began.")

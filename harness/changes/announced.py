@@ -18,6 +18,7 @@ from harness.changes.ledger import Owner
 from harness.changes.rebuildable import MARKERS, Rebuildable, is_by_product
 from harness.changes.versions import DIFFED_BYTES, Disk, FileChange, FileState, Version, mark_of, status_of
 from harness.changes.write_ahead import Settled, Touched, WriteAheadLog
+from tools.letter_case import spelt
 from tools.stamps import stamp_at
 
 # These three only say when to look. What a look may conclude rests on the kernel's word alone.
@@ -84,9 +85,12 @@ class Announced:
             if path.endswith(MARKERS):
                 self._check_marker(path)
             if write.operation == "rename":
+                # Where the disk ignores case, the file that it replaces may be spelt otherwise.
+                if (replaced := os.fsencode(spelt(write.path))) not in (path, source):
+                    self._announce(writer, replaced, calls)
                 for inner in self._tree(source):
                     self._announce(writer, source + inner, calls, destroys=self._rebuildable.covers(path + inner))
-                    self._announce(writer, path + inner, calls)
+                    self._announce(writer, path + inner, calls, absent=replaced != path)
             else:
                 self._announce(writer, path, calls, destroys=write.operation in ("write", "remove"))
             if write.operation == "link" and not self._rebuildable.covers(source) and (status := status_of(source)):
@@ -147,7 +151,10 @@ class Announced:
             self._thread = threading.Thread(target=self._keep_looking, name="undo", daemon=True)
             self._thread.start()
 
-    def _announce(self, writer: Writer, path: bytes, calls: Calls, *, destroys: bool = True) -> None:
+    def _announce(
+        self, writer: Writer, path: bytes, calls: Calls, *, destroys: bool = True, absent: bool = False
+    ) -> None:
+        """It is `absent` if what the disk finds there has another spelling."""
         entry, blobs = self.pending.get(path), self._blobs
         if entry is None and not writer.named and self._rebuildable.covers(path) and not self._is_only_copy(path):
             return
@@ -156,7 +163,7 @@ class Announced:
             self._on_change(self._look(Disk(blobs), path, entry, over=True))
             entry = None
         try:
-            status = os.lstat(path)
+            status = None if absent else os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
             status = None
         except OSError as error:

@@ -20,8 +20,9 @@ from harness.changes.blobs import BlobError, Blobs
 from harness.changes.in_use import in_use
 from harness.changes.moved_folders import passengers
 from harness.changes.rebuildable import Rebuildable
-from harness.changes.versions import GIT, Disk, FileChange, FileState, Version, ancestors, joined, same
+from harness.changes.versions import GIT, Disk, FileChange, FileState, Version, ancestors, joined, same, status_of
 from harness.repo.git import GitError, git
+from tools.letter_case import Names, caseless
 from tools.saving import overwrite, save
 from tools.stamps import stamp_of
 from tools.threads import stop_if_cancelled
@@ -113,6 +114,9 @@ class _Mover:
     def __init__(self, plan: Plan, blobs: Blobs) -> None:
         self._plan, self._blobs, self._placed = plan, blobs, dict[bytes, bytes]()
         self._wanted = {step.after.mark: step.path for step in plan.steps if step.after and step.after.mark}
+        self._names = Names()
+        coming = (step.path for step in plan.steps if step.after and step.after.is_folder and not step.before)
+        self._coming = {caseless(os.fsdecode(path)): path for path in coming}
         self.cleared: list[FileChange] = []
 
     def move_passengers(self, step: FileChange) -> None:
@@ -130,6 +134,8 @@ class _Mover:
             self._move_aside(path, step.before.mark, status)
         elif not step.before.is_folder:
             os.unlink(path)
+        elif (twin := self._coming.get(caseless(os.fsdecode(path)))) and _is_one_file(path, twin):
+            os.rename(path, twin)  # only its spelling changes, so whatever else is in it stays
         elif Rebuildable([]).is_all(path):
             shutil.rmtree(path)
         else:
@@ -163,7 +169,8 @@ class _Mover:
 
     def _unchanged(self, step: FileChange) -> os.stat_result:
         assert step.before
-        now = Disk(self._blobs).look(step.path, self._plan.seen.get(step.path) or FileState(step.before))
+        known = self._plan.seen.get(step.path) or FileState(step.before)
+        now = Disk(self._blobs, names=self._names).look(step.path, known)
         status = os.lstat(step.path)
         if not (now and (now.version.is_folder if step.before.is_folder else same(now.version, step.before))):
             raise ToolError("it has just been changed")
@@ -191,6 +198,11 @@ class _Mover:
         else:
             raise ToolError("the file that it became stays")
         self._placed[wanted.mark] = path
+
+
+def _is_one_file(path: bytes, other: bytes) -> bool:
+    status = status_of(other)
+    return status is not None and os.path.samestat(os.lstat(path), status)
 
 
 def _waiting(folder: bytes, mark: bytes) -> bytes:

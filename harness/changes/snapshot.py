@@ -23,6 +23,7 @@ from harness.errors import UserError
 from harness.paths import data_dir, private_dir, real
 from harness.repo.folders import git_folders
 from harness.repo.watch import MOST_FOLDERS
+from tools.letter_case import spelt
 from tools.stamps import stamp_of
 from tools.threads import stop_if_cancelled
 
@@ -38,7 +39,7 @@ Known = dict[bytes, FileState]
 
 
 def holds_home(folder: Path) -> bool:
-    return Path.home().resolve().is_relative_to(folder)
+    return real(Path.home()).is_relative_to(folder)
 
 
 class Snapshot:
@@ -171,7 +172,7 @@ class Snapshot:
         suspects, known = self._suspects.take() if self._suspects else None, self.known or {}
         with self._lock:
             if suspects is not None:
-                paths = suspects | self._notable.keys()
+                paths = suspects | {os.fsencode(spelt(os.fsdecode(path))) for path in suspects} | self._notable.keys()
                 outermost = (path for path in paths if paths.isdisjoint(ancestors(path)))
                 return {path for path in outermost if self._is_open(os.path.dirname(path))}
             self._suspects, folders = None, list(filter(self._is_open, known if len(known) > WALKED_PATHS else ()))

@@ -33,6 +33,7 @@ from harness.changes.write_ahead import Settled, WriteAheadLog
 from harness.errors import UserError
 from harness.log.journal import Journal
 from harness.log.sessions import UNDO
+from harness.paths import real
 from harness.project import Checkout
 from harness.repo.git import GitError, repository_top
 from harness.settings.choices import Choices
@@ -331,6 +332,6 @@ class Tracker:
 
     def _roots(self) -> list[bytes]:
         root = self._checkout.root
-        added = {(root / os.path.expanduser(name)).resolve() for name in self._choices.settings.add_dirs}
+        added = {real(root / os.path.expanduser(name)) for name in self._choices.settings.add_dirs}
         folders = sorted({root, *(folder for folder in added if not holds_home(folder))})
         return [os.fsencode(folder) for folder in folders if not any(other in folder.parents for other in folders)]

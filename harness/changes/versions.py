@@ -10,6 +10,7 @@ from msgspec import Struct
 from agent.figures import show_bytes
 from harness.changes.blobs import BlobError, Blobs
 from harness.changes.in_use import opened
+from tools.letter_case import Names
 from tools.stamps import IDENTITY, is_settled, stamp_of
 
 FILE_BYTES = 500_000_000  # a command waits a second or two for this much to be saved
@@ -111,30 +112,35 @@ def overall(changes: Iterable[FileChange]) -> list[FileChange]:
 class Disk:
     """Looks at paths and saves their bytes. It remembers which folders are links, so make a new one for each moment."""
 
-    def __init__(self, blobs: Blobs, *, always: bool = False) -> None:
+    def __init__(self, blobs: Blobs, *, always: bool = False, names: Names | None = None) -> None:
         """With `always`, bytes are saved past the budget too."""
-        self._blobs, self._always = blobs, always
+        self._blobs, self._always, self._names = blobs, always, names or Names()
         self._direct = {b"/": True}
 
     def is_direct(self, folder: bytes) -> bool:
-        """Whether no link is on the way to it."""
+        """Whether the way to it has no link, and no name that the disk spells otherwise."""
         unknown = []
         while folder not in self._direct:
             unknown.append(folder)
             folder = os.path.dirname(folder)
         direct = self._direct[folder]
         for folder in reversed(unknown):
-            direct = self._direct[folder] = direct and not os.path.islink(folder)
+            direct = self._direct[folder] = direct and not (os.path.islink(folder) or self._names.is_misspelt(folder))
         return direct
 
-    def look(
-        self, path: bytes, known: FileState | None = None, most_bytes: int | None = None, *, lazily: bool = False
-    ) -> FileState | None:
-        """None also for a path that now leads through a link, since that is some other file."""
+    def status(self, path: bytes) -> os.stat_result | None:
+        """None also if it now leads through a link or is spelt otherwise, since that file has a path of its own."""
         try:
             status = os.lstat(path) if self.is_direct(os.path.dirname(path)) else None
         except (FileNotFoundError, NotADirectoryError):
             return None
+        return None if status is None or self._names.is_misspelt(path) else status
+
+    def look(
+        self, path: bytes, known: FileState | None = None, most_bytes: int | None = None, *, lazily: bool = False
+    ) -> FileState | None:
+        try:
+            status = self.status(path)
         except OSError:
             return FileState(Version(0, unsaved=UNREADABLE))
         return self.read(path, status, known, most_bytes, lazily=lazily) if status else None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from harness.changes.rebuildable import is_by_product
 from harness.changes.versions import UNREADABLE
+from tools.letter_case import Names
 from tools.threads import stop_if_cancelled
 
 
@@ -13,7 +14,9 @@ def walk(
     roots: Sequence[bytes], why_closed: Callable[[bytes], str], also: Iterable[bytes] = ()
 ) -> Iterator[tuple[bytes, os.stat_result, str]]:
     """Each path under `roots` or from `also` down, with its status and why, if so, it is not entered."""
-    entries = [*also, *(entry for root in roots for entry in _listing(root) or ())]
+    names = Names()
+    entries = [path for path in also if not names.is_misspelt(path)]
+    entries += [entry for root in roots for entry in _listing(root) or ()]
     while entries:
         path = entries.pop()
         if b"__pycache__" in path and is_by_product(path) and not os.path.isdir(path):

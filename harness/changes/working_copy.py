@@ -41,6 +41,7 @@ from harness.paths import private_dir
 from harness.project import Checkout, Project
 from harness.repo.git import git, load_blobs, names_in
 from harness.repo.presence import open_sessions
+from tools.letter_case import Names, ignores_case, spelt
 from tools.stamps import is_settled, stamp_of
 
 
@@ -153,8 +154,11 @@ def _differs(path: bytes, began: FileState | None, status: os.stat_result | None
 
 def _files(top: Path) -> list[str]:
     """All that git does not ignore, and the same of each repository inside."""
-    names = []
-    for name in names_in(git(top, "ls-files", "-z", "--cached", "--others", "--exclude-standard")):
+    names, listed = [], names_in(git(top, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+    if ignores_case(top):  # git then keeps the spelling that it first saw
+        spellings = Names()
+        listed = [os.path.relpath(spelt(f"{top}/{name}", spellings), top) for name in listed]
+    for name in listed:
         inner = top / name
         if os.path.exists(f"{inner}/.git") and not inner.is_symlink():
             names += [os.path.join(name, each) for each in _files(inner)]

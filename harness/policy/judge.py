@@ -389,8 +389,7 @@ def _writing(policy: Policy, path: Path, *, freely: bool) -> Concern | None:
 def spells_out(allow: Rules, kind: str, path: Path) -> bool:
     """A broad rule, such as edit(**) or read(src), does not open secrets and hooks. One that spells them out does."""
     return any(
-        rule.pattern.fullmatch(str(path))
-        and (rule.base == path or rule.text.endswith((f"({path.name})", f"/{path.name})")))
+        rule.covers(str(path)) and (rule.base == path or rule.text.endswith((f"({path.name})", f"/{path.name})")))
         for rule in allow.of(kind).rules
     )
 

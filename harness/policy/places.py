@@ -4,9 +4,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness.paths import PROJECT_FOLDER, within
+from harness.paths import PROJECT_FOLDER, falls_under, within
 from harness.secrets.names import SECRET_NAME
 from harness.settings.trust import PROJECT_MCP
+from tools.letter_case import caseless
 
 # Writing to these makes some program run code later, outside any sandbox.
 TOP_CONTROLS = (PROJECT_FOLDER, PROJECT_MCP, ".claude")  # read from the top of a workspace, so none may be created
@@ -59,18 +60,17 @@ class Places(Struct, frozen=True):
             return False
         # Someone who starts Plimsoll in ~/.config/nvim means to work there.
         opened = [folder for folder in (*self.folders, *self.skills) if within(path, folder)]
-        return any(
-            within(path, store) and not any(within(folder, store) for folder in opened)
-            for store in (*stores, *SYSTEM_KEY_STORES, *map(str, self.own))
+        stores += (*SYSTEM_KEY_STORES, *map(str, self.own))
+        return falls_under(path, *stores) and any(
+            falls_under(path, store) and not any(falls_under(folder, store) for folder in opened) for store in stores
         )
 
     def is_control(self, path: Path) -> bool:
         folder = next((folder for folder in self.folders if within(path, folder)), Path("/"))
         names = path.parts[len(folder.parts) :]
         return (
-            any(name.lower() in CONTROL_NAMES for name in names)  # macOS ignores case
-            or path == self.home / ".gitconfig"
-            or within(path, self.home / ".config/git", *self.own, *self.controls)
+            any(caseless(name) in CONTROL_NAMES for name in names)  # on any disk, since a clone may be on a Mac
+            or falls_under(path, self.home / ".gitconfig", self.home / ".config/git", *self.own, *self.controls)
             or (within(path, *self.skills) and not self.in_workspace(path))
         )
 

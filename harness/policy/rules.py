@@ -4,15 +4,18 @@ import difflib
 import os
 import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.errors import UserError
+from harness.paths import real
 from harness.settings.rule_text import TOOLS_ONLY, matches_anywhere
 from harness.settings.rule_text import literal as literal
 from tools.globs import PATH_WILDCARDS, TEXT_WILDCARDS, tokens_of, translate
+from tools.letter_case import caseless, ignores_case
 
 COMMAND_KINDS = ("bash", "unsandboxed")
 PATH_KINDS = ("read", "edit")
@@ -32,6 +35,18 @@ class Rule(Struct, frozen=True):
     base: Path | None = None  # the part of a path that comes before any wildcard
     tools_only: bool = False  # the sandbox does not enforce it
 
+    def covers(self, subject: str) -> bool:
+        """A path is compared as its disk would, since a wildcard or a folder yet to be made has no real spelling."""
+        if self.pattern.fullmatch(subject):
+            return True
+        alike = self.base and _any_case(self.pattern.pattern).fullmatch(caseless(subject))
+        return bool(alike) and ignores_case(subject)
+
+
+@cache
+def _any_case(pattern: str) -> re.Pattern[str]:
+    return re.compile(caseless(pattern), re.DOTALL)
+
 
 class Rules(Struct, frozen=True):
     rules: tuple[Rule, ...] = ()
@@ -48,7 +63,7 @@ class Rules(Struct, frozen=True):
 
     def match(self, kind: str, subject: object = "", *, exactly: bool = False) -> Rule | None:
         candidates = (rule for rule in self.rules if rule.kind == kind and (rule.exact or not exactly))
-        return next((rule for rule in candidates if rule.pattern.fullmatch(str(subject))), None)
+        return next((rule for rule in candidates if rule.covers(str(subject))), None)
 
 
 def parse_rules(texts: Iterable[str], root: Path) -> Rules:
@@ -116,7 +131,7 @@ def _path_rule(text: str, kind: str, pattern: str, root: Path) -> Rule:
     first = next((index for index, token in enumerate(tokens) if token in PATH_WILDCARDS), len(tokens))
     if first < len(tokens) and tokens[first] != "/**":
         first = max(index for index in range(first) if tokens[index] == "/")
-    base = os.path.realpath("".join(token[-1] for token in tokens[:first]) or "/")
+    base = str(real("".join(token[-1] for token in tokens[:first]) or "/"))
     rest = translate(tokens[first:], PATH_WILDCARDS)
     compiled = re.compile(f"{re.escape(base.rstrip('/'))}{rest}(?:/.*)?", re.DOTALL)
     return Rule(text, kind, compiled, exact=not rest, base=Path(base))

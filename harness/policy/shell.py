@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from harness.paths import real
 from harness.policy.actions import Part, Unknown, is_settled
 from harness.policy.git_commands import split_options
 from harness.policy.programs import OPAQUE, action_of, script_of, unwrapped
@@ -206,7 +207,7 @@ class _Reader:
             self.parts.append(Part(text, "opaque", tuple(words)))
             return
         ways = (way for folder in self._here for way in (folder / target, os.path.normpath(folder / target)))
-        self._here = frozenset(Path(os.path.realpath(way)) for way in ways)
+        self._here = frozenset(map(real, ways))
         self._ever |= self._here
         if len(self._ever) > MOST_FOLDERS:
             raise Unparsed
@@ -233,8 +234,8 @@ class _Reader:
 
     def _paths(self, words: Iterable[str]) -> tuple[Path, ...]:
         usable = [word for word in words if is_settled([word]) and not _DEVICE.fullmatch(word)]
-        found = (os.path.realpath(os.path.join(folder, word)) for word in usable for folder in self._here)
-        return tuple(map(Path, dict.fromkeys(found)))
+        found = (real(os.path.join(folder, word)) for word in usable for folder in self._here)
+        return tuple(dict.fromkeys(found))
 
 
 def _is_harmless(assignment: str) -> bool:

@@ -141,7 +141,7 @@ class Bubblewrap:
         except BaseException:
             ours.close()
             raise
-        return SpawnerCell(ours)
+        return SpawnerCell(ours, seccomp.program(reads=layout.caseless))
 
     def _mounts(self, layout: Layout, sockets: frozenset[Path]) -> list[str]:
         mounts = {path: self._mount(path, layout) for path in layout.access}

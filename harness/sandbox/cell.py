@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from agent.tool import ToolError
-from harness.sandbox import seccomp, spawner
+from harness.sandbox import spawner
 
-_FILTER = seccomp.program()
 _ENDED = "Not run: the sandbox ended just then. Try again."
 
 
@@ -55,8 +54,8 @@ class SpawnedProcess(asyncio.subprocess.Process):
 class SpawnerCell:
     """Our end of `spawner.py`."""
 
-    def __init__(self, control: socket.socket) -> None:
-        self._control = control
+    def __init__(self, control: socket.socket, seccomp_filter: bytes) -> None:
+        self._control, self._filter = control, seccomp_filter
 
     @property
     def stands(self) -> bool:
@@ -66,7 +65,7 @@ class SpawnerCell:
             return isinstance(error, BlockingIOError)
 
     async def spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]) -> Spawned:
-        request = marshal.dumps((list(argv), str(cwd), dict(env), list(files), _FILTER))
+        request = marshal.dumps((list(argv), str(cwd), dict(env), list(files), self._filter))
         channel = self._request(spawner.COMMAND, list(files.values()))
         try:
             await asyncio.get_running_loop().sock_sendall(channel, request)

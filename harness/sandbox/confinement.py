@@ -24,6 +24,7 @@ from harness.sandbox.variable_users import variable_users
 from harness.sandbox.write_rules import Answered, Forbidden, WriteRules
 from harness.secrets.names import SECRET_NAME
 from tools import reaper
+from tools.letter_case import spelt
 from tools.process_table import FIRST_RANDOM_PORT
 from tools.threads import perform
 from tools.workspace import Workspace
@@ -128,7 +129,13 @@ class Confined(Confinement):
         is_private_tmp = entry in self._policy.private_tmp and entry in self._layout.private
         return self._layout.private[entry] / folder.relative_to(entry) if is_private_tmp else folder
 
+    def on_read(self, path: str) -> int | None:
+        """Reported only where the disk ignores case. The mounts answer for a file's own spelling."""
+        is_hidden = (meant := spelt(path)) != path and self._layout.at(Path(meant)) == "hide"
+        return errno.EACCES if is_hidden else None
+
     def on_write(self, write: PendingWrite, pid: int) -> int | None:
+        write = _as_spelt(write) if self._layout.caseless else write
         is_users = self._is_users(write.path)
         if not (is_users or (write.source and self._is_users(write.source))):
             self._note_if_refused(write.path, pid)
@@ -237,6 +244,13 @@ class Confined(Confinement):
     def _close(self) -> None:
         self._connections.close()
         self._consent.withdraw()
+
+
+def _as_spelt(write: PendingWrite) -> PendingWrite:
+    """A rename gives its target the spelling that it asks for."""
+    folder, _, name = write.path.rpartition("/")
+    path = os.path.join(spelt(folder), name) if write.operation == "rename" else spelt(write.path)
+    return PendingWrite(write.operation, path, write.source and spelt(write.source), write.progress)
 
 
 async def _beyond_its_view() -> str:

@@ -15,6 +15,7 @@ from harness.policy.rules import Rules
 from harness.sandbox.folder_watch import FolderWatch
 from harness.secrets.names import SECRET_NAME
 from tools.generated import GENERATED
+from tools.letter_case import caseless, ignores_case
 from tools.stamps import stamp_at
 
 GLANCED_FOLDERS = 400  # of those that the kernel does not watch, before each command: a few milliseconds' worth
@@ -31,7 +32,7 @@ class GuardedFiles(NamedTuple):
 
     @property
     def repositories(self) -> list[Path]:
-        return [path for path in self.controls if path.name == ".git"]
+        return [path for path in self.controls if path.name.lower() == ".git"]
 
     @classmethod
     def merged(cls, several: Collection["GuardedFiles"]) -> "GuardedFiles":
@@ -47,8 +48,7 @@ class GuardedFileScanner:
     """Only changed folders are listed again. The kernel says which those are, or else a folder's time does."""
 
     def __init__(self, top: Path, deny: Rules) -> None:
-        patterns = [rule.pattern.pattern for rule in deny.of("read", "edit").rules]
-        self._denied = re.compile("|".join(patterns), re.DOTALL) if patterns else None
+        self._denials = deny.of("read", "edit").rules
         self._folders = {str(top): _Folder(b"", frozenset())}
         self._unwatched = dict.fromkeys(self._folders)  # roughly, the shallowest first
         self._watch = FolderWatch()
@@ -102,12 +102,13 @@ class GuardedFileScanner:
 
     def _list(self, folder: str) -> frozenset[str]:
         children, secrets, controls, denied = [], [], [], []
+        denials = () if any(rule.covers(folder) for rule in self._denials) else self._denials
         with os.scandir(folder) as entries:
             for entry in entries:
-                if self._denied and self._denied.fullmatch(entry.path) and not self._denied.fullmatch(folder):
+                if denials and any(rule.covers(entry.path) for rule in denials):
                     denied.append(Path(entry.path))
                 if _NOTABLE.fullmatch(entry.name):
-                    if entry.name in CONTROL_NAMES:
+                    if entry.name in CONTROL_NAMES or (caseless(entry.name) in CONTROL_NAMES and ignores_case(folder)):
                         controls.append(Path(entry.path))
                         continue
                     if entry.is_file():

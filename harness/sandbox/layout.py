@@ -19,6 +19,7 @@ from harness.sandbox.git_controls import control_files, hook_folders, linked_con
 from harness.sandbox.guarded_files import GuardedFiles
 from harness.sandbox.toolchains import PROJECT_SETTINGS, tool_settings
 from harness.secrets.known import secrets_in
+from tools.letter_case import ignores_case
 from tools.stamps import stamp_of
 
 Access = Literal["write", "read", "hide"]
@@ -58,6 +59,7 @@ class Layout:
     hooks: list[Path] = field(default_factory=list)  # the watched folders that hold git's hooks
     uncovered: list[Path] = field(default_factory=list)  # read-only because undo could not bring them back
     allow: Rules = field(default_factory=Rules)
+    caseless: bool = False  # it shows a disk that ignores case, where a mount covers only one spelling of a name
 
     def at(self, path: Path) -> Access:
         return self.access.get(self.entry(path), "read")
@@ -131,6 +133,9 @@ def lay_out(
     repository = [*([] if within(places.home, top) else [top]), *git_folders(top / ".git")] if top else []
     shown = [*places.toolchains, *site.shown, *repository, *granted_folders(policy, "read"), *grant.shown]
     layout.show(path for path in sorted(shown) if not policy.deny.match("read", path))
+    layout.caseless = any(
+        map(ignores_case, {*places.folders, *granted, *granted_folders(policy, "read"), *grant.shown})
+    )
     _place_private_folders(layout, policy, site)
     _hide_key_stores(layout, policy, site)
     among_keys = [*places.toolchains, *site.shown, *places.skills]

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, Protocol
 
 from agent.tool import PendingWrite, Progress
 from harness.sandbox.restarts import restart_calls_of
-from harness.sandbox.seccomp import CALL_NAMES
+from harness.sandbox.seccomp import CALL_NAMES, CHANGING
 
 _RECEIVE, _SEND, _SET_FLAGS = ctypes.c_ulong(0xC0502100), ctypes.c_ulong(0xC0182101), 0x40082104
 _NOTICE, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
@@ -44,6 +44,9 @@ class Watcher(Protocol):
     """Its methods run in the observer's thread. None lets the call go ahead; a number is the errno to return."""
 
     def on_write(self, write: PendingWrite, pid: int) -> int | None: ...
+
+    def on_read(self, path: str) -> int | None:
+        return None
 
     def on_connect(self, host: str, port: int, pid: int) -> int | None:
         return None
@@ -176,13 +179,15 @@ class Observer:
     def _changing(self, shape: _Shape, pid: int, arguments: list[int]) -> int | None:
         operation, follows = shape.operation, shape.follows
         flags = 0 if shape.flags is None else arguments[shape.flags]
-        if operation == "write" and flags & _NAMELESS:
+        if operation == "write" and flags & _NAMELESS and flags & CHANGING:
             return None
-        if flags & (os.O_NOFOLLOW | os.O_EXCL if operation == "write" else _AT_NOFOLLOW):
+        if flags & (os.O_NOFOLLOW | (os.O_EXCL if flags & os.O_CREAT else 0) if operation == "write" else _AT_NOFOLLOW):
             follows = False
         path, exists = self._path(pid, arguments, shape.target, follows)
         if not path or (operation, exists) in _FUTILE:
             return None
+        if operation == "write" and shape.flags is not None and not flags & CHANGING:
+            return self._watcher.on_read(path)
         source = ""
         if shape.source:
             source, _ = self._path(pid, arguments, shape.source, operation == "link" and bool(flags & _AT_FOLLOW))

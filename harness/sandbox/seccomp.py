@@ -3,13 +3,14 @@
 import errno
 import os
 import struct
+from functools import cache
 
 _LOAD, _AND, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x45, 0x06
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in `struct seccomp_data`
 _ALLOW, _REPORT, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _X32_BIT = 0x40000000
 _AF_VSOCK = 40  # reaches the host of a virtual machine from any network namespace
-_CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 X86_64 = 0xC000003E
 _ARCHITECTURES = (X86_64, 0x40000003, 0xC00000B7, 0x40000028)  # x86-64, i386, AArch64, Arm
@@ -47,7 +48,7 @@ _REPORTED: dict[str, _Numbers] = {
     "setitimer": (38, None, None, None),  # these two for `restarts.py`
     "timer_settime": (223, None, None, None),
 }
-_FLAGS_ARGUMENT = {"open": 1, "openat": 2}  # opens for reading are not reported
+_FLAGS_ARGUMENT = {"open": 1, "openat": 2}
 _SOCKET: _Numbers = (41, 359, 198, 281)
 # These reach the kernel's key rings or, for root, writable control groups in a namespace of its own.
 _REFUSED: dict[str, _Numbers] = {
@@ -71,8 +72,10 @@ CALL_NAMES = {
 _Step = tuple[int, int, int, int]  # classic BPF: an operation, how far to jump if true, how far if false, a value
 
 
-def program() -> bytes:
-    rules = [(numbers, _reporting(name)) for name, numbers in _REPORTED.items()]
+@cache
+def program(*, reads: bool) -> bytes:
+    """With `reads`, every open is reported."""
+    rules = [(numbers, _reporting(name, reads)) for name, numbers in _REPORTED.items()]
     rules += [(numbers, [_result(_FAIL | errno.EPERM)]) for numbers in _REFUSED.values()]
     rules += [(numbers, [_result(_FAIL | errno.ENOSYS)]) for numbers in _ABSENT.values()]
     rules.append((_SOCKET, _if_argument(0, _IF_EQUAL, _AF_VSOCK, _FAIL | errno.EPERM)))
@@ -87,9 +90,9 @@ def program() -> bytes:
     return b"".join(struct.pack("HBBI", *step) for step in [*steps, _result(_FAIL | errno.ENOSYS)])
 
 
-def _reporting(name: str) -> list[_Step]:
-    if name in _FLAGS_ARGUMENT:
-        return _if_argument(_FLAGS_ARGUMENT[name], _IF_ANY_BIT, _CHANGING, _REPORT)
+def _reporting(name: str, reads: bool) -> list[_Step]:
+    if name in _FLAGS_ARGUMENT and not reads:
+        return _if_argument(_FLAGS_ARGUMENT[name], _IF_ANY_BIT, CHANGING, _REPORT)
     return [_result(_REPORT)]
 
 

@@ -9,14 +9,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent.tool import PendingWrite, ToolError
-from harness.paths import real, within
+from harness.paths import falls_under, real, within
 from harness.policy.git_commands import git_action, split_options
 from harness.policy.judge import Grant, Policy
 from harness.sandbox.git_controls import HOOKS_PATH, hooks_path_in, risky_settings
 from harness.sandbox.layout import Layout
 from harness.sandbox.observer import status_number
+from tools.letter_case import spelt
 
-_GIT_CONTROL = re.compile(r"(?:(?:worktrees|modules)/.+/)?(config|config\.worktree|commondir|gitdir|hooks(?:/.*)?)")
+_GIT_CONTROL = re.compile(
+    r"(?:(?:worktrees|modules)/.+/)?(config|config\.worktree|commondir|gitdir|hooks(?:/.*)?)", re.I
+)
 _HARMLESS_PART = re.compile(r"(?:refs|logs|objects|lfs)/.*|.*/(?:refs|logs)/.*|.*\.sample")
 # These take a file's contents from a commit, and not from the model.
 _CHECKS_OUT = frozenset("checkout switch merge rebase stash reset restore cherry-pick revert pull bisect".split())  # noqa: SIM905
@@ -60,6 +63,9 @@ class WriteRules:
 
     def check(self, write: PendingWrite, pid: int) -> None:
         """Raises ToolError to refuse it."""
+        if self._layout.caseless:
+            paths = (path and self._as_guarded(path) for path in (write.path, write.source))
+            write = PendingWrite(write.operation, next(paths), next(paths), write.progress)
         for path in (write.path, write.source):  # a hard link is a way to change its source
             if path and ("/.git" in path or f"{path}/".startswith(self._under) or self._denied):
                 self._check_path(path, write, pid)
@@ -67,6 +73,14 @@ class WriteRules:
             inside = (f"{write.source}/", f"{write.path}/")
             if held := next((path for path in self._guarded if path.startswith(inside)), None):
                 raise ToolError(f"a folder that holds {self._name(held)} cannot be renamed")
+
+    def _as_guarded(self, path: str) -> str:
+        """Where the disk ignores case, a new `.GIT` or `.MCP.json` would serve as the guarded name does."""
+        path = spelt(path)
+        for guarded in self._guarded:
+            if falls_under(path, guarded):
+                path = "/".join([guarded, *path.split("/")[guarded.count("/") + 1 :]])
+        return re.sub(r"(?i)/\.git(?=/|$)", "/.git", path)
 
     def _check_path(self, path: str, write: PendingWrite, pid: int) -> None:
         if rule := self._denied.match("edit", path) or self._denied.match("read", path):

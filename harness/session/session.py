@@ -23,7 +23,7 @@ from harness.events import EventBus, Listener
 from harness.log.entries import Pin, Rewind, TurnEnded
 from harness.log.journal import Journal
 from harness.log.records import EFFORT, EffortChange, Topic
-from harness.paths import data_dir
+from harness.paths import data_dir, real
 from harness.project import Checkout
 from harness.requests.cap import Cap
 from harness.requests.connections import Connections
@@ -290,4 +290,4 @@ class Launcher(Protocol):
 
 def default_mode(root: Path) -> Mode:
     """Undo cannot cover a whole home or disk."""
-    return "ask" if Path.home().resolve().is_relative_to(root) else "auto"
+    return "ask" if real(Path.home()).is_relative_to(root) else "auto"

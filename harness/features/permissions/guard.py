@@ -48,8 +48,8 @@ class Guard:
     def __init__(self, session: Session, readable: Sequence[Path], unprotected: Unprotected) -> None:
         """`readable` are the user's own skills and memory, which tools and commands may read, secret names excepted."""
         settings, root = session.settings, session.root
-        own = tuple(folder.resolve() for folder in (config_dir(), data_dir(), cache_dir()))
-        home, added = Path.home().resolve(), tuple(_added(root, name) for name in settings.add_dirs)
+        own = tuple(real(folder) for folder in (config_dir(), data_dir(), cache_dir()))
+        home, added = real(Path.home()), tuple(_added(root, name) for name in settings.add_dirs)
         named = dict.fromkeys(place for path in readable for place in (real(path.parent) / path.name, real(path)))
         places = Places(root, home, added, own, skills=tuple(named), environments=_environments(home))
         self.rules = RuleBook(session)

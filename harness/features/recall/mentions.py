@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from harness.paths import real
+
 LONGEST_PATH = 1_000
 # Terminals escape ASCII blanks only, and the name of a macOS screenshot holds a narrow space.
 _BARE = rf"(?:\\.|[^ \t\r\n\\]){{1,{LONGEST_PATH}}}"
@@ -32,7 +34,7 @@ def locate(word: str, root: Path) -> Path | None:
     for name in _readings(word):
         path = os.path.join(root, os.path.expanduser(name)) if name and "\0" not in name else ""
         if os.path.exists(path):
-            return Path(os.path.realpath(path))
+            return real(path)
     return None
 
 

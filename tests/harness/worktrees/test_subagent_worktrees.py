@@ -181,3 +181,12 @@ async def test_both_are_told_of_the_dependencies_that_a_copy_lacks(start, fake, 
     await session.run("go")
     told = ["lacks node_modules" in text for text in (children(fake)[0].text, session.frontend.shown)]
     assert told == [not setup] * 2
+
+
+@pytest.mark.caseless
+async def test_where_case_is_ignored_a_merge_follows_the_disks_spelling(start, fake, repo):
+    os.rename(repo / "lines.txt", repo / "Lines.txt")  # git does not notice
+    moved = "echo more >> Lines.txt; mv app/main.py app/moving; mv app/moving app/Main.py"
+    await one_subagent(start, fake, Call("bash", command=moved))
+    assert "Lines.txt" in os.listdir(repo) and (repo / "Lines.txt").read_text().endswith("29\nmore\n")
+    assert os.listdir(repo / "app") == ["Main.py"] and (repo / "app/Main.py").read_text() == "print('hi')\n"
