@@ -5,7 +5,8 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -39,7 +40,7 @@ def save(path: Path, chunks: Iterable[bytes], expected: os.stat_result | None, *
 @contextmanager
 def staged(path: Path, chunks: Iterable[bytes], mode: int, synced: bool = True) -> Iterator[Path]:
     """A draft beside `path`. Where the system allows it, it has no name until it is whole, so a kill leaves no half."""
-    draft, nameless = path.with_name(f".plimsoll-{os.urandom(6).hex()}.tmp"), None
+    draft, nameless = path.with_name(f"{_draft_prefix(path)}-{os.urandom(4).hex()}.tmp"), None
     if sys.platform == "linux":
         with suppress(OSError):
             nameless = os.open(draft.parent, os.O_TMPFILE | os.O_WRONLY, mode)
@@ -54,6 +55,20 @@ def staged(path: Path, chunks: Iterable[bytes], mode: int, synced: bool = True) 
         yield draft
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(paths: Collection[Path]) -> None:
+    """Those that a killed process left of these files."""
+    wanted = {path.parent / _draft_prefix(path) for path in paths}
+    for folder in {path.parent for path in paths}:
+        with suppress(OSError):
+            for draft in folder.glob(".plimsoll-*.tmp"):
+                if folder / draft.name.rpartition("-")[0] in wanted:
+                    draft.unlink()
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".plimsoll-{zlib.crc32(os.fsencode(path.name)):08x}"
 
 
 def _copy_metadata(path: Path, status: os.stat_result, draft: Path) -> bool:

@@ -135,6 +135,8 @@ def make_choice(
     plan.conflicts = {path: why for path, why in plan.conflicts.items() if path not in choice.left_out}
     plan.lost = {path: why for path, why in plan.lost.items() if path not in choice.left_out}
     for path, chain in moves.items():
+        gone = (each for change in chain for each in change.unregistered.items() if path not in choice.left_out)
+        plan.lost |= {top: f"git no longer lists this worktree, which was at {at[:12].decode()}" for top, at in gone}
         try:
             if (change := plan_return(chain)).references or change.index:
                 choice.repositories[path] = change

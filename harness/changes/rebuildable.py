@@ -1,9 +1,11 @@
 """What undo need not save, because a tool provably makes it again. A folder's name alone proves nothing."""
 
 import contextlib
+import hashlib
 import os
 from pathlib import Path
 
+from harness.paths import data_dir, write_private
 from harness.repo.git import GitError, git, repository_top
 
 MARKERS = CACHE_TAG, ENVIRONMENT, CARGO_PROFILE = b"CACHEDIR.TAG", b"pyvenv.cfg", b".cargo-lock"
@@ -15,7 +17,6 @@ ENVIRONMENT_NAMES = frozenset(b"pyvenv.cfg bin include lib lib64 share etc man .
 class Rebuildable:
     def __init__(self, roots: list[bytes]) -> None:
         self._roots = roots
-        self._distrusted: set[bytes] = set()
         self._holding: dict[bytes, bool] = {}
         self._tracked: dict[bytes, bool] = {}
 
@@ -25,22 +26,15 @@ class Rebuildable:
 
     def proves(self, folder: bytes) -> bool:
         """Whether the folder is installed packages, a build or a cache, with nothing tracked."""
-        if folder in self._distrusted or not _is_marked(folder):
+        if not _is_marked(folder) or _distrust_note(folder).exists():
             return False
         if folder not in self._tracked:
             self._tracked[folder] = tracks_any(folder)
         return not self._tracked[folder]
 
-    def is_all(self, folder: bytes) -> bool:
-        """Whether the folder holds something, and nothing that is not rebuildable."""
-        inner = [os.path.join(folder, name) for name in os.listdir(folder)]
-        if not inner or self.proves(folder):
-            return bool(inner)
-        return all(self.proves(path) or _is_only_by_products(path) for path in inner)
-
     def distrust(self, folder: bytes) -> None:
-        """For a folder that had files before the agent marked it."""
-        self._distrusted.add(folder)
+        """For a folder that had files before the agent marked it. It holds for every later session too."""
+        write_private(_distrust_note(folder), "")
 
     def look_again(self, *, ask_git: bool = False) -> None:
         self._holding = {}
@@ -73,9 +67,13 @@ def is_by_product(path: bytes) -> bool:
     return is_named or (folder.endswith(b"/__pycache__") and b".pyc" in name)
 
 
-def _is_only_by_products(path: bytes) -> bool:
-    inner = os.listdir(path) if os.path.isdir(path) else []
-    return is_by_product(path) and all(is_by_product(os.path.join(path, name)) for name in inner)
+def holds_only_by_products(folder: bytes) -> bool:
+    inner = list(os.scandir(folder))
+    return all(is_by_product(each.path) and (not each.is_dir() or holds_only_by_products(each.path)) for each in inner)
+
+
+def _distrust_note(folder: bytes) -> Path:
+    return data_dir() / "marked-folders" / hashlib.sha256(folder).hexdigest()
 
 
 def _is_marked(folder: bytes) -> bool:

@@ -57,6 +57,6 @@ def _batches(settled: list[Settled], blobs: Blobs) -> Iterator[Batch]:
         for doubt in dict.fromkeys(each.doubt for each in run):
             edits = net(each.change for each in run if each.change and each.doubt == doubt)
             moved = [each.git for each in run if each.git and each.doubt == doubt]
-            moved = [change for change in moved if change.references or change.index]
+            moved = [change for change in moved if change.references or change.index or change.unregistered]
             if edits or moved:
                 yield Batch(owner, keep(blobs, edits), keep(blobs, moved) if moved else "", doubt)

@@ -11,6 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.changes.blobs import Blobs
+from harness.changes.versions import ancestors
+from harness.paths import within, worktrees_dir
 from harness.repo.config import without_drivers
 from harness.repo.folders import git_folders, worktrees
 from harness.repo.git import GitError, git
@@ -32,6 +34,7 @@ class GitState(Struct, frozen=True, array_like=True):
     references: dict[bytes, bytes]
     remotes: dict[bytes, bytes]
     index: bytes  # as `git ls-files --stage -z` lists it, after an S for what a sparse checkout lacks
+    worktrees: dict[bytes, bytes] = {}  # the commit of each but Plimsoll's own
 
 
 class GitChange(Struct, frozen=True, array_like=True):
@@ -40,6 +43,7 @@ class GitChange(Struct, frozen=True, array_like=True):
     index: Moves  # by path
     commits: tuple[bytes, ...] = ()  # that the moves added, and that had not come from a remote
     objects: str = ""  # a blob with a pack of what an undo left on no ref or unstaged, which git would prune in time
+    unregistered: dict[bytes, bytes] = {}  # the worktrees that were removed, each with its commit
 
     @property
     def folder(self) -> Path:
@@ -64,7 +68,7 @@ def read_git_state(top: Path) -> GitState:
     operations = [b"rebase" for folder in git_folders(top / ".git")[:1] if any(folder.glob("rebase-*/"))]
     operations += (name for name, mark in zip(OPERATIONS.values(), marks, strict=True) if b" " not in mark)
     index = re.sub(rb"\0[^S] ", b"\0", b"\0" + git(top, "ls-files", "--stage", "-t", "-z"))[1:]
-    return GitState(every | {OPERATION: next(iter(operations), b"")}, remotes, index)
+    return GitState(every | {OPERATION: next(iter(operations), b"")}, remotes, index, _worktree_commits(top))
 
 
 def change_between(top: Path, before: GitState, after: GitState, counts: Callable[[bytes], bool]) -> GitChange:
@@ -78,7 +82,10 @@ def change_between(top: Path, before: GitState, after: GitState, counts: Callabl
     starts = [old for name, (old, _) in moves.items() if name.startswith(b"refs/heads/") and old]
     known = [*before.remotes.values(), *fetched, *(starts or _tips(before.references))]
     commits = _commits(top, tips, known, f"--max-count={MOST_COMMITS}") if any(tips) else []
-    return GitChange(os.fsencode(top), moves, index, tuple(commits))
+    gone = {
+        path: commit for path, commit in before.worktrees.items() if path not in after.worktrees and counts(OPERATION)
+    }
+    return GitChange(os.fsencode(top), moves, index, tuple(commits), unregistered=gone)
 
 
 def commits_made(top: Path, before: GitState, after: GitState, *, stashed: bool) -> list[bytes]:
@@ -91,6 +98,14 @@ def commits_made(top: Path, before: GitState, after: GitState, *, stashed: bool)
         since = itertools.takewhile(lambda entry: entry.split()[0] != was.partition(b" ")[2], entries)
         made += (entry for entry in since if entry.partition(b" ")[2].startswith(b"commit"))
     return [entry.split()[0] for entry in made]
+
+
+def files_between(top: Path, before: GitState, after: GitState) -> list[bytes]:
+    """Those that differ between the two commits of HEAD."""
+    nothing = git(top, "hash-object", "-t", "tree", "--stdin").strip()
+    old, new = (state.references[HEAD].partition(b" ")[2] or nothing for state in (before, after))
+    names = git(top, "diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new, "--").split(b"\0")[:-1]
+    return [os.path.join(os.fsencode(top), name) for name in names]
 
 
 def plan_return(changes: Sequence[GitChange]) -> GitChange:
@@ -115,6 +130,9 @@ def plan_return(changes: Sequence[GitChange]) -> GitChange:
     if branch and references.get(branch, b"") != commit:
         raise Blocked(f"{_named(branch)} has moved since")
     moves = _moves(now.references, references)
+    for name, rival in _clashes(moves, [name for name, value in references.items() if value]):
+        if tip := references[name].decode():
+            raise Blocked(f"{_named(name)}, which was at {tip[:12]}, cannot come back beside {_named(rival)}")
     if OPERATION in moves and (operation := references[OPERATION].decode()):
         raise Blocked(f"a {operation} that was under way cannot be taken up again")
     for name in (*moves, *([branch] if HEAD in moves else [])):
@@ -157,9 +175,13 @@ def carry_out_return(change: GitChange) -> None:
         git(top, *update, "--index-info", given=b"".join(entries))
         if absent := b"".join(path + b"\0" for path, entry in staged.items() if entry.startswith(b"S ")):
             git(top, *update, "--skip-worktree", "--stdin", given=absent)
-    if moves:
-        updates = (b"update %s %s %s\n" % (name, wanted, now) for name, (now, wanted) in moves.items())
-        git(top, "update-ref", "-m", MESSAGE, "--stdin", given=b"".join(updates))
+    in_the_way = {name: moves[name] for name, _ in _clashes(moves, moves) if not moves[name][1]}
+    _update(top, in_the_way)  # git cannot swap `a` for `a/b` in one step
+    try:
+        _update(top, {name: move for name, move in moves.items() if name not in in_the_way})
+    except GitError:
+        _update(top, {name: (wanted, now) for name, (now, wanted) in in_the_way.items()})
+        raise
     if head:
         branch, _, commit = head[1].partition(b" ")
         if not branch:
@@ -189,9 +211,29 @@ def described(change: GitChange) -> str:
     return ", ".join([*phrases, *(["what is staged"] if change.index else [])])
 
 
+def _update(top: Path, moves: Moves) -> None:
+    if updates := b"".join(b"update %s %s %s\n" % (name, wanted, now) for name, (now, wanted) in moves.items()):
+        git(top, "update-ref", "-m", MESSAGE, "--stdin", given=updates)
+
+
+def _clashes(names: Iterable[bytes], others: Iterable[bytes]) -> list[tuple[bytes, bytes]]:
+    """The pairs that git cannot hold together, because one would be the other's folder."""
+    taken = set(others)
+    folders = {folder: other for other in taken for folder in ancestors(other)}
+    pairs = [(name, folder) for name in names for folder in ancestors(name) if folder in taken]
+    return [*pairs, *((name, folders[name]) for name in names if name in folders)]
+
+
 def _moves(before: dict[bytes, bytes], after: dict[bytes, bytes]) -> Moves:
     pairs = {name: (before.get(name, b""), after.get(name, b"")) for name in before | after}
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def _worktree_commits(top: Path) -> dict[bytes, bytes]:
+    if not any((folder / "worktrees").is_dir() for folder in git_folders(top / ".git")):
+        return {}
+    rows = re.findall(rb"(?m)^worktree (.+)\nHEAD (\w+)", git(top, "worktree", "list", "--porcelain"))
+    return {path: commit for path, commit in rows if not within(Path(os.fsdecode(path)), worktrees_dir())}
 
 
 def _entries(index: bytes) -> dict[bytes, bytes]:

@@ -23,6 +23,7 @@ from harness.changes.references import (
     GitState,
     change_between,
     commits_made,
+    files_between,
     read_git_state,
 )
 from harness.changes.write_ahead import Settled, Watching, WriteAheadLog
@@ -92,13 +93,29 @@ class Repositories:
                     self._settle(top)
             return any(watch.calls for watch in self.watched.values())
 
+    def moved_by_others(self, writer: Writer) -> set[bytes]:
+        """The files that differ across a move of HEAD which the writer does not account for, such as a commit."""
+        paths = set[bytes]()
+        with self._ahead.lock:
+            for top, watch in self.watched.items():
+                known = self._state(top) if watch.writer is writer else None
+                if known and known[1].references[HEAD] != watch.before.references[HEAD]:
+                    try:
+                        if any(doubt and counts(HEAD) for doubt, counts in _attributed(top, watch, known[1]).items()):
+                            paths.update(files_between(top, watch.before, known[1]))
+                    except UserError as error:
+                        self._warn(f"An undo may take back files that you committed meanwhile, since {error}")
+        return paths
+
     def _state(self, top: Path) -> tuple[bytes, GitState, str] | None:
         """Git replaces each file that the state comes from by a rename, which marks the folder."""
         folders = git_folders(top / ".git")
         if not (folders and (folders[-1] / "objects").is_dir()):  # it is still being made
             return None
         trees = (os.walk(folder / tree) for folder in folders for tree in ("refs", "reftable"))
-        stamp = stamp_at(*folders, *(name for tree in trees for name, _, _ in tree), settled=True)
+        stamp = stamp_at(
+            *folders, folders[-1] / "worktrees", *(name for tree in trees for name, _, _ in tree), settled=True
+        )
         if self._states.get(top, (b"",))[0] != stamp:
             try:
                 state = read_git_state(top)

@@ -19,7 +19,7 @@ from agent.tool import ToolError
 from harness.changes.blobs import BlobError, Blobs
 from harness.changes.in_use import in_use
 from harness.changes.moved_folders import passengers
-from harness.changes.rebuildable import Rebuildable
+from harness.changes.rebuildable import holds_only_by_products
 from harness.changes.versions import GIT, Disk, FileChange, FileState, Version, ancestors, joined, same, status_of
 from harness.repo.git import GitError, git
 from tools.letter_case import Names, caseless
@@ -136,7 +136,7 @@ class _Mover:
             os.unlink(path)
         elif (twin := self._coming.get(caseless(os.fsdecode(path)))) and _is_one_file(path, twin):
             os.rename(path, twin)  # only its spelling changes, so whatever else is in it stays
-        elif Rebuildable([]).is_all(path):
+        elif os.listdir(path) and holds_only_by_products(path):  # a build may hold a result, so it stays
             shutil.rmtree(path)
         else:
             os.rmdir(path)

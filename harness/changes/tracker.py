@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from agent.serialize import encodable
 from agent.tool import PendingWrite, Scope
 from harness.changes.announced import Announced, Writer
-from harness.changes.blobs import Blobs
+from harness.changes.blobs import BlobError, Blobs
 from harness.changes.ledger import MOVES, WARNED, Ledger, Move, Owner, keep
 from harness.changes.migrate import migrate_project
 from harness.changes.moved_folders import repoint_submodules
@@ -38,6 +38,7 @@ from harness.project import Checkout
 from harness.repo.git import GitError, repository_top
 from harness.settings.choices import Choices
 from harness.settings.schema import Mode
+from tools.saving import remove_drafts
 from tools.threads import complete, perform
 
 MOVING = "moving"  # a file with the undo that is under way
@@ -59,7 +60,9 @@ class Tracker:
         self._repositories = Repositories(checkout.top, blobs, ahead, self._warn_from_thread)
         self._announced = Announced(blobs, ahead, self.rebuildable, self._account_for, self._repositories.settle)
         self.held: Container[bytes] = self._announced.pending  # the files that the agent's jobs have open
-        self._unobserved = Unobserved(self._snapshot, ahead, self._neighbours, self._announced.pending)
+        self._unobserved = Unobserved(
+            self._snapshot, ahead, self._neighbours, self._announced.pending, self._repositories.moved_by_others
+        )
         self._recorder = Recorder(journal, blobs, ahead, lambda: self._is_idle, warn)
         self.copies = 0  # subagents' worktrees, which need the versions that they began from
         self._calls: set[Writer] = set()
@@ -287,9 +290,11 @@ class Tracker:
             except (UserError, OSError) as error:
                 self._journal.notice(f"Some earlier changes cannot be undone: {error}", "warning", "undo")
             if (under_way := self.blobs.folder / MOVING).exists():
-                with contextlib.suppress(msgspec.DecodeError):  # it was cut off before the move began
-                    self._journal.record(MOVES, msgspec.msgpack.decode(under_way.read_bytes(), type=Move))
+                with contextlib.suppress(msgspec.DecodeError, BlobError):  # it was cut off before the move began
+                    self._journal.record(MOVES, move := msgspec.msgpack.decode(under_way.read_bytes(), type=Move))
                     self._warn("An undo was cut short. /undo finishes it, and /redo takes back what it did.")
+                    steps = msgspec.msgpack.decode(self.blobs.load(move.edits), type=list[FileChange])
+                    await complete(partial(remove_drafts, [Path(os.fsdecode(step.path)) for step in steps]))
                 under_way.unlink()
         await self._recorder.log()
 

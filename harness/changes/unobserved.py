@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 from harness.changes.announced import Writer
 from harness.changes.in_use import IN_USE, is_open_for_writing
@@ -13,14 +13,21 @@ from harness.errors import UserError
 
 DURING_JOB = "changed while only a job was running"
 BY_NEIGHBOUR = "changed by another session too"
+COMMITTED = "someone else may have committed it or checked it out"
 ELSEWHERE = "in another worktree"
 UNNOTICED = "changed with no sign of when"
 
 
 class Unobserved:
     def __init__(
-        self, snapshot: Snapshot, ahead: WriteAheadLog, neighbours: Neighbours, busy: Container[bytes]
+        self,
+        snapshot: Snapshot,
+        ahead: WriteAheadLog,
+        neighbours: Neighbours,
+        busy: Container[bytes],
+        moved_by_others: Callable[[Writer], set[bytes]],
     ) -> None:
+        self._moved_by_others = moved_by_others
         self._snapshot, self._ahead, self._neighbours, self._busy = snapshot, ahead, neighbours, busy
         self.failure = ""  # why there is no snapshot
         self.running: list[Writer] = []
@@ -89,6 +96,7 @@ class Unobserved:
             apart = tuple(os.fsencode(top) + b"/" for top in others if top.name not in writer.command)
             doubts = {each.path: ELSEWHERE for each in changes if each.path.startswith(apart)}
             doubts |= {each.path: IN_USE for each in changes if each.after and is_open_for_writing(each.path)}
+            doubts |= dict.fromkeys(self._moved_by_others(writer), COMMITTED)
             doubts |= dict.fromkeys(theirs, BY_NEIGHBOUR)
             found = [Settled(writer.owner, each, doubt=doubts.get(each.path, doubt)) for each in changes]
             self._ahead.note(*found)

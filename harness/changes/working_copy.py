@@ -16,6 +16,7 @@ from pathlib import Path
 
 from harness.changes.blobs import BlobError, Blobs, file_id
 from harness.changes.in_use import opened
+from harness.changes.leftovers import build_stamps, changed_builds, set_aside_submodules, unpushed_submodules
 from harness.changes.restore import Plan, carry_out
 from harness.changes.versions import (
     DIFFED_BYTES,
@@ -34,6 +35,7 @@ from harness.changes.worktree_files import (
     head_of,
     ignored_among,
     keep_commits,
+    set_aside,
     stray_commits,
     work_in,
 )
@@ -51,6 +53,7 @@ class WorkingCopy:
         self.source, self._top, self._blobs = source, top, blobs
         self.checkout = Checkout(top / source.root.relative_to(source.top), top, source.project)
         self._head = ""
+        self._builds: list[str] | None = None  # their stamps, once it is set up
         self._began: dict[bytes, FileState] = {}
 
     def make(self, ignored: Sequence[str]) -> None:
@@ -64,6 +67,7 @@ class WorkingCopy:
 
     def remember(self) -> None:
         """What is there now is not the subagent's work. Only what a merge may need, and git lacks, is saved."""
+        self._builds = build_stamps(self._top)
         committed = {row.split()[2] for row in names_in(git(self._top, "ls-tree", "-rz", self._head))}
         for path, status in work_in(self._top).items():
             self._began[path] = state = _unsaved(path, status)
@@ -114,9 +118,14 @@ class WorkingCopy:
             plain = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
             return git(Path(scratch), "diff", *options, "a", "b", env=plain, fine=(0, 1))
 
-    def remove(self) -> None:
+    def remove(self, place: Path) -> list[str]:
+        """Returns the names of what went to `place`, because no merge or patch has it."""
+        builds = [] if self._builds is None else changed_builds(self._top, self._builds)
+        set_aside(self._top, builds, place)
+        set_aside_submodules(self._top, unpushed := unpushed_submodules(self._top), place)
         shutil.rmtree(self._top, ignore_errors=True)
         git(self.source.top, "worktree", "remove", "--force", str(self._top))
+        return [*builds, *unpushed]
 
     def _is_small(self, change: FileChange) -> bool:
         with contextlib.suppress(BlobError):

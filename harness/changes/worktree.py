@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import shlex
-import shutil
 import stat
 import tempfile
 from collections.abc import Iterable
@@ -15,6 +14,13 @@ import msgspec
 
 from agent.text import settled
 from harness.changes.in_use import in_use
+from harness.changes.leftovers import (
+    build_stamps,
+    changed_builds,
+    set_aside_submodules,
+    submodules,
+    unpushed_submodules,
+)
 from harness.changes.worktree_files import (
     bring_ignored,
     head_of,
@@ -28,7 +34,6 @@ from harness.errors import UserError
 from harness.paths import private_dir, within, write_private
 from harness.project import Checkout, Project
 from harness.repo.config import without_drivers
-from harness.repo.folders import git_folders
 from harness.repo.git import GitError, git, git_line, names_in
 from harness.requests.keys import secret_variables
 from harness.settings.schema import Settings
@@ -47,6 +52,7 @@ class Origin(msgspec.Struct, frozen=True):
     top: str  # the checkout that it was made from, and merges into
     base: str  # the commit that it began at
     stamps: dict[str, str] = {}  # of the ignored files that the set-up left, both in hexadecimal
+    builds: list[str] = []  # the stamps of the rebuildable folders that it left
 
 
 class Work(NamedTuple):
@@ -109,7 +115,8 @@ class Worktree:
             raise
         found = await complete(lambda: self._untracked(())[0]) if new_folder else {}
         stamps = {os.fsencode(name).hex(): stamp for name, stamp in found.items()}
-        write_private(self._record, msgspec.json.encode(Origin(str(source.top), base, stamps)).decode())
+        builds = await complete(lambda: build_stamps(self.top)) if new_folder else []
+        write_private(self._record, msgspec.json.encode(Origin(str(source.top), base, stamps, builds)).decode())
 
     def work(self, written: Iterable[Path] = ()) -> Work:
         """`written` are the files that the agent's tools wrote, which are work wherever they lie."""
@@ -118,7 +125,9 @@ class Worktree:
         tips = (*self._tips(), "--not", origin.base, head_of(self.target), "--")
         log = git_line(self.top, "log", "--format=%h %s", "--ignore-missing", *tips)
         rows, (untracked, inner) = _status(self.top), self._untracked(written)
-        repositories = [name for name in inner if _holds_work(self.top / name)]
+        repositories = sorted(
+            {*(name for name in inner if _holds_work(self.top / name)), *unpushed_submodules(self.top)}
+        )
         changed = {name for name, stamp in untracked.items() if origin.stamps.get(os.fsencode(name).hex()) != stamp}
         ignored = [name for name in changed - {row[3:] for row in rows} if not within(name, *repositories)]
         return Work(log.splitlines(), rows, sorted(ignored), repositories)
@@ -129,7 +138,8 @@ class Worktree:
         here, there = ([] if with_drivers else without_drivers(folder) for folder in (top, target))
         if git(top, "ls-files", "--unmerged"):
             raise UserError(f"Not merged: {top} has conflicts that are not resolved yet.")
-        if inner := sorted({*work.repositories} - ignored_among(top, work.repositories)):
+        present = [name for name in work.repositories if (top / name).is_dir()]
+        if inner := sorted({*present} - ignored_among(top, present)):
             raise UserError(
                 f"Not merged: {top / inner[0]} is a repository of its own, and a merge would not carry its files. "
                 "Move it out, delete its .git or, for a submodule, push its work."
@@ -163,9 +173,9 @@ class Worktree:
         top, ref, plain = self.top, f"refs/plimsoll/discarded/{place.name}", without_drivers(self.top)
         tree = git_line(top, "write-tree", fine=(0, 128)) or "HEAD^{tree}"  # an index in conflict makes none
         keep_commits(top, ref, self._tips(), tree)
-        set_aside(top, {*(row[3:] for row in work.files), *work.ignored, *work.repositories}, private_dir(place))
-        if work.repositories and (modules := git_folders(top / ".git")[0] / "modules").is_dir():
-            shutil.move(modules, place.with_suffix(".modules"))
+        names = {*(row[3:] for row in work.files), *work.ignored, *work.repositories, *self.builds()}
+        set_aside(top, names, private_dir(place))
+        set_aside_submodules(top, work.repositories, place)
         git(top, "rebase", "--quit", fine=(0, 128))
         git(top, *plain, "reset", "--quiet")
         git(top, *plain, "checkout-index", "--all", "--quiet", "--index", fine=(0, 1))  # only the files that are gone
@@ -173,9 +183,16 @@ class Worktree:
         again = shlex.quote(f"{self.target}-{self.name}")
         return f"git worktree add --detach {again} {ref} && cp -Rp {shlex.quote(f'{place}/.')} {again}"
 
+    def builds(self) -> list[str]:
+        """They are no reason to keep the worktree, but must not be deleted with it."""
+        return changed_builds(self.top, origin.builds if (origin := self.origin) else ())
+
     def remove(self, *options: str) -> None:
         """Git looks once more for work, but will not remove even a clean submodule unless it is forced."""
-        target, forced = self.target, ["--force"] if (self.top / ".gitmodules").exists() else options
+        target, forced = (
+            self.target,
+            ["--force"] if (self.top / ".gitmodules").exists() or submodules(self.top) else options,
+        )
         git(target, *without_drivers(self.top), "worktree", "remove", *forced, str(self.top))
         self._record.unlink(missing_ok=True)
         others = (f"--exclude={self.branch}", "--branches", "--tags", "--remotes")  # a detached HEAD holds nothing

@@ -37,6 +37,15 @@ def worktrees(top: Path) -> dict[Path, str]:
     return {real(row["worktree"]): row.get("branch", "") for row in rows if "worktree" in row}
 
 
+def borrowed_objects(top: Path) -> list[Path]:
+    """The object folders of other repositories that this one reads, as after `git clone --shared` or `--reference`."""
+    if not any((folder / "objects/info/alternates").is_file() for folder in git_folders(top / ".git")):
+        return []
+    rows = git_line(top, "-c", "core.quotePath=false", "count-objects", "-v").split("\n")
+    named = (Path(row.removeprefix("alternate: ")) for row in rows if row.startswith("alternate: /"))
+    return [folder for folder in named if folder.name == "objects" and (folder.parent / "HEAD").is_file()]
+
+
 def current_branch(folder: Path) -> str | None:
     """The short id when HEAD is detached; None outside a repository."""
     top = repository_top(folder)

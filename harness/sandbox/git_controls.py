@@ -13,7 +13,7 @@ from harness.repo.folders import git_folders
 from harness.repo.git import GitError, git, git_line, names_in, repository_top
 
 HOOKS_PATH = "core.hookspath"
-_CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
+_CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir", "objects/info/alternates")
 # Settings that name no program and no other file. A repository that commands made may also say where it came from.
 _PLAIN_SETTING = re.compile(r"user\.(?:name|email)|branch\..+\.(?:remote|merge|rebase)|lfs\.repositoryformatversion")
 _FIRST_SETTING = re.compile(

@@ -21,6 +21,7 @@ from harness.policy.places import Places
 from harness.policy.rules import Rules, address
 from harness.project import Checkout
 from harness.repo.config import git_config
+from harness.repo.folders import borrowed_objects
 from harness.repo.git import GitError, repository_top
 from harness.sandbox import bubblewrap, seatbelt
 from harness.sandbox.caches import PNPM_STORE, Caches
@@ -206,7 +207,8 @@ class Sandbox:
         for folder in filter(places.in_workspace, places.own):
             private_dir(folder)  # or a command could create it
         try:
-            settings, files = await asyncio.to_thread(git_config, repository_top(places.root) or places.root)
+            settings, files = await asyncio.to_thread(git_config, top := repository_top(places.root) or places.root)
+            files = files + await asyncio.to_thread(borrowed_objects, top)
         except GitError:  # git says so itself, to the first command that needs it
             settings, files = {}, []
         files = files + [

@@ -21,6 +21,7 @@ _GIT_CONTROL = re.compile(
     r"(?:(?:worktrees|modules)/.+/)?(config|config\.worktree|commondir|gitdir|hooks(?:/.*)?)", re.I
 )
 _HARMLESS_PART = re.compile(r"(?:refs|logs|objects|lfs)/.*|.*/(?:refs|logs)/.*|.*\.sample")
+_ALTERNATES = "objects/info/alternates"
 # These take a file's contents from a commit, and not from the model.
 _CHECKS_OUT = frozenset("checkout switch merge rebase stash reset restore cherry-pick revert pull bisect".split())  # noqa: SIM905
 
@@ -112,6 +113,9 @@ class WriteRules:
         if not inner and operation == "remove" and os.path.exists(f"{folder}/HEAD") and not os.path.islink(folder):
             raise Answered(errno.ENOTEMPTY)  # git tidies away the empty folders above a deleted ref, and tries this too
         made = folder in self._made
+        lends = inner == _ALTERNATES or (inner in ("objects", "objects/info") and operation in ("rename", "symlink"))
+        if lends and (not made or within(self._policy.places.root, os.path.dirname(folder))):
+            raise ToolError(f"{name} says which other repositories the sandbox shows, so it was not written")
         control = None if _HARMLESS_PART.fullmatch(inner) else _GIT_CONTROL.fullmatch(inner)
         if made and (operation in ("remove", "mkdir") or (operation == "chmod" and not control)):
             return

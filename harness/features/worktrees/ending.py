@@ -7,8 +7,9 @@ from pathlib import Path
 from agent.figures import counted
 from agent.serialize import encodable
 from agent.text import one_line
+from harness.changes.leftovers import way_to
 from harness.changes.worktree import Work, Worktree
-from harness.changes.worktree_files import KEPT
+from harness.changes.worktree_files import KEPT, set_aside
 from harness.errors import UserError
 from harness.events import Option, Question, Show
 from harness.log.records import TITLE
@@ -66,6 +67,9 @@ class Ending:
         worktree = self._worktree
         try:
             if worktree.origin and not (self._shared or within(Path.cwd(), worktree.top) or await self._work()):
+                if builds := await perform(worktree.builds):
+                    await complete(partial(set_aside, worktree.top, builds, place := self._new_place()))
+                    self._session.notice(f"From the worktree, {way_to(builds, place)}")
                 await complete(worktree.remove)
         except (UserError, OSError) as error:
             self._session.events.warn(f"{worktree.top} is kept, since {error}")
@@ -94,7 +98,7 @@ class Ending:
         branch = await complete(partial(worktree.merge, title, work, with_drivers=bool(commands)))
         left = ", ".join([*work.repositories, *work.ignored][:5])
         return f"Merged into {branch} in {worktree.target}." + (
-            f" The worktree stays for its ignored files: {left}." if left else ""
+            f" The worktree stays for what a merge does not carry: {left}." if left else ""
         )
 
     async def _discard(self) -> str:
@@ -102,14 +106,17 @@ class Ending:
         way_back = "It is set aside, and you get the command that brings it back."
         if not await session.events.confirm(f"Discard {_amount(await self._work())}?", "Discard", way_back):
             return ""
-        session.journal.save()
-        work, place = await self._work(), session.folder / KEPT / f"{worktree.name}-{os.urandom(3).hex()}"
+        work, place = await self._work(), self._new_place()
         try:
             command = await complete(partial(worktree.discard, work, place))
         except (UserError, OSError) as error:
             raise UserError(f"The discard stopped, since {error}. What it had taken out is in {place}.") from error
         write_private(place.with_suffix(".txt"), encodable(f"{command}\n"))
         return f"Discarded {_amount(work)}. To get it back: {command}"
+
+    def _new_place(self) -> Path:
+        self._session.journal.save()
+        return self._session.folder / KEPT / f"{self._worktree.name}-{os.urandom(3).hex()}"
 
     def _question(self, work: Work) -> Question:
         worktree = self._worktree

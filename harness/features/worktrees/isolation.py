@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from agent.text import one_line
 from agent.tool import Output
+from harness.changes.leftovers import way_to
 from harness.changes.preview import diff_of, explained, listed, loader, name_of, rows_of, unified
 from harness.changes.restore import plan_reversal
 from harness.changes.tracker import Tracker
@@ -45,8 +46,10 @@ class Isolation:
             self.tracker.copies -= 1
             if not worktree.holds_work and copy.checkout.top.exists():
                 try:
-                    await complete(copy.remove)
-                except UserError as error:
+                    place = self.parent.folder / KEPT / f"{copy.checkout.top.stem}-left"
+                    if left := await complete(partial(copy.remove, place)):
+                        self.parent.notice(f"{name}: {way_to(left, place)}")
+                except (UserError, OSError) as error:
                     self.parent.notice(f"{name}: its worktree could not be removed, since {error}", "warning")
 
 

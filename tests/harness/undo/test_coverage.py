@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -174,4 +175,37 @@ def test_files_in_a_read_only_folder_go_back(fake, repo):
     assert (repo / "locked/new").exists()
     obeying_modes = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
     subprocess.run([*obeying_modes, *COMMAND, "-p", "/undo", "-c"], cwd=repo, stdin=subprocess.DEVNULL, check=True)
+    assert tree(repo) == before
+
+
+async def test_a_folder_that_the_agent_marked_is_covered_after_a_restart(start, mode, fake, repo):
+    put(repo, {"tool/lib/work.py": "mine"})
+    await turn(first := await start(mode=mode), fake, bash("touch tool/pyvenv.cfg"))
+    await first.close()
+    session = await start(resume=first.id, mode=mode, person=Person(interactive=False))
+    await turn(session, fake, bash("rm tool/lib/work.py"))
+    assert not os.listdir(repo / "tool/lib")
+    await session.run("/undo")
+    assert (repo / "tool/lib/work.py").read_text() == "mine"
+
+
+async def test_an_undo_leaves_a_result_inside_a_build(either, fake, repo):
+    await turn(either, fake, bash("mkdir -p crate/target; touch crate/Cargo.toml"))
+    put(repo / "crate/target/debug", {".cargo-lock": "", "results.csv": "mine"})
+    await either.run("/undo")
+    assert os.listdir(repo / "crate") == ["target"] and (repo / "crate/target/debug/results.csv").read_text() == "mine"
+
+
+def test_a_killed_undo_leaves_no_draft(fake, repo):
+    put(repo, {"gone": "mine"})
+    before = tree(repo)
+    fake.script(bash("rm gone"))
+    plimsoll("-p", "go", "--model", SONNET, "--mode", "unrestricted", cwd=repo)
+    dying = """import os, pathlib, runpy
+replace = pathlib.Path.replace
+pathlib.Path.replace = lambda old, new: os._exit(9) if str(new).endswith("/gone") else replace(old, new)
+runpy.run_module("plimsoll", run_name="__main__")"""
+    subprocess.run([sys.executable, "-c", dying, "-c", "-p", "/undo"], cwd=repo, stdin=subprocess.DEVNULL, check=False)
+    assert list(repo.glob(".plimsoll-*.tmp"))
+    plimsoll("-c", "-p", "/undo", cwd=repo)
     assert tree(repo) == before

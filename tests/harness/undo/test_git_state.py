@@ -173,3 +173,45 @@ async def test_a_tag_is_logged_though_the_session_ends_while_it_is_looked_at(his
     await session.close()
     await (await start(resume=session.id, person=Person(interactive=False))).run("/undo")
     assert git(repo, "tag") == ""
+
+
+async def test_a_file_that_the_user_commits_during_a_command_stays(history, either, fake, repo):
+    gate, mine = Gate(repo), {"b": "mine", "new/file": "mine"}
+    await while_it_runs(either, fake, gate, bash(f"echo agent > a; {gate.wait}"), do=lambda: commit(repo, mine))
+    await either.run("/undo")
+    assert git(repo, "status", "-suno") == "" and (repo / "new/file").read_text() == "mine", either.frontend.shown
+
+
+@pytest.mark.parametrize("by_agent", [True, False])
+async def test_a_branch_whose_name_has_become_a_folder(history, start, fake, repo, by_agent):
+    git(repo, "branch", "a/b", "feat")
+    session, before = await start(mode="unrestricted", person=Person(interactive=False)), state(repo)
+    await turn(session, fake, bash("git branch -D a/b" + ("; git branch a" if by_agent else "")))
+    git(repo, "branch", "-f", "a")
+    await session.run("/undo")
+    if by_agent:
+        assert state(repo) == before, session.frontend.shown
+    else:
+        assert f"a/b, which was at {git(repo, 'rev-parse', 'feat')[:12]}" in session.frontend.shown
+
+
+async def test_a_removed_worktree_is_named_with_its_commit(history, start, fake, repo):
+    git(repo, "worktree", "add", "-q", "--detach", "../beside", "feat")
+    session = await start(mode="unrestricted", person=Person(interactive=False))
+    await turn(session, fake, bash("git worktree remove ../beside"))
+    await session.run("/undo")
+    assert f"worktree, which was at {git(repo, 'rev-parse', 'feat')[:12]}" in session.frontend.shown
+
+
+@needs_sandbox
+async def test_a_commit_in_a_clone_that_borrows_its_objects(start, fake, repo, home):
+    (lender := home / "lender").mkdir()
+    commit(lender, {"a": "one\n"})
+    git(repo, "clone", "-q", "--shared", str(lender), ".")
+    session, before = await start(person=Person(interactive=False)), state(repo)
+    identity = "-c user.name=test -c user.email=test@example.invalid"
+    repoint = bash("git log -1 --output=.git/objects/info/alternates")
+    await turn(session, fake, bash(f"echo two > a; git {identity} commit -qam two"), repoint)
+    assert git(repo, "log", "--format=%s") == "two\nfiles\n", session.frontend.results[0].text
+    await session.run("/undo")
+    assert state(repo) == before

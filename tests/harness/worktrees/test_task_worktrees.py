@@ -228,3 +228,28 @@ async def test_a_merge_asks_before_it_runs_a_filter(apart, repo, tmp_path):
     for agreed in (False, True):
         await session.run("/worktree merge")
         assert (tmp_path / "ran").exists() == (repo / "new.py").exists() == agreed
+
+
+@pytest.mark.parametrize("then", ["true", "git submodule deinit -f lib"])
+async def test_a_submodules_commit_is_work_and_comes_back_after_a_discard(apart, fake, repo, tmp_path, then):
+    git(tmp_path, "clone", "-q", str(repo), "origin")
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(tmp_path / "origin"), "lib")
+    git(repo, "commit", "-qm", "Add lib")
+    session = await apart("discard", "yes", mode="unrestricted")
+    work = "git -c protocol.file.allow=always submodule update --init; git -C lib commit --allow-empty -m unpushed"
+    await results(session, fake, Call("bash", command=f"{work}; {then}"))
+    assert await leave(session) and not worktrees_of(repo), session.frontend.shown
+    subprocess.run(session.frontend.shown.rpartition("To get it back: ")[2], shell=True, cwd=repo, check=True)
+    assert git(repo.with_name("repo-job") / "lib", "log", "-1", "--format=%s") == "unpushed\n"
+    assert "lib" in git(repo.with_name("repo-job"), "status", "-s")
+
+
+async def test_a_result_inside_a_build_outlives_the_worktree(apart, fake, repo):
+    session = await apart(
+        worktrees={"setup": "mkdir -p out/debug out/release; touch out/debug/.cargo-lock out/release/.cargo-lock"}
+    )
+    await results(session, fake, Call("bash", command="echo 1 > out/debug/results.csv"))
+    assert await leave(session) and not worktrees_of(repo)
+    subprocess.run(session.frontend.shown.rpartition("To copy that here: ")[2], shell=True, cwd=repo, check=True)
+    [kept] = repo.glob("job-*/out")
+    assert (kept / "debug/results.csv").read_text() == "1\n" and not (kept / "release").exists()
