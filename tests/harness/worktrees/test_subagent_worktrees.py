@@ -190,3 +190,19 @@ async def test_where_case_is_ignored_a_merge_follows_the_disks_spelling(start, f
     await one_subagent(start, fake, Call("bash", command=moved))
     assert "Lines.txt" in os.listdir(repo) and (repo / "Lines.txt").read_text().endswith("29\nmore\n")
     assert os.listdir(repo / "app") == ["Main.py"] and (repo / "app/Main.py").read_text() == "print('hi')\n"
+
+
+async def test_a_result_in_a_build_and_a_submodules_commit_outlive_the_copy(start, fake, repo):
+    commands = [
+        "mkdir -p out/debug; echo 1 | tee out/debug/.cargo-lock out/debug/results.csv",
+        f"git -c protocol.file.allow=always submodule add -q {repo} lib; git -C lib commit --allow-empty -m unpushed",
+        "git rm -qf lib",
+    ]
+    steps = iter([Call("bash", command="; ".join(commands))])
+    cast(fake, [Call("task", brief="Go.", worktree=True)], lambda request: next(steps, "Done."))
+    await (session := await start(mode="unrestricted")).run("go")
+    command = re.search(r"To copy that here: (.*)", session.frontend.shown)[1]
+    subprocess.run(command, shell=True, cwd=repo, check=True)
+    [kept] = repo.glob("*-left")
+    assert not worktrees_of(repo) and (kept / "out/debug/results.csv").read_text() == "1\n"
+    assert git(kept / "lib", "log", "-1", "--format=%s") == "unpushed\n"
