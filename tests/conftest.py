@@ -26,6 +26,17 @@ def home(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def backend(request, monkeypatch):
+    """A test marked `unreported` has the Linux sandbox with no reports, which takes the path that a Mac does."""
+    named = getattr(request, "param", os.environ.get("PLIMSOLL_TEST_SANDBOX"))
+    wanted = request.node.get_closest_marker("unreported") or named == "unreported"
+    if wanted and sys.platform == "linux":
+        from harness.sandbox import sandbox
+
+        monkeypatch.setattr(sandbox, "BACKENDS", (sandbox.UnreportedBubblewrap,))
+
+
 @pytest.fixture(scope="session")
 def caseless_disk(tmp_path_factory):
     from tests.caseless import mounted

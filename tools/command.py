@@ -147,7 +147,8 @@ class RunningCommand:
 
     async def look_for_urls(self) -> Sequence[str]:
         if not (self._confinement and self._confinement.observes):
-            self._ports = sorted(await asyncio.to_thread(lambda: port_owners(self.group.members())))
+            members = await asyncio.to_thread(self.group.members)
+            self._ports = sorted(await asyncio.to_thread(port_owners, members, members[0])) if members else []
         return self.urls
 
     async def make_report(self) -> str:

@@ -22,9 +22,9 @@ def listeners(pid: int | str) -> dict[str, int]:
     return found
 
 
-def port_owners(pids: Iterable[int]) -> dict[int, int]:
-    """For each port of our own network on which one of these listens, the first that does."""
-    ports, owners = listeners("self"), dict[int, int]()
+def port_owners(pids: Iterable[int], network: int | str = "self") -> dict[int, int]:
+    """For each port on which one of these listens, the first that does. `network` is a process that shares theirs."""
+    ports, owners = listeners(network), dict[int, int]()
     for pid in pids if ports else ():
         with suppress(OSError):
             for number in os.listdir(f"/proc/{pid}/fd"):

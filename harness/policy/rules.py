@@ -108,6 +108,12 @@ def address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def spells_out_address(allow: Rules, subject: str) -> bool:
+    """A private address is opened only by a rule that names it, and not by one such as net(*)."""
+    rules = (rule for rule in allow.of("net").rules if rule.pattern.fullmatch(subject))
+    return any(rule.exact or rule.text.partition("(")[2][:1].isdigit() for rule in rules)
+
+
 def _net_rule(text: str, pattern: str) -> Rule:
     shape = _ADDRESS.fullmatch(pattern.lower())
     if shape is None:

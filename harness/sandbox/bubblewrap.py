@@ -12,22 +12,21 @@ import socket
 import stat
 import sys
 import tempfile
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import ClassVar
 
 from agent.tool import ToolError
 from harness.paths import real, within
 from harness.sandbox import seccomp, spawner
+from harness.sandbox.backend import Abilities, Fittings
 from harness.sandbox.caches import Cache
 from harness.sandbox.cell import SpawnerCell
 from harness.sandbox.layout import Layout, version_of
+from harness.sandbox.ports import Ports, listening_ports
 from tools import processes
 
-PROGRAMS = ("bwrap", "nsenter", "bash")
-PRIVATE_TMP = (Path("/tmp"), Path("/var/tmp"))
-OBSERVES = True
-SEPARATE = True
 MOST_CELLS = 3  # each is an idle Python; the usual layout, plan mode's and one approval's fit
 APPARMOR_CURE = """AppArmor forbids bubblewrap's namespaces, as on Ubuntu 24.04. To allow them:
   sudo apt install apparmor-profiles
@@ -50,8 +49,21 @@ _PYTHON = (os.path.realpath(sys.executable), "-I", "-S")
 
 
 class Bubblewrap:
-    def __init__(self, programs: dict[str, str], scratch: Path, caches: Sequence[Cache]) -> None:
+    can: ClassVar = Abilities(
+        "bubblewrap",
+        ("bwrap", "nsenter", "bash"),
+        reports=True,
+        separate=True,
+        guards_names=True,
+        private_tmp=(Path("/tmp"), Path("/var/tmp")),
+    )
+
+    def __init__(self, programs: Mapping[str, str], scratch: Path, caches: Sequence[Cache]) -> None:
         self._programs, self._scratch, self._caches = programs, scratch, caches
+        tmp = scratch / "tmp"
+        private = {folder: tmp for folder in self.can.private_tmp if folder.is_dir() and not folder.is_symlink()}
+        self.fittings = Fittings((tmp,), private | {cache.place: cache.own for cache in caches})
+        self.ports: Ports | None = Ports(self.new_socket, lambda: self.pid)
         self._holder: processes.Group | None = None
         self.pid = 0  # of the holder
         self._starting = asyncio.Lock()
@@ -65,7 +77,8 @@ class Bubblewrap:
             if self._holder is None or self._holder.process.returncode is not None:
                 await self._hold()
             while True:
-                sockets = frozenset(path for path in self._host_sockets() if layout.at(path) != "hide")
+                shown = (path for path in self._host_sockets() if layout.at(path) != "hide")
+                sockets = frozenset(_cover_for(path, layout) for path in shown)
                 try:
                     return await self._cell_for(layout, sockets)
                 except ToolError:
@@ -85,7 +98,15 @@ class Bubblewrap:
             raise ToolError("The sandbox has closed.")
         return await cell.new_socket(family)
 
+    def users_ports(self) -> set[int]:
+        return listening_ports("self") - set(self.ports.published() if self.ports else ())
+
     async def close(self) -> None:
+        if self.ports:
+            self.ports.close()
+        await self._let_go()
+
+    async def _let_go(self) -> None:
         while self._cells:
             self._cells.popitem()[1].close()
         if self._holder:
@@ -95,7 +116,7 @@ class Bubblewrap:
         await asyncio.gather(*self._endings)
 
     async def _hold(self) -> None:
-        await self.close()
+        await self._let_go()
         if os.uname().machine not in seccomp.SECCOMP_CALL:
             raise ToolError(f"it has no filter for {os.uname().machine}")
         argv = [self._programs["bwrap"], "--unshare-user", "--unshare-net", "--unshare-pid", "--unshare-ipc"]
@@ -125,7 +146,7 @@ class Bubblewrap:
         with theirs, tempfile.TemporaryFile(dir=self._scratch) as given, open(spawner.__file__, "rb") as script:
             given.write(b"".join(os.fsencode(word) + b"\0" for word in [*options, "--setenv", "RUN", _PYTHON[0]]))
             given.seek(0)
-            bwrap, nsenter, bash = (self._programs[name] for name in PROGRAMS)
+            bwrap, nsenter, bash = (self._programs[name] for name in self.can.programs)
             argv = [nsenter, f"--target={self.pid}", "-U", "-n", "-p", "-m", "-i", "--preserve-credentials", bwrap]
             run = f'exec "$RUN" -I -S - {theirs.fileno()} {seccomp.SECCOMP_CALL[os.uname().machine]}'
             argv += ["--args", str(given.fileno()), "--", bash, "--norc", "-pc", run]
@@ -141,11 +162,13 @@ class Bubblewrap:
         except BaseException:
             ours.close()
             raise
-        return SpawnerCell(ours, seccomp.program(reads=layout.caseless))
+        return SpawnerCell(ours, seccomp.program(reports=self.can.reports, reads=layout.caseless), self.can.reports)
 
     def _mounts(self, layout: Layout, sockets: frozenset[Path]) -> list[str]:
         mounts = {path: self._mount(path, layout) for path in layout.access}
-        mounts |= {path: ["--ro-bind", str(self._scratch / "unreadable"), str(path)] for path in sockets}
+        for path in sockets:
+            cover = ["--perms", "000", "--tmpfs"] if path.is_dir() else ["--ro-bind", str(self._scratch / "unreadable")]
+            mounts[path] = [*cover, str(path)]
         mounts[Path("/dev")] = ["--dev", "/dev"]
         # The way down to a folder inside a private one must not be something that a command can swap for a link.
         for path in [*layout.access, *layout.links]:
@@ -186,6 +209,24 @@ class Bubblewrap:
             for path in [name] if name.startswith("/") else self._relative[inode]:
                 if _is_socket(path):
                     yield real(path)
+
+
+class UnreportedBubblewrap(Bubblewrap):
+    """For where seccomp's listener cannot be had. A process tree has one, which WSL2's mirrored networking takes."""
+
+    can: ClassVar = Bubblewrap.can._replace(name="bubblewrap with no reports", reports=False, guards_names=False)
+
+
+def _cover_for(socket_path: Path, layout: Layout) -> Path:
+    """Root sees sockets in other users' closed folders, where bubblewrap cannot mount. It covers the folder."""
+    groups = {os.getegid(), *os.getgroups()}
+    for folder in reversed(socket_path.parents):
+        with suppress(OSError):
+            status = folder.stat()
+            shift = 6 if status.st_uid == os.geteuid() else 3 if status.st_gid in groups else 0
+            if not status.st_mode >> shift & 1 and not any(within(path, folder) for path in layout.access):
+                return folder
+    return socket_path
 
 
 def _overlay(cache: Cache) -> tuple[str, str]:

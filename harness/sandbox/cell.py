@@ -54,8 +54,8 @@ class SpawnedProcess(asyncio.subprocess.Process):
 class SpawnerCell:
     """Our end of `spawner.py`."""
 
-    def __init__(self, control: socket.socket, seccomp_filter: bytes) -> None:
-        self._control, self._filter = control, seccomp_filter
+    def __init__(self, control: socket.socket, seccomp_filter: bytes, reports: bool) -> None:
+        self._control, self._filter, self._reports = control, seccomp_filter, reports
 
     @property
     def stands(self) -> bool:
@@ -65,7 +65,7 @@ class SpawnerCell:
             return isinstance(error, BlockingIOError)
 
     async def spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]) -> Spawned:
-        request = marshal.dumps((list(argv), str(cwd), dict(env), list(files), self._filter))
+        request = marshal.dumps((list(argv), str(cwd), dict(env), list(files), self._filter, self._reports))
         channel = self._request(spawner.COMMAND, list(files.values()))
         try:
             await asyncio.get_running_loop().sock_sendall(channel, request)
@@ -96,16 +96,16 @@ class SpawnerCell:
         return ours
 
 
-async def _answer(channel: socket.socket) -> tuple[int, int]:
-    """The process that answered, and the descriptor that it sent."""
+async def _answer(channel: socket.socket) -> tuple[int, int | None]:
+    """The process that answered, and any descriptor that it sent."""
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(channel, readable.set)
     try:
         await readable.wait()
     finally:
         loop.remove_reader(channel)
-    _, attached, _, _ = channel.recvmsg(1, 256, socket.MSG_CMSG_CLOEXEC)
+    word, attached, _, _ = channel.recvmsg(1, 256, socket.MSG_CMSG_CLOEXEC)
     first = {kind: struct.unpack_from("i", data)[0] for _, kind, data in attached}
-    if socket.SCM_RIGHTS not in first:
+    if word != spawner.DONE:
         raise ToolError("Not run: the sandbox could not start a command under its seccomp filter.")
-    return first[socket.SCM_CREDENTIALS], first[socket.SCM_RIGHTS]
+    return first[socket.SCM_CREDENTIALS], first.get(socket.SCM_RIGHTS)

@@ -20,6 +20,5 @@ async def check_sandbox(checkout: Checkout, settings: Settings) -> Finding:
         await sandbox.close()
     if sandbox.missing:
         return Finding("sandbox", "warning", f"there is none, so commands will ask: {sandbox.missing}")
-    return Finding(
-        "sandbox", "ok", "a trial command was confined" + (", and its writes were seen" if sandbox.observes else "")
-    )
+    seen = "and its writes were seen" if sandbox.observes else "but its writes are not reported"
+    return Finding("sandbox", "ok", f"a trial command was confined, {seen}")

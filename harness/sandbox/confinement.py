@@ -15,7 +15,7 @@ from harness.policy.judge import Grant, Policy
 from harness.policy.variables import withheld_variables
 from harness.sandbox import denials
 from harness.sandbox.connections import Connections, Permission
-from harness.sandbox.layout import Layout
+from harness.sandbox.layout import Layout, version_of
 from harness.sandbox.observer import Observer
 from harness.sandbox.ports import users_servers
 from harness.sandbox.proxy import proxy_variables
@@ -67,6 +67,7 @@ class Confined(Confinement):
         self._told: set[str] = set()
         self._secrets_written: set[Path] = set()
         self._observer: Observer | None = None
+        self._unguarded: dict[Path, bytes] = {}  # how each path stood that the backend cannot keep it from making
         self.observes = sandbox.observes
 
     def cut_into(self, stages: Sequence[Stage]) -> None:
@@ -75,7 +76,7 @@ class Confined(Confinement):
 
     @property
     def urls(self) -> Sequence[str]:
-        return self._sandbox.ports.urls(self) if self._observer else ()
+        return self._sandbox.ports.urls(self) if self._sandbox.ports else ()
 
     def waiting_s(self) -> float:
         return self._consent.waiting_s()
@@ -95,12 +96,15 @@ class Confined(Confinement):
         env = sandbox.environment({name: value for name, value in env.items() if name not in withheld})
         env |= proxy_variables(port, env) | {"PLIMSOLL_PORT": str(port)}
         try:
+            if sandbox.ports and not sandbox.can.reports:
+                await self._connections.admit_allowed(self._policy.allow, (self._policy.deny, self._policy.ask))
+            self._unguarded = {} if sandbox.can.guards_names else {path: version_of(path) for path in layout.watched}
             process, reports = await cell.spawn(argv, cwd, env, files)
         except BaseException:
             self._close()
             raise
         if reports is None:
-            self._ending = asyncio.create_task(self._close_after(process))
+            self._ending = asyncio.create_task(self._follow(process))
         else:
             self._rules = WriteRules(
                 self._policy, self._grant, layout, sandbox.made, self._approve_git, self._approve_hooks, self._tell
@@ -112,6 +116,7 @@ class Confined(Confinement):
 
     async def report(self, output_tail: str, exit_code: int) -> SandboxReport:
         self._open_written_secrets()
+        self._tell_of_unguarded()
         attempts, failed, findings = self._attempts, exit_code != 0, list[denials.Finding]()
         if failed or not self._grant.looks:  # what a command only read may name anything
             cwd = self._workspace.cwd
@@ -119,8 +124,10 @@ class Confined(Confinement):
             connected = attempts.withheld and (attempts.reached_service or (failed and attempts.proxied))
             users = await variable_users(attempts.withheld, self._policy.places.root) if connected else {}
             findings = await perform(lambda: evidence.findings(users), slow=failed)
+            if failed and not self._sandbox.can.reports:
+                findings += await perform(lambda: list(evidence.guesses(self._sandbox.users_ports())))
         report = denials.report(findings, attempts, output_tail, failed, self._consent.told)
-        if self._grant.surveys and self._sandbox.is_separate:
+        if self._grant.surveys and self._sandbox.can.separate:
             return report._replace(text=f"{report.text}\nSandbox: {await _beyond_its_view()}".strip())
         return report
 
@@ -156,7 +163,11 @@ class Confined(Confinement):
         return None
 
     def on_listen(self, host: str, port: int) -> None:
-        if self._from_thread(self._sandbox.ports.publish(self, host, port)) is False and port < FIRST_RANDOM_PORT:
+        if (ports := self._sandbox.ports) and self._from_thread(ports.publish(self, host, port)) is False:
+            self._tell_of_clash(port)
+
+    def _tell_of_clash(self, port: int) -> None:
+        if port < FIRST_RANDOM_PORT:
             self._tell(f"Port {port} is taken on the user's machine, so their browser cannot reach this server.")
 
     def on_failure(self, error: Exception) -> None:
@@ -235,11 +246,21 @@ class Confined(Confinement):
         meant = self.outside_name(folder)
         return self._layout.at(folder) != "hide" if meant == folder else meant.is_dir()
 
-    async def _close_after(self, process: asyncio.subprocess.Process) -> None:
-        await process.wait()
-        while reaper.exists(-process.pid):
-            await asyncio.sleep(_ALIVE_S)
+    async def _follow(self, process: asyncio.subprocess.Process) -> None:
+        """With no reports, it looks for the command's servers, and for the end of its last process."""
+        sandbox, ended = self._sandbox, asyncio.ensure_future(process.wait())
+        while not (await asyncio.wait([ended], timeout=_ALIVE_S))[0] or reaper.exists(-process.pid):
+            for port in await sandbox.ports.publish_unreported(sandbox.doors) if sandbox.ports else ():
+                self._tell_of_clash(port)
+            await asyncio.sleep(_ALIVE_S if ended.done() else 0)
         self._close()
+
+    def _tell_of_unguarded(self) -> None:
+        for path, version in list(self._unguarded.items()):
+            if version_of(path) != version:
+                del self._unguarded[path]
+                name = self._policy.places.name(path)
+                self._tell(f"{name} is closed to commands, but appeared or changed while one ran. Check it, or /undo.")
 
     def _close(self) -> None:
         self._connections.close()

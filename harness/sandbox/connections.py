@@ -1,16 +1,19 @@
 """One command's way to other hosts, and to the user's own servers."""
 
+import asyncio
 import errno
 import os
 import re
 import socket
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
 from harness.paths import real
+from harness.policy.rules import Rules, address, spells_out_address
 from harness.sandbox.denials import MOST_LINES, Attempts
-from harness.sandbox.ports import listening_ports, loopback_of
+from harness.sandbox.ports import Ports, listening_ports, loopback_of
 from harness.sandbox.proxy import Proxy
 from harness.sandbox.relay import Door, bound
 from harness.sandbox.sandbox import Sandbox
@@ -52,7 +55,22 @@ class Connections:
         self._door.close()
         self._sandbox.doors.discard(self._door)
         if self._admitted:
-            self._sandbox.ports.release(self)
+            self._ports.release(self)
+
+    async def admit_allowed(self, allow: Rules, barred: Sequence[Rules]) -> None:
+        """With no report of a connection, nothing can ask. It joins the servers that rules allow beforehand."""
+        for port in await asyncio.to_thread(listening_ports, "self") if allow.of("net") else ():
+            subject = address("127.0.0.1", port)
+            is_open = spells_out_address(allow, subject) and not any(rules.match("net", subject) for rules in barred)
+            if is_open and not self._ports.is_served_inside(port):
+                with suppress(OSError):  # a server of the sandbox's has that port
+                    await self._ports.admit(self, "127.0.0.1", port)
+                    self._admitted.add(("127.0.0.1", port))
+
+    @property
+    def _ports(self) -> Ports:
+        assert self._sandbox.ports, "only a sandbox with a network of its own has any to join"
+        return self._sandbox.ports
 
     def refuse(self, why: str) -> None:
         if len(self._attempts.refusals) < MOST_LINES:
@@ -65,7 +83,7 @@ class Connections:
         if port == self._door.port:
             self._attempts.proxied.add(program_of(pid))
             return None
-        ports = self._sandbox.ports
+        ports = self._ports
         is_known = (local, port) in self._admitted or ports.is_served_inside(port)
         # Asked again, since the listener that was found may be our own, for a server that has only just started.
         if is_known or port not in listening_ports("self") or ports.is_served_inside(port):
@@ -96,7 +114,7 @@ class Connections:
         if why := await self._permission.to_connect(host, port, private=True):
             self.refuse(why)
             return False
-        await self._sandbox.ports.admit(self, host, port)
+        await self._ports.admit(self, host, port)
         self._admitted.add((host, port))
         self._attempts.reached_service = True
         return True

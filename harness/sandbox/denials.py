@@ -7,7 +7,7 @@ is that the output names something which is hidden. The wording of a program's e
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ from agent.text import one_line
 from agent.tool import SandboxReport
 from harness.paths import real, within
 from harness.policy.judge import Grant, Policy, can_work_in
+from harness.policy.rules import address, spells_out_address
 from harness.sandbox.layout import Layout
 
 WAY_OUT = "If it is needed, call again with outside_sandbox and a reason; the user decides."
@@ -75,6 +76,33 @@ class Evidence:
         """`users` has a file that mentions each withheld variable. The surest come first. It blocks."""
         found = [*self._variables(users), *self._hidden(), *self._writes(), *self._network()]
         return sorted(found, key=lambda each: not each.certain)
+
+    def guesses(self, users_ports: Collection[int]) -> Iterator[Finding]:
+        """For a failed command whose writes and connections were not reported: what it names, and could not have."""
+        for port in sorted(port for port in users_ports if str(port) in self._words):
+            if not spells_out_address(self._policy.allow, subject := address("127.0.0.1", port)):
+                way = f"If it is needed, ask the user to allow net({subject}), or call again with outside_sandbox."
+                yield Finding(f"the user's server on port {port} cannot be reached. {way}", False)
+        layout, named = self._layout, dict[Path, None]()
+        for word in reversed(self._paths):
+            with suppress(OSError):
+                named[real(self._cwd / os.path.expanduser(word))] = None
+        closed = [path for path in named if layout.at(path) != "write" and layout.entry(path) not in layout.private]
+        # Of what exists outside the workspace, a traceback names far more than a refused write does.
+        path = next((each for each in closed if self._places.in_workspace(each) or _could_be_made(each)), None)
+        if not self._grant.workspace:
+            yield Finding("plan mode is read-only, apart from $TMPDIR.", False)
+        elif path:
+            if within(path, *layout.repositories):
+                yield Finding("only git can write to .git, and only when the command calls it directly.", False)
+            elif not self._is_hidden(path):
+                way = self._way_to_write(None if self._places.in_workspace(path) else self._folder_for(path))
+                yield Finding(f"{self._places.name(path)} cannot be written. {way}", False)
+
+    def _way_to_write(self, folder: Path | None) -> str:
+        if folder:
+            return f"To ask the user for that folder, start the command with `(cd {self._word(folder)});`."
+        return f"Point the program at the workspace or $TMPDIR. {WAY_OUT}"
 
     def _variables(self, users: Mapping[str, Path]) -> Iterator[Finding]:
         attempts = self._attempts
@@ -164,11 +192,8 @@ class Evidence:
             return
         latest = {self._folder_for(path): path for path in reversed(paths)}
         for folder in list(dict.fromkeys(map(self._folder_for, paths)))[:_MOST_FOLDERS]:
-            way = f"Point the program at the workspace or $TMPDIR. {WAY_OUT}"
-            if folder:
-                way = f"To ask the user for that folder, start the command with `(cd {self._word(folder)});`."
             what = f"a write to {places.name(latest[folder])} was refused, since it is outside the workspace."
-            yield Finding(f"{what} {way}", bool(named))
+            yield Finding(f"{what} {self._way_to_write(folder)}", bool(named))
 
     def _folder_for(self, path: Path) -> Path | None:
         """The one to ask for. An installer writes all over its installation, such as one version of Ruby."""
@@ -203,6 +228,12 @@ def _withheld(names: Sequence[str], user: str) -> str:
     what = f"{_listed(variables)} {'is' if len(names) == 1 else 'are'} withheld"
     what += f", and {user} uses {'it' if len(names) == 1 else variables[0]}" if user else ""
     return f"{what}. If needed, ask the user: start the command with `: {' '.join(variables[:_MOST_NAMES])};`."
+
+
+def _could_be_made(path: Path) -> bool:
+    """By the user. What starts at the top of the disk with a new name is more likely part of a URL."""
+    nearest = next(up for up in (path, *path.parents) if os.path.lexists(up))
+    return nearest != nearest.parent and os.path.isdir(nearest) and os.access(nearest, os.W_OK)
 
 
 def _listed(names: Sequence[str]) -> str:

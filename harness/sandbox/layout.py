@@ -1,4 +1,4 @@
-"""What a command may see and change, in terms that both bubblewrap and Seatbelt can enforce."""
+"""What a command may see and change, in terms that every backend can enforce."""
 
 import os
 import stat
@@ -140,7 +140,7 @@ def lay_out(
     _hide_key_stores(layout, policy, site)
     among_keys = [*places.toolchains, *site.shown, *places.skills]
     layout.show(path for path in sorted(among_keys) if not is_hidden(policy, path))
-    layout.access |= dict.fromkeys(site.environments, "write" if grant.workspace and site.observed else "read")
+    layout.access |= dict.fromkeys(site.environments, "write" if grant.workspace else "read")
     layout.access |= dict.fromkeys(site.own, "write")
     _guard_controls(layout, policy, grant, findings, site.observed)
     layout.uncovered = [path for path in _existing(map(real, uncovered)) if path not in layout.repositories]

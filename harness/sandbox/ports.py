@@ -4,7 +4,7 @@ import asyncio
 import errno
 import os
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -75,6 +75,19 @@ class Ports:
         if self._checking is None or self._checking.done():
             self._checking = asyncio.create_task(self._free_closed())
         return bool(server.doors)
+
+    async def publish_unreported(self, doors: Collection[Door]) -> list[int]:
+        """Looks for new servers, apart from our own `doors`. Returns the ports among them that the user has."""
+        ours = self._own_ports(doors)
+        found = await asyncio.to_thread(listening_ports, self._holder()) - ours - self._own_ports(doors)
+        taken = []
+        for port in sorted(found - self._servers.keys()):
+            await self.publish(None, "::1", port)
+            taken += [] if await self.publish(None, "127.0.0.1", port) else [port]
+        return taken
+
+    def _own_ports(self, doors: Collection[Door]) -> set[int]:
+        return {door.port for door in doors} | {port for _, port in self._services}
 
     async def admit(self, owner: object, host: str, port: int) -> None:
         """Lets a command reach a server of the user's."""

@@ -23,22 +23,31 @@ from harness.project import Checkout
 from harness.repo.config import git_config
 from harness.repo.folders import borrowed_objects
 from harness.repo.git import GitError, repository_top
-from harness.sandbox import bubblewrap, seatbelt
+from harness.sandbox.backend import Abilities, Backend
+from harness.sandbox.bubblewrap import APPARMOR_CURE, Bubblewrap, UnreportedBubblewrap
 from harness.sandbox.caches import PNPM_STORE, Caches
 from harness.sandbox.cell import Cell
+from harness.sandbox.denials import WAY_OUT
 from harness.sandbox.denied_diffs import DeniedDiffs
 from harness.sandbox.guarded_files import GuardedFiles, GuardedFileScanner
 from harness.sandbox.installers import installer_variables, node_variables, poetry_environments
 from harness.sandbox.layout import Layout, Site, lay_out, version_of
 from harness.sandbox.ports import Ports
 from harness.sandbox.relay import Door
+from harness.sandbox.seatbelt import Seatbelt
 from harness.sandbox.secret_files import SecretFiles
 from harness.sandbox.signing import Signer
 from harness.sandbox.toolchains import toolchains
 from harness.sandbox.trial import try_out
 from harness.settings.schema import Mode
+from tools.letter_case import ignores_case
 
-_SYSTEM = seatbelt if sys.platform == "darwin" else bubblewrap
+# The first that passes its trial is used. They need the same programs.
+BACKENDS: tuple[type[Backend], ...] = (Seatbelt,) if sys.platform == "darwin" else (Bubblewrap, UnreportedBubblewrap)
+OTHER_SPELLINGS = (
+    "with no reports from the kernel, it cannot guard files on a disk that ignores case. "
+    "In WSL, keep the project on the Linux disk, or use NAT networking."
+)
 _LAYOUTS_KEPT = 8
 # The user's own proxy, and the ways to their agents and their desktop.
 _WITHHELD = re.compile(r"\w+_proxy|SSH_AUTH_SOCK|GPG_AGENT_INFO|DBUS_SESSION_BUS_ADDRESS|XDG_RUNTIME_DIR|TMUX", re.I)
@@ -53,49 +62,64 @@ class Sandbox:
     def __init__(self, places: Places, deny: Rules, enabled: bool, project_name: str, unprotected: Unprotected) -> None:
         self.places, self._deny, self._project_name, self._unprotected = places, deny, project_name, unprotected
         self._scanners: dict[Path, GuardedFileScanner] = {}
-        self._backend: bubblewrap.Bubblewrap | seatbelt.Seatbelt | None = None
+        self._kind = BACKENDS[0]
+        self._backend: Backend | None = None
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._caches: Caches | None = None
-        self._ports: Ports | None = None
         self._starting = asyncio.Lock()
         self._missing = "" if enabled else "permissions.sandbox is off"
         self._programs: dict[str, str] = {}
         self._layouts: dict[Hashable, tuple[Hashable, Layout]] = {}
         self._environment: dict[str, str] = {}
-        self.is_separate: bool = _SYSTEM.SEPARATE  # it has its own processes and ports
+        self.ports: Ports | None = None  # once it has started, if it has a network of its own
         self.own_folders: tuple[Path, ...] = ()  # the temporary folder first, once it has started
-        self.private_tmp: tuple[Path, ...] = _SYSTEM.PRIVATE_TMP
         self.secrets = SecretFiles()
         self.made: set[str] = set()  # the git folders that its commands created
         self.doors: set[Door] = set()  # the proxy of each running command
 
     @property
+    def can(self) -> Abilities:
+        """Until it has started, those of the backend that will be tried first."""
+        return self._kind.can
+
+    @property
+    def private_tmp(self) -> tuple[Path, ...]:
+        return self.can.private_tmp
+
+    @property
     def missing(self) -> str:
         """Why there is no sandbox, as far as is known without starting one."""
         if not self._programs and not self._missing:
-            self._programs = {name: self._find(name) for name in _SYSTEM.PROGRAMS}
+            self._programs = {name: self._find(name) for name in self.can.programs}
             absent = [name for name, path in self._programs.items() if not path]
             self._missing = f"{absent[0].replace('bwrap', 'bubblewrap')} is not installed" if absent else ""
         return self._missing
 
     @property
     def observes(self) -> bool:
-        return bool(_SYSTEM.OBSERVES) and not self.missing
+        return self.can.reports and not self.missing
 
     async def start(self) -> None:
         """Tries it out, since a container or the kernel's settings may forbid it."""
         async with self._starting:
             if self._backend or self.missing:
                 return
-            try:
-                await self._start()
-            except (OSError, ToolError) as error:
-                await self._stop()
-                said = str(error) if str(error) == bubblewrap.APPARMOR_CURE else ""
-                self._missing = said or f"it could not start ({one_line(str(error), 200) or 'it did not answer'})"
-            except asyncio.CancelledError:
-                await self._stop()
-                raise
+            failures: list[Exception] = []
+            for self._kind in BACKENDS:
+                try:
+                    await self._start()
+                    return
+                except (OSError, ToolError) as error:
+                    await self._stop()
+                    failures.append(error)
+                except asyncio.CancelledError:
+                    await self._stop()
+                    raise
+                if isinstance(failures[-1], TimeoutError):  # a busy machine must not settle for a lesser one
+                    break
+            why = str(failures[-1])
+            said = why if why in (APPARMOR_CURE, OTHER_SPELLINGS) else ""
+            self._missing = said or f"it could not start ({one_line(why, 200) or 'it did not answer'})"
 
     async def layout_for(self, policy: Policy, grant: Grant) -> Layout:
         """One that was made before serves again, until a file that it guards is replaced."""
@@ -125,12 +149,14 @@ class Sandbox:
     async def enter(self, layout: Layout) -> Cell:
         if self._backend is None:
             raise ToolError("Not run: the sandbox has closed.")
+        if layout.caseless and not self.can.guards_names:
+            raise ToolError(f"Not run: this sandbox cannot guard a folder on a disk that ignores case. {WAY_OUT}")
         return await self._backend.enter(layout)
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
         kept = {name: value for name, value in given.items() if not _WITHHELD.fullmatch(name)}
         if self._caches:
-            store = Path(self._environment.get(PNPM_STORE) or self._caches.place(PNPM_STORE))
+            store = self._caches.place(PNPM_STORE)
             kept |= installer_variables(self._folders, store, bool(self._poetry_environments()))
         return kept | self._environment
 
@@ -158,12 +184,11 @@ class Sandbox:
     @property
     def served(self) -> tuple[str, ...]:
         """The addresses on the user's loopback that lead to its servers."""
-        return tuple(address("localhost", port) for port in self._ports.published()) if self._ports else ()
+        return tuple(address("localhost", port) for port in self.ports.published()) if self.ports else ()
 
-    @property
-    def ports(self) -> Ports:
-        assert self._ports, "only a sandbox with a network of its own reports connections"
-        return self._ports
+    def users_ports(self) -> set[int]:
+        """Those of the user's own servers. It blocks."""
+        return self._backend.users_ports() if self._backend else set()
 
     def is_current(self) -> bool:
         """Whether no folder needs a look."""
@@ -198,10 +223,14 @@ class Sandbox:
         return [self._scanners[each] for each in tops]
 
     async def _start(self) -> None:
+        if not self.can.guards_names and any(map(ignores_case, self.places.folders)):
+            raise ToolError(OTHER_SPELLINGS)
         found = await asyncio.to_thread(toolchains, self.places.home, self.places.root)
         self.places = places = replace(self.places, toolchains=found)
         self._folders = Checkout.at(places.root).folders
-        self._scratch = tempfile.TemporaryDirectory(prefix="plimsoll-", ignore_cleanup_errors=True)
+        self._scratch = tempfile.TemporaryDirectory(
+            prefix="plimsoll-", dir=self.can.scratch_in, ignore_cleanup_errors=True
+        )
         scratch, self._caches = real(self._scratch.name), Caches(self._project_name, places.root)
         tmp, programs = private_dir(scratch / "tmp"), private_dir(scratch / "bin")
         for folder in filter(places.in_workspace, places.own):
@@ -221,26 +250,19 @@ class Sandbox:
         own_daemons = f"-Dorg.gradle.daemon.registry.base={tmp}/gradle"  # or it would hand builds to the user's
         self._environment |= _NO_UPDATE_CHECKS | {"GRADLE_OPTS": f"{os.environ.get('GRADLE_OPTS', '')} {own_daemons}"}
         caches = [cache for cache in self._caches.all if not places.in_workspace(cache.place)]
-        if _SYSTEM is seatbelt:
-            self._backend, private = seatbelt.Seatbelt(self._programs, scratch), {}
-            self.own_folders = (tmp, self._caches.folder, *seatbelt.users_temporary_folder())
-            self._environment |= seatbelt.cache_variables(caches)
-            files += [cache.place for cache in caches if cache.holds_programs]
-        else:
-            self._backend = backend = bubblewrap.Bubblewrap(self._programs, scratch, caches)
-            self._ports, self.own_folders = Ports(backend.new_socket, lambda: backend.pid), (tmp,)
-            private = {folder: tmp for folder in self.private_tmp if folder.is_dir() and not folder.is_symlink()}
-            private |= {cache.place: cache.own for cache in caches}
-            self.places = replace(places, caches=tuple(cache.place for cache in caches))
-        self._site = Site(scratch, self.own_folders, private, (*files, programs), self.observes)
-        await try_out(self._backend.enter, private_dir(tmp / "trial"), self._find("bash") or "/bin/sh")
+        self._backend = backend = self._kind(self._programs, scratch, caches)
+        fittings = backend.fittings
+        self.own_folders, self.ports = fittings.own, backend.ports
+        self._environment |= fittings.variables
+        self.places = replace(places, caches=tuple(cache.place for cache in caches if cache.place in fittings.private))
+        self._site = Site(scratch, fittings.own, fittings.private, (*files, *fittings.shown, programs), self.observes)
+        await try_out(backend.enter, private_dir(tmp / "trial"), self._find("bash") or "/bin/sh")
 
     async def _stop(self) -> None:
         backend, scratch, self._backend, self._scratch, self.own_folders = self._backend, self._scratch, None, None, ()
         while self.doors:
             self.doors.pop().close()
-        if isinstance(backend, bubblewrap.Bubblewrap):
-            self.ports.close()
+        if backend:
             await backend.close()
         if self._caches:
             self._caches.close()

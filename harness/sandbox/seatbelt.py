@@ -8,17 +8,15 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import ClassVar
 
 from harness.paths import real
-from harness.policy.rules import address
-from harness.sandbox.caches import Cache
+from harness.policy.rules import address, spells_out_address
+from harness.sandbox.backend import Abilities, Fittings
+from harness.sandbox.caches import PNPM_STORE, Cache
 from harness.sandbox.cell import Spawned
 from harness.sandbox.layout import Layout
-
-PROGRAMS = ("sandbox-exec",)
-PRIVATE_TMP: tuple[Path, ...] = ()
-OBSERVES = False
-SEPARATE = False
+from harness.sandbox.ports import Ports
 
 _USER_TEMP_DIR = 65537  # for confstr
 _LISTENER = re.compile(r"^tcp\S*\s+\d+\s+\d+\s+\S+\.(\d+)\s+\S+\s+LISTEN", re.MULTILINE)
@@ -56,15 +54,30 @@ _RULES = {
 
 
 class Seatbelt:
-    def __init__(self, programs: dict[str, str], scratch: Path) -> None:
-        self._program, self._scratch = programs[PROGRAMS[0]], scratch
+    # The user's own temporary folder takes 57 of the 103 bytes that a socket's path may have.
+    can: ClassVar = Abilities(
+        "Seatbelt", ("sandbox-exec",), reports=False, separate=False, guards_names=True, scratch_in="/tmp"
+    )
+
+    def __init__(self, programs: Mapping[str, str], scratch: Path, caches: Sequence[Cache]) -> None:
+        self._program, self._scratch = programs["sandbox-exec"], scratch
         self._services: set[int] | None = None
+        self.fittings = _fittings(scratch / "tmp", caches)
+        self.ports: Ports | None = None
+
+    def users_ports(self) -> set[int]:
+        return self._services or set()
+
+    async def close(self) -> None:
+        """Nothing stands between commands."""
 
     async def enter(self, layout: Layout) -> "SeatbeltCell":
         """The user's servers are those that listened before the first command."""
         if self._services is None:
             self._services = await asyncio.to_thread(_listening_ports)
-        closed = sorted(port for port in self._services if not layout.allow.match("net", address("127.0.0.1", port)))
+        closed = sorted(
+            port for port in self._services if not spells_out_address(layout.allow, address("127.0.0.1", port))
+        )
         return SeatbeltCell([self._program, *arguments_for(layout, self._scratch, closed), "--"])
 
 
@@ -107,18 +120,31 @@ def arguments_for(layout: Layout, scratch: Path, closed_ports: Sequence[int]) ->
     return ["-p", "\n".join(rules), *parameters]
 
 
-def users_temporary_folder() -> list[Path]:
+def _users_temporary_folder() -> list[Path]:
     """A bare `mktemp` uses it, whatever TMPDIR says."""
     with suppress(OSError, ValueError):
         return [real(name) for name in [os.confstr(_USER_TEMP_DIR)] if name]
     return []
 
 
-def cache_variables(caches: Sequence[Cache]) -> dict[str, str]:
-    """Nothing can be mounted here, so tools are sent to the project's own caches, which start empty."""
-    return {
-        cache.variable: str(cache.own) for cache in caches if cache.variable.isidentifier() and not cache.holds_programs
-    }
+def _fittings(tmp: Path, caches: Sequence[Cache]) -> Fittings:
+    """Nothing can be mounted here, so tools are sent to the project's own caches, which start empty.
+
+    The user's pnpm refuses a project that was installed from another store. So that stays, and is read-only.
+    """
+    staying = [cache for cache in caches if cache.holds_programs or cache.variable == PNPM_STORE]
+    moved = [cache for cache in caches if cache.variable.isidentifier() and cache not in staying]
+    variables = {cache.variable: str(cache.own) for cache in moved}
+    for poetry in (cache for cache in moved if cache.variable == "POETRY_CACHE_DIR"):  # its environments lie in it
+        variables["POETRY_VIRTUALENVS_PATH"] = (
+            os.environ.get("POETRY_VIRTUALENVS_PATH") or f"{poetry.place}/virtualenvs"
+        )
+    # Java would reach the loopback as ::ffff:127.0.0.1, which no rule can name.
+    variables["JAVA_TOOL_OPTIONS"] = (
+        f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} -Djava.net.preferIPv4Stack=true".strip()
+    )
+    own = (tmp, *dict.fromkeys(cache.own.parent for cache in moved), *_users_temporary_folder())
+    return Fittings(own, shown=tuple(cache.place for cache in staying), variables=variables)
 
 
 def _listening_ports() -> set[int]:

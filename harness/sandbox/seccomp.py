@@ -73,9 +73,9 @@ _Step = tuple[int, int, int, int]  # classic BPF: an operation, how far to jump 
 
 
 @cache
-def program(*, reads: bool) -> bytes:
-    """With `reads`, every open is reported."""
-    rules = [(numbers, _reporting(name, reads)) for name, numbers in _REPORTED.items()]
+def program(*, reports: bool, reads: bool) -> bytes:
+    """With `reads`, the reports take in every open."""
+    rules = [(numbers, _reporting(name, reads)) for name, numbers in _REPORTED.items() if reports]
     rules += [(numbers, [_result(_FAIL | errno.EPERM)]) for numbers in _REFUSED.values()]
     rules += [(numbers, [_result(_FAIL | errno.ENOSYS)]) for numbers in _ABSENT.values()]
     rules.append((_SOCKET, _if_argument(0, _IF_EQUAL, _AF_VSOCK, _FAIL | errno.EPERM)))

@@ -15,6 +15,7 @@ import struct
 import sys
 
 COMMAND, IPV4_SOCKET, IPV6_SOCKET = b"c", b"4", b"6"
+DONE = b"."
 
 _MOST_DESCRIPTORS = 16
 _SET_DUMPABLE, _SET_NAME = 4, 15
@@ -66,7 +67,7 @@ def _give_socket(answer: int, family: int) -> list[int]:
         made = [_socket.socket(family).detach()]
     except OSError:
         return []
-    _send(answer, b".", made)
+    _send(answer, DONE, made)
     return made
 
 
@@ -83,7 +84,7 @@ def _send(answer: int, data: bytes, descriptors: list[int]) -> None:
 
 def _become_command(answer: int, given: list[int], libc: ctypes.CDLL, seccomp_call: int) -> None:
     try:
-        argv, cwd, env, numbers, program = marshal.loads(b"".join(iter(lambda: os.read(answer, 1 << 16), b"")))
+        argv, cwd, env, numbers, program, reports = marshal.loads(b"".join(iter(lambda: os.read(answer, 1 << 16), b"")))
         os.setsid()
         signal.set_wakeup_fd(-1)
         for number in (*_IGNORED, signal.SIGXFSZ):
@@ -93,7 +94,7 @@ def _become_command(answer: int, given: list[int], libc: ctypes.CDLL, seccomp_ca
             os.close(descriptor)
         for descriptor, number in zip(moved[1:], numbers, strict=True):
             os.dup2(descriptor, number)
-        _send(moved[0], b".", [_install(program, libc, seccomp_call)])
+        _send(moved[0], DONE, _install(program, reports, libc, seccomp_call))
         os.chdir(cwd)
         os.execve(argv[0], argv, env)
     except BaseException as error:
@@ -101,13 +102,13 @@ def _become_command(answer: int, given: list[int], libc: ctypes.CDLL, seccomp_ca
     os._exit(126)
 
 
-def _install(program: bytes, libc: ctypes.CDLL, seccomp_call: int) -> int:
-    """Returns the descriptor on which the filter reports."""
+def _install(program: bytes, reports: bool, libc: ctypes.CDLL, seccomp_call: int) -> list[int]:
+    """Returns the descriptor on which the filter reports, if it does."""
     steps = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(steps))
-    for flags in (_NEW_LISTENER | _WAIT_KILLABLE, _NEW_LISTENER):  # the first needs Linux 5.19
+    for flags in (_NEW_LISTENER | _WAIT_KILLABLE, _NEW_LISTENER) if reports else (0,):  # the first needs Linux 5.19
         if (listener := libc.syscall(seccomp_call, _SET_FILTER, flags, header)) >= 0:
-            return int(listener)
+            return [int(listener)] if reports else []
     raise OSError(f"seccomp: {os.strerror(ctypes.get_errno())}")
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from harness.errors import UserError
 from harness.events import Option, Question, Show
 from harness.policy.judge import spells_out
-from harness.policy.rules import address, literal, parse_rules
+from harness.policy.rules import address, literal, parse_rules, spells_out_address
 from harness.session.session import Session
 from harness.settings.load import save_setting, workspace_settings_path
 from harness.settings.rule_text import anchored
@@ -129,9 +129,9 @@ class Consent:
         return self._refusals.get(rule, "")
 
     def _allows(self, subject: str, private: bool) -> bool:
-        rules = [rule for rule in self._book.allow.of("net").rules if rule.pattern.fullmatch(subject)]
-        spelled = any(rule.exact or rule.text.partition("(")[2][:1].isdigit() for rule in rules)
-        return (spelled if private else bool(rules)) and not self._book.ask.match("net", subject)
+        allow = self._book.allow
+        allowed = spells_out_address(allow, subject) if private else bool(allow.match("net", subject))
+        return allowed and not self._book.ask.match("net", subject)
 
     async def _ask_about_hosts(self) -> None:
         await asyncio.sleep(GATHER_S if self._session.events.interactive else 0)

@@ -16,6 +16,7 @@ PRESENT = (
     "Hidden: the home folder, and secret files such as .env; to ask for one, start a command with `: < FILE;`."
 )
 SEPARATE = "The user's processes, ports and /tmp are separate; a /tmp file that they name is copied out for them."
+APART = "A command cannot see or signal another's processes: stop a server with the job tool."
 ABSENT = "Commands run with no sandbox."
 NAMED_VARIABLES = 15  # more would crowd the first request
 SANDBOX_TOLD = Topic("sandbox", bool)
@@ -35,7 +36,7 @@ class SandboxMonitor:
     def describe(self) -> str:
         if not self._is_present:
             return ""
-        return " ".join(filter(None, [PRESENT, SEPARATE if self._sandbox.is_separate else "", self._withheld()]))
+        return " ".join(filter(None, [PRESENT, SEPARATE if self._sandbox.can.separate else APART, self._withheld()]))
 
     def _withheld(self) -> str:
         """Those that no rule settles. Provider keys cannot be asked for."""

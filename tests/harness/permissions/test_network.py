@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.fake import Call
-from tests.harness.permissions.test_sandbox import PYTHON, put, script
+from tests.harness.permissions.test_sandbox import PYTHON, both_backends, put, script
 from tests.support import Person
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -83,6 +83,7 @@ async def test_hosts_that_come_together_make_one_question_and_go_through_the_use
     assert "served" in await call(later, "curl -s http://a.test/") and not later.frontend.questions
 
 
+@both_backends
 async def test_once_holds_for_one_command_and_a_refusal_sends_nothing(start, call, users_proxy):
     session = await start(mode="auto")
     session.frontend.answers = ["once"]
@@ -139,11 +140,14 @@ async def test_the_timeout_leaves_out_the_wait_for_an_answer(start, call, server
     assert "served" in await call(session, f"curl -s 127.0.0.1:{server.server_port}", timeout=2)
 
 
+@both_backends
 async def test_a_server_in_the_sandbox_is_on_the_users_loopback_until_it_stops(start, call, repo, server):
     put(repo / "page.txt", "from inside")
     session, port = await start(mode="auto"), free_port()
     await call(session, f"{PYTHON} -m http.server {port}", background=True)
     assert "from inside" in await call(session, f"until curl -s localhost:{port}/page.txt; do sleep 0.05; done")
+    while free_port() == port:
+        await asyncio.sleep(0.05)
     assert f"http://localhost:{port}" in session.jobs.rows()[0].urls and not session.frontend.questions
     page = await asyncio.to_thread(lambda: urllib.request.urlopen(f"http://127.0.0.1:{port}/page.txt").read())
     assert page == b"from inside"
@@ -159,3 +163,10 @@ async def test_a_clash_of_ports_is_reported(start, call):
     with socket.create_server(("127.0.0.1", port)):
         await call(session, f"{PYTHON} -c \"import socket; socket.create_server(('', {port}))\"")
     assert f"Port {port} is taken" in session.frontend.shown
+
+
+@pytest.mark.unreported
+async def test_with_no_reports_only_a_rule_opens_a_server_of_the_users(start, call, server):
+    fetch, rule = f"curl -sS 127.0.0.1:{server.server_port}", f"net(127.0.0.1:{server.server_port})"
+    assert rule in await call(await start(mode="auto", permissions={"allow": ["net(*)"]}), fetch) and not server.heard
+    assert "served" in await call(await start(mode="auto", permissions={"allow": [rule]}), fetch)

@@ -17,6 +17,7 @@ from tests.fake import Call
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 PYTHON = shlex.quote(os.path.realpath(sys.executable))  # the sandbox hides a clone that is under /tmp
+both_backends = pytest.mark.parametrize("backend", ["reported", "unreported"], indirect=True)
 
 
 def script(repo, text):
@@ -50,6 +51,7 @@ async def test_writes_stay_inside_and_the_denial_is_named(start, call, repo, hom
     assert sorted(path.name for path in repo.iterdir()) == ["made", "script.sh"]
 
 
+@both_backends
 async def test_no_capabilities_kernel_settings_or_key_rings(start, call, repo):
     session = await start(mode="auto")
     checks = "grep CapEff /proc/self/status; test -w /proc/sys/kernel/core_pattern || echo fixed; ls /proc/1/root/"
@@ -60,6 +62,7 @@ async def test_no_capabilities_kernel_settings_or_key_rings(start, call, repo):
     assert (await call(session, f'{PYTHON} -c "{keyctl}"')).strip() == "1"
 
 
+@both_backends
 async def test_secrets_key_stores_and_own_data_are_hidden(start, call, repo, home, monkeypatch):
     files = [repo / ".env", repo / "deep/er/server.key", home / ".ssh/id_ed25519", home / ".config/gh/hosts.yml"]
     files += [home / ".netrc", home / ".local/share/plimsoll/other", repo / "private/a.txt", home / "diary/b.txt"]
@@ -374,6 +377,7 @@ async def test_git_works_where_its_folder_is_outside_the_workspace(start, call, 
     assert git("log", "-1", "--format=%s", cwd=root) == "second\n"
 
 
+@both_backends
 async def test_host_servers_and_sockets_are_out_of_reach(start, call, repo, home, monkeypatch):
     monkeypatch.chdir(home)
     addresses = [str(home / "daemon.sock"), "relative.sock", f"\0{home}"]
@@ -426,6 +430,7 @@ async def test_no_child_outlives_a_timeout_or_the_session(start, call, wait_s):
     assert not running(daemon)
 
 
+@both_backends
 async def test_plan_runs_any_command_on_a_read_only_workspace(start, call, repo):
     session = await start(mode="plan")
     result = await call(session, script(repo, "echo kept > $TMPDIR/a; cat $TMPDIR/a; touch made"))

@@ -43,7 +43,7 @@ async def test_a_profile_that_does_not_work_means_no_sandbox(start, call, repo, 
     (home / "sandbox-exec").write_text(f"#!/bin/sh\n{program}")
     (home / "sandbox-exec").chmod(0o755)
     monkeypatch.setenv("PATH", f"{home}:{os.environ['PATH']}")
-    monkeypatch.setattr(sandbox, "_SYSTEM", seatbelt)
+    monkeypatch.setattr(sandbox, "BACKENDS", (seatbelt.Seatbelt,))
     if "sleep" in program:
         monkeypatch.setattr(trial, "TRIAL_S", 0.1)
     session = await start(mode="auto")
