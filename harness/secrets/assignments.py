@@ -9,9 +9,14 @@ from collections.abc import Iterator
 from harness.secrets.looks import is_jumbled, is_passphrase, is_stand_in, looks_random, reads_as_words
 from harness.secrets.names import ends_in_secret, is_password_name, is_secret_name
 
-_AFTER_THE_WORD = rb"""[\w.-]{0,40}+(?P<sign>\\?["']?\]?[ \t]{0,40}(?:=>|:=|:-|[=:])[ \t]{0,40})
-    (?: \\?(?P<quote>["'`])(?P<quoted>(?:(?!(?P=quote))[^\s\\]){6,500}+)\\?(?P=quote)
-      | (?P<bare>[^\s"'`\\(){}<>\[\];,&=][^\s"'`\\(){}<>\[\];,]{5,500}+)(?![(\[<{]) )"""
+# A `loose` sign is common in other text too: `define('NAME', 'value')`, `<name>value` and `NAME value`.
+# The value is a look-ahead, so that a word which turns out to be none cannot swallow the next name.
+_AFTER_THE_WORD = rb"""[\w.-]{0,40}+
+    (?P<sign> \\?["']?(?:\[\d*)?\]?[ \t]{0,40}(?:=>|:=|:-|[=:])[ \t]{0,40}
+      | ["']?,?\s{1,80}["']?value["']?[=:][ ]?
+      | (?P<loose> ["'],[ \t]{0,40}(?=["']) | > | [ \t]{1,40} )(?=\S{0,40}\d) )
+    (?= \\?(?P<quote>["'`])(?P<quoted>(?:(?!(?P=quote))[^\s\\]){6,500}+)\\?(?P=quote)
+      | (?P<bare>[^\s"'`\\(){}<>\[\];,&=][^\s"'`\\(){}<>\[\];,]{5,500}+)(?![(\[{]|<(?!/)) )"""
 # A pattern each, since the engine finds a literal start at memory speed and a choice of them far more slowly.
 _ASSIGNMENTS = [
     re.compile(word + _AFTER_THE_WORD, re.VERBOSE)
@@ -25,6 +30,8 @@ _NEXT_FIELD = re.compile(rb"&[\w.-]+=.*")
 _CODE = re.compile(r"[$@*&!]*[A-Za-z_][\w$]*(?:(?:[?!]?\.|->|::)[A-Za-z_][\w$]*)+[!?]?|[$@*&!]+\w+")
 _NO_KEY = re.compile(r"[.~]*/[\w./-]*\.\w+|[.~]*/[a-z_.][\w./-]*|.*://.*|0x[\dA-Fa-f_]{1,20}|(?:sha|md)\d+[:-].*")
 _NAMES_A_KEY = re.compile(r"[a-z]\w*(?:Token|Secret|Key)\d?")
+_NAMES_A_SETTING = re.compile(r"[A-Z\d]+(?:_[A-Z\d]+)+|(?i:[\w-]*passw(?:or)?d|requirepass|masterauth)")
+_RULES = re.compile(r"[a-z_]+(?::[\w,.]+)?(?:\|[a-z_]+(?::[\w,.]+)?)+")  # for a form's field: `required|min:8`
 _SHORTEST_KEY = 16  # of a value whose name does not say that it is a password
 
 
@@ -39,15 +46,24 @@ def assigned_secrets(data: bytes) -> Iterator[tuple[int, int, str]]:
             sign = found.start("sign")
             name = _NAME_START.search(data, max(0, sign - _LONGEST_NAME), sign)
             label = name[1].decode().strip("-.") if name else ""
+            if found["loose"] and not (_NAMES_A_SETTING.fullmatch(label) and _stands_alone(label, raw.decode())):
+                continue
             if (label, data[sign]) != _PASSED and _is_secret(label, raw.decode()):
                 yield start, end, label
+
+
+def _stands_alone(name: str, value: str) -> bool:
+    """Whether it could be neither the next word of a sentence nor the next argument of a call."""
+    is_other = re.search(r"[=:]\w", value) or ("_" not in name and re.fullmatch(r"[\da-f]{40}", value))  # a commit
+    return ends_in_secret(name) and is_jumbled(value) and not is_other
 
 
 def _is_secret(name: str, value: str) -> bool:
     """`db.password` and `secret.key` name a secret, and `key.svg` does not."""
     if not is_secret_name(name) or ("." in name and not ends_in_secret(name)):
         return False
-    if is_stand_in(value) or _NO_KEY.fullmatch(value) or (_CODE.fullmatch(value) and not looks_random(value)):
+    is_code = _RULES.fullmatch(value) or (_CODE.fullmatch(value) and not looks_random(value))
+    if is_code or is_stand_in(value) or _NO_KEY.fullmatch(value):
         return False
     if not (is_password_name(name) and ends_in_secret(name)):
         is_random = looks_random(value) or (len(value) >= _SHORTEST_KEY and is_jumbled(value))

@@ -26,7 +26,8 @@ _SETTINGS_NAME = re.compile(
 _AGENT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json", ".cursor/mcp.json", ".vscode/mcp.json")
 _KEY_FILES = (".pem", ".p12", ".pfx", ".jks", ".keystore")  # a test suite may have thousands
 _IN_HOME = """
-    .aws/credentials .cargo/credentials.toml .composer/auth.json .config/fish/config.fish .config/gh/hosts.yml
+    .aws/credentials .cargo/credentials.toml .composer/auth.json .config/composer/auth.json
+    .config/fish/config.fish .config/gh/hosts.yml
     .config/git/config .config/git/credentials .config/pip/pip.conf .docker/config.json .gem/credentials
     .gradle/gradle.properties .kube/config .m2/settings.xml .terraform.d/credentials.tfrc.json
 """.split()  # noqa: SIM905

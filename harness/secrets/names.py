@@ -7,7 +7,7 @@ SECRET_NAME = re.compile(
     (?: \.env(?:\..+)? | .+\.env | \.envrc | \.dev\.vars
       | id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-]\w+)? | .+\.(?:key|p12|pfx|ppk|jks|keystore|kdbx)
       | .*key.*(?<!pub)(?<!public)\.pem | (?!.*(?:cert|chain|bundle|roots|pub)|ca\b).+\.pem
-      | [._]netrc | \.pgpass | \.my\.cnf | \.npmrc | \.pypirc | \.git-credentials | \.vault-token | \.s3cfg
+      | [._]netrc | \.pgpass | \.my\.cnf | \.npmrc | \.pypirc | \.git-credentials | \.vault-token | \.s3cfg | auth\.json
       | \.?credentials\.(?:json|toml) | \.?secrets\.(?:json|toml|ya?ml) | service[-_]account.*\.json
       | .+\.tfstate(?:\.backup)? | .+\.tfvars(?:\.json)?
     )""",
@@ -22,9 +22,9 @@ URL_PASSWORD = r"""://(?:[^\s/:@"'<>]{0,200}:(?P<password>[^\s/"'<>]{1,500})|(?P
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(
     r"\w*(?:password|passwd|passphrase|secret|token|apikey)|pass|pwd?|key|pat|auth|authorization|credentials?|creds"
-    r"|secrets|salt|pepper|cookie|webhook"
+    r"|secrets|salt|pepper|cookie|webhook|requirepass|masterauth"
 )
-_PASSWORD_WORD = re.compile(r"\w*(?:password|passwd|passphrase|secret)|pass|pwd?|salt|pepper")
+_PASSWORD_WORD = re.compile(r"\w*(?:password|passwd|passphrase|secret)|pass|pwd?|salt|pepper|requirepass|masterauth")
 # A name that ends in one of these says something about a secret, as `TOKEN_FILE` does, and is not one.
 _ABOUT_WORD = re.compile(
     r"file|path|dir|home|store|sock|socket|url|uri|endpoint|host|port|domain|region|id|ids|name|user|username|email|type"

@@ -35,6 +35,7 @@ _TOKENS = {
     # These could begin a name in code, so the rest must look random.
     "API key": r"(?:sk-|hf_|gsk_|xai-|pplx-|r8_|lin_api_|sntry[su]_|glsa_|dapi|tskey-)[\w-]{24,}",
     "bearer token": r"(?<=Bearer )[\w.~+/-]{24,}",
+    "HTTP login": r"(?<=: Basic )[A-Za-z0-9+/]{20,}",
 }
 _LOOSE = ("API key", "bearer token")
 _LABELS = list(_TOKENS)

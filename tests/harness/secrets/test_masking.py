@@ -287,12 +287,43 @@ def test_a_value_that_its_name_gives_away_is_masked_in_any_syntax(masker, line, 
     assert MASK.sub("<>", masker.text(line.format(value))) == line.format("<>")
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "define('DB_PASSWORD', '{}');",
+        "'password' => env('DB_PASSWORD', '{}'),",
+        '<env name="DB_PASSWORD" value="{}"/>',
+        "  - name: DB_PASSWORD\n    value: {}\n",
+        "<password>{}</password>",
+        "requirepass {}",
+        "fastcgi_param DB_PASSWORD {};",
+        '#define WIFI_PASSWORD "{}"',
+        'char password[] = "{}";',
+        "ALTER ROLE app WITH PASSWORD '{}';",
+        "mysql --password {} app",
+        "the password DB_PASSWORD={}",
+    ],
+)
+def test_a_random_value_is_masked_where_no_sign_joins_it_to_its_name(masker, line):
+    assert MASK.sub("<>", masker.text(line.format("wp7Kx92LmQz"))) == line.format("<>")
+
+
+def test_a_basic_login_is_masked(masker):
+    login = base64.b64encode(b"pat:Zz9Qk2Lm8xW4?").decode()
+    assert (
+        masker.text(f"> Authorization: Basic {login}").rstrip("=")
+        == "> Authorization: Basic [secret masked: HTTP login]"
+    )
+
+
 def test_code_that_names_secrets_is_left_alone(masker):
     text = """password = new_password1; password: PasswordField2; secret = config.secrets.v2Value
 token = base64UrlToken2; key: "created_at_2024"; self.password = sha256(raw2); "password": "Mot de passe"
 POSTGRES_PASSWORD: ${DB_PASSWORD_2}; PASSWORD_MIN_LENGTH = 12345678; password=$1; LOCK_KEY = 0x636F676E6565
 password = "newPassword2"; "key.svg": "/static/key.69ef1cd7ed8906a8b62c0bb9cb74c731.svg"; passed: 2475in3s
---- PASS: TestParseV2 (0.00s); DB_PASSWORD: ${DB_PASSWORD:-local-password}; JWT_SECRET=some-long-text-of-32-bytes"""
+--- PASS: TestParseV2 (0.00s); DB_PASSWORD: ${DB_PASSWORD:-local-password}; JWT_SECRET=some-long-text-of-32-bytes
+'password' => 'required|min:8', ["DB_PASSWORD", "S3_BUCKET"], the password sha256sum, #define MAX_KEY 0x7fffA0b1
+a1b2c3d Reset password 9fceb02d0ae598e95dc970b74767f19372d61af8"""
     assert masker.text(text) == text
 
 
