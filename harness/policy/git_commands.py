@@ -112,7 +112,7 @@ def _checkout(name: str, rest: list[str], exists: Callable[[str], bool]) -> Acti
         return DISCARDS
     if has_flag(rest, "BC", "force-create"):
         return REWRITES
-    named = operands(rest, "b")
+    named = operands(["-b" if word == "-qb" else word for word in rest], "b")
     paths = "--" in rest or len(named) > 1 or any(exists(word) or re.search(r"[*?\[:]", word) for word in named)
     return DISCARDS if name == "checkout" and paths else ADDS
 

@@ -64,6 +64,7 @@ class Grant(Struct, frozen=True):
     variables: tuple[str, ...] = ()  # secret ones that it may have
     looks: bool = False  # it provably only reads, so a name in its output may be the text of a file
     surveys: bool = False  # it looks for processes or ports
+    programs: tuple[str, ...] = ()  # that it names, and that we know nothing of
 
 
 class Verdict(Struct, frozen=True):
@@ -204,6 +205,7 @@ def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
         variables=policy.variables,
         looks=only_reads(parts),
         surveys=surveys(parts),
+        programs=tuple(part.words[0].rpartition("/")[2] for part in parts if part.words and part.kind == "opaque"),
     )
 
 
@@ -247,6 +249,7 @@ def can_work_in(places: Places, folder: Path) -> bool:
     """Whether a command that enters this folder asks to change what is there."""
     too_much = any(within(path, folder) for path in (places.home, *places.own)) or places.is_control(folder)
     is_systems = places.is_system(folder, sandboxed=False) and not within(folder.parent, "/opt")
+    is_systems &= not within(folder, *places.environments)
     is_systems |= within(folder, "/etc", "/proc", "/sys", "/dev")
     return not (too_much or is_systems or places.is_secret(folder)) and folder.is_dir()
 

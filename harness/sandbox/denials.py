@@ -19,6 +19,7 @@ from harness.paths import real, within
 from harness.policy.judge import Grant, Policy, can_work_in
 from harness.policy.rules import address, spells_out_address
 from harness.sandbox.layout import Layout
+from harness.sandbox.toolchains import likely_settings
 
 WAY_OUT = "If it is needed, call again with outside_sandbox and a reason; the user decides."
 MOST_LINES = 4
@@ -50,10 +51,14 @@ class Finding(NamedTuple):
 
 
 def report(findings: Sequence[Finding], attempts: Attempts, output: str, failed: bool, told: set[str]) -> SandboxReport:
-    """What may be beside the point is said once. After exit 0, which `make | tail` gives too, all of it may be."""
-    new = [each.text for each in findings if (failed and each.certain) or each.text not in told]
+    """What may be beside the point is said once, and again at the first failure that it could explain.
+
+    After exit 0, which `make | tail` gives too, all of it may be.
+    """
+    when = "failed: " if failed else ""
+    new = [each.text for each in findings if (failed and each.certain) or when + each.text not in told]
     lines = list(dict.fromkeys([*attempts.refusals, *new]))[:MOST_LINES]
-    told.update(lines)
+    told.update(lines, (when + line for line in lines))
     needed = (attempts.hosts.get(why, "") in output for why in list(attempts.refusals))  # or it may be telemetry
     certain = any(needed) or any(each.certain for each in findings)
     text = "\n".join(f"Sandbox: {line}" for line in lines)
@@ -74,7 +79,7 @@ class Evidence:
 
     def findings(self, users: Mapping[str, Path]) -> list[Finding]:
         """`users` has a file that mentions each withheld variable. The surest come first. It blocks."""
-        found = [*self._variables(users), *self._hidden(), *self._writes(), *self._network()]
+        found = [*self._variables(users), *self._hidden(), *self._settings(), *self._writes(), *self._network()]
         return sorted(found, key=lambda each: not each.certain)
 
     def guesses(self, users_ports: Collection[int]) -> Iterator[Finding]:
@@ -146,6 +151,12 @@ class Evidence:
         elif self._failed and self._attempts.reached_service and (files := self._environment_files()):
             yield Finding(self._way_to(files), False)
 
+    def _settings(self) -> Iterator[Finding]:
+        """A tool that misses its settings takes its defaults, such as the public registry, and does not say so."""
+        for program in dict.fromkeys(self._grant.programs if self._attempts.proxied else ()):
+            if found := list(filter(self._is_hidden, likely_settings(self._places.home, program))):
+                yield Finding(f"{program} ran without the user's settings: {self._way_to(found)}", False)
+
     def _is_hidden(self, path: Path) -> bool:
         """A folder on the way to one that is shown is there, and so is what a command put in a private folder."""
         layout = self._layout
@@ -200,6 +211,7 @@ class Evidence:
         nearest = next(up for up in path.parents if os.path.isdir(up))
         inside = (up for up in (nearest, *nearest.parents) if within(up, *self._places.toolchains))
         folder = next((up for up in inside if os.path.isdir(up / "bin") and os.path.isdir(up / "lib")), nearest)
+        folder = next((up for up in path.parents if os.path.isfile(up / "pyvenv.cfg")), folder)
         # A program that is installed in a `bin` of the user's would lead into the sandbox's own caches.
         is_narrow = folder.name != "bin" and self._layout.at(path) != "write" and can_work_in(self._places, folder)
         return folder if is_narrow and os.access(folder, os.W_OK) else None

@@ -35,7 +35,7 @@ def pnpm_store(home: Path, root: Path) -> Path:
 
 
 def poetry_environments(cache: Path, folders: Sequence[Path]) -> tuple[Path, ...]:
-    """The project's own, which lie in Poetry's cache. Commands change them as they would a `.venv`."""
+    """The project's own, which lie in Poetry's cache. They are shown as they are, with no layer over them."""
     marks = [
         base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(folder)).digest()).decode()[:8]
         for folder in folders

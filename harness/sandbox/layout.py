@@ -140,7 +140,8 @@ def lay_out(
     _hide_key_stores(layout, policy, site)
     among_keys = [*places.toolchains, *site.shown, *places.skills]
     layout.show(path for path in sorted(among_keys) if not is_hidden(policy, path))
-    layout.access |= dict.fromkeys(site.environments, "write" if grant.workspace else "read")
+    for path in site.environments:
+        layout.access[path] = "write" if grant.workspace and within(path, *granted) else "read"
     layout.access |= dict.fromkeys(site.own, "write")
     _guard_controls(layout, policy, grant, findings, site.observed)
     layout.uncovered = [path for path in _existing(map(real, uncovered)) if path not in layout.repositories]
@@ -248,7 +249,7 @@ def _hide_secrets(layout: Layout, policy: Policy, grant: Grant, secrets: Iterabl
             hidden = [folder, *(file for file in hidden if not within(file, folder))]
     layout.hide(hidden)
     layout.secrets = hidden
-    layout.settings += [path for path in hidden if path.name == ".npmrc"]
+    layout.settings += [path for path in hidden if path.name in (".npmrc", "auth.json")]
     layout.freeze(targets.values())
     for path in _existing(grant.opened):
         if layout.at(path) == "hide":

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.paths import real, within
+from harness.policy.places import KEY_STORES
 
 # Under the home folder. Version managers run programs that are on no PATH.
 _INSTALLED = """
@@ -15,14 +16,14 @@ _INSTALLED = """
     .local/share/pipx .local/share/mise .local/share/fnm .local/share/pnpm .local/share/gem .local/share/virtualenvs
     .local/share/pypoetry .local/share/fonts .local/state/fnm_multishells .config/nvm .config/mise .config/fnm
     .config/ruff .config/fontconfig .config/go .config/git/ignore .config/git/attributes .config/git/config .gitconfig
-    .tool-versions .python-version .nvmrc
+    .tool-versions .python-version .nvmrc .gdbinit .config/gdb .lldbinit .proverc .perltidyrc .perlcriticrc
 """.split()  # noqa: SIM905
 # Under the home folder too. These name the user's registries, and may also hold the passwords for them.
 _SETTINGS = """
     .npmrc .yarnrc .yarnrc.yml .bunfig.toml .config/pnpm/rc .config/pnpm/config.yaml .config/pdm/config.toml
     .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml
     .config/pypoetry/config.toml .condarc .gemrc .bundle/config .cargo/config.toml .gradle/gradle.properties
-    .m2/settings.xml
+    .m2/settings.xml .config/composer/config.json .config/composer/auth.json .composer/config.json .composer/auth.json
 """.split()  # noqa: SIM905
 PROJECT_SETTINGS = (".npmrc", ".yarnrc.yml", "bunfig.toml", ".mvn/settings.xml")  # the same, in a project
 _VARIABLES = """
@@ -50,6 +51,13 @@ def toolchains(home: Path, root: Path) -> tuple[Path, ...]:
 def tool_settings(home: Path) -> list[Path]:
     named = [os.environ.get(name, "") for name in ("PIP_CONFIG_FILE", "UV_CONFIG_FILE", "NPM_CONFIG_USERCONFIG")]
     return [home / name for name in (*_SETTINGS, *named) if os.path.isfile(home / name)]
+
+
+def likely_settings(home: Path, program: str) -> list[Path]:
+    """By custom, for a program whose settings are not listed here. A shell's are for a person at a prompt."""
+    names = [f".config/{program}", f".{program}rc", f".{program}"] if program.isalnum() else []
+    is_listed = any(f"{listed}/".startswith(f"{name}/") for name in names for listed in (*_SETTINGS, *KEY_STORES))
+    return [] if is_listed or program in ("sh", "bash", "zsh", "fish") else [home / name for name in names]
 
 
 def _behind(folder: Path, home: Path, root: Path) -> Iterator[Path]:

@@ -113,6 +113,7 @@ def test_discarding_work_asks_even_under_a_broad_rule(decide, sandbox):
 
 def test_auto_runs_in_the_sandbox_what_undo_covers(decide):
     commands = ["pytest -q", "rm -rf src", "echo .env >> .gitignore", "cat /etc/os-release", "git checkout -b x", "$X"]
+    commands += ["git checkout -qb x main"]
     commands += ["git add . && git commit -m 'a b'", "git stash && git stash pop", "git restore --staged ."]
     commands += ["python - <<'END' 2>&1 | tail -n 3\nprint(1)\nEND"]
     assert not wrong(decide, commands, "runs")

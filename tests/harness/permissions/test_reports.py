@@ -218,3 +218,24 @@ async def test_idle_connections_cost_no_threads(start, call, repo):
         assert threading.active_count() < before + 20
         for each in held:
             each.close()
+
+
+async def test_a_tool_that_downloads_without_the_users_settings_says_so(start, call, repo, home, users_proxy):  # noqa: F811
+    put(home / ".config/builder/settings", "mirror\n")
+    put(repo / "builder", "#!/bin/sh\ncat ~/.config/builder/settings 2>/dev/null || curl -s http://a.test/").chmod(
+        0o755
+    )
+    session = await start(mode="auto", permissions={"allow": ["net(a.test)"]})
+    result = await call(session, "./builder")
+    assert "builder ran without the user's settings" in result
+    session.frontend.answers = ["once"]
+    assert (await call(session, f"{way_to_ask(result)} ./builder")).strip() == "mirror"
+
+
+async def test_a_hint_given_in_passing_is_given_again_when_a_login_fails(start, call, repo, server):  # noqa: F811
+    put(repo / ".env", f"DB_PASSWORD={PASSWORD}")
+    session = await start(mode="auto", permissions={"allow": [f"net(127.0.0.1:{server.server_port})"]})
+    assert ".env is hidden" in await call(session, script(repo, "ls -a"))
+    logging_in = script(repo, f"curl -s 127.0.0.1:{server.server_port}; exit 1")
+    assert ".env is hidden" in await call(session, logging_in)
+    assert ".env is hidden" not in await call(session, logging_in)

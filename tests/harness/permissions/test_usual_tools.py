@@ -6,6 +6,7 @@ import hashlib
 import pytest
 
 from tests.fake import Call
+from tests.harness.permissions.test_reports import way_to_ask
 from tests.harness.permissions.test_sandbox import put, script
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -118,8 +119,33 @@ async def test_what_poetry_installs_reaches_the_projects_environment_and_no_othe
     mark = base64.urlsafe_b64encode(hashlib.sha256(bytes(repo)).digest()).decode()[:8]
     own, other = (home / f".cache/pypoetry/virtualenvs/app-{each}-py3.13" for each in (mark, "AAAAAAAA"))
     put(own / "pyvenv.cfg"), put(other / "pyvenv.cfg")
-    result = await call(session, script(repo, f"touch {own}/new {other}/new; printenv POETRY_VIRTUALENVS_IN_PROJECT"))
-    assert "true" not in result and (own / "new").exists() and not (other / "new").exists()
+    installing = script(repo, f"printenv POETRY_VIRTUALENVS_IN_PROJECT; touch {other}/new {own}/lib/new")
+    (own / "lib").mkdir()
+    result = await call(session, installing)
+    assert "true" not in result and not (own / "lib/new").exists()
+    session.frontend.answers = ["always"]
+    await call(session, f"{way_to_ask(result)} {installing}")
+    assert (own / "lib/new").exists() and not (other / "new").exists()
+    assert "Sandbox" not in await call(session, installing)
+    [question] = session.frontend.questions
+    assert f"{own.name}, outside the workspace" in question.reason
+
+
+async def test_an_active_environment_outside_the_workspace_takes_one_question(start, call, repo, home, monkeypatch):
+    put(home / "envs/app/pyvenv.cfg"), put(home / "envs/app/bin/a"), put(home / "envs/app/lib/a")
+    monkeypatch.setenv("PATH", str(home / "envs/app/bin"), prepend=":")
+    session, installing = await start(mode="auto"), script(repo, f"touch {home}/envs/app/lib/new")
+    session.frontend.answers = ["once"]
+    await call(session, f"{way_to_ask(await call(session, installing))} {installing}")
+    assert (home / "envs/app/lib/new").exists() and len(session.frontend.questions) == 1
+
+
+async def test_composer_has_the_users_registries_but_not_their_logins(start, call, repo, home):
+    put(home / ".config/composer/config.json", '{"repositories": {"own": {"url": "http://own.test"}}}')
+    login = '{"github-oauth": {"github.com": "4f9a1c7be02d3356a8f1e9c04b7d2a6613fe58c0"}}'
+    put(home / ".config/composer/auth.json", login), put(repo / "auth.json", login)
+    result = await call(await start(mode="auto"), script(repo, "cat ~/.config/composer/*.json auth.json"))
+    assert "own.test" in result and "github-oauth" not in result
 
 
 @pytest.mark.parametrize(("version", "expected"), [(22, "unset"), (24, "1")])
