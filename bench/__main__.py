@@ -17,7 +17,7 @@ from statistics import median
 
 SHAPES = Path(__file__).parent / "yardstick" / "shapes"
 MODULES = ("large", "undo", "sandbox", "routes", "importing", "tui", "pauses")
-WINDOWS = ("64k", "100k", "150k", "400k")
+WINDOWS = ("64k", "100k", "400k")
 
 
 def run(module: str, *arguments: object) -> None:

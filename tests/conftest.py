@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -58,11 +59,23 @@ def repo(tmp_path, request):
     return folder
 
 
+@pytest.fixture(scope="session")
+def prices(tmp_path_factory):
+    """As a user's cache holds them after the first launch of the day. Looking them up would slow each launch."""
+    from agent.providers.prices import PriceList
+    from harness.requests.connections import USUAL_MODELS
+
+    PriceList(folder := tmp_path_factory.mktemp("prices"), USUAL_MODELS).find(USUAL_MODELS[0])
+    return folder
+
+
 @pytest.fixture
-def fake(home, monkeypatch):
+def fake(home, monkeypatch, prices):
     """The fake provider, with the provider variables pointing at it."""
+    from harness.paths import cache_dir
     from tests.fake import FakeProvider
 
+    shutil.copytree(prices, cache_dir(), dirs_exist_ok=True)
     with FakeProvider() as server:
         for name, value in server.env().items():
             monkeypatch.setenv(name, value)

@@ -21,7 +21,7 @@ from harness.requests.endpoints import Endpoint, base_id, endpoint_of
 from harness.requests.presets import PRESETS
 from harness.settings.schema import Settings
 
-_USUAL = tuple(f"{name}/{model_id}" for name in ("anthropic", "openai") for model_id in PRESETS[name].tiers)
+USUAL_MODELS = tuple(f"{name}/{model_id}" for name in ("anthropic", "openai") for model_id in PRESETS[name].tiers)
 
 
 class Connection(NamedTuple):
@@ -32,7 +32,7 @@ class Connection(NamedTuple):
 class Connections:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._prices = PriceList(paths.cache_dir(), _USUAL)
+        self._prices = PriceList(paths.cache_dir(), USUAL_MODELS)
         self._listings: dict[str, Future[Listing | None]] = {}
         self._transports: dict[str, Transport] = {}
         self._open: dict[str, Connection] = {}

@@ -3,7 +3,7 @@
 from harness.errors import UserError
 from harness.events import Show
 from harness.features.until.ladder import describe, too_close
-from harness.features.until.rounds import Restarts, Until
+from harness.features.until.rounds import TOLD, Restarts, Until
 from harness.requests.endpoints import tier_named
 from harness.requests.tiers import select_model
 from harness.session.commands import Command
@@ -39,5 +39,5 @@ def install(session: Session, restarts: Restarts) -> None:
     seams.before_stop.append(until.before_stop)
     seams.on_stop.append(until.on_stop)
     seams.after_turn.append(until.end_turn)
-    seams.carried.append(lambda: f"The check to pass: {session.settings.until}" if session.settings.until else "")
+    seams.carried.append(lambda: TOLD.format(session.settings.until) if session.settings.until else "")
     session.commands.add(Command("until", "Work until a check passes", command, usage="[TIERS] [COMMAND|off]"))

@@ -24,6 +24,7 @@ from harness.log.records import ATTEMPT_OUTCOMES, ATTEMPTS, AttemptOutcome, Topi
 from harness.requests.tiers import ref_across
 from harness.session.session import Session
 
+TOLD = "When you stop, `{}` is run for you, and the task is done once it passes."
 AGAIN = "failed. Fix the cause, and leave the check as it is."
 AFTER_ANOTHER = "fails. This is its output after an earlier attempt, whose changes have been taken back."
 
@@ -160,7 +161,7 @@ class Until:
             self._change_effort(first.effort)
         elif first.ref != pin.model.ref or (is_unused and first.effort != session.history.effort):
             await self._restarts.begin_on(await self._model_of(first), first.tier, first.effort, f"Rung 1: {first}.")
-        session.note(f"When you stop, `{command}` is run for you, and the task is done once it passes.", title="check")
+        session.note(TOLD.format(command), title="check")
         if failure := await check.failure():
             await check.tell(failure, "fails now:")
         else:
