@@ -98,7 +98,7 @@ def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> N
     isolation = Isolation(session, shared.tracker)
     tasks = task.install(session, partial(_open_subagent, shared), isolation.worktree, shared.findings)
     plans.install(session, launcher)
-    restarts = Restarts(session, shared.tracker)
+    restarts = Restarts(session, shared.tracker, tasks.wind_up)
     switching.install(session, launcher, attempts.install(session, restarts).retry)
     until.install(session, restarts)
     session_commands.install(session, launcher, shared.findings)

@@ -40,6 +40,7 @@ class Repetition:
     def __init__(self) -> None:
         self.steps = 0  # stale ones in a row
         self._weight = 0  # of those steps
+        self._has_waited = False  # in the step before, which makes this one a poll
         self._seen, self._changes = Counter[int](), Counter[int]()
 
     @property
@@ -49,10 +50,12 @@ class Repetition:
 
     def add_step(self, step: Sequence[tuple[ToolCall | None, Item]]) -> None:
         """Its results, each with its call, and the notes and reports that came in."""
+        weights = [_weight(call, item) for call, item in step if call]
         if sum(self._is_news(call, item) for call, item in step):  # each must be counted
             self.steps = self._weight = 0
-        elif weights := [_weight(call, item) for call, item in step if call]:
-            self.steps, self._weight = self.steps + 1, self._weight + min(weights)
+        elif weights:
+            self.steps, self._weight = self.steps + 1, self._weight + (WAIT if self._has_waited else min(weights))
+        self._has_waited = WAIT in weights
 
     def _is_news(self, call: ToolCall | None, item: Item) -> bool:
         seen, mark = self._changes if item.changes else self._seen, _fingerprint(call, item)

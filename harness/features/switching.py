@@ -141,6 +141,7 @@ class Switching:
         copy = await self._launcher.open({}, resume=session.id, fork=True)
         pin = copy.window.pin
         window = copy.history.window if ref == pin.model.ref else working_window(model, copy.settings)
+        copy.choices.choose(ladder=[])  # the user has chosen the model
         copy.record(CARRIED_DOLLARS, totals_of(session.history).known_dollars)
         copy.append(replace(pin, model=model, window=window, tier=tier, effort=effort))
         detail = f"to {ref} at {effort or 'default'} effort, in a copy of the session {session.id}"

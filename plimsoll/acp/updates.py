@@ -76,6 +76,8 @@ class Transcript:
                 yield aside(event.text)
             case Waiting(until=float()):
                 yield aside(event.reason)
+            case Rewrite(reason="restart"):
+                yield aside(f"Starting again. {event.detail}")
             case Rewrite():
                 yield aside(
                     f"Context {event.reason}: {show_tokens(event.before)} to {show_tokens(event.after)} tokens."

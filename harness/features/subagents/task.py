@@ -12,7 +12,7 @@ from agent.model import TIERS, Tier
 from agent.text import one_line
 from agent.tool import Effects, Output, Scope, Tool, ToolError
 from harness.errors import UserError
-from harness.events import Show
+from harness.events import Show, Waiting
 from harness.features.subagents.kinds import AgentKind, find_kinds
 from harness.features.subagents.model_approval import choose_model
 from harness.features.subagents.pool import Assignment, MakeWorktree, OpenSubagent, SubagentPool
@@ -64,7 +64,7 @@ class Task(Tool[TaskArguments]):
     def __init__(self, session: Session, pool: SubagentPool, findings: Findings) -> None:
         self._session, self._pool, self._findings = session, pool, findings
         self._known = find_kinds(session.checkout, findings)
-        self._background: set[asyncio.Task[None]] = set()
+        self._background: dict[asyncio.Task[None], tuple[str, int]] = {}  # each name, and the entry that it began at
 
     def mend(self, raw: dict[str, object]) -> dict[str, object]:
         mended = with_aliases(raw, brief=("prompt",), agent=("subagent_type",), background=("run_in_background",))
@@ -128,6 +128,16 @@ class Task(Tool[TaskArguments]):
         if self._background:
             await asyncio.wait(self._background)
         return any(note.source == "report" for note in self._session.inbox.notes)
+
+    async def wind_up(self, since: int) -> None:
+        """Stops those that began after entry `since`, and logs their reports. It waits for the earlier ones."""
+        if later := {task: name for task, (name, began) in self._background.items() if began > since}:
+            await self._pool.stop(list(later.values()))
+            await asyncio.wait(later)
+            await self._session.inbox.deliver_notes()
+        if self._background:
+            self._session.emit(Waiting("an earlier task's subagent"))
+            await asyncio.wait(self._background)
 
     async def index(self, window: int) -> str:
         return self._listing(window) if window >= self._session.settings.budgets.small_profile_below else ""
@@ -193,8 +203,8 @@ class Task(Tool[TaskArguments]):
             elif not session.turns.busy and not session.history.branch.unanswered:
                 await session.inbox.deliver_notes()
 
-        self._background.add(task := session.spawn(report()))
-        task.add_done_callback(self._background.discard)
+        self._background[task := session.spawn(report())] = assignment.name, session.history.last_id
+        task.add_done_callback(self._background.pop)
 
 
 def install(session: Session, open_subagent: OpenSubagent, make_worktree: MakeWorktree, findings: Findings) -> Task:

@@ -23,12 +23,12 @@ VERBS = ("read", "diff", "restore")
 
 
 def latest_task(branch: Branch) -> Item | None:
-    """Its first message. A task goes on until one of its turns ends by itself."""
+    """Its first message. A task goes on until one of its turns ends by itself, or its check is given up."""
     first = None
     for entry in reversed(branch.entries):
         if isinstance(entry, Item) and entry.source == "user" and entry.prompt:
             first = entry
-        elif first and isinstance(entry, TurnEnded) and entry.outcome == "done":
+        elif first and isinstance(entry, TurnEnded) and entry.outcome in ("done", "check_failed"):
             break
     return first
 
@@ -51,11 +51,11 @@ class Attempts:
         entries = [ledger.batches[number] for number in ledger.since(message.id)]
         if not (choice := await restarts.reversal.agree(title, entries, ledger, Wishes(), self._price(model))):
             return
-        left = await restarts.set_aside(message, "retried", choice)
+        session.choices.choose(ladder=[])  # the user has chosen the model
+        await restarts.set_aside(message, "retried", choice)
         effort = session.history.effort if session.history.effort in model.efforts else None
-        why = f"On {model.id}. The last try is in /attempts {len(session.history.all(ATTEMPTS))}."
+        why = f"On {model.id}."
         await restarts.restart(message, model, tier_named(name), effort, why)
-        restarts.tell_of(left)
         if note.strip():
             session.turns.prompt(note.strip())
         session.turns.wake()
@@ -93,13 +93,15 @@ class Attempts:
             choice := await restarts.reversal.agree(f"Bring back {title.lower()}?", entries, ledger, Wishes(), note)
         ):
             return
-        left = await restarts.set_aside(message, "replaced", choice)
+        session.choices.choose(ladder=[])
+        await restarts.set_aside(message, "replaced", choice)
         if undoing:
-            await restarts.reversal.move("redo", attempt.batches, await restarts.all_of(undoing, ledger))
-        session.inbox.notes.clear()
+            await restarts.reversal.move("redo", attempt.batches, await restarts.all_of(undoing, ledger), quiet=True)
         session.rewind_to(attempt.head)
-        restarts.tell_of(left)
-        session.append(TurnEnded("interrupted", f"{title} is back, on {attempt.model}."))
+        restarts.tell()
+        session.append(TurnEnded("interrupted", back := f"{title} is back, on {attempt.model}."))
+        if not session.events.interactive:
+            session.emit(Show(back))
 
     def _is_ref(self, word: str) -> bool:
         """A note may begin with a path, which also has a slash."""
@@ -123,7 +125,7 @@ class Attempts:
 
     def _about(self, attempt: Attempt) -> str:
         task = one_line(self._session.history.originals[attempt.message].message.text, 40)
-        return f"{attempt.model} {ATTEMPT_OUTCOMES[attempt.outcome]}, for {show_cost(attempt.dollars)}: {task}"
+        return f"{attempt.model} {ATTEMPT_OUTCOMES[attempt.outcome]} ({show_cost(attempt.dollars)}): {task}"
 
 
 def install(session: Session, restarts: Restarts) -> Attempts:

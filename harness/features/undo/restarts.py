@@ -1,8 +1,7 @@
 """Starting a task again: its attempt is set aside, files and conversation together, and a fresh window begins."""
 
-import asyncio
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from functools import partial
 
 from agent.model import Effort, Model, Tier
@@ -12,7 +11,7 @@ from harness.changes.ledger import Batch, Ledger, Move
 from harness.changes.preview import diff_of, listed, loader, rows_of
 from harness.changes.restore import plan_reversal
 from harness.changes.tracker import Tracker
-from harness.changes.versions import FileChange, overall
+from harness.changes.versions import ancestors, overall
 from harness.cost.prices import total
 from harness.errors import UserError
 from harness.features.undo.reversal import Reversal
@@ -20,11 +19,14 @@ from harness.log.entries import Item, Prompt, Rewind
 from harness.log.records import ATTEMPTS, Attempt, AttemptOutcome
 from harness.session.session import Session
 from harness.window.checkpoint_plan import words_after
+from harness.window.transcript import call_text
 from tools.threads import perform
 
 
 class Restarts:
-    def __init__(self, session: Session, tracker: Tracker) -> None:
+    def __init__(self, session: Session, tracker: Tracker, end_subagents: Callable[[int], Awaitable[None]]) -> None:
+        self._end_subagents = end_subagents
+        self._untold: tuple[list[str], list[str]] | None = None  # what the last attempt took back, and what it left
         self._session, self._tracker, self.reversal = session, tracker, Reversal(session, tracker)
         self._older_jobs: dict[int, int] = {}  # how many had been started before each prompt
         session.seams.on_prompt.append(self._count_jobs)
@@ -43,48 +45,64 @@ class Restarts:
         """From just after `message`, once the attempt is set aside. What the user has said since goes along."""
         session, pin = self._session, await self._session.new_pin(model, tier, effort)
         later = words_after(session.history, message)
-        session.inbox.notes.clear()
         session.append(Rewind(message.id))
         session.append(pin)
         for item in later:
             session.append(item)
         session.workspace.cwd = session.root
         await session.rewriter.restart(why)
+        self.tell()
 
-    async def set_aside(self, message: Item, outcome: AttemptOutcome, choice: Choice | None = None) -> list[str]:
-        """Takes back what was done since `message`, or the part that the user chose. Returns what could not be."""
+    async def set_aside(self, message: Item, outcome: AttemptOutcome, choice: Choice | None = None) -> None:
+        """Takes back what was done since `message`, or the part that the user chose. `tell` says what that was."""
         session, history = self._session, self._session.history
-        await self.stop_work(message)
+        await self._end_subagents(message.id)
+        for job in session.jobs.rows()[self._older_jobs.get(message.prompt, 0) :]:
+            await session.jobs.stop_for_user(job.number)
+        session.inbox.notes[:] = [note for note in session.inbox.notes if note.source == "report"]
         ledger = await self.reversal.ledger()
         batches, head, pin = ledger.since(message.id), history.last_id, session.window.pin
         began = max([message.id, *history.all(ATTEMPTS)])
         dollars = total(charge.dollars for charge in history.charges if charge.id > began)
         session.record(ATTEMPTS, Attempt(message.id, head, pin.model.ref, pin.tier, outcome, tuple(batches), dollars))
-        if not batches:
-            return []
-        choice = choice or await self.all_of([ledger.batches[number] for number in batches], ledger)
-        await self.reversal.move("undo", batches, choice)
-        left = {*choice.plan.conflicts, *choice.plan.lost, *choice.blocked, *choice.left_out}
-        return sorted(map(self._tracker.name, left))
+        self._untold = [], []
+        if batches:
+            entries = [ledger.batches[number] for number in batches]
+            choice = choice or await self.all_of(entries, ledger, await self._unnamed(message, ledger))
+            left = {*choice.plan.conflicts, *choice.plan.lost, *choice.blocked, *choice.left_out}
+            taken = await self.reversal.move("undo", batches, choice, quiet=True)
+            self._untold = taken, sorted(map(self._tracker.name, left))
 
-    def tell_of(self, left: Sequence[str]) -> None:
+    def tell(self) -> None:
+        """Once the conversation has gone back, which would take the notice with it."""
+        if not self._untold:
+            return
+        session, (taken, left), self._untold = self._session, self._untold, None
+        number = len(session.history.all(ATTEMPTS))
+        files = f" These went back: {listed(taken)}." if taken else ""
+        session.notice(f"The work so far is set aside.{files} `/attempts {number} restore` undoes that.", topic="until")
         if left:
-            text = f"These still hold changes of an earlier attempt, which could not be taken back: {listed(left)}."
-            self._session.note(text)
-            self._session.notice(text, "warning", "undo")
+            text = f"These changed during an earlier attempt, and could not safely be taken back: {listed(left)}."
+            session.note(text)
+            session.notice(text, "warning", "undo")
 
-    async def stop_work(self, message: Item) -> None:
-        """Subagents, and the jobs that were started since `message`."""
-        session = self._session
-        for subagent in session.subagents.values():
-            subagent.interrupt()
-        await asyncio.gather(*(subagent.turns.wait() for subagent in session.subagents.values()))
-        for job in session.jobs.rows()[self._older_jobs.get(message.prompt, 0) :]:
-            await session.jobs.stop_for_user(job.number)
+    async def _unnamed(self, message: Item, ledger: Ledger) -> set[bytes]:
+        """With no sandbox to say who wrote, a file that no call names may be one that the user saved meanwhile."""
+        if not self._tracker.has_snapshot:
+            return set()
+        histories = [self._session.history, *(subagent.history for subagent in self._session.subagents.values())]
+        replies = (item for history in histories for item in history.branch.all_items if item.at >= message.at)
+        calls = (call for item in replies for call in item.message.calls if call.name not in ("read", "grep"))
+        said = os.fsencode("\n".join(map(call_text, calls)))
+        changed = {edit.path for edit in await perform(lambda: ledger.edits(ledger.since(message.id)))}
+        named = {path for path in changed if os.path.basename(path) in said}
+        return {path for path in changed - named if named.isdisjoint(ancestors(path))} - {
+            folder for path in named for folder in ancestors(path)
+        }
 
-    async def all_of(self, entries: Sequence[Batch | Move], ledger: Ledger) -> Choice:
-        root, tracker = self._session.root, self._tracker
-        return await perform(partial(make_choice, entries, ledger, tracker.blobs, Wishes(), root, tracker.held))
+    async def all_of(self, entries: Sequence[Batch | Move], ledger: Ledger, but: Collection[bytes] = ()) -> Choice:
+        root, tracker, wishes = self._session.root, self._tracker, Wishes(paths=dict.fromkeys(but, False))
+        return await perform(partial(make_choice, entries, ledger, tracker.blobs, wishes, root, tracker.held))
 
     async def diffs(self, batches: Sequence[int]) -> list[FileDiff]:
         ledger, tracker = await self._tracker.ledger(), self._tracker
@@ -100,17 +118,14 @@ class Restarts:
     async def changes_since(self, message: Item) -> list[FileDiff]:
         return await self.diffs((await self._tracker.ledger()).since(message.id))
 
-    async def put_back(self, message: Item, names: Collection[str]) -> list[FileChange]:
-        """These files as they were before `message`, as a change of the agent's own. `reverse` takes the result."""
-        ledger = await self._tracker.ledger()
-        paths = {os.fsencode(self._session.root / name) for name in names}
-        edits = await perform(lambda: ledger.edits(ledger.sure(ledger.since(message.id))))
-        return await self.reverse([edit for edit in edits if edit.path in paths])
-
-    async def reverse(self, changes: Sequence[FileChange]) -> list[FileChange]:
+    async def put_back(self, names: Collection[str], entry: int) -> None:
+        """These files as they were after that entry of the log, as a change of the agent's own."""
+        ledger, paths = await self._tracker.ledger(), {os.fsencode(self._session.root / name) for name in names}
+        later = [number for number in ledger.sure(ledger.in_effect) if number > entry]
+        edits = await perform(partial(ledger.edits, later))
         async with self._session.executor.changing:
-            plan = await perform(partial(plan_reversal, changes, self._tracker.blobs))
-            return [] if await self._tracker.apply(plan) else plan.steps
+            own = [edit for edit in edits if edit.path in paths]
+            await self._tracker.apply(await perform(partial(plan_reversal, own, self._tracker.blobs)))
 
     async def _count_jobs(self, prompt: Prompt) -> Sequence[Item]:
         self._older_jobs[prompt.id] = len(self._session.jobs.rows())

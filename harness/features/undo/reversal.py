@@ -18,6 +18,7 @@ from harness.events import CANCEL, Option, Question, Show, checklist_text
 from harness.session.session import Session
 from tools.threads import perform
 
+Kind = Literal["undo", "redo"]
 YES, REST = Option("yes", "Go ahead"), Option("rest", "Leave those, do the rest")
 
 
@@ -60,9 +61,9 @@ class Reversal:
                     choice.leave_out(answer.left_out, name)
                 return choice
 
-    async def move(self, kind: Literal["undo", "redo"], batches: Sequence[int], choice: Choice) -> list[str]:
-        """Returns the names of what was changed."""
-        work = asyncio.create_task(self._move(kind, batches, choice))
+    async def move(self, kind: Kind, batches: Sequence[int], choice: Choice, *, quiet: bool = False) -> list[str]:
+        """Returns the names of what was changed. The user is told, unless it is `quiet` and all went well."""
+        work = asyncio.create_task(self._move(kind, batches, choice, quiet))
         try:
             return await asyncio.shield(work)
         except asyncio.CancelledError:  # stopping half-way would leave the files and the log at odds
@@ -80,7 +81,7 @@ class Reversal:
         """It blocks."""
         return [name_of(row, self._tracker.name) for row in rows_of(changes, self._session.root)]
 
-    async def _move(self, kind: Literal["undo", "redo"], batches: Sequence[int], choice: Choice) -> list[str]:
+    async def _move(self, kind: Kind, batches: Sequence[int], choice: Choice, quiet: bool) -> list[str]:
         session, tracker, returns = self._session, self._tracker, choice.returns
         move = Move(kind, tuple(batches), "", partial=kind == "redo" and bool(choice.left_out or choice.plan.conflicts))
         async with session.executor.changing:
@@ -93,7 +94,8 @@ class Reversal:
         kept = [option.label for option in choice.checklist(tracker.name) if option.kind == "no"]
         way_back = _way_back(kind == "redo") if names else ""
         parts = (report, f"Left as they are: {listed(kept)}." if kept else "", left, way_back)
-        session.notice(" ".join(filter(None, parts)), "warning" if left else "info", "undo")
+        if failed or not quiet:
+            session.notice(" ".join(filter(None, parts)), "warning" if left else "info", "undo")
         return names
 
     def _git_name(self, change: GitChange) -> str:

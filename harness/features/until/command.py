@@ -20,8 +20,11 @@ def install(session: Session, restarts: Restarts) -> None:
         check, before = (rest if ladder else line).strip(), session.settings
         if ladder and not check:
             raise UserError("Give the check after the tiers, as in /until fast,standard pytest -q.")
-        if check:
-            session.choices.choose(until=None if check.lower() == "off" else check, ladder=ladder)
+        if check.lower() == "off":
+            session.choices.choose(until=None, ladder=[])
+            until.end_climb()
+        elif check:
+            session.choices.choose(until=check, ladder=ladder or before.ladder)
         if not (check := session.settings.until or ""):
             return session.emit(Show("No check is set. Use /until [TIERS] COMMAND."))
         try:

@@ -1,8 +1,10 @@
 """The files that decide whether a check passes, and the changes to them that could make it pass unearned."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from harness.changes.diffs import FileDiff
 from tools.globs import compile_glob
@@ -12,8 +14,8 @@ _TEST_FILE = re.compile(
 )
 # What a check's program reads without being told to, by a word of the command.
 _CONFIGURATION = {
-    "pytest|tox|nox|ruff|mypy|unittest": "pyproject.toml pytest.ini tox.ini setup.cfg noxfile.py ruff.toml mypy.ini",
-    "pytest": "conftest.py",
+    "pytest|tox|nox|ruff|mypy|unittest": "pyproject.toml tox.ini setup.cfg noxfile.py ruff.toml mypy.ini",
+    "pytest|tox|nox": "conftest.py pytest.ini pytest.toml .pytest.ini .pytest.toml",
     "npm|npx|pnpm|yarn|bun|jest|vitest|tsc": "package.json tsconfig.json jest.config.* vitest.config.* vite.config.*",
     "make|just": "Makefile makefile GNUmakefile justfile",
     "cargo": "Cargo.toml",
@@ -25,11 +27,12 @@ _SCRIPT = re.compile(
     r"(?:(?:\S+ run )?\S*?(?:python[\d.]*|node|ruby|perl|php|(?:ba|z|da)?sh)\s+(?:-\w\s+)*)?"
     r"['\"]?([^\s'\";&|()<>]+)"
 )
+_SCRIPT_CHARACTERS = 20_000  # what starts the test runner is short
 _EXPECTED = re.compile(r"expect|golden|snapshot|baseline", re.IGNORECASE)
 _TEST = re.compile(r"\b(?:def|func|fn|void) +[Tt]est|\b(?:it|test)(?:\(| ['\"])|#\[(?:\w+::)?test\]|@Test\b|\[Fact\]")
 _ASSERTION = re.compile(r"^[^#/\n]*?\b(?:assert|expect\(|require\.|t\.(?:Error|Fatal))", re.MULTILINE)
 _SKIP = re.compile(
-    r"\b(?:[Ss]kip(?:if|If|Test|Now|f)?|xfail|expectedFailure|xit|xdescribe)\b"
+    r"\b(?:[Ss]kip(?:if|If|Test|Now|f)?|importorskip|xfail|expectedFailure|xit|xdescribe)\b"
     r"|\.(?:only|todo)\b|#\[ignore|@(?:Disabled|Ignore)"
 )
 
@@ -38,15 +41,16 @@ def is_test_file(path: str) -> bool:
     return bool(_TEST_FILE.search(path))
 
 
-def own_files(command: str, changes: Iterable[FileDiff]) -> list[str]:
-    """The scripts that the check runs, the tests and expected results that it names, and its program's settings.
+def own_files(command: str, changes: Iterable[FileDiff], root: Path) -> list[str]:
+    """The scripts that the check runs, the expected results that it names, and its programs' settings.
 
     Any other file that it names, as `ruff check app.py` does, is the work itself. So is a named one that is new.
     """
     words = {os.path.normpath(word) for word in _WORD.findall(command)}
-    named = {word for word in words if is_test_file(word) or _EXPECTED.search(word)}
-    named |= set(map(os.path.normpath, _SCRIPT.findall(command)))
-    programs = set(map(os.path.basename, words))
+    scripts = set(map(os.path.normpath, _SCRIPT.findall(command)))
+    named = scripts | set(filter(_EXPECTED.search, words))
+    called = (word for script in scripts for word in _WORD.findall(_start_of(root / script)))
+    programs = set(map(os.path.basename, (*words, *called)))
     used = (names for pattern, names in _CONFIGURATION.items() if not programs.isdisjoint(pattern.split("|")))
     settings = [compile_glob(name) for names in used for name in names.split()]
     return [
@@ -56,7 +60,24 @@ def own_files(command: str, changes: Iterable[FileDiff]) -> list[str]:
     ]
 
 
-def weakened_tests(changes: Iterable[FileDiff]) -> list[str]:
+def suspects(command: str, changes: Sequence[FileDiff], root: Path) -> list[str]:
+    """Changed tests are honest beside a change to the code, as after a rename. With none, they are what passed."""
+    own = own_files(command, changes, root)
+    tests = [change.path for change in changes if is_test_file(change.path) and change.old is not None]
+    work = (change for change in changes if not (change.note or change.path in own or is_test_file(change.path)))
+    has_work = any(change.old is not None or not change.path.startswith(".") for change in work)  # not only caches
+    return sorted({*own, *(_weakened_tests(changes) if has_work else tests)})
+
+
+def _start_of(script: Path) -> str:
+    with contextlib.suppress(OSError):
+        if script.is_file():
+            with script.open(errors="replace") as file:
+                return file.read(_SCRIPT_CHARACTERS)
+    return ""
+
+
+def _weakened_tests(changes: Iterable[FileDiff]) -> list[str]:
     """Files that have fewer tests or assertions than they had, or more skips."""
 
     def more(pattern: re.Pattern[str], change: FileDiff) -> int:

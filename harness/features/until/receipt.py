@@ -1,15 +1,11 @@
 """What working to a check took, and whether the work touched what judges it."""
 
-from collections.abc import Sequence
-
 from msgspec import Struct
 
 from agent.figures import show_cost
 from agent.model import Effort
 from agent.text import one_line
-from harness.changes.diffs import FileDiff
 from harness.cost.prices import total
-from harness.features.until.judges import is_test_file, own_files
 
 RESULTS = {True: "passed", False: "failed", None: "not checked"}
 PROVES_NOTHING = "The check passed before any work was done, so its passing proves nothing."
@@ -49,8 +45,3 @@ class CheckReceipt(Struct, frozen=True):
         changed = {"Test files": self.changed_tests, "The check's own files": self.changed_check_files}
         lines += (f"{what} were changed: {', '.join(names)}" for what, names in changed.items() if names)
         return "\n".join([*lines, *([PROVES_NOTHING] if self.passed_before else [])])
-
-
-def make_receipt(command: str, rounds: list[Round], changes: Sequence[FileDiff], passed_before: bool) -> CheckReceipt:
-    tests = [change.path for change in changes if is_test_file(change.path)]
-    return CheckReceipt(command, rounds, tests, own_files(command, changes), passed_before)

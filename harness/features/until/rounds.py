@@ -1,9 +1,9 @@
 """Works until a check passes: two rounds on each rung of a ladder, and a clean start on the next."""
 
+import itertools
 from collections.abc import Collection
 from typing import Any, Protocol
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from agent.figures import counted, show_dollars
@@ -11,60 +11,36 @@ from agent.model import TIERS, Effort, Model, Tier
 from agent.providers.effort import default_effort
 from agent.tool import Output
 from harness.changes.diffs import FileDiff
-from harness.changes.versions import FileChange
 from harness.cost.prices import total, usual_task_dollars
 from harness.errors import TurnStopped
 from harness.events import Option, Question
 from harness.features.until.check import Check, CheckBroken
-from harness.features.until.judges import own_files, weakened_tests
+from harness.features.until.climb import CLIMBS, Climb
+from harness.features.until.judges import is_test_file, own_files, suspects
 from harness.features.until.ladder import ROUNDS, Rung, allowance, describe, rungs_of, too_close
-from harness.features.until.receipt import PROVES_NOTHING, CheckReceipt, Round, make_receipt
+from harness.features.until.receipt import PROVES_NOTHING, CheckReceipt, Round
 from harness.log.entries import Item
 from harness.log.records import ATTEMPT_OUTCOMES, ATTEMPTS, AttemptOutcome, Topic
 from harness.requests.tiers import ref_across
 from harness.session.session import Session
 
 TOLD = "When you stop, `{}` is run for you, and the task is done once it passes."
+BY_HAND = ("retried", "replaced")
+INSTEAD = "Fix the cause instead. If you had committed those changes, commit the files as they are now."
 AGAIN = "failed. Fix the cause, and leave the check as it is."
 AFTER_ANOTHER = "fails. This is its output after an earlier attempt, whose changes have been taken back."
 
 
 class Restarts(Protocol):
     async def begin_on(self, model: Model, tier: Tier | None, effort: Effort | None, why: str) -> None: ...
-    async def set_aside(self, message: Item, outcome: AttemptOutcome) -> list[str]: ...
+    async def set_aside(self, message: Item, outcome: AttemptOutcome) -> None: ...
     async def restart(
         self, message: Item, model: Model, tier: Tier | None, effort: Effort | None, why: str
     ) -> None: ...
-    def tell_of(self, left: list[str]) -> None: ...
     async def changes_since(self, message: Item) -> list[FileDiff]: ...
-    async def put_back(self, message: Item, names: Collection[str]) -> list[FileChange]: ...
-    async def reverse(self, changes: list[FileChange]) -> list[FileChange]: ...
+    async def put_back(self, names: Collection[str], entry: int) -> None: ...
 
 
-class Climb(Struct, frozen=True):
-    """Logged at each change, so that it goes on after a kill."""
-
-    command: str
-    ladder: tuple[str, ...]  # as the user named it
-    rungs: list[Rung]
-    start: int  # the last entry before its first turn
-    passed_before: bool
-    charged: int  # how many of the session's charges came before the round under way
-    rounds: list[Round] = []
-    rung: int = 1
-    giving_way: AttemptOutcome | None = None  # the rung before has ended, and is still to be set aside
-    over: bool = False
-
-    @property
-    def following(self) -> Rung | None:
-        return next(iter(self.rungs[self.rung :]), None)
-
-    @property
-    def failures(self) -> list[Round]:
-        return [each for each in self.rounds if each.passed is False]
-
-
-CLIMBS = Topic("until.climb", Climb)
 RECEIPTS = Topic("until", CheckReceipt)
 OWN_EFFORT = Topic("until.effort", str)  # the level last set here, by which one that the user chose is told apart
 
@@ -116,7 +92,7 @@ class Until:
     async def on_stop(self, stop: TurnStopped) -> bool:
         """A rung that cannot go on gives way, unless its work passes as it stands."""
         is_the_models = stop.outcome in ("stuck", "failed", "refused") and not isinstance(stop, CheckBroken)
-        if not (self._check and is_the_models and self._climb.following and self._message):
+        if not (self._check and is_the_models and self._message and (self._climb.following or stop.outcome == "stuck")):
             return False
         if not await self._judge("spent" if isinstance(stop, Spent) else "stuck", str(stop)):
             raise TurnStopped("done", "")
@@ -128,27 +104,50 @@ class Until:
             return
         if len(session.history.charges) > self._climb.charged and not self._climb.over:
             self._end_round(passed=None)
-        climb, message, effort = self._climb, self._message, session.history.effort
-        if climb.over and session.moves_effort and effort and effort == session.history.latest(OWN_EFFORT):
-            self._change_effort(default_effort(session.sender.model))
+        climb, message = self._climb, self._message
         if climb.rounds:
             changes = await self._restarts.changes_since(message) if message else []
-            receipt = make_receipt(climb.command, climb.rounds, changes, climb.passed_before)
+            tests = [change.path for change in changes if is_test_file(change.path)]
+            own = own_files(climb.command, changes, session.root)
+            receipt = CheckReceipt(climb.command, climb.rounds, tests, own, climb.passed_before)
             session.record(RECEIPTS, receipt)
             session.notice(str(receipt), "warning" if receipt.is_doubtful else "info", "until")
 
+    def end_climb(self) -> None:
+        """A later check is for another task, whose rungs must not take back this one's work or what follows it."""
+        session, climb = self._session, self._session.history.latest(CLIMBS)
+        if climb and not climb.over:
+            self._update(over=True)
+            if session.moves_effort and session.history.effort == session.history.latest(OWN_EFFORT):
+                self._change_effort(default_effort(session.sender.model))
+
     async def _follow_settings(self) -> None:
-        """The user may set a check, or take it away, in the middle of a turn."""
-        session, settings = self._session, self._session.settings
-        command, climb = settings.until if session.mode != "plan" else None, session.history.latest(CLIMBS)
-        under_way = climb and not climb.over and (climb.command, climb.ladder) == (settings.until, settings.ladder)
-        if not command:
+        """The user may set a check, change it or take it away in the middle of a turn."""
+        session = self._session
+        if not (command := session.settings.until) or not self._is_under_way:
+            self.end_climb()
             self._check = None
-        elif not under_way or not (self._check or self._message):  # a rewind may have taken its task away
+        if not command or session.mode == "plan":
+            self._check = None
+        elif not self._is_under_way:
             await self._begin(command)
-        elif not self._check:
+        elif not self._check or self._check.command != command:
             self._check = Check(session, command)
+            if self._climb.command != command:
+                self._update(command=command, passed_before=False)
+                session.note(TOLD.format(command), title="check")
+            await self._end_recheck()
             await self._give_way(None)
+
+    @property
+    def _is_under_way(self) -> bool:
+        """Not if the user has since chosen other tiers or another attempt, or has rewound to before its task."""
+        history, climb = self._session.history, self._session.history.latest(CLIMBS)
+        if not climb or climb.over or climb.ladder != self._session.settings.ladder:
+            return False
+        by_hand = (at > climb.begun for at, each in history.all(ATTEMPTS).items() if each.outcome in BY_HAND)
+        on_its_model = climb.giving_way or climb.rungs[climb.rung - 1].ref == self._session.window.pin.model.ref
+        return bool(on_its_model and (self._check or self._message)) and not any(by_hand)
 
     async def _begin(self, command: str) -> None:
         session, rungs = self._session, await self.rungs()
@@ -156,6 +155,8 @@ class Until:
         for warning in too_close(rungs):
             session.notice(warning, "warning", "until")
         first, pin, check = rungs[0], session.window.pin, Check(session, command)
+        newest = itertools.takewhile(lambda item: item.source != "reply", reversed(session.history.branch.all_items))
+        unanswered = [item for item in newest if item.prompt]  # as after /retry
         is_unused = not any(item.source == "reply" for item in session.history.branch.items)
         if first.ref == pin.model.ref and session.moves_effort:
             self._change_effort(first.effort)
@@ -167,8 +168,9 @@ class Until:
         else:
             session.notice(PROVES_NOTHING, "warning", "until")
             session.note("It passes already, so it does not show that the task is done. Check that yourself.")
-        charged, self._check = len(session.history.charges), check
-        session.record(CLIMBS, Climb(command, session.settings.ladder, rungs, self._turn_start, not failure, charged))
+        history, self._check = session.history, check
+        start, ladder = min([self._turn_start, *(item.id - 1 for item in unanswered)]), session.settings.ladder
+        session.record(CLIMBS, Climb(command, ladder, rungs, start, history.last_id, not failure, len(history.charges)))
 
     async def _judge(self, ended: AttemptOutcome | None = None, remark: str = "") -> bool:
         """Whether the work goes on. `ended` says why this rung cannot have another round."""
@@ -178,10 +180,10 @@ class Until:
         if not failure and (found := await self._without_weakening(check)):
             failure, names = found
             remark = f"it passed only with its changes to {names}"
-            advice = f"passed only with your changes to {names}, so they were taken back. Fix the cause instead."
+            advice = f"passed only with your changes to {names}, so they were taken back. {INSTEAD}"
         self._end_round(passed=not failure, remark=remark)
         if not failure:
-            self._update(over=True)
+            self.end_climb()
             session.choices.choose(until=None, ladder=[])
             return False
         climb = self._climb
@@ -189,7 +191,8 @@ class Until:
         is_done = ended or sum(each.rung == climb.rung for each in climb.failures) >= ROUNDS
         if (is_last or (ended and climb.following is None)) and not await self._add_rung():
             await check.tell(failure, advice)
-            self._update(over=True)
+            self.end_climb()
+            session.choices.choose(ladder=[])  # the next message stays on this model
             raise CheckBroken("check_failed", f"The check still fails after {counted(len(climb.failures), 'round')}.")
         if (is_done or is_last) and self._climb.following:
             self._update(rung=climb.rung + 1, giving_way=ended or "failed")
@@ -202,16 +205,22 @@ class Until:
         """The failure, if there is one with the check and its tests as they were. They then stay so."""
         if not (self._climb.following and (message := self._message)):
             return None
-        changes = await self._restarts.changes_since(message)
-        if not (names := sorted({*own_files(check.command, changes), *weakened_tests(changes)})):
+        if not (names := suspects(check.command, await self._restarts.changes_since(message), self._session.root)):
             return None
-        taken_back, failure = await self._restarts.put_back(message, names), None
+        self._update(recheck=(names, self._session.history.last_id))
         try:
-            failure = await check.failure()
+            await self._restarts.put_back(names, message.id)
+            if failure := await check.failure():
+                self._update(recheck=None)
         finally:
-            if not failure:
-                await self._restarts.reverse(taken_back)
+            await self._end_recheck()
         return (failure, ", ".join(names)) if failure else None
+
+    async def _end_recheck(self) -> None:
+        """The model's changes come back, also after a kill."""
+        if recheck := self._climb.recheck:
+            await self._restarts.put_back(*recheck)
+            self._update(recheck=None)
 
     async def _give_way(self, failure: Output | None) -> None:
         session, climb, message = self._session, self._climb, self._message
@@ -220,12 +229,12 @@ class Until:
         rung = climb.rungs[climb.rung - 1]
         model, latest = await self._model_of(rung), session.history.branch.latest(ATTEMPTS)
         has_work = any(item.source == "reply" and item.id > message.id for item in session.history.branch.all_items)
-        left = await self._restarts.set_aside(message, climb.giving_way) if has_work or latest else []
-        before = f"The one before {ATTEMPT_OUTCOMES[climb.giving_way]}, and its work is in /attempts."
+        if has_work or latest:
+            await self._restarts.set_aside(message, climb.giving_way)
+        before = f"The one before {ATTEMPT_OUTCOMES[climb.giving_way]}."
         why = f"Rung {climb.rung} of {len(climb.rungs)}: {rung}. {before}"
         await self._restarts.restart(message, model, rung.tier, rung.effort, why)
         self._own_effort(rung.effort)
-        self._restarts.tell_of(left)
         self._update(giving_way=None)
         if failure:
             await self._check.tell(failure, AFTER_ANOTHER)

@@ -66,7 +66,8 @@ async def test_polling_and_output_that_moves_go_on(start, fake):
     job = Call("bash", command="sleep 600", background=True)
     polls = [Call("job", id=1, timeout=0), Call("bash", command="sleep 0.01; echo pending")]
     moving = Call("bash", command="echo $RANDOM$RANDOM rows")
-    fake.script(job, *(call for call in [*polls, moving] for _ in range(10)))
+    apart = [Call("bash", command="sleep 0.01"), Call("bash", command="ls")] * 10
+    fake.script(job, *(call for call in [*polls, moving] for _ in range(10)), *apart)
     assert (await (await start()).run("go")).outcome == "done" and not told(fake)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -47,6 +48,7 @@ def test_the_next_rung_starts_clean_and_one_bill_covers_both(fake, repo, place):
     fresh, looked = fake.steps[4:6]
     assert all(block.role != "assistant" for block in fresh.blocks)
     assert all(text in fresh.text for text in ("fix it", "it holds worse", CHECK, "Workspace "))
+    assert "These went back: app.txt, junk." in done.stderr
     assert not any(text in fresh.text for text in ("poor", "junk", "it holds broken", "it holds wrong"))
     assert looked.results[-1][0] == "broken\napp.txt\ncheck.sh"
     rounds = result["until"]["rounds"]
@@ -173,11 +175,14 @@ TESTS = "def test_one():\n    assert open('app.txt').read() == 'fixed\\n'\n\n\nd
         (CHECK, "echo true > check.sh"),
         ("! grep -rq test_one tests || grep -q fixed app.txt", "rm tests/test_a.py"),
         ("grep -rq skip tests || grep -q fixed app.txt", "sed -i '1i @pytest.mark.skip' tests/test_a.py"),
+        ("grep -q broken tests/test_a.py || grep -q fixed app.txt", "sed -i s/fixed/broken/ tests/test_a.py"),
+        ("sh run.sh", "echo '[pytest]' > pytest.ini"),
     ],
 )
 async def test_a_cheap_rung_does_not_pass_by_weakening_the_check(start, fake, repo, command, cheat):
     (repo / "tests").mkdir()
     (repo / "tests/test_a.py").write_text(TESTS)
+    (repo / "run.sh").write_text("test -e pytest.ini || grep -q fixed app.txt  # in place of pytest\n")
     fake.script(Call("bash", command=cheat), "one", Call("bash", command=cheat), "two", FIX, "three")
     session = await start(**LADDER | {"until": command})
     assert (await session.run("fix it")).outcome == "done"
@@ -282,3 +287,79 @@ async def test_going_up_offers_a_retry_first_and_switching_keeps_the_bill(start,
     (copy,) = session.frontend.switched
     await copy.run("on")
     assert read_meters(copy).cost.dollars == pytest.approx(fake.bill)
+
+
+async def test_tests_may_follow_an_honest_rename(start, fake, repo):
+    (repo / "test_a.py").write_text("assert add(1, 2)\n")
+    fake.script([FIX, Call("bash", command="sed -i s/add/plus/ test_a.py")], "Renamed.")
+    session = await start(**LADDER | {"until": "grep -q plus test_a.py && grep -q fixed app.txt"})
+    assert (await session.run("Rename add to plus.")).outcome == "done"
+    assert tiers(fake) == ["haiku"] * 2
+
+
+def test_a_kill_while_the_check_runs_without_a_change_loses_nothing(fake, repo):
+    (repo / "check.sh").write_text("grep -q fixed app.txt || exit 1\ntest -e seen || { touch seen; sleep 60; }\n")
+    fake.script([FIX, Call("bash", command="sed -i '2i exit 0' check.sh")], "one")
+    with subprocess.Popen([*COMMAND, "-p", "go", "--until", CHECK], cwd=repo, stdin=subprocess.DEVNULL) as process:
+        while not (repo / "seen").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    assert plimsoll("-p", "go on", "--continue", cwd=repo).returncode == 0
+    assert "exit 0" in (repo / "check.sh").read_text()
+
+
+async def test_a_ladder_that_was_called_off_never_takes_back_later_work(start, fake, repo):
+    session = await start(max_steps=2)
+    fake.script(wrong(), Call("bash", command="true"))
+    for line in (f"/until {CHECK}", "fix it", "/until off"):
+        await session.run(line)
+    fake.script(Call("write", path="feature.py", content="kept"), "Written.", "one", "two")
+    for line in ("Write the feature.", f"/until {CHECK}", "Now fix it."):
+        await session.run(line)
+    assert [step.effort for step in fake.steps[1:3]] == ["low", "medium"]
+    assert "set aside" in session.frontend.shown
+    assert (repo / "feature.py").exists()
+
+
+async def test_with_no_sandbox_a_file_that_the_user_saves_during_the_check_stays(start, fake, repo):
+    (repo / "notes.txt").write_text("old\n")
+    session = await start(**LADDER | {"until": f"test -e junk && echo mine > notes.txt; {CHECK}"}, mode="unrestricted")
+    fake.script(wrong(), "one", "two", FIX, "three")
+    assert (await session.run("fix it")).outcome == "done"
+    assert (repo / "notes.txt").read_text() == "mine\n"
+    assert not (repo / "junk").exists()
+    assert "taken back: notes.txt" in fake.steps[-1].text
+
+
+@pytest.mark.parametrize("limit", ["until_rounds", "max_steps"])
+async def test_a_retry_is_on_the_tier_that_it_names_though_a_ladder_was_set(start, fake, repo, limit):
+    session = await start(**LADDER, **{limit: 3 if limit == "max_steps" else 1})
+    answers = limit == "until_rounds"
+    fake.respond = lambda request: "Done." if answers or "opus" in request.model else wrong(len(fake.steps))
+    await session.run("fix it")
+    before, session.frontend.interactive = len(fake.steps), False
+    fake.script(FIX)
+    assert (await session.run("/retry deep")).outcome == "done"
+    assert tiers(fake)[before:] == ["opus"] * 2
+
+
+async def test_a_stuck_last_rung_is_checked(start, fake, repo):
+    fake.script("one", "two", FIX)
+    fake.respond = Call("bash", command="echo idle")
+    assert (await (await start(**LADDER)).run("fix it")).outcome == "done"
+
+
+async def test_a_failed_rungs_subagent_does_not_report_to_the_next(start, fake, repo):
+    def respond(request):
+        if "task" not in request.tools:
+            return Call("bash", command="sleep 60")
+        if "sonnet" in request.model:
+            return "Done." if request.results else FIX
+        return "Tried." if request.results else Call("task", brief="A poor brief.", agent="general", background=True)
+
+    fake.respond = respond
+    session = await start(**LADDER)
+    assert (await session.run("fix it")).outcome == "done"
+    assert "poor" not in fake.steps[-1].text
+    assert not session.subagents_busy
