@@ -46,6 +46,7 @@ _CACHES = {
     "NUGET_PACKAGES": ".nuget/packages",
     # No variable moves these. The last three are for the version of pnpm that a project pins.
     "go-telemetry": ".config/go/telemetry",
+    "composer-data": ".local/share/composer",
     "pnpm-global": ".local/share/pnpm/global",
     "pnpm-versions": ".local/share/pnpm/package-manager-store",
     "pnpm-tools": ".local/share/pnpm/.tools",

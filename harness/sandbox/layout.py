@@ -182,8 +182,10 @@ def _hide_key_stores(layout: Layout, policy: Policy, site: Site) -> None:
     stores = _existing([*(places.home / name for name in KEY_STORES), *map(Path, SYSTEM_KEY_STORES)])
     hidden = [real(path) for path in stores if is_hidden(policy, path)]
     for path in tool_settings(places.home):
-        layout.show([path])
-        if policy.deny.match("read", path) or (secrets_in(path) and is_hidden(policy, path, secret=True)):
+        is_closed = policy.deny.match("read", path) or (secrets_in(path) and is_hidden(policy, path, secret=True))
+        if not is_closed or real(path) != path:  # a tool does without an absent file, but may stop at an unreadable one
+            layout.show([path])
+        if is_closed:
             hidden.append(real(path))
             layout.settings.append(real(path))
         else:

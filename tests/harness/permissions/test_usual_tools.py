@@ -145,7 +145,7 @@ async def test_composer_has_the_users_registries_but_not_their_logins(start, cal
     login = '{"github-oauth": {"github.com": "4f9a1c7be02d3356a8f1e9c04b7d2a6613fe58c0"}}'
     put(home / ".config/composer/auth.json", login), put(repo / "auth.json", login)
     result = await call(await start(mode="auto"), script(repo, "cat ~/.config/composer/*.json auth.json"))
-    assert "own.test" in result and "github-oauth" not in result
+    assert "own.test" in result and "github-oauth" not in result and "composer/auth.json: Permission" not in result
 
 
 @pytest.mark.parametrize(("version", "expected"), [(22, "unset"), (24, "1")])
