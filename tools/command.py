@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import signal
 import tempfile
 import termios
@@ -15,6 +14,7 @@ from agent.tool import Confinement, SandboxReport, ToolError
 from tools import processes
 from tools.letter_case import real
 from tools.process_table import port_owners, work_done
+from tools.shells import OLDEST_BASH, chosen_shell
 from tools.spool import RECENT_BYTES, TAIL_BYTES, Spool
 from tools.workspace import Workspace
 
@@ -35,8 +35,11 @@ _CHANNEL = 197  # a descriptor that scripts are unlikely to choose, below the 25
 # The command comes in through a descriptor, and the last working folder goes back the same way. That works in a
 # sandbox, has no length limit, and keeps `pkill -f` from matching the shell. The trap covers `exit` and `set -e`;
 # the last step covers a command that set its own trap.
+_BASH_OPENING = "exec {channel}<&{given} {given}<&-; "
+# Zsh takes a descriptor over 9 only from a variable, and keeps here-documents under TMPPREFIX.
+_ZSH_OPENING = "__given={given}; exec {{__channel}}<&{given} {{__given}}<&-; TMPPREFIX=${{TMPDIR:-/tmp}}/zsh; "
 _SCRIPT = (
-    "exec {channel}<&{given} {given}<&-; IFS= read -r -d '' __command <&{channel}; "
+    "IFS= read -r -d '' __command <&{channel}; "
     'trap \'{{ builtin printf "%s\\0" "$PWD" >&{channel}; }} 2>/dev/null\' EXIT; '
     'eval "$__command"; '
     '{{ __status=$?; set +x; builtin printf "%s\\0" "$PWD" >&{channel}; }} 2>/dev/null; exit $__status'
@@ -195,13 +198,12 @@ class Channel:
 
     def argv(self, terminal: bool, search_path: str | None) -> list[str]:
         given = self.file.fileno()
-        script = _SCRIPT.format(given=given, channel=_CHANNEL + (given == _CHANNEL))
-        return [
-            shutil.which("bash", path=search_path) or "bash",
-            "-c",
-            (_OUTLAST_INTERRUPTS if terminal else "") + script,
-            "bash",
-        ]
+        if (shell := chosen_shell(search_path)) is None:
+            raise ToolError(f"Not run: commands need bash {OLDEST_BASH} or later, or zsh, and neither is installed.")
+        opening = _ZSH_OPENING if shell.is_zsh else _BASH_OPENING
+        channel = "$__channel" if shell.is_zsh else _CHANNEL + (given == _CHANNEL)
+        script = (_OUTLAST_INTERRUPTS if terminal else "") + (opening + _SCRIPT).format(given=given, channel=channel)
+        return [*shell.argv, "-c", script, "zsh" if shell.is_zsh else "bash"]
 
     def last_folder(self, confinement: Confinement | None) -> Path | None:
         written = os.pread(self.file.fileno(), _FOLDERS_BYTES, self._length).split(b"\0")

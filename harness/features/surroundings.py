@@ -6,7 +6,9 @@ import time
 from agent.serialize import encodable
 from harness.log.records import Topic
 from harness.session.session import Session
+from tools.shells import runs_zsh
 
+ZSH = " Commands run in zsh, set to split and glob as bash does; it lacks shopt, mapfile and PIPESTATUS."
 PLACE_TOLD = Topic("place", str)
 
 
@@ -21,7 +23,7 @@ class Surroundings:
         branch = session.checkout.branch
         date = time.strftime("%Y-%m-%d", time.localtime(session.clock()))
         git = f"git branch {branch}" if branch else "no git repository"
-        place = encodable(f"Date {date}. Workspace {session.root} ({sys.platform}, {git}).")
+        place = encodable(f"Date {date}. Workspace {session.root} ({sys.platform}, {git}).{ZSH if runs_zsh() else ''}")
         if place != session.history.branch.latest(PLACE_TOLD):
             session.note(place)
             session.record(PLACE_TOLD, place)

@@ -30,7 +30,9 @@ _READERS = {
 }
 _VERSIONED = _names("python python3 node npm ruby gcc g++ clang make bash java php perl")
 _SHELLS = _names("sh bash dash zsh")
-_LAUNCHERS = _names("sudo doas env xargs exec setsid stdbuf nice timeout time command builtin nohup watch")
+_LAUNCHERS = _names(
+    "sudo doas env xargs exec setsid stdbuf nice timeout time command builtin nohup watch noglob nocorrect repeat -"
+)
 _SYSTEM_PROGRAM = re.compile(r"(?:/usr)?/bin/([^/]+)")
 _ADDRESS = r"(?:\d+|\$|/[^/\\\[]*/)"
 _SED_STEP = rf"\s*(?:{_ADDRESS}(?:,\+?{_ADDRESS})?)?(?:[pdq=]|s/(?:[^/\\\[\n]|\\.)*/(?:[^/\\\n]|\\.)*/[gpI\d]*)\s*"

@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from harness.paths import real
+from harness.policy import zsh
 from harness.policy.actions import Part, Unknown, is_settled
 from harness.policy.git_commands import split_options
 from harness.policy.programs import OPAQUE, action_of, script_of, unwrapped
 from harness.policy.words import Glob, expanded, source_of, value_of
+from tools.shells import runs_zsh
 from tools.syntax import parse
 
 if TYPE_CHECKING:
@@ -63,6 +65,7 @@ class _Reader:
         self._here = folders  # where the shell may be, if the command before succeeded
         self._ever = folders  # and where it may be otherwise
         self._loops = 0
+        self._is_zsh = runs_zsh()
 
     def script(self, text: str) -> None:
         tree = parse("bash", os.fsencode(text))
@@ -76,6 +79,8 @@ class _Reader:
 
     def _visit(self, node: Node) -> None:
         kind = node.type
+        if self._is_zsh and zsh.parses_otherwise(node):
+            raise Unparsed
         if kind == "command":
             self._command(node)
         elif kind == "file_redirect":
@@ -172,6 +177,8 @@ class _Reader:
             return
         words = [each for word in given for each in expanded(word, self._here)]
         action = action_of(words, self._exists) if is_settled(words[:1]) else OPAQUE
+        if self._is_zsh and zsh.evaluates(given):
+            action = replace(action, kind="opaque")
         name = words[0].rpartition("/")[2]
         plain = [name, *(split_options(given[1:])[1] if name == "git" else given[1:])]
         part = Part(text, action.kind, tuple(given), (_joined(plain), " ".join(plain)), danger=action.danger)

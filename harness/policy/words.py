@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.policy.actions import Unknown
+from tools.shells import runs_zsh
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -47,6 +48,8 @@ def expanded(word: str, folders: frozenset[Path]) -> list[str]:
     if not isinstance(word, Glob):
         return [word]
     if word.pattern.count("*/") > 1 or re.search(r"(^|/)\.[*?\[]", word.pattern):  # slow, or may match `..`
+        return [Unknown(word)]
+    if "**/" in word.pattern and runs_zsh():  # which goes down to any depth
         return [Unknown(word)]
     matches = (match for folder in folders for match in glob.iglob(word.pattern, root_dir=folder))
     found = sorted(islice(matches, MOST_MATCHES + 1))
