@@ -17,6 +17,7 @@ _UNSPEAKABLE = re.compile(r"[^\W\daeiouy_]{6}|\d{7}", re.IGNORECASE | re.ASCII)
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{10,}")
 _WORD_LETTERS = 3  # on average, the pieces of a name such as MyShop2024 are at least this long
 _LONG_RANDOM = 20  # from here on, one letter case with digits is random enough, as in a key written in hex
+_LONG_SCRAMBLE = 48
 _LONG_PHRASE = 16  # characters. Few real words are as long, and few names of this length have four words
 _PHRASE_WORDS = 4
 
@@ -53,6 +54,14 @@ def is_jumbled(value: str) -> bool:
         all(re.search(kind, run) for kind in ("[a-z]", "[A-Z]", r"\d")) and _is_in_short_pieces(run)
         for run in _UNBROKEN.findall(value)
     )
+
+
+def is_scrambled(value: str) -> bool:
+    """Drawn from the whole keyboard, spaces included, as WordPress's keys are. A regular expression has ranges."""
+    if len(value) < _LONG_SCRAMBLE or "a-z" in value or "0-9" in value:
+        return False
+    kinds = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", r"\d", r"[^\w\s+/=.-]"))
+    return kinds and len(_PIECE.findall(value)) * _WORD_LETTERS > len(value) and len(set(value)) * 2 > len(value)
 
 
 def _is_in_short_pieces(run: str) -> bool:

@@ -193,7 +193,8 @@ class Until:
             await check.tell(failure, advice)
             self.end_climb()
             session.choices.choose(ladder=[])  # the next message stays on this model
-            raise CheckBroken("check_failed", f"The check still fails after {counted(len(climb.failures), 'round')}.")
+            rounds = counted(len(climb.failures), "round")
+            raise CheckBroken("check_failed", f"The check still fails after {rounds}. It stays set until /until off.")
         if (is_done or is_last) and self._climb.following:
             self._update(rung=climb.rung + 1, giving_way=ended or "failed")
             await self._give_way(failure)

@@ -392,3 +392,11 @@ def test_piped_input_and_an_import_are_masked_with_values_from_the_whole_reposit
     plimsoll("import", str(log), cwd=repo)
     plimsoll("-p", "On.", "--continue", "--model", REFS["messages"], cwd=repo)
     assert "connected with [secret masked: PASS]" in fake.steps[-1].text
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_key_with_spaces_and_a_login_in_sql_are_masked(masker, seed):
+    keyboard = string.ascii_letters + string.digits + "!@#%^&*()-_ []~`+=,.;:/?|"
+    key = "".join(random.Random(seed).choices(keyboard, k=64))
+    text = "define( 'AUTH_KEY', '{}' );\nCREATE USER app IDENTIFIED BY '{}';\n['password' => 'utf8mb4_bin']"
+    assert MASK.sub("<>", masker.text(text.format(key, VALUE))) == text.format("<>", "<>")
