@@ -24,8 +24,12 @@ def cache_dir() -> Path:
 
 
 def worktrees_dir() -> Path:
-    """Beside Plimsoll's data, which commands and searches may not enter."""
-    return real(data_dir().with_name("plimsoll-worktrees"))
+    """Beside Plimsoll's data, which commands and searches may not enter.
+
+    On a Mac that is under "Application Support", and a space breaks many builds. Worktrees that are there stay there.
+    """
+    beside = data_dir().with_name("plimsoll-worktrees")
+    return real(Path.home() / ".plimsoll-worktrees" if " " in str(beside) and not beside.exists() else beside)
 
 
 def private_dir(path: Path) -> Path:

@@ -18,7 +18,7 @@ SUBCOMMANDS = {
     "logout": "sign out of ChatGPT, or delete a stored key",
     "import": "carry on from a session of Claude Code, Codex or pi",
     "export": "print a session as Markdown or ATIF",
-    "doctor": "check an endpoint",
+    "doctor": "check an endpoint, or the sandbox",
     "mcp": "add, list or remove MCP servers",
     "trust": "review and trust this repository's configuration",
     "acp": "serve the Agent Client Protocol to an editor",

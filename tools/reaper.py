@@ -18,14 +18,36 @@ HAS_PROC = sys.platform == "linux"
 
 def survivors(leaders: Collection[int], mark: str) -> list[int]:
     """What to signal: processes in these sessions, or in that of one whose environment holds `mark`."""
-    if not HAS_PROC:
+    try:
+        sessions, marked = (_from_proc if HAS_PROC else _from_ps)(mark.encode())
+    except OSError:
         return [-leader for leader in leaders if exists(-leader)]
+    # A marked process also gives away those in its session that have cleared their environment.
+    ours = {*leaders, *(sessions[pid] for pid in marked)}
+    return [pid for pid, session in sessions.items() if session in ours]
+
+
+def _from_proc(mark: bytes) -> tuple[dict[int, int], list[int]]:
+    """The session of each living process, and those whose environment holds the mark."""
     pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
     sessions = {pid: session for pid in pids if (session := _session(pid)) is not None}
-    wanted, ours = b"\0" + mark.encode(), set(leaders)
-    # A marked process also gives away those in its session that have cleared their environment.
-    ours.update(session for pid, session in sessions.items() if wanted in b"\0" + _read(pid, "environ"))
-    return [pid for pid, session in sessions.items() if session in ours]
+    return sessions, [pid for pid in sessions if b"\0" + mark in b"\0" + _read(pid, "environ")]
+
+
+def _from_ps(mark: bytes) -> tuple[dict[int, int], list[int]]:
+    """The same, for a Mac. `ps` prints the environment after the arguments, where the watchdog has the bare mark."""
+    import re
+    import subprocess
+
+    table = subprocess.run(["/bin/ps", "axeww", "-o", "pid=,stat=,command="], capture_output=True, env={}).stdout
+    sessions, marked = dict[int, int](), list[int]()
+    is_marked = re.compile(rb" (?=\w+=\S*/\d+/(?: |$))" + re.escape(mark)).search
+    for pid, state, command in re.findall(rb"(?m)^ *(\d+) +(\S+)(.*)", table):
+        with suppress(OSError):
+            if not state.startswith(b"Z"):
+                sessions[int(pid)] = os.getsid(int(pid))
+                marked += [int(pid)] if is_marked(command) else []
+    return sessions, marked
 
 
 def exists(target: int) -> bool:

@@ -35,6 +35,8 @@ jobs:
         with:
           python-version: "3.11"
       - name: The Seatbelt profile confines real commands
+        run: scripts/setup && .venv/bin/plimsoll doctor --sandbox
+      - if: ${{ !cancelled() }}
         run: PLIMSOLL_NEEDS_SANDBOX=1 scripts/test tests/harness/permissions/test_any_sandbox.py
       - if: ${{ !cancelled() }}
         run: scripts/test -rs

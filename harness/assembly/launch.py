@@ -54,6 +54,11 @@ async def open_session(launch: Launch, frontend: Frontend) -> SessionHandle:
     return SessionHandle(*await _open(launch, frontend))
 
 
+async def open_bare_session(launch: Launch, frontend: Frontend) -> Session:
+    """For checks that make their own calls, with no model."""
+    return (await _open(launch, frontend))[0]
+
+
 async def _open(launch: Launch, frontend: Frontend) -> tuple[Session, Launcher]:
     place, warnings = find_place(launch.root, launch.worktree, launch.resume, launch.fork), list[str]()
     adopt_format_1(place.origin)

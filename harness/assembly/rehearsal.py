@@ -58,7 +58,7 @@ async def rehearse(settings: Settings, connections: Connections, charges: list[C
         folder = Path(scratch).resolve()
         journal = Journal(folder / "session" / LOG, header_for(folder / "session", folder))
         settings = replace(settings, retries=replace(settings.retries, attempts=min(settings.retries.attempts, 3)))
-        session = Session(journal, Checkout.at(folder), settings, _Nobody(), connections)
+        session = Session(journal, Checkout.at(folder), settings, Nobody(), connections)
         try:
             machine_tools.install(session)
             await session.make_ready()
@@ -69,7 +69,7 @@ async def rehearse(settings: Settings, connections: Connections, charges: list[C
             await session.close()
 
 
-class _Nobody:
+class Nobody:
     interactive = False
 
     def emit(self, event: Event) -> None:
@@ -77,6 +77,9 @@ class _Nobody:
 
     async def ask(self, question: Question) -> Answer | None:
         return None
+
+    def switch(self, session: object) -> None:
+        pass
 
 
 class _Rehearsal:

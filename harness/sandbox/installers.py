@@ -8,6 +8,7 @@ import hashlib
 import os
 import re
 import shutil
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -28,7 +29,9 @@ def pnpm_store(home: Path, root: Path) -> Path:
     if chosen := next(filter(None, given), None):
         return home / os.path.expanduser(chosen.strip())
     if (disk := _disk_of(root)) == _disk_of(home):
-        data = Path(os.environ.get("XDG_DATA_HOME") or home / ".local/share")
+        data = Path(
+            os.environ.get("XDG_DATA_HOME") or home / ("Library" if sys.platform == "darwin" else ".local/share")
+        )
         return Path(os.environ.get("PNPM_HOME") or data / "pnpm") / "store"
     on_its_disk = (up for up in (*reversed(root.parents), root) if _disk_of(up) == disk and os.access(up, os.W_OK))
     return next(on_its_disk, root) / ".pnpm-store"  # its hard links cannot cross disks

@@ -256,7 +256,7 @@ class Sandbox:
         self._environment |= fittings.variables
         self.places = replace(places, caches=tuple(cache.place for cache in caches if cache.place in fittings.private))
         self._site = Site(scratch, fittings.own, fittings.private, (*files, *fittings.shown, programs), self.observes)
-        await try_out(backend.enter, private_dir(tmp / "trial"), self._find("bash") or "/bin/sh")
+        await try_out(backend, private_dir(tmp / "trial"), self._find("bash") or "/bin/sh")
 
     async def _stop(self) -> None:
         backend, scratch, self._backend, self._scratch, self.own_folders = self._backend, self._scratch, None, None, ()

@@ -5,8 +5,9 @@ import os
 import re
 import socket
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -19,37 +20,20 @@ from harness.sandbox.layout import Layout
 from harness.sandbox.ports import Ports
 
 _USER_TEMP_DIR = 65537  # for confstr
-_LISTENER = re.compile(r"^tcp\S*\s+\d+\s+\d+\s+\S+\.(\d+)\s+\S+\s+LISTEN", re.MULTILINE)
+# Some versions of macOS keep other programs' ports out of netstat's table, so lsof is asked too.
+_PORT_LISTS = {
+    ("/usr/sbin/netstat", "-anp", "tcp"): re.compile(r"^tcp\S*\s+\d+\s+\d+\s+\S+\.(\d+)\s+\S+\s+LISTEN", re.MULTILINE),
+    ("/usr/sbin/lsof", "-nPb", "-iTCP", "-sTCP:LISTEN", "-Fn"): re.compile(r"^n.*:(\d+)$", re.MULTILINE),
+}
 
-# The Mach services are those for user names, logging, settings, certificates and sleep.
-# The keychain's and the launcher's are left out.
-_BASE = """(version 1)
-(deny default)
-(allow process-exec process-fork sysctl-read file-read* pseudo-tty ipc-posix-sem ipc-posix-shm user-preference-read)
-(allow signal (target same-sandbox))
-(allow process-info* (target same-sandbox))
-(allow mach-lookup
-  (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.system.opendirectoryd.membership")
-  (global-name "com.apple.system.logger") (global-name "com.apple.logd") (global-name "com.apple.bsd.dirhelper")
-  (global-name "com.apple.system.notification_center") (global-name "com.apple.FSEvents")
-  (global-name "com.apple.PowerManagement.control") (global-name "com.apple.trustd.agent")
-  (global-name "com.apple.cfprefsd.daemon") (global-name "com.apple.cfprefsd.agent"))
-(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
-(allow sysctl-write (sysctl-name "kern.grade_cputype"))
-(allow file-write* file-ioctl (regex #"^/dev/ttys[0-9]+$"))
-(allow file-write-data file-ioctl
-  (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (literal "/dev/dtracehelper") (subpath "/dev/fd"))
-(allow system-socket (socket-domain AF_UNIX))
-(allow network-bind network-inbound (local ip "localhost:*"))
-(allow network-outbound (remote ip "localhost:*"))
-(allow network-bind (local unix-socket (subpath (param "TMP"))))
-(allow network-outbound (remote unix-socket (subpath (param "TMP"))))"""
-
+# A rule for one operation outranks one for `file-read*` wherever it stands, so reading is always named in full.
 _RULES = {
-    "write": "(allow file-read* file-write* (subpath {path}))",
-    "read": "(allow file-read* (subpath {path})) (deny file-write* (subpath {path}))",
+    "write": "(allow file-read-data file-write* (subpath {path}))",
+    "read": "(allow file-read-data (subpath {path})) (deny file-write* (subpath {path}))",
     "hide": "(deny file-read-data file-write* (subpath {path}))",
     "pin": "(deny file-write-unlink (literal {path}))",
+    "list": "(allow file-read-data (literal {path}))",  # Bun lists each folder above its own, and exits if it cannot
+    "terminal": "(allow file-read-data file-write-data file-ioctl (literal {path}))",  # an interactive job's own
 }
 
 
@@ -75,19 +59,19 @@ class Seatbelt:
         """The user's servers are those that listened before the first command."""
         if self._services is None:
             self._services = await asyncio.to_thread(_listening_ports)
-        closed = sorted(
-            port for port in self._services if not spells_out_address(layout.allow, address("127.0.0.1", port))
-        )
-        return SeatbeltCell([self._program, *arguments_for(layout, self._scratch, closed), "--"])
+        allowed = {port for port in self._services if spells_out_address(layout.allow, address("127.0.0.1", port))}
+        arguments = partial(arguments_for, layout, self._scratch, sorted(self._services - allowed))
+        return SeatbeltCell(lambda cwd, terminal: [self._program, *arguments(cwd, terminal), "--"])
 
 
 class SeatbeltCell:
-    def __init__(self, prefix: list[str]) -> None:
+    def __init__(self, prefix: Callable[[Path, str | None], list[str]]) -> None:
+        """`prefix` gives what confines a command that starts in that folder, with that terminal."""
         self._prefix = prefix
 
     async def spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]) -> Spawned:
         process = await asyncio.create_subprocess_exec(
-            *self._prefix,
+            *self._prefix(cwd, _terminal_of(files)),
             *argv,
             cwd=cwd,
             env=env,
@@ -106,16 +90,19 @@ class SeatbeltCell:
         """Nothing stands between commands."""
 
 
-def arguments_for(layout: Layout, scratch: Path, closed_ports: Sequence[int]) -> list[str]:
+def arguments_for(
+    layout: Layout, scratch: Path, closed_ports: Sequence[int], cwd: Path, terminal: str | None = None
+) -> list[str]:
     """A later rule wins, so the deepest paths come last. They go in as parameters, which need no quoting."""
     entries: list[tuple[Path, str]] = sorted([*layout.access.items(), *((path, "read") for path in layout.watched)])
     entries += [(path, "pin") for path in layout.pinned()]
-    rules, parameters = [_BASE], [f"-DTMP={scratch / 'tmp'}"]
+    entries += [(path, "list") for path in cwd.parents if layout.at(path) == "hide"]
+    entries += [(Path(terminal), "terminal")] if terminal else []
+    lines = Path(__file__).with_name("seatbelt.sb").read_text().splitlines()
+    rules, parameters = [line for line in lines if line and not line.startswith(";")], [f"-DTMP={scratch / 'tmp'}"]
     rules += [f'(deny network-outbound (remote ip "localhost:{port}"))' for port in closed_ports]
     for number, (path, access) in enumerate(entries):
         rules.append(_RULES[access].format(path=f'(param "P{number}")'))
-        if access != "hide" and access != "pin":  # a rule for one operation outranks one for `file-read*`
-            rules.append(f'(allow file-read-data (subpath (param "P{number}")))')
         parameters.append(f"-DP{number}={path}")
     return ["-p", "\n".join(rules), *parameters]
 
@@ -148,7 +135,12 @@ def _fittings(tmp: Path, caches: Sequence[Cache]) -> Fittings:
 
 
 def _listening_ports() -> set[int]:
-    with suppress(OSError):
-        table = subprocess.run(["/usr/sbin/netstat", "-anp", "tcp"], capture_output=True, text=True).stdout
-        return set(map(int, _LISTENER.findall(table)))
-    return set()
+    ports: set[int] = set()
+    for command, row in _PORT_LISTS.items():
+        with suppress(OSError):
+            ports.update(map(int, row.findall(subprocess.run(command, capture_output=True, text=True).stdout)))
+    return ports
+
+
+def _terminal_of(files: Mapping[int, int]) -> str | None:
+    return os.ttyname(files[0]) if os.isatty(files[0]) else None

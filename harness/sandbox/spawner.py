@@ -31,16 +31,19 @@ def serve(control: _socket.socket, libc: ctypes.CDLL, seccomp_call: int) -> None
     os.set_blocking(waker, False)
     signal.set_wakeup_fd(waker)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    sources = [woken, control.fileno()]
+    sources, is_open = select.poll(), True  # `select` fails on a descriptor past 1,023
+    for descriptor in (woken, control.fileno()):
+        sources.register(descriptor, select.POLLIN)
     control.send(b"ready")
-    while len(sources) > 1 or waiting:
-        if woken in select.select(sources, [], [])[0]:
+    while is_open or waiting:
+        if woken in dict(sources.poll()):
             os.read(woken, 4096)
             _report_exits(waiting)
             continue
         kind, attached, _, _ = control.recvmsg(1, _socket.CMSG_SPACE(4 * _MOST_DESCRIPTORS))
         if not kind:
-            sources.pop()
+            sources.unregister(control)
+            is_open = False
             continue
         answer, *given = memoryview(attached[0][2]).cast("i")
         os.set_inheritable(answer, False)

@@ -18,6 +18,8 @@ _INSTALLED = """
     .config/ruff .config/fontconfig .config/go .config/git/ignore .config/git/attributes .config/git/config .gitconfig
     .tool-versions .python-version .nvmrc .gdbinit .config/gdb .lldbinit .proverc .perltidyrc .perlcriticrc
 """.split()  # noqa: SIM905
+_INSTALLED += ["Library/pnpm", "Library/Python", "Library/Java", "Library/Fonts", ".CFUserTextEncoding"]
+_INSTALLED += [f"Library/Application Support/{name}" for name in ("go/env", "pypoetry/venv", "pipx", "fnm")]
 # Under the home folder too. These name the user's registries, and may also hold the passwords for them.
 _SETTINGS = """
     .npmrc .yarnrc .yarnrc.yml .bunfig.toml .config/pnpm/rc .config/pnpm/config.yaml .config/pdm/config.toml
@@ -25,6 +27,10 @@ _SETTINGS = """
     .config/pypoetry/config.toml .condarc .gemrc .bundle/config .cargo/config.toml .gradle/gradle.properties
     .m2/settings.xml .config/composer/config.json .config/composer/auth.json .composer/config.json .composer/auth.json
 """.split()  # noqa: SIM905
+_SETTINGS += [
+    f"Library/Application Support/{name}" for name in ("pip/pip.conf", "pypoetry/config.toml", "pdm/config.toml")
+]
+_SETTINGS += [f"Library/Preferences/pnpm/{name}" for name in ("rc", "config.yaml")]
 PROJECT_SETTINGS = (".npmrc", ".yarnrc.yml", "bunfig.toml", ".mvn/settings.xml")  # the same, in a project
 _VARIABLES = """
     JAVA_HOME GOROOT RUSTUP_HOME PYENV_ROOT NVM_DIR VOLTA_HOME PNPM_HOME VIRTUAL_ENV CONDA_PREFIX ANDROID_HOME GEM_HOME

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import platform
 import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from agent.serialize import encodable
 from agent.text import plain
 from harness.assembly import rehearsal
 from harness.assembly.inventory import survey
+from harness.assembly.sandbox_checks import check_commands
 from harness.cost.prices import total
 from harness.log.entries import Charge
 from harness.project import Checkout
@@ -31,6 +33,7 @@ from harness.settings.findings import Findings
 from harness.settings.schema import Settings
 from plimsoll import __version__
 from plimsoll.cli import add_setting_flags, setting_flags
+from tools.shells import chosen_shell
 
 
 def main(arguments: list[str]) -> int:
@@ -43,11 +46,16 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--full", action="store_true", help="quote a price, then also send every kind of request that a session can"
     )
+    parser.add_argument(
+        "--sandbox", action="store_true", help="instead, try real commands in the sandbox, with no model or network"
+    )
     add_setting_flags(parser)
     options = parser.parse_args(arguments)
     checkout = Checkout.at(Path.cwd())
     configuration = Configuration(checkout)
     settings = configuration.settings(setting_flags(options))
+    if options.sandbox:
+        return asyncio.run(_check_sandbox(checkout, settings, options.json))
     files = survey(configuration, settings)
     if files.files and not options.json:  # first, since it needs no endpoint
         sys.stdout.buffer.write(plain("\n".join([*files.report(), "", ""])).encode())
@@ -61,6 +69,25 @@ def main(arguments: list[str]) -> int:
 
 def _line(finding: Finding) -> str:
     return f"{finding.status:8} {finding.check:15} {finding.detail}"
+
+
+async def _check_sandbox(checkout: Checkout, settings: Settings, as_json: bool) -> int:
+    """A table to paste into a bug report."""
+    shell = chosen_shell()
+    machine = f"Plimsoll {__version__}, {platform.platform(terse=True)}, Python {platform.python_version()}, "
+    machine += Path(shell.argv[0]).name if shell else "no shell"
+    trial = await check_sandbox(checkout, settings)
+    findings = [replace(trial, status="ok" if trial.status == "ok" else "failed")]
+    if not as_json:
+        print(machine, plain(_line(findings[0])), sep="\n", flush=True)
+    if trial.status == "ok":
+        async for finding in check_commands():
+            findings.append(finding)
+            if not as_json:
+                print(plain(_line(finding)), flush=True)
+    if as_json:
+        print(msgspec.json.encode({"machine": machine, "findings": findings}).decode())
+    return int(any(finding.status == "failed" for finding in findings))
 
 
 async def _check(settings: Settings, ref: str, files: Findings, sandbox: Finding, options: argparse.Namespace) -> int:

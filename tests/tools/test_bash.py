@@ -174,7 +174,7 @@ async def test_in_a_sandbox(kit):
 
     class ReadOnly(Confinement):
         async def spawn(self, argv, cwd, env, files):
-            return (await SeatbeltCell([*prefix, "--chdir", str(cwd)]).spawn(argv, cwd, env, files)).process
+            return (await SeatbeltCell(lambda *_: [*prefix, "--chdir", str(cwd)]).spawn(argv, cwd, env, files)).process
 
         async def report(self, output_tail, exit_code):
             return SandboxReport("Denied: a write." if "Read-only" in output_tail else "")
@@ -239,3 +239,15 @@ async def test_a_helper_that_is_busy_exiting_makes_no_job(kit, monkeypatch):
     monkeypatch.setattr("tools.command._HELPERS_S", 60)
     result = await kit("bash", command="(for ((n = 0; n < 150000; n++)); do :; done; echo tidied) & echo passed")
     assert (result.body, result.foot, kit.notes) == (b"passed\ntidied\n", "", [])
+
+
+@pytest.mark.skipif(not os.path.exists("/bin/ps"), reason="needs ps")
+async def test_with_no_proc_a_daemon_is_found_by_ps(kit, monkeypatch):
+    code = "import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(300)"
+    await kit("bash", command=f"{sys.executable} -c '{code}' >pids 2>&- &")
+    await until(lambda: living(kit.root))
+    with monkeypatch.context() as patch, subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
+        patch.setattr(reaper, "HAS_PROC", False)
+        await processes.stop_family(kit.jobs.family)
+        assert stranger.poll() is None
+    assert not living(kit.root)

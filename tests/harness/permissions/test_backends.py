@@ -7,6 +7,9 @@ import sys
 
 import pytest
 
+from harness.assembly.sandbox_checks import check_commands
+from harness.sandbox import sandbox
+from harness.sandbox.seatbelt import Seatbelt, SeatbeltCell
 from tests.harness.permissions.test_sandbox import put, script
 from tests.harness.undo.trees import agree, tree
 
@@ -25,9 +28,31 @@ os.execv(sys.executable, [sys.executable, "-m", "plimsoll", *sys.argv[1:]])
 """
 
 
-def test_under_an_inherited_listener_there_is_still_a_sandbox(repo):
-    done = subprocess.run([sys.executable, "-c", UNDER_A_LISTENER, "doctor"], cwd=repo, capture_output=True, text=True)
-    assert "a trial command was confined, but its writes are not reported" in done.stdout, done
+@pytest.mark.parametrize(
+    ("launcher", "writes"),
+    [(["-m", "plimsoll"], "were seen"), (["-c", UNDER_A_LISTENER], "are not reported")],
+    ids=["bare", "listener"],
+)
+def test_doctors_checks_pass_also_under_an_inherited_listener(repo, home, launcher, writes):
+    done = subprocess.run([sys.executable, *launcher, "doctor", "--sandbox"], cwd=repo, capture_output=True, text=True)
+    assert done.returncode == 0 and f"its writes {writes}" in done.stdout, done.stdout + done.stderr
+    assert done.stdout.count("\nok ") > 20 and not list(home.rglob("log.jsonl"))
+
+
+async def test_doctors_checks_fail_where_nothing_confines(monkeypatch):
+    async def passes(*arguments):
+        pass
+
+    async def unconfined(self, layout):
+        return SeatbeltCell(lambda *_: [])
+
+    monkeypatch.setattr(sandbox, "BACKENDS", (Seatbelt,))
+    monkeypatch.setattr(sandbox, "try_out", passes)
+    monkeypatch.setattr(sandbox.Sandbox, "_find", lambda self, name: name)
+    monkeypatch.setattr(Seatbelt, "enter", unconfined)
+    failed = {finding.check async for finding in check_commands() if finding.status == "failed"}
+    files = {"secret file", "denied folder", "link or move", "home folder", "write outside", "git's hooks"}
+    assert failed - {"other spelling"} == {*files, "environment", "terminal", "your server", "your process"}
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root sees into another user's folder")

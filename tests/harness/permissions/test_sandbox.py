@@ -510,7 +510,7 @@ from agent.tool import Scope
 from harness.policy.judge import Grant, Policy
 from harness.policy.places import Places
 from harness.policy.rules import Rules
-from harness.sandbox import bubblewrap, spawner
+from harness.sandbox import bubblewrap, probe, spawner, trial
 from harness.sandbox.confinement import Confined
 from harness.sandbox.sandbox import Sandbox
 from harness.paths import cache_dir
@@ -534,11 +534,13 @@ async def main(home):
 
 cache_dir()
 bubblewrap._PYTHON = ("/usr/bin/python3", "-I", "-S")  # that user may not be able to run ours
-source = Path(spawner.__file__).read_bytes()
+trial.PYTHON = "/usr/bin/python3"
+sources = {module: Path(module.__file__).read_bytes() for module in (probe, spawner)}
 os.setgroups([]), os.setgid(65534), os.setuid(65534)
 import ctypes; ctypes.CDLL(None).prctl(4, 1)
-spawner.__file__ = os.environ["HOME"] + "/spawner.py"
-Path(spawner.__file__).write_bytes(source)
+for module, source in sources.items():
+    module.__file__ = f"{os.environ['HOME']}/{module.__name__}.py"
+    Path(module.__file__).write_bytes(source)
 asyncio.run(main(Path(os.environ["HOME"])))
 """
 
