@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.changes.blobs import Blobs
 from harness.changes.ledger import Batch, Ledger, Move
 from harness.changes.preview import Name, Row, name_of, rows_of
-from harness.changes.references import Blocked, GitChange, described, plan_return
+from harness.changes.references import Blocked, GitChange, described, plan_return, way_to_commits
 from harness.changes.restore import Plan, plan_reversal
 from harness.changes.versions import FileChange, ancestors
 from harness.errors import UserError
@@ -141,7 +141,8 @@ def make_choice(
             if (change := plan_return(chain)).references or change.index:
                 choice.repositories[path] = change
         except Blocked as why:
-            choice.blocked |= {} if path in choice.left_out else {path: str(why)}
+            if path not in choice.left_out:
+                choice.blocked[path] = f"{why}{way_to_commits(chain, blobs)}"
     return choice
 
 

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import stat
 from collections.abc import Container, Sequence
+from functools import partial
 from pathlib import Path
 
 from harness.changes.preview import listed
@@ -14,7 +16,7 @@ from harness.changes.versions import GIT, REBUILDABLE
 from harness.changes.walk import walk
 from harness.paths import private_dir, real
 from harness.repo.folders import git_folders, submodule_top
-from harness.repo.git import git
+from harness.repo.git import git, git_line
 from tools.stamps import stamp_of
 
 
@@ -35,8 +37,18 @@ def submodules(top: Path) -> dict[Path, str]:
 
 
 def unpushed_submodules(top: Path) -> list[str]:
-    asked = ("--git-dir=.", "--work-tree=.", "rev-list", "-1", "--all", "--not", "--remotes", "--tags")
-    return [name for folder, name in submodules(top).items() if git(folder, *asked)]
+    here = ("--git-dir=.", "--work-tree=.")
+    return [name for folder, name in submodules(top).items() if has_unpushed(folder, *here, strays=True)]
+
+
+def has_unpushed(folder: Path, *options: str, strays: bool) -> bool:
+    """A tag counts as pushed unless its commit was made here. `strays` are commits that a checkout left behind."""
+    ask = partial(git_line, folder, *options)
+    moves = ask("log", "--walk-reflogs", "--ignore-missing", "--format=%H %gs", "HEAD", "--")
+    made = re.findall(r"(?m)^(\w+) (?:commit|cherry-pick|revert|am|merge|rebase \((?!start|finish|abort))", moves)
+    left = re.findall(r"(?m)^\w+ checkout: moving from ([0-9a-f]{40,}) ", moves) if strays else []
+    local = ask("rev-list", "--ignore-missing", "--all", *left, "--not", "--remotes", "--").split() if made else []
+    return not {*made}.isdisjoint(local) or bool(ask("rev-list", "-1", "--all", "--not", "--remotes", "--tags"))
 
 
 def set_aside_submodules(top: Path, names: Container[str], place: Path) -> None:

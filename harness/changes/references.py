@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.changes.blobs import Blobs
+from harness.changes.blobs import BlobError, Blobs
 from harness.changes.versions import ancestors
 from harness.paths import within, worktrees_dir
 from harness.repo.config import without_drivers
@@ -139,6 +139,20 @@ def plan_return(changes: Sequence[GitChange]) -> GitChange:
         if name and (other := elsewhere.get(os.fsdecode(name))) and name != now.references[HEAD].partition(b" ")[0]:
             raise Blocked(f"{_named(name)} is checked out in {other}")
     return GitChange(changes[0].top, moves, _moves(entries, index), objects=changes[0].objects)
+
+
+def way_to_commits(changes: Sequence[GitChange], blobs: Blobs) -> str:
+    """For changes that cannot be taken back. It hands git the saved commits, and names those that no ref holds."""
+    top = changes[0].folder
+    tips = _tips({name: before for change in reversed(changes) for name, (before, _) in change.references.items()})
+    try:
+        if changes[0].objects:
+            git(top, "unpack-objects", "-q", given=b"".join(blobs.chunks(changes[0].objects)))
+        loose = {*_commits(top, tips, [], "--not", "--all")}.intersection(tips)
+    except (GitError, BlobError) as error:
+        return f"; its commits cannot be named, since {error}" if (top / ".git").exists() else ""
+    names = " and ".join(sorted(commit[:12].decode() for commit in loose))
+    return f"; `git branch NAME COMMIT` gets back {names}" if names else ""
 
 
 def with_objects_saved(change: GitChange, blobs: Blobs) -> GitChange:

@@ -17,6 +17,7 @@ from harness.changes.in_use import in_use
 from harness.changes.leftovers import (
     build_stamps,
     changed_builds,
+    has_unpushed,
     set_aside_submodules,
     submodules,
     unpushed_submodules,
@@ -138,7 +139,7 @@ class Worktree:
         here, there = ([] if with_drivers else without_drivers(folder) for folder in (top, target))
         if git(top, "ls-files", "--unmerged"):
             raise UserError(f"Not merged: {top} has conflicts that are not resolved yet.")
-        present = [name for name in work.repositories if (top / name).is_dir()]
+        present = [name for name in work.repositories if (top / name).is_dir() and _holds_work(top / name)]
         if inner := sorted({*present} - ignored_among(top, present)):
             raise UserError(
                 f"Not merged: {top / inner[0]} is a repository of its own, and a merge would not carry its files. "
@@ -245,6 +246,4 @@ def _status(top: Path) -> list[str]:
 
 def _holds_work(top: Path) -> bool:
     """All but a clean submodule whose commits are on its remote."""
-    return (top / ".git").is_dir() or bool(
-        _status(top) or git(top, "rev-list", "-1", "--all", "--not", "--remotes", "--tags")
-    )
+    return not (top / ".git").is_file() or bool(_status(top)) or has_unpushed(top, strays=False)

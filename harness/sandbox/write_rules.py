@@ -162,6 +162,8 @@ class WriteRules:
     def _check_git_writer(self, name: str, pid: int) -> None:
         """The outermost git command that we know answers for those that it starts, such as its hooks'."""
         commands = list(self._git_commands(pid))
+        if any(own and _subcommand(words) == "clean" for own, words in commands):
+            raise ToolError(f"{name} is a repository's history, which undo does not save, so it was not deleted")
         for _, words in reversed(commands):
             action = git_action(split_options(words)[1], lambda path: os.path.lexists(f"/proc/{pid}/cwd/{path}"))
             if action.kind == "history" and not (self._grant.history or "--auto" in words):

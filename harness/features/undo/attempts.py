@@ -95,10 +95,12 @@ class Attempts:
             return
         session.choices.choose(ladder=[])
         await restarts.set_aside(message, "replaced", choice)
-        if undoing:
-            await restarts.reversal.move("redo", attempt.batches, await restarts.all_of(undoing, ledger), quiet=True)
+        left = await restarts.bring_back(undoing[0], ledger) if undoing else ""
         session.rewind_to(attempt.head)
         restarts.tell()
+        if left:
+            session.note(left)
+            session.notice(f"{left} /redo offers that again, after any later undo.", "warning", "undo")
         session.append(TurnEnded("interrupted", back := f"{title} is back, on {attempt.model}."))
         if not session.events.interactive:
             session.emit(Show(back))

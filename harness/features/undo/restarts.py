@@ -8,7 +8,7 @@ from agent.model import Effort, Model, Tier
 from harness.changes.choice import Choice, Wishes, make_choice
 from harness.changes.diffs import FileDiff
 from harness.changes.ledger import Batch, Ledger, Move
-from harness.changes.preview import diff_of, listed, loader, rows_of
+from harness.changes.preview import diff_of, explained, listed, loader, rows_of
 from harness.changes.restore import plan_reversal
 from harness.changes.tracker import Tracker
 from harness.changes.versions import ancestors, overall
@@ -72,6 +72,12 @@ class Restarts:
             left = {*choice.plan.conflicts, *choice.plan.lost, *choice.blocked, *choice.left_out}
             taken = await self.reversal.move("undo", batches, choice, quiet=True)
             self._untold = taken, sorted(map(self._tracker.name, left))
+
+    async def bring_back(self, undoing: Move, ledger: Ledger) -> str:
+        """Says what could not be."""
+        choice = await self.all_of([undoing], ledger)
+        await self.reversal.move("redo", undoing.batches, choice, quiet=True)
+        return explained("Not restored", choice.blocked | choice.plan.conflicts | choice.plan.lost, self._tracker.name)
 
     def tell(self) -> None:
         """Once the conversation has gone back, which would take the notice with it."""

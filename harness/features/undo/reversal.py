@@ -83,14 +83,15 @@ class Reversal:
 
     async def _move(self, kind: Kind, batches: Sequence[int], choice: Choice, quiet: bool) -> list[str]:
         session, tracker, returns = self._session, self._tracker, choice.returns
-        move = Move(kind, tuple(batches), "", partial=kind == "redo" and bool(choice.left_out or choice.plan.conflicts))
+        stopped = choice.blocked | choice.plan.conflicts
+        move = Move(kind, tuple(batches), "", partial=kind == "redo" and bool(choice.left_out or stopped))
         async with session.executor.changing:
             done, failed = await tracker.move(move, choice.taken, returns)
         rows = {row.path for row in choice.rows}  # a folder that has no row may well stay for someone else's files
         failed = {path: why for path, why in failed.items() if why != OCCUPIED or path in rows}
         names = [*map(self._git_name, returns), *await asyncio.to_thread(self.names, done)]
         report = f"{'Undid' if kind == 'undo' else 'Redid'} {listed(names)}." if names else "No file was changed."
-        left = explained("Not restored", choice.plan.conflicts | choice.plan.lost | failed, tracker.name)
+        left = explained("Not restored", stopped | choice.plan.lost | failed, tracker.name)
         kept = [option.label for option in choice.checklist(tracker.name) if option.kind == "no"]
         way_back = _way_back(kind == "redo") if names else ""
         parts = (report, f"Left as they are: {listed(kept)}." if kept else "", left, way_back)

@@ -215,3 +215,32 @@ async def test_a_commit_in_a_clone_that_borrows_its_objects(start, fake, repo, h
     assert git(repo, "log", "--format=%s") == "two\nfiles\n", session.frontend.results[0].text
     await session.run("/undo")
     assert state(repo) == before
+
+
+@pytest.mark.parametrize(("away", "back"), [("/undo", "/redo"), ("/retry", "/attempts 1 restore")])
+async def test_commits_that_cannot_come_back_are_named(unattended, fake, repo, away, back):
+    commit(repo, {"a": "one\n"})
+    side = "git switch -c side && echo kept > s && git add s && git commit -m side && git switch main"
+    await turn(unattended, fake, bash(f"{side} && git commit --allow-empty -m more"))
+    tip = git(repo, "rev-parse", "side")[:12]
+    await unattended.run(away)
+    commit(repo, {"mine": "one\n"})
+    git(repo, "reflog", "expire", "--expire=now", "--all")
+    git(repo, "gc", "-q", "--prune=now")
+    await unattended.run(back)
+    assert tip in unattended.frontend.shown.rpartition("`git branch NAME COMMIT` gets back")[2]
+    assert git(repo, "show", f"{tip}:s").strip() == "kept"
+
+
+@needs_sandbox
+async def test_git_clean_leaves_a_nested_repositorys_commits(start, fake, repo):
+    commit(repo, {"a": "one\n"})
+    (inner := repo / "vendor/lib").mkdir(parents=True)
+    commit(inner, {"b": "two\n"})
+    before = git(inner, "rev-parse", "HEAD")
+    (person := Person()).answers += ["once", "yes"]
+    session = await start(person=person)
+    await turn(session, fake, bash("git clean -ffdx"))
+    assert not (inner / "b").exists(), person.results
+    await session.run("/undo")
+    assert git(inner, "rev-parse", "HEAD") == before and not git(inner, "status", "-s")

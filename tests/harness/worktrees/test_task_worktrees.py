@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import json
 import subprocess
 import threading
@@ -242,6 +243,20 @@ async def test_a_submodules_commit_is_work_and_comes_back_after_a_discard(apart,
     subprocess.run(session.frontend.shown.rpartition("To get it back: ")[2], shell=True, cwd=repo, check=True)
     assert git(repo.with_name("repo-job") / "lib", "log", "-1", "--format=%s") == "unpushed\n"
     assert "lib" in git(repo.with_name("repo-job"), "status", "-s")
+
+
+@pytest.mark.parametrize(("then", "merged"), [("git -C lib tag v2", False), ("git submodule update", True)])
+async def test_a_submodules_tagged_or_stray_commit_outlives_a_merge(apart, fake, repo, tmp_path, then, merged):
+    git(tmp_path, "clone", "-q", str(repo), "origin")
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(tmp_path / "origin"), "lib")
+    git(repo, "commit", "-qm", "Add lib")
+    session = await apart("keep", mode="unrestricted")
+    work = "git -c protocol.file.allow=always submodule update --init; git -C lib commit --allow-empty -m unpushed"
+    await results(session, fake, Call("bash", command=f"{work}; {then}; touch new"))
+    with contextlib.suppress(UserError):
+        await session.run("/worktree merge")
+    await session.close()
+    assert (repo / "new").exists() == merged and "commit: unpushed" in git(session.root / "lib", "reflog")
 
 
 async def test_a_result_inside_a_build_outlives_the_worktree(apart, fake, repo):
