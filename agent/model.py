@@ -16,6 +16,8 @@ Part = Literal[
     "stream_usage", "max_tokens", "output_limit", "bare_tools", "user_after_results", "flex", "web_search",
     "search_limit", "verbosity",
 ]  # fmt: skip
+# What one service needs in a request of Chat Completions, and others would refuse.
+Extra = Literal["cache_key", "reasoning_field", "kept_thinking", "call_signatures"]
 
 
 SEARCH_DOLLARS = 0.01  # both vendors' fee for one search of the web
@@ -102,6 +104,7 @@ class Model(Struct, frozen=True, omit_defaults=True):
     base: str | None = None  # the vendor's id, where `id` is a deployment's or a gateway's own name
     on_plan: bool = False  # a subscription pays, so its dollars are what the API would have charged
     without: tuple[Part, ...] = ()  # what its endpoint refuses
+    extras: tuple[Extra, ...] = ()
     flex: bool = False  # asked for at OpenAI's slower service, which `price` then is for
 
     def takes(self, part: Part) -> bool:

@@ -1,8 +1,11 @@
 """Chat Completions, as vLLM, Ollama, llama.cpp, LiteLLM and OpenRouter speak it."""
 
+import re
+
 import msgspec
 
 from agent.messages import Block, Image, Json, Text, Thinking, ToolCall, ToolResult
+from agent.model import Extra
 from agent.provider import Request, Stop
 from agent.providers import encoding
 from agent.providers.decoding import DONE, Decoder, PartialBlock, arguments, count, inclusive_usage, is_object, string
@@ -12,14 +15,17 @@ from agent.providers.errors import classify
 PATH = "/chat/completions"
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
+_OTHER_READ_COUNTS = ("prompt_cache_hit_tokens", "cached_tokens")  # DeepSeek's and Moonshot's
 _STOPS: dict[str, Stop] = {
     "length": "length",
     "max_tokens": "length",
     "model_length": "window",
     "model_context_window_exceeded": "window",
     "content_filter": "refusal",
+    "sensitive": "refusal",
 }
-_FAILED = ("error", "abort", "insufficient_system_resource")
+_FAILED = re.compile(r"error|fail|abort|cancel|time.?out|insufficient|overload|unavailable|malformed", re.IGNORECASE)
+_FOREIGN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's own stand-in
 
 
 def encode(request: Request) -> bytes:
@@ -37,6 +43,10 @@ def encode(request: Request) -> bytes:
     limit = "max_completion_tokens" if model.thinking == "reasoning" or not model.takes("max_tokens") else "max_tokens"
     if model.takes("output_limit") or request.purpose == "refresh":
         body[limit] = 1 if request.purpose == "refresh" else request.max_output
+    if "cache_key" in model.extras and request.cache.key and model.takes("cache_key"):
+        body["prompt_cache_key"] = request.cache.key
+    if "kept_thinking" in model.extras:  # Z.ai would drop earlier reasoning, and send each call only once it is whole
+        body |= {"thinking": {"type": "enabled", "clear_thinking": False}, "tool_stream": True}
     body["stream"] = True
     if model.takes("stream_usage"):
         body["stream_options"] = {"include_usage": True}
@@ -55,7 +65,7 @@ def _messages(request: Request) -> list[Json]:
         marked += encoding.marked_sections(request, system)
     for role, blocks, ends, _ in encoding.turns(request):
         if role == "assistant":
-            messages.append(_assistant(blocks))
+            messages.append(_assistant(blocks, request.model.extras))
             if ends and last:
                 marked.append(last)
             continue
@@ -93,8 +103,11 @@ def _plain(parts: list[Json]) -> str | list[Json]:
     return "\n\n".join(part["text"] for part in parts) if all("text" in part for part in parts) else parts
 
 
-def _assistant(blocks: list[Block]) -> Json:
+def _assistant(blocks: list[Block], extras: tuple[Extra, ...]) -> Json:
     message: Json = {"role": "assistant", "content": ""}
+    thought: list[Json] = []  # for a server that sent it among the content
+    if "reasoning_field" in extras:
+        message["reasoning_content"] = ""
     for block in blocks:
         if type(block) is ToolCall:
             call = {"id": block.id, "type": "function", "function": {"name": block.name, "arguments": block.arguments}}
@@ -107,8 +120,15 @@ def _assistant(blocks: list[Block]) -> Json:
         elif type(block) is Text:
             message["content"] += f"\n\n{block.text}" if message["content"] else block.text
         elif type(block) is Thinking and (replay := block.replay) and replay.get("type") == "chat":
-            message |= replay.get("signed") or ({replay["field"]: block.text} if replay["field"] else {})
-    if not message["content"]:
+            if replay.get("field") == "content":
+                thought = [{"type": "thinking", "thinking": [_part(Text(block.text))]}] if block.text else []
+            else:
+                message |= replay.get("signed") or ({replay["field"]: block.text} if replay["field"] else {})
+    if "call_signatures" in extras and "tool_calls" in message:
+        message["tool_calls"][0].setdefault("extra_content", _FOREIGN_SIGNATURE)  # only a reply's first call has one
+    if thought:
+        message["content"] = [*thought, *([_part(Text(message["content"]))] if message["content"] else [])]
+    elif not message["content"]:
         message["content"] = None  # gateways turn an empty string into an empty block, which Claude rejects
     return message
 
@@ -137,7 +157,7 @@ class ChatDecoder(Decoder):
             with self._counting():
                 self._count(usage, event.get("timings") or {})
         reason = string(choice.get("finish_reason"))
-        if choice.get("error") or reason in _FAILED:
+        if choice.get("error") or _FAILED.search(reason):
             raise classify(200, choice.get("error") or f"the reply was stopped: {reason}")
         if reason:
             self._stop = _STOPS.get(reason, self._stop)
@@ -160,6 +180,7 @@ class ChatDecoder(Decoder):
                 fragments += delta[name]
         for part in _as_parts(delta.get("content") or delta.get("refusal")):
             if part.get("type") == "thinking":
+                self._field = self._field or "content"
                 for inner in _as_parts(part.get("thinking")):
                     self._add(self._thought(), inner.get("text"))
             elif text := part.get("text"):
@@ -189,7 +210,7 @@ class ChatDecoder(Decoder):
 
     def _count(self, usage: Json, timings: Json) -> None:
         details = usage.get("prompt_tokens_details") or {}
-        reads = (details.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), timings.get("cache_n"))
+        reads = (details.get("cached_tokens"), *map(usage.get, _OTHER_READ_COUNTS), timings.get("cache_n"))
         writes = (details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens"))
         read, write = (count(next((n for n in stated if n is not None), None)) for stated in (reads, writes))
         prompt = count(usage.get("prompt_tokens")) or 0

@@ -87,10 +87,11 @@ def classify(status: int, body: object, headers: Mapping[str, str] | None = None
     evidence = " ".join([message[:4000], *(str(fields.get(name, "")) for name in ("type", "code", "details"))])
     kind = "image" if _IMAGE_CODE.fullmatch(str(fields.get("code"))) else _kind(status, evidence)
     about = f"{evidence} {fields.get('param') or ''}"
-    lead, in_bytes = _LEADS[kind], status == 413 and "token" not in evidence.lower()
+    lead = _LEADS[kind]
+    in_bytes = kind == "overflow" and status == 413 and "token" not in evidence.lower()
     if in_bytes:
         lead = "The request has too many bytes"
-    elif kind == "transient" and status == 429:
+    elif kind == "transient" and status in (413, 429):
         lead = "Rate limited"
     elif kind == "invalid" and "service_tier" in about:  # going on at twice the price is not ours to decide
         lead = "This model or account has no flex service; start again without --flex"
@@ -131,6 +132,8 @@ def _kind(status: int, evidence: str) -> Failure:
         return "auth"
     # Bedrock answers 424 when the model fails, and `tool_use_failed` is one bad sample from the model.
     if status in (408, 409, 424, 429) or "tool_use_failed" in evidence:
+        return "transient"
+    if status == 413 and "rate_limit_exceeded" in evidence:  # Groq's limit of tokens a minute
         return "transient"
     if status == 413 or _OVERFLOW.search(evidence):
         return "overflow"

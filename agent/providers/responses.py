@@ -235,6 +235,9 @@ class ResponsesDecoder(Decoder):
         if not self._drafts:
             for index, item in enumerate(body.get("output") or ()):
                 self._finish(item, index)
+        for item in body.get("output") or ():  # Azure may seal its reasoning only here
+            if item.get("encrypted_content") and (draft := self._at.get(item.get("id"))) and draft.replay:
+                draft.replay.setdefault("encrypted_content", item["encrypted_content"])
         self._served, self._id = string(body.get("model")), string(body.get("id"))
         self._miss = string((body.get("prompt_cache_diagnostics") or {}).get("reason"))
         reasons = (one_line(string(each.get("reason"))) for each in body.get("input_transformations") or ())

@@ -5,6 +5,7 @@ import functools
 import importlib
 import logging
 import os
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -13,6 +14,8 @@ from agent.messages import Json
 from agent.provider import ProviderError
 
 Vendor = Literal["anthropic", "openai"]
+# Up to Opus 4.6. On Bedrock they refuse the version of the API that the SDK asks for.
+_OLDER_CLAUDE = re.compile(r"claude-(?:3|[a-z]+-4-(?:[0-6]\b|20\d{6}))|-v\d+(?::\d+)?$")
 
 
 class Route:
@@ -57,6 +60,12 @@ class Bedrock(_ModelInPath):
         _need("boto3", "bedrock")
         # Once it has a middleware, the client turns AWS's binary stream into server-sent events.
         return _aws(base_url, key) | {"middleware": [_pass_on]}
+
+    def payload(self, body: bytes) -> Json:
+        payload = super().payload(body)
+        if _OLDER_CLAUDE.search(payload["body"].get("model", "")):
+            payload["body"]["anthropic_version"] = "bedrock-2023-05-31"
+        return payload
 
 
 class Mantle(Route):

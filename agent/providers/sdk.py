@@ -36,7 +36,7 @@ class Address:
     key: Callable[[], str | None]  # called on the loader thread, since a keyring can be slow
     vendor_headers: bool = False  # whether the SDK's header variables are meant for this address
     headers: Mapping[str, str] = field(default_factory=dict)
-    session_header: str | None = None  # by which a gateway keeps a session on the backend that has its cache
+    session_headers: tuple[str, ...] = ()  # by which a gateway keeps a session on the backend that has its cache
     # For a key that expires. Called before each request, and once more with the key if that is refused.
     fresh_key: Callable[[str | None], Awaitable[str]] | None = None
     advice: Mapping[str, str] = field(default_factory=dict)  # by words in an error's message, or by `kind=KIND`

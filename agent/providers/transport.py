@@ -47,7 +47,7 @@ class Transport:
         headers |= messages.beta_headers(request)
         if request.model.local:  # llama.cpp hangs up just after a stream, under a quick next request
             headers["Connection"] = "close"
-        if name := self.address.session_header:  # one id for all requests that share a prefix, after a resume too
+        for name in self.address.session_headers:  # one id for all requests that share a prefix, after a resume too
             headers[name] = hashlib.sha256(repr(request.system).encode()).hexdigest()[:32]
         client = await result_of(self._client)
         with self._failures(client):

@@ -125,10 +125,12 @@ class Connections:
             model = discovery.guess(endpoint.name, model_id, dialect, endpoint.base_url)
             longest = preset.max_output or model.max_output
             price = listing.price if listing else FREE if local and not (lookup or preset.on_plan) else None
-            model = replace(model, local=local, max_output=longest, images=preset.images, price=price)
+            images = preset.images and not known_as.startswith(preset.text_only)
+            efforts = next((own for start, own in preset.efforts.items() if known_as.startswith(start)), model.efforts)
+            model = replace(model, local=local, max_output=longest, images=images, price=price, efforts=efforts)
             if listing and listing.window:
                 model = replace(model, input_limit=listing.window, limit_guessed=False)
-        return lacking(replace(model, on_plan=preset.on_plan), preset.without)
+        return lacking(replace(model, on_plan=preset.on_plan, extras=preset.extras), preset.without)
 
     def _overridden(self, model: Model) -> Model:
         own = own_settings(self._settings, model.ref)

@@ -17,6 +17,7 @@ from harness.settings.schema import EndpointSettings, Settings
 
 _CLAUDE = re.compile(r"claude-")
 _GPT = re.compile(r"gpt-\d|o\d")  # not gpt-oss, which other servers run
+_OFF = ("0", "false", "no", "off")
 _OWN_SERVER = Preset("", protocol=None, needs_key=False)
 _USUAL_ADVICE = {
     "in /v1/chat/completions": 'Set protocol = "responses" for this endpoint',
@@ -52,8 +53,7 @@ class Endpoint:
         return bool(keys.from_environment(self.key_variables) or (self.stored_as and keys.is_stored(self.stored_as)))
 
     def is_set_up(self) -> bool:
-        chosen = keys.from_environment(self.preset.chosen_by) or "no"
-        return self.has_key() or chosen.lower() not in ("0", "false", "no", "off")
+        return self.has_key() or self.name == _chosen_cloud() or bool(keys.from_environment(self.preset.set_up_by))
 
     def require_key(self) -> None:
         if self.needs_key and not self.has_key():
@@ -76,7 +76,7 @@ class Endpoint:
             self.key,
             vendor_headers=self.built_in and PRESETS[self.name].vendor_headers and not for_gateway,
             headers={WORKSPACE_HEADER: self.workspace_id} if self.workspace_id else {},
-            session_header=preset.session_header,
+            session_headers=preset.session_headers,
             fresh_key=fresh_token if preset.on_plan else None,
             advice={WORKSPACE_HEADER: f"Set {named} to your workspace's id", **_USUAL_ADVICE, **preset.advice},
         )
@@ -194,7 +194,7 @@ def _first_choice(settings: Settings, tier: Tier) -> str:
     if settings.model and not tier_named(pinned := _unaliased(settings, settings.model)):
         return tier_refs(settings, _ref(settings, pinned))[tier]
     keyless = []
-    for name in dict.fromkeys([*settings.endpoints, *PRESETS]):
+    for name in dict.fromkeys([*settings.endpoints, *filter(None, [_chosen_cloud()]), *PRESETS]):
         endpoint = endpoint_of(settings, name)
         if endpoint.tiers and (name in settings.endpoints or endpoint.is_set_up()):
             return _tier_at(endpoint, tier)
@@ -206,6 +206,12 @@ def _first_choice(settings: Settings, tier: Tier) -> str:
     raise NoProvider(
         "There is no key. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, run `plimsoll login`, or try `plimsoll demo`."
     )
+
+
+def _chosen_cloud() -> str | None:
+    """A company sets such a variable to keep its code there, so it beats a key that happens to be set."""
+    values = {name: keys.from_environment([each.chosen_by]) for name, each in PRESETS.items() if each.chosen_by}
+    return next((name for name, value in values.items() if (value or "no").lower() not in _OFF), None)
 
 
 def _tier_at(endpoint: Endpoint, tier: Tier) -> str:
@@ -233,6 +239,9 @@ def _ref(settings: Settings, name: str) -> str:
         return name
     if name in settings.endpoints or name.lower() in PRESETS:
         return _tier_at(endpoint_of(settings, name if name in settings.endpoints else name.lower()), settings.tier)
+    if "/" not in name and _CLAUDE.match(name) and (cloud := _chosen_cloud()):
+        prefix = _tier_at(endpoint_of(settings, cloud), "standard").partition("claude-")
+        return f"{prefix[0] if prefix[1] else f'{cloud}/'}{name}"
     if "/" not in name and (_CLAUDE.match(name) or _GPT.match(name)):
         return f"{'anthropic' if _CLAUDE.match(name) else 'openai'}/{name}"
     raise UserError(f"'{name}' is no tier, alias or model. Write a model as ENDPOINT/ID, such as ollama/qwen3.")

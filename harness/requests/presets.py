@@ -1,9 +1,9 @@
-"""The endpoints that need no settings, as data. With no model chosen, the first that has credentials is used."""
+"""The endpoints that need no settings, as data. With no choice made, the first that has credentials is used."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from agent.model import Dialect, Part
+from agent.model import Dialect, Effort, Extra, Part
 from agent.providers import routes
 
 CHATGPT = "chatgpt"
@@ -20,14 +20,18 @@ class Preset:
     protocol: Dialect | None = "chat"  # None: Responses for GPT, and Chat Completions for the rest
     url_variable: str | None = None  # moves it
     cloud: routes.Route | None = None
-    chosen_by: tuple[str, ...] = ()  # variables that, short of a key, say that the user wants this endpoint
+    chosen_by: str | None = None  # a variable that chooses it, whatever keys are set
+    set_up_by: tuple[str, ...] = ()  # variables that stand for a key
     needs_key: bool = True
     vendor_headers: bool = False  # the SDK's header variables are meant for it
     price_list: str | None = None  # its name in genai-prices, where its prices are its own
     without: tuple[Part, ...] = ()  # known to be refused, so that no request has to find that out
     max_output: int | None = None  # what all its models take, where that is little
     images: bool = False  # all its current models read them
-    session_header: str | None = None
+    text_only: tuple[str, ...] = ()  # but for these
+    efforts: Mapping[str, tuple[Effort, ...]] = field(default_factory=dict)  # by the start of a model's id
+    extras: tuple[Extra, ...] = ()
+    session_headers: tuple[str, ...] = ()  # they route a request to the server that has its cache
     on_plan: bool = False  # a login to a subscription takes the place of a key
     advice: Mapping[str, str] = field(default_factory=dict)  # as in `Address`
 
@@ -37,6 +41,8 @@ def _claude(prefix: str = "") -> tuple[str, ...]:
 
 
 _GPT = ("gpt-6-luna", "gpt-6.2-sol", "gpt-6.3-astra")
+_TO_HIGH: tuple[Effort, ...] = ("low", "medium", "high")
+_TO_MAX: tuple[Effort, ...] = ("low", "high", "max")
 _AWS_ADVICE = {"kind=auth": "Check AWS_PROFILE or AWS_BEARER_TOKEN_BEDROCK, and that you have access to this model"}
 _AZURE_ADVICE = {
     "API deployment": 'Name your deployment in --model, and its model in models."ENDPOINT/NAME".base',
@@ -49,7 +55,11 @@ PRESETS = {
         "https://api.openai.com/v1",
         tiers=_GPT,
         protocol="responses",
-        without=("output_limit", "cache_options", "diagnostics", "effort_changes", "bare_tools", "flex"),
+        without=(
+            *("output_limit", "cache_options", "breakpoints", "diagnostics"),
+            *("effort_changes", "bare_tools", "flex", "search_limit"),
+        ),
+        session_headers=("session-id", "session_id"),  # Codex sends the first, and the second is known to work
         on_plan=True,
         advice={
             "kind=quota": f"See your plan's limits at {CHATGPT_USAGE}",
@@ -73,7 +83,7 @@ PRESETS = {
         "https://openrouter.ai/api/v1",
         ("OPENROUTER_API_KEY",),
         ("anthropic/claude-haiku-5.5", "anthropic/claude-sonnet-5.6", "anthropic/claude-opus-5.6"),
-        session_header="x-session-id",
+        session_headers=("x-session-id",),
     ),
     "bedrock": Preset(
         "Amazon Bedrock",
@@ -82,7 +92,7 @@ PRESETS = {
         protocol="messages",
         url_variable="ANTHROPIC_BEDROCK_BASE_URL",
         cloud=routes.Bedrock(),
-        chosen_by=("CLAUDE_CODE_USE_BEDROCK",),
+        chosen_by="CLAUDE_CODE_USE_BEDROCK",
         needs_key=False,
         vendor_headers=True,
         price_list="aws",
@@ -96,7 +106,7 @@ PRESETS = {
         protocol="messages",
         url_variable="ANTHROPIC_BEDROCK_MANTLE_BASE_URL",
         cloud=routes.Mantle(),
-        chosen_by=("CLAUDE_CODE_USE_MANTLE",),
+        chosen_by="CLAUDE_CODE_USE_MANTLE",
         needs_key=False,
         vendor_headers=True,
         price_list="aws",
@@ -109,7 +119,8 @@ PRESETS = {
         protocol="messages",
         url_variable="ANTHROPIC_VERTEX_BASE_URL",
         cloud=routes.Vertex(),
-        chosen_by=("ANTHROPIC_VERTEX_PROJECT_ID", "CLAUDE_CODE_USE_VERTEX"),
+        chosen_by="CLAUDE_CODE_USE_VERTEX",
+        set_up_by=("ANTHROPIC_VERTEX_PROJECT_ID",),
         needs_key=False,
         vendor_headers=True,
         price_list="google",
@@ -123,7 +134,7 @@ PRESETS = {
         protocol="messages",
         url_variable="ANTHROPIC_FOUNDRY_BASE_URL",
         cloud=routes.Foundry(),
-        chosen_by=("CLAUDE_CODE_USE_FOUNDRY",),
+        chosen_by="CLAUDE_CODE_USE_FOUNDRY",
         needs_key=False,
         vendor_headers=True,
         price_list="azure",
@@ -147,6 +158,10 @@ PRESETS = {
         ("DEEPSEEK_API_KEY",),
         ("deepseek-flash", "deepseek-flash", "deepseek-v4-pro"),
         price_list="deepseek",
+        images=True,
+        text_only=("deepseek-v4-pro",),
+        efforts={"deepseek-flash": _TO_MAX, "deepseek-v4-pro": ("high", "max")},
+        extras=("reasoning_field",),
     ),
     "gemini": Preset(
         "Google Gemini",
@@ -155,6 +170,8 @@ PRESETS = {
         ("gemini-3.8-flash", "gemini-4-hydrogen", "gemini-4-carbon"),
         price_list="google",
         images=True,
+        efforts={"gemini-4-hydrogen": (*_TO_HIGH, "xhigh"), "gemini-4-carbon": _TO_HIGH, "gemini-3.8-flash": _TO_HIGH},
+        extras=("call_signatures",),
     ),
     "mistral": Preset(
         "Mistral",
@@ -163,8 +180,22 @@ PRESETS = {
         ("mistral-5-nano", "mistral-5-flash", "mistral-large-4"),
         price_list="mistral",
         without=("user_after_results",),
+        images=True,
+        text_only=("codestral", "devstral"),
+        efforts={"mistral-5": _TO_MAX, "mistral-large-4": _TO_HIGH},
+        extras=("cache_key",),
+        session_headers=("x-affinity",),
     ),
-    "xai": Preset("xAI", "https://api.x.ai/v1", ("XAI_API_KEY",), ("grok-4.7",) * 3, price_list="x-ai", images=True),
+    "xai": Preset(
+        "xAI",
+        "https://api.x.ai/v1",
+        ("XAI_API_KEY",),
+        ("grok-4.7",) * 3,
+        price_list="x-ai",
+        images=True,
+        efforts={"grok-4.7": (*_TO_HIGH, "xhigh")},
+        session_headers=("x-grok-conv-id",),
+    ),
     "moonshot": Preset(
         "Moonshot",
         "https://api.moonshot.ai/v1",
@@ -172,6 +203,8 @@ PRESETS = {
         ("kimi-k3.1-pro",) * 3,
         price_list="moonshotai",
         images=True,
+        efforts={"kimi-k3": _TO_MAX},
+        extras=("reasoning_field",),
     ),
     "zai": Preset(
         "Z.ai",
@@ -179,6 +212,10 @@ PRESETS = {
         ("ZAI_API_KEY",),
         ("glm-5.3-flash", "glm-5.4", "glm-5.4"),
         price_list="zai",
+        images=True,
+        text_only=("glm-4",),
+        efforts={"glm-5.3": _TO_MAX, "glm-5.4": _TO_MAX},
+        extras=("kept_thinking",),
     ),
     "groq": Preset("Groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), price_list="groq", max_output=16_384),
     "cerebras": Preset("Cerebras", "https://api.cerebras.ai/v1", ("CEREBRAS_API_KEY",), price_list="cerebras"),
@@ -188,7 +225,7 @@ PRESETS = {
         "https://api.fireworks.ai/inference/v1",
         ("FIREWORKS_API_KEY",),
         price_list="fireworks",
-        session_header="x-session-affinity",
+        session_headers=("x-session-affinity",),
     ),
     "ollama": Preset("Ollama", "http://127.0.0.1:11434/v1", ("OLLAMA_API_KEY",), needs_key=False),
 }

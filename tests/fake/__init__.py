@@ -9,7 +9,7 @@ Setting up
     FakeProvider(window=None, flavour="vllm", require_key=False, port=0); each is an attribute too.
         window   None is the model's own, and 128,000 for a model that is neither Claude nor GPT
         flavour  how such a model is served: vllm, ollama, llama.cpp, litellm, openrouter, deepseek (wants its
-                 reasoning back), mistral (content in parts; no user message after results) or bare (no discovery,
+                 reasoning back), zai, mistral (content in parts; no user message after results) or bare (no discovery,
                  no cache counts)
     fake.refuses = {text: message}   any request whose body holds that text gets a 400 with the message
     fake.most_bytes   a longer request gets a 413

@@ -77,6 +77,7 @@ class ChatGPT(Door):
             "input" for i in body["input"] if i.get("role") == "system" or i.get("type") == "configuration_update"
         ]
         refused += ["tools" for tool in body.get("tools", ()) if tool["type"] == "function"]
+        refused += [name for name in ("max_tool_calls", "prompt_cache_breakpoint") if f'"{name}"'.encode() in raw]
         if refused:
             raise Refusal(f"Not supported: {refused[0]}", 400, "subscription_sharing_unsupported_capability")
         return "responses", body

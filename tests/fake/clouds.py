@@ -124,6 +124,8 @@ class Bedrock(Mantle):
     def admit(self, raw):
         model, streams = self.route(r"/model/([^/]+)/invoke(-with-response-stream)?").groups()
         self.check_credentials(raw)
+        if "-4-" in model and json.loads(raw).get("anthropic_version") != "bedrock-2023-05-31":
+            raise Refusal("Invalid API version")
         body = _hosted_claude(raw)
         if "stream" in body:
             raise Refusal("stream: Extra inputs are not permitted")

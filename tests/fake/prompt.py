@@ -206,7 +206,10 @@ class Seen:
             for signed in message.get("reasoning_details") or message.get("thinking_blocks") or ():
                 text = signed.get("text") or signed.get("thinking", "")
                 self._add({}, block("assistant", "thinking", text, opaque=signed["signature"]))
-            self._content(message["role"], message["content"])
+            content = parts(message["content"])
+            for part in [part for part in content if part["type"] == "thinking"]:  # Mistral's
+                self._add({}, block("assistant", "thinking", "".join(inner["text"] for inner in part["thinking"])))
+            self._content(message["role"], [part for part in content if part["type"] != "thinking"])
             for call in message.get("tool_calls", ()):
                 function = call["function"]
                 self._add({}, block("assistant", "call", function["arguments"], call["id"], function["name"]))

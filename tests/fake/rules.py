@@ -33,7 +33,8 @@ BOUND_ELSEWHERE = "Invalid `signature` in `thinking` block. The block is bound t
 
 
 def check(seen, body, spec, window, flavour):
-    if unknown := body.keys() - _FIELDS[seen.dialect].split():
+    own = ("thinking", "tool_stream") if flavour == "zai" else ()
+    if unknown := body.keys() - {*_FIELDS[seen.dialect].split(), *own}:
         raise Refusal(f"{min(unknown)}: Extra inputs are not permitted")
     if not any(block.role == "user" for block in seen.blocks):
         raise Refusal("at least one user message is required")

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from agent.provider import ProviderError
 from harness.assembly.setup import sign_in_with_chatgpt
 from harness.errors import UserError
+from harness.log.entries import Notice
 from harness.requests.chatgpt.login import current_login, fresh_token, login_file, login_locked, store_login
 from harness.session.meters import cost_meter
 from tests.fake import Call
@@ -53,6 +54,8 @@ async def test_a_plan_finishes_a_task_and_wins_over_a_key(start, fake, repo, ope
     assert (model.ref, model.input_limit, model.cache.can_refresh) == ("chatgpt/gpt-6.2-sol", WINDOW, False)
     assert meter.api_equivalent and meter.dollars == pytest.approx(fake.bill)
     assert login_file().stat().st_mode & 0o777 == 0o600
+    assert len({(seen.headers["session-id"], seen.headers["session_id"]) for seen in fake.requests}) == 1
+    assert "adapted" not in [notice.topic for notice in session.frontend.seen(Notice)]
 
 
 async def test_a_refused_token_is_renewed_and_tokens_are_masked(start, fake, repo, openai):

@@ -189,3 +189,13 @@ def test_a_missing_azure_login_takes_one_line(repo, az):
     az("azure", "echo \"Please run 'az login'\" >&2; exit 1")
     done = plimsoll("-p", "Hello", "--model", "azure", cwd=repo)
     assert done.returncode == 1 and "`az login`" in done.stderr and len(done.stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize("model", [None, "claude-opus-5-6", "bedrock/us.anthropic.claude-haiku-4-5"])
+async def test_a_chosen_cloud_beats_a_stray_key_and_takes_older_models(start, fake, cloud, model):
+    cloud("bedrock signed")
+    session = await start(model=model)
+    assert (await session.run("Hello")).outcome == "done"
+    assert session.history.pin.model.endpoint == "bedrock"
+    assert fake.steps[0].headers["authorization"].startswith("AWS4")
+    assert not fake.refused

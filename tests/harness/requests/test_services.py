@@ -1,0 +1,102 @@
+"""What each hosted service needs beyond the plain protocol."""
+
+import pytest
+
+from agent.messages import Thinking
+from agent.provider import ProviderError
+from agent.providers.errors import classify
+from tests.agent.providers.test_decoders import decode
+from tests.fake import Call, Say
+
+
+@pytest.fixture
+def talk(start, fake):
+    """A call and an answer, and then a second message. Returns the session and the last request."""
+
+    async def talk(ref, flavour="vllm"):
+        fake.flavour = flavour
+        fake.script(Say("", Call("read", path="missing.py"), thinking="Hm."), "Not there.")
+        session = await start(model=ref, endpoints={ref.partition("/")[0]: {"base_url": fake.url}})
+        for message in ("go", "thanks"):
+            assert (await session.run(message)).outcome == "done"
+        return session, fake.steps[-1]
+
+    return talk
+
+
+def replies(seen):
+    return [message for message in seen.body["messages"] if message["role"] == "assistant"]
+
+
+@pytest.mark.parametrize(("ref", "header"), [("xai/grok-4.7", "x-grok-conv-id"), ("mistral/any", "x-affinity")])
+async def test_requests_are_routed_to_their_cache(talk, fake, ref, header):
+    _, last = await talk(ref)
+    assert len({seen.headers[header] for seen in fake.steps}) == 1
+    assert ("prompt_cache_key" in last.body) == ref.startswith("mistral")
+
+
+async def test_mistral_gets_its_thinking_back_as_a_part(talk):
+    _, last = await talk("mistral/mistral-5-flash", "mistral")
+    assert replies(last)[0]["content"] == [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}]
+
+
+@pytest.mark.parametrize("ref", ["deepseek/deepseek-flash", "moonshot/kimi-k3.1-pro"])
+async def test_each_reply_goes_back_with_the_reasoning_field(talk, ref):
+    _, last = await talk(ref)
+    assert ["reasoning_content" in message for message in replies(last)] == [True, True]
+
+
+async def test_zai_is_asked_to_keep_its_thinking(talk):
+    _, last = await talk("zai/glm-5.4", "zai")
+    assert (last.body["thinking"]["clear_thinking"], last.body["tool_stream"]) == (False, True)
+
+
+async def test_a_call_with_no_signature_gets_geminis_stand_in(talk):
+    _, last = await talk("gemini/gemini-4-carbon")
+    assert replies(last)[0]["tool_calls"][0]["extra_content"]["google"]["thought_signature"].startswith("skip")
+
+
+@pytest.mark.parametrize(
+    ("ref", "efforts", "images"),
+    [
+        ("deepseek/deepseek-flash", ("low", "high", "max"), True),
+        ("deepseek/deepseek-v4-pro", ("high", "max"), False),
+        ("mistral/mistral-large-4", ("low", "medium", "high"), True),
+        ("zai/glm-5.3-flash", ("low", "high", "max"), True),
+        ("xai/grok-4.7", ("low", "medium", "high", "xhigh"), True),
+    ],
+)
+async def test_efforts_and_images(start, ref, efforts, images):
+    model = await (await start()).connections.describe(ref)
+    assert (model.efforts, model.images) == (efforts, images)
+
+
+def half_a_sentence(reason, **more):
+    return [{"choices": [{"delta": {"content": "The fault is"}, "finish_reason": reason}], **more}]
+
+
+def test_a_finish_reason_that_names_a_failure_is_one():
+    with pytest.raises(ProviderError) as raised:
+        decode("chat", half_a_sentence("network_error"))
+    assert raised.value.kind == "transient"
+
+
+def test_moonshots_cached_tokens_are_read():
+    usage = decode("chat", half_a_sentence("stop", usage={"prompt_tokens": 90, "cached_tokens": 64})).usage
+    assert (usage.uncached, usage.read) == (26, 64)
+
+
+def test_groqs_limit_of_tokens_a_minute_is_no_overflow():
+    body = {"error": {"message": "Request too large on tokens per minute", "code": "rate_limit_exceeded"}}
+    assert classify(413, body).kind == "transient"
+
+
+def test_reasoning_that_azure_seals_only_at_the_end_is_kept():
+    item = {"type": "reasoning", "id": "rs_1", "summary": [{"type": "summary_text", "text": "Hm."}]}
+    events = [
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": {"output": [item | {"encrypted_content": "sealed"}]}},
+    ]
+    (thinking,) = decode("responses", events).message.blocks
+    assert isinstance(thinking, Thinking)
+    assert thinking.replay["encrypted_content"] == "sealed"
