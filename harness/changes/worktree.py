@@ -182,7 +182,8 @@ class Worktree:
         git(top, *plain, "checkout-index", "--all", "--quiet", "--index", fine=(0, 1))  # only the files that are gone
         git(top, *plain, "checkout", "--quiet", "--no-overwrite-ignore", "-B", self.branch, head_of(self.target))
         again = shlex.quote(f"{self.target}-{self.name}")
-        return f"git worktree add --detach {again} {ref} && cp -Rp {shlex.quote(f'{place}/.')} {again}"
+        copy = f"tar -cf - -C {shlex.quote(str(place))} . | tar -xpf - -C {again}"  # `cp` would write through a link
+        return f"git worktree add --detach {again} {ref} && {copy}"
 
     def builds(self) -> list[str]:
         """They are no reason to keep the worktree, but must not be deleted with it."""

@@ -259,6 +259,18 @@ async def test_a_submodules_tagged_or_stray_commit_outlives_a_merge(apart, fake,
     assert (repo / "new").exists() == merged and "commit: unpushed" in git(session.root / "lib", "reflog")
 
 
+async def test_getting_discarded_work_back_writes_through_no_link(apart, fake, repo, home):
+    put(home / "shared.cfg", "mine")
+    (repo / "cfg").symlink_to(home / "shared.cfg")
+    git(repo, "add", "cfg")
+    git(repo, "commit", "-qm", "Link")
+    session = await apart("discard", "yes", mode="unrestricted")
+    await results(session, fake, Call("bash", command="rm cfg; echo new > cfg"))
+    assert await leave(session)
+    subprocess.run(session.frontend.shown.rpartition("To get it back: ")[2], shell=True, cwd=repo, check=True)
+    assert (home / "shared.cfg").read_text() == "mine" and (repo.with_name("repo-job") / "cfg").read_text() == "new\n"
+
+
 async def test_a_result_inside_a_build_outlives_the_worktree(apart, fake, repo):
     session = await apart(
         worktrees={"setup": "mkdir -p out/debug out/release; touch out/debug/.cargo-lock out/release/.cargo-lock"}
