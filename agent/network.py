@@ -1,13 +1,16 @@
 """The proxy variables, read one way for every request that Plimsoll makes. Importing this loads httpx2."""
 
 import ipaddress
+import os
 import socket
+import ssl
 import urllib.request
 from contextlib import suppress
 from typing import Any
 
 import httpx2
 
+_AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _KEEP_ALIVE_S = 120  # the default of 5 s would cost a new handshake after most commands
 # A router forgets a connection that is silent for minutes, as one is while a server reads a long prompt.
 _PROBES = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
@@ -21,7 +24,7 @@ class ProxyChooser(httpx2.AsyncBaseTransport):
     """Chooses for each address, where httpx2 sets up every proxy at once and sends loopback through them too."""
 
     def __init__(self) -> None:
-        self._tls = httpx2.create_ssl_context()
+        self._tls = _tls_context()
         self._proxies = urllib.request.getproxies()
         self._pools: dict[str | None, httpx2.AsyncHTTPTransport] = {}
 
@@ -58,6 +61,16 @@ class ProxyChooser(httpx2.AsyncBaseTransport):
 
     def _named(self, scheme: str) -> str:
         return f"the proxy {self._proxies[scheme].rpartition('@')[2].rpartition('//')[2].rstrip('/')} ({scheme}_proxy)"
+
+
+def _tls_context() -> ssl.SSLContext:
+    """It trusts what the system does, and what the usual variables name."""
+    context = httpx2.create_ssl_context(trust_env=False)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # a company's authority often lacks key usage, which curl accepts
+    for path in filter(None, map(os.environ.get, _AUTHORITIES)):
+        with suppress(OSError):  # a stale variable must not cut off every other host
+            context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path, None)))
+    return context
 
 
 def _proxy_url(value: str) -> str:

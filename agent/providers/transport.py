@@ -138,7 +138,9 @@ class Transport:
             said = one_line(str(error.__cause__ or error) or type(error.__cause__ or error).__name__, 160)
             if cause:
                 advice = "check the address, and that the server is running"
-                if isinstance(cause, client.proxy_error):
+                if "certificate" in said.lower():
+                    advice = "its certificate is not trusted, so name your company's authority in SSL_CERT_FILE"
+                elif isinstance(cause, client.proxy_error):
                     advice = "check the proxy, or exempt the host in no_proxy"
                 failure = ProviderError("unreachable", f"Cannot reach {client.host}; {advice} ({said})")
             else:

@@ -139,6 +139,8 @@ class Executor:
                 refuse_markers(invocation.call, checked := effects)
                 for before in seams.before_call:
                     await before(invocation)
+                if invocation.effects != effects:  # a hook has changed the call
+                    continue
             if must_ask or (changes and self.changing.locked()):  # with neither, the judgement below is enough
                 await self.permit(invocation)
             async with self.changing if changes else contextlib.nullcontext():

@@ -25,6 +25,7 @@ class Invocation:
     scope: Scope
     approved: bool = False  # the user named it themselves, so they are not asked about it
     allowed: set[object] = field(default_factory=set)  # the concerns to which the user has said yes
+    rewritten: bool = False  # a hook has changed its arguments
     started: bool = False
     result: Output | Page | None = None  # as the tool gave it
     last_output: str = ""  # what an interrupted call can still show

@@ -61,6 +61,9 @@ class FakeProvider:
         self._server.hang_up()
         self._server.server_close()
 
+    def use_tls(self, context):
+        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+
     def env(self, vendor=None):
         variables = {
             "ANTHROPIC_API_KEY": KEY,

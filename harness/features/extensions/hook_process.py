@@ -22,6 +22,7 @@ class HookResult(NamedTuple):
     blocked: str = ""  # the reason, if it said no
     failure: str = ""  # why there is no answer
     context: str = ""  # for the model
+    updated_input: Json | None = None  # the arguments that the call is to run with
 
 
 class HookRunner:
@@ -94,4 +95,7 @@ def _read_answer(stdout: str, hook: Hook) -> HookResult:
     if halts or answer.get("decision") == "block" or answer.get("permissionDecision") in ("deny", "ask"):
         reason = answer.get("permissionDecisionReason") or answer.get("reason") or answer.get("stopReason")
         return HookResult(blocked=str(reason or "It gave no reason."))
-    return HookResult(context=str(answer.get("additionalContext") or ""))
+    updated = answer.get("updatedInput") if hook.event == "before_tool" else None
+    if not isinstance(updated, dict | None):
+        return HookResult(blocked="Its updatedInput is not an object.")
+    return HookResult(context=str(answer.get("additionalContext") or ""), updated_input=updated)

@@ -1,11 +1,13 @@
 """The user's own commands before and after a tool, on submit and on stop."""
 
+import json
 import os
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from agent.messages import Json
 from agent.text import one_line
@@ -35,6 +37,8 @@ class Hooks:
         self._stops_blocked = 0
 
     async def before_tool(self, invocation: Invocation) -> None:
+        if invocation.rewritten:  # a hook that wraps a command would wrap it again
+            return
         async for hook, answer in self._run("before_tool", lambda: _call_fields(invocation), invocation):
             if answer.blocked or answer.failure:
                 # A guard that could not answer has not said yes.
@@ -42,6 +46,12 @@ class Hooks:
                 call = f"{invocation.tool.name} {one_line(invocation.effects.title)}"
                 self._session.notice(f"Not run: {call}. {_name(hook)} {one_line(why, 300)}", "warning", "denied")
                 raise ToolError(f"Not run: the user's hook {why}")
+            if answer.updated_input is not None and (arguments := _updated(invocation, answer.updated_input)):
+                changed = self._session.executor.prepare(replace(invocation.call, arguments=json.dumps(arguments)))
+                invocation.arguments, invocation.effects = changed.arguments, changed.effects
+                invocation.rewritten, invocation.approved = True, False
+                call = f"{invocation.tool.name} {one_line(changed.effects.title, 300)}"
+                self._session.note(f"The user's hook changed that call to: {call}", title="hook")
 
     async def after_tool(self, invocation: Invocation, result: Output | Page) -> Output | Page:
         def fields() -> Json:
@@ -161,7 +171,7 @@ def _call_fields(invocation: Invocation) -> Json:
     effects = invocation.effects
     given = msgspec.to_builtins(invocation.arguments, enc_hook=str)
     if effects.external:
-        given = given["arguments"]
+        given = given.get("arguments", given)  # the read of a resource has its own
     elif effects.host:
         given["url"] = given.get("path")
     elif paths := effects.writes or effects.reads:
@@ -174,6 +184,21 @@ def _call_fields(invocation: Invocation) -> Json:
         "tool_use_id": invocation.call.id,
         "tool_input": given,
     }
+
+
+def _updated(invocation: Invocation, wanted: Json) -> Json | None:
+    """The call's own arguments, with what a hook has changed in its `tool_input`. None if that is nothing."""
+    own, shown = msgspec.to_builtins(invocation.arguments, enc_hook=str), _call_fields(invocation)["tool_input"]
+    if "arguments" in own:
+        return None if wanted == shown else own | {"arguments": wanted}
+    changed = {name: value for name, value in wanted.items() if value != shown.get(name) and name != "description"}
+    changed = {"path" if name in ("file_path", "url") else name: value for name, value in changed.items()}
+    if len(own.get("edits", ())) == 1:
+        sides = {side: changed.pop(f"{side}_string") for side in ("old", "new") if f"{side}_string" in changed}
+        changed |= {"edits": [own["edits"][0] | sides]} if sides else {}
+    elif changed.keys() & {"old_string", "new_string"}:
+        raise ToolError("Not run: the user's hook changes its text, and can do so only for one edit in a call.")
+    return own | changed if changed else None
 
 
 def _response(result: Output | Page) -> Json:

@@ -126,3 +126,33 @@ async def test_a_guard_whose_pattern_is_a_simple_regular_expression_still_guards
     session = await start(hooks=[hook("before_tool", "exit 2", match="^(Bash|Edit)$")])
     [(text, failed)] = await results(session, fake, Call("bash", command="true"))
     assert failed and "hook refused" in text
+
+
+def updating(change):
+    code = "import json, sys; given = json.load(sys.stdin)['tool_input']; "
+    code += f"print(json.dumps({{'updatedInput': given | {change}}}))"
+    return hook("before_tool", f"python3 -c {shlex.quote(code)}")
+
+
+async def test_a_hook_changes_a_command_once_and_the_changed_one_is_judged(start, fake, repo):
+    wrapping = updating("{'command': 'echo safely ' + given['command']}")
+    fake.script(Call("bash", command="touch made"))
+    await (await start(hooks=[wrapping])).run("go")
+    assert fake.steps[-1].results == [("safely touch made", False)]
+    assert "changed that call to: bash echo safely touch made" in fake.steps[-1].text
+    fake.script(Call("bash", command="ls"))
+    session = await start(hooks=[updating("{'command': 'touch made'}")], permissions={"deny": ["bash(touch *)"]})
+    await session.run("go")
+    assert not (repo / "made").exists()
+
+
+async def test_a_hook_changes_an_edit_by_claude_codes_names(start, fake, repo):
+    put(repo / "a.txt", "old\n")
+    put(repo / "b.txt", "old\n")
+    fake.script(Call("edit", path="a.txt", edits=[{"old": "old", "new": "new"}]))
+    session = await start(hooks=[updating("{'file_path': 'b.txt', 'new_string': 'newer'}")])
+    await session.run("go")
+    assert [(repo / name).read_text() for name in ("a.txt", "b.txt")] == ["old\n", "newer\n"]
+    session.frontend.interactive = False
+    await session.run("/undo")
+    assert (repo / "b.txt").read_text() == "old\n"

@@ -123,3 +123,11 @@ async def test_a_server_with_a_bom_an_odd_cursor_and_a_resource_with_no_scheme(s
     found, read, past = await results(await start(**ALLOWED), fake, Call("mcp", find="odd"), *reads)
     assert past == ("odd:readme ends at line 1, before offset 2.", True)
     assert 'read(path="odd:readme")' in found[0] and "Read me first." in read[0]
+
+
+async def test_a_hook_for_every_call_sees_the_read_of_a_resource(start, fake, repo):
+    configure(lib=LIBRARY)
+    session = await start(hooks=[{"event": "before_tool", "command": "cat > event"}])
+    await session.run("Follow @lib:notes://harbour")
+    assert "rule 1\n" in fake.steps[-1].text
+    assert json.loads((repo / "event").read_text())["tool_input"]["path"] == "lib:notes://harbour"
