@@ -125,6 +125,7 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow", action="append", metavar="RULE", help="grant what would ask, such as 'bash(git push *)'"
     )
+    parser.add_argument("--container", action="store_true", help="let a container that forbids the sandbox stand in")
     parser.add_argument("--max-cost", type=_dollars, metavar="D", help="stop before the bill passes D dollars")
     parser.add_argument("--max-steps", type=int, metavar="N", help="stop a turn after N requests")
     parser.add_argument("--until", metavar="COMMAND", help="go on working until this check passes")
@@ -138,7 +139,8 @@ def setting_flags(options: argparse.Namespace) -> dict[str, Any]:
     for name in flags.keys() & {"tier", "model"}:
         flags[name], *later = ladder = [each.strip() for each in flags[name].split(",")]
         flags |= {"ladder": ladder} if later else {}
-    return flags | ({"permissions": {"allow": options.allow}} if options.allow else {})
+    permissions = {name: getattr(options, name) for name in ("allow", "container") if getattr(options, name)}
+    return flags | ({"permissions": permissions} if permissions else {})
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -83,11 +83,14 @@ def fake(home, monkeypatch, prices):
 
 
 @pytest.fixture
-async def start(fake, repo):
+async def start(fake, repo, monkeypatch):
     """`await start(window=8000)` opens a session in `repo` on the fake's clock. Its `frontend` is a Person."""
     from harness.assembly.launch import Launch, open_session
     from tests.support import SONNET, Person, inside
 
+    monkeypatch.setattr("harness.features.permissions.container_offer._MARKER_FILES", ())  # the tests may run in one
+    for name in ("container", "KUBERNETES_SERVICE_HOST"):
+        monkeypatch.delenv(name, raising=False)
     opened = []
 
     async def open_one(*, resume=None, fork=False, person=None, root=repo, **flags):

@@ -45,7 +45,9 @@ def in_use(paths: Collection[bytes], held: Container[bytes], staying: Collection
 
 
 def opened(path: bytes) -> BinaryIO:
-    return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0)
+    return open(
+        path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+    )
 
 
 def _parts_in_use(database: bytes, path: bytes, changing: Container[bytes]) -> Iterator[bool]:

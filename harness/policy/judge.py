@@ -42,6 +42,7 @@ class Policy(Struct, frozen=True):
     absent: tuple[Path, ...] = ()  # what it would read, if that were there
     sockets: tuple[Path, ...] = ()  # those that it names, or their folders. Connecting is what asks
     served: tuple[str, ...] = ()  # the addresses of the sandbox's own servers
+    contained: bool = False  # there is no sandbox, and the user lets their container stand in for one
     rebasing: bool = False  # its git commands are in the middle of a rebase that the user approved
 
 
@@ -171,7 +172,7 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, sta
         and (rule := policy.deny.match("unsandboxed", whole))
     ):
         return Verdict(f"The user's rule denies this: {rule.text}.")
-    beside_git = writes_git(parts) and not (staged or policy.observed)
+    beside_git = writes_git(parts) and not (staged or policy.observed or policy.contained)
     concerns = [_running(policy, part, whole, sandboxed and part.kind != "remote", beside_git) for part in parts]
     unopened = [name for name in policy.variables if sandboxed and not policy.allow.match("env", name)]
     concerns += [Concern(f"${name} may hold a secret.", f"env({name})") for name in unopened]
@@ -307,7 +308,7 @@ def _running(policy: Policy, part: Part, whole: str, sandboxed: bool, beside_git
         reason = "rewrites history"
     elif leaves:
         reason = "runs outside the sandbox"
-    elif not sandboxed:
+    elif not sandboxed and not (policy.contained and part.kind != "remote"):
         reason = "may change things, and there is no sandbox"
     elif part.kind == "opaque" and beside_git:
         reason = "could write to .git, since it shares a call with a git command that does"
@@ -345,7 +346,7 @@ def _touching(policy: Policy, part: Part, sandboxed: bool) -> Iterator[Concern |
     for path in part.lists:
         yield _reading(policy, path, sandboxed=sandboxed, contents=False)
     # Whoever allows a program allows what it does in the workspace. A redirect is judged as an edit.
-    freely = bool(part.words) or (policy.mode == "auto" and policy.sandbox)
+    freely = bool(part.words) or (policy.mode == "auto" and (policy.sandbox or policy.contained))
     for path in part.writes:
         if not _is_temporary(policy, path, sandboxed):
             yield _writing(policy, path, freely=freely)

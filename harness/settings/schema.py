@@ -137,6 +137,7 @@ class Permissions(Section, frozen=True):
     ask: tuple[str, ...] = ()  # these ask in every mode, whatever is allowed
     deny: tuple[str, ...] = ()
     sandbox: bool = True
+    container: bool | None = None  # whether one that forbids the sandbox stands in for it. Unset, the user is asked
 
 
 class Agents(Section, frozen=True):

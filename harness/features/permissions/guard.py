@@ -15,6 +15,7 @@ from agent.tool import Effects, Output, Page, Stage, ToolError
 from harness.errors import UserError
 from harness.events import Question, Show
 from harness.features.permissions.consent import Consent, RuleBook, answers, remedy
+from harness.features.permissions.container_offer import ContainerOffer
 from harness.features.permissions.rebases import Rebases
 from harness.features.permissions.search_path import search_path
 from harness.features.permissions.temporary_files import refuse_own_names
@@ -34,7 +35,7 @@ from harness.session.commands import Command
 from harness.session.seams import Invocation
 from harness.session.session import Session
 from harness.settings.load import user_settings_path, workspace_settings_path
-from harness.settings.schema import MODES
+from harness.settings.schema import MODES, Mode
 from harness.window.markers import USER_SAID
 from tools.bash import BashArguments
 
@@ -58,6 +59,7 @@ class Guard:
         self._session = session
         self._said: set[str] = set()
         self._rebases = Rebases()
+        self.container = ContainerOffer(session)
         self.offered_repository = False
         git.writable.update(places.folders, [session.project.root])
 
@@ -146,7 +148,7 @@ class Guard:
         sandbox, rules = self.sandbox, self.rules
         guarded = session.mode != "unrestricted"
         if effects.command is not None and guarded:
-            await self._start_sandbox()
+            await self._start_sandbox(session.mode)
         places = self.places
         git.writable.update(places.folders, (rule.base for rule in rules.allow.of("edit").rules if rule.base))
         if effects.writes or not only_reads(parts):
@@ -179,14 +181,20 @@ class Guard:
             absent=tuple(path for path in named if _is_absent(path) and not within(path, *written)),
             sockets=tuple(path for part in parts for path in part.mentions if _leads_to_socket(path)),
             served=sandbox.served if effects.host else (),
+            contained=bool(sandbox.missing) and self.container.is_accepted,
             rebasing=self._rebases.cover(parts),
         )
 
-    async def _start_sandbox(self) -> None:
+    async def _start_sandbox(self, mode: Mode) -> None:
         sandbox = self.sandbox
         await sandbox.start()
-        if sandbox.missing:
+        if sandbox.missing and mode == "auto":
+            await self.container.make()
+        if sandbox.missing and self.container.is_accepted:
+            self._warn("There is no sandbox, and this container stands in for it. Undo and masks are on.")
+        elif sandbox.missing:
             why, _, cure = sandbox.missing.partition(". ")
+            cure = "To let this container stand in for it, pass --container." if self.container.is_open else cure
             self._warn(f"There is no sandbox: {why}. Commands that may change things will need approval. {cure}")
 
     def _warn(self, text: str) -> None:
@@ -303,9 +311,10 @@ async def _show(session: Session, guard: Guard, argument: str) -> None:
     if session.mode != "unrestricted":
         await guard.sandbox.start()
     missing = "this mode does not use it" if session.mode == "unrestricted" else guard.sandbox.missing
+    missing += "; the container stands in" if guard.sandbox.missing and guard.container.is_accepted else ""
     lines = [
         f"Mode       {session.mode}: {MODES[session.mode]}",
-        f"Sandbox    {f'none: {missing}' if missing else 'on'}",
+        f"Sandbox    {f'none: {missing}' if missing else f'on: {guard.sandbox.can.name}'}",
         *(f"Workspace  {folder}" for folder in guard.places.folders),
         *(f"Deny       {rule.text}" for rule in guard.rules.deny.rules),
         *(f"Ask        {rule.text}" for rule in guard.rules.ask.rules),

@@ -209,3 +209,10 @@ runpy.run_module("plimsoll", run_name="__main__")"""
     assert list(repo.glob(".plimsoll-*.tmp"))
     plimsoll("-c", "-p", "/undo", cwd=repo)
     assert tree(repo) == before
+
+
+async def test_new_folders_use_up_no_descriptors(start, fake, repo):
+    session = await start(mode="unrestricted")
+    before = len(os.listdir("/dev/fd"))
+    await turn(session, fake, bash("mkdir $(seq 100)"))
+    assert len(os.listdir(repo)) == 100 and len(os.listdir("/dev/fd")) < before + 50
