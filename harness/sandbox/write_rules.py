@@ -12,6 +12,7 @@ from agent.tool import PendingWrite, ToolError
 from harness.paths import falls_under, real, within
 from harness.policy.git_commands import git_action, split_options
 from harness.policy.judge import Grant, Policy
+from harness.repo.git import git
 from harness.sandbox.git_controls import HOOKS_PATH, hooks_path_in, risky_settings
 from harness.sandbox.layout import Layout
 from harness.sandbox.observer import status_number
@@ -61,6 +62,7 @@ class WriteRules:
         self._guarded = layout.guarded
         self._under = tuple(f"{path}/" for path in (*self._guarded, *layout.repositories))
         self._git_writers: set[int] = set()
+        self._deletable: set[str] = set()  # the git folders that this command made, or may delete
 
     def check(self, write: PendingWrite, pid: int) -> None:
         """Raises ToolError to refuse it."""
@@ -110,6 +112,7 @@ class WriteRules:
         name, operation = self._name(f"{folder}/{inner}".rstrip("/")), write.operation
         if not inner and operation == "mkdir" and not os.path.lexists(folder):
             self._made.add(folder)
+            self._deletable.add(folder)
         if not inner and operation == "remove" and os.path.exists(f"{folder}/HEAD") and not os.path.islink(folder):
             raise Answered(errno.ENOTEMPTY)  # git tidies away the empty folders above a deleted ref, and tries this too
         made = folder in self._made
@@ -117,6 +120,8 @@ class WriteRules:
         if lends and (not made or within(self._policy.places.root, os.path.dirname(folder))):
             raise ToolError(f"{name} says which other repositories the sandbox shows, so it was not written")
         control = None if _HARMLESS_PART.fullmatch(inner) else _GIT_CONTROL.fullmatch(inner)
+        if made and operation == "remove" and folder not in self._deletable and not inner.endswith(".lock"):
+            self._check_deletion(folder, pid)
         if made and (operation in ("remove", "mkdir") or (operation == "chmod" and not control)):
             return
         if control and control[1].startswith("config") and operation == "rename" and write.path.endswith(inner):
@@ -130,6 +135,17 @@ class WriteRules:
         elif not made and pid not in self._git_writers:
             self._check_git_writer(name, pid)
             self._git_writers.add(pid)
+
+    def _check_deletion(self, folder: str, pid: int) -> None:
+        """In a repository that an earlier command made. The user may have committed there since."""
+        if any(_subcommand(words) != "clean" for _, words in self._git_commands(pid)):
+            return
+        unpushed = ("--git-dir", folder, "rev-list", "-1", "--all", "--not", "--remotes", "--tags")
+        if within(folder, self._policy.places.root) and git(Path("/"), *unpushed, fine=(0, 128)):
+            text, name = shlex.join(_command_line(pid)), self._name(folder)
+            if not self._approve(text, f"deletes the commits in {name} for good"):
+                raise Forbidden(f"{name} holds commits that are on no remote, so deleting it needs the user's approval")
+        self._deletable.add(folder)
 
     def _check_configuration(self, write: PendingWrite, made: bool) -> None:
         """Git writes the new file beside the old one, and renames it."""
@@ -182,7 +198,7 @@ class WriteRules:
             while os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink(f"/proc/{writer}/ns/mnt"):
                 program = Path(os.readlink(f"/proc/{pid}/exe"))
                 if program.name in ("git", "git-lfs") and self._layout.at(program) == "read":
-                    first, *words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")[:-1] or [""]
+                    first, *words = _command_line(pid) or [""]
                     yield pid == writer, [*re.findall(r"git-([\w-]+)$", first), *words]
                 pid = status_number(pid, "PPid")
 
@@ -196,6 +212,10 @@ class WriteRules:
 
     def _name(self, path: str) -> str:
         return self._policy.places.name(Path(path))
+
+
+def _command_line(pid: int) -> list[str]:
+    return os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")[:-1]
 
 
 def _subcommand(words: list[str]) -> str:

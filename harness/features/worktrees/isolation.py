@@ -137,7 +137,7 @@ class SubagentWorktree:
             return ""
         await perform(partial(set_aside, self.checkout.top, names, place := self._kept / "unmerged"))
         said = f"Not merged, being ignored by git, too large or a repository: {listed(names, 5)}."
-        way = shlex.join(["cp", "-Rp", f"{place}/.", str(self._parent.checkout.top)])
+        way = shlex.join(["cp", "-Rpi", f"{place}/.", str(self._parent.checkout.top)])  # the user may have their own
         self._parent.notice(f"{self._name}: {said} To take them: {way}", "warning")
         return f"{said} They are in {place}."
 

@@ -244,3 +244,14 @@ async def test_git_clean_leaves_a_nested_repositorys_commits(start, fake, repo):
     assert not (inner / "b").exists(), person.results
     await session.run("/undo")
     assert git(inner, "rev-parse", "HEAD") == before and not git(inner, "status", "-s")
+
+
+@needs_sandbox
+@pytest.mark.parametrize("committed", [True, False])
+async def test_a_repository_that_the_agent_made_is_not_deleted_with_commits_unasked(unattended, fake, repo, committed):
+    await turn(unattended, fake, bash("git init -q made"))
+    if committed:
+        commit(repo / "made", {"a": "mine\n"})
+    await turn(unattended, fake, bash("rm -rf made"))
+    assert (repo / "made").exists() == committed, unattended.frontend.results
+    assert not committed or git(repo / "made", "show", "HEAD:a").strip() == "mine"

@@ -206,3 +206,12 @@ async def test_a_result_in_a_build_and_a_submodules_commit_outlive_the_copy(star
     [kept] = repo.glob("*-left")
     assert not worktrees_of(repo) and (kept / "out/debug/results.csv").read_text() == "1\n"
     assert git(kept / "lib", "log", "-1", "--format=%s") == "unpushed\n"
+
+
+async def test_taking_unmerged_files_replaces_none_of_the_users_unasked(start, fake, repo):
+    put(repo / "db.local", "mine")
+    steps = iter([Call("bash", command="echo theirs | tee db.local new.local")])
+    cast(fake, [Call("task", brief="Go.", worktree=True)], lambda request: next(steps, "Done."))
+    await (session := await start()).run("go")
+    subprocess.run(re.search(r"To take them: (.*)", session.frontend.shown)[1], shell=True, input=b"n\n", check=False)
+    assert (repo / "db.local").read_text() == "mine" and (repo / "new.local").read_text() == "theirs\n"
