@@ -54,6 +54,7 @@ class Part(Struct, frozen=True):
     client: str = ""
     queries: bool = False
     in_rebase: bool = False
+    installs_into: tuple[Path, ...] = ()  # those of its writes that are folders outside the workspace to install into
     only_asks: bool = False  # `(cd FOLDER)`, which does nothing but ask for that folder
 
 

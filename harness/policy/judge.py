@@ -13,6 +13,7 @@ from agent.tool import Effects
 from harness.paths import within
 from harness.policy.actions import Part, Unknown, only_reads, surveys, writes_git
 from harness.policy.clients import subcommand_of
+from harness.policy.destinations import destinations, installs
 from harness.policy.places import Places
 from harness.policy.rules import PATH_KINDS, Rule, Rules, address, literal
 from harness.settings.schema import Mode
@@ -155,6 +156,7 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, sta
     if doubtful and not policy.allow.match("bash", whole, exactly=True):
         doubts.append(Concern("The command could not be understood.", f"bash({literal(whole)})"))
     parts = [Part(whole, "opaque", danger="could not be understood")] if parts is None else parts
+    parts = [_with_destinations(policy, part) for part in parts] if policy.sandbox else parts
     worked_in = _worked_in(policy, parts, effects.cwd) if policy.sandbox else []
     confinable = [part for part in parts if not (staged and part.kind == "remote")]
     escapes = bool(effects.outside_sandbox) or any(_needs_outside(policy, part, worked_in) for part in confinable)
@@ -210,6 +212,13 @@ def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
     )
 
 
+def _with_destinations(policy: Policy, part: Part) -> Part:
+    """Leave to read the place to install into would be of no use. An installer needs to change it."""
+    folders = tuple(path for path in destinations(part) if _is_elsewhere(policy, path))
+    part = replace(part, mentions=tuple(path for path in part.mentions if path not in folders))
+    return replace(part, writes=(*part.writes, *folders), installs_into=folders) if installs(part) else part
+
+
 def _is_users_secret(policy: Policy, path: Path) -> bool:
     is_plain = path in policy.committed or _is_temporary(policy, path, sandboxed=True)
     return policy.places.is_secret(path) and not is_plain
@@ -242,6 +251,7 @@ def _worked_in(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> list[
     entered = [path for part in entering for path in part.lists]
     # A toolchain can be read with no question, so entering one asks only in the form `(cd FOLDER);`.
     asked_for = [path for part in parts if part.only_asks for path in part.lists if not places.in_workspace(path)]
+    asked_for += [path for part in parts for path in part.installs_into]
     folders = {*asked_for, *(path for path in (*entered, *_starting_folder(parts, cwd)) if _is_elsewhere(policy, path))}
     return sorted(path for path in folders if can_work_in(places, path))
 

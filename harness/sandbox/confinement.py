@@ -145,7 +145,7 @@ class Confined(Confinement):
         write = _as_spelt(write) if self._layout.caseless else write
         is_users = self._is_users(write.path)
         if not (is_users or (write.source and self._is_users(write.source))):
-            self._note_if_refused(write.path, pid)
+            self._note_if_refused(write, pid)
             return None
         try:
             self._rules.check(write, pid)
@@ -178,10 +178,14 @@ class Confined(Confinement):
         self._scope.after_writes()
         self._soon(self._close)
 
-    def _note_if_refused(self, path: str, pid: int) -> None:
+    def _note_if_refused(self, write: PendingWrite, pid: int) -> None:
         """The mounts decide. Python tries to cache each module that it loads, wherever that lies."""
+        path = write.path
         if path.startswith(("/dev/", "/proc/", "/sys/")) or "/__pycache__" in path:
             return
+        with suppress(OSError):
+            if write.operation == "remove" and not os.path.islink(path) and os.listdir(f"/proc/{pid}/root{path}"):
+                return  # pruning empty folders tries the full ones above them too, which would stay anyway
         folder, writes = os.path.dirname(path), self._attempts.writes
         try:
             refused = bool(os.statvfs(f"/proc/{pid}/root{folder}").f_flag & os.ST_RDONLY)

@@ -25,6 +25,7 @@ WAY_OUT = "If it is needed, call again with outside_sandbox and a reason; the us
 MOST_LINES = 4
 
 _WORD = re.compile(r"[\w./~@+-]+")
+_WITH_VALUE = re.compile(r"\b[A-Z][A-Z\d_]*=\w")
 _ASSIGNED = re.compile(r"^(?:export +)?([A-Z][A-Z\d]*_\w+) *=", re.MULTILINE)
 _MOST_NAMES = 3  # in one line
 _MOST_FOLDERS = 2  # whose refused writes are told
@@ -73,6 +74,8 @@ class Evidence:
     ) -> None:
         self._cwd = cwd
         self._words = dict.fromkeys(word.rstrip(".") for word in _WORD.findall(output))
+        # A variable that the output shows with a value is not missing.
+        self._bare = {word.rstrip(".") for word in _WORD.findall(_WITH_VALUE.sub("", output))}
         self._failed, self._attempts, self._layout, self._policy, self._grant = failed, attempts, layout, policy, grant
         self._places = policy.places
         self._paths = [word for word in self._words if "/" in word or "." in word][-_MOST_PATHS:]
@@ -152,9 +155,14 @@ class Evidence:
             yield Finding(self._way_to(files), False)
 
     def _settings(self) -> Iterator[Finding]:
-        """A tool that misses its settings takes its defaults, such as the public registry, and does not say so."""
-        for program in dict.fromkeys(self._grant.programs if self._attempts.proxied else ()):
-            if found := list(filter(self._is_hidden, likely_settings(self._places.home, program))):
+        """A tool that misses its settings takes its defaults, such as the public registry, and does not say so.
+
+        One that fails may have missed the packages or plugins in its folder.
+        """
+        proxied = self._attempts.proxied
+        for program in dict.fromkeys(self._grant.programs if proxied or self._failed else ()):
+            hidden = filter(self._is_hidden, likely_settings(self._places.home, program))
+            if found := [path for path in hidden if proxied or path.is_dir()]:
                 yield Finding(f"{program} ran without the user's settings: {self._way_to(found)}", False)
 
     def _is_hidden(self, path: Path) -> bool:
@@ -171,7 +179,7 @@ class Evidence:
         """Hidden files that set a variable which the output names, and hidden folders with such a Python module."""
         if not any(name in self._words for name in self._attempts.withheld):
             for file in self._environment_files():
-                if any(name in self._words and name not in os.environ for name in _ASSIGNED.findall(_text(file))):
+                if any(name in self._bare and name not in os.environ for name in _ASSIGNED.findall(_text(file))):
                     yield file
         for file in self._places.root.glob("*venv/lib/python*/site-packages/*.pth"):
             for folder in (Path(line) for line in _text(file).splitlines() if line.startswith("/")):
@@ -191,12 +199,16 @@ class Evidence:
                 yield Finding(f"{places.name(path)} is read-only, since undo could not bring it back. {WAY_OUT}", False)
         refused = [Path(path) for path in reversed(list(self._attempts.writes))]  # a program gives up after the last
         spelled = [os.path.normpath(self._cwd / word) for word in self._paths]
+        refused = [self._package_of(path, spelled) for path in refused]
         named = [
             path
             for path in refused
-            if any(within(each, path) for each in spelled) or ("." in path.name[1:] and path.name in names)
+            if any(within(each, path) for each in spelled)
+            or ("." in path.name[1:] and path.name in names)
+            or (self._failed and str(path.parent) in spelled)
         ]
         if not (paths := named or (refused if self._failed else [])):
+            yield from self._read_only(spelled)
             return
         if not self._grant.workspace:
             yield Finding("plan mode is read-only, apart from $TMPDIR.", bool(named))
@@ -206,11 +218,24 @@ class Evidence:
             what = f"a write to {places.name(latest[folder])} was refused, since it is outside the workspace."
             yield Finding(f"{what} {self._way_to_write(folder)}", bool(named))
 
+    def _package_of(self, path: Path, spelled: Sequence[str]) -> Path:
+        """An installer that replaces a package fails deep inside it, but needs the folder that the package is in."""
+        named = (up for up in path.parents if str(up) in spelled and within(up.parent, *self._places.toolchains))
+        return next(named, path)
+
+    def _read_only(self, spelled: Sequence[str]) -> Iterator[Finding]:
+        """An installer may ask whether it can write to its library, and give up with no write to report."""
+        places = self._places
+        for folder in places.toolchains if self._failed and self._grant.workspace else ():
+            is_named = str(folder) in spelled and within(folder, places.home) and self._layout.at(folder) == "read"
+            if is_named and self._folder_for(folder / "a") == folder:
+                yield Finding(f"{places.name(folder)} is read-only. {self._way_to_write(folder)}", False)
+
     def _folder_for(self, path: Path) -> Path | None:
         """The one to ask for. An installer writes all over its installation, such as one version of Ruby."""
         nearest = next(up for up in path.parents if os.path.isdir(up))
         inside = (up for up in (nearest, *nearest.parents) if within(up, *self._places.toolchains))
-        folder = next((up for up in inside if os.path.isdir(up / "bin") and os.path.isdir(up / "lib")), nearest)
+        folder = next((up for up in inside if _is_installation(up)), nearest)
         folder = next((up for up in path.parents if os.path.isfile(up / "pyvenv.cfg")), folder)
         # A program that is installed in a `bin` of the user's would lead into the sandbox's own caches.
         is_narrow = folder.name != "bin" and self._layout.at(path) != "write" and can_work_in(self._places, folder)
@@ -240,6 +265,10 @@ def _withheld(names: Sequence[str], user: str) -> str:
     what = f"{_listed(variables)} {'is' if len(names) == 1 else 'are'} withheld"
     what += f", and {user} uses {'it' if len(names) == 1 else variables[0]}" if user else ""
     return f"{what}. If needed, ask the user: start the command with `: {' '.join(variables[:_MOST_NAMES])};`."
+
+
+def _is_installation(folder: Path) -> bool:
+    return os.path.isdir(folder / "lib") and (os.path.isdir(folder / "bin") or os.path.isdir(folder / "share"))
 
 
 def _could_be_made(path: Path) -> bool:

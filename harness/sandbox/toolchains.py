@@ -17,15 +17,19 @@ _INSTALLED = """
     .local/share/pypoetry .local/share/fonts .local/state/fnm_multishells .config/nvm .config/mise .config/fnm
     .config/ruff .config/fontconfig .config/go .config/git/ignore .config/git/attributes .config/git/config .gitconfig
     .tool-versions .python-version .nvmrc .gdbinit .config/gdb .lldbinit .proverc .perltidyrc .perlcriticrc
+    .mix .luarocks
 """.split()  # noqa: SIM905
 _INSTALLED += ["Library/pnpm", "Library/Python", "Library/Java", "Library/Fonts", ".CFUserTextEncoding"]
 _INSTALLED += [f"Library/Application Support/{name}" for name in ("go/env", "pypoetry/venv", "pipx", "fnm")]
+# R's packages, in a folder for each version. The rest of ~/R often holds the user's projects.
+_INSTALLED_BY_PATTERN = ("R/*-library/*", "Library/R/*/*/library")
 # Under the home folder too. These name the user's registries, and may also hold the passwords for them.
 _SETTINGS = """
     .npmrc .yarnrc .yarnrc.yml .bunfig.toml .config/pnpm/rc .config/pnpm/config.yaml .config/pdm/config.toml
     .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml
     .config/pypoetry/config.toml .condarc .gemrc .bundle/config .cargo/config.toml .gradle/gradle.properties
     .m2/settings.xml .config/composer/config.json .config/composer/auth.json .composer/config.json .composer/auth.json
+    .Rprofile .Renviron .R/Makevars
 """.split()  # noqa: SIM905
 _SETTINGS += [
     f"Library/Application Support/{name}" for name in ("pip/pip.conf", "pypoetry/config.toml", "pdm/config.toml")
@@ -36,7 +40,7 @@ _VARIABLES = """
     JAVA_HOME GOROOT RUSTUP_HOME PYENV_ROOT NVM_DIR VOLTA_HOME PNPM_HOME VIRTUAL_ENV CONDA_PREFIX ANDROID_HOME GEM_HOME
     DOTNET_ROOT UV_PYTHON_INSTALL_DIR UV_PROJECT_ENVIRONMENT PYTHONPATH NODE_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH
     SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO PIP_CERT
-    CARGO_HTTP_CAINFO npm_config_cafile GIT_CONFIG_GLOBAL
+    CARGO_HTTP_CAINFO npm_config_cafile GIT_CONFIG_GLOBAL R_LIBS R_LIBS_USER MIX_HOME ERL_LIBS
 """.split()  # noqa: SIM905
 _SIGNS_OF_A_PREFIX = ("lib", "lib64", "libexec", "pyvenv.cfg")
 _DISTRIBUTION = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")  # their links stay among the system's folders
@@ -46,6 +50,7 @@ def toolchains(home: Path, root: Path) -> tuple[Path, ...]:
     """As they are named, which may be through links."""
     found = [Path(sys.base_prefix), _installation(real(sys.executable).parent, home)]
     found += [home / name for name in _INSTALLED]
+    found += [path for pattern in _INSTALLED_BY_PATTERN for path in sorted(home.glob(pattern))]
     found += [Path(each) for name in _VARIABLES for each in os.environ.get(name, "").split(os.pathsep)]
     for folder in [*map(Path, os.get_exec_path()), root / ".venv/bin", root / "venv/bin"]:
         if folder.is_absolute() and str(folder) not in _DISTRIBUTION:

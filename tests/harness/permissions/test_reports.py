@@ -239,3 +239,80 @@ async def test_a_hint_given_in_passing_is_given_again_when_a_login_fails(start, 
     logging_in = script(repo, f"curl -s 127.0.0.1:{server.server_port}; exit 1")
     assert ".env is hidden" in await call(session, logging_in)
     assert ".env is hidden" not in await call(session, logging_in)
+
+
+def program(repo, text):
+    put(repo / "builder", f"#!/bin/sh\n{text}\n").chmod(0o755)
+    return "./builder"
+
+
+@pytest.mark.parametrize(
+    ("folder", "option"),
+    [
+        (".local", "--prefix ~/.local"),
+        (".local", 'PREFIX="$HOME/.local"'),
+        ("tools", "--prefix=$HOME/tools"),
+        ("tools", "--root ~/tools"),
+    ],
+)
+async def test_installing_into_a_prefix_takes_one_question_and_works(start, call, repo, home, folder, option):
+    put(home / folder / "a")
+    session, builder = await start(mode="auto"), program(repo, f'[ "$1" = configure ] || touch ~/{folder}/made')
+    assert "Sandbox" not in await call(session, f"{builder} configure --prefix ~/{folder}")
+    assert not session.frontend.questions
+    session.frontend.answers = ["once"]
+    await call(session, f"{builder} install {option}")
+    [question] = session.frontend.questions
+    assert (home / folder / "made").exists() and ("outside the sandbox" in question.reason) == (folder == ".local")
+
+
+async def test_the_users_packages_are_there_but_not_the_keys_and_projects_beside_them(start, call, repo, home):
+    for name in ("R/x86_64-pc-linux-gnu-library/4.2/a", ".mix/archives/a", ".luarocks/share/a", ".Rprofile"):
+        put(home / name, "shown\n")
+    put(home / "R/thesis/a", "private"), put(home / ".luarocks/upload_config.lua", "private")
+    put(home / ".Renviron", f"private=1\nGITHUB_PAT={PASSWORD}")
+    result = await call(await start(mode="auto"), program(repo, "find ~/R ~/.R* ~/.mix ~/.lua* -type f | xargs cat"))
+    assert result.count("shown") == 4 and "private" not in result
+
+
+async def test_an_installer_that_gives_up_before_it_writes_is_told_the_way(start, call, repo, home):
+    library = put(home / "R/x86_64-pc-linux-gnu-library/4.2/a").parent
+    installing = program(repo, f"test -w {library} && touch {library}/made || {{ echo not in {library}; exit 1; }}")
+    session = await start(mode="auto")
+    result = await call(session, installing)
+    session.frontend.answers = ["once"]
+    await call(session, f"{way_to_ask(result)} {installing}")
+    assert (library / "made").exists()
+
+
+async def test_a_failing_tool_is_told_of_its_hidden_folder(start, call, repo, home):
+    put(home / ".builder/plugin", "loaded\n")
+    session, loading = await start(mode="auto"), program(repo, "cat ~/.builder/plugin 2> /dev/null")
+    result = await call(session, loading)
+    session.frontend.answers = ["once"]
+    assert (await call(session, f"{way_to_ask(result)} {loading}")).strip() == "loaded"
+
+
+async def test_a_folder_that_would_stay_anyway_and_a_variable_that_is_set_get_no_hint(start, call, repo, home):
+    put(repo / ".env", f"MIX_ENV=dev\nDB_PASSWORD={PASSWORD}")
+    building = program(repo, f"rmdir {home} 2> /dev/null; echo Built {home}/a with MIX_ENV=dev; exit 1")
+    assert "Sandbox" not in await call(await start(mode="auto"), building)
+
+
+async def test_a_refused_write_is_told_at_each_failure_that_names_its_folder(start, call, repo):
+    session, probing = (
+        await start(mode="auto"),
+        program(repo, "touch ~/.probe 2> /dev/null || echo not in $HOME; exit 1"),
+    )
+    for _ in range(2):
+        assert "a write to ~/.probe was refused" in await call(session, probing)
+
+
+async def test_replacing_a_package_is_led_to_the_folder_that_it_is_in(start, call, repo, home):
+    package = put(home / ".mix/archives/hex/ebin/a").parent.parent
+    replacing = program(repo, f"rm -r {package} 2> /dev/null || {{ echo could not remove {package}; exit 1; }}")
+    session = await start(mode="auto")
+    result = await call(session, replacing)
+    session.frontend.answers = ["once"]
+    await call(session, f"{way_to_ask(result)} {replacing}")
+    assert not package.exists()
