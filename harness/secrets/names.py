@@ -4,7 +4,7 @@ import re
 
 SECRET_NAME = re.compile(
     r"""(?!.*\.(?:example|sample|template|dist|defaults|pub)$)
-    (?: \.env(?:\..+)? | .+\.env | \.envrc | \.dev\.vars
+    (?: \.env(?:\..+)? | .+\.env | \.envrc | \.Renviron | \.dev\.vars
       | id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-]\w+)? | .+\.(?:key|p12|pfx|ppk|jks|keystore|kdbx)
       | .*key.*(?<!pub)(?<!public)\.pem | (?!.*(?:cert|chain|bundle|roots|pub)|ca\b).+\.pem
       | [._]netrc | \.pgpass | \.my\.cnf | \.npmrc | \.pypirc | \.git-credentials | \.vault-token | \.s3cfg | auth\.json
