@@ -12,6 +12,7 @@ from harness.changes.versions import GIT, REBUILDABLE, UNREADABLE
 from harness.changes.walk import walk
 from harness.errors import UserError
 from harness.paths import private_dir, real, within
+from harness.repo.folders import git_folders
 from harness.repo.git import git, git_line, names_in
 from tools.encoding import decode_text
 from tools.threads import stop_if_cancelled
@@ -31,9 +32,12 @@ def head_of(top: Path) -> str:
 
 
 def stray_commits(top: Path, base: str) -> list[str]:
-    """Where HEAD is or was detached at a commit that no ref holds. Only the worktree's own reflog knows of them."""
+    """Where HEAD is or was detached, and what an unfinished rebase or merge has stashed, if no ref holds them."""
     moves = git_line(top, "log", "--walk-reflogs", "--format=%gs", "HEAD", "--")
     tips = {head_of(top), *re.findall(r"^checkout: moving from ([0-9a-f]{40,}) ", moves, re.MULTILINE)}
+    tips.update(git_line(top, "rev-parse", "--verify", "--quiet", "MERGE_AUTOSTASH", fine=(0, 1)).split())
+    for note in git_folders(top / ".git")[0].glob("rebase-*/autostash"):  # no command of git's tells of this one
+        tips.update(re.findall(r"[0-9a-f]{40,}", note.read_text(errors="replace")) if note.is_file() else ())
     stray = git_line(top, "rev-list", "--ignore-missing", *tips, "--not", base, "--glob=refs/*", "--")
     return [commit for commit in stray.split() if commit in tips]
 

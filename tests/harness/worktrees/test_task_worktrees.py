@@ -271,6 +271,15 @@ async def test_getting_discarded_work_back_writes_through_no_link(apart, fake, r
     assert (home / "shared.cfg").read_text() == "mine" and (repo.with_name("repo-job") / "cfg").read_text() == "new\n"
 
 
+async def test_what_a_stopped_rebase_has_stashed_keeps_the_worktree(apart, fake, repo):
+    session = await apart("keep", mode="unrestricted")
+    rebase = "GIT_SEQUENCE_EDITOR='echo break >' git rebase -i --autostash HEAD"
+    await results(session, fake, Call("bash", command=f"echo new > lines.txt; {rebase}"))
+    assert await leave(session)
+    git(session.root, "rebase", "--continue")
+    assert (session.root / "lines.txt").read_text() == "new\n"
+
+
 async def test_a_result_inside_a_build_outlives_the_worktree(apart, fake, repo):
     session = await apart(
         worktrees={"setup": "mkdir -p out/debug out/release; touch out/debug/.cargo-lock out/release/.cargo-lock"}
