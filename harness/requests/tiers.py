@@ -58,6 +58,12 @@ def ref_across(settings: Settings, pin: Pin | None, tier_or_model: str) -> str:
     return ref_for(settings, None if is_an_exception else pin, tier_or_model)
 
 
+def tier_above(settings: Settings, pin: Pin) -> Tier | None:
+    """None at the top, and for a model that is no tier."""
+    own = [at for at, tier in enumerate(TIERS) if ref_across(settings, pin, tier) == pin.model.ref]
+    return next(iter(TIERS[own[-1] + 1 :]), None) if own else None
+
+
 def ref_for(settings: Settings, pin: Pin | None, tier_or_model: str) -> str:
     within = pin.model.ref if pin else resolve(settings, settings.model) if settings.model else None
     return resolve(settings, tier_or_model, within)

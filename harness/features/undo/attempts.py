@@ -1,7 +1,7 @@
 """/retry starts the latest task again, and /attempts shows what was set aside and brings it back."""
 
 from agent.figures import show_cost, show_tokens
-from agent.model import TIERS, Model, Tier
+from agent.model import Model
 from agent.text import one_line
 from harness.changes.choice import Wishes
 from harness.changes.preview import unified
@@ -15,7 +15,7 @@ from harness.log.history import Branch, size_of
 from harness.log.records import ATTEMPT_OUTCOMES, ATTEMPTS, Attempt
 from harness.requests.endpoints import tier_named
 from harness.requests.presets import PRESETS
-from harness.requests.tiers import ref_across
+from harness.requests.tiers import ref_across, tier_above
 from harness.session.commands import Command
 from harness.session.session import Session
 
@@ -43,8 +43,10 @@ class Attempts:
             raise UserError("There is no task to try again.")
         word, note = [*line.split(None, 1), "", ""][:2]
         is_named = bool(tier_named(word) or word in session.settings.aliases or self._is_ref(word))
-        name, note = (word, note) if is_named else (self._next_tier(), line)
-        ref = ref_across(session.settings, session.history.pin, name)
+        pin = session.window.pin
+        usual = tier_above(session.settings, pin) or pin.tier or pin.model.ref
+        name, note = (word, note) if is_named else (usual, line)
+        ref = ref_across(session.settings, pin, name)
         model = session.at_same_service((await session.connections.open(ref)).model)
         ledger = await restarts.reversal.ledger()
         title = f"Try “{one_line(message.message.text, 50)}” again on {model.id}?"
@@ -109,12 +111,6 @@ class Attempts:
         """A note may begin with a path, which also has a slash."""
         endpoint, slash, _ = word.partition("/")
         return bool(slash) and endpoint in {*PRESETS, *self._session.settings.endpoints}
-
-    def _next_tier(self) -> Tier | str:
-        session, pin = self._session, self._session.window.pin
-        refs = [ref_across(session.settings, pin, tier) for tier in TIERS]
-        at = max((at for at, ref in enumerate(refs) if ref == pin.model.ref), default=len(TIERS))
-        return TIERS[at + 1] if TIERS[at + 1 :] else pin.tier or pin.model.ref
 
     def _price(self, model: Model) -> str:
         history = self._session.history

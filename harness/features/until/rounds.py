@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from agent.figures import counted, show_dollars
-from agent.model import TIERS, Effort, Model, Tier
+from agent.model import Effort, Model, Tier
 from agent.providers.effort import default_effort
 from agent.tool import Output
 from harness.changes.diffs import FileDiff
@@ -21,7 +21,7 @@ from harness.features.until.ladder import ROUNDS, Rung, allowance, describe, run
 from harness.features.until.receipt import PROVES_NOTHING, CheckReceipt, Round
 from harness.log.entries import Item
 from harness.log.records import ATTEMPT_OUTCOMES, ATTEMPTS, AttemptOutcome, Topic
-from harness.requests.tiers import ref_across
+from harness.requests.tiers import ref_across, tier_above
 from harness.session.session import Session
 
 TOLD = "When you stop, `{}` is run for you, and the task is done once it passes."
@@ -66,6 +66,11 @@ class Until:
         """The one that set the task."""
         return next((item for item in self._session.history.branch.said if item.id > self._climb.start), None)
 
+    @property
+    def _is_telling(self) -> bool:
+        """Whether the check can say that work which was cut short is done. One that always passed cannot."""
+        return bool(self._check and self._message and not self._climb.passed_before)
+
     async def rungs(self) -> list[Rung]:
         session, history = self._session, self._session.history
         effort = history.effort if history.pin else session.settings.effort
@@ -77,7 +82,7 @@ class Until:
 
     async def before_request(self) -> None:
         await self._follow_settings()
-        if not self._check:
+        if not self._is_telling:
             return
         climb = self._climb
         most = allowance(climb.rungs[climb.rung - 1], climb.following) if climb.following else None
@@ -92,7 +97,7 @@ class Until:
     async def on_stop(self, stop: TurnStopped) -> bool:
         """A rung that cannot go on gives way, unless its work passes as it stands."""
         is_the_models = stop.outcome in ("stuck", "failed", "refused") and not isinstance(stop, CheckBroken)
-        if not (self._check and is_the_models and self._message and (self._climb.following or stop.outcome == "stuck")):
+        if not (self._is_telling and is_the_models and (self._climb.following or stop.outcome == "stuck")):
             return False
         if not await self._judge("spent" if isinstance(stop, Spent) else "stuck", str(stop)):
             raise TurnStopped("done", "")
@@ -243,14 +248,10 @@ class Until:
     async def _add_rung(self) -> bool:
         """At the top of the ladder, the user is offered the next tier."""
         session, pin, climb = self._session, self._session.window.pin, self._climb
-        if not session.events.interactive or climb.following:
+        if not session.events.interactive or climb.following or not (tier := tier_above(session.settings, pin)):
             return False
-        refs = [ref_across(session.settings, pin, tier) for tier in TIERS]
-        at = max((at for at, ref in enumerate(refs) if ref == pin.model.ref), default=len(TIERS)) + 1
-        if at >= len(TIERS):
-            return False
-        model = await session.connections.describe(refs[at])
-        rung = Rung(refs[at], TIERS[at], None, usual_task_dollars(model) if model else None)
+        model = await session.connections.describe(ref := ref_across(session.settings, pin, tier))
+        rung = Rung(ref, tier, None, usual_task_dollars(model) if model else None)
         price = f"from the files as they were; a usual task costs {show_dollars(rung.usual_dollars)} there"
         options = Option("yes", f"Start again on {rung}", price), Option("no", "Stop, and keep this work", kind="no")
         reason = f"It has failed {counted(len(climb.failures), 'time')}."

@@ -363,3 +363,8 @@ async def test_a_failed_rungs_subagent_does_not_report_to_the_next(start, fake, 
     assert (await session.run("fix it")).outcome == "done"
     assert "poor" not in fake.steps[-1].text
     assert not session.subagents_busy
+
+
+async def test_a_check_that_always_passed_does_not_make_a_stuck_rung_done(start, fake, repo):
+    fake.respond = Call("bash", command="echo idle")
+    assert (await (await start(**LADDER | {"until": "true"})).run("fix it")).outcome == "stuck"
