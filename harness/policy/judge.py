@@ -58,6 +58,7 @@ class Grant(Struct, frozen=True):
     workspace: bool = True  # write to it
     git: bool = False  # it holds a git command that writes
     history: bool = False  # and one that rewrites history or discards work
+    history_in: tuple[Path, ...] = ()  # the folders in which those run
     opened: tuple[Path, ...] = ()  # secret files that it may read
     edited: tuple[Path, ...] = ()  # and those that it may change
     shown: tuple[Path, ...] = ()  # what it may read outside the workspace
@@ -200,6 +201,7 @@ def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
         workspace=policy.mode != "plan",
         git=writes_git(parts),
         history=any(part.kind == "history" for part in parts),
+        history_in=tuple(path for part in parts if part.kind == "history" for path in part.lists),
         opened=tuple(path for path in named if _is_users_secret(policy, path)),
         edited=tuple(path for part in parts for path in part.writes if _is_users_secret(policy, path)),
         shown=tuple(path for path in (*named, *listed) if _is_elsewhere(policy, path)),

@@ -134,7 +134,7 @@ class Sandbox:
             policy.places.folders,
             policy.places.controls,
             policy.allow,
-            replace(grant, looks=False, history=False, variables=(), surveys=False, programs=()),
+            replace(grant, looks=False, variables=(), surveys=False, programs=()),
             found,
             uncovered,
         )

@@ -233,6 +233,7 @@ async def test_commits_that_cannot_come_back_are_named(unattended, fake, repo, a
 
 
 @needs_sandbox
+@pytest.mark.parametrize("backend", ["reported", "unreported"], indirect=True)
 async def test_git_clean_leaves_a_nested_repositorys_commits(start, fake, repo):
     commit(repo, {"a": "one\n"})
     (inner := repo / "vendor/lib").mkdir(parents=True)
@@ -244,6 +245,9 @@ async def test_git_clean_leaves_a_nested_repositorys_commits(start, fake, repo):
     assert not (inner / "b").exists(), person.results
     await session.run("/undo")
     assert git(inner, "rev-parse", "HEAD") == before and not git(inner, "status", "-s")
+    person.answers[:] = ["once"]
+    await turn(session, fake, bash("git -C vendor/lib commit --amend -m again"))
+    assert git(inner, "log", "-1", "--format=%s") == "again\n", person.results[-1].text
 
 
 @needs_sandbox
