@@ -159,6 +159,11 @@ class Worktree:
             parents = ("-p", ours, "-p", theirs, "-m", f"Merge {self.branch}")
             git(top, "reset", "--soft", git_line(top, "commit-tree", "HEAD^{tree}", *parents))
         incoming = names_in(git(top, "diff", "-z", "--name-only", "--no-renames", ours, "HEAD", "--"))
+        for name in (name for name in incoming if os.path.exists(target / name / ".git")):
+            places = (top / each for each in (Path(name), *Path(name).parents))
+            if any(os.path.isfile(path) or os.path.islink(path) for path in places):
+                way = shlex.join(["git", "submodule", "deinit", name])  # unlike a merge, this looks for work first
+                raise self._unmerged(f"git would delete all that is in your submodule {name}. First run `{way}`")
         if busy := in_use({os.fsencode(target / name) for name in incoming}, ()):
             raise self._unmerged(f"another program is using {os.fsdecode(min(busy))}")
         try:

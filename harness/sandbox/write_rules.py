@@ -25,6 +25,7 @@ _HARMLESS_PART = re.compile(r"(?:refs|logs|objects|lfs)/.*|.*/(?:refs|logs)/.*|.
 _ALTERNATES = "objects/info/alternates"
 # These take a file's contents from a commit, and not from the model.
 _CHECKS_OUT = frozenset("checkout switch merge rebase stash reset restore cherry-pick revert pull bisect".split())  # noqa: SIM905
+_CLEARS = _CHECKS_OUT | {"clean", "rm", "read-tree", "checkout-index", "worktree"}  # these delete whole folders
 
 
 class Answered(Exception):
@@ -120,6 +121,8 @@ class WriteRules:
         if lends and (not made or within(self._policy.places.root, os.path.dirname(folder))):
             raise ToolError(f"{name} says which other repositories the sandbox shows, so it was not written")
         control = None if _HARMLESS_PART.fullmatch(inner) else _GIT_CONTROL.fullmatch(inner)
+        if not made and operation == "remove" and self._clears_away(folder, pid):
+            raise ToolError(f"{name} is a repository's history, which undo does not save, so it was not deleted")
         if made and operation == "remove" and folder not in self._deletable and not inner.endswith(".lock"):
             self._check_deletion(folder, pid)
         if made and (operation in ("remove", "mkdir") or (operation == "chmod" and not control)):
@@ -136,9 +139,16 @@ class WriteRules:
             self._check_git_writer(name, pid)
             self._git_writers.add(pid)
 
+    def _clears_away(self, folder: str, pid: int) -> bool:
+        """Whether the writer is the git of a repository further out, to which this one is just a folder in the way."""
+        with suppress(OSError):
+            if os.path.dirname(folder).startswith(os.readlink(f"/proc/{pid}/cwd") + "/"):
+                return any(own and _subcommand(words) in _CLEARS for own, words in self._git_commands(pid))
+        return False
+
     def _check_deletion(self, folder: str, pid: int) -> None:
         """In a repository that an earlier command made. The user may have committed there since."""
-        if any(_subcommand(words) != "clean" for _, words in self._git_commands(pid)):
+        if any(self._git_commands(pid)) and not self._clears_away(folder, pid):
             return
         unpushed = ("--git-dir", folder, "rev-list", "-1", "--all", "--not", "--remotes", "--tags")
         if within(folder, self._policy.places.root) and git(Path("/"), *unpushed, fine=(0, 128)):
@@ -178,8 +188,6 @@ class WriteRules:
     def _check_git_writer(self, name: str, pid: int) -> None:
         """The outermost git command that we know answers for those that it starts, such as its hooks'."""
         commands = list(self._git_commands(pid))
-        if any(own and _subcommand(words) == "clean" for own, words in commands):
-            raise ToolError(f"{name} is a repository's history, which undo does not save, so it was not deleted")
         for _, words in reversed(commands):
             action = git_action(split_options(words)[1], lambda path: os.path.lexists(f"/proc/{pid}/cwd/{path}"))
             if action.kind == "history" and not (self._grant.history or "--auto" in words):

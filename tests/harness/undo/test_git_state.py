@@ -259,3 +259,19 @@ async def test_a_repository_that_the_agent_made_is_not_deleted_with_commits_unas
     await turn(unattended, fake, bash("rm -rf made"))
     assert (repo / "made").exists() == committed, unattended.frontend.results
     assert not committed or git(repo / "made", "show", "HEAD:a").strip() == "mine"
+
+
+@needs_sandbox
+async def test_a_checkout_deletes_nothing_of_a_repository_in_its_way(unattended, fake, repo):
+    commit(repo, {".gitignore": "lib\n"})
+    git(repo, "switch", "-qc", "other")
+    put(repo, {"lib": "a file"})
+    git(repo, "add", "-f", "lib")
+    git(repo, "commit", "-qm", "File")
+    git(repo, "switch", "-q", "main")
+    (repo / "lib").mkdir()
+    commit(repo / "lib", {"b": "two\n"})
+    before = sorted((repo / "lib/.git").rglob("*"))
+    await turn(unattended, fake, bash("git switch other"))
+    assert "is a repository's history" in unattended.frontend.results[-1].text
+    assert sorted((repo / "lib/.git").rglob("*")) == before

@@ -1,5 +1,4 @@
 import asyncio
-import contextlib
 import json
 import subprocess
 import threading
@@ -253,8 +252,7 @@ async def test_a_submodules_tagged_or_stray_commit_outlives_a_merge(apart, fake,
     session = await apart("keep", mode="unrestricted")
     work = "git -c protocol.file.allow=always submodule update --init; git -C lib commit --allow-empty -m unpushed"
     await results(session, fake, Call("bash", command=f"{work}; {then}; touch new"))
-    with contextlib.suppress(UserError):
-        await session.run("/worktree merge")
+    await session.run("/worktree merge")
     await session.close()
     assert (repo / "new").exists() == merged and "commit: unpushed" in git(session.root / "lib", "reflog")
 
@@ -278,6 +276,21 @@ async def test_what_a_stopped_rebase_has_stashed_keeps_the_worktree(apart, fake,
     assert await leave(session)
     git(session.root, "rebase", "--continue")
     assert (session.root / "lines.txt").read_text() == "new\n"
+
+
+@pytest.mark.parametrize("command", ["mkdir -p vendor; ln -s ../app vendor/lib", "rm -rf vendor; echo text > vendor"])
+async def test_a_merge_does_not_replace_the_users_submodule(apart, fake, repo, tmp_path, command):
+    git(tmp_path, "clone", "-q", str(repo), "origin")
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(tmp_path / "origin"), "vendor/lib")
+    git(repo, "commit", "-qm", "Add lib")
+    put(repo / "vendor/lib/lines.txt", "mine")
+    session = await apart(mode="unrestricted")
+    await results(session, fake, Call("bash", command=f"git rm -q vendor/lib; {command}"))
+    await session.run("/worktree merge")
+    assert (repo / "vendor/lib/lines.txt").read_text() == "mine" and "deinit vendor/lib" in session.frontend.shown
+    git(repo, "submodule", "deinit", "-f", "vendor/lib")
+    await session.run("/worktree merge")
+    assert "Merged into main" in session.frontend.shown
 
 
 async def test_a_result_inside_a_build_outlives_the_worktree(apart, fake, repo):
