@@ -15,6 +15,7 @@ from agent.providers.effort import moves_effort
 from harness.assembly.features import Shared, assemble
 from harness.assembly.place import Location, adopt_format_1, avoid_other_sessions, carried_over, find_place, prepare
 from harness.changes.working_copy import abandoned_copies
+from harness.changes.worktree import unfinished_discards
 from harness.errors import UserError
 from harness.log.entries import Limit
 from harness.log.journal import Journal
@@ -66,7 +67,7 @@ async def _open(launch: Launch, frontend: Frontend) -> tuple[Session, Launcher]:
     await _ask_trust(configuration, frontend)
     settings = configuration.settings(launch.flags)
     check_standbys(settings)
-    warnings += abandoned_copies(place.origin.project)
+    warnings += abandoned_copies(place.origin.project) + unfinished_discards(place.origin.project)
     if launch.connections is None:  # a session that follows another has been through this
         place = await avoid_other_sessions(place, frontend, warnings)
     checkout, whereabouts = place.checkout, await prepare(place, settings, frontend)

@@ -43,6 +43,7 @@ from tools.stamps import stamp_of
 from tools.threads import complete
 
 BRANCH_PREFIX = "plimsoll/"
+DISCARDING = ".discarding"  # ends the name of a note beside the worktrees, while a discard is under way
 NAME_CHARACTERS = 64
 OUTPUT_CHARACTERS = 2_000  # of a set-up command that failed
 
@@ -180,15 +181,18 @@ class Worktree:
         tree = git_line(top, "write-tree", fine=(0, 128)) or "HEAD^{tree}"  # an index in conflict makes none
         keep_commits(top, ref, self._tips(), tree)
         names = {*(row[3:] for row in work.files), *work.ignored, *work.repositories, *self.builds()}
-        set_aside(top, names, private_dir(place))
+        under_way = self._project.worktrees / f"{place.name}{DISCARDING}"
+        said = f"A discard was cut short. Its commits are under {ref}. To put back the files that it took out: "
+        under_way.write_bytes(os.fsencode(said + _copying(private_dir(place), top)))
+        set_aside(top, names, place)
         set_aside_submodules(top, work.repositories, place)
         git(top, "rebase", "--quit", fine=(0, 128))
         git(top, *plain, "reset", "--quiet")
         git(top, *plain, "checkout-index", "--all", "--quiet", "--index", fine=(0, 1))  # only the files that are gone
         git(top, *plain, "checkout", "--quiet", "--no-overwrite-ignore", "-B", self.branch, head_of(self.target))
-        again = shlex.quote(f"{self.target}-{self.name}")
-        copy = f"tar -cf - -C {shlex.quote(str(place))} . | tar -xpf - -C {again}"  # `cp` would write through a link
-        return f"git worktree add --detach {again} {ref} && {copy}"
+        under_way.unlink(missing_ok=True)
+        again = Path(f"{self.target}-{self.name}")
+        return f"git worktree add --detach {shlex.quote(str(again))} {ref} && {_copying(place, again)}"
 
     def builds(self) -> list[str]:
         """They are no reason to keep the worktree, but must not be deleted with it."""
@@ -242,6 +246,21 @@ class Worktree:
 
     def _unmerged(self, why: str) -> UserError:
         return UserError(f"Not merged: {why}. Your checkout is unchanged, and the work is on {self.branch}.")
+
+
+def unfinished_discards(project: Project) -> list[str]:
+    """A warning for each, given once."""
+    warnings = []
+    for note in project.worktrees.glob(f"*{DISCARDING}"):
+        with contextlib.suppress(FileNotFoundError):
+            warnings.append(os.fsdecode(note.read_bytes()))
+            note.unlink()
+    return warnings
+
+
+def _copying(source: Path, target: Path) -> str:
+    """The command. `cp` would write through a link that stands where a file is to go."""
+    return f"tar -cf - -C {shlex.quote(str(source))} . | tar -xpf - -C {shlex.quote(str(target))}"
 
 
 def _status(top: Path) -> list[str]:

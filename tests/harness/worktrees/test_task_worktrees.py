@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.assembly.launch import Launch, open_session
+from harness.changes.worktree import Worktree
 from harness.errors import UserError
 from harness.paths import config_dir
 from harness.project import Checkout
@@ -291,6 +292,22 @@ async def test_a_merge_does_not_replace_the_users_submodule(apart, fake, repo, t
     git(repo, "submodule", "deinit", "-f", "vendor/lib")
     await session.run("/worktree merge")
     assert "Merged into main" in session.frontend.shown
+
+
+async def test_a_discard_that_is_killed_is_named_at_the_next_start(apart, fake, repo, monkeypatch):
+    def killed(*_):
+        raise RuntimeError("killed")
+
+    session = await apart("yes")
+    await results(session, fake, Call("write", path="new.txt", content="new"), Call("bash", command="touch new.local"))
+    before, worktree = files_of(session.root), Worktree(session.checkout.project, "job")
+    monkeypatch.setattr("harness.changes.worktree.set_aside_submodules", killed)
+    with pytest.raises(RuntimeError):
+        worktree.discard(worktree.work(), session.folder / "kept/job-1")
+    assert files_of(session.root) != before
+    said = plimsoll("--model", SONNET, "-p", "hello", cwd=repo).stderr
+    subprocess.run(said.partition("that it took out: ")[2].splitlines()[0], shell=True, check=True)
+    assert files_of(session.root) == before
 
 
 async def test_a_result_inside_a_build_outlives_the_worktree(apart, fake, repo):
