@@ -20,6 +20,7 @@ from tools.threads import stop_if_cancelled
 INCLUDE_FILE = ".worktreeinclude"  # Claude Code's name for the same list
 _DEPENDENCIES = frozenset({"node_modules", ".pnp.cjs", ".venv", "venv", "vendor", "bundle", "deps", "Pods"})
 KEPT = "kept"  # in a session's folder: what a worktree held that is nowhere else
+_OWN_REFS = ("refs/worktree", "refs/bisect")  # git deletes these with the worktree
 _AS_PLIMSOLL = ("-c", "user.name=Plimsoll", "-c", "user.email=", "-c", "commit.gpgsign=false")
 
 
@@ -32,13 +33,15 @@ def head_of(top: Path) -> str:
 
 
 def stray_commits(top: Path, base: str) -> list[str]:
-    """Where HEAD is or was detached, and what an unfinished rebase or merge has stashed, if no ref holds them."""
+    """Detached HEADs, its own refs and what an unfinished rebase or merge has stashed, if no other ref holds them."""
     moves = git_line(top, "log", "--walk-reflogs", "--format=%gs", "HEAD", "--")
     tips = {head_of(top), *re.findall(r"^checkout: moving from ([0-9a-f]{40,}) ", moves, re.MULTILINE)}
     tips.update(git_line(top, "rev-parse", "--verify", "--quiet", "MERGE_AUTOSTASH", fine=(0, 1)).split())
     for note in git_folders(top / ".git")[0].glob("rebase-*/autostash"):  # no command of git's tells of this one
         tips.update(re.findall(r"[0-9a-f]{40,}", note.read_text(errors="replace")) if note.is_file() else ())
-    stray = git_line(top, "rev-list", "--ignore-missing", *tips, "--not", base, "--glob=refs/*", "--")
+    tips.update(git_line(top, "for-each-ref", "--format=%(objectname)", *_OWN_REFS).split())
+    lasting = (*(f"--exclude={folder}/*" for folder in _OWN_REFS), "--glob=refs/*")
+    stray = git_line(top, "rev-list", "--ignore-missing", *tips, "--not", base, *lasting, "--")
     return [commit for commit in stray.split() if commit in tips]
 
 

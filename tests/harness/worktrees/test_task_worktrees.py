@@ -310,6 +310,13 @@ async def test_a_discard_that_is_killed_is_named_at_the_next_start(apart, fake, 
     assert files_of(session.root) == before
 
 
+async def test_a_commit_that_only_the_worktrees_own_ref_holds_is_work(apart, fake, repo):
+    session = await apart("keep", mode="unrestricted")
+    work = "git commit --allow-empty -m saved; git update-ref refs/worktree/saved HEAD; git reset --hard HEAD~"
+    await results(session, fake, Call("bash", command=work))
+    assert await leave(session) and git(session.root, "log", "-1", "--format=%s", "refs/worktree/saved") == "saved\n"
+
+
 async def test_a_result_inside_a_build_outlives_the_worktree(apart, fake, repo):
     session = await apart(
         worktrees={"setup": "mkdir -p out/debug out/release; touch out/debug/.cargo-lock out/release/.cargo-lock"}
