@@ -149,8 +149,8 @@ class Confinement(Protocol):
     async def spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]) -> Process:
         """Runs `argv` inside it, in a session of its own. `files` has our descriptor for each of the command's."""
 
-    async def report(self, output_tail: str, exit_code: int) -> SandboxReport:
-        """Once the command's shell has ended."""
+    async def report(self, output_tail: str, exit_code: int | None) -> SandboxReport:
+        """What it has kept from the command. There is no exit code for a job that runs on, or was stopped."""
 
 
 @dataclass

@@ -54,6 +54,7 @@ class RunningCommand:
         self.report = SandboxReport()  # once it has been made
         self.is_confined, self.takes_input = confinement is not None, os.isatty(output)
         self._output, self._confinement = output, confinement
+        self._told: set[str] = set()  # the lines of the reports that were made while it ran
         self._ports: list[int] = []  # as last seen, where no sandbox reports them
         self._loop = asyncio.get_running_loop()
         self._closed: asyncio.Future[None] = self._loop.create_future()  # no more output will be taken
@@ -160,6 +161,15 @@ class RunningCommand:
             tail = self.spool.tail(RECENT_BYTES if self.exit_code else TAIL_BYTES)
             self.report = await self._confinement.report(tail, self.exit_code)
         return self.report.text
+
+    async def report_so_far(self) -> str:
+        """For a server, which never exits. Each line is given once."""
+        if not self._confinement:
+            return ""
+        report = await self._confinement.report(self.spool.tail(RECENT_BYTES), None)
+        lines = [line for line in report.text.splitlines() if line not in self._told]
+        self._told.update(lines)
+        return "\n".join(lines)
 
     def _waiting_s(self) -> float:
         return self._confinement.waiting_s() if self._confinement else 0

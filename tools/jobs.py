@@ -125,7 +125,7 @@ class Jobs:
     async def first_words(self, number: int) -> Output:
         job = self._find(number)
         await self._watch(job, job.command.pause(_START_S))
-        return self._result(job, f"Started job {number}.")
+        return await self._result(job, f"Started job {number}.")
 
     async def send(self, number: int, text: str, timeout: float | None) -> Output:
         job = self._find(number)
@@ -135,7 +135,7 @@ class Jobs:
             raise ToolError(f"Job {number} takes no input. Start the command with interactive.")
         await job.command.type_in(text)
         await self._watch(job, job.command.pause(_ANSWER_S if timeout is None else timeout))
-        return self._result(job)
+        return await self._result(job)
 
     def is_confined(self, number: int) -> bool:
         return number in self._jobs and self._jobs[number].command.is_confined
@@ -152,7 +152,7 @@ class Jobs:
                         await job.command.look_for_urls()
 
         await self._watch(job, listening())
-        return self._result(job)
+        return await self._result(job)
 
     def tell_of_ports(self) -> None:
         for job in self._jobs.values():
@@ -163,7 +163,7 @@ class Jobs:
     async def stop(self, number: int) -> Output:
         job = self._find(number)
         await self._stop(job)
-        return self._result(job)
+        return await self._result(job)
 
     async def stop_for_user(self, number: int) -> None:
         job = self._find(number)
@@ -225,20 +225,21 @@ class Jobs:
             self.workspace.notify(_note(job))
         self.changed(job.row())
 
-    def _result(self, job: _Job, started: str = "") -> Output:
-        spool = job.command.spool
+    async def _result(self, job: _Job, started: str = "") -> Output:
+        spool, has_exited = job.command.spool, job.outcome and not job.stopped  # its outcome then has the report
+        report = "" if has_exited or job.collected else await job.command.report_so_far()
         if not job.outcome:
             fresh = spool.size - job.shown
             text, job.shown = spool.since(job.shown)
             seconds = time.monotonic() - job.started
             head = f"job {job.number} is still running after {seconds:.0f} s; {show_bytes(fresh)} of new output"
             job.told_urls.update(urls := job.row().urls)
-            foot = f"It listens on {', '.join(urls)}." if urls else ""
+            foot = f"It listens on {', '.join(urls)}.\n{report}".strip() if urls else report
             return Output(text, started or head, foot, summary=f"job {job.number}" if started else "running")
         if job.collected:
             return Output(head=f"{job}\nIts output is in an earlier result.")
         job.collected = True
-        foot = f"job {job.number}: {job.outcome}"
+        foot = f"job {job.number}: {job.outcome}\n{report}".strip()
         code, summary = None if job.stopped else job.command.exit_code, job.outcome.partition("\n")[0]
         return Output(spool.finish(), foot=foot, is_error=job.failed, exit_code=code, summary=summary)
 

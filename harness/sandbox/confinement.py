@@ -114,10 +114,11 @@ class Confined(Confinement):
             self._observer = Observer(reports, self)
         return process
 
-    async def report(self, output_tail: str, exit_code: int) -> SandboxReport:
-        self._open_written_secrets()
+    async def report(self, output_tail: str, exit_code: int | None) -> SandboxReport:
+        if exit_code is not None:
+            self._open_written_secrets()
         self._tell_of_unguarded()
-        attempts, failed, findings = self._attempts, exit_code != 0, list[denials.Finding]()
+        attempts, failed, findings = self._attempts, bool(exit_code), list[denials.Finding]()
         if failed or not self._grant.looks:  # what a command only read may name anything
             cwd = self._workspace.cwd
             evidence = denials.Evidence(output_tail, failed, cwd, attempts, self._layout, self._policy, self._grant)

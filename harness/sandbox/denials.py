@@ -82,7 +82,9 @@ class Evidence:
 
     def findings(self, users: Mapping[str, Path]) -> list[Finding]:
         """`users` has a file that mentions each withheld variable. The surest come first. It blocks."""
-        found = [*self._variables(users), *self._hidden(), *self._settings(), *self._writes(), *self._network()]
+        hidden = self._named_and_hidden()
+        found = [*self._variables(users), *self._hidden(hidden), *self._settings(hidden)]
+        found += [*self._writes(hidden), *self._network()]
         return sorted(found, key=lambda each: not each.certain)
 
     def guesses(self, users_ports: Collection[int]) -> Iterator[Finding]:
@@ -127,16 +129,18 @@ class Evidence:
         ):
             yield Finding(_withheld(used, self._places.name(users[used[0]])), attempts.reached_service)
 
-    def _hidden(self) -> Iterator[Finding]:
-        layout, policy = self._layout, self._policy
+    def _named_and_hidden(self) -> list[Path]:
         ends = tuple(f"/{os.path.normpath(word).lstrip('/')}" for word in self._paths)
-        named = [path for path in layout.secrets if str(path).endswith(ends)]
+        named = [path for path in self._layout.secrets if str(path).endswith(ends)]
         for word in self._paths:
             with suppress(OSError):
                 named += filter(self._is_hidden, [real(self._cwd / os.path.expanduser(word))])
         named += self._hidden_sources() if self._failed else ()
-        askable = []
-        for path in dict.fromkeys(named):
+        return list(dict.fromkeys(named))
+
+    def _hidden(self, named: Sequence[Path]) -> Iterator[Finding]:
+        layout, policy, askable = self._layout, self._policy, []
+        for path in named:
             name = self._places.name(path)
             if rule := policy.deny.match("read", path):
                 yield Finding(f"{name} is hidden by the user's rule {rule.text}.", True)
@@ -154,7 +158,7 @@ class Evidence:
         elif self._failed and self._attempts.reached_service and (files := self._environment_files()):
             yield Finding(self._way_to(files), False)
 
-    def _settings(self) -> Iterator[Finding]:
+    def _settings(self, told: Collection[Path]) -> Iterator[Finding]:
         """A tool that misses its settings takes its defaults, such as the public registry, and does not say so.
 
         One that fails may have missed the packages or plugins in its folder.
@@ -162,7 +166,7 @@ class Evidence:
         proxied = self._attempts.proxied
         for program in dict.fromkeys(self._grant.programs if proxied or self._failed else ()):
             hidden = filter(self._is_hidden, likely_settings(self._places.home, program))
-            if found := [path for path in hidden if proxied or path.is_dir()]:
+            if found := [path for path in hidden if path not in told and (proxied or path.is_dir())]:
                 yield Finding(f"{program} ran without the user's settings: {self._way_to(found)}", False)
 
     def _is_hidden(self, path: Path) -> bool:
@@ -192,12 +196,14 @@ class Evidence:
         files = (path for path in self._layout.secrets if ".env" in path.name and path.name != ".envrc")
         return sorted(files, key=lambda path: len(path.parts))[:_MOST_FILES]
 
-    def _writes(self) -> Iterator[Finding]:
+    def _writes(self, hidden: Collection[Path]) -> Iterator[Finding]:
         places, names = self._places, {word.rpartition("/")[2] for word in self._paths}
         for path in self._layout.uncovered:
             if self._failed and (path.name in names or path in places.folders):
                 yield Finding(f"{places.name(path)} is read-only, since undo could not bring it back. {WAY_OUT}", False)
         refused = [Path(path) for path in reversed(list(self._attempts.writes))]  # a program gives up after the last
+        # A program makes a folder only because it cannot see that it is there.
+        refused = [path for path in refused if not (path in hidden and path.is_dir())]
         spelled = [os.path.normpath(self._cwd / word) for word in self._paths]
         refused = [self._package_of(path, spelled) for path in refused]
         named = [

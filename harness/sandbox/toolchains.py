@@ -17,7 +17,7 @@ _INSTALLED = """
     .local/share/pypoetry .local/share/fonts .local/state/fnm_multishells .config/nvm .config/mise .config/fnm
     .config/ruff .config/fontconfig .config/go .config/git/ignore .config/git/attributes .config/git/config .gitconfig
     .tool-versions .python-version .nvmrc .gdbinit .config/gdb .lldbinit .proverc .perltidyrc .perlcriticrc
-    .mix .luarocks
+    .mix .luarocks .nimble .choosenim
 """.split()  # noqa: SIM905
 _INSTALLED += ["Library/pnpm", "Library/Python", "Library/Java", "Library/Fonts", ".CFUserTextEncoding"]
 _INSTALLED += [f"Library/Application Support/{name}" for name in ("go/env", "pypoetry/venv", "pipx", "fnm")]

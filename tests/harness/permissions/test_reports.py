@@ -269,10 +269,12 @@ async def test_installing_into_a_prefix_takes_one_question_and_works(start, call
 async def test_the_users_packages_are_there_but_not_the_keys_and_projects_beside_them(start, call, repo, home):
     for name in ("R/x86_64-pc-linux-gnu-library/4.2/a", ".mix/archives/a", ".luarocks/share/a", ".Rprofile"):
         put(home / name, "shown\n")
+    put(home / ".nimble/pkgs2/a", "shown\n"), put(home / ".nimble/github_api_token", "private")
     put(home / "R/thesis/a", "private"), put(home / ".luarocks/upload_config.lua", "private")
     put(home / ".Renviron", f"private=1\nGITHUB_PAT={PASSWORD}")
-    result = await call(await start(mode="auto"), program(repo, "find ~/R ~/.R* ~/.mix ~/.lua* -type f | xargs cat"))
-    assert result.count("shown") == 4 and "private" not in result
+    reading = program(repo, "find ~/R ~/.R* ~/.mix ~/.lua* ~/.nimble -type f | xargs cat")
+    result = await call(await start(mode="auto"), reading)
+    assert result.count("shown") == 5 and "private" not in result
 
 
 async def test_an_installer_that_gives_up_before_it_writes_is_told_the_way(start, call, repo, home):
@@ -283,6 +285,25 @@ async def test_an_installer_that_gives_up_before_it_writes_is_told_the_way(start
     session.frontend.answers = ["once"]
     await call(session, f"{way_to_ask(result)} {installing}")
     assert (library / "made").exists()
+
+
+async def test_a_server_that_goes_on_without_a_hidden_file_is_told_so_once(start, call, repo):
+    put(repo / ".env", f"DB_PASSWORD={PASSWORD}")
+    session, port = await start(mode="auto"), free_port()
+    serving = program(repo, f"cat .env; exec {PYTHON} -m http.server -b 127.0.0.1 {port}")
+    result = await call(session, serving, background=True)
+    result += "" if "listens" in result else await call(session, Call("job", id=1))  # on a very busy machine
+    assert way_to_ask(result) == ": < .env;"
+    assert "Sandbox" not in await call(session, Call("job", id=1, stop=True))
+
+
+async def test_a_hidden_folder_that_a_tool_tries_to_make_gets_one_hint(start, call, repo, home):
+    put(home / ".builder/plugin")
+    session, making = await start(mode="auto"), program(repo, "test -d ~/.builder || mkdir ~/.builder")
+    result = await call(session, making)
+    assert result.count("Sandbox:") == 1 and "outside_sandbox" not in result
+    session.frontend.answers = ["once"]
+    assert (await call(session, f"{way_to_ask(result)} {making}")).strip() == "exit 0"
 
 
 async def test_a_failing_tool_is_told_of_its_hidden_folder(start, call, repo, home):
