@@ -41,6 +41,7 @@ class Effects(Struct, frozen=True):
     standing: str = ""  # the terms of a service that `host` stands for. It is asked about once for the project
     external: str | None = None  # a tool of another program, as `server.tool`, whose effects are unknown
     types_into: Literal["sandbox", "outside"] | None = None  # it is input for a job, which runs there
+    about_jobs: bool = False  # it waits for one, stops one or lists them
     delegates: bool = False  # it starts a subagent, whose own calls are judged one by one
 
 

@@ -41,7 +41,8 @@ class Job(Tool[JobArguments]):
             is_confined = self._jobs.is_confined(arguments.id)
             title = f"input to {arguments.id}: {one_line(arguments.input)}"
             return Effects(title, types_into="sandbox" if is_confined else "outside")
-        return Effects(f"{'stop' if arguments.stop else 'wait for'} {arguments.id}" if arguments.id else "list")
+        title = f"{'stop' if arguments.stop else 'wait for'} {arguments.id}" if arguments.id else "list"
+        return Effects(title, about_jobs=True)
 
     async def run(self, arguments: JobArguments, scope: Scope) -> Output:
         if not arguments.id:

@@ -203,6 +203,8 @@ def _conflict(first: Effects, second: Effects, may_change: Callable[[str | None]
     if (second.delegates or second.external) and (first.writes or may_change(first.command)):
         return True
     for one, other in ((first, second), (second, first)):
+        if one.about_jobs and (other.command or other.host):  # which may start that job, or talk to it
+            return True
         if _overlap(one.writes, (*other.reads, *other.writes)) or (one.writes and other.command):
             return True
         if (other.reads or other.command) and may_change(one.command):

@@ -272,3 +272,13 @@ async def test_a_name_that_is_not_utf8_passes_through_the_log(start, fake, repo)
     fake.script(Call("grep", pattern="needle"), Call("read", path="."))
     assert (await session.run("caf\udce9")).outcome == "done" and not fake.refused
     assert read_log(session.journal.path).entries == session.history.entries
+
+
+async def test_a_job_is_stopped_in_its_place_among_the_commands_of_a_reply(start, fake):
+    begin = Call("bash", command="echo $$ > pid; echo up; exec sleep 60", background=True)
+    look = Call("bash", command="sleep 0.2; kill -0 $(cat pid) && echo alive")
+    fake.script([begin, look, Call("job", id=1, stop=True)])
+    session = await start()
+    await session.run("go")
+    assert fake.steps[-1].results[1] == ("alive", False)
+    assert not session.jobs.running()
