@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -8,6 +9,8 @@ import pytest
 
 PROVIDER_PREFIXES = ("ANTHROPIC_", "OPENAI_", "AWS_", "AZURE_", "GOOGLE_", "CLOUD", "CLAUDE_CODE_USE_", "XDG_")
 PROVIDER_SUFFIXES = ("_API_KEY", "_PROXY")
+
+gc.set_threshold(50_000, 20, 20)  # with both SDKs loaded, each full collection is slow
 
 
 @pytest.fixture(autouse=True)

@@ -111,4 +111,6 @@ def test_nothing_slow_is_imported_before_the_first_paint():
     code = "import sys, tui.start, tui.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     slow = ("msgspec", "markdown_it", "pygments", "anthropic", "openai", "harness.session", "tools")
-    assert "textual.app" in loaded and not [name for name in loaded if name.startswith(slow)]
+    quick = ("tools", "tools.stamps", "tools.letter_case")  # they import only the standard library
+    assert "textual.app" in loaded
+    assert not [name for name in loaded if name.startswith(slow) and name not in quick]

@@ -23,8 +23,8 @@ def install(session: Session, restarts: Restarts) -> None:
         if check.lower() == "off":
             session.choices.choose(until=None, ladder=[])
             until.end_climb()
-        elif check:
-            session.choices.choose(until=check, ladder=ladder or before.ladder)
+        elif check:  # once the work has begun, a new check keeps its tiers
+            session.choices.choose(until=check, ladder=ladder or (before.ladder if session.history.pin else []))
         if not (check := session.settings.until or ""):
             return session.emit(Show("No check is set. Use /until [TIERS] COMMAND."))
         try:

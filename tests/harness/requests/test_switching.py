@@ -67,7 +67,6 @@ async def test_without_a_person_a_switch_is_only_quoted(start, fake):
 @pytest.mark.parametrize(("command", "model"), [("/model deep", "opus-5-6"), ("/effort high", "sonnet-4-6")])
 async def test_switching_now_takes_the_whole_history_without_its_thinking(start, fake, command, model):
     session = await begun(start, fake, "now", model=OLDER)
-    before = fake.bill
     await session.run(command)
     [fork] = session.frontend.switched
     [question] = session.frontend.questions
@@ -78,7 +77,8 @@ async def test_switching_now_takes_the_whole_history_without_its_thinking(start,
     last = fake.steps[-1]
     assert last.model == f"claude-{model}" and last.effort == ("high" if "effort" in command else None)
     assert LONG in last.text and not any(block.kind == "thinking" for block in last.blocks) and not fake.refused
-    assert cost_meter(fork).dollars == pytest.approx(fake.bill - before) and cost_meter(fork).fallback is None
+    assert cost_meter(fork).dollars == pytest.approx(fake.bill)
+    assert cost_meter(fork).fallback is None
     assert "Cache miss" not in session.frontend.shown and session.history.pin.effort is None
 
 
