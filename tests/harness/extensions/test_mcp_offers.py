@@ -11,13 +11,13 @@ from tests.fake import Call
 from tests.harness.extensions.helpers import MOCK, configure, mcp, put, results
 
 LIBRARY = {"command": sys.executable, "args": [str(Path(__file__).with_name("library_server.py"))]}
-OLD = Path(__file__).parents[3] / ".venv/old-mcp"
+OLD = Path(__file__).parents[3] / ".venv/old-mcp/bin/python"
 ALLOWED = {"permissions": {"allow": ["mcp"]}}
 
 
 @pytest.mark.skipif(not OLD.exists(), reason="mcp 1.6 is not installed in .venv/old-mcp")
 async def test_a_server_on_the_old_package(start, fake):
-    configure(old=LIBRARY | {"args": ["-S", *LIBRARY["args"]], "env": {"PYTHONPATH": str(OLD)}})
+    configure(old=LIBRARY | {"command": str(OLD)})
     calls = mcp("old.add", a=1, b=2), Call("read", path="old:notes://ships/Ada")
     added, read = await results(await start(**ALLOWED), fake, *calls)
     assert added == ("3", False) and "papers of Ada" in read[0]
