@@ -11,8 +11,8 @@ from typing import Any, Protocol, TypeVar
 
 from agent.text import one_line
 from agent.tool import Confinement, PendingWrite, SandboxReport, Scope, Stage, ToolError
-from harness.policy.judge import Grant, Policy
 from harness.policy.variables import withheld_variables
+from harness.policy.verdicts import Grant, Policy
 from harness.sandbox import denials
 from harness.sandbox.connections import Connections, Permission
 from harness.sandbox.layout import Layout, version_of

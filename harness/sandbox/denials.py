@@ -16,8 +16,9 @@ from typing import NamedTuple
 from agent.text import one_line
 from agent.tool import SandboxReport
 from harness.paths import real, within
-from harness.policy.judge import Grant, Policy, can_work_in
+from harness.policy.grants import can_work_in
 from harness.policy.rules import address, spells_out_address
+from harness.policy.verdicts import Grant, Policy
 from harness.sandbox.layout import Layout
 from harness.sandbox.toolchains import likely_settings
 

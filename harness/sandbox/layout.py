@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from harness.paths import real, within
-from harness.policy.judge import Grant, Policy, granted_folders, is_hidden
+from harness.policy.access import granted_folders, is_hidden
 from harness.policy.places import HOOK_FOLDERS, KEY_STORES, SYSTEM_KEY_STORES, TOP_CONTROLS
 from harness.policy.rules import Rules
+from harness.policy.verdicts import Grant, Policy
 from harness.repo.folders import git_folders
 from harness.repo.git import repository_top
 from harness.sandbox.git_controls import control_files, hook_folders, linked_controls

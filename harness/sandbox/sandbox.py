@@ -15,10 +15,11 @@ from msgspec.structs import replace
 from agent.text import one_line
 from agent.tool import ToolError
 from harness.paths import private_dir, real, within
+from harness.policy.access import granted_folders
 from harness.policy.actions import Part
-from harness.policy.judge import Grant, Policy, granted_folders
 from harness.policy.places import Places
 from harness.policy.rules import Rules, address
+from harness.policy.verdicts import Grant, Policy
 from harness.project import Checkout
 from harness.repo.config import git_config
 from harness.repo.folders import borrowed_objects

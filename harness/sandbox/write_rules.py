@@ -11,7 +11,7 @@ from pathlib import Path
 from agent.tool import PendingWrite, ToolError
 from harness.paths import falls_under, real, within
 from harness.policy.git_commands import git_action, split_options
-from harness.policy.judge import Grant, Policy
+from harness.policy.verdicts import Grant, Policy
 from harness.repo.git import git
 from harness.sandbox.git_controls import HOOKS_PATH, hooks_path_in, risky_settings
 from harness.sandbox.layout import Layout

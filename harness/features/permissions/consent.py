@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harness.errors import UserError
 from harness.events import Option, Question, Show
-from harness.policy.judge import spells_out
+from harness.policy.access import spells_out
 from harness.policy.rules import address, literal, parse_rules, spells_out_address
 from harness.session.session import Session
 from harness.settings.load import save_setting, workspace_settings_path

@@ -20,12 +20,14 @@ from harness.features.permissions.rebases import Rebases
 from harness.features.permissions.search_path import search_path
 from harness.features.permissions.temporary_files import refuse_own_names
 from harness.paths import cache_dir, config_dir, data_dir, real, within
+from harness.policy.access import is_hidden
 from harness.policy.actions import Part, only_reads, surveys, writes_git
-from harness.policy.judge import Policy, Verdict, is_hidden, judge
+from harness.policy.judge import judge
 from harness.policy.places import Places
 from harness.policy.shell import parts_of
 from harness.policy.staging import Step, steps_of
 from harness.policy.variables import secrets_named_in
+from harness.policy.verdicts import Policy, Verdict
 from harness.repo import git
 from harness.sandbox.confinement import Confined
 from harness.sandbox.git_controls import foreign_settings, linked_controls

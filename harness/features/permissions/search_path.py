@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.paths import real, within
+from harness.policy.access import granted_folders
 from harness.policy.actions import Part
-from harness.policy.judge import Concern, Policy, granted_folders
 from harness.policy.programs import unwrapped
+from harness.policy.verdicts import Concern, Policy
 from harness.repo import git
 from harness.repo.folders import git_folders
 from harness.sandbox.git_controls import hook_folders

@@ -4,10 +4,11 @@ import pytest
 
 from agent.tool import Effects
 from harness.errors import UserError
-from harness.policy.judge import Policy, judge
+from harness.policy.judge import judge
 from harness.policy.places import Places
 from harness.policy.rules import parse_rules
 from harness.policy.shell import parts_of
+from harness.policy.verdicts import Policy
 
 
 @pytest.fixture

@@ -507,7 +507,8 @@ AS_NOBODY = """
 import asyncio, encodings.idna, concurrent.futures.thread, os, sys, types
 from pathlib import Path
 from agent.tool import Scope
-from harness.policy.judge import Grant, Policy
+from harness.policy.verdicts import Grant
+from harness.policy.verdicts import Policy
 from harness.policy.places import Places
 from harness.policy.rules import Rules
 from harness.sandbox import bubblewrap, probe, spawner, trial
