@@ -9,12 +9,13 @@ Dialect = Literal["messages", "responses", "chat"]
 Effort = Literal["none", "low", "medium", "high", "xhigh", "max"]
 Tier = Literal["fast", "standard", "deep"]
 TIERS: tuple[Tier, ...] = ("fast", "standard", "deep")
+Service = Literal["standard", "fast", "flex"]  # see providers/services.py
 # What a request may go without. providers/parts.py describes those that an endpoint can be found to refuse.
 Part = Literal[
     "diagnostics", "eager_streaming", "thinking_summaries", "encrypted_reasoning", "item_ids",
     "cache_key", "long_lifetime", "breakpoints", "cache_options", "markers", "effort_changes", "effort",
     "stream_usage", "max_tokens", "output_limit", "bare_tools", "user_after_results", "flex", "web_search",
-    "search_limit", "verbosity",
+    "search_limit", "verbosity", "fast",
 ]  # fmt: skip
 # What one service needs in a request of Chat Completions, and others would refuse.
 Extra = Literal["cache_key", "reasoning_field", "kept_thinking", "call_signatures"]
@@ -105,7 +106,9 @@ class Model(Struct, frozen=True, omit_defaults=True):
     on_plan: bool = False  # a subscription pays, so its dollars are what the API would have charged
     without: tuple[Part, ...] = ()  # what its endpoint refuses
     extras: tuple[Extra, ...] = ()
-    flex: bool = False  # asked for at OpenAI's slower service, which `price` then is for
+    service: Service = "standard"  # the one that is asked for, and that `price` is for
+    fast_factor: float | None = None  # what its fast mode multiplies every standard rate by, if it has one
+    flex: bool = False  # format 2's form of `service`, which only the migration reads
 
     def takes(self, part: Part) -> bool:
         return part not in self.without

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from agent.events import Delta
 from agent.messages import Message
-from agent.model import Effort, Model, Part, Usage
+from agent.model import Effort, Model, Part, Service, Usage
 from agent.tool import ToolSpec
 
 # A search stands alone; the others begin with the session's prefix. On the wire a refresh is an aside.
@@ -62,7 +62,7 @@ class Reply(Struct, frozen=True):
     detail: str = ""  # more about the stop, such as a refusal's category
     miss_reason: str | None = None  # the provider's own word on a cache miss
     gateway_fallback: bool = False  # a gateway says that it used one of its own standbys
-    service: str = ""  # the service tier that answered, where the server names one
+    service: Service | None = None  # the one that answered, where the server names one
     sources: tuple[tuple[str, str], ...] = ()  # the URL and title of each page that a search found, cited ones first
     withheld: tuple[str, ...] = ()  # the reason for each piece of earlier reasoning that the model was not shown
 
@@ -76,6 +76,7 @@ class ProviderError(Exception):
         message: str,
         *,
         retry_after_s: float | None = None,
+        resets_in_s: float | None = None,
         limit: int | None = None,
         in_bytes: bool = False,
         parts: tuple[Part, ...] = (),
@@ -83,6 +84,7 @@ class ProviderError(Exception):
         super().__init__(message)
         self.kind = kind
         self.retry_after_s = retry_after_s
+        self.resets_in_s = resets_in_s  # where a rate limit or a spent quota names its end
         self.limit = limit  # the window, where an overflow states it
         self.in_bytes = in_bytes  # an overflow of the request's size, which says nothing of the window
         self.parts = parts  # the optional parts of a request that it names

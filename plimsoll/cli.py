@@ -1,6 +1,7 @@
 """The command line. It imports next to nothing until it knows what is wanted."""
 
 import argparse
+import functools
 import importlib
 import keyword
 import os
@@ -27,7 +28,7 @@ SETTING_FLAGS = (
     "model",
     "tier",
     "effort",
-    "flex",
+    "service",
     "window",
     "mode",
     "max_cost",
@@ -119,7 +120,9 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     choice.add_argument("--tier", type=_tiers, help="fast, standard or deep; with --until, several, joined by commas")
     choice.add_argument("-m", "--model", metavar="PROVIDER/ID")
     parser.add_argument("--effort", type=str.lower, metavar="E", help="none, low, medium, high, xhigh or max")
-    parser.add_argument("--flex", action="store_true", default=None, help="use OpenAI's slower service, at half price")
+    pace = functools.partial(parser.add_mutually_exclusive_group().add_argument, dest="service", action="store_const")
+    pace("--flex", const="flex", help="use OpenAI's slower service, at half price")
+    pace("--fast-mode", const="fast", help="the same model with quicker output, at about twice the price")
     parser.add_argument("--window", type=_tokens, metavar="N", help="the working window in tokens, such as 64k")
     parser.add_argument("--mode", type=str.lower, choices=("plan", "ask", "auto", "unrestricted"))
     parser.add_argument(

@@ -62,6 +62,7 @@ def vendor_model(endpoint: str, model_id: str, dialect: Dialect, listing: Listin
             max_output=128_000 if adaptive else 64_000 if version >= (4, 5) else 32_000 if version >= (4, 0) else 8_192,
             limit_guessed=not listing.window,
             price=listing.price,
+            fast_factor=listing.fast_factor,
             cache=CacheRules("markers", 300, 3600, minimum, native) if dialect != "responses" else CacheRules(),
             thinking="adaptive" if adaptive else "budget",
             efforts=_EFFORTS if version >= (4, 7) else (*_EFFORTS[:3], "max") if adaptive else _EFFORTS[:3],
@@ -87,6 +88,7 @@ def vendor_model(endpoint: str, model_id: str, dialect: Dialect, listing: Listin
         max_output=max_output,
         limit_guessed=not listing.window,
         price=listing.price,
+        fast_factor=listing.fast_factor,
         # The 12-hour lifetime is left out because no source agrees on its price.
         cache=CacheRules("breakpoints", 1800, None, 1024, True) if breakpoints else CacheRules(minimum=1024),
         thinking="reasoning" if reasons else None,

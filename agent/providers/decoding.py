@@ -15,6 +15,7 @@ from agent.messages import Block, Json, Message, Text, Thinking, ToolCall
 from agent.model import Usage
 from agent.provider import ProviderError, Reply, Request, Stop
 from agent.providers.degeneration import CALL_STRETCHES, PROSE_STRETCHES, Tail
+from agent.providers.services import service_named
 from agent.providers.text_calls import with_written_calls
 from agent.text import one_line
 
@@ -90,7 +91,7 @@ class Decoder(ABC):
             response_id=one_line(self._id, 200) or None,
             detail=one_line(self._detail, 300),
             miss_reason=one_line(self._miss) or None,
-            service=one_line(self._service),
+            service=service_named(self._service),
             sources=tuple((url, title) for url, title in (self._cited | self._found | self._cited).items() if url),
             withheld=self._withheld,
         )

@@ -48,6 +48,7 @@ _MODEL = re.compile(
     r"|model\b.{0,120}(not found|does not exist)|^model: ",
     re.IGNORECASE,
 )
+_SERVICE = re.compile(r"service_tier|\bspeed\b|fast.mode", re.IGNORECASE)
 _KEY = re.compile(r"\bsk-[\w*.-]{8,}")
 
 # Inside a 200 stream only the error's type tells what its status would have been.
@@ -93,8 +94,8 @@ def classify(status: int, body: object, headers: Mapping[str, str] | None = None
         lead = "The request has too many bytes"
     elif kind == "transient" and status in (413, 429):
         lead = "Rate limited"
-    elif kind == "invalid" and "service_tier" in about:  # going on at twice the price is not ours to decide
-        lead = "This model or account has no flex service; start again without --flex"
+    elif kind == "invalid" and _SERVICE.search(about):  # a change of price and cache is not ours to decide
+        lead = "This model or account lacks the service that was asked for; use /service, or leave out its flag"
     elif kind == "invalid" and status in (404, 405):
         lead = "Nothing is served at this path; check the base URL and the protocol"
     said = one_line(_KEY.sub("[key]", message), _LINE_WIDTH) or "no reason given"

@@ -14,6 +14,7 @@ from agent.tool import ToolSpec
 PATH = "/v1/messages"
 
 _EFFORT_BETA = "mid-conversation-output-config-2026-07-01"
+_FAST_BETA = "fast-mode-2026-02-01"  # only some models still need it
 _THINKING = ("thinking", "redacted_thinking")
 _LEAST_BUDGET = 1_024  # the API's own minimum
 _BUDGETS = {"low": _LEAST_BUDGET, "medium": 4_096, "high": 12_000}  # each leaves room in the default output reserve
@@ -56,6 +57,8 @@ def encode(request: Request) -> bytes:
                 history[-1]["content"].append({"type": "text", "text": "[Plimsoll] Go on."})
             history.append({"role": "system", "content": [], "output_config": {"effort": then_effort}})
     body |= _thinking(request)
+    if model.service == "fast":
+        body["speed"] = "fast"
     if request.purpose == "refresh":
         body["max_tokens"] = 0
     else:
@@ -66,7 +69,9 @@ def encode(request: Request) -> bytes:
 
 
 def beta_headers(request: Request) -> dict[str, str]:
-    return {"anthropic-beta": _EFFORT_BETA} if request.model.dialect == "messages" and effort_changes(request) else {}
+    needed = {_EFFORT_BETA: effort_changes(request), _FAST_BETA: request.model.service == "fast"}
+    betas = ",".join(beta for beta, reason in needed.items() if reason)
+    return {"anthropic-beta": betas} if betas and request.model.dialect == "messages" else {}
 
 
 def _tool(tool: ToolSpec, eager: bool) -> Json:
@@ -210,6 +215,7 @@ class MessagesDecoder(Decoder):
     def _count(self, usage: Json | None) -> None:
         counts = self._counts
         counts |= {name: value for name, value in (usage or {}).items() if value is not None}
+        self._service = string(counts.get("speed"))
         write = count(counts.get("cache_creation_input_tokens"))
         split = counts.get("cache_creation")
         long = count(split.get("ephemeral_1h_input_tokens")) if split else write if self.request.cache.long else 0

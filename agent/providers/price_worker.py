@@ -1,5 +1,6 @@
 """Run as a script with PROVIDER/ID names: prints what genai-prices knows of each. Its 40 MB leave with the process."""
 
+import functools
 import json
 import sys
 from typing import Any
@@ -11,14 +12,16 @@ _FIELDS = {
     "write": ("cache_write_mtok", "input_mtok"),
     "write_long": ("cache_write_1h_mtok", "cache_write_mtok", "input_mtok"),
 }
+_FAST = {"speed": "fast", "service_tier": "fast"}  # Anthropic's word for it, and OpenAI's
 
 
 def listing(name: str) -> dict[str, Any] | None:
     import genai_prices
 
     provider, _, model_id = name.partition("/")
+    look_up = functools.partial(genai_prices.calc_price, genai_prices.Usage(input_tokens=1), model_id)
     try:
-        found = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), model_id, provider_id=provider)
+        found, fast = look_up(provider_id=provider), look_up(provider_id=provider, price_context=_FAST)
     except LookupError:
         return None
     prices = {}
@@ -30,7 +33,8 @@ def listing(name: str) -> dict[str, Any] | None:
     starts = sorted({tier.start for price in prices.values() for tier in getattr(price, "tiers", ())})
     rates = [{field: _above(price, start) for field, price in prices.items()} for start in (0, *starts)]
     jumps = list(zip(starts, rates[1:], strict=True))
-    return {"window": found.model.context_window, "price": {"base": rates[0], "jumps": jumps}}
+    factor = float(fast.total_price / found.total_price) if fast.total_price > found.total_price > 0 else None
+    return {"window": found.model.context_window, "price": {"base": rates[0], "jumps": jumps}, "fast_factor": factor}
 
 
 def _above(price: Any, size: int) -> float:

@@ -20,6 +20,7 @@ _WORKER_S = 60  # it takes under a second; this only bounds a hang
 class Listing(msgspec.Struct, frozen=True):
     window: int | None = None
     price: Price | None = None
+    fast_factor: float | None = None
 
 
 Listings = dict[str, Listing | None]
@@ -60,10 +61,11 @@ class PriceList:
 
 
 def _edition() -> str:
-    """The package's version, and the date because its prices are dated. `importlib.metadata` is slow to import."""
+    """The package's version, our fields, and the date because prices are dated. `importlib.metadata` is slow."""
     spec = importlib.util.find_spec("genai_prices")
     installed = Path(spec.origin).parents[1].glob("genai_prices-*.dist-info") if spec and spec.origin else ()
-    return " ".join([*sorted(folder.stem for folder in installed), time.strftime("%Y-%m-%d", time.gmtime())])
+    today = time.strftime("%Y-%m-%d", time.gmtime())
+    return " ".join([*sorted(folder.stem for folder in installed), *Listing.__struct_fields__, today])
 
 
 @functools.cache

@@ -50,8 +50,8 @@ def encode(request: Request) -> bytes:
             body["max_tool_calls"] = web_search.MOST_SEARCHES
     if model.first_party and request.cache.key and model.takes("cache_key"):
         body["prompt_cache_key"] = request.cache.key[:64]
-    if model.flex:
-        body["service_tier"] = "flex"
+    if model.service != "standard":
+        body["service_tier"] = model.service
     if request.purpose != "refresh":
         if model.takes("output_limit"):
             body["max_output_tokens"] = max(request.max_output, _LEAST_OUTPUT)

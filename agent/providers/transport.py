@@ -15,8 +15,8 @@ from agent.provider import ProviderError, Reply, Request
 from agent.providers import chat, messages, responses
 from agent.providers.decoding import Decoder
 from agent.providers.errors import classify
-from agent.providers.flex import FLEX_WAIT_S
 from agent.providers.sdk import Address, Client, in_background, result_of
+from agent.providers.services import FLEX_WAIT_S
 from agent.providers.sse import EventReader, parse
 from agent.text import one_line
 
@@ -113,7 +113,7 @@ class Transport:
         take(b"")
 
     def _silence_s(self, decoder: Decoder) -> float:
-        return max(self._idle_s, FLEX_WAIT_S) if decoder.request.model.flex else self._idle_s
+        return max(self._idle_s, FLEX_WAIT_S) if decoder.request.model.service == "flex" else self._idle_s
 
     def _stalled(self, decoder: Decoder) -> ProviderError:
         if decoder.generating:

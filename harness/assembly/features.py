@@ -152,7 +152,7 @@ def _subagent_settings(shared: Shared, assignment: Assignment, checkout: Checkou
         add_dirs=own_top if apart else main.settings.add_dirs,
         model=assignment.model,
         effort=main.history.effort if assignment.model == pin.model.ref else None,
-        flex=pin.model.flex or main.settings.agents.flex,
+        service="flex" if main.settings.agents.flex else pin.model.service,
         mode="plan" if kind.read_only else "unrestricted",  # the stricter of this and the parent's holds
         max_cost=main.settings.agents.max_cost,
         max_steps=min(filter(None, (kind.max_steps, main.settings.agents.max_steps))),

@@ -114,10 +114,10 @@ class _Successors:
         kept = {name: value for name, value in self._launch.flags.items() if same_task or name not in TASK_FLAGS}
         if resume is None and pin:  # a new task stays at this endpoint, unless the user names another
             kept = {name: value for name, value in kept.items() if name not in ("model", "tier")}
-            kept |= {"tiers": tier_refs(session.settings, pin.model.ref), "flex": pin.model.flex}
+            kept |= {"tiers": tier_refs(session.settings, pin.model.ref), "service": pin.model.service}
             kept |= {} if names_model else {"tier": pin.tier} if pin.tier else {"model": pin.model.ref}
         elif resume is not None:
-            kept.pop("flex", None)  # that session has its own service
+            kept.pop("service", None)  # that session has its own
         # Another saved session has choices of its own, and only a flag, as it now stands, wins over those.
         chosen, now = chosen_in(session.history), msgspec.to_builtins(session.settings)
         lasting = [name for name in LASTING if name in kept or (name in chosen and (resume is None or fork))]
@@ -184,8 +184,11 @@ def _check_pin(journal: Journal, settings: Settings, flags: Json) -> None:
             f"This session is pinned to {pin.model.ref} at {effort or 'default'} effort. "
             "Resume it without that flag; /model or /effort then prices a change."
         )
-    if flags.get("flex") and not pin.model.flex:
-        raise UserError("This session began without flex, which has a cache of its own. Resume it without --flex.")
+    if flags.get("service", pin.model.service) != pin.model.service:
+        raise UserError(
+            f"This session is pinned to the {pin.model.service} service, and each has a cache of its own. "
+            "Resume it without that flag; /service then prices a change."
+        )
     if wanted and wanted != effort:
         journal.record(EFFORT, EffortChange(wanted))
     if "window" in flags and (window := working_window(pin.model, settings)) != journal.history.window:

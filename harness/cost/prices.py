@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from agent.model import Model, Price, Rates, Usage
 from agent.providers.catalogue import vendor_id
-from agent.providers.flex import FLEX_SHARE
+from agent.providers.services import price_factor
 from harness.settings.schema import ModelSettings, Settings
 
 _SNAPSHOT = re.compile(r"([-@](\d{8}|\d{4}-\d\d-\d\d|latest))?(:[a-z]+)?$")
@@ -36,7 +36,7 @@ def repriced(model: Model, settings: Settings) -> Model:
     write = own.input * listed.write / listed.input if own.write is None else own.write
     long = max(write, own.input * listed.write_long / listed.input) if own.write_long is None else own.write_long
     price = Price(Rates(own.input, own.output, read, write, long))
-    return replace(model, price=price.times(FLEX_SHARE) if model.flex else price)
+    return replace(model, price=price.times(price_factor(model, model.service)))
 
 
 def expected_usage(model: Model, tokens: int, read: int = 0, *, long: bool = False, output: int = 0) -> Usage:
@@ -52,6 +52,16 @@ def expected_usage(model: Model, tokens: int, read: int = 0, *, long: bool = Fal
 
 def prompt_dollars(model: Model, tokens: int, read: int = 0, *, long: bool = False) -> float | None:
     return model.price.dollars(expected_usage(model, tokens, read, long=long)) if model.price else None
+
+
+def show_rates(rates: Rates | None) -> str:
+    return f"${rates.input:.2f} in, ${rates.output:.2f} out a million tokens" if rates else "price unknown"
+
+
+def service_terms(model: Model) -> str:
+    factor = price_factor(model, model.service)
+    rates = show_rates(model.price.base if model.price else None)
+    return rates if factor == 1 else f"{rates}, {factor:.3g}× the standard price"
 
 
 def same_model(one: str, other: str) -> bool:

@@ -74,7 +74,7 @@ class Quotes:
             f"With {show_tokens(tokens)} tokens in the window, staying costs {show_dollars(quote.stay)} for the next "
             f"request, switching {show_dollars(quote.first)}, and coming back cold {show_dollars(quote.back)}."
         )
-        if there.ref == here.ref:
+        if (there.ref, there.service) == (here.ref, here.service):
             return f"{prices} Token prices stay the same; only the amount of thinking changes."
         if quote.payoff_steps is None:
             return f"{prices} Each later step costs about {show_dollars(-quote.step_saving)} more."

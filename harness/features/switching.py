@@ -1,4 +1,4 @@
-"""/model, /effort and /new. Whatever costs the cache starts with its price, and goes on in another session."""
+"""/model, /effort, /service and /new. What costs the cache starts with its price, and goes on in another session."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from agent.figures import show_dollars
 from agent.messages import Json
-from agent.model import Effort, Model, Tier
+from agent.model import Effort, Model, Service, Tier
+from agent.providers import services
 from agent.providers.effort import default_effort
 from agent.tool import Output
-from harness.cost.prices import usual_task_dollars
+from harness.cost.prices import service_terms, show_rates, usual_task_dollars
 from harness.cost.totals import totals_of
 from harness.errors import UserError
 from harness.events import CANCEL, Draft, Option, Question, Show, Waiting
@@ -27,6 +28,8 @@ from harness.window.size import working_window
 from harness.window.transcript import item_text
 
 HANDOVER_FOCUS = "a hand-over to a new session, which will see neither the newest steps nor any file"
+
+PACES = {"standard": "Standard", "fast": "Fast mode: quicker output", "flex": "Flex: slower"}
 
 Retry = Callable[[str], Awaitable[None]]  # starts the latest task again on a tier or model
 
@@ -75,6 +78,25 @@ class Switching:
             ways = partial(self._offer_ways, there=session.sender.model, tier=session.window.pin.tier, effort=effort)
             session.turns.occupy(Command("effort", "", ways), f"Change to {name} effort?")
 
+    async def service(self, name: str) -> None:
+        session, pin = self._session, self._session.history.pin
+        model = await self._describe(current_model(session.settings, pin)[0])
+        ways = {each: services.at_service(model, each) for each in get_args(Service) if services.offers(model, each)}
+        if len(ways) == 1 and not name.strip():
+            raise UserError(f"{model.ref} has neither a fast mode nor flex here.")
+        options = [Option(each, PACES[each], service_terms(there)) for each, there in ways.items()]
+        if not (name := name.strip().lower() or await self._pick(f"Service for {model.ref}", options)):
+            return
+        if not (there := ways.get(name := {"on": "fast", "off": "standard"}.get(name, name))):
+            raise UserError(f"{model.ref} has no {name} service here. It has {', '.join(ways)}.")
+        if pin is None:
+            session.choices.choose(service=name)
+            session.emit(Show(f"The first message will pin the {name} service: {service_terms(there)}."))
+        elif name == pin.model.service:
+            session.emit(Show(f"This session is already on the {name} service."))
+        else:
+            await self._offer_ways(f"Change to the {name} service?", there, pin.tier, session.history.effort)
+
     async def new(self, line: str) -> None:
         session, words = self._session, line.split()
         carry = "carry" in (word.lower() for word in words)
@@ -88,7 +110,10 @@ class Switching:
         if names:
             ref = ref_for(session.settings, session.history.pin, names[0])
             endpoint_of(session.settings, ref).require_key()
-            flags = self._flags(ref, tier_named(names[0]))
+            there, pin = await session.connections.describe(ref), session.history.pin
+            flags = _flags(ref, tier_named(names[0]))
+            if pin:
+                flags["service"] = session.at_same_service(there).service if there else "standard"
         if not carry:
             self._launcher.switch(await self._launcher.open(flags))
             return
@@ -101,7 +126,8 @@ class Switching:
         quote, options = session.sender.quotes.switch(there), []
         if not session.events.interactive:
             return session.emit(Show(quote, title))
-        if session.history.branch.said and (usual_task_dollars(there) or 0) > (usual_task_dollars(here) or 0):
+        is_dearer = there.ref != here.ref and (usual_task_dollars(there) or 0) > (usual_task_dollars(here) or 0)
+        if is_dearer and session.history.branch.said:
             options.append(Option("retry", "Start the latest task again there", "a clean start does best"))
         if there.dialect == here.dialect:
             price = _price("the next request costs", session.sender.quotes.switch_dollars(there))
@@ -115,9 +141,11 @@ class Switching:
             case "subagent":
                 session.emit(Draft(f"/spawn {tier} "))
             case "handover":
-                await self._hand_over(self._flags(there.ref, tier) | ({"effort": effort} if effort else {}))
+                await self._hand_over(
+                    _flags(there.ref, tier) | {"service": there.service} | ({"effort": effort} if effort else {})
+                )
             case "now":
-                await self._fork(there.ref, tier, effort)
+                await self._fork(there.ref, there.service, tier, effort)
         return None
 
     async def _hand_over(self, flags: Json) -> None:
@@ -133,9 +161,9 @@ class Switching:
         self._launcher.switch(successor)
         successor.emit(Show(text, "The hand-over goes in with your first message", "markdown"))
 
-    async def _fork(self, ref: str, tier: Tier | None, effort: Effort | None) -> None:
+    async def _fork(self, ref: str, service: Service, tier: Tier | None, effort: Effort | None) -> None:
         session = self._session
-        model = session.at_same_service((await session.connections.open(ref)).model)
+        model = services.at_service((await session.connections.open(ref)).model, service)
         await session.make_ready()
         session.journal.save()
         copy = await self._launcher.open({}, resume=session.id, fork=True)
@@ -144,14 +172,10 @@ class Switching:
         copy.choices.choose(ladder=[])  # the user has chosen the model
         copy.record(CARRIED_DOLLARS, totals_of(session.history).known_dollars)
         copy.append(replace(pin, model=model, window=window, tier=tier, effort=effort))
-        detail = f"to {ref} at {effort or 'default'} effort, in a copy of the session {session.id}"
+        pace = "" if service == pin.model.service else f" on the {service} service"
+        detail = f"to {ref}{pace} at {effort or 'default'} effort, in a copy of the session {session.id}"
         copy.rewriter.rewrite("switch", copy.history.branch.items, detail=detail)
         self._launcher.switch(copy)
-
-    def _flags(self, ref: str, tier: Tier | None) -> Json:
-        pin = self._session.history.pin
-        service = {"flex": False} if pin and not ref.startswith(f"{pin.model.endpoint}/") else {}
-        return ({"tier": tier, "tiers": {tier: ref}} if tier else {"model": ref}) | service
 
     async def _describe(self, ref: str) -> Model:
         connections = self._session.connections
@@ -160,9 +184,7 @@ class Switching:
     async def _pick_tier(self) -> str:
         session, options = self._session, []
         for offer in await offers(session.settings, session.history.pin, session.connections):
-            rates = offer.rates
-            price = f"${rates.input:.2f} in, ${rates.output:.2f} out a million tokens" if rates else "price unknown"
-            label = f"{offer.tier or 'model'}: {offer.ref}"
+            label, price = f"{offer.tier or 'model'}: {offer.ref}", show_rates(offer.rates)
             options.append(Option(offer.tier or offer.ref, label, price + (", in use" if offer.selected else "")))
         return await self._pick("Model", [*options, Option("other", "Another model", asks="ENDPOINT/ID")])
 
@@ -186,6 +208,10 @@ class Switching:
             raise UserError("/new needs the TUI. In print mode, a run without --continue is a new task.")
 
 
+def _flags(ref: str, tier: Tier | None) -> Json:
+    return {"tier": tier, "tiers": {tier: ref}} if tier else {"model": ref}
+
+
 def _price(what: str, dollars: float | None) -> str:
     return "its price is unknown" if dollars is None else f"{what} about {show_dollars(dollars)}"
 
@@ -207,6 +233,7 @@ def install(session: Session, launcher: Launcher, retry: Retry) -> None:
     for command in (
         Command("model", "Choose a model, or price a switch", switching.model, ("models",), "[TIER|MODEL]", True),
         Command("effort", "Change how hard the model thinks", switching.effort, ("thinking",), "[LEVEL]"),
+        Command("service", "Price fast mode or flex", switching.service, ("fast",), "[fast|flex|off]", True),
         Command("new", "Start a new task; `carry` hands over", switching.new, ("clear",), "[TIER] [carry]", True),
     ):
         session.commands.add(command)

@@ -15,7 +15,7 @@ import msgspec
 
 from harness.errors import UserError
 from harness.log.entries import FORMAT, Entry, Header, Prompt, Rewrite, TurnEnded
-from harness.log.migrate import from_format_1
+from harness.log.migrate import migrated
 from harness.paths import private_dir
 
 _encode = msgspec.json.Encoder().encode
@@ -46,9 +46,9 @@ def read_log(path: Path) -> LogContents:
                 _read_line(line, number, loaded)
     except OSError as error:
         raise LogError(f"Cannot read the session log {path}: {error.strerror}.") from error
-    if any(isinstance(entry, Header) and entry.format > 1 for entry in loaded.entries[:1]):
+    if any(isinstance(entry, Header) and entry.format == FORMAT for entry in loaded.entries[:1]):
         return loaded
-    return loaded._replace(entries=list(map(from_format_1, loaded.entries)))
+    return loaded._replace(entries=list(map(migrated, loaded.entries)))
 
 
 def _read_line(line: bytes, number: int, loaded: LogContents) -> None:

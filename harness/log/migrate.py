@@ -1,12 +1,11 @@
-"""Format 1 entries as today's. They are migrated as they are read; the file and what is sent stay as they were.
+"""Entries of formats 1 and 2 as today's. They are migrated as they are read; the file and what is sent stay.
 
-Format 2 needs no migration, since format 3 only adds to it.
 Format 1 told kinds apart by the wording of titles, origins and topics, so that wording is frozen here.
 """
 
 from msgspec.structs import replace
 
-from harness.log.entries import Entry, Item, ItemKind, Record, Rewrite, Stored
+from harness.log.entries import Entry, Item, ItemKind, Pin, Record, Rewrite, Stored
 
 _KINDS: dict[tuple[str, str], ItemKind] = {
     ("checkpoint", "summary"): "summary",
@@ -16,9 +15,11 @@ _KINDS: dict[tuple[str, str], ItemKind] = {
 }
 
 
-def from_format_1(entry: Entry) -> Entry:
-    """A resumed format 1 log goes on with newer entries, which come back as they are."""
+def migrated(entry: Entry) -> Entry:
+    """A resumed log goes on with newer entries, which come back as they are."""
     match entry:
+        case Pin() if entry.model.flex:
+            return replace(entry, model=replace(entry.model, service="flex", flex=False))
         case Item():
             return _item(entry)
         case Rewrite():

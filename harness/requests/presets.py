@@ -57,7 +57,7 @@ PRESETS = {
         protocol="responses",
         without=(
             *("output_limit", "cache_options", "breakpoints", "diagnostics"),
-            *("effort_changes", "bare_tools", "flex", "search_limit"),
+            *("effort_changes", "bare_tools", "flex", "fast", "search_limit"),
         ),
         session_headers=("session-id", "session_id"),  # Codex sends the first, and the second is known to work
         on_plan=True,
@@ -96,7 +96,7 @@ PRESETS = {
         needs_key=False,
         vendor_headers=True,
         price_list="aws",
-        without=("diagnostics", "web_search"),
+        without=("diagnostics", "web_search", "fast"),
         advice=_AWS_ADVICE,
     ),
     "bedrock-mantle": Preset(
@@ -110,7 +110,7 @@ PRESETS = {
         needs_key=False,
         vendor_headers=True,
         price_list="aws",
-        without=("diagnostics", "web_search"),
+        without=("diagnostics", "web_search", "fast"),
         advice=_AWS_ADVICE,
     ),
     "vertex": Preset(
@@ -138,6 +138,7 @@ PRESETS = {
         needs_key=False,
         vendor_headers=True,
         price_list="azure",
+        without=("fast",),  # there it is a deployment of its own
         advice=_AZURE_ADVICE,
     ),
     "azure": Preset(

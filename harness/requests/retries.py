@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from agent.provider import ProviderError
-from agent.providers.flex import FLEX_WAIT_S
+from agent.providers.services import FLEX_WAIT_S
 from harness.settings.schema import Retries
 
 JITTER = 0.25  # so that subagents that failed together do not come back together

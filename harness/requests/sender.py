@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from agent.events import Delta
 from agent.model import Model, Price
 from agent.provider import Provider, ProviderError, Reply, Request
-from agent.providers.flex import FLEX_SHARE, on_flex
 from agent.providers.messages import thinking_budget
+from agent.providers.services import at_service, price_at
 from harness.cost.prices import repriced, same_model
 from harness.cost.quotes import Quotes
 from harness.cost.totals import totals_of
@@ -50,7 +50,7 @@ class Sender:
         self._previous: tuple[int, Request] | None = None  # the last step's charge id and request
         self._listed: Model | None = None  # the pinned model, as its connection describes it today
         self._proven = self._told_cut = False
-        self._told_withheld: set[str] = set()
+        self._told: set[str] = set()  # lines, and reasons for withheld reasoning
 
     @property
     def model(self) -> Model:
@@ -61,7 +61,8 @@ class Sender:
     def _pinned(self) -> Model:
         pin = self._window.pin
         listed = self._listed if self._listed and self._listed.ref == pin.model.ref else pin.model
-        model = replace(pin.model, price=listed.price or pin.model.price, without=listed.without)
+        price, factor = listed.price or pin.model.price, listed.fast_factor or pin.model.fast_factor
+        model = replace(pin.model, price=price, fast_factor=factor, without=listed.without)
         if thinking_budget(model, pin.effort):  # the API refuses a refresh that has one
             model = replace(model, cache=replace(model.cache, can_refresh=False))
         return repriced(model, self.choices.settings)
@@ -109,7 +110,7 @@ class Sender:
                 failures, here = failures + 1, here + 1
                 retry = after_failure(
                     error,
-                    for_flex(retries) if request.model.flex else retries,
+                    for_flex(retries) if request.model.service == "flex" else retries,
                     failures=failures,
                     here=here,
                     models=len(refs),
@@ -133,7 +134,7 @@ class Sender:
         if ref != pinned.ref:
             request = standby.for_standby(request, model)
         elif purpose != "search":
-            self._listed = on_flex(model) if pinned.flex else model
+            self._listed = at_service(model, pinned.service)
             request = replace(request, model=self._pinned)
         reply = await self._refusals.send(
             request, lambda lighter: self._send(provider, lighter, sent, on_delta, urgent)
@@ -171,9 +172,9 @@ class Sender:
         cut = request.purpose == "step" and was_cut(request, reply.usage, attempt.estimate)
         before = self._previous[1] if self._previous and last and self._previous[0] == last.id else None
         price = None if swapped else model.price
-        if price and model.flex and reply.service not in ("", "flex"):
-            price = price.times(1 / FLEX_SHARE)
-            self._tell_adapted(f"Flex was asked for, but the {reply.service} service answered, at its own price.")
+        if price and model.first_party and reply.service not in (None, model.service):
+            price = price_at(model, reply.service)
+            self._tell_once(f"The {reply.service} service answered, at its own price, in place of {model.service}.")
         try:
             if swapped:
                 price = await self._price_as_served(model, reply.served)
@@ -197,10 +198,15 @@ class Sender:
     def _tell_adapted(self, line: str) -> None:
         self._journal.notice(line, "warning", "adapted")
 
+    def _tell_once(self, line: str) -> None:
+        if line not in self._told:
+            self._told.add(line)
+            self._tell_adapted(line)
+
     def _report_withheld(self, reasons: tuple[str, ...]) -> None:
         """Each later step lists them again, so only another reason is news."""
-        if new := set(reasons) - self._told_withheld:
-            self._told_withheld |= new
+        if new := set(reasons) - self._told:
+            self._told |= new
             why = ", ".join(sorted(new)).replace("_", " ")
             self._tell_adapted(
                 f"The provider withheld {len(reasons)} piece(s) of earlier reasoning from the model ({why}), "

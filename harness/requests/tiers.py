@@ -3,7 +3,8 @@
 from msgspec import Struct
 
 from agent.messages import Json
-from agent.model import TIERS, Rates, Tier
+from agent.model import TIERS, Rates, Service, Tier
+from agent.providers.services import at_service
 from harness.log.entries import Pin
 from harness.requests.connections import Connections
 from harness.requests.endpoints import resolve, starting_model, tier_named, tier_refs
@@ -27,10 +28,9 @@ async def offers(settings: Settings, pin: Pin | None, connections: Connections) 
     chosen = chosen or next((tier for tier in (settings.tier, *TIERS) if refs[tier] == ref), None)
     refs.setdefault(chosen, ref)
     models = {tier: await connections.describe(ref) for tier, ref in refs.items()}
-    return [
-        Offer(tier, refs[tier], model.price.base if model and model.price else None, tier == chosen)
-        for tier, model in models.items()
-    ]
+    service = current_service(settings, pin)
+    prices = {tier: at_service(model, service).price if model else None for tier, model in models.items()}
+    return [Offer(tier, refs[tier], price.base if price else None, tier == chosen) for tier, price in prices.items()]
 
 
 def select_model(choices: Choices, tier_or_model: str) -> None:
@@ -47,6 +47,10 @@ def select_model(choices: Choices, tier_or_model: str) -> None:
 
 def current_model(settings: Settings, pin: Pin | None) -> tuple[str, Tier | None]:
     return (pin.model.ref, pin.tier) if pin else starting_model(settings)
+
+
+def current_service(settings: Settings, pin: Pin | None) -> Service:
+    return pin.model.service if pin else settings.service or ("flex" if settings.flex else "standard")
 
 
 def ref_across(settings: Settings, pin: Pin | None, tier_or_model: str) -> str:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agent.figures import show_dollars
-from agent.model import FREE, Effort, Tier
+from agent.model import FREE, Effort, Service, Tier
 from harness.cost.cache import Cached, next_dollars
 from harness.cost.totals import Bar, totals_of
 from harness.log.records import TODOS, Todo
@@ -45,7 +45,7 @@ class CostMeter(Struct, frozen=True):
     new_task: float | None = None  # the same for the first request of a new task
     bars: tuple[Bar, ...] = ()  # the latest requests, oldest first
     free: bool = False  # the model is, and nothing else has been paid for
-    flex: bool = False  # all prices here are those of the half-price service
+    service: Service = "standard"  # all prices here are its own
     fallback: str | None = None  # a banner, while another model than the pinned one answers
 
     @property
@@ -126,7 +126,7 @@ def cost_meter(session: Session) -> CostMeter:
         new_task=session.sender.quotes.new_task_dollars(),
         bars=tuple(totals.bars),
         free=is_free and totals.dollars == 0,
-        flex=model.flex,
+        service=model.service,
         fallback=banner,
     )
 

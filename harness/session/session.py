@@ -13,11 +13,11 @@ from agent.loop import run_turn
 from agent.messages import Json
 from agent.model import Effort, Model, Tier
 from agent.providers.effort import moves_effort
-from agent.providers.flex import offers_flex, on_flex
+from agent.providers.services import at_service, offers
 from agent.serialize import encodable
 from agent.tool import Tool
 from harness.changes.diffs import Changes
-from harness.cost.prices import own_settings
+from harness.cost.prices import own_settings, service_terms
 from harness.errors import TurnStopped, UserError
 from harness.events import EventBus, Listener
 from harness.log.entries import Pin, Rewind, TurnEnded
@@ -30,6 +30,7 @@ from harness.requests.connections import Connections
 from harness.requests.endpoints import starting_model
 from harness.requests.keys import known_keys, secret_variables
 from harness.requests.sender import Sender
+from harness.requests.tiers import current_service
 from harness.requests.warmer import Warmer
 from harness.secrets.known import KnownSecrets
 from harness.secrets.masker import Masker
@@ -186,10 +187,11 @@ class Session:
         self.executor.tools[tool.name] = tool
 
     def at_chosen_service(self, model: Model) -> Model:
-        """A subagent's model is not the user's direct choice, so one without flex runs at its usual price."""
-        if self.settings.flex and not offers_flex(model) and not self._supervisor:
-            raise UserError(f"{model.ref} has no flex service: only OpenAI's own models do. Leave --flex out.")
-        return on_flex(model) if self.settings.flex and offers_flex(model) else model
+        """A subagent's model is not the user's direct choice, so one without that service runs at the standard one."""
+        service = current_service(self.settings, None)
+        if not offers(model, service) and not self._supervisor:
+            raise UserError(f"{model.ref} has no {service} service here. Choose another model, or go without it.")
+        return at_service(model, service)
 
     @property
     def hears_of_surroundings(self) -> bool:
@@ -208,7 +210,7 @@ class Session:
 
     def at_same_service(self, model: Model) -> Model:
         """For a model that takes over from the pinned one."""
-        return on_flex(model) if self.window.pin.model.flex and offers_flex(model) else model
+        return at_service(model, self.window.pin.model.service)
 
     async def new_pin(self, model: Model, tier: Tier | None, effort: Effort | None) -> Pin:
         for seam in self.seams.before_pin:
@@ -232,6 +234,8 @@ class Session:
             if self.history.pin:  # a command that runs beside the turn was quicker, and has done all this
                 return
             self.append(pin)
+            if model.service == "fast" and not self._supervisor:
+                self.notice(f"Fast mode is pinned: {service_terms(model)}.")
         for call in list(self.history.branch.unanswered.values()):
             self.append(make_item("output", NO_RESULT, call.id, is_error=True))
         damage = self.journal.damaged_lines

@@ -20,9 +20,9 @@ from harness.settings.schema import Settings
 from tools.encoding import decode_text
 
 FILE = "settings.toml"
-# A repository may not say where code or keys are sent, nor lift the guards.
+# A repository may not say where code or keys are sent, double the prices, or lift the guards.
 USER_ONLY = (
-    *("model", "endpoints", "models", "aliases", "tiers"),
+    *("model", "endpoints", "models", "aliases", "tiers", "service"),
     *("add_dirs", "agents.allow_models", "permissions.sandbox", "permissions.container"),
 )
 ADDED_UP = ("allow", "ask", "deny", "hooks")  # a later layer adds to these lists, so it cannot remove a deny rule

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from agent.model import Dialect, Effort, Tier
+from agent.model import Dialect, Effort, Service, Tier
 
 Mode = Literal["plan", "ask", "auto", "unrestricted"]
 MODES: dict[Mode, str] = {  # the strictest first
@@ -177,7 +177,8 @@ class Settings(Section, frozen=True):
     model: str | None = None  # ENDPOINT/ID or an alias; wins over `tier`
     tier: Tier = "standard"
     effort: Effort | None = None
-    flex: bool = False
+    service: Service | None = None
+    flex: bool = False  # short for that service; `service` wins
     window: WindowSize | None = None
     fold: bool = True  # finished work gives way to a record of it
     mode: Mode | None = None  # `auto`, but `ask` in the home folder or /

@@ -72,8 +72,8 @@ class EditorAgent:
         if not session_id:
             raise RequestError(NOT_FOUND, "The session's id is empty.")
         await self.close_session(session_id)
-        # An editor passes the same flags each time, and a saved session keeps the model that it has.
-        flags = {name: value for name, value in self._flags.items() if name not in TASK_FLAGS}
+        # An editor passes the same flags each time, and a saved session keeps the model and the service that it has.
+        flags = {name: value for name, value in self._flags.items() if name not in (*TASK_FLAGS, "service")}
         with _reported(NOT_FOUND):
             thread = await self._open(flags, session_id, **request)
         thread.replay()

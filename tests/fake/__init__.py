@@ -42,7 +42,7 @@ purpose, once `after` have passed. times=None lasts until fake.heal(). A failed 
         error_in_200 takes error={code, message}, which then comes as a failed response
     silent (seconds=)  headers, a wait, then the reply      slow (seconds=)  that long between events
     no_usage   evict (empties the cache)   truncate (tokens=4096)   other_model (model=, litellm=False)
-    odd_usage (a negative count)   full_price (the default service answers a request for flex)
+    odd_usage (a negative count)   full_price (the default service answers a request for flex or fast)
 
 `python -m tests.fake --help` serves a script by hand.
 """

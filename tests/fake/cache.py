@@ -57,7 +57,7 @@ def settings_of(body):
 
 
 def _prefixes(seen, body):
-    prefix = hash((seen.model, body.get("prompt_cache_key"), body.get("service_tier")))
+    prefix = hash((seen.model, body.get("prompt_cache_key"), body.get("service_tier"), body.get("speed")))
     settings, prefixes = settings_of(body), []
     for block in seen.blocks:
         prefix = hash((prefix, block.digest, block.role in ("tools", "system") or settings))

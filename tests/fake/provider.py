@@ -193,8 +193,8 @@ class FakeProvider:
         seen.usage.output = said + sum(count(call.arguments) + 37 for call in say.calls)
         free = seen.dialect == "messages" and say.stop == "refusal" and not seen.usage.output
         seen.dollars = 0.0 if free else models.dollars(models.spec_of(served) or spec, seen.usage)
-        service = "default" if fault.kind == "full_price" else body.get("service_tier", "default")
-        seen.dollars *= 0.5 if service == "flex" else 1
+        service = "default" if fault.kind == "full_price" else body.get("service_tier") or body.get("speed", "default")
+        seen.dollars *= {"flex": 0.5, "fast": 2}.get(service, 1)
         if say.pages:
             assert "web_search" in seen.tools
             seen.dollars += 0.01

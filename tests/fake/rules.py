@@ -13,7 +13,7 @@ from tests.fake.prompt import Refusal
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _FIELDS = {
     "messages": "model tools system messages max_tokens stream thinking output_config diagnostics cache_control "
-    "tool_choice metadata stop_sequences",
+    "tool_choice metadata stop_sequences speed",
     "responses": "model tools instructions input max_output_tokens stream store reasoning include tool_choice text "
     "prompt_cache_key prompt_cache_options parallel_tool_calls service_tier max_tool_calls",
     "chat": "model tools messages max_tokens max_completion_tokens stream stream_options reasoning_effort tool_choice "

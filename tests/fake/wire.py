@@ -92,6 +92,7 @@ def messages(answer):
             "ephemeral_1h_input_tokens": usage.write_long,
         },
         "output_tokens": usage.output,
+        "speed": "fast" if answer.service == "fast" else "standard",
     }
     events = [{"type": "message_start", "message": opening | {"usage": counts and counts | {"output_tokens": 1}}}]
     events.append({"type": "ping"})
@@ -140,7 +141,7 @@ def responses(answer):
         "incomplete_details": reason and {"reason": reason},
         "output": [item for item, *_ in items],
         "prompt_cache_diagnostics": answer.miss and {"type": "cache_miss", "reason": answer.miss},
-        "service_tier": answer.service,
+        "service_tier": "priority" if answer.service == "fast" else answer.service,
         "input_transformations": answer.withheld,
         "usage": usage and {"input_tokens": usage.prompt, "output_tokens": usage.output},
     }

@@ -22,7 +22,8 @@ def status_lines(meters: Meters, place: str, theme: Theme, now: float, width: in
     context, cost = meters.context, meters.cost
     model = [(charts.model_name(meters.model), "")]
     tier, effort = ([(str(word), "muted")] if word else [] for word in (meters.tier, meters.effort))
-    pinned = joined([tier, model, effort, [("flex pinned" if cost.flex else "pinned", "muted")]], SPACE)
+    service = {"standard": [], "flex": [("flex", "muted")], "fast": [("fast mode", "warn")]}[cost.service]
+    pinned = joined([tier, model, effort, service, [("pinned", "muted")]], SPACE)
     cache = joined([[("cache ", "muted"), (charts.hit_share(cost), "")], charts.warmth(cost, now)], SPACE)
     spent = [*charts.spent(cost), (" API-equivalent" if cost.api_equivalent else "", "muted")]
     bar = charts.merged(charts.window_cells(context, 20 if width >= 100 else 14 if width >= 70 else 8, theme))
@@ -37,7 +38,9 @@ def status_lines(meters: Meters, place: str, theme: Theme, now: float, width: in
             )
         ]
     read = [] if cost.last_read is None else [("read ", "muted"), (show_tokens(cost.last_read), "")]
-    choice = joined([pinned if width >= 100 else model if width >= 60 else [], mode], NARROW_GAP)
+    choice = joined(
+        [pinned if width >= 100 else joined([model if width >= 60 else [], service], SPACE), mode], NARROW_GAP
+    )
     return [
         _row([(0, [*bar, SPACE, *charts.fill(context)]), (1, charts.forecast(context))], choice, width, NARROW_GAP),
         _row([(0, cache), (2, read), (1, charts.next_price(cost, now)), (0, jobs)], spent, width, NARROW_GAP),

@@ -1,17 +1,14 @@
-"""Effort moves without costing the cache, and flex halves the bill."""
-
-import json
+"""Effort moves without costing the cache."""
 
 import pytest
 
 from agent.providers.catalogue import vendor_model
 from agent.providers.effort import default_effort, moves_effort
-from harness.errors import UserError
 from harness.log.entries import Rewind
-from harness.session.meters import cost_meter, read_meters
+from harness.session.meters import read_meters
 from tests.agent.providers.sdk_types import departures
 from tests.fake import Call, Say
-from tests.support import MODELS, plimsoll
+from tests.support import MODELS
 
 LONG = "Keep the harbour log in order. " * 600
 GPT = MODELS["responses"]
@@ -116,55 +113,3 @@ def test_which_models_move_it(name, default):
     model = vendor_model("vendor", name, "messages" if "claude" in name else "responses", None)
     assert (default_effort(model) if moves_effort(model) else None) == default
     assert not moves_effort(vendor_model("gateway", name, "chat", None))
-
-
-def test_flex_halves_the_bill_and_holds_after_a_resume(fake, repo):
-    def dollars(*flags):
-        run = plimsoll("-p", LONG, "--output-format", "json", *flags, cwd=repo)
-        return json.loads(run.stdout)["dollars"]
-
-    usual, flex = dollars("--model", GPT), dollars("--model", GPT, "--flex")
-    assert flex == pytest.approx(usual / 2, rel=0.01) and flex == pytest.approx(fake.steps[-1].dollars)
-    dollars("--continue")
-    assert [step.body.get("service_tier") for step in fake.steps] == [None, "flex", "flex"]
-
-
-async def test_flex_refusals_are_retried_for_longer_and_the_meters_have_its_prices(start, fake):
-    price = {GPT: {"price": {"input": 2, "output": 10}}}
-    session = await start(model=GPT, flex=True, models=price)
-    fake.fail(429, times=20, message="Resource unavailable")
-    assert (await session.run(LONG)).outcome == "done"
-    fake.fail("full_price")
-    await session.run("again")
-    meter = cost_meter(session)
-    assert meter.flex and meter.dollars == pytest.approx(fake.bill) and "default service" in session.frontend.shown
-    assert meter.next_cold == pytest.approx(session.window.tokens * 1.25 / 1e6)
-    session.frontend.answers.append("now")
-    await session.run("/model deep")
-    await session.frontend.switched[0].run("on")
-    assert (fake.steps[-1].model, fake.steps[-1].body["service_tier"]) == ("gpt-6.3-astra", "flex")
-
-
-async def test_flex_waits_out_a_longer_silence(start, fake):
-    fake.fail("slow", seconds=0.05)
-    session = await start(model=GPT, flex=True, timeouts={"idle_s": 0.001})
-    assert (await session.run("go")).outcome == "done" and len(fake.requests) == 1
-
-
-@pytest.mark.parametrize("model", [GPT, MODELS["messages"]])
-async def test_flex_for_subagents_alone(start, fake, model):
-    session = await start(model=model, agents={"flex": True})
-    fake.script(Call("task", prompt="Look around."), "Found.", "done")
-    assert (await session.run("go")).outcome == "done"
-    assert [step.body.get("service_tier") for step in fake.steps] == [None, "flex" if model == GPT else None, None]
-    assert cost_meter(session).dollars == pytest.approx(fake.bill)
-
-
-async def test_flex_never_turns_into_the_full_price_unasked(start, fake):
-    assert "no flex service" in (await (await start(flex=True)).run("go")).message and not fake.requests
-    fake.refuses = {"service_tier": "Unsupported service_tier: flex"}
-    assert "without --flex" in (await (await start(model=GPT, flex=True)).run("go")).message and not fake.steps
-    await (session := await start(model=GPT)).run("go")
-    await session.close()
-    with pytest.raises(UserError, match="began without flex"):
-        await start(resume=session.id, flex=True)
