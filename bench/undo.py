@@ -110,7 +110,7 @@ async def reviewing(run: Trial) -> str:
     subprocess.run(["git", "add", "."], cwd=run.repo, check=True)
     subprocess.run(["git", *identity, "commit", "-qm", "files"], cwd=run.repo, check=True)
     took = await run.command("sed -i '2~30s/north/south/' *.py")
-    task, uncommitted = await timed(run.session.changes("task")), await timed(run.session.changes("uncommitted"))
+    task, uncommitted = await timed(run.session.changes("turn")), await timed(run.session.changes("uncommitted"))
     return f"sed {took:.2f} s, task {task}, uncommitted {uncommitted}"
 
 

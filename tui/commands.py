@@ -4,6 +4,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from agent.figures import counted
+from harness.changes.diffs import SCOPE_USAGE
 from harness.errors import UserError
 from harness.log.entries import Item
 from harness.session.interface import Command, SessionHandle
@@ -33,9 +34,7 @@ class ScreenCommands:
         view, session = self._view, self._session
         for command in (
             Command("context", "See the window over time; inspect, pin or drop what is in it", self.context),
-            Command(
-                "diff", "Review changed files: read, revert and comment", self.diff, usage="[task|session|uncommitted]"
-            ),
+            Command("diff", "Review changed files: read, revert and comment", self.diff, usage=SCOPE_USAGE),
             Command("jobs", "Follow or stop a background command", self.jobs, usage="[[stop] N]"),
             Command("resume", "Go on with a saved session", lambda id: resume(session, id), ("sessions",), "[ID]"),
             Command("theme", "Choose the colours", lambda name: choose_theme(view, name), ("themes",), "[NAME]"),

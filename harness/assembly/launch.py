@@ -34,7 +34,7 @@ from harness.settings.load import merged, overlaid
 from harness.settings.schema import Settings
 from harness.window.size import working_window
 
-TASK_FLAGS = ("model", "tier", "effort", "window")  # they describe one task, so a new one does not inherit them
+TASK_FLAGS = ("model", "tier", "effort", "window")  # they describe one session, so a new one does not inherit them
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class _Successors:
         names_model = flags.keys() & {"model", "tier"}
         same_task = resume is None and not names_model
         kept = {name: value for name, value in self._launch.flags.items() if same_task or name not in TASK_FLAGS}
-        if resume is None and pin:  # a new task stays at this endpoint, unless the user names another
+        if resume is None and pin:  # a new session stays at this endpoint, unless the user names another
             kept = {name: value for name, value in kept.items() if name not in ("model", "tier")}
             kept |= {"tiers": tier_refs(session.settings, pin.model.ref), "service": pin.model.service}
             kept |= {} if names_model else {"tier": pin.tier} if pin.tier else {"model": pin.model.ref}

@@ -57,7 +57,7 @@ async def avoid_other_sessions(place: Location, frontend: Listener, warnings: li
     said = f"Session {others[0]} is open in this checkout too, and both would change the same files."
     can_move = not (place.worktree or place.saved) and os.path.exists(top / ".git")
     if not (can_move and frontend.interactive):
-        warnings.append(said + (" --worktree gives a task its own." if can_move else ""))
+        warnings.append(said + (" --worktree gives a session its own." if can_move else ""))
         return place
     options = (
         Option("here", "Work here", kind="no"),

@@ -1,18 +1,22 @@
 """Changes as a person reads them. It blocks."""
 
+import functools
 import os
 import stat
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from agent.figures import counted
 from agent.text import one_line
 from harness.changes.blobs import BlobError, Blobs
-from harness.changes.diffs import FileDiff
+from harness.changes.diffs import FileDiff, counts_of
 from harness.changes.rebuildable import tracks_any
 from harness.changes.versions import DIFFED_BYTES, TOO_LARGE, FileChange, Version, ancestors
-from harness.repo.git import git, repository_top
+from harness.repo.git import git, names_in, repository_top
 from tools.diffs import line_counts, unified_diff
 from tools.encoding import decode_text, is_binary
 from tools.threads import stop_if_cancelled
@@ -66,6 +70,20 @@ def diff_of(row: Row, name: Name, load: Callable[[Version], bytes]) -> FileDiff:
     )
 
 
+def with_generated_marked(diffs: Sequence[FileDiff], root: Path, edited: Collection[str] = ()) -> list[FileDiff]:
+    """Those go last. What the agent `edited` itself is its work, ignored or not."""
+    by_repository, top_of = defaultdict(list), functools.cache(repository_top)
+    for diff in diffs:
+        if str(diff.file) not in edited and (top := top_of(diff.file.parent)):
+            by_repository[top].append(os.fsencode(diff.file) + b"/" * diff.path.endswith("/"))
+    ignored = set[Path]()
+    for top, paths in by_repository.items():
+        given = b"\0".join([*paths, *[os.fsencode(root)] * (top in root.parents)])
+        found = set(map(Path, names_in(git(top, "check-ignore", "-z", "--stdin", given=given, fine=(0, 1, 128)))))
+        ignored |= set() if root in found else found  # a repository that ignores the workspace says nothing of it
+    return sorted((replace(diff, generated=diff.file in ignored) for diff in diffs), key=lambda diff: diff.generated)
+
+
 def loader(blobs: Blobs) -> Callable[[Version], bytes]:
     return lambda version: blobs.load(version.blob, DIFFED_BYTES)
 
@@ -92,6 +110,11 @@ def unified(diffs: Iterable[FileDiff], most_characters: int = DIFF_CHARACTERS) -
 
 def show_line_counts(diffs: Sequence[FileDiff]) -> str:
     return f"+{sum(diff.added for diff in diffs):,} −{sum(diff.removed for diff in diffs):,}"
+
+
+def show_size(diffs: Sequence[FileDiff]) -> str:
+    files, added, removed = counts_of(diffs)
+    return f"{counted(files, 'file')} +{added:,} −{removed:,}" if files else "only ignored files"
 
 
 def listed(names: Sequence[str], most: int = NAMES_KEPT) -> str:

@@ -1,4 +1,4 @@
-"""A task's own worktree and branch: making it, telling what work it holds, merging or discarding that. It blocks."""
+"""A session's own worktree and branch: making it, telling what work it holds, merging or discarding that. It blocks."""
 
 import contextlib
 import os

@@ -144,7 +144,9 @@ class Quotes:
             return f"The cache is warm for {show_span(max(60, held.expires_at - now))} more: the {sends}"
         fresh = self.new_task_dollars()
         cheaper = fresh is not None and dollars is not None and fresh * 2 < dollars
-        return f"The cache is cold: the {sends}" + (f" A /new task starts at {show_dollars(fresh)}." if cheaper else "")
+        return f"The cache is cold: the {sends}" + (
+            f" A /new session starts at {show_dollars(fresh)}." if cheaper else ""
+        )
 
     def new_task_dollars(self) -> float | None:
         prefix = self.history.scaled(self.history.prefix)

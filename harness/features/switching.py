@@ -134,7 +134,7 @@ class Switching:
             options.append(Option("now", "Switch now", f"{price}; the whole history goes along"))
         if tier and there.ref != here.ref:
             options.append(Option("subagent", "Send a subagent", "it starts empty, and this cache stays warm"))
-        options.append(Option("handover", "Start a new task with a hand-over", self._handover_price()))
+        options.append(Option("handover", "Hand over to a new session", self._handover_price()))
         match await self._pick(title, options, quote):
             case "retry":
                 await self._retry(tier or there.ref)
@@ -205,7 +205,7 @@ class Switching:
 
     def _need_person(self) -> None:
         if not self._session.events.interactive:
-            raise UserError("/new needs the TUI. In print mode, a run without --continue is a new task.")
+            raise UserError("/new needs the TUI. In print mode, a run without --continue is a new session.")
 
 
 def _flags(ref: str, tier: Tier | None) -> Json:
@@ -234,6 +234,6 @@ def install(session: Session, launcher: Launcher, retry: Retry) -> None:
         Command("model", "Choose a model, or price a switch", switching.model, ("models",), "[TIER|MODEL]", True),
         Command("effort", "Change how hard the model thinks", switching.effort, ("thinking",), "[LEVEL]"),
         Command("service", "Price fast mode or flex", switching.service, ("fast",), "[fast|flex|off]", True),
-        Command("new", "Start a new task; `carry` hands over", switching.new, ("clear",), "[TIER] [carry]", True),
+        Command("new", "Start a new session; `carry` hands over", switching.new, ("clear",), "[TIER] [carry]", True),
     ):
         session.commands.add(command)

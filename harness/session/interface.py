@@ -202,6 +202,9 @@ class SessionHandle:
     async def changes(self, scope: ChangeScope) -> list[FileDiff]:
         return await self._session.changes.files(scope) if self._session.changes else []
 
+    async def describe_changes(self, scope: ChangeScope) -> str:
+        return await self._session.changes.describe(scope) if self._session.changes else ""
+
     def follow_files(self) -> AsyncIterator[bytes]:
         return follow_files(self.checkout)
 

@@ -195,5 +195,5 @@ def stop_if_futile(window: Window, fruitless: int) -> None:
         "stuck",
         f"Checkpoints no longer make room: {CAUSES.get(source, 'the results of the newest step')} take about "
         f"{show_tokens(history.scaled(size))} of a {show_tokens(window.size)} window. "
-        "Unpin or drop items with /context, use a larger --window, or start a /new task.",
+        "Unpin or drop items with /context, use a larger --window, or start a /new session.",
     )

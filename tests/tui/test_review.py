@@ -50,6 +50,12 @@ def test_only_the_words_that_differ_are_marked():
     assert changed_words("return nothing", "for each in all_of(them):") == []
 
 
+def test_changed_lines_pair_by_likeness():
+    old, new = "total = price(a)\nreturn total\n", "# why\ncheck(b)\ntotal = price(a, b)\nreturn total + tax\nend()\n"
+    rows = Comparison(FileDiff("a.py", old, new)).rows(paired=True)[1:]
+    assert [(row.old, row.new) for row in rows] == [(None, 0), (None, 1), (0, 2), (1, 3), (None, 4)]
+
+
 async def test_a_command_names_its_files_and_the_turn_ends_with_a_tally(tui, files):
     async with tui() as ui:
         await ui.say("rename")

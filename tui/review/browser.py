@@ -8,6 +8,7 @@ from textual.widget import Widget
 
 from agent.figures import counted
 from agent.text import one_line, visible
+from harness.changes.diffs import AGENTS_SCOPES, SCOPES, counts_of, first_with_changes, scope_named
 from harness.errors import UserError
 from harness.session.interface import ChangeScope, FileDiff, SessionHandle
 from tui.dialogs.field import Field
@@ -20,8 +21,6 @@ from tui.review.rows import counts, file_row
 from tui.widgets.lists import EntryList
 from tui.widgets.page import PageScreen
 from tui.widgets.surface import Surface
-
-SCOPES: dict[ChangeScope, str] = {"task": "This task", "session": "Session", "uncommitted": "Uncommitted"}
 
 
 class ReviewBrowser(PageScreen[bool]):
@@ -41,7 +40,7 @@ class ReviewBrowser(PageScreen[bool]):
         ("p", "hunk(-1)"),
         ("right_square_bracket,right,tab", "file(1)"),
         ("left_square_bracket,left,shift+tab", "file(-1)"),
-        *((str(number), f"scope('{scope}')") for number, scope in enumerate(SCOPES, 1)),
+        *((str(at + 1), f"scope({at})") for at in range(len(SCOPES) + 1)),
         ("c", "comment"),
         ("s", "send"),
         ("r", "revert(False)"),
@@ -50,8 +49,9 @@ class ReviewBrowser(PageScreen[bool]):
         ("v", "sides"),
     ]
 
-    def __init__(self, session: SessionHandle, scope: ChangeScope, changes: list[FileDiff]) -> None:
-        super().__init__("Review")
+    def __init__(self, session: SessionHandle, scope: ChangeScope, title: str, changes: list[FileDiff]) -> None:
+        super().__init__(f"Review · {title}")
+        self._tabs = list(dict.fromkeys([*SCOPES, scope]))
         self._session, self._scope = session, scope
         self._comments: dict[CommentPlace, str] = {}
         self._loading: asyncio.Task[None] | None = None
@@ -99,10 +99,11 @@ class ReviewBrowser(PageScreen[bool]):
     def action_sides(self) -> None:
         self._diff.switch_sides()
 
-    def action_scope(self, scope: ChangeScope) -> None:
-        if self._loading:
-            self._loading.cancel()
-        self._loading = self.app.spawn(self._load(scope))
+    def action_scope(self, tab: int) -> None:
+        if tab < len(self._tabs):
+            if self._loading:
+                self._loading.cancel()
+            self._loading = self.app.spawn(self._load(self._tabs[tab]))
 
     def action_comment(self) -> None:
         comparison, row = self._cursor()
@@ -122,7 +123,7 @@ class ReviewBrowser(PageScreen[bool]):
         if comparison.change.new is None:
             raise UserError("That file has been deleted. R brings it back.")
         self.app.desktop.open_in_editor(comparison.change.file, comparison.line_on_disk(row))
-        self.action_scope(self._scope)
+        self.action_scope(self._tabs.index(self._scope))
 
     def _cursor(self) -> tuple[Comparison, DiffRow]:
         if not (self._diff.comparison and self._diff.chosen):
@@ -130,7 +131,9 @@ class ReviewBrowser(PageScreen[bool]):
         return self._diff.comparison, self._diff.chosen
 
     async def _load(self, scope: ChangeScope) -> None:
-        self._show(scope, await self._session.changes(scope))
+        title, changes = await self._session.describe_changes(scope), await self._session.changes(scope)
+        self.heading = f"Review · {title}"
+        self._show(scope, changes)
 
     async def _follow(self) -> None:
         async for _ in self._session.follow_files():
@@ -141,9 +144,10 @@ class ReviewBrowser(PageScreen[bool]):
                 self.paint()
 
     def _show(self, scope: ChangeScope, changes: list[FileDiff]) -> None:
-        path = self._files.chosen.path if self._files.chosen else ""
+        was = (chosen.generated, chosen.path) if (chosen := self._files.chosen) else (False, "")
         self._scope = scope
-        self._files.show(changes, next((at for at, each in enumerate(changes) if each.path >= path), len(changes)))
+        later = (at for at, each in enumerate(changes) if (each.generated, each.path) >= was)
+        self._files.show(changes, next(later, len(changes)))
         if not changes:
             self._diff.load(None)
 
@@ -163,7 +167,9 @@ class ReviewBrowser(PageScreen[bool]):
     async def _revert(self, change: FileDiff, text: str | None) -> None:
         what = change.path if text is None else f"this hunk of {change.path}"
         theirs = (
-            "It may hold changes that are not the agent's. " if change.mixed or change.scope == "uncommitted" else ""
+            "It may hold changes that are not the agent's. "
+            if change.mixed or change.scope not in AGENTS_SCOPES
+            else ""
         )
         deletes = "The file is new, so this deletes it. " if change.old is None else ""
         if await confirm(f"Revert {what}?", "Revert", f"{theirs}{deletes}/redo puts it back.", self):
@@ -175,13 +181,13 @@ class ReviewBrowser(PageScreen[bool]):
 
     def _scopes(self, width: int) -> list[Line]:
         tabs: Line = []
-        for number, (scope, name) in enumerate(SCOPES.items(), 1):
-            tab = [(f" {number}", "accent"), (f" {name} ", "bold underline" if scope == self._scope else "muted")]
-            tabs += [*styled(tab, f"{PRESS}{number} {'surface' if scope == self._scope else ''}"), (" ", "")]
-        changes = self._files.entries
-        size = counts(sum(each.added for each in changes), sum(each.removed for each in changes))
-        loading = self._loading and not self._loading.done()
-        return [spread(tabs, [("reading…" if loading else counted(len(changes), "file"), "muted"), *size], width - 1)]
+        for number, scope in enumerate(self._tabs, 1):
+            name, shown = scope.capitalize() if scope in SCOPES else one_line(scope, 20), scope == self._scope
+            tab = [(f" {number}", "accent"), (f" {name} ", "bold underline" if shown else "muted")]
+            tabs += styled(tab, f"{PRESS}{number} {'surface' if shown else ''}")
+        files, added, removed = counts_of(self._files.entries)
+        size = "reading…" if self._loading and not self._loading.done() else counted(files, "file")
+        return [spread(tabs, [(size, "muted"), *counts(added, removed)], width - 1)]
 
     def _file_row(self, change: FileDiff, width: int) -> list[Line]:
         return [file_row(change, any(place.path == change.path for place in self._comments), width)]
@@ -198,10 +204,9 @@ class ReviewBrowser(PageScreen[bool]):
 
 async def open_review(session: SessionHandle, argument: str) -> ReviewBrowser:
     """With no scope named, the narrowest that has changes."""
-    named = [scope for scope in SCOPES if scope.startswith(argument.lower())]
-    if not named:
-        raise UserError(f"Give one of {', '.join(SCOPES)}, or nothing.")
-    for scope in named:
-        if changes := await session.changes(scope):
-            return ReviewBrowser(session, scope, changes)
-    raise UserError("No file has changed.")
+    named = scope_named(argument.strip())
+    scope, changes = await first_with_changes(session.changes, *([named] if named else SCOPES))
+    title = await session.describe_changes(scope)
+    if not changes:
+        raise UserError(f"{title}: no file has changed." if named else "No file has changed.")
+    return ReviewBrowser(session, scope, title, changes)

@@ -1,13 +1,18 @@
 """One file's two versions as hunks and rows. It draws nothing."""
 
+import bisect
 import re
-from itertools import zip_longest
+from collections.abc import Iterator
+from itertools import pairwise, takewhile, zip_longest
 from typing import Literal, NamedTuple
 
 from harness.session.interface import FileDiff
 from tools.diffs import LineMatcher
 
 LINE = re.compile(r"[^\n]*\n|[^\n]+")  # `splitlines` would break at form feeds too
+ALIKE = 0.5  # lines that share less than this are no edit of each other, and marks on them would be noise
+MOST_PAIRS = 20_000  # in one changed stretch, which take about 20 ms to compare
+COMPARED = 200  # characters of a line, which tell as much as the whole
 
 
 class DiffRow(NamedTuple):
@@ -41,13 +46,32 @@ class Comparison:
         for number, hunk in enumerate(self.hunks):
             rows.append(DiffRow(number, "heading"))
             for tag, old_start, old_end, new_start, new_end in hunk:
-                pairs = list(zip_longest(range(old_start, old_end), range(new_start, new_end)))
+                olds, news = range(old_start, old_end), range(new_start, new_end)
+                pairs = list(self._paired(olds, news) if tag == "replace" else zip_longest(olds, news))
                 if tag == "equal" or paired:
                     rows += [DiffRow(number, "same" if tag == "equal" else "both", *pair) for pair in pairs]
                 else:
-                    rows += [DiffRow(number, "old", *pair) for pair in pairs[: old_end - old_start]]
-                    rows += [DiffRow(number, "new", *pair) for pair in pairs[: new_end - new_start]]
+                    rows += [DiffRow(number, "old", *pair) for pair in pairs if pair[0] is not None]
+                    rows += [DiffRow(number, "new", *pair) for pair in pairs if pair[1] is not None]
         return rows or [DiffRow(0, "heading")]
+
+    def _paired(self, olds: range, news: range) -> Iterator[tuple[int | None, int | None]]:
+        """The most alike first, where that keeps both sides in order. The lines between those pair as they come."""
+        from rapidfuzz import fuzz
+
+        scores = sorted(
+            (-fuzz.ratio(self.old[old].strip()[:COMPARED], self.new[new].strip()[:COMPARED]), old, new)
+            for old in (olds if 1 < len(olds) * len(news) <= MOST_PAIRS else ())
+            for new in news
+        )
+        chosen = [(olds.start - 1, news.start - 1), (olds.stop, news.stop)]
+        for _, old, new in takewhile(lambda score: -score[0] >= ALIKE * 100, scores):
+            at = bisect.bisect(chosen, (old, new))
+            if chosen[at - 1][0] < old < chosen[at][0] and chosen[at - 1][1] < new < chosen[at][1]:
+                chosen.insert(at, (old, new))
+        for (old, new), after in pairwise(chosen):
+            yield from zip_longest(range(old + 1, after[0]), range(new + 1, after[1]))
+            yield from [after] * (after[0] in olds)
 
     def without(self, hunk: int) -> str | None:
         """The new text with that hunk taken back, or None if it is the file's only change."""

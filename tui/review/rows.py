@@ -8,14 +8,13 @@ from itertools import accumulate, zip_longest
 from agent.text import one_line, visible
 from harness.session.interface import FileDiff
 from tui.lines import TAB, Line, breaks, cells, fit, indented, marked, paragraphs, rule, spread, styled, wrap
-from tui.review.comparison import CommentPlace, Comparison, DiffRow
+from tui.review.comparison import ALIKE, CommentPlace, Comparison, DiffRow
 from tui.transcript.code import highlight
 
 GUTTER = 8
 LONGEST_LINE = 2_000  # characters; the rest of a minified line would fill screens
 TOKEN = re.compile(r"\w+|\s+|.")
 MOST_TOKENS = 300  # difflib is quadratic
-ALIKE = 0.5  # lines that share less than this are no edit of each other, and marks on them would be noise
 SIDES = {"-": ("bad", "removed"), "+": ("good", "added"), " ": ("", "")}
 
 
@@ -37,7 +36,8 @@ def counts(added: int, removed: int) -> Line:
 def file_row(change: FileDiff, commented: bool, width: int) -> Line:
     """A path that is too long loses its start, since the name is at the end."""
     state = ("A ", "good") if change.old is None else ("D ", "bad") if change.new is None else ("M ", "muted")
-    right = [(" ✎" if commented else "", "warn"), *counts(change.added, change.removed)]
+    right = [(" ✎" if commented else "", "warn")]
+    right += [(" ignored", "muted")] if change.generated else counts(change.added, change.removed)
     path, room = one_line(visible(change.path), 1000), max(2, width - 3 - sum(cells(text) for text, _ in right))
     return spread([state, (path if cells(path) <= room else "…" + path[1 - room :], "")], right, width)
 

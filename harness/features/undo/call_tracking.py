@@ -8,10 +8,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from agent.events import ReplyBegan
-from agent.figures import counted
 from agent.tool import Change, Output, Page, Scope, ToolError
 from harness.changes.announced import Writer
-from harness.changes.preview import diff_of, listed, loader, rows_of, show_line_counts, unified
+from harness.changes.preview import diff_of, listed, loader, rows_of, show_size, unified, with_generated_marked
 from harness.changes.tracker import Tracker
 from harness.changes.versions import FileChange, overall
 from harness.events import Event
@@ -77,10 +76,10 @@ class CallTracking:
             diff, summary = "", f"about {len(names):,} files"
             line = f"Changed {summary}: {listed(_outermost(names), NAMED_TO_MODEL)}"
         elif rows := rows_of(overall(changes), root):
-            diffs = [diff_of(row, name, load) for row in rows]
+            diffs = with_generated_marked([diff_of(row, name, load) for row in rows], root)
             shown = (replace(one, old="", new="", note="hidden") if scope.hidden(one.file) else one for one in diffs)
             names, diff = [one.path for one in diffs], unified(shown, DIFF_CHARACTERS)
-            summary = f"{counted(sum(len(row.changes) for row in rows), 'file')} {show_line_counts(diffs)}"
+            summary = show_size(diffs)
             marked = [
                 one.path + (" (new)" if one.old is None else " (deleted)" if one.new is None else "") for one in diffs
             ]

@@ -1,4 +1,4 @@
-"""The changes of a task, a session or a checkout as diffs; reverting them; /diff; and the tally of a turn."""
+"""The changes of a turn, a session or a branch as diffs; reverting them; /diff; and the tally of a turn."""
 
 import os
 import tempfile
@@ -11,43 +11,43 @@ from msgspec.structs import replace
 
 from harness.changes.blobs import Blobs
 from harness.changes.choice import Choice
-from harness.changes.diffs import ChangeScope, FileDiff
+from harness.changes.diffs import AGENTS_SCOPES, SCOPE_USAGE, ChangeScope, FileDiff, counts_of, scope_named
 from harness.changes.ledger import CHANGES, Ledger
-from harness.changes.preview import Row, diff_of, loader, rows_of, show_line_counts, unified
+from harness.changes.preview import Row, diff_of, loader, rows_of, show_line_counts, unified, with_generated_marked
 from harness.changes.restore import Plan, plan_reversal
+from harness.changes.revisions import changes_in, span_of
 from harness.changes.tracker import Tracker
-from harness.changes.uncommitted import uncommitted
 from harness.changes.versions import Disk, FileChange, Version, overall
 from harness.cost.prices import total
 from harness.errors import UserError
 from harness.events import Show
 from harness.features.undo.reversal import Reversal
 from harness.log.entries import Tally
-from harness.repo.git import repository_top
 from harness.session.commands import Command
 from harness.session.session import Session
 from tools.diffs import opcodes
 from tools.encoding import decode_text
 from tools.threads import perform
 
-TITLES: dict[ChangeScope, str] = {
-    "task": "Changes of this task",
-    "session": "Changes of the session",
-    "uncommitted": "Uncommitted changes",
-}
+TITLES = {"turn": "The latest turn", "session": "All of the session's work"}
 
 
 class Review:
     def __init__(self, session: Session, tracker: Tracker) -> None:
         self._session, self._tracker, self._reversal = session, tracker, Reversal(session, tracker)
 
+    async def describe(self, scope: ChangeScope) -> str:
+        return TITLES.get(scope) or (await perform(partial(span_of, self._session.checkout, scope))).title
+
     async def files(self, scope: ChangeScope) -> list[FileDiff]:
         ledger = await self._tracker.ledger()
 
         def diffs() -> list[FileDiff]:
             blobs = self._tracker.blobs
+            if scope in AGENTS_SCOPES:
+                return self._marked([diff for _, diff in self._compared(scope, ledger, blobs)])
             with tempfile.TemporaryDirectory() as folder, closing(Blobs(Path(folder), blobs.most_bytes)) as scratch:
-                return [diff for _, diff in self._compared(scope, ledger, scratch if scope == "uncommitted" else blobs)]
+                return [diff for _, diff in self._compared(scope, ledger, scratch)]
 
         return await perform(diffs)
 
@@ -73,47 +73,45 @@ class Review:
         await self._reversal.tell("revert", f"The user reverted {'the' if whole else 'some of the'} changes to", names)
 
     async def show(self, argument: str) -> None:
-        word = argument.strip().lower()
-        scope: ChangeScope = next((each for each in TITLES if word == each), "task")
-        if word not in ("", "turn", scope):
-            raise UserError(f"Use /diff [{'|'.join(TITLES)}].")
+        title = await self.describe(scope := scope_named(argument.strip() or "turn"))
         if not (diffs := await self.files(scope)):
-            nothing = "Nothing is uncommitted." if scope == "uncommitted" else "The agent has changed no files."
-            return self._session.emit(Show(nothing))
+            return self._session.emit(Show(f"{title}: no file has changed."))
         lines = [f"{diff.path}: {_state(diff)}" for diff in diffs]
-        return self._session.emit(
-            Show("\n".join([*lines, "", await perform(partial(unified, diffs))]), TITLES[scope], "diff")
-        )
+        return self._session.emit(Show("\n".join([*lines, "", await perform(partial(unified, diffs))]), title, "diff"))
 
     async def tally(self) -> None:
         session, tracker = self._session, self._tracker
         if not any(record.id > tracker.turn for record in session.history.records[CHANGES.name][-1:]):
             return
 
-        def counts() -> tuple[int, list[FileDiff]]:
+        def counts() -> tuple[int, int, int]:
             ledger, load = Ledger(session.history, tracker.blobs), loader(tracker.blobs)
             rows = rows_of(overall(ledger.edits(ledger.sure(ledger.of_turn(tracker.turn)))), session.root)
-            return sum(len(row.changes) for row in rows), [diff_of(row, tracker.name, load) for row in rows]
+            return counts_of(self._marked([diff_of(row, tracker.name, load) for row in rows]))
 
-        files, diffs = await perform(counts)
+        files, added, removed = await perform(counts)
         if files:
             dollars = total(charge.dollars for charge in session.history.charges if charge.id > tracker.turn)
-            added, removed = sum(diff.added for diff in diffs), sum(diff.removed for diff in diffs)
             session.turns.tally = Tally(files, added, removed, dollars)
+
+    def _marked(self, diffs: list[FileDiff]) -> list[FileDiff]:
+        results = (item for item in self._session.history.originals.values() if item.message.result)
+        edited = {change.path for item in results for change in item.changes if change.hash}
+        return with_generated_marked(diffs, self._session.root, edited)
 
     def _compared(
         self, scope: ChangeScope, ledger: Ledger, blobs: Blobs, only: bytes = b""
     ) -> list[tuple[Row, FileDiff]]:
         """From what a file would be without the changes, to what it is now."""
         root, mixed = self._session.root, set[bytes]()
-        if scope != "uncommitted":
-            recorded = ledger.edits(ledger.last_task() if scope == "task" else ledger.sure(ledger.in_effect))
+        if scope in AGENTS_SCOPES:
+            recorded = ledger.edits(ledger.last_task() if scope == "turn" else ledger.sure(ledger.in_effect))
             recorded = [change for change in recorded if not only or (change.path + b"/").startswith(only + b"/")]
             changes, mixed = _in_effect(recorded, blobs)
-        elif top := repository_top(root):
-            changes = uncommitted(top, blobs, only)
+        elif (span := span_of(self._session.checkout, scope)).end and only:
+            raise UserError(f"{scope} compares two commits, so there is nothing on disk to revert.")
         else:
-            raise UserError("This folder is not in a git repository.")
+            changes = changes_in(span, blobs, only)
         load = loader(blobs)
         return [
             (row, replace(diff_of(row, self._tracker.name, load), scope=scope, mixed=row.path in mixed))
@@ -155,4 +153,4 @@ def _state(diff: FileDiff) -> str:
 def install(session: Session, tracker: Tracker) -> None:
     session.changes = review = Review(session, tracker)
     session.seams.after_turn.append(review.tally)
-    session.commands.add(Command("diff", "Show what the agent changed", review.show, usage=f"[{'|'.join(TITLES)}]"))
+    session.commands.add(Command("diff", "Show what the agent changed", review.show, usage=SCOPE_USAGE))

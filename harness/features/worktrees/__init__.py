@@ -1,1 +1,1 @@
-"""Git worktrees: one for a whole task, and one for each subagent that writes beside others."""
+"""Git worktrees: one for a whole session, and one for each subagent that writes beside others."""
