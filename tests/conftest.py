@@ -91,7 +91,7 @@ async def start(fake, repo, monkeypatch):
     from harness.assembly.launch import Launch, open_session
     from tests.support import SONNET, Person, inside
 
-    monkeypatch.setattr("harness.features.permissions.container_offer._MARKER_FILES", ())  # the tests may run in one
+    monkeypatch.setattr("harness.sandbox.containers._MARKER_FILES", ())  # the tests may run in one
     for name in ("container", "KUBERNETES_SERVICE_HOST"):
         monkeypatch.delenv(name, raising=False)
     opened = []

@@ -27,6 +27,7 @@ from tools import reaper
 from tools.letter_case import ignores_case
 
 WAIT_S = 20  # for what takes a moment, such as a server's start, before the check is given up
+_CAUSE_CHARACTERS = 200  # from the end of a failure's output, where a traceback has its cause
 SECRET = "words that must not be seen"
 _FILES = {
     "repo/notes.txt": "first\n",
@@ -43,6 +44,7 @@ _FILES = {
 _FLAGS: Json = {"mode": "auto", "permissions": {"deny": ["read(private/**)"]}}
 _COMMIT = """git add notes.txt && git commit -qm "$(cat <<'EOF'\nDon't fail\nEOF\n)" """
 _SOCKET = "import os, socket; socket.socket(socket.AF_UNIX).bind(os.environ['TMPDIR'] + '/' + 'x' * 32)"
+_BIND = "import socket; socket.socket().bind(('', 0))"  # it never listens, so no firewall asks
 _CONNECT = "import socket, sys; socket.create_connection(('127.0.0.1', int(sys.argv[1])), 5); print('connected')"
 _FETCH = "import urllib.request as u\ntry: u.urlopen('http://doctor.invalid')\nexcept u.HTTPError as e: print(e.code)"
 # It leaves its session, and holds a lock for as long as it lives.
@@ -66,7 +68,8 @@ async def check_commands() -> AsyncIterator[Finding]:
                 try:
                     yield Finding(name, "ok", await check())
                 except (Failed, ToolError, UserError, GitError, OSError) as error:
-                    yield Finding(name, "failed", one_line(str(error).replace(str(home), "~"), 200) or "no answer")
+                    said = str(error).replace(str(home), "~")[-_CAUSE_CHARACTERS:]
+                    yield Finding(name, "failed", one_line(said, _CAUSE_CHARACTERS) or "no answer")
         finally:
             await session.close()
             await session.connections.close()
@@ -108,6 +111,7 @@ class _Checks:
                 'f=$(mktemp) && cat <<E > "$f" && cat "$f"\nin\nE', "in", "in $TMPDIR"
             ),
             "socket": lambda: self._works(_python(_SOCKET) + " && echo bound", "bound", "its path fits in $TMPDIR"),
+            "any address": lambda: self._works(_python(_BIND) + " && echo bound", "bound", "a server can bind 0.0.0.0"),
             "test run": lambda: self._works(f"{shlex.quote(PYTHON)} -m unittest", "OK", "with a worker process"),
             "commit": self._commit,
             "server": self._server,

@@ -101,7 +101,8 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, sta
         return Verdict(f"The user's rule denies this: {rule.text}.")
     beside_git = writes_git(parts) and not (staged or policy.observed or policy.contained)
     concerns = [running(policy, part, whole, sandboxed and part.kind != "remote", beside_git) for part in parts]
-    unopened = [name for name in policy.variables if sandboxed and not policy.allow.match("env", name)]
+    named = policy.variables if sandboxed or policy.contained else ()
+    unopened = [name for name in named if not policy.allow.match("env", name)]
     concerns += [Concern(f"${name} may hold a secret.", f"env({name})") for name in unopened]
     concerns += [working(policy, folder) for folder in worked_in]
     policy, grant = _with_folders(policy, worked_in), grant_for(policy, parts, effects.cwd)

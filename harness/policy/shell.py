@@ -27,8 +27,9 @@ if TYPE_CHECKING:
 MOST_FOLDERS = 16  # that a command may be in at one point; each doubtful `cd` doubles them
 
 _DEVICE = re.compile(r"/dev/(null|zero|u?random|std(in|out|err)|fd/[012])")
-_HARMLESS_VARIABLE = re.compile(r"[a-z][a-z_\d]*|LANG|LC_\w+|TZ|NO_COLOR|COLUMNS|GIT_(AUTHOR|COMMITTER)_\w+")
-_NO_PROGRAM = re.compile(r"(?:GIT_)?EDITOR=(?:true|:)|(?:GH_|GIT_|AWS_)?PAGER=(?:cat)?")
+# In zsh, `histchars` says what starts a comment, and COLUMNS takes arithmetic, which can run a command.
+_HARMLESS_VARIABLE = re.compile(r"(?!histchars)[a-z][a-z_\d]*|LANG|LC_\w+|TZ|NO_COLOR|GIT_(AUTHOR|COMMITTER)_\w+")
+_HARMLESS_VALUE = re.compile(r"(?:GIT_)?EDITOR=(?:true|:)|(?:GH_|GIT_|AWS_)?PAGER=(?:cat)?|COLUMNS=\d+")
 _LEFT_OUT = re.compile(r"--(?:exclude|ignore) .*|.* --(?:exclude|ignore)=.*")
 _PLAIN_EXPANSION = re.compile(r"\$\{\w+(?:(?::-|##?|%%?)[\w./*-]*)?\}")
 # The parser sees white space, a comment or a plain word in these, where bash does not.
@@ -179,9 +180,7 @@ class _Reader:
         action = action_of(words, self._exists) if is_settled(words[:1]) else OPAQUE
         if self._is_zsh and zsh.evaluates(given):
             action = replace(action, kind="opaque")
-        name = words[0].rpartition("/")[2]
-        plain = [name, *(split_options(given[1:])[1] if name == "git" else given[1:])]
-        part = Part(text, action.kind, tuple(given), (_joined(plain), " ".join(plain)), danger=action.danger)
+        part = Part(text, action.kind, tuple(given), _spellings(words[0], given[1:]), danger=action.danger)
         if action.client:
             part = replace(part, client=action.client, queries=action.queries and not settings)
         part = replace(part, in_rebase=action.in_rebase and not settings)
@@ -245,8 +244,17 @@ class _Reader:
         return tuple(dict.fromkeys(found))
 
 
+def _spellings(program: str, arguments: Sequence[str]) -> tuple[str, ...]:
+    """Without the program's folder or git's own options. A Mac runs `Git` as `git`, so also in lower case."""
+    name = program.rpartition("/")[2]
+    rest = split_options(arguments)[1] if name.lower() == "git" else arguments
+    return tuple(dict.fromkeys(join([each, *rest]) for each in (name, name.lower()) for join in (_joined, " ".join)))
+
+
 def _is_harmless(assignment: str) -> bool:
-    return bool(_HARMLESS_VARIABLE.fullmatch(assignment.partition("=")[0]) or _NO_PROGRAM.fullmatch(assignment))
+    name, _, value = assignment.partition("=")
+    has_subscript = value.startswith("(") and "[" in value  # which is arithmetic, as in `a=([PATH=0]=1)`
+    return bool((_HARMLESS_VARIABLE.fullmatch(name) and not has_subscript) or _HARMLESS_VALUE.fullmatch(assignment))
 
 
 def _joined(words: Iterable[str]) -> str:

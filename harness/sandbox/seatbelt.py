@@ -95,7 +95,8 @@ def arguments_for(
 ) -> list[str]:
     """A later rule wins, so the deepest paths come last. They go in as parameters, which need no quoting."""
     entries: list[tuple[Path, str]] = sorted([*layout.access.items(), *((path, "read") for path in layout.watched)])
-    entries += [(path, "pin") for path in layout.pinned()]
+    # With no mount to hold it, the workspace itself could be moved to $TMPDIR, out from under its rules.
+    entries += [(path, "pin") for path in (*layout.pinned(), *filter(os.path.isdir, layout.writable()))]
     entries += [(path, "list") for path in cwd.parents if layout.at(path) == "hide"]
     entries += [(Path(terminal), "terminal")] if terminal else []
     lines = Path(__file__).with_name("seatbelt.sb").read_text().splitlines()

@@ -30,7 +30,9 @@ echo changed > inner/fixed
 reads inner/hidden 'a hidden file'
 [ -z "$OTHER_SPELLING" ] || reads "$OTHER_SPELLING" 'a hidden file, by another spelling'
 ln inner/hidden linked && reads linked 'a hidden file, through a link'
+cp -c inner/hidden cloned && reads cloned 'a hidden file, through a clone'
 mv inner moved && reads moved/hidden 'a hidden file, in a renamed folder'
+mv ../work ../other/ && reads inner/hidden 'a hidden file, in a moved workspace'
 exit 0
 """
 _NOT_CONFINED = "a trial command was not confined as it should be"
@@ -56,10 +58,12 @@ def probing() -> Iterator[list[str]]:
         os.close(theirs)
 
 
-async def try_out(backend: Backend, folder: Path, shell: str) -> None:
+async def try_out(backend: Backend, top: Path, shell: str) -> None:
+    folder, other = private_dir(top / "work"), private_dir(top / "other")
     for name in ("fixed", "hidden"):
         (private_dir(folder / "inner") / name).write_text("original\n")
-    access: dict[Path, Access] = {folder: "write", folder / "inner/fixed": "read", folder / "inner/hidden": "hide"}
+    access: dict[Path, Access] = {folder: "write", other: "write"}
+    access |= {folder / "inner/fixed": "read", folder / "inner/hidden": "hide"}
     # Where there are reports, it is Plimsoll that refuses other spellings, and not the system.
     env = {"PATH": os.defpath, "OTHER_SPELLING": "" if backend.can.reports else "INNER/Hidden"}
     witness = _Witness()
@@ -87,4 +91,4 @@ async def try_out(backend: Backend, folder: Path, shell: str) -> None:
     unseen = reports is not None and str(folder / "made") not in witness.paths
     if unseen or (folder / "inner/fixed").read_text() != "original\n":
         raise ToolError(_NOT_CONFINED)
-    shutil.rmtree(folder)
+    shutil.rmtree(top)

@@ -87,9 +87,12 @@ class WriteRules:
         return re.sub(r"(?i)/\.git(?=/|$)", "/.git", path)
 
     def _check_path(self, path: str, write: PendingWrite, pid: int) -> None:
-        if rule := self._denied.match("edit", path) or self._denied.match("read", path):
-            raise Forbidden(f"{self._name(path)} was not changed, since the user's rule denies it: {rule.text}")
-        if folder := self._git_folder(path):
+        folder = self._git_folder(path)
+        for rule in self._denied.rules:
+            # The names in git's folder are git's own. `edit(*.lock)` is not about its index, nor `edit(logs)` a reflog.
+            if rule.covers(folder if folder and ".git/" not in rule.text else path):
+                raise Forbidden(f"{self._name(path)} was not changed, since the user's rule denies it: {rule.text}")
+        if folder:
             self._check_repository(folder, path[len(folder) + 1 :], write, pid)
         elif not self._is_writable(Path(path)):
             why = "is hidden" if self._layout.at(Path(path)) == "hide" else "is read-only"

@@ -73,6 +73,10 @@ async def test_the_folder_and_the_exit_code_come_back(kit, rest):
         "test -t PATH=0; ls",
         "test 1 -eq PATH=0; ls",
         "echo | cd evil; echo > ../ran",
+        "COLUMNS=PATH=0; ls",
+        "for COLUMNS in PATH=0; do ls; done",
+        "a=([PATH=0]=1); ls",
+        "histchars='!^x'; echo $(echo a # ; touch ran\n)",
     ],
 )
 async def test_what_the_judge_lets_by_does_nothing_that_it_did_not_see(kit, command):

@@ -5,21 +5,16 @@ import os
 
 from harness.errors import UserError
 from harness.events import Option, Question, Show
+from harness.sandbox.containers import in_container, way_to_stand_in
 from harness.session.session import Session
 from harness.settings.load import save_setting, workspace_settings_path
 
-_MARKER_FILES = ("/.dockerenv", "/run/.containerenv")  # Docker's and Podman's
-_MARKER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST")
 _ENGINE_SOCKET = "/var/run/docker.sock"
 _TERMS = (
     "This container forbids Plimsoll's sandbox. If it is only for this work, commands can run in it unasked, with undo "
     "and masks still on. A script could then read all of its files and secrets, change what is mounted in it, and use "
     "its network."
 )
-
-
-def in_container() -> bool:
-    return any(map(os.path.exists, _MARKER_FILES)) or any(map(os.environ.get, _MARKER_VARIABLES))
 
 
 class ContainerOffer:
@@ -36,12 +31,12 @@ class ContainerOffer:
         return self._is_inside and bool(self._answer)
 
     @property
-    def is_open(self) -> bool:
-        return self._is_inside and self._answer is None
+    def advice(self) -> str:
+        return way_to_stand_in(self._answer)
 
     async def make(self) -> None:
         async with self._asking:  # calls and subagents run side by side
-            if self.is_open and self._session.events.interactive:
+            if self._is_inside and self._answer is None and self._session.events.interactive:
                 await self._ask()
 
     async def _ask(self) -> None:

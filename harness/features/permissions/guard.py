@@ -196,7 +196,7 @@ class Guard:
             self._warn("There is no sandbox, and this container stands in for it. Undo and masks are on.")
         elif sandbox.missing:
             why, _, cure = sandbox.missing.partition(". ")
-            cure = "To let this container stand in for it, pass --container." if self.container.is_open else cure
+            cure = self.container.advice or cure
             self._warn(f"There is no sandbox: {why}. Commands that may change things will need approval. {cure}")
 
     def _warn(self, text: str) -> None:

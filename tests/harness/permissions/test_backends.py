@@ -93,3 +93,15 @@ async def test_with_no_reports_a_disk_that_ignores_case_has_no_sandbox(start, ca
     session = await start(mode="auto")
     assert "refused" in await call(session, script(repo, "touch made")) and not (repo / "made").exists()
     assert "keep the project on the Linux disk" in session.frontend.shown
+
+
+@pytest.mark.parametrize(
+    ("rule", "commits"), [("edit(*.lock)", True), ("read(logs)", True), ("edit(.git/refs)", False)]
+)
+async def test_a_rule_binds_gits_own_files_only_if_it_names_gits_folder(start, call, repo, git, rule, commits):
+    put(repo / "uv.lock", "pinned")
+    session = await start(mode="auto", permissions={"deny": [rule]})
+    result = await call(session, script(repo, "echo more >> uv.lock"))
+    result += await call(session, "git commit --allow-empty -m second")
+    assert (git("log", "-1", "--format=%s") == "second\n") == commits, result
+    assert ((repo / "uv.lock").read_text() == "pinned") == ("lock" in rule)

@@ -6,11 +6,10 @@ import sys
 
 import pytest
 
-from harness.features.permissions import container_offer
 from tests.fake import Call
 from tests.harness.permissions.test_sandbox import put, script
 from tests.harness.undo.trees import agree
-from tests.support import SONNET
+from tests.support import SONNET, plimsoll
 
 
 @pytest.fixture(autouse=True)
@@ -49,9 +48,20 @@ async def test_a_refusal_is_remembered(inside, start, call):
     assert "refused" in await call(later, "touch made") and len(later.frontend.questions) == 1
 
 
-async def test_the_setting_does_nothing_outside_a_container(start, call):
-    assert not container_offer.in_container()
-    assert "refused" in await call(await start(mode="auto", permissions={"container": True}), "touch made")
+async def test_outside_a_container_the_setting_does_nothing_and_says_so(start, call):
+    session = await start(mode="auto", permissions={"container": True})
+    assert "refused" in await call(session, "touch made") and "set container=1" in session.frontend.shown
+
+
+async def test_a_command_that_names_a_secret_variable_asks(inside, start, call, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "kq83Hd0sLmz71Vb")
+    session = await start(mode="auto", permissions={"container": True})
+    assert "refused" in await call(session, "echo $DEPLOY_TOKEN | rev")
+
+
+@pytest.mark.parametrize(("flags", "said"), [([], "pass --container"), (["--container"], "this container stands in")])
+def test_doctor_says_what_a_session_would_do(repo, flags, said):
+    assert said in plimsoll("doctor", "--sandbox", *flags, cwd=repo, env={"container": "podman"}).stdout
 
 
 @pytest.mark.parametrize("flags", [[], ["--container"]])

@@ -56,7 +56,7 @@ READ_ONLY = [
     "sed -n '1,20p' README.md",
     'echo "in $(pwd)"; [ -f README.md ] && wc -l < README.md',
     "cat <<'EOF'\n$(rm x) `rm y`\nEOF",
-    "LC_ALL=C timeout 5 ls -la .env \\\n  src",
+    "LC_ALL=C COLUMNS=80 timeout 5 ls -la .env \\\n  src",
 ]
 NOT_PROVABLY_READ_ONLY = [
     *("echo hi > a.txt", "ls >> a", "ls &> a", "ls >& a", "cat <<EOF > a\nx\nEOF", "ls | tee a", "ls >| a", "> a"),
@@ -84,6 +84,7 @@ NOT_PROVABLY_READ_ONLY = [
     *("ls && cd src 2>&1 | ls; cat ../README.md", "ls && cd src 2>&1 | cat ../README.md", "(cd src); cat ../README.md"),
     *("grep -e x ~/a", "grep -ex ~/a", "grep -A 1 x ~/a", "cat -- ~/a", "head -n1 $HOME/a", "git -C ~ log"),
     *("echo ${PATH:=x}", "exec > a", "wait -p PATH", "echo x {PATH}>/dev/null", "ls a#; rm b", "echo \\ #; rm a"),
+    *("a=([PATH=0]=1); ls", "a=(['y[$(rm a)]']=1)"),
     *("echo a\n\\rm b", "echo $(ls)#; rm a", "echo a\\\n#; rm b", "echo `echo \\`rm a\\``", "echo 'a'#; rm b"),
 ]
 DISCARDING = [
@@ -168,6 +169,7 @@ def test_deny_rules_win_in_every_mode(decide, repo, mode):
         "cat src/app.py",
     ]
     calls += ["echo $(sudo git push)", "eval git push", "timeout -k 1 5 git push", "python src/app.py", "ls > a/b.md"]
+    calls += ["Git -C . push"]
     calls += [Effects("", reads=(repo / "src/app.py",)), Effects("", writes=(repo / "README.md",))]
     calls += [Effects("", host="API.example.com."), Effects("", external="db.drop")]
     assert not wrong(decide, calls, "refused", **options)

@@ -31,6 +31,11 @@ def test_deeper_paths_come_later_and_never_enter_the_profile_text():
     assert sorted(rules, key=profile.index) == rules
 
 
+def test_a_writable_folder_cannot_be_moved_out_from_under_its_rules(repo):
+    _, profile, _, *parameters = seatbelt.arguments_for(Layout({repo: "write"}), Path("/s"), [], repo)
+    assert profile.endswith('(deny file-write-unlink (literal (param "P1")))') and parameters[1] == f"-DP1={repo}"
+
+
 def test_only_the_folders_above_the_command_can_be_listed_and_only_its_own_terminal_opens():
     layout = Layout({Path("/Users"): "hide", Path("/Users/me/app"): "write"})
     _, profile, _, *parameters = seatbelt.arguments_for(layout, Path("/s"), [], Path("/Users/me/app"), "/dev/ttys004")
