@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ OPERATIONS = {
     "CHERRY_PICK_HEAD": b"cherry-pick",
     "REVERT_HEAD": b"revert",
 }
+_UNDER_WAY = {"rebase-apply/applying": b"am", "rebase-*/": b"rebase"}  # no command of git's tells of these
 MOST_COMMITS = 1_000  # of one command, checked for having been pushed
 MESSAGE = "plimsoll: undo"  # in the reflog
 
@@ -35,6 +37,7 @@ class GitState(Struct, frozen=True, array_like=True):
     remotes: dict[bytes, bytes]
     index: bytes  # as `git ls-files --stage -z` lists it, after an S for what a sparse checkout lacks
     worktrees: dict[bytes, bytes] = {}  # the commit of each but Plimsoll's own
+    last_step: bytes = b""  # the newest entry of HEAD's reflog
 
 
 class GitChange(Struct, frozen=True, array_like=True):
@@ -48,6 +51,11 @@ class GitChange(Struct, frozen=True, array_like=True):
     @property
     def folder(self) -> Path:
         return Path(os.fsdecode(self.top))
+
+
+class Step(NamedTuple):
+    action: str  # as the reflog names it: mostly the git command that took it
+    commit: bytes
 
 
 class Blocked(Exception):
@@ -65,10 +73,12 @@ def read_git_state(top: Path) -> GitState:
     every[HEAD] = branch + b" " + (every.get(branch, b"") if branch else head)
     if STASH in every:
         every[STASH] = git(top, "log", "--walk-reflogs", "--format=%H %gs", STASH, "--")
-    operations = [b"rebase" for folder in git_folders(top / ".git")[:1] if any(folder.glob("rebase-*/"))]
+    own = git_folders(top / ".git")[:1]
+    operations = [name for pattern, name in _UNDER_WAY.items() for folder in own if any(folder.glob(pattern))]
     operations += (name for name, mark in zip(OPERATIONS.values(), marks, strict=True) if b" " not in mark)
     index = re.sub(rb"\0[^S] ", b"\0", b"\0" + git(top, "ls-files", "--stage", "-t", "-z"))[1:]
-    return GitState(every | {OPERATION: next(iter(operations), b"")}, remotes, index, _worktree_commits(top))
+    every[OPERATION] = next(iter(operations), b"")
+    return GitState(every, remotes, index, _worktree_commits(top), b"".join(_reflog(top, 1)))
 
 
 def change_between(top: Path, before: GitState, after: GitState, counts: Callable[[bytes], bool]) -> GitChange:
@@ -88,16 +98,17 @@ def change_between(top: Path, before: GitState, after: GitState, counts: Callabl
     return GitChange(os.fsencode(top), moves, index, tuple(commits), unregistered=gone)
 
 
-def commits_made(top: Path, before: GitState, after: GitState, *, stashed: bool) -> list[bytes]:
-    """By `git commit` in this working tree, and by `git stash` in any if that counts, whoever ran them."""
+def steps_between(top: Path, before: GitState, after: GitState, *, stashed: bool) -> list[Step]:
+    """Each move of this working tree's HEAD, and each new stash if those count, whoever made them."""
     old, new = (state.references.get(STASH, b"").splitlines() for state in (before, after))
-    made = [entry for entry in new if stashed and entry not in old]
-    if (was := before.references[HEAD]) != after.references[HEAD]:
-        options = ("--walk-reflogs", f"--max-count={MOST_COMMITS}", "--format=%H %gs", "--ignore-missing")
-        entries = git(top, "log", *options, HEAD, "--").splitlines()
-        since = itertools.takewhile(lambda entry: entry.split()[0] != was.partition(b" ")[2], entries)
-        made += (entry for entry in since if entry.partition(b" ")[2].startswith(b"commit"))
-    return [entry.split()[0] for entry in made]
+    steps = [Step("commit", entry.split()[0]) for entry in new if stashed and entry not in old]
+    entries = _reflog(top, MOST_COMMITS) if before.last_step != after.last_step else []
+    at = before.references[HEAD].partition(b" ")[2]
+    for entry in reversed(list(itertools.takewhile(before.last_step.__ne__, entries))):
+        commit, _, action, *_ = *entry.decode(errors="replace").split(" ", 3), ""
+        if commit.encode() != at or action == "checkout:":
+            steps.append(Step(action.rstrip(":"), at := commit.encode()))
+    return steps
 
 
 def files_between(top: Path, before: GitState, after: GitState) -> list[bytes]:
@@ -115,7 +126,7 @@ def plan_return(changes: Sequence[GitChange]) -> GitChange:
         now, commits = read_git_state(top), {commit for change in changes for commit in change.commits}
         elsewhere = {branch: folder for folder, branch in worktrees(top).items() if folder != top}
         if commits and not commits <= {*_commits(top, commits, [], "--not", "--remotes")}:
-            raise Blocked("its commits have been pushed")
+            raise Blocked("the commits have been pushed")
     except GitError as error:
         raise Blocked(str(error)) from error
     entries = _entries(now.index) if any(change.index for change in changes) else {}
@@ -123,12 +134,12 @@ def plan_return(changes: Sequence[GitChange]) -> GitChange:
     for change in reversed(changes):
         for name, (before, after) in change.references.items():
             if references.get(name, b"") not in (before, after):
-                raise Blocked(f"{_named(name)} has moved since")
+                raise Blocked(f"{_named(name)} has changed in the meantime")
             references[name] = before
         index |= {path: before for path, (before, after) in change.index.items() if index.get(path, b"") == after}
     branch, _, commit = references[HEAD].partition(b" ")
     if branch and references.get(branch, b"") != commit:
-        raise Blocked(f"{_named(branch)} has moved since")
+        raise Blocked(f"{_named(branch)} has changed in the meantime")
     moves = _moves(now.references, references)
     for name, rival in _clashes(moves, [name for name, value in references.items() if value]):
         if tip := references[name].decode():
@@ -150,9 +161,9 @@ def way_to_commits(changes: Sequence[GitChange], blobs: Blobs) -> str:
             git(top, "unpack-objects", "-q", given=b"".join(blobs.chunks(changes[0].objects)))
         loose = {*_commits(top, tips, [], "--not", "--all")}.intersection(tips)
     except (GitError, BlobError) as error:
-        return f"; its commits cannot be named, since {error}" if (top / ".git").exists() else ""
+        return f". Its commits cannot be named, since {error}" if (top / ".git").exists() else ""
     names = " and ".join(sorted(commit[:12].decode() for commit in loose))
-    return f"; `git branch NAME COMMIT` gets back {names}" if names else ""
+    return f". `git branch NAME COMMIT` gets back {names}" if names else ""
 
 
 def with_objects_saved(change: GitChange, blobs: Blobs) -> GitChange:
@@ -167,7 +178,9 @@ def with_objects_saved(change: GitChange, blobs: Blobs) -> GitChange:
     asked = b"".join(name + b"\n" for name in (*_tips(wanted), *staged, *unstaged))
     pruned = {*re.findall(rb"(\w+) missing", git(top, "cat-file", "--batch-check=%(objectname)", given=asked))}
     if gone := pruned.intersection([*_tips(wanted), *staged]):
-        raise GitError(f"git has pruned {min(gone)[:8].decode()}; `except .git` takes back only the files")
+        raise GitError(
+            f"git has pruned {min(gone)[:8].decode()}. To restore only the files, add `except .git` to the command"
+        )
     staying = {*_tips(wanted), *now.remotes.values()}
     if not (leaving := {*_tips(now.references), *unstaged} - staying - pruned):
         return replace(change, objects="")
@@ -222,7 +235,7 @@ def described(change: GitChange) -> str:
             phrases.append(f"the {now.decode()} given up")
         else:
             phrases.append(f"{_named(name)} to {wanted[:8].decode()}" if wanted else f"{_named(name)} deleted")
-    return ", ".join([*phrases, *(["what is staged"] if change.index else [])])
+    return ", ".join([*phrases, *(["staged changes restored"] if change.index else [])])
 
 
 def _update(top: Path, moves: Moves) -> None:
@@ -272,6 +285,12 @@ def _tips(references: dict[bytes, bytes]) -> list[bytes]:
 def _commits(top: Path, tips: Iterable[bytes], known: Iterable[bytes], *options: str) -> list[bytes]:
     lines = [*filter(None, tips), *(b"^" + commit for commit in known if commit)]
     return git(top, "rev-list", "--stdin", *options, given=b"\n".join(lines) + b"\n").split()
+
+
+def _reflog(top: Path, most: int) -> list[bytes]:
+    """Of HEAD, newest first. It fails on a branch that has no commit yet."""
+    options = ("--walk-reflogs", f"--max-count={most}", "--date=unix", "--format=%H %gd %gs", "--ignore-missing")
+    return git(top, "log", *options, HEAD, "--", fine=(0, 128)).splitlines()
 
 
 def _was_pushed(top: Path, remote: bytes) -> bool:

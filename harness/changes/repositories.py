@@ -22,9 +22,9 @@ from harness.changes.references import (
     GitChange,
     GitState,
     change_between,
-    commits_made,
     files_between,
     read_git_state,
+    steps_between,
 )
 from harness.changes.write_ahead import Settled, Watching, WriteAheadLog
 from harness.errors import UserError
@@ -33,8 +33,18 @@ from harness.repo.folders import git_folders, submodule_top
 from tools.stamps import stamp_at
 
 UNNAMED = "the command does not name it"
-SHARED = "someone else may have committed or stashed meanwhile"
+SHARED = "someone else may have used git here meanwhile"
 _COMMITTING = frozenset(("commit", "stash", "--continue"))
+# The words of a command that account for an action in the reflog, besides the action's own name.
+_ALSO_BY = {
+    "checkout": ("switch", "bisect", "submodule", "stash"),
+    "reset": ("--abort", "--skip"),
+    "branch": ("checkout", "switch"),
+    "merge": ("pull",),
+    "rebase": ("pull",),
+    "": ("update-ref", "symbolic-ref"),
+}
+_WRITES_NO_COMMIT = ("checkout", "rebase", "")  # these may only point HEAD at a branch
 _TABLE = b"reftable"  # holds every ref, so a write to it names none
 _WRITTEN = re.compile(r"(?:^|/)(?:(reftable)/.*|(refs/.+?|HEAD)(?:\.lock)?|(index))$")
 _NO_STATE = re.compile(r"(?:^|modules/.+/)(?:objects|lfs|hooks)/|(?:^|/)index\.lock$")  # `git status` tries that lock
@@ -140,21 +150,27 @@ class Repositories:
 
 
 def _attributed(top: Path, watch: _Watch, after: GitState) -> dict[str, Callable[[bytes], bool]]:
-    """Which moves may be the writer's, under each reason for doubt or none. It must account for each new commit.
+    """Which moves may be the writer's, under each reason for doubt or none. It must account for each step of HEAD.
 
     Git locks each ref that it moves. Where that is not seen, a git command that writes answers for this working tree's
-    HEAD, branch and index, for the refs that it spells out, and for one commit in each step that can make one.
+    HEAD, branch and index, for the refs that it spells out, for the actions that it names, and for one commit in each
+    part that can make one.
     """
     writer, branches = watch.writer, {state.references[HEAD].partition(b" ")[0] for state in (watch.before, after)}
     if watch.calls and _TABLE not in writer.locked:
         names = {*writer.locked, OPERATION, *([HEAD] if branches & writer.locked else [])}
-        made = commits_made(top, watch.before, after, stashed=STASH in names)
+        steps = steps_between(top, watch.before, after, stashed=STASH in names)
+        made = (step.commit for step in steps if step.action not in _WRITES_NO_COMMIT)
         return {"" if writer.pointed.issuperset(made) else SHARED: names.__contains__}
     parts = [part for part in parts_of(writer.command, writer.cwd) or () if part.kind in ("git", "history", "remote")]
     words = {os.fsencode(word) for part in parts for word in part.words}
     names = {HEAD, INDEX, OPERATION, *branches} if parts or watch.calls else set()
     names |= {name for name in (*watch.before.references, *after.references) if {name, name.split(b"/", 2)[-1]} & words}
-    made = commits_made(top, watch.before, after, stashed=STASH in names)
-    if len(made) > sum(not _COMMITTING.isdisjoint(part.words) for part in parts):
+    actions = [step.action for step in steps_between(top, watch.before, after, stashed=STASH in names)]
+    if (begun := after.references[OPERATION]) not in (b"", watch.before.references[OPERATION]):
+        actions.append(begun.decode())
+    others = ({action, *_ALSO_BY.get(action, ())} for action in actions if action != "commit")
+    commits = sum(not _COMMITTING.isdisjoint(part.words) for part in parts)
+    if actions.count("commit") > commits or any(words.isdisjoint(map(os.fsencode, each)) for each in others):
         return {SHARED: lambda name: True}
     return {"": names.__contains__, UNNAMED: lambda name: name not in names}

@@ -28,6 +28,7 @@ from tools.stamps import stamp_of
 from tools.threads import stop_if_cancelled
 
 OCCUPIED = "it holds other files"
+REPLACED = "it was replaced later"
 IN_PLACE_BYTES = 64_000  # written by one call to the system
 
 
@@ -55,7 +56,7 @@ def plan_reversal(changes: Sequence[FileChange], blobs: Blobs) -> Plan:
     for path, chain in joined(changes).items():
         stop_if_cancelled()
         if chain[-1].after and chain[-1].after.unsaved == GIT:  # a repository is never deleted
-            plan.lost[path] = GIT
+            plan.lost[path] = "a repository is never deleted"
             continue
         if seen := disk.look(path, FileState(chain[-1].after) if chain[-1].after else None):
             plan.seen[path] = seen
@@ -196,7 +197,7 @@ class _Mover:
         elif place := _set_aside(wanted.mark, path, self._blobs):
             shutil.move(os.fsdecode(place), os.fsdecode(path))
         else:
-            raise ToolError("the file that it became stays")
+            raise ToolError("it was renamed, and the renamed file was left out")
         self._placed[wanted.mark] = path
 
 
@@ -219,22 +220,22 @@ def _reverted(now: Version | None, change: FileChange, blobs: Blobs) -> Version 
     if same(now, before) or same(now, after):
         return before
     if now is None:
-        raise Conflict("deleted since")
+        raise Conflict("it was deleted later")
     if after is None:
         if before and before.is_folder and now.is_folder:
             return now
-        raise Conflict("created again since")
+        raise Conflict("it was created again later")
     if before is None:
-        raise Conflict("changed since it was created")
+        raise Conflict("it was changed after it was created")
     if any(side.unsaved or stat.S_IFMT(side.mode) != stat.S_IFMT(now.mode) for side in (now, before, after)):
-        raise Conflict("replaced since")
+        raise Conflict(REPLACED)
     mode = before.mode if now.mode == after.mode else now.mode
     if now.blob in (before.blob, after.blob):
         return Version(mode, before.blob)
     if before.blob == after.blob:
         return Version(mode, now.blob)
     if not stat.S_ISREG(mode):
-        raise Conflict("replaced since")
+        raise Conflict(REPLACED)
     with tempfile.TemporaryDirectory() as folder:
         for name, side in (("now", now), ("after", after), ("before", before)):
             with open(Path(folder, name), "wb") as file:
@@ -242,7 +243,7 @@ def _reverted(now: Version | None, change: FileChange, blobs: Blobs) -> Version 
         try:
             git(Path(folder), "merge-file", "now", "after", "before")
         except GitError as error:  # as it also does for what is not text
-            raise Conflict("changed since, in the same place" if "git failed" in str(error) else error) from error
+            raise Conflict("the same lines were changed later" if "git failed" in str(error) else error) from error
         return Version(mode, blobs.add(Path(folder, "now").read_bytes(), always=True))
 
 

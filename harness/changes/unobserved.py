@@ -15,7 +15,7 @@ DURING_JOB = "changed while only a job was running"
 BY_NEIGHBOUR = "changed by another session too"
 COMMITTED = "someone else may have committed it or checked it out"
 ELSEWHERE = "in another worktree"
-UNNOTICED = "changed with no sign of when"
+UNNOTICED = "it is not known who changed it"
 
 
 class Unobserved:

@@ -1,5 +1,6 @@
 """What one path held at one moment, and a change from one such version to another. Paths are absolute bytes."""
 
+import contextlib
 import io
 import os
 import stat
@@ -8,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from agent.figures import show_bytes
-from harness.changes.blobs import BlobError, Blobs
+from harness.changes.blobs import BlobError, Blobs, file_id
 from harness.changes.in_use import opened
 from tools.letter_case import Names
 from tools.stamps import IDENTITY, is_settled, stamp_of
@@ -165,7 +166,7 @@ class Disk:
         mark, marks = stamp[IDENTITY], self._blobs.marks
         if known and known.version.mark == mark and most_bytes is None and not marks.get(mark):
             return FileState(Version(mode, "", known.version.unsaved, mark))
-        if status.st_size > most:
+        if status.st_size > most and not (known and _holds(path, status, known.version.blob)):
             return self._unread(status, f"over {show_bytes(most)}", stamp)
         if lazily and stat.S_ISREG(mode) and not marks.get(mark):
             return self._unread(status, NOT_COPIED)
@@ -187,3 +188,11 @@ class Disk:
         if (mark := mark_of(status)) not in self._blobs.marks:
             self._blobs.set_mark(mark, "")
         return FileState(Version(status.st_mode, "", why, mark), stamp)
+
+
+def _holds(path: bytes, status: os.stat_result, blob: str) -> bool:
+    """A file that came back from another disk has a new mark, and is known only by its content."""
+    if blob:
+        with contextlib.suppress(OSError), opened(path) as file:
+            return file_id(file, status.st_size) == blob
+    return False

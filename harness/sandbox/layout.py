@@ -205,13 +205,14 @@ def _guard_controls(layout: Layout, policy: Policy, grant: Grant, findings: Guar
     markers = {*findings.repositories, *([top / ".git"] if top else [])}
     repositories = {folder for marker in markers for folder in git_folders(marker)}
     # A command can write a .git file that points anywhere, so only the workspace's own leads out of it.
-    writable = {folder for folder in repositories if layout.at(folder) == "write"}
+    own = git_folders(top / ".git") if top and not within(places.home, top) else []
+    writable = {folder for folder in repositories if layout.at(folder) == "write" or within(folder, *own)}
     if grant.history and not observed:  # `git clean -ff` deletes a nested repository, and no snapshot has its commits
         tops = filter(None, map(repository_top, (places.root, *grant.history_in)))
         meant = [folder for each in tops for folder in git_folders(each / ".git")]
         writable = {folder for folder in writable if within(folder, *meant)}
     if top and not within(places.home, top):
-        writable.update(git_folders(top / ".git"))
+        writable.update(own)
         if grant.git and grant.workspace:
             layout.access[top] = "write"  # a checkout changes the whole tree, wherever in it the session began
     if not (grant.workspace and (observed or grant.git)):

@@ -54,10 +54,8 @@ class Attempts:
         if not (choice := await restarts.reversal.agree(title, entries, ledger, Wishes(), self._price(model))):
             return
         session.choices.choose(ladder=[])  # the user has chosen the model
-        await restarts.set_aside(message, "retried", choice)
         effort = session.history.effort if session.history.effort in model.efforts else None
-        why = f"On {model.id}."
-        await restarts.restart(message, model, tier_named(name), effort, why)
+        await restarts.restart(message, model, tier_named(name), effort, f"On {model.id}.", "retried", choice)
         if note.strip():
             session.turns.prompt(note.strip())
         session.turns.wake()
@@ -96,10 +94,10 @@ class Attempts:
         ):
             return
         session.choices.choose(ladder=[])
-        await restarts.set_aside(message, "replaced", choice)
+        aside = await restarts.set_aside(message, "replaced", choice)
         left = await restarts.bring_back(undoing[0], ledger) if undoing else ""
         session.rewind_to(attempt.head)
-        restarts.tell()
+        restarts.tell(aside)
         if left:
             session.note(left)
             session.notice(f"{left} /redo offers that again, after any later undo.", "warning", "undo")

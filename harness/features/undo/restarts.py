@@ -1,8 +1,11 @@
 """Starting a task again: its attempt is set aside, files and conversation together, and a fresh window begins."""
 
 import os
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 from agent.model import Effort, Model, Tier
 from harness.changes.choice import Choice, Wishes, make_choice
@@ -23,13 +26,24 @@ from harness.window.transcript import call_text
 from tools.threads import perform
 
 
+class SetAside(NamedTuple):
+    taken: list[str]  # the names of what went back
+    left: list[str]
+
+
+class _Earlier(NamedTuple):
+    """What came before a prompt."""
+
+    jobs: int
+    entries: dict[Path, int]  # the latest of each subagent's log, by its folder
+
+
 class Restarts:
     def __init__(self, session: Session, tracker: Tracker, end_subagents: Callable[[int], Awaitable[None]]) -> None:
         self._end_subagents = end_subagents
-        self._untold: tuple[list[str], list[str]] | None = None  # what the last attempt took back, and what it left
         self._session, self._tracker, self.reversal = session, tracker, Reversal(session, tracker)
-        self._older_jobs: dict[int, int] = {}  # how many had been started before each prompt
-        session.seams.on_prompt.append(self._count_jobs)
+        self._earlier: dict[int, _Earlier] = defaultdict(lambda: _Earlier(0, {}))  # by prompt
+        session.seams.on_prompt.append(self._note_earlier)
 
     async def begin_on(self, model: Model, tier: Tier | None, effort: Effort | None, why: str) -> None:
         """With the files as they are. Of the history, only the user's words go along."""
@@ -41,8 +55,18 @@ class Restarts:
         if has_history:
             await session.rewriter.restart(why)
 
-    async def restart(self, message: Item, model: Model, tier: Tier | None, effort: Effort | None, why: str) -> None:
-        """From just after `message`, once the attempt is set aside. What the user has said since goes along."""
+    async def restart(
+        self,
+        message: Item,
+        model: Model,
+        tier: Tier | None,
+        effort: Effort | None,
+        why: str,
+        outcome: AttemptOutcome | None,
+        choice: Choice | None = None,
+    ) -> None:
+        """From just after `message`, and with the user's later words. With no `outcome`, no attempt was begun."""
+        aside = await self.set_aside(message, outcome, choice) if outcome else None
         session, pin = self._session, await self._session.new_pin(model, tier, effort)
         later = words_after(session.history, message)
         session.append(Rewind(message.id))
@@ -51,13 +75,14 @@ class Restarts:
             session.append(item)
         session.workspace.cwd = session.root
         await session.rewriter.restart(why)
-        self.tell()
+        if aside:
+            self.tell(aside)
 
-    async def set_aside(self, message: Item, outcome: AttemptOutcome, choice: Choice | None = None) -> None:
-        """Takes back what was done since `message`, or the part that the user chose. `tell` says what that was."""
+    async def set_aside(self, message: Item, outcome: AttemptOutcome, choice: Choice | None) -> SetAside:
+        """Takes back what was done since `message`, or the part that the user chose."""
         session, history = self._session, self._session.history
         await self._end_subagents(message.id)
-        for job in session.jobs.rows()[self._older_jobs.get(message.prompt, 0) :]:
+        for job in session.jobs.rows()[self._earlier[message.prompt].jobs :]:
             await session.jobs.stop_for_user(job.number)
         session.inbox.notes[:] = [note for note in session.inbox.notes if note.source == "report"]
         ledger = await self.reversal.ledger()
@@ -65,25 +90,23 @@ class Restarts:
         began = max([message.id, *history.all(ATTEMPTS)])
         dollars = total(charge.dollars for charge in history.charges if charge.id > began)
         session.record(ATTEMPTS, Attempt(message.id, head, pin.model.ref, pin.tier, outcome, tuple(batches), dollars))
-        self._untold = [], []
-        if batches:
-            entries = [ledger.batches[number] for number in batches]
-            choice = choice or await self.all_of(entries, ledger, await self._unnamed(message, ledger))
-            left = {*choice.plan.conflicts, *choice.plan.lost, *choice.blocked, *choice.left_out}
-            taken = await self.reversal.move("undo", batches, choice, quiet=True)
-            self._untold = taken, sorted(map(self._tracker.name, left))
+        if not batches:
+            return SetAside([], [])
+        entries = [ledger.batches[number] for number in batches]
+        choice = choice or await self._all_of(entries, ledger, await self._unnamed(message, ledger))
+        left = {*choice.plan.conflicts, *choice.plan.lost, *choice.blocked, *choice.left_out}
+        taken = await self.reversal.move("undo", batches, choice, quiet=True)
+        return SetAside(taken, sorted(map(self._tracker.name, left)))
 
     async def bring_back(self, undoing: Move, ledger: Ledger) -> str:
         """Says what could not be."""
-        choice = await self.all_of([undoing], ledger)
+        choice = await self._all_of([undoing], ledger)
         await self.reversal.move("redo", undoing.batches, choice, quiet=True)
         return explained("Not restored", choice.blocked | choice.plan.conflicts | choice.plan.lost, self._tracker.name)
 
-    def tell(self) -> None:
+    def tell(self, aside: SetAside) -> None:
         """Once the conversation has gone back, which would take the notice with it."""
-        if not self._untold:
-            return
-        session, (taken, left), self._untold = self._session, self._untold, None
+        session, (taken, left) = self._session, aside
         number = len(session.history.all(ATTEMPTS))
         files = f" These went back: {listed(taken)}." if taken else ""
         session.notice(f"The work so far is set aside.{files} `/attempts {number} restore` undoes that.", topic="until")
@@ -96,8 +119,9 @@ class Restarts:
         """With no sandbox to say who wrote, a file that no call names may be one that the user saved meanwhile."""
         if not self._tracker.has_snapshot:
             return set()
-        histories = [self._session.history, *(subagent.history for subagent in self._session.subagents.values())]
-        replies = (item for history in histories for item in history.branch.all_items if item.at >= message.at)
+        session, earlier = self._session, self._earlier[message.prompt].entries
+        starts = [(session, message.id), *((each, earlier.get(each.folder, 0)) for each in session.subagents.values())]
+        replies = (item for agent, start in starts for item in agent.history.branch.all_items if item.id > start)
         calls = (call for item in replies for call in item.message.calls if call.name not in ("read", "grep"))
         said = os.fsencode("\n".join(map(call_text, calls)))
         changed = {edit.path for edit in await perform(lambda: ledger.edits(ledger.since(message.id)))}
@@ -106,7 +130,7 @@ class Restarts:
             folder for path in named for folder in ancestors(path)
         }
 
-    async def all_of(self, entries: Sequence[Batch | Move], ledger: Ledger, but: Collection[bytes] = ()) -> Choice:
+    async def _all_of(self, entries: Sequence[Batch | Move], ledger: Ledger, but: Collection[bytes] = ()) -> Choice:
         root, tracker, wishes = self._session.root, self._tracker, Wishes(paths=dict.fromkeys(but, False))
         return await perform(partial(make_choice, entries, ledger, tracker.blobs, wishes, root, tracker.held))
 
@@ -133,6 +157,7 @@ class Restarts:
             own = [edit for edit in edits if edit.path in paths]
             await self._tracker.apply(await perform(partial(plan_reversal, own, self._tracker.blobs)))
 
-    async def _count_jobs(self, prompt: Prompt) -> Sequence[Item]:
-        self._older_jobs[prompt.id] = len(self._session.jobs.rows())
+    async def _note_earlier(self, prompt: Prompt) -> Sequence[Item]:
+        entries = {each.folder: each.history.last_id for each in self._session.subagents.values()}
+        self._earlier[prompt.id] = _Earlier(len(self._session.jobs.rows()), entries)
         return ()

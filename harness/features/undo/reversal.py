@@ -19,7 +19,7 @@ from harness.session.session import Session
 from tools.threads import perform
 
 Kind = Literal["undo", "redo"]
-YES, REST = Option("yes", "Go ahead"), Option("rest", "Leave those, do the rest")
+YES, REST = Option("yes", "Go ahead"), Option("rest", "Leave those, and restore the rest")
 
 
 class Reversal:
@@ -40,12 +40,14 @@ class Reversal:
         planned = partial(make_choice, entries, ledger, self._tracker.blobs, wishes, session.root, self._tracker.held)
         choice = await perform(planned)
         while True:
-            stop, reason = self._why_stop(choice), "\n".join(filter(None, (*self._remarks(choice), note)))
             asks = session.events.interactive and not wishes.only_list
-            if stop and not wishes.only_list and (choice.blocked or not (asks and choice.rows)):
-                raise UserError(f"Stopped, and nothing was changed. {stop}")
-            reason = f"{stop}\n{reason}".strip()
+            stop = self._why_stop(choice, asks and bool(choice.rows or choice.repositories))
+            if stop and not wishes.only_list and not (asks and (choice.rows or choice.repositories)):
+                raise UserError(f"Nothing was changed. {stop}")
+            reason = "\n".join(filter(None, (stop, *self._remarks(choice, asks), note)))
             checklist, body = await perform(partial(self._preview, choice))
+            if not (checklist or note or wishes.only_list):  # there is nothing to agree to
+                return choice
             if not asks:
                 way_back = "" if wishes.only_list or not entries else _way_back(isinstance(entries[0], Move))
                 text = "\n\n".join(filter(None, (checklist_text(checklist), reason, body, way_back)))
@@ -90,8 +92,9 @@ class Reversal:
         rows = {row.path for row in choice.rows}  # a folder that has no row may well stay for someone else's files
         failed = {path: why for path, why in failed.items() if why != OCCUPIED or path in rows}
         names = [*map(self._git_name, returns), *await asyncio.to_thread(self.names, done)]
-        report = f"{'Undid' if kind == 'undo' else 'Redid'} {listed(names)}." if names else "No file was changed."
-        left = explained("Not restored", stopped | choice.plan.lost | failed, tracker.name)
+        report = f"{'Undid' if kind == 'undo' else 'Redid'} {listed(names)}." if names else _no_change(kind, choice)
+        left = explained("Not restored", choice.plan.conflicts | choice.plan.lost | failed, tracker.name)
+        left = " ".join(filter(None, (*self._blocked(choice), left)))
         kept = [option.label for option in choice.checklist(tracker.name) if option.kind == "no"]
         way_back = _way_back(kind == "redo") if names else ""
         parts = (report, f"Left as they are: {listed(kept)}." if kept else "", left, way_back)
@@ -102,22 +105,32 @@ class Reversal:
     def _git_name(self, change: GitChange) -> str:
         return f"{self._tracker.name(change.top + b'/.git')} ({described(change)})"
 
-    def _why_stop(self, choice: Choice) -> str:
-        name = self._tracker.name
-        if not (stopping := choice.blocked or choice.plan.conflicts):
-            return ""
-        text = explained("Git cannot be put back" if choice.blocked else "In conflict", stopping, name)
-        if self._session.events.interactive and not choice.blocked:
-            return text
-        return f"{text} To do only the rest, add: except {shlex.join(map(name, list(stopping)[:NAMES_KEPT]))}"
+    def _blocked(self, choice: Choice) -> list[str]:
+        tops = {path: self._tracker.name(path).rpartition(".git")[0].rstrip("/") for path in choice.blocked}
+        whose = {
+            path: f"The branches and commits of {top}" if top else "Git's branches and commits"
+            for path, top in tops.items()
+        }
+        return [f"{whose[path]} have to stay as they are, since {why}." for path, why in choice.blocked.items()]
 
-    def _remarks(self, choice: Choice) -> list[str]:
-        failure = self._tracker.failure
-        doubted = any(change.path in choice.doubts for row in choice.rows for change in row.changes)
-        doubted |= any(path in choice.doubts for path in choice.repositories)
+    def _why_stop(self, choice: Choice, asks: bool) -> str:
+        name, conflicts = self._tracker.name, choice.plan.conflicts
+        sentences = [*self._blocked(choice), explained("These cannot be restored safely", conflicts, name)]
+        if (stopping := [*choice.blocked, *conflicts]) and not asks:
+            words = f"except {shlex.join(map(name, stopping[:NAMES_KEPT]))}"
+            wish = "leave them and restore the rest" if conflicts else "restore only the files"
+            sentences.append(f"To {wish}, run the command again with `{words}` after it.")
+        return " ".join(filter(None, sentences))
+
+    def _remarks(self, choice: Choice, asks: bool) -> list[str]:
+        failure, doubts = self._tracker.failure, choice.doubts.keys() & choice.left_out
+        doubted = not doubts.isdisjoint([*choice.repositories, *(each.path for each in choice.plan.steps)])
+        way = "tick it" if asks else "add `also PATH` to the command"
         return [
-            explained("Cannot be restored", choice.plan.lost, self._tracker.name),
-            "What may not be the agent's is left out. To take it too, add: also PATH" if doubted else "",
+            explained("These cannot be restored", choice.plan.lost, self._tracker.name),
+            f"A row with no tick stays as it is, for the reason that it gives. To restore it too, {way}."
+            if doubted
+            else "",
             f"What commands outside the sandbox changed is not known, since {failure}." if failure else "",
         ]
 
@@ -129,3 +142,9 @@ class Reversal:
 
 def _way_back(is_redo: bool) -> str:
     return f"/{'undo' if is_redo else 'redo'} reverses this."
+
+
+def _no_change(kind: Kind, choice: Choice) -> str:
+    if choice.left_out or choice.blocked or choice.plan.conflicts or choice.plan.lost or choice.rows:
+        return "No file was changed."
+    return f"The files were like that already, so none was changed. Another /{kind} takes the next step."

@@ -33,9 +33,14 @@ AFTER_ANOTHER = "fails. This is its output after an earlier attempt, whose chang
 
 class Restarts(Protocol):
     async def begin_on(self, model: Model, tier: Tier | None, effort: Effort | None, why: str) -> None: ...
-    async def set_aside(self, message: Item, outcome: AttemptOutcome) -> None: ...
     async def restart(
-        self, message: Item, model: Model, tier: Tier | None, effort: Effort | None, why: str
+        self,
+        message: Item,
+        model: Model,
+        tier: Tier | None,
+        effort: Effort | None,
+        why: str,
+        outcome: AttemptOutcome | None,
     ) -> None: ...
     async def changes_since(self, message: Item) -> list[FileDiff]: ...
     async def put_back(self, names: Collection[str], entry: int) -> None: ...
@@ -235,11 +240,10 @@ class Until:
         rung = climb.rungs[climb.rung - 1]
         model, latest = await self._model_of(rung), session.history.branch.latest(ATTEMPTS)
         has_work = any(item.source == "reply" and item.id > message.id for item in session.history.branch.all_items)
-        if has_work or latest:
-            await self._restarts.set_aside(message, climb.giving_way)
+        outcome = climb.giving_way if has_work or latest else None
         before = f"The one before {ATTEMPT_OUTCOMES[climb.giving_way]}."
         why = f"Rung {climb.rung} of {len(climb.rungs)}: {rung}. {before}"
-        await self._restarts.restart(message, model, rung.tier, rung.effort, why)
+        await self._restarts.restart(message, model, rung.tier, rung.effort, why, outcome)
         self._own_effort(rung.effort)
         self._update(giving_way=None)
         if failure:

@@ -8,7 +8,7 @@ import pytest
 from harness.changes import repositories
 from harness.changes.repositories import Repositories
 from tests.harness.undo.conftest import needs_sandbox
-from tests.harness.undo.trees import Gate, bash, commit, git, put, tree, turn, while_it_runs
+from tests.harness.undo.trees import Gate, agree, bash, commit, git, put, tree, turn, while_it_runs
 from tests.support import Person, until
 
 
@@ -72,10 +72,10 @@ async def test_a_commit_in_a_repository_inside_goes_back(either, fake, repo, sub
 @pytest.mark.parametrize(
     ("command", "since", "why"),
     [
-        ("git switch feat", "commit -m mine", "HEAD has moved since"),
-        ("git switch feat", "branch -f main feat", "branch main has moved since"),
-        ("git stash pop", "stash drop", "the stash has moved since"),
-        ("git commit -m agent", "push -q origin main", "its commits have been pushed"),
+        ("git switch feat", "commit -m mine", "HEAD has changed in the meantime"),
+        ("git switch feat", "branch -f main feat", "branch main has changed in the meantime"),
+        ("git stash pop", "stash drop", "the stash has changed in the meantime"),
+        ("git commit -m agent", "push -q origin main", "the commits have been pushed"),
     ],
 )
 async def test_it_stops_and_says_why(history, session, fake, repo, tmp_path, command, since, why):
@@ -84,10 +84,11 @@ async def test_it_stops_and_says_why(history, session, fake, repo, tmp_path, com
     await turn(session, fake, bash(command), bash("touch made"))
     git(repo, *since.split())
     before = state(repo)
-    await session.run("/undo")
-    assert state(repo) == before and why in session.frontend.shown and not session.frontend.questions
     session.frontend.interactive = False
-    await session.run("/undo except .git")
+    await session.run("/undo")
+    assert state(repo) == before and f"have to stay as they are, since {why}. " in session.frontend.shown
+    session.frontend.interactive = "commit" in since
+    await (agree(session, "/undo", "rest") if session.frontend.interactive else session.run("/undo except .git"))
     assert not (repo / "made").exists() and state(repo)[1][1:] == before[1][1:]
 
 
@@ -110,7 +111,9 @@ async def test_a_repository_is_never_deleted(start, fake, repo):
     session = await start(mode="unrestricted", person=Person(interactive=False))
     await turn(session, fake, bash("git init -q lib; touch lib/a"))
     await session.run("/undo")
-    assert git(repo / "lib", "status", "-s") == "" and "lib/.git (git's own data)" in session.frontend.shown
+    assert (
+        git(repo / "lib", "status", "-s") == "" and "lib/.git (a repository is never deleted)" in session.frontend.shown
+    )
 
 
 @pytest.mark.parametrize("command", ["commit -am work", "stash"])
@@ -126,7 +129,7 @@ async def test_the_users_commit_during_a_command_stays(history, start, mode, fak
 
     await while_it_runs(either, fake, gate, bash(f"git {command}; {gate.wait}"), do=user)
     await either.run("/undo")
-    assert state(repo)[1][1:3] == mine and "someone else may have committed" in either.frontend.shown
+    assert state(repo)[1][1:3] == mine and "someone else may have used git" in either.frontend.shown
 
 
 async def test_a_branch_with_a_second_name_and_what_was_only_staged_are_saved(history, either, fake, repo):
@@ -275,3 +278,29 @@ async def test_a_checkout_deletes_nothing_of_a_repository_in_its_way(unattended,
     await turn(unattended, fake, bash("git switch other"))
     assert "is a repository's history" in unattended.frontend.results[-1].text
     assert sorted((repo / "lib/.git").rglob("*")) == before
+
+
+@pytest.mark.parametrize("theirs", ["am ../patch", "cherry-pick feat", "merge -q feat", "switch -qc mine"])
+async def test_whatever_the_user_does_to_head_during_a_command_stays(start, fake, repo, theirs):
+    commit(repo, {"a": "one\n"})
+    git(repo, "switch", "-qc", "feat")
+    commit(repo, {"a": "feat\n"})
+    put(repo.parent, {"patch": git(repo, "format-patch", "-1", "--stdout")})
+    git(repo, "switch", "-q", "main")
+    session, gate, mine = await start(mode="unrestricted", person=Person(interactive=False)), Gate(repo), []
+
+    def user():
+        git(repo, *theirs.split())
+        mine.extend((git(repo, "branch", "-v"), (repo / "a").read_text()))
+
+    await while_it_runs(session, fake, gate, bash(f"touch new; git add -n new; {gate.wait}"), do=user)
+    await session.run("/undo")
+    assert [git(repo, "branch", "-v"), (repo / "a").read_text()] == mine and not (repo / "new").exists()
+
+
+async def test_the_agents_own_steps_of_each_kind_go_back(history, either, fake, repo):
+    before = state(repo)
+    steps = "git commit -m one; git cherry-pick feat; git revert --no-edit HEAD; git switch -c new; git rebase feat"
+    await turn(either, fake, bash(f"{steps}; git format-patch -1 --stdout > p; git checkout HEAD~; git am p"))
+    await either.run("/undo")
+    assert state(repo) == before, either.frontend.shown

@@ -6,7 +6,9 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -47,8 +49,15 @@ async def test_a_change_that_happens_long_after_it_is_announced(unattended, fake
     assert tree(repo) == before
 
 
+@pytest.fixture(params=[None, "/dev/shm"], ids=["the session's disk", "another disk"])
+async def on_either_disk(request, start, repo):
+    with tempfile.TemporaryDirectory(dir=request.param or repo) as folder:
+        yield await start(root=Path(folder), person=Person(interactive=False))
+
+
 @needs_sandbox
-async def test_a_move_copies_nothing_and_has_no_limit(unattended, fake, repo, monkeypatch):
+async def test_a_move_copies_nothing_and_has_no_limit(on_either_disk, fake, monkeypatch):
+    unattended, repo = on_either_disk, on_either_disk.root
     monkeypatch.setattr(versions, "FILE_BYTES", 3_500_000)
     put(repo, {"data/notes": LINES})
     for name, size in (("large", 3_000_000), ("huge", 4_000_000)):

@@ -79,10 +79,10 @@ async def test_a_conflict_stops_it(session, fake, repo):
     (repo / "a.txt").write_text(LINES.replace("line 2\n", "mine\n"))
     mine = tree(repo)
     await agree(session, "/undo", "yes")
-    assert tree(repo) == mine and "In conflict: a.txt" in session.frontend.questions[-1].reason
+    assert tree(repo) == mine and "cannot be restored safely: a.txt" in session.frontend.questions[-1].reason
     session.frontend.interactive = False
     await session.run("/undo")
-    assert tree(repo) == mine and "nothing was changed" in session.frontend.shown
+    assert tree(repo) == mine and "Nothing was changed" in session.frontend.shown
     session.frontend.interactive = True
     await agree(session, "/undo", "rest")
     assert os.listdir(repo) == ["a.txt"] and "mine" in (repo / "a.txt").read_text()
@@ -186,3 +186,10 @@ async def test_two_sessions_undo_their_own(start, fake, repo):
     await agree(one, "/undo")
     await agree(one, "/undo")
     assert os.listdir(repo) == ["two"]
+
+
+async def test_with_nothing_to_change_nothing_is_asked(session, fake, repo):
+    await turn(session, fake, Call("write", path="new", content="x"))
+    (repo / "new").unlink()
+    await session.run("/undo")
+    assert not session.frontend.questions and "like that already" in session.frontend.shown

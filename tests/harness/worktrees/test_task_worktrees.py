@@ -14,6 +14,7 @@ from harness.project import Checkout
 from harness.session.saved import list_sessions
 from tests.fake import Call
 from tests.harness.extensions.helpers import put, results
+from tests.harness.undo.conftest import needs_sandbox
 from tests.harness.undo.test_coverage import TAG
 from tests.harness.worktrees.repositories import files_of, git, worktrees_of
 from tests.support import COMMAND, SONNET, Person, inside, plimsoll, until
@@ -326,3 +327,17 @@ async def test_a_result_inside_a_build_outlives_the_worktree(apart, fake, repo):
     subprocess.run(session.frontend.shown.rpartition("To copy that here: ")[2], shell=True, cwd=repo, check=True)
     [kept] = repo.glob("job-*/out")
     assert (kept / "debug/results.csv").read_text() == "1\n" and not (kept / "release").exists()
+
+
+@needs_sandbox
+async def test_a_commit_in_a_submodule_works_in_the_sandbox(apart, fake, repo, tmp_path):
+    git(tmp_path, "clone", "-q", str(repo), "origin")
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(tmp_path / "origin"), "lib")
+    git(repo, "commit", "-qm", "Add lib")
+    session = await apart("yes")
+    git(session.root, "-c", "protocol.file.allow=always", "submodule", "update", "--init")
+    hook = "echo x > $(git -C lib rev-parse --absolute-git-dir)/hooks/pre-commit"
+    await results(session, fake, Call("bash", command=f"git -C lib commit --allow-empty -m inner; {hook}"))
+    assert git(session.root / "lib", "log", "-1", "--format=%s") == "inner\n" and not list(repo.rglob("pre-commit"))
+    await session.run("/undo")
+    assert git(session.root / "lib", "log", "-1", "--format=%s") == "First\n"
