@@ -1,6 +1,7 @@
 """Where Plimsoll keeps things, private to the user and outside their repositories; and path helpers."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -51,6 +52,22 @@ def write_private(path: Path, text: str) -> None:
 
 def private_opener(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
+
+
+def start_of(file: Path, size: int) -> bytes:
+    """Nothing for what cannot be read, or is no plain file: a pipe would never answer."""
+    with suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as opened:
+                return opened.read(size)
+    return b""
+
+
+def children(folder: Path) -> list[Path]:
+    """Nothing for what cannot be listed."""
+    with suppress(OSError):
+        return [folder / name for name in sorted(os.listdir(folder))]
+    return []
 
 
 def within(path: Path | str, *folders: Path | str) -> bool:

@@ -64,6 +64,7 @@ def working(policy: Policy, folder: Path) -> Concern | None:
     if policy.allow.match("edit", folder / "a"):
         return None
     reason = f"It works in {policy.places.name(folder)}, outside the workspace, and may change what is there."
+    reason += " That may hold secrets." if policy.places.is_secret(folder) else ""
     return Concern(reason, _path_rule("edit", policy.places, folder))
 
 

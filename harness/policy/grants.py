@@ -1,5 +1,6 @@
 """What the sandbox must open for a command, and which commands cannot run in it."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from harness.policy.actions import Part, only_reads, surveys, writes_git
 from harness.policy.destinations import destinations, installs
 from harness.policy.places import Places
 from harness.policy.verdicts import Grant, Policy
+
+_SHARED_BY_TOOLS = (".local", ".config", ".cache", ".local/share", "Library/Application Support")  # in the home folder
 
 
 def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
@@ -34,7 +37,6 @@ def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
         variables=policy.variables,
         looks=only_reads(parts),
         surveys=surveys(parts),
-        programs=tuple(part.words[0].rpartition("/")[2] for part in parts if part.words and part.kind == "opaque"),
     )
 
 
@@ -66,9 +68,10 @@ def folders_worked_in(policy: Policy, parts: Sequence[Part], cwd: Path | None) -
     entered = [path for part in entering for path in part.lists]
     # A toolchain can be read with no question, so entering one asks only in the form `(cd FOLDER);`.
     asked_for = [path for part in parts if part.only_asks for path in part.lists if not places.in_workspace(path)]
+    for_tools = [path for path in asked_for if is_for_a_tool(places, path)]
     asked_for += [path for part in parts for path in part.installs_into]
     folders = {*asked_for, *(path for path in (*entered, *starting_folder(parts, cwd)) if is_elsewhere(policy, path))}
-    return sorted(path for path in folders if can_work_in(places, path))
+    return sorted(path for path in folders if path in for_tools or can_work_in(places, path))
 
 
 def can_work_in(places: Places, folder: Path) -> bool:
@@ -78,6 +81,15 @@ def can_work_in(places: Places, folder: Path) -> bool:
     is_systems &= not within(folder, *places.environments)
     is_systems |= within(folder, "/etc", "/proc", "/sys", "/dev")
     return not (too_much or is_systems or places.is_secret(folder)) and folder.is_dir()
+
+
+def is_for_a_tool(places: Places, folder: Path) -> bool:
+    """Whether one tool keeps its things there, as in `~/.lein`. `(cd FOLDER);` asks for it even if it is new."""
+    shared = [places.home / name for name in _SHARED_BY_TOOLS]
+    is_own = folder.parent in shared[1:] or (folder.parent == places.home and folder.name.startswith("."))
+    is_keys = folder.parent == places.home and places.is_secret(folder)
+    is_taken = folder in shared or places.is_control(folder) or any(within(path, folder) for path in places.own)
+    return is_own and not (is_keys or is_taken) and (folder.is_dir() or not os.path.lexists(folder))
 
 
 def starting_folder(parts: Sequence[Part], cwd: Path | None) -> list[Path]:

@@ -51,7 +51,6 @@ class Grant(Struct, frozen=True):
     variables: tuple[str, ...] = ()  # secret ones that it may have
     looks: bool = False  # it provably only reads, so a name in its output may be the text of a file
     surveys: bool = False  # it looks for processes or ports
-    programs: tuple[str, ...] = ()  # that it names, and that we know nothing of
 
 
 class Verdict(Struct, frozen=True):

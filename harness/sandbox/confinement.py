@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 from agent.text import one_line
 from agent.tool import Confinement, PendingWrite, SandboxReport, Scope, Stage, ToolError
+from harness.paths import private_dir, within
 from harness.policy.variables import withheld_variables
 from harness.policy.verdicts import Grant, Policy
 from harness.sandbox import denials
@@ -20,6 +21,7 @@ from harness.sandbox.observer import Observer
 from harness.sandbox.ports import users_servers
 from harness.sandbox.proxy import proxy_variables
 from harness.sandbox.sandbox import Sandbox
+from harness.sandbox.tripwires import Stamps, as_meant
 from harness.sandbox.variable_users import variable_users
 from harness.sandbox.write_rules import Answered, Forbidden, WriteRules
 from harness.secrets.names import SECRET_NAME
@@ -66,6 +68,7 @@ class Confined(Confinement):
         self.on_foreign_socket, self._refuse = self._connections.on_foreign_socket, self._connections.refuse
         self._told: set[str] = set()
         self._secrets_written: set[Path] = set()
+        self._stamps: Stamps = {}
         self._observer: Observer | None = None
         self._unguarded: dict[Path, bytes] = {}  # how each path stood that the backend cannot keep it from making
         self.observes = sandbox.observes
@@ -85,6 +88,8 @@ class Confined(Confinement):
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], files: Mapping[int, int]
     ) -> asyncio.subprocess.Process:
         sandbox = self._sandbox
+        for folder in self._grant.writable:  # a tool's own may be new
+            private_dir(folder)
         self._layout = layout = await sandbox.layout_for(self._policy, self._grant)
         if not self._shows(cwd):
             root = self._workspace.cwd = self._workspace.root
@@ -95,6 +100,7 @@ class Confined(Confinement):
         self._attempts.withheld = [name for name in withheld if not self._policy.deny.match("env", name)]
         env = sandbox.environment({name: value for name, value in env.items() if name not in withheld})
         env |= proxy_variables(port, env) | {"PLIMSOLL_PORT": str(port)}
+        self._stamps = sandbox.tripwires.stamps(layout.wires) if sandbox.tripwires else {}
         try:
             if sandbox.ports and not sandbox.can.reports:
                 await self._connections.admit_allowed(self._policy.allow, (self._policy.deny, self._policy.ask))
@@ -119,6 +125,9 @@ class Confined(Confinement):
             self._open_written_secrets()
         self._tell_of_unguarded()
         attempts, failed, findings = self._attempts, bool(exit_code), list[denials.Finding]()
+        if tripwires := self._sandbox.tripwires:
+            sought = tripwires.take(self._stamps, tripwires.stamps(self._layout.wires))
+            attempts.sought = list(dict.fromkeys([*sought, *attempts.sought]))
         if failed or not self._grant.looks:  # what a command only read may name anything
             cwd = self._workspace.cwd
             evidence = denials.Evidence(output_tail, failed, cwd, attempts, self._layout, self._policy, self._grant)
@@ -181,7 +190,7 @@ class Confined(Confinement):
 
     def _note_if_refused(self, write: PendingWrite, pid: int) -> None:
         """The mounts decide. Python tries to cache each module that it loads, wherever that lies."""
-        path = write.path
+        path = as_meant(write.path)
         if path.startswith(("/dev/", "/proc/", "/sys/")) or "/__pycache__" in path:
             return
         with suppress(OSError):
@@ -189,11 +198,13 @@ class Confined(Confinement):
                 return  # pruning empty folders tries the full ones above them too, which would stay anyway
         folder, writes = os.path.dirname(path), self._attempts.writes
         try:
-            refused = bool(os.statvfs(f"/proc/{pid}/root{folder}").f_flag & os.ST_RDONLY)
+            refused = bool(os.statvfs(f"/proc/{pid}/root{os.path.dirname(write.path)}").f_flag & os.ST_RDONLY)
         except OSError:
             refused = os.path.isdir(folder) and self._layout.entry(Path(folder)) not in self._layout.private
         if refused and Path(path) not in self._layout.private and len(writes) < _MOST_WRITES:
-            writes[path] = None
+            writes[path] = write.operation == "mkdir"
+        elif write.operation == "mkdir" and Path(folder) in self._layout.private and os.path.isdir(path):
+            self._attempts.remade += [Path(path)] if within(path, self._policy.places.home) else []
 
     def _is_users(self, path: str) -> bool:
         path += "/"

@@ -17,6 +17,7 @@ from harness.sandbox.ports import Ports, listening_ports, loopback_of
 from harness.sandbox.proxy import Proxy
 from harness.sandbox.relay import Door, bound
 from harness.sandbox.sandbox import Sandbox
+from harness.sandbox.tripwires import as_meant
 from tools.process_table import program_of
 
 # The C library and the desktop's libraries try these in passing, and do without.
@@ -95,7 +96,7 @@ class Connections:
 
     def on_foreign_socket(self, name: str, theirs: socket.socket) -> int | None:
         """We connect the command's own socket from outside, so nothing has to be shown to it, or copied."""
-        path = real(name)
+        path = real(as_meant(name))
         if _TRIED_IN_PASSING.fullmatch(str(path)) or not os.access(path, os.W_OK) or not path.is_socket():
             return None
         if (why := self._from_thread(self._permission.to_use_socket(path))) != "":

@@ -1,7 +1,7 @@
 """Tells the model what the sandbox kept from a command, and the narrowest way to ask for it.
 
-Each line needs evidence. The kernel reports writes and connections. It does not report reads, so for those the evidence
-is that the output names something which is hidden. The wording of a program's errors counts for nothing.
+Each line needs evidence. The kernel reports writes and connections, and tripwires show what was looked for in the home
+folder. For other reads, the output must name something hidden. The wording of a program's errors counts for nothing.
 """
 
 import os
@@ -15,12 +15,12 @@ from typing import NamedTuple
 
 from agent.text import one_line
 from agent.tool import SandboxReport
-from harness.paths import real, within
-from harness.policy.grants import can_work_in
+from harness.paths import real, start_of, within
+from harness.policy.grants import can_work_in, is_for_a_tool
 from harness.policy.rules import address, spells_out_address
 from harness.policy.verdicts import Grant, Policy
 from harness.sandbox.layout import Layout
-from harness.sandbox.toolchains import likely_settings
+from tools.encoding import decode_text
 
 WAY_OUT = "If it is needed, call again with outside_sandbox and a reason; the user decides."
 MOST_LINES = 4
@@ -40,7 +40,9 @@ class Attempts:
 
     refusals: dict[str, None] = field(default_factory=dict)  # whole sentences, which are always told
     hosts: dict[str, str] = field(default_factory=dict)  # by each of those that the proxy gave: the host
-    writes: dict[str, None] = field(default_factory=dict)  # the paths that a read-only mount kept from it
+    writes: dict[str, bool] = field(default_factory=dict)  # that were refused, by path: whether it is a new folder
+    sought: Sequence[Path] = ()  # the hidden things in the home folder that it looked for, the latest first
+    remade: list[Path] = field(default_factory=list)  # the user's caches, of which it began an empty one of its own
     unproxied: dict[str, str] = field(default_factory=dict)  # by program: what it tried to reach by itself
     proxied: set[str] = field(default_factory=set)  # the programs that used the proxy
     reached_service: bool = False  # a server of the user's
@@ -50,6 +52,7 @@ class Attempts:
 class Finding(NamedTuple):
     text: str
     certain: bool  # that the command needed it. Many a program tries something in passing, and does without
+    reminder: str = ""  # for what can falsify any result: it is told at each failure, and this after each success
 
 
 def report(findings: Sequence[Finding], attempts: Attempts, output: str, failed: bool, told: set[str]) -> SandboxReport:
@@ -58,8 +61,9 @@ def report(findings: Sequence[Finding], attempts: Attempts, output: str, failed:
     After exit 0, which `make | tail` gives too, all of it may be.
     """
     when = "failed: " if failed else ""
-    new = [each.text for each in findings if (failed and each.certain) or when + each.text not in told]
-    lines = list(dict.fromkeys([*attempts.refusals, *new]))[:MOST_LINES]
+    new = [each for each in findings if (failed and (each.certain or each.reminder)) or when + each.text not in told]
+    reminders = [each.reminder for each in findings if each.reminder and each not in new]
+    lines = list(dict.fromkeys([*attempts.refusals, *(each.text for each in new), *reminders]))[:MOST_LINES]
     told.update(lines, (when + line for line in lines))
     needed = (attempts.hosts.get(why, "") in output for why in list(attempts.refusals))  # or it may be telemetry
     certain = any(needed) or any(each.certain for each in findings)
@@ -84,7 +88,7 @@ class Evidence:
     def findings(self, users: Mapping[str, Path]) -> list[Finding]:
         """`users` has a file that mentions each withheld variable. The surest come first. It blocks."""
         hidden = self._named_and_hidden()
-        found = [*self._variables(users), *self._hidden(hidden), *self._settings(hidden)]
+        found = [*self._variables(users), *self._hidden(hidden), *self._sought(hidden)]
         found += [*self._writes(hidden), *self._network()]
         return sorted(found, key=lambda each: not each.certain)
 
@@ -137,7 +141,9 @@ class Evidence:
             with suppress(OSError):
                 named += filter(self._is_hidden, [real(self._cwd / os.path.expanduser(word))])
         named += self._hidden_sources() if self._failed else ()
-        return list(dict.fromkeys(named))
+        # A tool that names one of its files needs the rest of its folder too.
+        whole = [folder for folder in self._attempts.sought if is_for_a_tool(self._places, folder)]
+        return list(dict.fromkeys(next((up for up in whole if within(path, up)), path) for path in named))
 
     def _hidden(self, named: Sequence[Path]) -> Iterator[Finding]:
         layout, policy, askable = self._layout, self._policy, []
@@ -154,21 +160,22 @@ class Evidence:
                 askable.append(path)
         if askable:
             yield Finding(self._way_to(askable), True)
-        elif self._attempts.proxied and layout.settings:  # an installer then turns to the public registry, unasked
-            yield Finding(self._way_to(layout.settings), False)
+        elif self._attempts.proxied and (settings := [path for path in layout.settings if path not in layout.wires]):
+            yield Finding(self._way_to(settings), False)  # an installer then turns to the public registry, unasked
         elif self._failed and self._attempts.reached_service and (files := self._environment_files()):
             yield Finding(self._way_to(files), False)
 
-    def _settings(self, told: Collection[Path]) -> Iterator[Finding]:
-        """A tool that misses its settings takes its defaults, such as the public registry, and does not say so.
-
-        One that fails may have missed the packages or plugins in its folder.
-        """
-        proxied = self._attempts.proxied
-        for program in dict.fromkeys(self._grant.programs if proxied or self._failed else ()):
-            hidden = filter(self._is_hidden, likely_settings(self._places.home, program))
-            if found := [path for path in hidden if path not in told and (proxied or path.is_dir())]:
-                yield Finding(f"{program} ran without the user's settings: {self._way_to(found)}", False)
+    def _sought(self, told: Collection[Path]) -> Iterator[Finding]:
+        """A tool that misses its settings or packages takes its defaults, or calls them not installed."""
+        written = [Path(path) for path in self._attempts.writes]
+        sought = [*self._attempts.sought, *(self._attempts.remade if self._failed else ())]
+        sought = [path for path in sought if not any(within(each, path) for each in (*told, *written))]
+        for path in sought:
+            if rule := self._policy.deny.match("read", real(path)):
+                yield Finding(f"{self._places.name(path)} is hidden by the user's rule {rule.text}.", False)
+        if paths := [path for path in sought if not self._policy.deny.match("read", real(path))]:
+            reminder = f"it ran without {_listed([self._places.name(path) for path in paths])} again."
+            yield Finding(f"a program looked for what it cannot see: {self._way_to(paths)}", False, reminder)
 
     def _is_hidden(self, path: Path) -> bool:
         """A folder on the way to one that is shown is there, and so is what a command put in a private folder."""
@@ -206,7 +213,6 @@ class Evidence:
         # A program makes a folder only because it cannot see that it is there.
         refused = [path for path in refused if not (path in hidden and path.is_dir())]
         spelled = [os.path.normpath(self._cwd / word) for word in self._paths]
-        refused = [self._package_of(path, spelled) for path in refused]
         named = [
             path
             for path in refused
@@ -214,7 +220,7 @@ class Evidence:
             or ("." in path.name[1:] and path.name in names)
             or (self._failed and str(path.parent) in spelled)
         ]
-        if not (paths := named or (refused if self._failed else [])):
+        if not (paths := named or [path for path in refused if self._failed or within(path, places.home)]):
             yield from self._read_only(spelled)
             return
         if not self._grant.workspace:
@@ -223,12 +229,7 @@ class Evidence:
         latest = {self._folder_for(path): path for path in reversed(paths)}
         for folder in list(dict.fromkeys(map(self._folder_for, paths)))[:_MOST_FOLDERS]:
             what = f"a write to {places.name(latest[folder])} was refused, since it is outside the workspace."
-            yield Finding(f"{what} {self._way_to_write(folder)}", bool(named))
-
-    def _package_of(self, path: Path, spelled: Sequence[str]) -> Path:
-        """An installer that replaces a package fails deep inside it, but needs the folder that the package is in."""
-        named = (up for up in path.parents if str(up) in spelled and within(up.parent, *self._places.toolchains))
-        return next(named, path)
+            yield Finding(f"{what} {self._way_to_write(folder)}", bool(named), what if folder else "")
 
     def _read_only(self, spelled: Sequence[str]) -> Iterator[Finding]:
         """An installer may ask whether it can write to its library, and give up with no write to report."""
@@ -239,14 +240,19 @@ class Evidence:
                 yield Finding(f"{places.name(folder)} is read-only. {self._way_to_write(folder)}", False)
 
     def _folder_for(self, path: Path) -> Path | None:
-        """The one to ask for. An installer writes all over its installation, such as one version of Ruby."""
-        nearest = next(up for up in path.parents if os.path.isdir(up))
-        inside = (up for up in (nearest, *nearest.parents) if within(up, *self._places.toolchains))
-        folder = next((up for up in inside if _is_installation(up)), nearest)
+        """The one to ask for. A tool writes all over its own, and an installer over one version of Ruby."""
+        places, nearest = self._places, next(up for up in path.parents if os.path.isdir(up))
+        inside = (up for up in (nearest, *nearest.parents) if within(up, *places.toolchains))
+        folder = next((up for up in inside if _is_installation(up)), None)
         folder = next((up for up in path.parents if os.path.isfile(up / "pyvenv.cfg")), folder)
         # A program that is installed in a `bin` of the user's would lead into the sandbox's own caches.
-        is_narrow = folder.name != "bin" and self._layout.at(path) != "write" and can_work_in(self._places, folder)
-        return folder if is_narrow and os.access(folder, os.W_OK) else None
+        if (folder or nearest).name == "bin" or self._layout.at(path) == "write":
+            return None
+        holders = (path, *path.parents) if self._attempts.writes.get(str(path)) else path.parents
+        if not folder and (own := next((up for up in holders if is_for_a_tool(places, up)), None)):
+            return own
+        folder = folder or nearest
+        return folder if can_work_in(places, folder) and os.access(folder, os.W_OK) else None
 
     def _network(self) -> Iterator[Finding]:
         for program, target in list(self._attempts.unproxied.items()):
@@ -257,9 +263,12 @@ class Evidence:
             yield Finding(f"git has none of the user's credentials in it. {WAY_OUT}", False)
 
     def _way_to(self, paths: Sequence[Path]) -> str:
-        names = _listed([self._places.name(path) for path in paths])
-        verb = "is" if len(paths) == 1 else "are"
-        return f"{names} {verb} hidden. If needed, ask the user: start the command with `: < {self._word(paths[0])};`."
+        names, words = _listed([self._places.name(path) for path in paths]), map(self._word, paths[:_MOST_NAMES])
+        way = f"start the command with `: < {' < '.join(words)};`"
+        folders = (path for path in paths if path.is_dir() and is_for_a_tool(self._places, path))
+        if self._grant.workspace and (folder := next(folders, None)):
+            way += f", or with `(cd {self._word(folder)});` if it has to write there"
+        return f"{names} {'is' if len(paths) == 1 else 'are'} hidden. If needed, ask the user: {way}."
 
     def _word(self, path: Path) -> str:
         """As the next command has to spell it."""
@@ -290,8 +299,4 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _text(file: Path) -> str:
-    with suppress(OSError):
-        if file.is_file():
-            with file.open(errors="replace") as opened:
-                return opened.read(_MOST_BYTES)
-    return ""
+    return decode_text(start_of(file, _MOST_BYTES))

@@ -13,11 +13,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from harness.paths import real
+from harness.paths import real, start_of
 from harness.sandbox.toolchains import tool_settings
+from tools.encoding import decode_text
 
 _STORE_SETTING = re.compile(r"""^store-?dir *[=:] *["']?([^\n"']+)""", re.MULTILINE | re.IGNORECASE)
 _NODE_VERSION = re.compile(r"#define NODE_MAJOR_VERSION (\d+)")
+_MOST_BYTES = 65_536  # of a file of settings
 _PNPM_FILES = ("pnpm-workspace.yaml", ".npmrc")
 
 
@@ -80,6 +82,4 @@ def _disk_of(path: Path) -> int:
 
 
 def _text(file: Path) -> str:
-    with suppress(OSError):
-        return file.read_text(errors="replace") if file.is_file() else ""
-    return ""
+    return decode_text(start_of(file, _MOST_BYTES))

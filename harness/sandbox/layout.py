@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harness.paths import real, within
+from harness.paths import children, real, within
 from harness.policy.access import granted_folders, is_hidden
-from harness.policy.places import HOOK_FOLDERS, KEY_STORES, SYSTEM_KEY_STORES, TOP_CONTROLS
+from harness.policy.places import HOOK_FOLDERS, KEY_STORES, SYSTEM_KEY_STORES, TOP_CONTROLS, Places
 from harness.policy.rules import Rules
 from harness.policy.verdicts import Grant, Policy
 from harness.repo.folders import git_folders
@@ -19,6 +19,7 @@ from harness.repo.git import repository_top
 from harness.sandbox.git_controls import control_files, hook_folders, linked_controls
 from harness.sandbox.guarded_files import GuardedFiles
 from harness.sandbox.toolchains import PROJECT_SETTINGS, tool_settings
+from harness.sandbox.tripwires import Tripwires
 from harness.secrets.known import secrets_in
 from tools.letter_case import ignores_case
 from tools.stamps import stamp_of
@@ -26,6 +27,7 @@ from tools.stamps import stamp_of
 Access = Literal["write", "read", "hide"]
 
 MOST_HIDDEN_FILES = 1_000  # each is a mount, and bubblewrap takes quadratic time: some two seconds at this number
+MOST_TRIPWIRES = 500  # each takes three of the 9,000 arguments that bubblewrap accepts
 # The folders of `/` that are shown. The rest hold people's files.
 _SYSTEM_FOLDERS = frozenset(
     "bin sbin lib lib32 lib64 libx32 usr etc opt var nix gnu snap proc sys dev "  # noqa: SIM905
@@ -42,6 +44,7 @@ class Site(NamedTuple):
     shown: tuple[Path, ...]  # what git's configuration names
     observed: bool
     environments: tuple[Path, ...] = ()  # the project's installed packages, where a tool keeps those outside it
+    tripwires: Tripwires | None = None  # where folders can be mounted
 
 
 @dataclass
@@ -59,6 +62,8 @@ class Layout:
     shown_settings: list[Path] = field(default_factory=list)  # and those that may name a variable which does
     hooks: list[Path] = field(default_factory=list)  # the watched folders that hold git's hooks
     uncovered: list[Path] = field(default_factory=list)  # read-only because undo could not bring them back
+    wires: dict[Path, Path] = field(default_factory=dict)  # by hidden path: the tripwire to which it is a link
+    wired: list[Path] = field(default_factory=list)  # the folders that those are in
     allow: Rules = field(default_factory=Rules)
     caseless: bool = False  # it shows a disk that ignores case, where a mount covers only one spelling of a name
 
@@ -154,7 +159,36 @@ def lay_out(
         for link, target in layout.links.items()
         if layout.at(link) == "hide" and link.parent not in layout.private
     }
+    if site.tripwires and layout.at(places.home) == "hide":
+        _lay_tripwires(layout, places, site.tripwires)
     return layout
+
+
+def _lay_tripwires(layout: Layout, places: Places, tripwires: Tripwires) -> None:
+    """Wherever tools keep their things. The names of the user's own files and repositories stay out of sight."""
+    leading_on = {up for path in (*layout.access, *layout.links) for up in path.parents}
+    tops = children(places.home)
+    pending = [path for path in tops if path.name.startswith(".")]
+    pending += [
+        path
+        for path in tops
+        if not (path in (*pending, *leading_on) or os.path.exists(path / ".git")) and os.path.isdir(path)
+    ]
+    layout.wired.append(places.home)
+    for path in pending:
+        target = real(path)
+        is_there = target in layout.access or layout.at(target) != "hide"
+        if within(target, *places.own) or not os.path.exists(target):
+            continue
+        if target != path and (is_there or target in leading_on):  # as a manager of dotfiles makes them
+            layout.links[path] = target
+        if is_there or target in layout.wired:
+            continue
+        if target in leading_on:
+            layout.wired.append(target)
+            pending += children(target)
+        elif path not in layout.links and len(layout.wires) < MOST_TRIPWIRES:
+            layout.links[path] = layout.wires[path] = tripwires.wire_for(path)
 
 
 def _hide_surroundings(layout: Layout, policy: Policy, site: Site) -> None:

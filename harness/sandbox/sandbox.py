@@ -40,8 +40,10 @@ from harness.sandbox.secret_files import SecretFiles
 from harness.sandbox.signing import Signer
 from harness.sandbox.toolchains import toolchains
 from harness.sandbox.trial import try_out
+from harness.sandbox.tripwires import Tripwires
 from harness.settings.schema import Mode
 from tools.letter_case import ignores_case
+from tools.stamps import stamp_at
 
 # The first that passes its trial is used. They need the same programs.
 BACKENDS: tuple[type[Backend], ...] = (Seatbelt,) if sys.platform == "darwin" else (Bubblewrap, UnreportedBubblewrap)
@@ -74,6 +76,7 @@ class Sandbox:
         self._environment: dict[str, str] = {}
         self.ports: Ports | None = None  # once it has started, if it has a network of its own
         self.own_folders: tuple[Path, ...] = ()  # the temporary folder first, once it has started
+        self.tripwires: Tripwires | None = None
         self.secrets = SecretFiles()
         self.made: set[str] = set()  # the git folders that its commands created
         self.doors: set[Door] = set()  # the proxy of each running command
@@ -135,7 +138,7 @@ class Sandbox:
             policy.places.folders,
             policy.places.controls,
             policy.allow,
-            replace(grant, looks=False, variables=(), surveys=False, programs=()),
+            replace(grant, looks=False, variables=(), surveys=False),
             found,
             uncovered,
         )
@@ -253,10 +256,16 @@ class Sandbox:
         caches = [cache for cache in self._caches.all if not places.in_workspace(cache.place)]
         self._backend = backend = self._kind(self._programs, scratch, caches)
         fittings = backend.fittings
-        self.own_folders, self.ports = fittings.own, backend.ports
+        self.tripwires = Tripwires() if self.can.separate else None
+        self.own_folders, self.ports = (
+            (*fittings.own, *([self.tripwires.folder] if self.tripwires else ())),
+            backend.ports,
+        )
         self._environment |= fittings.variables
-        self.places = replace(places, caches=tuple(cache.place for cache in caches if cache.place in fittings.private))
-        self._site = Site(scratch, fittings.own, fittings.private, (*files, *fittings.shown, programs), self.observes)
+        layered = (cache.place for cache in caches if cache.place in fittings.private and cache.users == cache.place)
+        self.places = replace(places, caches=tuple(layered))
+        shown = (*files, *fittings.shown, programs)
+        self._site = Site(scratch, self.own_folders, fittings.private, shown, self.observes, tripwires=self.tripwires)
         await try_out(backend, private_dir(tmp / "trial"), self._find("bash") or "/bin/sh")
 
     async def _stop(self) -> None:
@@ -265,6 +274,8 @@ class Sandbox:
             self.doors.pop().close()
         if backend:
             await backend.close()
+        if self.tripwires:
+            self.tripwires.close()
         if self._caches:
             self._caches.close()
             self._caches = None
@@ -284,7 +295,7 @@ class Sandbox:
 
 
 def _state_of(layout: Layout) -> Hashable:
-    return layout.identity(), *map(version_of, layout.watched)
+    return layout.identity(), stamp_at(*layout.wired), *map(version_of, layout.watched)
 
 
 def _for_git(settings: Mapping[str, str]) -> dict[str, str]:

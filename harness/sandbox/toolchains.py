@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.paths import real, within
-from harness.policy.places import KEY_STORES
 
 # Under the home folder. Version managers run programs that are on no PATH.
 _INSTALLED = """
@@ -62,13 +61,6 @@ def toolchains(home: Path, root: Path) -> tuple[Path, ...]:
 def tool_settings(home: Path) -> list[Path]:
     named = [os.environ.get(name, "") for name in ("PIP_CONFIG_FILE", "UV_CONFIG_FILE", "NPM_CONFIG_USERCONFIG")]
     return [home / name for name in (*_SETTINGS, *named) if os.path.isfile(home / name)]
-
-
-def likely_settings(home: Path, program: str) -> list[Path]:
-    """By custom, for a program whose settings are not listed here. A shell's are for a person at a prompt."""
-    names = [f".config/{program}", f".{program}rc", f".{program}"] if program.isalnum() else []
-    is_listed = any(f"{listed}/".startswith(f"{name}/") for name in names for listed in (*_SETTINGS, *KEY_STORES))
-    return [] if is_listed or program in ("sh", "bash", "zsh", "fish") else [home / name for name in names]
 
 
 def _behind(folder: Path, home: Path, root: Path) -> Iterator[Path]:

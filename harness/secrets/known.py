@@ -4,9 +4,9 @@ import os
 import re
 import threading
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from pathlib import Path
 
+from harness.paths import children, start_of
 from harness.repo.folders import git_folders
 from harness.repo.git import repository_top
 from harness.secrets.looks import looks_random
@@ -35,9 +35,9 @@ _IN_HOME = """
 
 def secrets_in(path: Path) -> list[Secret]:
     """Nothing for what is not a readable text file. Words that were copied from an example file are no secret."""
-    secrets = secrets_of(_start_of(path), all_secret=bool(SECRET_NAME.fullmatch(path.name)))
+    secrets = secrets_of(start_of(path, FILE_BYTES), all_secret=bool(SECRET_NAME.fullmatch(path.name)))
     if secrets and "env" in path.name.lower():
-        examples = (_start_of(path.parent / name) for name in _names_in(path.parent) if EXAMPLE_NAME.fullmatch(name))
+        examples = (start_of(each, FILE_BYTES) for each in children(path.parent) if EXAMPLE_NAME.fullmatch(each.name))
         given = {each.value for data in examples for each in secrets_of(data, all_secret=True)}
         return [secret for secret in secrets if secret.value not in given or looks_random(secret.value)]
     return secrets
@@ -106,21 +106,7 @@ class KnownSecrets:
         return before != self._versions[path]
 
 
-def _start_of(path: Path) -> bytes:
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return file.read(FILE_BYTES)
-    return b""
-
-
-def _names_in(folder: Path) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))
-    except OSError:
-        return []
-
-
 def _listed(folder: Path) -> list[Path]:
-    wanted = (name for name in _names_in(folder) if SECRET_NAME.fullmatch(name) or _SETTINGS_NAME.fullmatch(name))
-    return [folder / name for name in wanted]
+    return [
+        path for path in children(folder) if SECRET_NAME.fullmatch(path.name) or _SETTINGS_NAME.fullmatch(path.name)
+    ]

@@ -1,12 +1,13 @@
 """The files that decide whether a check passes, and the changes to them that could make it pass unearned."""
 
-import contextlib
 import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from harness.changes.diffs import FileDiff
+from harness.paths import start_of
+from tools.encoding import decode_text
 from tools.globs import compile_glob
 
 _TEST_FILE = re.compile(
@@ -27,7 +28,7 @@ _SCRIPT = re.compile(
     r"(?:(?:\S+ run )?\S*?(?:python[\d.]*|node|ruby|perl|php|(?:ba|z|da)?sh)\s+(?:-\w\s+)*)?"
     r"['\"]?([^\s'\";&|()<>]+)"
 )
-_SCRIPT_CHARACTERS = 20_000  # what starts the test runner is short
+_SCRIPT_BYTES = 20_000  # what starts the test runner is short
 _EXPECTED = re.compile(r"expect|golden|snapshot|baseline", re.IGNORECASE)
 _TEST = re.compile(r"\b(?:def|func|fn|void) +[Tt]est|\b(?:it|test)(?:\(| ['\"])|#\[(?:\w+::)?test\]|@Test\b|\[Fact\]")
 _ASSERTION = re.compile(r"^[^#/\n]*?\b(?:assert|expect\(|require\.|t\.(?:Error|Fatal))", re.MULTILINE)
@@ -49,7 +50,7 @@ def own_files(command: str, changes: Iterable[FileDiff], root: Path) -> list[str
     words = {os.path.normpath(word) for word in _WORD.findall(command)}
     scripts = set(map(os.path.normpath, _SCRIPT.findall(command)))
     named = scripts | set(filter(_EXPECTED.search, words))
-    called = (word for script in scripts for word in _WORD.findall(_start_of(root / script)))
+    called = (word for script in scripts for word in _WORD.findall(decode_text(start_of(root / script, _SCRIPT_BYTES))))
     programs = set(map(os.path.basename, (*words, *called)))
     used = (names for pattern, names in _CONFIGURATION.items() if not programs.isdisjoint(pattern.split("|")))
     settings = [compile_glob(name) for names in used for name in names.split()]
@@ -67,14 +68,6 @@ def suspects(command: str, changes: Sequence[FileDiff], root: Path) -> list[str]
     work = (change for change in changes if not (change.note or change.path in own or is_test_file(change.path)))
     has_work = any(change.old is not None or not change.path.startswith(".") for change in work)  # not only caches
     return sorted({*own, *(_weakened_tests(changes) if has_work else tests)})
-
-
-def _start_of(script: Path) -> str:
-    with contextlib.suppress(OSError):
-        if script.is_file():
-            with script.open(errors="replace") as file:
-                return file.read(_SCRIPT_CHARACTERS)
-    return ""
 
 
 def _weakened_tests(changes: Iterable[FileDiff]) -> list[str]:

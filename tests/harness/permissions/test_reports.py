@@ -220,18 +220,6 @@ async def test_idle_connections_cost_no_threads(start, call, repo):
             each.close()
 
 
-async def test_a_tool_that_downloads_without_the_users_settings_says_so(start, call, repo, home, users_proxy):  # noqa: F811
-    put(home / ".config/builder/settings", "mirror\n")
-    put(repo / "builder", "#!/bin/sh\ncat ~/.config/builder/settings 2>/dev/null || curl -s http://a.test/").chmod(
-        0o755
-    )
-    session = await start(mode="auto", permissions={"allow": ["net(a.test)"]})
-    result = await call(session, "./builder")
-    assert "builder ran without the user's settings" in result
-    session.frontend.answers = ["once"]
-    assert (await call(session, f"{way_to_ask(result)} ./builder")).strip() == "mirror"
-
-
 async def test_a_hint_given_in_passing_is_given_again_when_a_login_fails(start, call, repo, server):  # noqa: F811
     put(repo / ".env", f"DB_PASSWORD={PASSWORD}")
     session = await start(mode="auto", permissions={"allow": [f"net(127.0.0.1:{server.server_port})"]})
@@ -295,23 +283,6 @@ async def test_a_server_that_goes_on_without_a_hidden_file_is_told_so_once(start
     result += "" if "listens" in result else await call(session, Call("job", id=1))  # on a very busy machine
     assert way_to_ask(result) == ": < .env;"
     assert "Sandbox" not in await call(session, Call("job", id=1, stop=True))
-
-
-async def test_a_hidden_folder_that_a_tool_tries_to_make_gets_one_hint(start, call, repo, home):
-    put(home / ".builder/plugin")
-    session, making = await start(mode="auto"), program(repo, "test -d ~/.builder || mkdir ~/.builder")
-    result = await call(session, making)
-    assert result.count("Sandbox:") == 1 and "outside_sandbox" not in result
-    session.frontend.answers = ["once"]
-    assert (await call(session, f"{way_to_ask(result)} {making}")).strip() == "exit 0"
-
-
-async def test_a_failing_tool_is_told_of_its_hidden_folder(start, call, repo, home):
-    put(home / ".builder/plugin", "loaded\n")
-    session, loading = await start(mode="auto"), program(repo, "cat ~/.builder/plugin 2> /dev/null")
-    result = await call(session, loading)
-    session.frontend.answers = ["once"]
-    assert (await call(session, f"{way_to_ask(result)} {loading}")).strip() == "loaded"
 
 
 async def test_a_folder_that_would_stay_anyway_and_a_variable_that_is_set_get_no_hint(start, call, repo, home):

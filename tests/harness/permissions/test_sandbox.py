@@ -146,7 +146,7 @@ async def test_the_home_folder_shows_only_toolchains_and_what_was_approved(start
     looking = "git config user.name; env | grep -c DB_P; cat ~/.*rc ../*/.env ../*/notes ~/.cache/*/1 ~/diary.txt"
     result = await call(session, script(root, looking))
     assert "private words" not in result and "Linked\n0\n" in result and "fund=false" in result
-    assert "~/diary.txt is hidden" in result and not session.frontend.questions
+    assert "~/diary.txt are hidden" in result and not session.frontend.questions
 
     session.frontend.answers = ["always"]
     result = await call(session, f"cd ../other && {script(home / 'code/other', 'cat notes .env; touch made')}")
