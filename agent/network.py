@@ -40,6 +40,13 @@ class ProxyChooser(httpx2.AsyncBaseTransport):
             response.extensions["proxy"] = self._named(scheme)
         return response
 
+    def socket_options(self, url: httpx2.URL) -> dict[str, object]:
+        """For websockets' `connect`, so that it takes the proxy and trusts the authorities that a request would."""
+        scheme = self._proxy_for(url)
+        proxy = _proxy_url(self._proxies[scheme]) if scheme else None
+        secure = {"ssl": url.scheme == "https", "proxy_ssl": proxy and proxy.startswith("https:")}
+        return {"proxy": proxy} | {name: self._tls for name, wanted in secure.items() if wanted}
+
     async def aclose(self) -> None:
         for pool in self._pools.values():
             await pool.aclose()

@@ -39,6 +39,7 @@ class CachePlan(Struct, frozen=True):
     long: bool = False
     key: str = ""
     previous_response: str | None = None  # for the provider's own miss diagnostics
+    made_at: float = 0.0
 
 
 class Request(Struct, frozen=True):
@@ -51,6 +52,7 @@ class Request(Struct, frozen=True):
     purpose: Purpose = "step"
     cache: CachePlan = CachePlan()
     effort_now: Effort | None = None  # once it has moved from there
+    conversation: int = 0  # the same for all of one agent's steps, each of which usually extends the one before
 
 
 class Reply(Struct, frozen=True):

@@ -28,7 +28,7 @@ _FAILED = re.compile(r"error|fail|abort|cancel|time.?out|insufficient|overload|u
 _FOREIGN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's own stand-in
 
 
-def encode(request: Request) -> bytes:
+def encode(request: Request) -> Json:
     model = request.model
     body: Json = {"model": model.id}
     if request.tools:
@@ -50,7 +50,7 @@ def encode(request: Request) -> bytes:
     body["stream"] = True
     if model.takes("stream_usage"):
         body["stream_options"] = {"include_usage": True}
-    return msgspec.json.encode(body)
+    return body
 
 
 def _messages(request: Request) -> list[Json]:
@@ -145,7 +145,7 @@ class ChatDecoder(Decoder):
 
     def _event(self, event: Json) -> None:
         if event is DONE:
-            self.ended = self.ended or self._began  # some servers give no finish reason
+            self.ended = self.ended or self.began  # some servers give no finish reason
             return
         if event.get("error") or event.get("object") == "error":
             raise classify(200, event)

@@ -50,7 +50,7 @@ class Decoder(ABC):
         self.request = request
         self.generating = False  # the first token has arrived
         self.ended = False  # the terminal event has arrived
-        self._began = False
+        self.began = False
         self._repeated = ""
         self._deltas: list[Delta] = []
         self._drafts: list[PartialBlock] = []
@@ -96,6 +96,12 @@ class Decoder(ABC):
             withheld=self._withheld,
         )
 
+    def is_verbatim(self, reply: Reply) -> bool:
+        """Whether the reply is all that the server wrote, with no block left out and no call mended."""
+        calls = [(draft.id, draft.name, None) for draft in self._drafts if draft.kind == "call"]
+        kept = [(call.id, call.name, call.broken) for call in reply.message.calls]
+        return len(reply.message.blocks) == len(self._drafts) and calls == kept
+
     @abstractmethod
     def _event(self, event: Json) -> None: ...
 
@@ -103,8 +109,8 @@ class Decoder(ABC):
     def _whole(self, body: Json) -> None: ...
 
     def _begin(self) -> None:
-        if not self._began:
-            self._began = True
+        if not self.began:
+            self.began = True
             self._deltas.append(ReplyBegan(self._usage))
 
     @contextmanager

@@ -31,7 +31,7 @@ _STOPS: dict[str, Stop] = {
 _FRAGMENTS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
-def encode(request: Request) -> bytes:
+def encode(request: Request) -> Json:
     model = request.model
     marker = encoding.cache_control(request) if model.cache.style == "markers" else None
     body: Json = {"model": model.id}
@@ -65,7 +65,7 @@ def encode(request: Request) -> bytes:
         body |= {"max_tokens": request.max_output, "stream": True}
     if model.first_party and model.takes("diagnostics"):
         body["diagnostics"] = {"previous_message_id": request.cache.previous_response}
-    return msgspec.json.encode(body)
+    return body
 
 
 def beta_headers(request: Request) -> dict[str, str]:
@@ -147,7 +147,7 @@ class MessagesDecoder(Decoder):
                     self._count(event.get("usage"))
                 self._waive()
             case "message_stop":
-                self.ended = self._began
+                self.ended = self.began
             case kind if kind == "error" or event.get("error"):
                 raise classify(200, event)
 

@@ -26,7 +26,7 @@ _FRAGMENTS: dict[str, Kind] = {
 _STOPS: dict[str, Stop] = {"content_filter": "refusal", "steered": "pause"}  # any other reason cut the reply short
 
 
-def encode(request: Request) -> bytes:
+def encode(request: Request) -> Json:
     model = request.model
     body: Json = {"model": model.id, "store": False}
     if request.tools:
@@ -58,7 +58,7 @@ def encode(request: Request) -> bytes:
         body["stream"] = True
     if options := _cache_options(request):
         body["prompt_cache_options"] = options
-    return msgspec.json.encode(body)
+    return body
 
 
 def _tools(request: Request) -> list[Json]:

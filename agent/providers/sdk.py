@@ -14,6 +14,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from agent.model import Dialect
 from agent.provider import ProviderError
 from agent.providers.routes import Route
 from agent.text import one_line
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _CONNECT_S = 10  # enough for a slow handshake; the waits for a reply are the transport's
+_UPGRADE_S = 5  # for a WebSocket's handshake. Some company networks never answer one, and HTTP is then used
+_GOODBYE_S = 0.2  # for the server's answer to our closing a WebSocket, which may hold up the exit
 _SAID = 320  # characters of a library's complaint, which names the variable to set near its end
 _HEAD_START_S = 0.3  # for a first request that is already waiting
 _one_import = threading.Lock()
@@ -36,7 +39,8 @@ class Address:
     key: Callable[[], str | None]  # called on the loader thread, since a keyring can be slow
     vendor_headers: bool = False  # whether the SDK's header variables are meant for this address
     headers: Mapping[str, str] = field(default_factory=dict)
-    session_headers: tuple[str, ...] = ()  # by which a gateway keeps a session on the backend that has its cache
+    increments: Dialect | None = None  # the protocol in which a step may send only what is new
+    gzip: bool = False  # it takes a compressed body
     # For a key that expires. Called before each request, and once more with the key if that is refused.
     fresh_key: Callable[[str | None], Awaitable[str]] | None = None
     advice: Mapping[str, str] = field(default_factory=dict)  # by words in an error's message, or by `kind=KIND`
@@ -83,13 +87,14 @@ class Client:
         self.connection_errors: tuple[type[Exception], ...] = (sdk.APIConnectionError, httpx2.HTTPError, ssl.SSLError)
         self.connect_errors = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
         self.proxy_error, self._damaged, self._response = httpx2.ProxyError, httpx2.DecodingError, httpx2.Response
-        arguments = route.arguments(address.base_url, self.key)
+        arguments, self._network = route.arguments(address.base_url, self.key), ProxyChooser()
+        self._http = sdk.DefaultAsyncHttpxClient(transport=self._network)
         try:
             self._sdk = getattr(sdk, route.client)(
                 **arguments,
                 max_retries=0,
                 timeout=httpx2.Timeout(None, connect=_CONNECT_S),
-                http_client=sdk.DefaultAsyncHttpxClient(transport=ProxyChooser()),
+                http_client=self._http,
             )
         except Exception as error:  # each cloud's library has errors of its own
             raise ProviderError(
@@ -104,7 +109,24 @@ class Client:
             unwanted += ["OpenAI-Organization", "OpenAI-Project"]
         self._omitted = dict.fromkeys(map(str.lower, unwanted), sdk.omit)
         anyio.run(anyio.sleep, 0)  # loads the async backend here and not in the first request
+        if address.increments == "responses":  # and so for these
+            importlib.import_module("websockets.asyncio.client")
+            self._responses = self._sdk.responses
         _rehearse_soon(sdk)
+
+    async def open_connection(self) -> None:
+        """For the next request to use. The pool opens one only for a request, so this makes one with no key or text."""
+        with contextlib.suppress(*self.connection_errors):
+            await self._http.head(self._sdk.base_url.join("/"), timeout=_CONNECT_S, follow_redirects=False)
+
+    async def open_socket(self, headers: dict[str, str]) -> Any:
+        if self._address.fresh_key:
+            self.key = await self._address.fresh_key(None)
+        options = {"compression": "deflate", "open_timeout": _UPGRADE_S, "close_timeout": _GOODBYE_S}
+        return await self._responses.connect(
+            extra_headers=self._headers(self.key) | headers,
+            websocket_connection_options=options | self._network.socket_options(self._sdk.base_url),
+        ).enter()
 
     async def post(self, path: str, body: bytes, headers: dict[str, str]) -> "httpx2.Response":
         """Returns once the headers are in. The caller reads and closes the response."""

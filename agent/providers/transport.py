@@ -1,8 +1,8 @@
 """One request and its reply, over an official SDK. Retries are the harness's business."""
 
 import asyncio
-import hashlib
-from collections.abc import Callable, Iterator, Mapping
+import gzip
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -17,55 +17,69 @@ from agent.providers.decoding import Decoder
 from agent.providers.errors import classify
 from agent.providers.sdk import Address, Client, in_background, result_of
 from agent.providers.services import FLEX_WAIT_S
+from agent.providers.shortcuts import THREADS_BETA, Shortcuts, Way
 from agent.providers.sse import EventReader, parse
+from agent.providers.websocket import Socket
 from agent.text import one_line
 
 if TYPE_CHECKING:
     import httpx2
 
-PROTOCOLS: dict[Dialect, tuple[str, Callable[[Request], bytes], type[Decoder]]] = {
+PROTOCOLS: dict[Dialect, tuple[str, Callable[[Request], Json], type[Decoder]]] = {
     "messages": (messages.PATH, messages.encode, messages.MessagesDecoder),
     "responses": (responses.PATH, responses.encode, responses.ResponsesDecoder),
     "chat": (chat.PATH, chat.encode, chat.ChatDecoder),
 }
+_PURPOSE = "x-plimsoll-purpose"
+_GZIP_LEVEL = 3  # on real sessions, higher levels take longer than they save at 20 Mbit/s
 _LINGER_S = 2  # after the terminal event only usage and the end of the body are due
 _SHORTEST_KEY = 8  # a shorter one is a placeholder such as `x`, and masking it would garble the message
 
 
 class Transport:
-    """Making one starts the SDK's import and contacts nothing."""
+    """Making one starts the SDK's import, and contacts nothing."""
 
     def __init__(self, address: Address, *, first_token_s: float, idle_s: float) -> None:
         self.address = address
         self._first_token_s, self._idle_s = first_token_s, idle_s
         self._client = in_background(lambda: Client(address))
+        self._shortcuts = Shortcuts(address, lambda: Socket(self._client.result(), {_PURPOSE: "step"}))
+        self._connecting: asyncio.Task[None] | None = None
+
+    def connect(self, dialect: Dialect) -> None:
+        """Start to open the connection that the first step will use. What goes wrong is for that step to report."""
+
+        async def connect() -> None:
+            with suppress(ProviderError):
+                client = await result_of(self._client)
+                if not self._shortcuts.open_spare(dialect):
+                    await client.open_connection()
+
+        self._connecting = self._connecting or asyncio.create_task(connect())
 
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
-        path, encode, decoder_type = PROTOCOLS[request.model.dialect]
-        body, decoder = encode(request), decoder_type(request)
-        headers: dict[str, str] = {"x-plimsoll-purpose": "aside" if request.purpose == "refresh" else request.purpose}
-        headers |= messages.beta_headers(request)
-        if request.model.local:  # llama.cpp hangs up just after a stream, under a quick next request
-            headers["Connection"] = "close"
-        for name in self.address.session_headers:  # one id for all requests that share a prefix, after a resume too
-            headers[name] = hashlib.sha256(repr(request.system).encode()).hexdigest()[:32]
-        client = await result_of(self._client)
-        with self._failures(client):
-            try:
-                async with asyncio.timeout(self._first_token_s) as deadline:
-                    response = await client.post(path, body, headers)
-                    try:
-                        await self._read(client, response, decoder, deadline, on_delta)
-                    finally:
-                        with suppress(OSError):
-                            await response.aclose()
-            except TimeoutError:
-                if not decoder.ended:
-                    raise self._stalled(decoder) from None
-            except client.connection_errors:
-                if not decoder.ended:
-                    raise
-            return _with_gateway_news(decoder.reply(), response.headers)
+        """A shortcut that is turned down gives way to a longer one. Once a reply has begun, nothing is sent again."""
+        _, encode, decoder_type = PROTOCOLS[request.model.dialect]
+        body, client = encode(request), await result_of(self._client)
+        suspects: list[Way] = []
+        try:
+            for way in self._shortcuts.ways(request, body):
+                decoder = decoder_type(request)
+                try:
+                    reply = await self._exchange(client, way, decoder, on_delta)
+                except BaseException as error:
+                    self._shortcuts.abandon(way)
+                    if not (isinstance(error, ProviderError) and way.is_suspect(error)):
+                        raise
+                    suspects.append(way)
+                    if decoder.began:
+                        raise
+                else:
+                    self._shortcuts.answered(way, request, body, reply, decoder.is_verbatim(reply))
+                    return reply
+        finally:
+            self._shortcuts.blame(suspects)
+        raise AssertionError("the last way is no shortcut, so its error is raised")
 
     async def ask(self, url: str, body: Json | None = None, *, wait_s: float) -> object:
         """A small JSON exchange with the same server, for discovery."""
@@ -79,38 +93,46 @@ class Transport:
                 raise ProviderError("transient", f"{client.host} gave no answer in {wait_s:g} s") from None
 
     async def close(self) -> None:
+        if self._connecting:
+            self._connecting.cancel()
+        await self._shortcuts.close()
         if self._client.done() and not self._client.exception():
             await self._client.result().close()
 
-    async def _read(
-        self,
-        client: Client,
-        response: "httpx2.Response",
-        decoder: Decoder,
-        deadline: asyncio.Timeout,
-        on_delta: Callable[[Delta], None],
-    ) -> None:
-        media = response.headers.get("content-type", "")
-        if media.startswith("text/html"):
-            raise ProviderError("invalid", f"{response.url.host} answered with a web page; check the base URL")
-        if media.startswith("application/json"):
-            for delta in decoder.feed_whole(parse(await response.aread())):
-                on_delta(delta)
-            decoder.refuse_repetition()
-            return
-        reader, now = EventReader(), asyncio.get_running_loop().time
+    async def _exchange(self, client: Client, way: Way, decoder: Decoder, on_delta: Callable[[Delta], None]) -> Reply:
+        headers: Mapping[str, str] = {}
+        now = asyncio.get_running_loop().time
 
-        def take(chunk: bytes) -> None:
-            for event in reader.feed(chunk):
-                for delta in decoder.feed(event):
+        def take(events: Iterable[object], whole: bool = False) -> None:
+            for event in events:
+                for delta in decoder.feed_whole(event) if whole else decoder.feed(event):
                     on_delta(delta)
                 decoder.refuse_repetition()
-
-        async for chunk in client.chunks(response):  # to its end, so that the connection can be used again
-            take(chunk)
             if decoder.ended or decoder.generating:
                 deadline.reschedule(now() + (_LINGER_S if decoder.ended else self._silence_s(decoder)))
-        take(b"")
+
+        with self._failures(client):
+            try:
+                async with asyncio.timeout(self._first_token_s) as deadline:
+                    if way.socket:
+                        await way.socket.send(way.body)
+                        while not decoder.ended:
+                            take([await way.socket.receive()])
+                    else:
+                        response = await _post(client, way, decoder.request)
+                        headers = response.headers
+                        try:
+                            await _read(client, response, take)
+                        finally:
+                            with suppress(OSError):
+                                await response.aclose()
+            except TimeoutError:
+                if not decoder.ended:
+                    raise self._stalled(decoder) from None
+            except client.connection_errors:
+                if not decoder.ended:
+                    raise
+            return _with_gateway_news(decoder.reply(), headers)
 
     def _silence_s(self, decoder: Decoder) -> float:
         return max(self._idle_s, FLEX_WAIT_S) if decoder.request.model.service == "flex" else self._idle_s
@@ -149,6 +171,32 @@ class Transport:
         told = (text for sign, text in self.address.advice.items() if sign in f"kind={failure.kind} {said}")
         failure.args = (f"{said}. {advised}" if (advised := next(told, "")) else said,)
         raise failure from None
+
+
+async def _post(client: Client, way: Way, request: Request) -> "httpx2.Response":
+    content = msgspec.json.encode(way.body)
+    headers = {_PURPOSE: "aside" if request.purpose == "refresh" else request.purpose} | messages.beta_headers(request)
+    if way.kept:
+        headers["anthropic-beta"] = ",".join(filter(None, [headers.get("anthropic-beta"), THREADS_BETA]))
+    if way.compressed:
+        content = await asyncio.to_thread(gzip.compress, content, _GZIP_LEVEL)
+        headers["Content-Encoding"] = "gzip"
+    if request.model.local:  # llama.cpp hangs up just after a stream, under a quick next request
+        headers["Connection"] = "close"
+    return await client.post(PROTOCOLS[request.model.dialect][0], content, headers)
+
+
+async def _read(client: Client, response: "httpx2.Response", take: Callable[..., None]) -> None:
+    media = response.headers.get("content-type", "")
+    if media.startswith("text/html"):
+        raise ProviderError("invalid", f"{response.url.host} answered with a web page; check the base URL")
+    if media.startswith("application/json"):
+        take([parse(await response.aread())], whole=True)
+        return
+    reader = EventReader()
+    async for chunk in client.chunks(response):  # to its end, so that the connection can be used again
+        take(reader.feed(chunk))
+    take(reader.feed(b""))
 
 
 def _masked(text: str, key: str | None) -> str:

@@ -109,4 +109,4 @@ def cache_plan(purpose: Purpose, shared: int, fold_point: int, held: Cached, now
         ends = {end for end in ends if end <= held.items}
     marks = tuple(sorted(end - 1 for end in ends if 0 < end <= shared))
     previous = held.step.response_id if held.step and 0 < held.items <= shared else None
-    return CachePlan(marks, long, CACHE_KEY, previous)
+    return CachePlan(marks, long, CACHE_KEY, previous, now)

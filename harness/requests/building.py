@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from agent.figures import show_tokens
 from agent.messages import user_text
 from agent.provider import ProviderError, Purpose, Request
@@ -24,9 +26,8 @@ def build_request(
     least = window.budgets.kept_summary if purpose == "checkpoint" else window.budgets.output
     most = window.max_output(tokens, least, after_overflow=after_overflow)
     messages = [*(item.message for item in items), *more]
-    return Request(
-        pin.model, pin.system, pin.tools, messages, most, pin.effort, purpose, effort_now=history.moved_effort
-    )
+    request = Request(pin.model, pin.system, pin.tools, messages, most, pin.effort, purpose)
+    return replace(request, effort_now=history.moved_effort, conversation=id(history))
 
 
 def adopt_limit(journal: Journal, error: ProviderError, estimate: int) -> bool:

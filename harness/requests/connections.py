@@ -30,8 +30,8 @@ class Connection(NamedTuple):
 
 
 class Connections:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, project: str = "") -> None:
+        self._settings, self._project = settings, project
         self._prices = PriceList(paths.cache_dir(), USUAL_MODELS)
         self._listings: dict[str, Future[Listing | None]] = {}
         self._transports: dict[str, Transport] = {}
@@ -48,6 +48,14 @@ class Connections:
             self._transport(endpoint)
         except UserError:
             return
+
+    def connect(self, ref: str) -> None:
+        """Preload, and open the connection while the user types. One without TLS needs no head start."""
+        self.preload(ref)
+        if transport := self._transports.get(ref.partition("/")[0]):
+            endpoint = endpoint_of(self._settings, ref)
+            if transport.address.increments or endpoint.base_url.startswith("https:") or not endpoint.base_url:
+                transport.connect(endpoint.dialect(base_id(self._settings, ref)))
 
     async def open(self, ref: str) -> Connection:
         async with self._opening[ref]:
@@ -97,7 +105,7 @@ class Connections:
             endpoint.require_key()
             waits = self._settings.timeouts
             self._transports[endpoint.name] = Transport(
-                endpoint.address(), first_token_s=waits.first_token_s, idle_s=waits.idle_s
+                endpoint.address(self._project), first_token_s=waits.first_token_s, idle_s=waits.idle_s
             )
         return self._transports[endpoint.name]
 

@@ -1,5 +1,6 @@
 """From what the user typed to an `ENDPOINT/ID` ref, and from a ref to its address. Contacts nothing."""
 
+import hashlib
 import os
 import re
 from dataclasses import dataclass, field
@@ -36,7 +37,7 @@ class Endpoint:
     needs_key: bool = False
     built_in: bool = False
     tiers: dict[Tier, str] = field(default_factory=dict)
-    workspace_id: str | None = None
+    own: EndpointSettings = field(default_factory=EndpointSettings)
 
     def dialect(self, model_id: str) -> Dialect:
         if self.protocol:
@@ -61,8 +62,9 @@ class Endpoint:
                 raise NoProvider(f"You are not signed in to {self.preset.title}. Run `plimsoll login {self.name}`.")
             raise NoProvider(f"There is no key for {self.name}. Set {self.key_variables[0]}.")
 
-    def address(self) -> Address:
-        preset = self.preset
+    def address(self, project: str = "") -> Address:
+        """Requests for one `project` share their prefix, so they ask to be routed to one cache."""
+        preset, own = self.preset, self.own
         route = preset.cloud or (routes.Anthropic() if self.protocol == "messages" else routes.OpenAI())
         if preset.cloud:
             keys.unset_blank(filter(None, [*preset.key_variables, preset.url_variable]))
@@ -70,13 +72,25 @@ class Endpoint:
         for_gateway = preset.cloud and keys.from_environment([f"{route.vendor.upper()}_BASE_URL"])
         setting = f"endpoints.{self.name}.workspace_id in the settings"
         named = f"{WORKSPACE_VARIABLE}, or {setting}," if self.name == "anthropic" else setting
+        headers = dict.fromkeys(preset.session_headers, hashlib.sha256(os.fsencode(project)).hexdigest()[:32])
+        from_variable = self.built_in and self.name == "anthropic" and keys.from_environment([WORKSPACE_VARIABLE])
+        if workspace := from_variable or own.workspace_id:
+            headers[WORKSPACE_HEADER] = workspace
+        if preset.cloud and (own.increments or own.gzip):
+            raise UserError(
+                f"{preset.title} takes neither increments nor gzip; remove them from endpoints.{self.name}."
+            )
+        at_home = preset.on_plan or _origin(self.base_url) == _origin(preset.home)
+        increments = preset.increments and at_home if own.increments is None else own.increments
+        gzip = preset.gzip and at_home if own.gzip is None else own.gzip
         return Address(
             route,
             self.base_url,
             self.key,
             vendor_headers=self.built_in and PRESETS[self.name].vendor_headers and not for_gateway,
-            headers={WORKSPACE_HEADER: self.workspace_id} if self.workspace_id else {},
-            session_headers=preset.session_headers,
+            headers=headers,
+            increments=("messages" if self.protocol == "messages" else "responses") if increments else None,
+            gzip=gzip,
             fresh_key=fresh_token if preset.on_plan else None,
             advice={WORKSPACE_HEADER: f"Set {named} to your workspace's id", **_USUAL_ADVICE, **preset.advice},
         )
@@ -145,7 +159,7 @@ def _own_endpoint(name: str, own: EndpointSettings, url: str) -> Endpoint:
     preset = _service_at(url) or (_OWN_SERVER if named.cloud or named.on_plan else named)
     protocol = own.protocol or ("chat" if preset.protocol == "chat" else None)
     stored_as = None if moved else name
-    return Endpoint(name, url, protocol, variables, stored_as, preset, tiers=own.tiers, workspace_id=own.workspace_id)
+    return Endpoint(name, url, protocol, variables, stored_as, preset, tiers=own.tiers, own=own)
 
 
 def _built_in(name: str, own: EndpointSettings, preset: Preset) -> Endpoint:
@@ -154,7 +168,6 @@ def _built_in(name: str, own: EndpointSettings, preset: Preset) -> Endpoint:
         url = _checked(given, variable)
     elif preset.on_plan and (login := current_login()):
         url = login.api
-    workspace_id = keys.from_environment([WORKSPACE_VARIABLE]) if name == "anthropic" else None
     moved = url != preset.home and not (preset.cloud or preset.on_plan)
     return Endpoint(
         name,
@@ -166,7 +179,7 @@ def _built_in(name: str, own: EndpointSettings, preset: Preset) -> Endpoint:
         needs_key=preset.needs_key and not moved,
         built_in=True,
         tiers=dict(zip(TIERS, preset.tiers, strict=False)) | own.tiers,
-        workspace_id=workspace_id or own.workspace_id,
+        own=own,
     )
 
 

@@ -32,6 +32,9 @@ class Preset:
     efforts: Mapping[str, tuple[Effort, ...]] = field(default_factory=dict)  # by the start of a model's id
     extras: tuple[Extra, ...] = ()
     session_headers: tuple[str, ...] = ()  # they route a request to the server that has its cache
+    # At `home` only, since a gateway that a variable moves it to may take neither.
+    increments: bool = False  # steps go over a WebSocket, which keeps nothing once it is closed
+    gzip: bool = False  # known to take a compressed body
     on_plan: bool = False  # a login to a subscription takes the place of a key
     advice: Mapping[str, str] = field(default_factory=dict)  # as in `Address`
 
@@ -60,6 +63,7 @@ PRESETS = {
             *("effort_changes", "bare_tools", "flex", "fast", "search_limit"),
         ),
         session_headers=("session-id", "session_id"),  # Codex sends the first, and the second is known to work
+        increments=True,
         on_plan=True,
         advice={
             "kind=quota": f"See your plan's limits at {CHATGPT_USAGE}",
@@ -74,9 +78,17 @@ PRESETS = {
         "messages",
         "ANTHROPIC_BASE_URL",
         vendor_headers=True,
+        gzip=True,
     ),
     "openai": Preset(
-        "OpenAI", "https://api.openai.com/v1", ("OPENAI_API_KEY",), _GPT, None, "OPENAI_BASE_URL", vendor_headers=True
+        "OpenAI",
+        "https://api.openai.com/v1",
+        ("OPENAI_API_KEY",),
+        _GPT,
+        None,
+        "OPENAI_BASE_URL",
+        vendor_headers=True,
+        increments=True,
     ),
     "openrouter": Preset(
         "OpenRouter",

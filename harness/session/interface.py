@@ -90,7 +90,7 @@ class SessionHandle:
 
     def preload(self) -> None:
         """Start loading what the first request needs."""
-        self._session.connections.preload(self.check_model())
+        self._session.connections.connect(self.check_model())
 
     def select_model(self, tier_or_model: str) -> None:
         select_model(self._session.choices, tier_or_model)

@@ -89,6 +89,8 @@ class EndpointSettings(Section, frozen=True):
     protocol: Dialect | None = None  # Chat Completions, but for the models whose tools need Responses
     workspace_id: str | None = None  # for an Anthropic key that is not tied to one workspace
     api_key_env: str | None = None
+    increments: bool | None = None  # send only what is new. On at OpenAI; off at Anthropic, which then stores a thread
+    gzip: bool | None = None  # on at Anthropic
     tiers: dict[Tier, str] = {}
 
 

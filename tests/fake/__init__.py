@@ -13,6 +13,7 @@ Setting up
                  no cache counts)
     fake.refuses = {text: message}   any request whose body holds that text gets a 400 with the message
     fake.most_bytes   a longer request gets a 413
+    fake.lacks = {"sockets", "threads", "gzip"}   it takes all three, but for those named here
     fake.url, fake.env()   all four provider variables; fake.env("openai") or fake.env("anthropic") for one pair
     REFS[dialect]          a model ref that reaches the fake in that dialect, given fake.env()
 
@@ -27,9 +28,13 @@ What was seen
         .raw .body .headers .purpose (step, checkpoint, aside) .prewarm .dialect .model .fault .at .dollars
         .usage (uncached, read, write, write_long, output, prompt; None unless billed)   .tokens
         .blocks (role, kind, text, id, name, is_error; kinds: tool, text, thinking, image, call, result, effort)
+        .sent (size, gzip, socket, thread, continues): how it travelled. All else is of the whole that it stands for
         .effort (the level that the reply is written at)
         .text .system .tools (names) .results [(text, is_error)] .marks {block index: seconds} .extends(earlier)
     fake.refused   the message of each request that a real provider would have rejected
+    fake.turned_down   the code of each increment whose beginning the server did not hold
+    fake.sockets   each WebSocket (.is_open, .drop()); fake.upgrades counts refused ones too
+    fake.greetings   the headers of each HEAD request
     fake.probes    the path of each discovery request
     fake.bill      dollars at list prices, worked out here and not by the product
     fake.clock(), fake.advance(seconds)   the cache's clock: real time plus an offset

@@ -39,6 +39,8 @@ class ChatGPT(Door):
         elif url.path == "/.well-known/jwks.json":
             key = jwt.algorithms.RSAAlgorithm.to_jwk(server.key.public_key(), as_dict=True)
             self._json(200, {"keys": [key | {"kid": "one"}]})
+        elif url.path == "/v1/responses" and self.bearer(server.access):
+            self.upgrade()
         elif url.path == "/v1/models" and self.bearer(server.access):
             slugs = ("gpt-6-luna", "gpt-6.2-sol")
             self._json(200, {"models": [{"slug": s, "visibility": "list", "context_window": WINDOW} for s in slugs]})
@@ -66,9 +68,12 @@ class ChatGPT(Door):
         self.route("/v1/responses")
         if not self.bearer(self.server.access):
             return self._json(401, {"error": {"message": "Your authentication token has expired."}})
+        self.vet(body := json.loads(raw))
+        return "responses", body
+
+    def vet(self, body):
         if self.server.over_limit:
             raise Refusal("Usage limit reached.", 429, "subscription_sharing_usage_limit_exceeded")
-        body = json.loads(raw)
         refused = [
             *body.keys() & _UNSUPPORTED,
             *(["store"] * (body.get("store") is not False or not body.get("stream"))),
@@ -77,10 +82,9 @@ class ChatGPT(Door):
             "input" for i in body["input"] if i.get("role") == "system" or i.get("type") == "configuration_update"
         ]
         refused += ["tools" for tool in body.get("tools", ()) if tool["type"] == "function"]
-        refused += [name for name in ("max_tool_calls", "prompt_cache_breakpoint") if f'"{name}"'.encode() in raw]
+        refused += [name for name in ("max_tool_calls", "prompt_cache_breakpoint") if f'"{name}"' in json.dumps(body)]
         if refused:
             raise Refusal(f"Not supported: {refused[0]}", 400, "subscription_sharing_unsupported_capability")
-        return "responses", body
 
     def stream(self, dialect, events, fault):
         self.send(b"".join(map(wire.frame, events)), {})  # with no content type

@@ -50,8 +50,7 @@ class Door(Handler):
                 self.server.fake.refused.append(str(refusal))
                 raise
             dialect, body = admitted
-            headers = {name.lower(): value for name, value in self.headers.items()}
-            answer, streams, fault = self.server.fake.answer(json.dumps(body).encode(), headers, dialect)
+            answer, streams, fault = self.server.fake.answer(json.dumps(body).encode(), self.lowered_headers(), dialect)
         except Refusal as refusal:
             self._json(refusal.status, self.error(refusal))
             return
@@ -65,7 +64,7 @@ class Door(Handler):
         return {"error": {"code": refusal.code, "message": str(refusal)}}
 
     def stream(self, dialect, events, fault):
-        self._stream(dialect, [wire.frame(event) for event in events], fault, {})
+        self._stream(dialect, events, fault, {})
 
     def route(self, pattern):
         if not (found := re.fullmatch(pattern, self.path)):

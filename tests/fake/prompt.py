@@ -16,7 +16,7 @@ _PIECE = 8192
 class Refusal(Exception):
     def __init__(self, message, status=400, code=None, param=None):
         super().__init__(message)
-        self.status, self.code, self.param = status, code, param
+        self.status, self.code, self.param, self.headers = status, code, param, {}
 
 
 class Block(NamedTuple):

@@ -5,14 +5,16 @@ import itertools
 import threading
 import time
 import traceback
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import msgspec
 
 from tests.fake import cache, models, rules
+from tests.fake.faults import BREAKS, Fault
+from tests.fake.held import Sent, Threads
 from tests.fake.prompt import Refusal, Seen, count
 from tests.fake.script import Call, Say, as_say
-from tests.fake.server import BREAKS, Server
+from tests.fake.server import Server
 from tests.fake.wire import Answer
 
 KEY = "sk-fake-not-a-real-key-0000000000"
@@ -22,15 +24,6 @@ _REJECTIONS = ("quota", "image", "history", "overflow")
 _QUIRKS = ("silent", "slow", "no_usage", "evict", "truncate", "other_model", "full_price", "odd_usage")
 _MESSAGES = {401: "invalid x-api-key", 429: "Too many requests", 529: "Overloaded"}
 _HALF_SAID = Say("This reply will not reach its end, so none of it may count.", [Call("bash", command="touch partial")])
-
-
-@dataclass
-class Fault:
-    kind: object = None
-    times: int | None = 1
-    purpose: str | None = None
-    after: int = 0
-    options: dict = field(default_factory=dict)
 
 
 class FakeProvider:
@@ -43,6 +36,8 @@ class FakeProvider:
         self.on_search = Say("It marks a ship's load.", pages=[("https://example.com/line", "Load line")])
         self.requests, self.refused, self.probes = [], [], []
         self.bill, self.connections, self.loaded = 0.0, 0, False
+        self.lacks, self.threads, self.sockets, self.upgrades = set(), Threads(), [], 0
+        self.greetings, self.turned_down = [], []
         self.stopped = threading.Event()
         self._script, self._faults = collections.deque(), []
         self._cache, self._pieces, self._answered = cache.Cache(), {}, {}
@@ -93,9 +88,18 @@ class FakeProvider:
     def heal(self):
         self._faults.clear()
 
-    def answer(self, raw, headers, dialect):
+    def make_whole(self, state, body):
+        with self._lock:
+            try:
+                return state.whole(body, self.clock())
+            except Refusal as refusal:
+                (self.turned_down if refusal.code else self.refused).append(refusal.code or str(refusal))
+                raise
+
+    def answer(self, raw, headers, dialect, sent=None):
         with self._lock:
             seen = Seen(raw, headers, dialect, self.clock(), self._pieces)
+            seen.sent = sent or Sent(len(raw))
             try:
                 body, spec = self._admit(seen, raw)
             finally:

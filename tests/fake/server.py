@@ -1,5 +1,6 @@
-"""The fake's HTTP side: routes, discovery pages, and the ways in which a stream can break."""
+"""The fake's HTTP side: routes, streams and discovery pages."""
 
+import gzip
 import socket
 import struct
 import sys
@@ -9,10 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import msgspec
 
 from tests.fake import wire
+from tests.fake.held import THREADS_BETA, Sent
 from tests.fake.prompt import Refusal
+from tests.fake.sockets import Socket
 
 _DIALECTS = {"/v1/messages": "messages", "/v1/responses": "responses", "/v1/chat/completions": "chat"}
-BREAKS = ("reset", "early_end", "error_in_200", "malformed", "stall")
 
 
 class Server(ThreadingHTTPServer):
@@ -47,11 +49,32 @@ class Handler(BaseHTTPRequestHandler):
         finally:
             self.server.sockets.discard(self.connection)
 
+    def do_HEAD(self):
+        self.server.fake.greetings.append(self.lowered_headers())
+        self._head(404, {"content-length": 0})
+
     def do_GET(self):
         fake = self.server.fake
+        if self.headers.get("upgrade") == "websocket" and self.path == "/v1/responses":
+            self.upgrade()
+            return
         fake.probes.append(self.path)
         page = _discovery(fake, self.path)
         self._json(200 if page else 404, page or {"detail": "Not Found"})
+
+    def upgrade(self):
+        fake = self.server.fake
+        fake.upgrades += 1
+        if "sockets" in fake.lacks:
+            self._json(403, {"detail": "WebSockets are not allowed on this network"})
+        else:
+            Socket(self).serve()
+
+    def vet(self, body):
+        """Where a door has rules of its own for a request on a socket."""
+
+    def lowered_headers(self):
+        return {name.lower(): value for name, value in self.headers.items()}
 
     def do_POST(self):
         size = int(self.headers.get("content-length", 0))
@@ -61,21 +84,30 @@ class Handler(BaseHTTPRequestHandler):
         if not (dialect := _DIALECTS.get(self.path)):
             self.do_GET()
             return
-        headers = {name.lower(): value for name, value in self.headers.items()}
+        fake, headers, thread = self.server.fake, self.lowered_headers(), None
+        sent = Sent(size, gzip=headers.get("content-encoding") == "gzip")
+        if sent.gzip and "gzip" not in fake.lacks:
+            raw = gzip.decompress(raw)
         try:
-            answer, streams, fault = self.server.fake.answer(raw, headers, dialect)
+            if THREADS_BETA in headers.get("anthropic-beta", "") and "threads" not in fake.lacks:
+                thread = msgspec.json.decode(raw)
+                sent = sent._replace(thread=True, continues=thread["thread"].get("previous_message_id"))
+                raw = msgspec.json.encode(thread := fake.make_whole(fake.threads, thread))
+            answer, streams, fault = fake.answer(raw, headers, dialect, sent)
         except Refusal as refusal:
             body = wire.error_body(dialect, refusal.status, str(refusal), refusal.code, refusal.param)
-            self._json(refusal.status, body, getattr(refusal, "headers", {}))
+            self._json(refusal.status, body, refusal.headers)
             return
         body, events = wire.WRITERS[dialect](answer)
+        if thread and not fault.breaks:
+            fake.threads.keep(thread, body, fake.clock())
         extra = {}
         if fault.options.get("litellm"):
             extra = {"x-litellm-attempted-fallbacks": "1", "x-litellm-model-group": answer.model}
         if streams:
-            self._stream(dialect, [wire.frame(event) for event in events], fault, extra)
-        elif fault.kind in BREAKS:
-            self._reset()
+            self._stream(dialect, events, fault, extra)
+        elif fault.breaks:
+            self.reset()
         else:
             self._json(200, body, extra)
 
@@ -90,32 +122,17 @@ class Handler(BaseHTTPRequestHandler):
         self._head(status, {"content-type": "application/json", "content-length": len(body), **(headers or {})})
         self.wfile.write(body)
 
-    def _stream(self, dialect, frames, fault, headers):
-        wait = self.server.fake.stopped.wait
+    def _stream(self, dialect, events, fault, headers):
         self._head(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked", **headers})
-        if fault.kind in BREAKS:
-            last_delta = max((at for at, frame in enumerate(frames[:-3]) if b'"delta"' in frame), default=0)
-            frames = frames[: max(last_delta + 1, len(frames) // 2)]
-        if fault.kind == "silent":
-            wait(fault.options.get("seconds", 3600))
-        elif fault.kind == "error_in_200":
-            error = fault.options.get("error")
-            failed = {"type": "response.failed", "response": {"error": error}}
-            frames.append(wire.frame(failed if error else wire.error_body(dialect, 529, "Overloaded")))
-        elif fault.kind == "malformed":
-            frames.append(wire.frame(b'{"type": "content_block_delta", "ind'))
-        for data in frames if fault.kind == "slow" else [b"".join(frames)]:
+        for batch in fault.spoil(dialect, events, self.server.fake.stopped.wait):
+            data = b"".join(map(wire.frame, batch))
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
-            if fault.kind == "slow":
-                wait(fault.options.get("seconds", 0.05))
-        if fault.kind == "stall":
-            wait(fault.options.get("seconds", 3600))
         if fault.kind == "reset":
-            self._reset()
+            self.reset()
         else:
             self.wfile.write(b"0\r\n\r\n")
 
-    def _reset(self):
+    def reset(self):
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.connection.close()
         self.close_connection = True

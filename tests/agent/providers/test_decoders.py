@@ -64,7 +64,9 @@ def test_every_recorded_stream(path):
     assert [call.broken is not None for call in reply.message.calls] == ([True] if cut else [False] * wanted)
     assert reply.message.calls or reply.message.text
     assert json.loads(
-        PROTOCOLS[dialect][1](request(dialect, [user_text("Hi"), reply.message, *results(reply.message)]))
+        msgspec.json.encode(
+            PROTOCOLS[dialect][1](request(dialect, [user_text("Hi"), reply.message, *results(reply.message)]))
+        )
     )
     with pytest.raises(ProviderError, match="ended early"):
         decode(dialect, events[: len(events) // 2])
@@ -211,7 +213,9 @@ def assert_sound_or_refused(dialect, events):
     assert msgspec.json.decode(to_json(reply), type=type(reply)) == reply
     assert all(isinstance(json.loads(call.arguments), dict) for call in reply.message.calls)
     assert len({call.id for call in reply.message.calls}) == len(reply.message.calls)
-    assert json.loads(PROTOCOLS[dialect][1](request(dialect, [user_text("Hi"), reply.message], system=())))
+    assert json.loads(
+        msgspec.json.encode(PROTOCOLS[dialect][1](request(dialect, [user_text("Hi"), reply.message], system=())))
+    )
 
 
 @pytest.mark.parametrize("dialect", PROTOCOLS)

@@ -1,5 +1,6 @@
 import json
 
+import msgspec
 import pytest
 
 from agent.messages import Message, Text, Thinking, ToolCall, user_text
@@ -15,7 +16,7 @@ HISTORY = [user_text("One"), CALLS, *results(CALLS), user_text("Note"), Message(
 
 def encoded(model, messages=None, **fields):
     sent = request(model, messages, **fields)
-    return PROTOCOLS[sent.model.dialect][1](sent)
+    return msgspec.json.encode(PROTOCOLS[sent.model.dialect][1](sent))
 
 
 @pytest.mark.parametrize("model", MODELS)
