@@ -23,6 +23,7 @@ from tests.support import COMMAND, plimsoll, write_source
 FULL = os.environ.get("PLIMSOLL_FAULTS") == "full"
 KILLS, STEPS = (200, 1_000) if FULL else (10, 150)
 FAULTS = [429, 529, "reset", "stall", "early_end", "error_in_200", "malformed"]
+WITH_INCREMENTS = [("messages", True), ("responses", True)]
 FILE_LINES = 3_000
 SIDE_KILLS = 25  # each during merges, imports and renewals of a login
 opt_in = pytest.mark.skipif(not FULL, reason="set PLIMSOLL_FAULTS=full")
@@ -89,8 +90,8 @@ def test_a_killed_process_resumes_with_everything_that_it_acknowledged(fake, rep
 
 
 @pytest.mark.timeout(1_800)
-@pytest.mark.parametrize("dialect", REFS)
-async def test_failing_requests_change_nothing_and_no_tool_runs_twice(start, fake, repo, dialect):
+@pytest.mark.parametrize(("dialect", "increments"), [*((name, False) for name in REFS), *WITH_INCREMENTS])
+async def test_failing_requests_change_nothing_and_no_tool_runs_twice(start, fake, repo, dialect, increments):
     dice = random.Random(dialect)
 
     def respond(request):
@@ -107,12 +108,18 @@ async def test_failing_requests_change_nothing_and_no_tool_runs_twice(start, fak
             kind = FAULTS[planned % len(FAULTS)]
             fake.fail(kind, after=after, **({"seconds": 1} if kind == "stall" else {}))
             planned += 1
+    shortcuts = {"increments": increments, "gzip": increments}
     session = await start(
-        model=REFS[dialect], window=48_000, timeouts={"idle_s": 0.2}, retries={"first_wait_s": 0, "longest_wait_s": 0}
+        model=REFS[dialect],
+        window=48_000,
+        timeouts={"idle_s": 0.2},
+        retries={"first_wait_s": 0, "longest_wait_s": 0},
+        endpoints={"anthropic": shortcuts, "openai": shortcuts},
     )
     assert (await session.run("go")).outcome == "done"
     assert (repo / "ran").read_text().split() == [str(number) for number in range(1, STEPS + 1)]
     assert len([request for request in fake.requests if request.fault]) > STEPS * 0.15 and not fake.refused
+    assert increments == (len([step for step in fake.steps if step.sent.continues]) > STEPS / 2)
 
 
 @opt_in

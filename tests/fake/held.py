@@ -82,5 +82,7 @@ def _unmarked(value):
     if isinstance(value, list):
         return [_unmarked(item) for item in value]
     if isinstance(value, dict):
-        return {name: item if name == "input" else _unmarked(item) for name, item in value.items() if name not in _MARKERS}
+        return {
+            name: item if name == "input" else _unmarked(item) for name, item in value.items() if name not in _MARKERS
+        }
     return value

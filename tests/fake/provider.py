@@ -15,6 +15,7 @@ from tests.fake.held import Sent, Threads
 from tests.fake.prompt import Refusal, Seen, count
 from tests.fake.script import Call, Say, as_say
 from tests.fake.server import Server
+from tests.fake.tls import company_tls
 from tests.fake.wire import Answer
 
 KEY = "sk-fake-not-a-real-key-0000000000"
@@ -37,7 +38,7 @@ class FakeProvider:
         self.requests, self.refused, self.probes = [], [], []
         self.bill, self.connections, self.loaded = 0.0, 0, False
         self.lacks, self.threads, self.sockets, self.upgrades = set(), Threads(), [], 0
-        self.greetings, self.turned_down = [], []
+        self.greetings, self.turned_down, self.tunnels, self.tunnel_tls = [], [], [], None
         self.stopped = threading.Event()
         self._script, self._faults = collections.deque(), []
         self._cache, self._pieces, self._answered = cache.Cache(), {}, {}
@@ -56,8 +57,16 @@ class FakeProvider:
         self._server.hang_up()
         self._server.server_close()
 
-    def use_tls(self, context):
+    def use_tls(self, folder):
+        """Returns the file of the company's authority that signed for it."""
+        context, authority = company_tls(folder, "127.0.0.1")
         self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        return authority
+
+    def stand_in_for(self, folder, *hosts):
+        """Returns the variables that make the fake a company's proxy, which answers for those hosts itself."""
+        self.tunnel_tls, authority = company_tls(folder, *hosts)
+        return {"https_proxy": self.url, "SSL_CERT_FILE": str(authority)}
 
     def env(self, vendor=None):
         variables = {

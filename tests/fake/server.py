@@ -49,6 +49,16 @@ class Handler(BaseHTTPRequestHandler):
         finally:
             self.server.sockets.discard(self.connection)
 
+    def do_CONNECT(self):
+        """As a proxy whose every tunnel leads back to the fake."""
+        self.server.fake.tunnels.append(self.path)
+        self._head(200, {})
+        self.server.sockets.discard(self.connection)
+        self.request = self.server.fake.tunnel_tls.wrap_socket(self.connection, server_side=True)
+        self.setup()
+        self.server.sockets.add(self.connection)
+        self.close_connection = False
+
     def do_HEAD(self):
         self.server.fake.greetings.append(self.lowered_headers())
         self._head(404, {"content-length": 0})
@@ -86,9 +96,11 @@ class Handler(BaseHTTPRequestHandler):
             return
         fake, headers, thread = self.server.fake, self.lowered_headers(), None
         sent = Sent(size, gzip=headers.get("content-encoding") == "gzip")
-        if sent.gzip and "gzip" not in fake.lacks:
-            raw = gzip.decompress(raw)
         try:
+            if sent.gzip and "gzip" in fake.lacks:
+                fake.refused.append("The body is not JSON.")
+                raise Refusal(fake.refused[-1])
+            raw = gzip.decompress(raw) if sent.gzip else raw
             if THREADS_BETA in headers.get("anthropic-beta", "") and "threads" not in fake.lacks:
                 thread = msgspec.json.decode(raw)
                 sent = sent._replace(thread=True, continues=thread["thread"].get("previous_message_id"))
