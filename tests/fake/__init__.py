@@ -14,6 +14,7 @@ Setting up
     fake.refuses = {text: message}   any request whose body holds that text gets a 400 with the message
     fake.most_bytes   a longer request gets a 413
     fake.lacks = {"sockets", "threads", "gzip"}   it takes all three, but for those named here
+    fake.use_tls(folder), fake.stand_in_for(folder, *hosts)   serve HTTPS, or be a proxy; fake.tunnels has each CONNECT
     fake.url, fake.env()   all four provider variables; fake.env("openai") or fake.env("anthropic") for one pair
     REFS[dialect]          a model ref that reaches the fake in that dialect, given fake.env()
 
@@ -28,7 +29,7 @@ What was seen
         .raw .body .headers .purpose (step, checkpoint, aside) .prewarm .dialect .model .fault .at .dollars
         .usage (uncached, read, write, write_long, output, prompt; None unless billed)   .tokens
         .blocks (role, kind, text, id, name, is_error; kinds: tool, text, thinking, image, call, result, effort)
-        .sent (size, gzip, socket, thread, continues): how it travelled. All else is of the whole that it stands for
+        .sent (at, size, gzip, socket, thread, continues): how it travelled. All else is of the whole that it stands for
         .effort (the level that the reply is written at)
         .text .system .tools (names) .results [(text, is_error)] .marks {block index: seconds} .extends(earlier)
     fake.refused   the message of each request that a real provider would have rejected

@@ -68,10 +68,16 @@ class ChatGPT(Door):
         self.route("/v1/responses")
         if not self.bearer(self.server.access):
             return self._json(401, {"error": {"message": "Your authentication token has expired."}})
-        self.vet(body := json.loads(raw))
+        self.check(body := json.loads(raw))
         return "responses", body
 
     def vet(self, body):
+        self.server.paths.append(self.path)
+        if not self.bearer(self.server.access):
+            raise Refusal("Your authentication token has expired.", 401)
+        self.check(body)
+
+    def check(self, body):
         if self.server.over_limit:
             raise Refusal("Usage limit reached.", 429, "subscription_sharing_usage_limit_exceeded")
         refused = [

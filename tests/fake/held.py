@@ -16,6 +16,7 @@ _MARKERS = ("cache_control", "prompt_cache_breakpoint")
 class Sent(NamedTuple):
     """How a request travelled."""
 
+    at: float  # when its last byte came
     size: int  # of its body on the wire
     gzip: bool = False
     socket: int | None = None  # the connection's number

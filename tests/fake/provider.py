@@ -39,6 +39,7 @@ class FakeProvider:
         self.bill, self.connections, self.loaded = 0.0, 0, False
         self.lacks, self.threads, self.sockets, self.upgrades = set(), Threads(), [], 0
         self.greetings, self.turned_down, self.tunnels, self.tunnel_tls = [], [], [], None
+        self.replied_at = {}  # by purpose
         self.stopped = threading.Event()
         self._script, self._faults = collections.deque(), []
         self._cache, self._pieces, self._answered = cache.Cache(), {}, {}
@@ -65,7 +66,7 @@ class FakeProvider:
 
     def stand_in_for(self, folder, *hosts):
         """Returns the variables that make the fake a company's proxy, which answers for those hosts itself."""
-        self.tunnel_tls, authority = company_tls(folder, *hosts)
+        self.tunnel_tls, authority = company_tls(folder, *hosts, well_formed=True)
         return {"https_proxy": self.url, "SSL_CERT_FILE": str(authority)}
 
     def env(self, vendor=None):
@@ -108,7 +109,7 @@ class FakeProvider:
     def answer(self, raw, headers, dialect, sent=None):
         with self._lock:
             seen = Seen(raw, headers, dialect, self.clock(), self._pieces)
-            seen.sent = sent or Sent(len(raw))
+            seen.sent = sent or Sent(seen.at, len(raw))
             try:
                 body, spec = self._admit(seen, raw)
             finally:

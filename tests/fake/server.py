@@ -95,7 +95,7 @@ class Handler(BaseHTTPRequestHandler):
             self.do_GET()
             return
         fake, headers, thread = self.server.fake, self.lowered_headers(), None
-        sent = Sent(size, gzip=headers.get("content-encoding") == "gzip")
+        sent = Sent(fake.clock(), size, gzip=headers.get("content-encoding") == "gzip")
         try:
             if sent.gzip and "gzip" in fake.lacks:
                 fake.refused.append("The body is not JSON.")
@@ -118,6 +118,7 @@ class Handler(BaseHTTPRequestHandler):
             extra = {"x-litellm-attempted-fallbacks": "1", "x-litellm-model-group": answer.model}
         if streams:
             self._stream(dialect, events, fault, extra)
+            fake.replied_at[headers.get("x-plimsoll-purpose")] = fake.clock()
         elif fault.breaks:
             self.reset()
         else:

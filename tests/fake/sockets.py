@@ -27,11 +27,11 @@ class Socket:
         protocol.send_response(protocol.accept(*protocol.events_received()))
         try:
             while self._flush() and (data := handler.rfile.read1()):
+                at, size = self._fake.clock(), size + len(data)
                 protocol.receive_data(data)
-                size += len(data)
                 for frame in protocol.events_received():
                     if frame.opcode is Opcode.TEXT:
-                        self._answer(msgspec.json.decode(frame.data), size)
+                        self._answer(msgspec.json.decode(frame.data), at, size)
                         size = 0
         finally:
             self.is_open, handler.close_connection = False, True
@@ -41,9 +41,9 @@ class Socket:
         self._protocol.send_close(1001)
         self._flush()
 
-    def _answer(self, body, size):
+    def _answer(self, body, at, size):
         handler, fake = self._handler, self._fake
-        sent = Sent(size, socket=self._number, continues=body.get("previous_response_id"))
+        sent = Sent(at, size, socket=self._number, continues=body.get("previous_response_id"))
         try:
             body = fake.make_whole(self._state, body)
             handler.vet(body)
@@ -57,6 +57,7 @@ class Socket:
             self._state.keep(body, reply)
         for batch in fault.spoil("responses", events, fake.stopped.wait):
             self._write(batch)
+        fake.replied_at["step"] = fake.clock()
         if fault.kind == "reset":
             handler.reset()
             raise ConnectionResetError

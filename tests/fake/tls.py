@@ -5,8 +5,8 @@ import ssl
 from ipaddress import ip_address
 
 
-def company_tls(folder, *hosts):
-    """A server's context for those hosts, and the file of its authority, which has no key usage, as is common."""
+def company_tls(folder, *hosts, well_formed=False):
+    """A server's context for those hosts, and its authority's file. Like many, that fails Python's strict checks."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec
@@ -17,7 +17,18 @@ def company_tls(folder, *hosts):
     def certificate(subject, key, extension):
         name, issuer = (x509.Name.from_rfc4514_string(f"CN={each}") for each in (subject, "Company"))
         builder = x509.CertificateBuilder(issuer, name, key.public_key(), 1, now - day, now + day)
-        return builder.add_extension(extension, critical=False).sign(own, hashes.SHA256()).public_bytes(pem)
+        usual = [
+            x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(own.public_key()),
+            x509.KeyUsage(True, False, False, False, False, key is own, False, False, False),
+        ]
+        for each in usual if well_formed else ():
+            builder = builder.add_extension(each, critical=False)
+        return (
+            builder.add_extension(extension, critical=well_formed and key is own)
+            .sign(own, hashes.SHA256())
+            .public_bytes(pem)
+        )
 
     names = [x509.IPAddress(ip_address(host)) if host[0].isdigit() else x509.DNSName(host) for host in hosts]
     key = server.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())

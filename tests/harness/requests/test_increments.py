@@ -75,7 +75,7 @@ async def test_anthropic_is_asked_to_hold_nothing_unless_the_user_opts_in(start,
 @both
 async def test_a_gateway_gets_whole_plain_requests(start, fake, model):
     await turn(await start(model=model), fake)
-    assert [step.sent[1:] for step in fake.steps] == [(False, None, False, None)] * 3
+    assert [step.sent[2:] for step in fake.steps] == [(False, None, False, None)] * 3
     assert not fake.upgrades
 
 
