@@ -61,6 +61,8 @@ def writing(policy: Policy, path: Path, *, freely: bool) -> Concern | None:
 
 
 def working(policy: Policy, folder: Path) -> Concern | None:
+    if policy.places.is_control(folder):
+        return writing(policy, folder, freely=False)
     if policy.allow.match("edit", folder / "a"):
         return None
     reason = f"It works in {policy.places.name(folder)}, outside the workspace, and may change what is there."

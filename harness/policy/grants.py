@@ -67,11 +67,12 @@ def folders_worked_in(policy: Policy, parts: Sequence[Part], cwd: Path | None) -
     entering = (part for part in parts[: last + 1] if part.words[:1] == ("cd",) or writes_git([part]))
     entered = [path for part in entering for path in part.lists]
     # A toolchain can be read with no question, so entering one asks only in the form `(cd FOLDER);`.
-    asked_for = [path for part in parts if part.only_asks for path in part.lists if not places.in_workspace(path)]
-    for_tools = [path for path in asked_for if is_for_a_tool(places, path)]
+    asked_for = [path for part in parts if part.only_asks for path in part.lists]
+    only_so = [path for path in asked_for if is_for_a_tool(places, path) or holds_hooks(path)]
+    asked_for = [path for path in asked_for if path in only_so or not places.in_workspace(path)]
     asked_for += [path for part in parts for path in part.installs_into]
     folders = {*asked_for, *(path for path in (*entered, *starting_folder(parts, cwd)) if is_elsewhere(policy, path))}
-    return sorted(path for path in folders if path in for_tools or can_work_in(places, path))
+    return sorted(path for path in folders if path in only_so or can_work_in(places, path))
 
 
 def can_work_in(places: Places, folder: Path) -> bool:
@@ -90,6 +91,11 @@ def is_for_a_tool(places: Places, folder: Path) -> bool:
     is_keys = folder.parent == places.home and places.is_secret(folder)
     is_taken = folder in shared or places.is_control(folder) or any(within(path, folder) for path in places.own)
     return is_own and not (is_keys or is_taken) and (folder.is_dir() or not os.path.lexists(folder))
+
+
+def holds_hooks(folder: Path) -> bool:
+    """For the likes of `pre-commit install`."""
+    return folder.name == "hooks" and folder.parent.name == ".git" and folder.parent.is_dir()
 
 
 def starting_folder(parts: Sequence[Part], cwd: Path | None) -> list[Path]:

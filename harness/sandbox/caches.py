@@ -1,14 +1,13 @@
 """The caches of build tools. Commands read the user's, and all that they write goes to the project's own."""
 
-import fcntl
 import os
 import sys
 from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from harness.paths import cache_dir, private_dir, real
+from harness.sandbox.cache_sets import take_set, trim_in_background
 from harness.sandbox.installers import pnpm_store
 
 # The variable that moves each, and its usual place: from the home folder or, after `$`, from the user's cache folder.
@@ -77,14 +76,9 @@ class Caches:
     """They last from one session to the next. Sessions that run side by side each take a set."""
 
     def __init__(self, project_name: str, root: Path) -> None:
-        for number in count():
-            self.folder = real(private_dir(cache_dir() / "sandbox" / project_name / f"set-{number}"))
-            self._lock = os.open(self.folder, os.O_RDONLY)
-            try:
-                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                os.close(self._lock)
+        top = real(private_dir(cache_dir() / "sandbox"))
+        self.folder, self._lock = take_set(top / project_name)
+        trim_in_background(top)
         self.all = [
             Cache(variable, place, *(private_dir(self.folder / part / variable) for part in ("files", "work")))
             for variable, place in cache_places(root)

@@ -27,7 +27,7 @@ from harness.sandbox.write_rules import Answered, Forbidden, WriteRules
 from harness.secrets.names import SECRET_NAME
 from tools import reaper
 from tools.letter_case import spelt
-from tools.process_table import FIRST_RANDOM_PORT
+from tools.process_table import FIRST_RANDOM_PORT, program_of
 from tools.threads import perform
 from tools.workspace import Workspace
 
@@ -191,6 +191,8 @@ class Confined(Confinement):
     def _note_if_refused(self, write: PendingWrite, pid: int) -> None:
         """The mounts decide. Python tries to cache each module that it loads, wherever that lies."""
         path = as_meant(write.path)
+        if path.startswith("/proc/") and path.endswith(("/uid_map", "/gid_map", "/setgroups")):
+            self._attempts.nested = program_of(pid) or "a program"
         if path.startswith(("/dev/", "/proc/", "/sys/")) or "/__pycache__" in path:
             return
         with suppress(OSError):

@@ -45,6 +45,7 @@ class Attempts:
     remade: list[Path] = field(default_factory=list)  # the user's caches, of which it began an empty one of its own
     unproxied: dict[str, str] = field(default_factory=dict)  # by program: what it tried to reach by itself
     proxied: set[str] = field(default_factory=set)  # the programs that used the proxy
+    nested: str = ""  # a program that began a sandbox of its own, as opam and Chrome do
     reached_service: bool = False  # a server of the user's
     withheld: Sequence[str] = ()  # variables
 
@@ -90,6 +91,11 @@ class Evidence:
         hidden = self._named_and_hidden()
         found = [*self._variables(users), *self._hidden(hidden), *self._sought(hidden)]
         found += [*self._writes(hidden), *self._network()]
+        if program := self._attempts.nested:
+            what = f"{program} could not start a sandbox of its own inside this one."
+            found.insert(0, Finding(f"{what} The tool may have a setting to do without. {WAY_OUT}", False, what))
+        if self._failed and not found and (caches := self._attempts.remade):
+            found.append(Finding(f"it began with an empty cache, since the user's {self._way_to(caches)}", False))
         return sorted(found, key=lambda each: not each.certain)
 
     def guesses(self, users_ports: Collection[int]) -> Iterator[Finding]:
@@ -116,7 +122,7 @@ class Evidence:
 
     def _way_to_write(self, folder: Path | None) -> str:
         if folder:
-            return f"To ask the user for that folder, start the command with `(cd {self._word(folder)});`."
+            return f"If needed, ask the user: start the command with `(cd {self._word(folder)});`."
         return f"Point the program at the workspace or $TMPDIR. {WAY_OUT}"
 
     def _variables(self, users: Mapping[str, Path]) -> Iterator[Finding]:
@@ -168,8 +174,7 @@ class Evidence:
     def _sought(self, told: Collection[Path]) -> Iterator[Finding]:
         """A tool that misses its settings or packages takes its defaults, or calls them not installed."""
         written = [Path(path) for path in self._attempts.writes]
-        sought = [*self._attempts.sought, *(self._attempts.remade if self._failed else ())]
-        sought = [path for path in sought if not any(within(each, path) for each in (*told, *written))]
+        sought = [path for path in self._attempts.sought if not any(within(each, path) for each in (*told, *written))]
         for path in sought:
             if rule := self._policy.deny.match("read", real(path)):
                 yield Finding(f"{self._places.name(path)} is hidden by the user's rule {rule.text}.", False)
@@ -229,7 +234,8 @@ class Evidence:
         latest = {self._folder_for(path): path for path in reversed(paths)}
         for folder in list(dict.fromkeys(map(self._folder_for, paths)))[:_MOST_FOLDERS]:
             what = f"a write to {places.name(latest[folder])} was refused, since it is outside the workspace."
-            yield Finding(f"{what} {self._way_to_write(folder)}", bool(named), what if folder else "")
+            reminder = f"a write in {places.name(folder)} was refused again." if folder else ""
+            yield Finding(f"{what} {self._way_to_write(folder)}", bool(named), reminder)
 
     def _read_only(self, spelled: Sequence[str]) -> Iterator[Finding]:
         """An installer may ask whether it can write to its library, and give up with no write to report."""
@@ -240,18 +246,17 @@ class Evidence:
                 yield Finding(f"{places.name(folder)} is read-only. {self._way_to_write(folder)}", False)
 
     def _folder_for(self, path: Path) -> Path | None:
-        """The one to ask for. A tool writes all over its own, and an installer over one version of Ruby."""
+        """The one to ask for. A tool writes all over its own, and an installer all over its installation."""
         places, nearest = self._places, next(up for up in path.parents if os.path.isdir(up))
         inside = (up for up in (nearest, *nearest.parents) if within(up, *places.toolchains))
-        folder = next((up for up in inside if _is_installation(up)), None)
-        folder = next((up for up in path.parents if os.path.isfile(up / "pyvenv.cfg")), folder)
+        environment = next((up for up in path.parents if os.path.isfile(up / "pyvenv.cfg")), None)
+        folder = environment or next((up for up in inside if _is_installation(up)), nearest)
         # A program that is installed in a `bin` of the user's would lead into the sandbox's own caches.
-        if (folder or nearest).name == "bin" or self._layout.at(path) == "write":
+        if folder.name == "bin" or self._layout.at(path) == "write":
             return None
         holders = (path, *path.parents) if self._attempts.writes.get(str(path)) else path.parents
-        if not folder and (own := next((up for up in holders if is_for_a_tool(places, up)), None)):
+        if not environment and (own := next((up for up in holders if is_for_a_tool(places, up)), None)):
             return own
-        folder = folder or nearest
         return folder if can_work_in(places, folder) and os.access(folder, os.W_OK) else None
 
     def _network(self) -> Iterator[Finding]:

@@ -255,11 +255,13 @@ def _guard_controls(layout: Layout, policy: Policy, grant: Grant, findings: Guar
     layout.access |= {folder: "write" for folder in writable if layout.at(folder) != "write"}
     layout.repositories = sorted(repositories)
     fixed = {*markers, *repositories, real(places.home / ".gitconfig"), Path("/proc"), Path("/sys")} - writable
-    layout.freeze(sorted({*fixed, *(path for folder in writable for path in control_files(folder))}))
+    layout.freeze(
+        sorted({*fixed, *(path for folder in writable for path in control_files(folder))} - {*grant.writable})
+    )
     in_tree = {*findings.controls, *(folder / name for folder in places.folders for name in TOP_CONTROLS)}
     for folder in {*places.folders, *(marker.parent for marker in markers)}:
         in_tree.update(linked_controls(folder))
-    in_tree = {path for path in in_tree - markers - repositories if layout.at(path) == "write"}
+    in_tree = {path for path in in_tree - markers - repositories - {*grant.writable} if layout.at(path) == "write"}
     if observed:
         layout.watched += sorted(in_tree)
         named = {folder for marker in markers for folder in hook_folders(marker.parent)}

@@ -11,6 +11,7 @@ from pathlib import Path
 from agent.tool import PendingWrite, ToolError
 from harness.paths import falls_under, real, within
 from harness.policy.git_commands import git_action, split_options
+from harness.policy.grants import holds_hooks
 from harness.policy.verdicts import Grant, Policy
 from harness.repo.git import git
 from harness.sandbox.git_controls import HOOKS_PATH, hooks_path_in, risky_settings
@@ -36,7 +37,7 @@ class Answered(Exception):
 
 
 class Forbidden(ToolError):
-    """By the user, so there is no way to ask."""
+    """By the user, or with a way to ask of its own, so leaving the sandbox is not offered."""
 
 
 class WriteRules:
@@ -130,11 +131,17 @@ class WriteRules:
             self._check_deletion(folder, pid)
         if made and (operation in ("remove", "mkdir") or (operation == "chmod" and not control)):
             return
+        hooks = Path(folder, "hooks") if inner.startswith("hooks/") else None
+        if hooks in self._grant.writable:
+            return
         if control and control[1].startswith("config") and operation == "rename" and write.path.endswith(inner):
             self._check_configuration(write, made)
         elif control and not self._is_writable(Path(folder, inner)):
             if any(own for own, _ in self._git_commands(pid)):
                 raise Answered(errno.EROFS)  # as the mount would. Git LFS tries its hooks at every use
+            if hooks and holds_hooks(hooks):
+                way = f"To ask the user, start the command with `(cd {shlex.quote(str(hooks))});`"
+                raise Forbidden(f"{name} can make git run code, so it was not written. {way}")
             raise ToolError(f"{name} can make git run code, so it was not written")
         elif control or (not inner and operation != "chmod"):
             raise ToolError(f"{name} can make git run code, so a sandboxed command may not write it")

@@ -22,7 +22,17 @@ _ASSIGNMENTS = [
     re.compile(word + _AFTER_THE_WORD, re.VERBOSE)
     for word in (b"pass", b"pwd", b"secret", b"token", b"key", b"auth", b"credential", b"salt")
 ]
-_SQL_LOGIN = re.compile(rb"identified (?:with \w+ )?by '([^\s']{6,500})'")
+# Here its place gives a password away: in SQL, and after the address and the user in a call that opens a database.
+_THIRD_ARGUMENT = (
+    rb"""\((?:\s*+(?:"[^"\n]{0,300}"|'[^'\n]{0,300}'|[$\w.]{1,80})\s*+,){2}\s*+["']([^\s"'$]{6,500})["']"""
+)
+_LOGINS = [
+    re.compile(rb"identified (?:with \w+ )?by '([^\s']{6,500})'"),
+    *(
+        re.compile(call + _THIRD_ARGUMENT)
+        for call in (b"pdo", b"mysqli(?:_connect)?", b"getconnection", b"dbi->connect")
+    ),
+]
 _NAME_START = re.compile(rb"(?:\\[nrt])?([\w.-]*)\Z")
 _LONGEST_NAME = 100
 _PLAIN_NAME = re.compile(rb"[a-z_.]+|[A-Z_]+")  # most are, which is quick to see
@@ -54,7 +64,7 @@ def assigned_secrets(data: bytes) -> Iterator[tuple[int, int, str]]:
                 continue
             elif (label, data[sign]) != _PASSED and _is_secret(label, raw.decode()):
                 yield start, end, label
-    for found in _SQL_LOGIN.finditer(lower):
+    for found in (found for pattern in _LOGINS for found in pattern.finditer(lower)):
         if _is_secret("password", data[slice(*found.span(1))].decode(errors="replace")):
             yield *found.span(1), "password"
 

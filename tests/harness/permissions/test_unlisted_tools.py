@@ -1,10 +1,14 @@
 """A tool that no list names either works, or the model hears what it missed and how to ask."""
 
+import asyncio
+import os
 import re
 import socket
+import threading
 
 import pytest
 
+from harness.paths import cache_dir
 from tests.harness.permissions.test_reports import program, way_to_ask
 from tests.harness.permissions.test_sandbox import PYTHON, put
 
@@ -69,3 +73,46 @@ async def test_a_tool_that_fails_with_an_empty_cache_hears_of_the_users(start, c
     result = await call(session, tool)
     session.frontend.answers = ["once"]
     assert (await call(session, f"{way_to_ask(result)} {tool}")).strip() == "loaded"
+
+
+async def test_installing_a_hook_takes_one_question_and_opens_nothing_else(start, call, repo, git):
+    config = (repo / ".git/config").read_text()
+    installing = program(repo, "echo true > .git/hooks/pre-commit && chmod +x .git/hooks/* && echo x >> .git/config")
+    session = await start(mode="auto", permissions={"allow": ["edit(**)"]})
+    result = await call(session, installing)
+    assert "outside_sandbox" not in result and not (repo / ".git/hooks/pre-commit").exists()
+    session.frontend.answers = ["once"]
+    await call(session, f"{way_to_ask(result)} {installing}")
+    [question] = session.frontend.questions
+    assert ".git/hooks controls git" in question.reason and "outside the sandbox" not in question.reason
+    await call(session, program(repo, "echo false > .git/hooks/pre-commit"))
+    assert (repo / ".git/hooks/pre-commit").read_text() == "true\n" and (repo / ".git/config").read_text() == config
+
+
+async def test_caches_past_the_limit_lose_whole_sets_and_none_that_is_in_use(start, call, repo, home, monkeypatch):
+    async def session_after_a_day():
+        os.utime(top / "measured", (0, 0))
+        await call(session := await start(mode="auto"), "true")
+        for thread in [each for each in threading.enumerate() if each.name == "cache trimmer"]:
+            await asyncio.to_thread(thread.join)
+        return session
+
+    top, megabyte = cache_dir() / "sandbox", "x" * 2**20
+    monkeypatch.setattr("harness.sandbox.cache_sets.MOST_BYTES", 5 * 2**19)
+    put(top / "measured")
+    for age, name in enumerate(["oldest", "older", "recent"]):
+        put(top / name / "set-0/files/a", megabyte).parent.chmod(0o500)
+        os.utime(top / name / "set-0", (age, age))
+    first = await session_after_a_day()
+    assert [bool(list((top / name).iterdir())) for name in ("oldest", "older", "recent")] == [False, True, True]
+    await call(first, program(repo, "head -c 3000000 /dev/urandom > ~/.cache/large"))
+    await (await session_after_a_day()).close()
+    assert "large" in await call(first, program(repo, "ls ~/.cache"))
+    await first.close()
+    await session_after_a_day()
+    assert not list(top.glob("*/*/files/*/large"))
+
+
+async def test_a_tool_with_a_sandbox_of_its_own_is_told_why_that_fails(start, call, repo):
+    result = await call(await start(mode="auto"), program(repo, "bwrap --unshare-user --bind / / true 2> /dev/null"))
+    assert "bwrap could not start a sandbox of its own" in result

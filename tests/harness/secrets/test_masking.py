@@ -400,3 +400,11 @@ def test_a_key_with_spaces_and_a_login_in_sql_are_masked(masker, seed):
     key = "".join(random.Random(seed).choices(keyboard, k=64))
     text = "define( 'AUTH_KEY', '{}' );\nCREATE USER app IDENTIFIED BY '{}';\n['password' => 'utf8mb4_bin']"
     assert MASK.sub("<>", masker.text(text.format(key, VALUE))) == text.format("<>", "<>")
+
+
+def test_a_password_among_the_arguments_that_open_a_database_is_masked(masker):
+    text = """new PDO('mysql:host=db;dbname=shop', $user, '{0}'); mysqli_connect("db", "app", "{0}", "shop2024");
+        DriverManager.getConnection(url,\n "app", "{0}"); DBI->connect($dsn, 'app', '{0}');
+        new PDO($dsn, 'username', 'my_password'); new PDO($dsn, $user, $pass2024x);
+        getConnection(a, b, "utf8mb4_bin")"""
+    assert MASK.sub("<>", masker.text(text.format(VALUE))) == text.format("<>")
