@@ -12,6 +12,8 @@ from plimsoll import __version__
 
 SUBCOMMANDS = {
     "demo": "watch a scripted session; needs no key and no network",
+    "board": "show every session on this machine, and act on them",
+    "attach": "bring a detached session to this terminal",
     "sessions": "list saved sessions",
     "snapshots": "show or free the disk space that undo takes",
     "report": "show what sessions cost, and why",
@@ -49,7 +51,8 @@ def run(argv: list[str]) -> int:
         print("plimsoll: Standard output is closed. To discard it, use >/dev/null.", file=sys.stderr)
         return CLOSED_PIPE
     try:
-        return _dispatch(argv)
+        code = _dispatch(argv)
+        return _dispatch(["demo"]) if code < 0 else code  # the TUI's first screen offers it
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
@@ -87,11 +90,13 @@ def _dispatch(argv: list[str]) -> int:
         parser.error("--fork goes with --continue or --resume")
     if "ladder" in setting_flags(options) and not options.until:
         parser.error("several tiers or models make a ladder, which needs --until CHECK to say when a task has passed")
-    from pathlib import Path
-
+    if options.detach and (options.print or options.resume == "" or not prompt.strip()):
+        parser.error("--detach needs a task, and goes with neither -p nor the picker")
     if options.print:
         if options.resume == "":
             parser.error("--resume needs an id in print mode; `plimsoll sessions` lists them")
+        from pathlib import Path
+
         from harness.assembly.launch import Launch
         from plimsoll.printing import print_mode
 
@@ -101,18 +106,19 @@ def _dispatch(argv: list[str]) -> int:
         return print_mode(prompt, launch, output_format, options.keep_jobs)
     if options.output_format or options.keep_jobs:
         parser.error(f"{'--keep-jobs' if options.keep_jobs else '--output-format'} goes with -p")
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not (options.detach or (sys.stdin.isatty() and sys.stdout.isatty())):
         parser.error("the TUI needs a terminal; use -p in a pipe or a script")
-    from plimsoll.collector import session_closed
-    from tui.options import WANTS_DEMO, Options
-    from tui.start import run_tui
+    from plimsoll.screen import open_tui
 
-    resume = "" if options.latest else options.resume or None
-    task = (prompt, setting_flags(options), Path.cwd().resolve(), resume, options.fork)
-    code = run_tui(
-        Options(*task, pick=options.resume == "", launch={"on_close": session_closed, "worktree": options.worktree})
+    return open_tui(
+        options.worktree,
+        prompt=prompt,
+        flags=setting_flags(options),
+        resume="" if options.latest else options.resume or None,
+        fork=options.fork,
+        pick=options.resume == "",
+        detach=options.detach,
     )
-    return _dispatch(["demo"]) if code == WANTS_DEMO else code
 
 
 def add_setting_flags(parser: argparse.ArgumentParser) -> None:
@@ -159,6 +165,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("-p", "--print", action="store_true", help="answer without the TUI; piped input is attached")
     parser.add_argument("--output-format", choices=("text", "json", "stream-json"))
     parser.add_argument("--keep-jobs", action="store_true", help="with -p, leave servers and other jobs running")
+    parser.add_argument("--detach", action="store_true", help="start the task, and return to the shell")
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument(
         "-c", "--continue", dest="latest", action="store_true", help="go on with the latest session here"

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import select
+import signal
 import socket
 import stat
 import sys
@@ -21,8 +22,9 @@ from harness.errors import Outcome, UserError
 from harness.events import Answer, Event, Question, Show, Waiting
 from harness.log.entries import Charge, Item, Notice, Record, Rewrite, TurnEnded
 from harness.session.interface import Pending, SessionHandle, last_answer
-from plimsoll.keeper import STOP_SIGNALS, Keeper
+from plimsoll.keeper import STOP_SIGNALS, fork_keeper
 from tools.encoding import decode_text
+from tui.parting import Parting, let_go
 
 EXIT_CODES: dict[Outcome, int] = {
     "done": 0,
@@ -144,7 +146,7 @@ class Printer:
 
 
 def print_mode(prompt: str, launch: Launch, output_format: str, keep_jobs: bool) -> int:
-    printer, keeper = Printer(output_format), Keeper() if keep_jobs else None
+    printer, keeper = Printer(output_format), fork_keeper() if keep_jobs else None
     code = asyncio.run(_run(prompt, launch, printer, keeper))
     if error := printer.write_error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
@@ -152,9 +154,20 @@ def print_mode(prompt: str, launch: Launch, output_format: str, keep_jobs: bool)
     return code
 
 
-async def _run(prompt: str, launch: Launch, printer: Printer, keeper: Keeper | None) -> int:
+async def _run(prompt: str, launch: Launch, printer: Printer, keeper: socket.socket | None) -> int:
+    loop = asyncio.get_running_loop()
+
+    def caller_killed(line: socket.socket) -> None:
+        loop.remove_reader(line)
+        signal.raise_signal(signal.SIGTERM)
+
+    def stay_behind(line: socket.socket, code: int) -> None:
+        loop.remove_reader(line)
+        os.chdir("/")
+        let_go(line, Parting(code))
+
     if keeper:
-        keeper.watch()
+        loop.add_reader(keeper, caller_killed, keeper)
     session = printer.session = await open_session(launch, printer)
     try:
         if not prompt.startswith("/"):
@@ -168,7 +181,7 @@ async def _run(prompt: str, launch: Launch, printer: Printer, keeper: Keeper | N
         code = EXIT_CODES[ended.outcome]
         if keeper and ended.outcome != "interrupted" and not printer.write_error and session.left_running:
             _tell(f"Jobs are left running. To end them: kill {os.getpid()}")
-            await _until_signalled(session, session.close(keep_jobs=lambda: keeper.detach(code)))
+            await _until_signalled(session, session.close(keep_jobs=lambda: stay_behind(keeper, code)))
         return code
     finally:
         await session.close()

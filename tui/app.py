@@ -1,4 +1,4 @@
-"""The Textual application: it delivers keys in the order typed, opens the session, and ends in good order."""
+"""The Textual application: it delivers keys in the order typed, opens the sessions, and ends in good order."""
 
 import asyncio
 import importlib
@@ -6,21 +6,25 @@ import signal
 from typing import TYPE_CHECKING, Any
 
 from textual import events
+from textual._context import active_message_pump
+from textual.dom import DOMNode
 from textual.screen import Screen
 
+from agent.text import one_line, plain
 from harness.errors import UserError
 from tui.input import MainScreen
 from tui.keys import MODIFIER, bindings, typed_by
+from tui.lines import Line
 from tui.options import Options
+from tui.tether import Tether
 from tui.theme import DEFAULT, chosen_theme
 from tui.view import View
 from tui.widgets.editor import Editor
 from tui.widgets.page import Frame
 
 if TYPE_CHECKING:
+    from tui.board.desk import Desk
     from tui.link import Link
-
-ENDING_SIGNALS = (signal.SIGHUP, signal.SIGTERM)
 
 
 class PlimsollApp(View, inherit_bindings=False):
@@ -35,22 +39,28 @@ class PlimsollApp(View, inherit_bindings=False):
             colours = chosen_theme(DEFAULT)
         super().__init__(colours, options.banner)
         self._options = options
-        self.link: Link | None = None
+        self.main = self._first = MainScreen(options)  # `main` is that of the session in sight
+        self.add_mode(self.DEFAULT_MODE, lambda: self._first)
+        self.desk: Desk | None = None
+        self.tether: Tether | None = None
         self._opening: asyncio.Task[None] | None = None
         self.opened = asyncio.Event()  # the session takes messages
         self.failure: BaseException | None = None
 
-    def get_default_screen(self) -> Screen[Any]:
-        self.main = MainScreen(self._options)
-        return self.main
+    @property
+    def link(self) -> "Link | None":
+        return self.main.link
 
     def on_mount(self) -> None:
         loop = asyncio.get_running_loop()
         loop.set_task_factory(None)  # Textual makes tasks eager, but the harness counts on theirs starting later
         loop.set_exception_handler(self._on_loop_error)
         if not self.is_headless:
-            for number in ENDING_SIGNALS:
-                loop.add_signal_handler(number, self.exit, 128 + number)
+            loop.add_signal_handler(signal.SIGTERM, self.exit, 128 + signal.SIGTERM)
+            loop.add_signal_handler(signal.SIGHUP, self._hung_up)
+        if line := self._options.line:
+            self.tether = Tether(self, line, self._hung_up)
+        self.screen_change_signal.subscribe(self, self._note_screen, immediate=True)
         self.app_resume_signal.subscribe(self, lambda app: self.screen.refresh())
 
     def on_ready(self) -> None:
@@ -58,35 +68,67 @@ class PlimsollApp(View, inherit_bindings=False):
 
     async def _open(self) -> None:
         try:
-            module = await asyncio.to_thread(importlib.import_module, "tui.link")  # keys echo meanwhile
-            self.link = self.main.link = link = module.Link(self.main, self._options)
-            await link.start()
+            module = await asyncio.to_thread(importlib.import_module, "tui.board.desk")  # keys echo meanwhile
+            self.desk = desk = module.Desk(self, self._options, self.tether)
+            await desk.begin(self.main)
             self.opened.set()
         except Exception as error:
-            self._handle_exception(error)
+            self._fail(error, self._first)
+
+    def _note_screen(self, screen: Screen[Any]) -> None:
+        self.main = screen if isinstance(screen, MainScreen) else self.main
+
+    def _hung_up(self) -> None:
+        if not (self.desk and self.desk.outlive_terminal()):
+            self.exit(128 + signal.SIGHUP)
 
     async def on_unmount(self) -> None:
         if self._opening:
             self._opening.cancel()
             await asyncio.wait([self._opening])
         try:
-            if self.link:
-                await self.link.close()
+            if self.desk:
+                await self.desk.sessions.close_all()
         except Exception as error:
             self.failure = self.failure or error
         await self.end_work()
 
+    def last_words(self) -> str:
+        """For the scrollback."""
+        unsent = plain(self.main.unsent)
+        others = [link.last_words() for link in self.desk.sessions.links if link is not self.link] if self.desk else []
+        parts = (self.link.farewell() if self.link else "", "\n".join(others), unsent and f"Not sent:\n{unsent}")
+        return "\n\n".join(filter(None, parts))
+
     def paint(self) -> None:
         super().paint()
-        if self.is_running and self.screen_stack and isinstance(self.screen, Frame) and self.screen.is_mounted:
-            self.screen.paint()
+        if not (self.is_running and self.screen_stack) or self.desktop.detached:
+            return
+        try:
+            if isinstance(self.screen, Frame) and self.screen.is_mounted:
+                self.screen.paint()
+            if self.desk:
+                self.desk.announce()
+        except Exception as error:
+            self._fail(error, self.screen)
+
+    def status(self, width: int, folded: bool) -> list[Line]:
+        return [*(self.desk.badge(width) if self.desk else []), *self.main.meter_lines(width, folded)]
+
+    @property
+    def waiting(self) -> str:
+        return one_line(self.link.question.title) if self.link and self.link.question else ""
+
+    def show_board(self) -> None:
+        if self.desk:
+            self.desk.show_board()
 
     def run_command(self, text: str) -> None:
         if self.link and self.link.session:
             self.link.submit(text)
 
     def action_suspend(self) -> None:
-        self.desktop.suspend()
+        self.desk.suspend() if self.desk else self.desktop.suspend()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.AppFocus | events.AppBlur):  # Textual would restyle every widget
@@ -94,8 +136,11 @@ class PlimsollApp(View, inherit_bindings=False):
         elif isinstance(event, events.Key | events.Paste):
             while self.mounting:
                 await self.mounting.pop()
-            with self.reporting():
-                await self._deliver(event)
+            try:
+                with self.reporting():
+                    await self._deliver(event)
+            except Exception as error:
+                self._fail(error, self.screen)
         else:
             await super().on_event(event)
 
@@ -104,6 +149,8 @@ class PlimsollApp(View, inherit_bindings=False):
         with the letters around it. This runs the same bindings, and finishes each key before the next."""
         screen = self.screen
         assert isinstance(screen, Frame)
+        if self.link:
+            self.link.unseen = None
         if isinstance(event, events.Paste):
             screen.type(event.text, pasted=True)
         elif not MODIFIER.fullmatch(key := event.key):
@@ -121,9 +168,15 @@ class PlimsollApp(View, inherit_bindings=False):
         if isinstance(error, UserError | OSError):
             self.flash(str(error), "bad")
         elif error and "asyncgen" not in context:  # a generator that an interrupt left behind does no harm
-            self._handle_exception(error)
+            self._fail(error, None)
 
     def _handle_exception(self, error: Exception) -> None:
         """Textual's own report of a crash prints local variables, and a key may be among them."""
-        self.failure = self.failure or error
-        self.exit(1)
+        widget = active_message_pump.get(None)
+        within = widget.ancestors_with_self if isinstance(widget, DOMNode) else []
+        self._fail(error, next((node for node in within if isinstance(node, Screen)), None))
+
+    def _fail(self, error: BaseException, screen: Screen[Any] | None) -> None:
+        if not (self.desk and self.desk.sessions.survive(error, screen)):
+            self.failure = self.failure or error
+            self.exit(1)

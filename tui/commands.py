@@ -36,7 +36,7 @@ class ScreenCommands:
             Command("context", "See the window over time; inspect, pin or drop what is in it", self.context),
             Command("diff", "Review changed files: read, revert and comment", self.diff, usage=SCOPE_USAGE),
             Command("jobs", "Follow or stop a background command", self.jobs, usage="[[stop] N]"),
-            Command("resume", "Go on with a saved session", lambda id: resume(session, id), ("sessions",), "[ID]"),
+            Command("resume", "Go on with a saved session", lambda id: resume(session, id), usage="[ID]"),
             Command("theme", "Choose the colours", lambda name: choose_theme(view, name), ("themes",), "[NAME]"),
             Command("watch", "Watch or stop a subagent", lambda name: watch(view, session, name), usage="[NAME]"),
             Command("copy", "Copy the last answer, the Nth last, or a code block", self.copy, usage="[N|code]"),

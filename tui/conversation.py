@@ -71,7 +71,6 @@ class ConversationScreen(Frame):
     def show(self, session: SessionHandle, dashboard: Dashboard, blocks: Sequence[Block]) -> None:
         self.session, self.dashboard, self.tiers = session, dashboard, None
         self.transcript.blocks, self.transcript.top = blocks, None
-        self.app.status = self._meter_lines
         for widget in (*self._welcome.children[1:], *self._under_transcript.children[1:]):
             widget.remove()
 
@@ -92,6 +91,10 @@ class ConversationScreen(Frame):
         if not isinstance(self.focused, Editor):
             self.refocus()
         super().type(text, pasted=pasted)
+
+    @property
+    def unsent(self) -> str:
+        return "\n\n".join(filter(None, [*self.early, self.prompt.message]))
 
     @property
     def panel_fits(self) -> bool:
@@ -148,9 +151,10 @@ class ConversationScreen(Frame):
             return [[(" ›", "muted")]]
         return [[(" $", "warn bold") if self.prompt.text.startswith("!") else (" ›", "accent bold")]]
 
-    def _meter_lines(self, width: int, folded: bool) -> list[Line]:
+    def meter_lines(self, width: int, folded: bool) -> list[Line]:
         """Every screen ends in these, so this is where the spinner and the countdown ask for their next frame."""
-        assert self.dashboard
+        if not self.dashboard:
+            return [[]]
         if wait := self.dashboard.next_change():
             self.app.redraw_in(wait)
         return self.dashboard.status(self.app.colours, width, folded=folded)

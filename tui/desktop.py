@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import fcntl
 import os
 import shlex
 import shutil
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import termios
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -30,6 +32,10 @@ COPIERS = (
     ("WSL_DISTRO_NAME", ("clip.exe",)),
     ("TMUX", ("tmux", "load-buffer", "-w", "-")),
 )
+NOTIFIERS = (
+    ("notify-send",),
+    ("osascript", "-e", "on run argv", "-e", "display notification (item 1 of argv)", "-e", "end run"),
+)
 COPY_S = 3
 # Editors that do not take a line as vi, emacs, nano and most others do.
 LINE_FORMS = {
@@ -43,6 +49,19 @@ class Desktop:
         self._app = app
         self.shell_modes: list[Any] | None = None  # the terminal's, as they were before the launch
         self.focused: bool | None = None  # None where the terminal does not say
+        self.detached = False
+        self._last_terminal: tuple[str, int] | None = None  # its name, and when it was made
+
+    def leave(self) -> None:
+        """The terminal is about to go back to its shell."""
+        self.detached, self.focused, self._last_terminal = True, False, None
+        with contextlib.suppress(OSError, termios.error):
+            self._last_terminal = os.ttyname(1), os.fstat(1).st_ctime_ns
+            if self.shell_modes:
+                termios.tcsetattr(0, termios.TCSANOW, self.shell_modes)
+
+    def arrive(self, shell_modes: list[Any]) -> None:
+        self.detached, self.focused, self.shell_modes = False, None, shell_modes
 
     async def copy(self, text: str) -> str:
         """Returns what happened. A terminal never confirms OSC 52, so that alone is not called a copy."""
@@ -81,10 +100,12 @@ class Desktop:
 
     @contextlib.contextmanager
     def _handed_over(self) -> Iterator[None]:
-        if self.shell_modes is None:
+        if self.shell_modes is None or self.detached:
             raise UserError("There is no terminal to hand over.")
         with self._app.suspend():
             termios.tcsetattr(0, termios.TCSANOW, self.shell_modes)
+            with contextlib.suppress(OSError):  # an attached terminal becomes our /dev/tty; any other is that already
+                fcntl.ioctl(0, termios.TIOCSCTTY, 0)
             # A Ctrl+C meant for the editor reaches us too. A handler, unlike SIG_IGN, is not inherited.
             handler = signal.signal(signal.SIGINT, lambda *ignored: None)
             try:
@@ -96,10 +117,25 @@ class Desktop:
         """Call the user back, unless they are known to be looking."""
         if how == "off" or self.focused:
             return
-        if how == "bell":
+        text = one_line(text, 200)
+        sequence = "\x07" if how == "bell" else f"\x1b]9;Plimsoll: {text}\x07"
+        if self.detached:
+            threading.Thread(target=_notify, args=(text, self._last_terminal, sequence), daemon=True).start()
+        elif how == "bell":
             self._app.bell()
         elif self._app._driver:  # Textual has no public way to write a sequence of one's own
-            self._app._driver.write(f"\x1b]9;Plimsoll: {one_line(text)}\x07")
+            self._app._driver.write(sequence)
+
+
+def _notify(text: str, terminal: tuple[str, int] | None, sequence: str) -> None:
+    """Through the terminal that was left, unless its name has gone to another, and on the desktop."""
+    with contextlib.suppress(OSError):
+        if terminal and os.stat(terminal[0]).st_ctime_ns == terminal[1]:
+            with open(os.open(terminal[0], os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK), "wb", 0) as file:
+                file.write(sequence.encode())
+    for command in NOTIFIERS:
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            subprocess.run([*command, f"Plimsoll: {text}"], capture_output=True, timeout=COPY_S)
 
 
 def _copy_natively(text: str) -> str | None:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tui.link import Link
 
 TWICE_S = 1.5  # two presses this close are one gesture
-READING = ("page_up", "page_down", "top", "bottom", "mode")  # these work whatever has the focus
+READING = ("page_up", "page_down", "top", "bottom", "mode", "board")  # these work whatever has the focus
 OPENING = ("context", "agents", "search", "expand")  # and these unless another field has it
 ANSWERING = ("send", "complete", "interrupt", "clear")  # a dialog has its own use for these keys
 
@@ -224,6 +224,9 @@ class MainScreen(ConversationScreen):
 
     def action_agents(self) -> None:
         self.app.run_command("/watch")
+
+    def action_board(self) -> None:
+        self.app.show_board()
 
     def action_help(self) -> None:
         self._if_empty()

@@ -30,6 +30,7 @@ DEFAULTS = {
     "search": ("ctrl+s", "Search the transcript"),
     "context": ("ctrl+l", "Inspect the context window; before the first message, choose a ladder"),
     "agents": ("ctrl+t", "Watch a subagent"),
+    "board": ("ctrl+q", "The board of sessions: switch, answer, or start another task"),
     "background": ("ctrl+b", "Send the running command to the background, from an empty prompt"),
     "page_up": ("pageup", "Scroll up"),
     "page_down": ("pagedown", "Scroll down"),

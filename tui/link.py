@@ -2,15 +2,16 @@
 
 import asyncio
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
 
 from agent.text import one_line
 from harness.assembly.launch import Launch, open_session
 from harness.errors import NoProvider, UserError
-from harness.events import Answer, Draft, Event, Idle, Question, Show, TurnBegan, Waiting
-from harness.log.entries import Rewind
-from harness.session.interface import SessionHandle
+from harness.events import Answer, Draft, Event, Idle, MetersChanged, Question, Show, TurnBegan, Waiting
+from harness.log.entries import Rewind, TurnEnded
+from harness.session.interface import Command, SessionHandle
 from tui.commands import ScreenCommands
 from tui.conversation import ConversationScreen
 from tui.dialogs.agents import tell_of_background
@@ -35,11 +36,22 @@ LONG_TURN_S = 10  # after a shorter turn the user is still looking
 class Link:
     interactive = True
 
-    def __init__(self, screen: ConversationScreen, options: Options) -> None:
-        self._screen, self._view, self._options = screen, screen.app, options
+    def __init__(
+        self,
+        screen: ConversationScreen,
+        options: Options,
+        commands: Sequence[Command],
+        done: Callable[["Link", int], None],
+    ) -> None:
+        """`done` is called with an exit code once the user has left this session."""
+        self.screen, self._view, self._options = screen, screen.app, options
+        self._commands, self._done = commands, done
         self._launch = Launch(options.root, options.flags, options.resume, options.fork, **options.launch)
         self.session: SessionHandle | None = None
         self.ready = False  # it takes messages
+        self.unseen: TurnEnded | None = None  # how the latest turn ended, until the user has been here
+        self.warnings: list[str] = []  # of the opening, for a caller who sees no screen
+        self._asked: tuple[Question, QuestionDialog] | None = None
         self._feed: Feed | None = None
         self._interrupted = False
         self._leaving: asyncio.Task[None] | None = None
@@ -53,34 +65,72 @@ class Link:
     def emit(self, event: Event) -> None:
         """The shown session's events come by `_follow`. Of one that is opening or closing, only its words matter."""
         if isinstance(event, Waiting) and not self.session:
-            self._screen.awaited = event.reason
+            self.screen.awaited = event.reason
             self._view.redraw_soon()
         elif isinstance(event, Show | Draft) and event is not self._followed:
             self._unplaced.append(event)
             asyncio.get_running_loop().call_soon(self._place)
 
     async def ask(self, question: Question) -> Answer | None:
-        screen = self._screen
-        expected = self._just_commanded and not (question.call_id or question.agent or screen.dialogs)
+        screen = self.screen
+        if self._options.detach and not self.session:  # there is no session yet to attach to
+            self.warnings.append(f"{question.title} Nobody is there to ask, so nothing is changed. {question.reason}")
+            return None
+        expected = self._just_commanded and self.in_sight and not (question.call_id or question.agent or screen.dialogs)
         if not expected:
             self._alert(question.title)
         dialog = QuestionDialog(question, None if expected else self._prompt_is_empty)
         dialog.dismissed = self.interrupt if question.call_id else None
-        self._view.waiting = one_line(question.title)
+        self._asked = question, dialog
         try:
             answer = await dialog.show(screen)
         finally:
-            self._view.waiting = ""
+            self._asked = None
         self._commanded_at = time.monotonic() if expected else 0.0  # a command may have a second question
         return answer
 
     def switch(self, session: SessionHandle) -> None:
         if old := self.session:
             old.subscribers.remove(self._follow)
-            self._screen.prompt.give_back(self.take_back())
+            self.screen.prompt.give_back(self.take_back())
             self._closing.add(task := asyncio.create_task(old.close()))
             task.add_done_callback(self._closing.discard)
         self._attach(session)
+
+    # What the board calls.
+
+    @property
+    def id(self) -> str:
+        return self.session.id if self.session else f"opening-{id(self)}"
+
+    @property
+    def in_sight(self) -> bool:
+        return self.screen in self._view.screen_stack
+
+    @property
+    def question(self) -> Question | None:
+        return self._asked[0] if self._asked and not self._asked[1].result.done() else None
+
+    def answer(self, question: Question, answer: Answer) -> None:
+        if not (self._asked and question == self.question):
+            raise UserError("That question is no longer open.")
+        self._asked[1].finish(answer)
+
+    def stop(self) -> None:
+        if self.session:
+            self.session.stop()
+        if self._asked:
+            self._asked[1].finish()
+
+    def come_into_sight(self) -> None:
+        """A key that was meant for the board must not answer a question here."""
+        self.unseen, self._view.last_input = None, time.monotonic()
+        if self._asked:
+            self._asked[1].rest()
+
+    def last_words(self) -> str:
+        session = self.session
+        return f"Closed “{session.title}”: plimsoll --resume {session.id}" if session and session.on_disk else ""
 
     # What the screen calls.
 
@@ -101,7 +151,7 @@ class Link:
         """Submit what the user typed, and remember it."""
         assert self.session
         self.submit(text, after_turn=after_turn)
-        self._screen.prompt.sent.add(self.session.masked(text))
+        self.screen.prompt.sent.add(self.session.masked(text))
 
     def interrupt(self) -> None:
         if self.session:
@@ -115,16 +165,18 @@ class Link:
         view, options = self._view, self._options
         session = await open_session(self._launch, self)
         self._attach(session)
+        if options.detach:
+            session.check_model()
         while problem := _missing_provider(session):
             outcome = None if options.pick else await set_up(view, session.settings.endpoints, self._prompt_is_empty)
             if outcome is None:
                 session.emit(Show(f"{problem} /login offers the choices again.", level="warning"))
                 break
             if outcome == "demo":
-                return self._view.exit(WANTS_DEMO)
+                return self._done(self, WANTS_DEMO)
             session = await self._reconnect(session, outcome)
         self.ready = True
-        early, self._screen.early = self._screen.early, []
+        early, self.screen.early = self.screen.early, []
         if options.pick:
             self.submit("/resume")
         for number, text in enumerate(early):
@@ -133,8 +185,10 @@ class Link:
                     raise UserError("Your message waits in the prompt.")
                 self.send(text)
             except UserError as error:
+                if options.detach:
+                    raise
                 view.flash(str(error), "warn")
-                self._screen.prompt.give_back(early[number:])
+                self.screen.prompt.give_back(early[number:])
                 break
         if options.director:
             session.spawn(options.director(session))
@@ -142,6 +196,8 @@ class Link:
 
     async def close(self) -> None:
         self.ready = False  # waiting messages now stay in the log, for the next resume
+        if self.session and self.screen.unsent.strip():  # nobody may be there to see it go
+            self.screen.prompt.sent.add(self.session.masked(self.screen.unsent))
         try:
             await asyncio.gather(*self._closing, *([self.session.close()] if self.session else []))
         finally:
@@ -158,7 +214,7 @@ class Link:
         if self.session and not (self._leaving and not self._leaving.done()):
             self._leaving = self._view.spawn(self._leave(self.session))
         else:
-            self._view.exit(0)
+            self._done(self, 0)
 
     async def _leave(self, session: SessionHandle) -> None:
         if not await may_end_jobs(session):
@@ -169,7 +225,7 @@ class Link:
             await session.wait()
             self._commanded_at = time.monotonic()
             if await session.before_exit():
-                self._view.exit(0)
+                self._done(self, 0)
                 ready = False
         finally:
             self.ready = ready
@@ -182,7 +238,7 @@ class Link:
         self.leave()
 
     def _prompt_is_empty(self) -> bool:
-        return not self._screen.prompt.text
+        return not self.screen.prompt.text
 
     @property
     def _just_commanded(self) -> bool:
@@ -196,7 +252,7 @@ class Link:
             raise UserError("A turn is running. Wait, or interrupt it, before you change a key.")
         outcome = await set_up(self._view, self.session.settings.endpoints)
         if outcome == "demo":
-            self._view.exit(WANTS_DEMO)
+            self._done(self, WANTS_DEMO)
         elif outcome:
             await self._reconnect(self.session, outcome)
 
@@ -213,7 +269,7 @@ class Link:
         return fresh
 
     def _attach(self, session: SessionHandle) -> None:
-        view, screen, first = self._view, self._screen, self.session is None
+        view, screen, first = self._view, self.screen, self.session is None
         self.session, self._feed = session, Feed(session)
         dashboard = Dashboard(session, self._feed)
         screen.show(session, dashboard, self._feed.blocks)
@@ -221,6 +277,8 @@ class Link:
             screen.invite(Overview(session), TierChooser(session))
         session.subscribers.append(self._follow)
         ScreenCommands(screen, session, self._feed).install(self._log_in, self._exit)
+        for command in self._commands:
+            session.commands.add(command)
         screen.prompt.sent = PromptHistory(session.checkout.project.folder)
         screen.prompt.complete = Completer(session, screen.prompt.refresh_menu)
         screen.prompt.refresh_menu()
@@ -228,7 +286,7 @@ class Link:
         if first:
             self._apply_settings(session)
         if not session.busy:
-            self._screen.prompt.give_back(self.take_back())
+            self.screen.prompt.give_back(self.take_back())
         if quote := session.next_message_quote():
             session.emit(Show(quote))
         view.redraw_in(0)
@@ -242,8 +300,8 @@ class Link:
         self._refresh_tiers()
 
     def _refresh_tiers(self) -> None:
-        if self._screen.tiers and self.session and not self.session.pinned:
-            self._view.spawn(self._screen.tiers.reload())
+        if self.screen.tiers and self.session and not self.session.pinned:
+            self._view.spawn(self.screen.tiers.reload())
 
     def _apply_settings(self, session: SessionHandle) -> None:
         view = self._view
@@ -261,29 +319,33 @@ class Link:
             self._follow(self._unplaced.pop(0))
 
     def _follow(self, event: Event) -> None:
-        assert self._feed and self._screen.dashboard
+        assert self._feed and self.screen.dashboard
         self._feed.apply(event)
-        self._screen.dashboard.apply(event)
+        self.screen.dashboard.apply(event)
         match event:
             case TurnBegan():
-                self._turn_began = time.monotonic()
+                self._turn_began, self.unseen = time.monotonic(), None
+            case TurnEnded():
+                self.unseen = None if event.outcome == "interrupted" else event
             case Idle():
                 self._on_idle()
             case Rewind():
-                self._screen.transcript.to_end()
+                self.screen.transcript.to_end()
             case Draft():
-                self._screen.prompt.give_back([event.text])
+                self.screen.prompt.give_back([event.text])
             case Show():
+                self.warnings += [event.text] if event.level != "info" and not self.ready else []
                 self._refresh_tiers()
-                if self._just_commanded and self._screen.transcript.top is None and not self.busy:
-                    self._screen.transcript.top = (len(self._feed.blocks) - 1, 0)  # a long answer is read from its top
+                if self._just_commanded and self.screen.transcript.top is None and not self.busy:
+                    self.screen.transcript.top = (len(self._feed.blocks) - 1, 0)  # a long answer is read from its top
         self._followed = event
-        self._view.redraw_soon()
+        if isinstance(event, TurnBegan | Idle | MetersChanged) or self.in_sight:  # the badge follows no others
+            self._view.redraw_soon()
 
     def _on_idle(self) -> None:
         if self.ready:  # whatever still waits was left by a turn that stopped short
             try:
-                self._screen.prompt.give_back(self.take_back())
+                self.screen.prompt.give_back(self.take_back())
             except UserError as error:  # the log cannot be written, so the messages stay in sight, waiting
                 self._view.flash(str(error), "bad")
         if self._interrupted:
@@ -295,7 +357,7 @@ class Link:
 
     def _alert(self, text: str) -> None:
         if self.session and self.ready:
-            self._view.desktop.alert(self.session.settings.notify, text)
+            self._view.desktop.alert(self.session.settings.notify, f"{text} ({one_line(self.session.title, 40)})")
 
 
 def _missing_provider(session: SessionHandle) -> str | None:

@@ -9,7 +9,7 @@ from textual.containers import VerticalGroup
 from agent.figures import show_tokens
 from agent.text import one_line
 from harness.session.interface import Loaded, SavedSession, SessionHandle
-from tui.dialogs.resume import session_row
+from tui.dialogs.resume import resume, session_row
 from tui.lines import RUN, Line, joined, spread, styled
 from tui.view import View
 from tui.widgets.lists import EntryList
@@ -72,4 +72,4 @@ class Overview(VerticalGroup):
         return [session_row(saved, self._session, width)]
 
     def _resume(self, saved: SavedSession) -> None:
-        self.app.spawn(self._session.resume(saved.id))
+        self.app.spawn(resume(self._session, saved.id))

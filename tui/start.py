@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tui.options import Options
+from tui.parting import hold_keys
 
 TEXTUAL_SETTINGS = {
     "ESCDELAY": "40",  # ms in which a lone Esc may still become a longer key; Textual's 100 makes an interrupt lag
@@ -20,9 +21,8 @@ SWITCH_S = 0.0005  # a key takes the interpreter from a loading thread a dozen t
 
 def run_tui(options: Options) -> int:
     """The exit code, or WANTS_DEMO. A failure is raised once the terminal is restored and the session closed."""
-    with _keys_kept() as shell_modes:
+    with _keys_kept(options.detach) as shell_modes:
         with _textual_environment():
-            from agent.text import plain
             from tui.app import PlimsollApp
             from tui.theme import DEFAULT, early_settings
 
@@ -31,29 +31,31 @@ def run_tui(options: Options) -> int:
         app = PlimsollApp(options, str(settings.get("theme", DEFAULT)))
         app.desktop.shell_modes = shell_modes
         code = app.run(mouse=settings.get("mouse") is not False)
-    unsent = plain("\n\n".join(filter(None, [*app.main.early, app.main.prompt.message])))
-    parts = (app.link.farewell() if app.link else "", unsent and f"Not sent:\n{unsent}")
-    if last_words := "\n\n".join(filter(None, parts)):
+    code = (app.return_code or 0) if code is None else code
+    if app.tether:
+        app.tether.end(max(code, 0))
+    if last_words := app.last_words():
         with contextlib.suppress(OSError):  # after a hang-up there is no terminal
             print(last_words, flush=True)
     if app.failure:
         raise app.failure
-    return (app.return_code or 0) if code is None else code
+    return code
 
 
 @contextlib.contextmanager
-def _keys_kept() -> Iterator[list[Any]]:
-    """Keys typed during the launch wait unechoed and unaltered. Whatever happens, the terminal's modes come back."""
-    terminal = sys.stdin.fileno()
-    before, waiting = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
-    waiting[0] &= ~termios.ICRNL
-    waiting[3] &= ~(termios.ECHO | termios.ICANON)
-    termios.tcsetattr(terminal, termios.TCSANOW, waiting)
+def _keys_kept(detach: bool) -> Iterator[list[Any] | None]:
+    """Keys typed during the launch wait for it. Whatever happens, the terminal's modes come back."""
+    if detach:  # they are the shell's
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+        yield None
+        return
+    before = hold_keys(0)
     try:
         yield before
     finally:
         with contextlib.suppress(termios.error):
-            termios.tcsetattr(terminal, termios.TCSANOW, before)
+            termios.tcsetattr(0, termios.TCSANOW, before)
 
 
 @contextlib.contextmanager

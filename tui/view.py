@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Coroutine, Iterator
 from typing import Any
 
 from textual.app import App
@@ -11,6 +11,7 @@ from textual.app import App
 from agent.text import one_line
 from harness.errors import UserError
 from tui.desktop import Desktop
+from tui.driver import TerminalDriver
 from tui.keys import Keymap
 from tui.lines import Line, paragraphs
 from tui.theme import Theme
@@ -22,6 +23,7 @@ READ_A_SECOND = 30  # characters, so that a long remark stays longer
 
 class View(App[int], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
+    DEFAULT_MODE = "first"
     AUTO_FOCUS = None
     ALLOW_SELECT = False  # a transcript anchors its own selection to blocks, since it has no line numbers
     CSS = """
@@ -39,12 +41,10 @@ class View(App[int], inherit_bindings=False):
 
     def __init__(self, colours: Theme, banner: str) -> None:
         self.colours, self.banner = colours, banner
-        super().__init__(ansi_color=True)
+        super().__init__(TerminalDriver, ansi_color=True)
         self.animation_level = "none"
         self.desktop, self.keymap = Desktop(self), Keymap()
-        self.status: Callable[[int, bool], list[Line]] = lambda width, folded: [[]]
         self.last_input = 0.0  # when the user last typed in the prompt
-        self.waiting = ""  # the title of a question on the main screen, which the other screens point to
         self.mounting: list[Awaitable[object]] = []  # the next key waits for these, since it may be meant for them
         self._flash = ("", "", 0.0)  # text, style and until when
         self._frame: asyncio.TimerHandle | None = None
@@ -58,6 +58,18 @@ class View(App[int], inherit_bindings=False):
 
     def run_command(self, text: str) -> None:
         """As if it had been typed."""
+        raise NotImplementedError
+
+    def show_board(self) -> None:
+        raise NotImplementedError
+
+    def status(self, width: int, folded: bool) -> list[Line]:
+        """The lines that every screen ends in."""
+        raise NotImplementedError
+
+    @property
+    def waiting(self) -> str:
+        """The title of a question on the main screen, which the other screens point to."""
         raise NotImplementedError
 
     def get_css_variables(self) -> dict[str, str]:

@@ -45,6 +45,7 @@ class Launch:
     fork: bool = False
     clock: Callable[[], float] = time.time
     worktree: str | None = None  # a name, or "" to make one up
+    beside: bool = False  # this process has other sessions, and the user has already chosen where this one works
     editor_servers: dict[str, Json] = field(default_factory=dict)  # entries of an `mcpServers` table
     connections: Connections | None = None  # those of an earlier session, or scripted ones
     on_close: Callable[[], None] = lambda: None
@@ -69,7 +70,7 @@ async def _open(launch: Launch, frontend: Frontend) -> tuple[Session, Launcher]:
     check_standbys(settings)
     warnings += abandoned_copies(place.origin.project) + unfinished_discards(place.origin.project)
     if launch.connections is None:  # a session that follows another has been through this
-        place = await avoid_other_sessions(place, frontend, warnings)
+        place = await avoid_other_sessions(place, frontend, warnings, launch.beside)
     checkout, whereabouts = place.checkout, await prepare(place, settings, frontend)
     settings = carried_over(settings, launch.root, place, warnings)
     journal = _open_journal(launch, place, warnings)

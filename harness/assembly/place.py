@@ -48,14 +48,14 @@ def find_place(folder: Path, worktree: str | None, resume: str | None, fork: boo
     return (before if usable else _place_of(here.root, here.project))._replace(saved=saved)
 
 
-async def avoid_other_sessions(place: Location, frontend: Listener, warnings: list[str]) -> Location:
+async def avoid_other_sessions(place: Location, frontend: Listener, warnings: list[str], beside: bool) -> Location:
     """Two sessions in one checkout edit the same files."""
     top = place.checkout.top
-    others = [each.id for each in open_sessions() if each.top == top and each.process != os.getpid()]
+    others = [each.id for each in open_sessions() if each.top == top and (beside or each.process != os.getpid())]
     if not others:
         return place
     said = f"Session {others[0]} is open in this checkout too, and both would change the same files."
-    can_move = not (place.worktree or place.saved) and os.path.exists(top / ".git")
+    can_move = not (place.worktree or place.saved or beside) and os.path.exists(top / ".git")
     if not (can_move and frontend.interactive):
         warnings.append(said + (" --worktree gives a session its own." if can_move else ""))
         return place

@@ -88,7 +88,7 @@ class LogFile:
         except BlockingIOError:
             self.close()
             raise LogError(
-                f"Session {path.parent.name} is open in another process. Close it there, or add --fork for a copy."
+                f"Session {path.parent.name} is open in another process. Attach to it, or add --fork for a copy."
             ) from None
         size = os.fstat(self._descriptor).st_size
         self._torn = size > 0 and os.pread(self._descriptor, 1, size - 1) != b"\n"

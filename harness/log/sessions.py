@@ -34,8 +34,11 @@ def header_for(folder: Path, root: Path, parent: str | None = None, agent: str |
 def session_folders(project: Project | None) -> list[Path]:
     """Newest first; of every project when `project` is None."""
     folders = (each for each in data_dir().glob("projects/*") if project is None or _stores(each, project))
-    logs = (log for folder in folders for log in folder.glob(f"sessions/*/{LOG}"))
-    return [log.parent for log in sorted(logs, key=lambda log: log.stat().st_mtime_ns, reverse=True)]
+    written = {}
+    for session in (session for folder in folders for session in folder.glob("sessions/*")):
+        with contextlib.suppress(OSError):  # it has no log
+            written[session] = os.stat(f"{session}/{LOG}").st_mtime_ns
+    return sorted(written, key=written.__getitem__, reverse=True)
 
 
 def root_of(folder: Path) -> Path | None:

@@ -14,13 +14,16 @@ from harness.errors import UserError
 from harness.events import Listener
 from harness.importing.finding import ForeignSession, foreign_sessions
 from harness.log.entries import Entry, Item, Prompt, Rewrite, Stored
+from harness.project import Checkout
+from harness.repo.presence import open_sessions
 from harness.requests.tiers import Offer, current_model, offers, select_model
 from harness.secrets.masker import without_keys
 from harness.session.commands import Command
+from harness.session.failures import explain
 from harness.session.inbox import Pending
 from harness.session.listing import follow_files
 from harness.session.meters import JobRow, Meters, read_meters
-from harness.session.saved import SavedSession, SavedSessions, list_sessions
+from harness.session.saved import SavedSession, SavedSessions, describe, list_sessions, open_and_latest, title_of
 from harness.session.seams import Loaded
 from harness.session.session import Launcher, Session
 from harness.session.takeover import offer_import
@@ -32,6 +35,7 @@ __all__ = [
     "MODES",
     "TRACK_COLUMNS",
     "ChangeScope",
+    "Checkout",
     "Command",
     "FileDiff",
     "ForeignSession",
@@ -48,6 +52,8 @@ __all__ = [
     "item_text",
     "last_answer",
     "list_sessions",
+    "open_and_latest",
+    "open_sessions",
 ]  # fmt: skip
 
 
@@ -114,6 +120,15 @@ class SessionHandle:
             raise UserError("A turn is running. Wait, or interrupt it, before you leave this session.")
         self._launcher.switch(await self._launcher.open({}, resume=id, fork=fork))
 
+    def stop(self) -> None:
+        """Interrupt the turn, and the subagents in the background too."""
+        for each in (self._session, *self._session.subagents.values()):
+            each.interrupt()
+
+    def explain(self, error: BaseException) -> str:
+        """A fault as one line, with its traceback kept beside the log."""
+        return explain(error, self._session.journal)
+
     async def before_exit(self) -> bool:
         """Settle what leaving would leave open, such as a worktree. False if the user would rather stay."""
         for seam in self._session.seams.before_exit:
@@ -134,6 +149,18 @@ class SessionHandle:
     @property
     def busy(self) -> bool:
         return self._session.turns.busy
+
+    @property
+    def working(self) -> bool:
+        """Busy, or with a subagent that is."""
+        return self.busy or self._session.subagents_busy
+
+    @property
+    def title(self) -> str:
+        return title_of(self._history)
+
+    def summary(self) -> SavedSession:
+        return describe(self._session.folder, self._history)
 
     @property
     def left_running(self) -> bool:

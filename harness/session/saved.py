@@ -1,14 +1,16 @@
 """Saved sessions as a picker lists them."""
 
-import asyncio
 import contextlib
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from agent.text import one_line
-from harness.cost.cache import expires_at
+from harness.cost.cache import Cached, expires_at, next_dollars
 from harness.cost.prices import total
 from harness.cost.track_record import TrackRecord, Tried, by_tier
 from harness.log.entries import Header
@@ -17,13 +19,15 @@ from harness.log.history import History
 from harness.log.journal import Journal
 from harness.log.records import BRANCH, TITLE
 from harness.log.sessions import LOG, delete_session, find_session, header_for, session_folders
-from harness.paths import write_private
+from harness.paths import private_opener
 from harness.project import Project
 from harness.repo.presence import State, open_sessions
 from harness.session.tasks import tried_in
+from harness.settings.schema import CacheSettings
 from tools.stamps import stamp_of
+from tools.threads import perform, stop_if_cancelled
 
-SUMMARY_VERSION = 2  # raise it when a summary must be made again from an unchanged log
+SUMMARY_VERSION = 3  # raise it when a summary must be made again from an unchanged log
 TITLE_CHARACTERS = 80
 PREVIEW_CHARACTERS = 400
 
@@ -46,48 +50,78 @@ class SavedSession(msgspec.Struct, frozen=True):
     branch: str = ""
     state: State = "finished"
     tried: list[Tried] = []
+    project: str = ""  # the name of its folder
+    tier: str = ""
+    window: int = 0
+    cold_dollars: float | None = None  # for the next request's prompt, once the cache has lapsed
+
+
+_decode = msgspec.json.Decoder(SavedSession).decode
 
 
 def list_sessions(project: Project | None, most: int | None = None) -> list[SavedSession]:
-    states = {each.id: each.state for each in open_sessions()}
-    summaries = map(summarise, session_folders(project)[:most])
-    return [msgspec.structs.replace(summary, state=states.get(summary.id, "finished")) for summary in summaries]
+    return _summaries(session_folders(project)[:most])
+
+
+def open_and_latest(project: Project, most: int) -> list[SavedSession]:
+    """All that are open on this machine, this project's latest, and as many of the others' latest."""
+    folders, opened = session_folders(None), {each.id for each in open_sessions()}
+    own = [folder for folder in folders if folder.parts[-3] == project.folder.name]
+    others = [folder for folder in folders if folder.parts[-3] != project.folder.name]
+    return _summaries({*own[:most], *others[:most], *(folder for folder in folders if folder.name in opened)})
+
+
+def _summaries(folders: Iterable[Path]) -> list[SavedSession]:
+    states, summaries = {each.id: each.state for each in open_sessions()}, []
+    for folder in folders:
+        stop_if_cancelled()
+        with contextlib.suppress(FileNotFoundError):  # it has just been deleted
+            summaries.append(replace(summarise(folder), state=states.get(folder.name, "finished")))
+    return summaries
 
 
 def summarise(folder: Path, history: History | None = None) -> SavedSession:
-    index, stamp = folder / "summary.json", f"{SUMMARY_VERSION}:{stamp_of((folder / LOG).stat()).hex()}"
-    with contextlib.suppress(OSError, ValueError):
-        summary = msgspec.json.decode(index.read_bytes(), type=SavedSession)
-        if summary.stamp == stamp:
+    index, stamp = f"{folder}/summary.json", f"{SUMMARY_VERSION}:{stamp_of(os.stat(f'{folder}/{LOG}')).hex()}"
+    with contextlib.suppress(OSError, ValueError), open(index, "rb", buffering=0) as file:
+        if (summary := _decode(file.readall())).stamp == stamp:
             return summary
     try:
-        summary = _summary(folder.name, stamp, history or History(read_log(folder / LOG).entries))
+        history = history or History(read_log(folder / LOG).entries)
     except LogError as error:
         return SavedSession(folder.name, stamp, str(error))
-    with contextlib.suppress(OSError):
-        write_private(index, msgspec.json.encode(summary).decode())
+    summary = replace(describe(folder, history), stamp=stamp, tried=tried_in(history.entries))
+    with contextlib.suppress(OSError), open(index, "wb", opener=private_opener) as file:
+        file.write(msgspec.json.encode(summary))  # half of one does not decode, and is made again
     return summary
 
 
-def _summary(name: str, stamp: str, history: History) -> SavedSession:
-    first = next((prompt.text for prompt in history.prompts.values()), "")
+def describe(folder: Path, history: History) -> SavedSession:
+    first, pin = next((prompt.text for prompt in history.prompts.values()), ""), history.pin
     answers = (item.message.text for item in reversed(history.branch.items) if item.source == "reply")
     return SavedSession(
-        id=name,
-        stamp=stamp,
-        title=history.latest(TITLE) or one_line(first, TITLE_CHARACTERS),
+        id=folder.name,
+        stamp="",
+        title=title_of(history),
         root=next((entry.root for entry in history.entries[:1] if isinstance(entry, Header)), ""),
-        model=history.pin.model.ref if history.pin else "",
+        model=pin.model.ref if pin else "",
         updated=history.entries[-1].at if history.entries else 0.0,
         messages=len(history.branch.said),
-        tokens=history.tokens(),
+        tokens=(tokens := history.tokens()),
         dollars=total(charge.dollars for charge in history.charges if not charge.inherited),
         warm_until=expires_at(history),
         branch=history.latest(BRANCH) or "",
         first_message=first[:PREVIEW_CHARACTERS],
         last_answer=next(filter(None, answers), "")[:PREVIEW_CHARACTERS],
-        tried=tried_in(history.entries),
+        project=folder.parts[-3],
+        tier=(pin.tier or "") if pin else "",
+        window=history.window,
+        cold_dollars=next_dollars(history, pin.model, CacheSettings(), Cached(), 0, tokens) if pin else None,
     )
+
+
+def title_of(history: History) -> str:
+    first = next((prompt.text for prompt in history.prompts.values()), "")
+    return history.latest(TITLE) or one_line(first, TITLE_CHARACTERS)
 
 
 class SavedSessions:
@@ -97,15 +131,10 @@ class SavedSessions:
         self._project, self._open = project, open_journal
 
     async def list(self, most: int | None = None) -> Sequence[SavedSession]:
-        return await asyncio.to_thread(list_sessions, self._project, most)
+        return await perform(partial(list_sessions, self._project, most))
 
     async def track_records(self) -> dict[str, TrackRecord]:
-        """A log at a time, so that a caller who no longer cares is not kept waiting for the rest."""
-        tried = []
-        for folder in await asyncio.to_thread(session_folders, self._project):
-            with contextlib.suppress(OSError):  # it has just been deleted
-                tried += (await asyncio.to_thread(summarise, folder)).tried
-        return by_tier(tried)
+        return by_tier([tried for summary in await self.list() for tried in summary.tried])
 
     def find(self, part_of_id: str) -> str:
         return find_session(self._project, part_of_id).name

@@ -23,7 +23,7 @@ FILE = "settings.toml"
 # A repository may not say where code or keys are sent, double the prices, or lift the guards.
 USER_ONLY = (
     *("model", "endpoints", "models", "aliases", "tiers", "service"),
-    *("add_dirs", "agents.allow_models", "permissions.sandbox", "permissions.container"),
+    *("on_hangup", "add_dirs", "agents.allow_models", "permissions.sandbox", "permissions.container"),
 )
 ADDED_UP = ("allow", "ask", "deny", "hooks")  # a later layer adds to these lists, so it cannot remove a deny rule
 

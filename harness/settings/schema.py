@@ -211,3 +211,4 @@ class Settings(Section, frozen=True):
     keys: dict[str, str] = {}
     mouse: bool = True
     notify: Literal["bell", "desktop", "off"] = "bell"
+    on_hangup: Literal["end", "detach"] = "end"  # what closing the terminal does to the work

@@ -15,7 +15,11 @@ PATIENCE_S = 60
 
 class Driver:
     def __init__(self, app):
-        self.app, self.main = app, app.main
+        self.app = app
+
+    @property
+    def main(self):
+        return self.app.main
 
     @property
     def session(self):

@@ -57,8 +57,10 @@ class Terminal:
         return self.shows(shown, since) - pressed
 
     def cpu_s(self) -> float:
-        """On Linux."""
-        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        """On Linux, of the process and its children."""
+        pid = self.process.pid
+        family = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        threads = (thread for each in family for thread in Path(f"/proc/{each}/task").glob("*/schedstat"))
         return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
     def wait(self) -> int:

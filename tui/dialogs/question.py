@@ -82,6 +82,11 @@ class QuestionDialog(Dialog[Answer]):
             self.take_keys()
         self.app.redraw_in(0)
 
+    def rest(self) -> None:
+        """It has just come into sight, and so waits for a pause again."""
+        if self._may_take_keys and self.has_keys:
+            self.host.refocus()
+
     def _watch_for_a_pause(self) -> None:
         if self._may_take_keys and not self.has_keys and self.host.dialogs == [self] and self._may_take_keys():
             wait = QUIET_S - (time.monotonic() - max(self._shown_at, self.app.last_input))

@@ -8,7 +8,7 @@ from textual.widget import Widget
 from agent.figures import counted, show_cost, show_tokens
 from agent.text import one_line
 from harness.errors import UserError
-from harness.session.interface import ForeignSession, SavedSession, SessionHandle
+from harness.session.interface import ForeignSession, SavedSession, SessionHandle, open_sessions
 from tui.dialogs.field import Field
 from tui.dialogs.question import confirm
 from tui.lines import Line, indented, paragraphs, rule, spread, styled
@@ -19,6 +19,7 @@ from tui.widgets.page import PageScreen
 from tui.widgets.surface import Surface
 
 PREVIEW_ROWS = 8
+FIRST_SHOWN = 50  # at once; the rest follow, since a log that is not indexed yet has to be read
 STATES = {"running": "good", "waiting": "warn bold", "open": "accent"}  # a finished session has no mark
 Resumable = SavedSession | ForeignSession
 
@@ -54,10 +55,15 @@ class ResumePicker(PageScreen[tuple[Resumable, bool]]):
 
     def on_mount(self) -> None:
         async def look_further() -> None:
+            if len(self._filter.entries) == FIRST_SHOWN:
+                await self._reload()
             self._foreign = await self._session.foreign_sessions()
             self._show([*self._filter.entries, *self._foreign])
 
-        self.app.spawn(look_further())
+        self._looking = self.app.spawn(look_further())
+
+    def on_unmount(self) -> None:
+        self._looking.cancel()
 
     def refocus(self) -> None:
         self.set_focus(self._filter.field)
@@ -101,7 +107,7 @@ class ResumePicker(PageScreen[tuple[Resumable, bool]]):
     def _row(self, each: Resumable, width: int) -> list[Line]:
         if isinstance(each, SavedSession):
             return [session_row(each, self._session, width)]
-        age = f"{_ago(self._session.clock() - each.updated):>8}"
+        age = f"{ago(self._session.clock() - each.updated):>8}"
         return [
             spread([(one_line(each.title, width), "")], [(age, "muted"), (f"  from {each.agent:21}", "agents")], width)
         ]
@@ -129,7 +135,7 @@ def session_row(saved: SavedSession, session: SessionHandle, width: int) -> Line
     now = session.clock()
     left = (saved.warm_until or 0) - now
     cache = (f"warm {countdown(left)}", "good") if left > 0 else ("cold" if saved.warm_until else "", "muted")
-    figures = f"{_ago(now - saved.updated):>8}{show_tokens(saved.tokens):>7}{show_cost(saved.dollars):>9}"
+    figures = f"{ago(now - saved.updated):>8}{show_tokens(saved.tokens):>7}{show_cost(saved.dollars):>9}"
     state = ("open now", "accent") if saved.id == session.id else (saved.state, STATES.get(saved.state, ""))
     marks = [state if state[1] else ("", ""), (f" {one_line(saved.branch, max(8, width // 6))}", "files")]
     return spread(
@@ -140,7 +146,7 @@ def session_row(saved: SavedSession, session: SessionHandle, width: int) -> Line
 async def resume(session: SessionHandle, name: str = "") -> None:
     if name:
         id, fork = session.saved.find(name), False
-    elif not (saved := await session.saved.list()) and not await session.foreign_sessions():
+    elif not (saved := await session.saved.list(FIRST_SHOWN)) and not await session.foreign_sessions():
         raise UserError(f"There is no saved session for {session.checkout.root}.")
     elif not (picked := await ResumePicker(session, saved).show()):
         return
@@ -149,7 +155,9 @@ async def resume(session: SessionHandle, name: str = "") -> None:
         return
     else:
         id, fork = picked[0].id, picked[1]
-    if fork or id != session.id:
+    if not fork and id != session.id and any(each.id == id for each in open_sessions()):
+        session.submit(f"/sessions {id}")
+    elif fork or id != session.id:
         await session.resume(id, fork=fork)
 
 
@@ -159,7 +167,7 @@ def _searched(each: Resumable) -> str:
     return f"{each.title} {each.id} {each.branch} {each.model} {each.first_message} {each.last_answer}"
 
 
-def _ago(seconds: float) -> str:
+def ago(seconds: float) -> str:
     for size, unit in ((86_400, "d"), (3_600, "h"), (60, "m")):
         if seconds >= size:
             return f"{int(seconds // size)}{unit} ago"

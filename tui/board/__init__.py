@@ -1,0 +1,1 @@
+"""The board: every session on this machine, whichever process holds it."""
