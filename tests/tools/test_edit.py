@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import random
+import re
 import subprocess
 
 import pytest
@@ -230,3 +231,17 @@ async def test_a_notebook_is_edited_as_it_is_read(kit, source, indent):
     assert "".join(json.loads(path.read_text())["cells"][0]["source"]) == 'x = "a\\n"\ny = "b"\nz = 3\nprint(x)'
     with pytest.raises(ToolError, match="break the notebook"):
         await kit.edit("n.ipynb", '"cells":', "")
+
+
+@pytest.mark.parametrize(
+    ("line", "old", "named"),
+    [
+        ("name = 'cafe\u0301 noir'", "caf\xe9 noir", "U+0301 COMBINING ACUTE ACCENT where old has U+00E9"),
+        ("if p\u0430ssword:", "if password:", "U+0430 CYRILLIC SMALL LETTER A where old has U+0061"),
+        ("say('ok \u2764\ufe0f now')", "say('ok \u2764 now')", "U+FE0F VARIATION SELECTOR-16 where old has nothing"),
+    ],
+)
+async def test_a_miss_names_a_difference_that_cannot_be_seen(kit, line, old, named):
+    kit.file("a.py", f"first\n{line}\n")
+    with pytest.raises(ToolError, match=re.escape(named)):
+        await kit.edit("a.py", old, "x")
