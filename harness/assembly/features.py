@@ -66,7 +66,7 @@ class Shared:
         self.guard = guard.Guard(main, self.readable(main), self.tracker.unprotected)
         self.library = Library(main)
         self.corpus = search.Corpus(main, self.library)
-        self.hub = hub.Hub(main, configuration.server_files(), editor_servers)
+        self.hub = hub.Hub(main, configuration.server_files(), editor_servers, self.findings)
 
     def withholds(self, path: Path) -> bool:
         return self.guard.denies_reading(path) or self.guard.places.is_secret(path)

@@ -1,5 +1,6 @@
 """Every set-up file of a checkout, read as a session would read it, for `plimsoll doctor`."""
 
+from harness.features.extensions.mcp.foreign import offer
 from harness.features.extensions.prompts import find_commands
 from harness.features.extensions.skills import find_skills
 from harness.features.subagents.kinds import find_kinds
@@ -14,6 +15,6 @@ def survey(configuration: Configuration, settings: Settings) -> Findings:
     checkout, findings = configuration.checkout, configuration.findings
     deny = parse_rules(settings.permissions.deny, checkout.root)
     Instructions(checkout, findings, lambda path: bool(deny.match("read", path))).at_start()
-    for find in (find_kinds, find_skills, find_commands):
+    for find in (find_kinds, find_skills, find_commands, offer):
         find(checkout, findings)
     return findings

@@ -37,7 +37,7 @@ class CodexLog(ForeignLog):
 
     @staticmethod
     def files(folder: Path) -> Iterable[Path]:
-        return _home().glob("sessions/*/*/*/rollout-*.jsonl")
+        return codex_home().glob("sessions/*/*/*/rollout-*.jsonl")
 
     def conversation(self) -> Iterator[Item]:
         yield from self._inherited()
@@ -48,7 +48,7 @@ class CodexLog(ForeignLog):
         match next(records(self.path, set()), None):
             case _, {"payload": {"history_base": {"thread_id": str(id), "end_ordinal_exclusive": int(end)}}}:
                 name = f"rollout-*{glob.escape(Path(id).name)}.jsonl"
-                found = [*self.path.parent.glob(name), *_home().glob(f"*sessions/**/{name}")]
+                found = [*self.path.parent.glob(name), *codex_home().glob(f"*sessions/**/{name}")]
                 if not (path := next((path for path in found if path != self.path), None)) or end >= self._end:
                     self.warnings.append(f"It is a fork of session {id}, whose log is missing, so its start is too.")
                     return
@@ -108,7 +108,7 @@ class CodexLog(ForeignLog):
         return ()
 
 
-def _home() -> Path:
+def codex_home() -> Path:
     return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
 
 

@@ -49,12 +49,17 @@ class ClaudeSettings:
         self.env = self._variables(self._table(document, "env"))
         self.disables_hooks = document.pop("disableAllHooks", False) is True
         document.pop("$schema", None)
-        for key in (*document, *(f"permissions.{key}" for key in permissions)):
-            if key.rpartition(".")[2].lower() in ("permissions", "deny", "ask", "disallowedtools"):
-                findings.warn(path, f"`{key}` is not where or how Claude Code spells it, so it restricts nothing")
-            else:
-                findings.leave(path, key)
+        for key, value in (document | {f"permissions.{key}": permissions[key] for key in permissions}).items():
+            self.other_key(key, value)
         findings.take(path, _amounts({f"{name} rule": rules for name, rules in self.restrictions.items()}))
+
+    def other_key(self, key: str, value: object) -> None:
+        if key.rpartition(".")[2].lower() in ("permissions", "deny", "ask", "disallowedtools"):
+            self._findings.warn(
+                self.path, f"`{key}` is not where or how Claude Code spells it, so it restricts nothing"
+            )
+        else:
+            self._findings.leave(self.path, key)
 
     @property
     def grants(self) -> Json:
@@ -71,13 +76,16 @@ class ClaudeSettings:
         """Comments and trailing commas are taken. A file that cannot be read may hold restrictions, so it stops us."""
         try:
             with self.path.open("rb") as file:
-                document = jsonc.loads(decode_text(file.read(LARGEST_BYTES)).strip() or "{}")
+                document = self._parse(file.read(LARGEST_BYTES))
             if isinstance(document, dict):
                 return document
             problem = "it is not a JSON object"
         except (OSError, ValueError, RecursionError) as error:
             problem = getattr(error, "strerror", None) or f"it is not valid JSON: {error}"
         raise UserError(f"{self.path} may hold deny rules, but {problem}. Mend it or move it away.")
+
+    def _parse(self, data: bytes) -> object:
+        return jsonc.loads(decode_text(data).strip() or "{}")
 
     def _table(self, document: Json, key: str) -> Json:
         if isinstance(value := document.pop(key, None) or {}, dict):

@@ -13,7 +13,8 @@ from harness.paths import data_dir
 from harness.project import Checkout
 from harness.settings.claude import CLAUDE_FOLDER, FILES, ClaudeSettings, claude_home
 from harness.settings.findings import Findings
-from harness.settings.load import Layer, load_settings, shared_layer
+from harness.settings.load import Layer, load_settings, overlaid, shared_layer
+from harness.settings.managed import managed_files
 from harness.settings.schema import Settings
 from harness.settings.trust import HOOK_SCRIPTS, PROJECT_MCP, PROJECT_SETTINGS, Bundle, trust_question
 from tools.generated import GENERATED
@@ -32,7 +33,7 @@ class Configuration:
     def __init__(self, checkout: Checkout) -> None:
         self.checkout, self.findings = checkout, Findings(checkout)
         self._own = [bundle for folder in checkout.folders if (bundle := self.own_bundle(folder)).files]
-        self._claude = list(self._claude_files())
+        self._claude, self._managed = list(self._claude_files()), managed_files(self.findings)
 
     def own_bundle(self, folder: Path) -> Bundle:
         locate = self.checkout.locate
@@ -75,7 +76,15 @@ class Configuration:
         }
 
     def settings(self, flags: Json) -> Settings:
-        return load_settings(self.checkout, flags, [*self._claude_layers(), *self._own_layers()])
+        layers, granted = [*self._claude_layers(), *self._own_layers()], Settings()
+        for file in self._managed:
+            self.findings.take(file.path, file.granted)
+            layers += Layer(file.path, {"permissions": file.restrictions}), Layer(file.path, file.grants)
+            granted = overlaid(granted, file.grants)
+        settings = load_settings(self.checkout, flags, layers)
+        for file in self._managed:
+            settings = file.enforced(settings, granted)
+        return settings
 
     def _own_layers(self) -> Iterator[Layer]:
         for bundle in self._own:

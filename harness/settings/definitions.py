@@ -12,12 +12,14 @@ from harness.paths import PROJECT_FOLDER, config_dir, real, within
 from harness.project import Checkout
 from harness.settings.claude import CLAUDE_FOLDER, claude_home
 from harness.settings.findings import Findings
+from harness.settings.managed import managed_folder
 from harness.settings.schema import HOOK_EVENTS
 from tools.encoding import decode_text, is_binary
 
 Kind = Literal["agents", "commands", "skills"]
 
-PROJECT_FOLDERS = (CLAUDE_FOLDER, ".agents", PROJECT_FOLDER)
+SHARED_FOLDER = ".agents"  # several agents read it
+PROJECT_FOLDERS = (CLAUDE_FOLDER, SHARED_FOLDER, PROJECT_FOLDER)
 LARGEST_BYTES = 256_000  # several times the longest published skill
 DESCRIPTION_CHARACTERS = 1_024  # the limit in the Agent Skills format
 DEEPEST = 5  # folders; it also ends a loop of links
@@ -73,7 +75,7 @@ def find_definitions(checkout: Checkout, kind: Kind, findings: Findings) -> dict
 
 
 def user_folders() -> tuple[Path, ...]:
-    return (config_dir(), claude_home())
+    return (Path.home() / SHARED_FOLDER, config_dir(), claude_home(), managed_folder())
 
 
 def boundary_of(checkout: Checkout) -> tuple[Path, ...]:

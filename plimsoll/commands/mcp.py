@@ -20,12 +20,14 @@ from harness.features.extensions.mcp.config import (
     server_name,
     user_mcp_path,
 )
+from harness.features.extensions.mcp.foreign import on_offer, take_over
 from harness.features.extensions.mcp.logins import sign_in, sign_out
 from harness.features.extensions.mcp.server import Server
 from harness.paths import within, write_private
 from harness.project import Checkout
 from harness.requests.keys import secret_variables
 from harness.settings.configuration import Configuration
+from harness.settings.findings import Findings
 from harness.settings.trust import PROJECT_MCP
 from plimsoll.commands.login import paste_address, show_url
 
@@ -43,6 +45,9 @@ def main(arguments: list[str]) -> int:
         _add(checkout, options, [*stray, *arguments[split + 1 :]])
     elif options.action == "remove":
         _remove(checkout, options.name, options.scope)
+    elif options.action == "import":
+        servers = on_offer(checkout, Findings(checkout), options.names)
+        print(plain(take_over(servers, [each.name for each in servers if each.caveat and not options.names])))
     elif options.action in ("login", "logout"):
         print(asyncio.run(_login(checkout, options.name, leaving=options.action == "logout")))
     else:
@@ -56,6 +61,8 @@ def _parser() -> argparse.ArgumentParser:
     add = actions.add_parser("add", usage=ADD_USAGE, help="add a server")
     remove = actions.add_parser("remove", help="remove a server")
     actions.add_parser("list", help="list the servers, without starting any")
+    taking = actions.add_parser("import", help="take over your servers from Claude Code and Codex")
+    taking.add_argument("names", nargs="*", metavar="NAME")
     actions.add_parser("login", help="sign in to a remote server").add_argument("name", metavar="NAME")
     actions.add_parser("logout", help="sign out of one").add_argument("name", metavar="NAME")
     for action in (add, remove):

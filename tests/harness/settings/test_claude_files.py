@@ -1,11 +1,14 @@
 """Files written for Claude Code are obeyed, or named."""
 
 import json
+import plistlib
 import re
 
 import pytest
 
+from harness.errors import UserError
 from harness.events import Show
+from harness.features.extensions.mcp.config import user_mcp_path
 from harness.settings.rule_text import from_claude
 from tests.fake import Call
 from tests.harness.extensions.helpers import MOCK, configure, put, results, trust_all
@@ -222,3 +225,52 @@ async def test_arguments_count_from_zero_in_claude_files_only(start, fake, repo)
         await session.run(f"/{name} x y")
     assert fake.steps[-1].text.count("A=x B=y C=y awk '{print $2}'") == 2
     assert "A=$0 B=x C=y awk '{print y}'" in fake.steps[-1].text
+
+
+async def test_a_companys_managed_settings_hold(start, fake, repo, home, tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.settings.managed.FOLDER", folder := tmp_path / "managed")
+    monkeypatch.setattr("harness.settings.managed.PROFILE", profile := tmp_path / "profile.plist")
+    guard = {"PreToolUse": hook("echo company says no >&2; exit 2", "Write")}
+    rules = {"deny": ["Bash(rm:*)"], "disableBypassPermissionsMode": "disable"}
+    document = {"permissions": rules, "hooks": guard, "allowManagedPermissionRulesOnly": True, "allowedMcpServers": []}
+    put(folder / "managed-settings.json", json.dumps(document))
+    put(folder / "managed-settings.d/10-files.json", json.dumps({"permissions": {"deny": ["Read(./plan)"]}}))
+    profile.write_bytes(plistlib.dumps({"deniedMcpServers": [{"serverName": "db"}]}))
+    put(folder / "CLAUDE.md", "Company rule.")
+    settings(home, disableAllHooks=True)
+    plan, session = put(repo / "plan", "the plan"), await start(permissions={"allow": ["bash(curl *)"]})
+    calls = Call("read", path="plan"), Call("bash", command="rm plan"), Call("write", path="new", content="x")
+    for call in calls:
+        assert [error for _, error in await results(session, fake, call)] == [True]
+    assert plan.exists() and "company says no" in fake.steps[-1].text and "Company rule." in str(fake.steps[0].body)
+    assert not session.settings.permissions.allow and "mcp(db.*)" in session.settings.permissions.deny
+    assert "`allowedMcpServers` cannot be followed" in session.frontend.shown and not session.frontend.questions
+    with pytest.raises(UserError, match="forbids"):
+        await start(mode="unrestricted")
+
+
+async def test_skills_that_agents_share_are_loaded(start, fake, home):
+    skill = put(home / ".agents/skills/release/SKILL.md", "---\ndescription: Cuts a release.\n---\nTag it.")
+    ((text, error),) = await results(session := await start(), fake, Call("read", path=str(skill)))
+    assert "release: Cuts a release." in str(fake.steps[0].body) and "Tag it." in text
+    assert not error and not session.frontend.questions
+
+
+async def test_other_agents_mcp_servers_are_offered_and_taken_over(start, repo, home):
+    projects = {str(repo): {"mcpServers": {"local": {"command": "x"}}}}
+    put(home / ".claude.json", json.dumps({"mcpServers": {"mock": MOCK, "broken": {}}, "projects": projects}))
+    wiki = 'url = "http://127.0.0.1:9/mcp"\nbearer_token_env_var = "WIKI"\n'
+    put(
+        home / ".codex/config.toml",
+        f'[mcp_servers.wiki]\n{wiki}[mcp_servers.db]\ncommand = "x"\ndisabled_tools = ["drop"]',
+    )
+    session = await start()
+    assert "mock, local (/mcp import" in session.frontend.shown and "server broken" in session.frontend.shown
+    session.frontend.answers = ["yes"]
+    await session.run("/mcp import")
+    saved = json.loads(user_mcp_path().read_text())["mcpServers"]
+    assert saved.keys() == {"mock", "wiki"} and saved["wiki"]["headers"] == {"Authorization": "Bearer ${WIKI}"}
+    assert "Left out db: would lose disabled_tools" in session.frontend.shown
+    assert "Added local to" in plimsoll("mcp", "import", "local", cwd=repo).stdout
+    await (session := await start()).run("/mcp tools mock")
+    assert "mirror" in session.frontend.shown

@@ -12,8 +12,9 @@ from agent.messages import Json
 from agent.text import one_line
 from agent.tool import ToolError
 from harness.errors import UserError
-from harness.events import Event, Show
+from harness.events import CANCEL, Event, Option, Question, Show
 from harness.features.extensions.mcp.config import Origin, ServerConfig, configured_servers, server_name
+from harness.features.extensions.mcp.foreign import offer, on_offer, take_over
 from harness.features.extensions.mcp.limits import HEAD_START_S, PATIENCE_S
 from harness.features.extensions.mcp.logins import sign_in, sign_out
 from harness.features.extensions.mcp.prompt_commands import PromptCommands
@@ -22,13 +23,17 @@ from harness.features.extensions.mcp.server import Server
 from harness.features.extensions.mcp.tool_list import summary
 from harness.session.commands import Command
 from harness.session.session import Session
+from harness.settings.findings import Findings
 
-USAGE = "[tools | resources | restart | login | logout] [SERVER]"
+USAGE = "[tools | resources | restart | login | logout | import] [SERVER]"
 
 
 class Hub:
-    def __init__(self, session: Session, files: dict[Path, bytes], from_editor: dict[str, Json]) -> None:
-        self._session = session
+    def __init__(
+        self, session: Session, files: dict[Path, bytes], from_editor: dict[str, Json], findings: Findings
+    ) -> None:
+        self._session, self._findings = session, findings
+        offer(session.checkout, findings)
         configs: dict[str, tuple[Origin, ServerConfig]] = {
             server_name(name): ("editor", msgspec.convert(entry, ServerConfig)) for name, entry in from_editor.items()
         }
@@ -58,10 +63,12 @@ class Hub:
         session = self._session
         verb, name = [*line.split(), "", ""][:2]
         verb = verb.lower()
+        if verb == "import":
+            return await self._import(line.split()[1:])
         if verb not in ("", "status", "list", "tools", "resources", "restart", "login", "logout"):
             raise UserError(f"Use /mcp {USAGE}")
         if not self.servers:
-            return session.emit(Show("No MCP server is configured. `plimsoll mcp add` adds one for new sessions."))
+            return session.emit(Show("No MCP server is configured. `plimsoll mcp add` or /mcp import adds some."))
         if name and name not in self.servers:
             raise UserError(f"There is no MCP server {name}. There are: {', '.join(self.servers)}.")
         chosen = [self.servers[name]] if name else list(self.servers.values())
@@ -93,6 +100,28 @@ class Hub:
     def follow(self, event: Event) -> None:
         if isinstance(event, ReplyBegan):  # the first request is out
             self._boot()
+
+    async def _import(self, names: list[str]) -> None:
+        session = self._session
+        servers = on_offer(session.checkout, self._findings, names)
+        left_out = tuple(server.name for server in servers if server.caveat and not names)
+        if session.events.interactive:
+            rows = tuple(
+                Option(
+                    each.name,
+                    each.name,
+                    each.caveat or each.config.target,
+                    kind="no" if each.name in left_out else "yes",
+                )
+                for each in servers
+            )
+            reason = "They are copied, with their variables and headers. Logins are not: /mcp login signs in."
+            options = Option("yes", "Take them over"), CANCEL
+            answer = await session.ask(Question("Take over these MCP servers?", options, reason, checklist=rows))
+            if not answer or answer.key != "yes":
+                return
+            left_out = left_out if answer.left_out is None else answer.left_out
+        session.emit(Show(take_over(servers, left_out)))
 
     def _show_url(self, url: str) -> None:
         self._session.emit(
