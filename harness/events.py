@@ -65,6 +65,7 @@ class Option(Struct, frozen=True):
     detail: str = ""
     asks: str | None = None  # choosing it also takes a line of text, and this is the hint for that
     kind: Literal["yes", "always", "no"] = "yes"
+    edits: bool = False  # it leads to an editable question, which not every front end can show
 
 
 CANCEL = Option("cancel", "Cancel", kind="no")

@@ -22,6 +22,8 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # so that the sandbox shows it
+    monkeypatch.setenv("SHELL", "bash")
+    monkeypatch.delenv("CODEX_HOME", raising=False)
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     monkeypatch.setenv("BROWSER", "true")  # or a sign-in would open a real one
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")  # the clouds' libraries would ask a metadata address

@@ -51,9 +51,10 @@ class RunningCommand:
     def __init__(self, group: processes.Group, output: int, spool: Spool, confinement: Confinement | None) -> None:
         self.group, self.spool = group, spool
         self.progress: Callable[[str], None] | None = None
+        self.copy_output: Callable[[bytes], None] | None = None  # unmasked, so only for the user's own terminal
         self.report = SandboxReport()  # once it has been made
         self.is_confined, self.takes_input = confinement is not None, os.isatty(output)
-        self._output, self._confinement = output, confinement
+        self.output, self._confinement = output, confinement
         self._told: set[str] = set()  # the lines of the reports that were made while it ran
         self._ports: list[int] = []  # as last seen, where no sandbox reports them
         self._loop = asyncio.get_running_loop()
@@ -101,7 +102,7 @@ class RunningCommand:
         deadline = time.monotonic() + _TYPING_S
         while data and not self._closed.done() and time.monotonic() < deadline:
             try:
-                data = data[os.write(self._output, data) :]
+                data = data[os.write(self.output, data) :]
             except BlockingIOError:
                 await asyncio.sleep(_LOOK_S)
         if data:
@@ -111,8 +112,13 @@ class RunningCommand:
     def is_over(self) -> bool:
         return self._exited.done() and not self.has_leftovers()
 
+    @property
+    def is_open(self) -> bool:
+        """Whether `output` is still its descriptor."""
+        return not self._closed.done()
+
     def has_leftovers(self) -> bool:
-        return not self._closed.done() or self.group.lingers()
+        return self.is_open or self.group.lingers()
 
     async def let_helpers_end(self) -> None:
         """A helper, such as multiprocessing's tracker, exits just after its program. One that is waiting is a job."""
@@ -134,8 +140,8 @@ class RunningCommand:
 
     def close(self) -> None:
         if not self._closed.done():
-            self._loop.remove_reader(self._output)
-            os.close(self._output)
+            self._loop.remove_reader(self.output)
+            os.close(self.output)
             self._closed.set_result(None)
 
     @property
@@ -178,12 +184,14 @@ class RunningCommand:
         if self._closed.done():
             return
         try:
-            data = os.read(self._output, _READ_BYTES)
+            data = os.read(self.output, _READ_BYTES)
         except BlockingIOError:
             return
         except OSError:  # a terminal's way to say that its other end has closed
             data = b""
         self.spool.write(data)
+        if self.copy_output:
+            self.copy_output(data)
         if self.spool.full:
             self.group.stop()
         if self.spool.full or not data:

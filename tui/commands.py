@@ -1,13 +1,15 @@
 """The commands that belong to the screen. They join the session's own registry, so there is one menu."""
 
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from agent.figures import counted
-from harness.changes.diffs import SCOPE_USAGE
+from harness.assembly.setup import save_user_setting
 from harness.errors import UserError
+from harness.events import Show
 from harness.log.entries import Item
-from harness.session.interface import Command, SessionHandle
+from harness.session.interface import SCOPE_USAGE, Command, SessionHandle
 from tui.conversation import ConversationScreen
 from tui.dialogs.agents import watch
 from tui.dialogs.help import help_pager
@@ -19,6 +21,8 @@ from tui.dialogs.picker import Picker
 from tui.dialogs.resume import resume
 from tui.dialogs.search import FindBar
 from tui.dialogs.themes import choose_theme
+from tui.lending import attend
+from tui.prompt.vim import Vim
 from tui.review.browser import open_review
 from tui.transcript.feed import Feed
 from tui.transcript.markdown import code_blocks
@@ -32,6 +36,7 @@ class ScreenCommands:
 
     def install(self, log_in: Run, leave: Run) -> None:
         view, session = self._view, self._session
+        session.attend_commands(partial(attend, self._screen))
         for command in (
             Command("context", "See the window over time; inspect, pin or drop what is in it", self.context),
             Command("diff", "Review changed files: read, revert and comment", self.diff, usage=SCOPE_USAGE),
@@ -43,6 +48,7 @@ class ScreenCommands:
             Command("answer", "Page through the last answer, or the Nth last", self.answer, usage="[N]"),
             Command("open", "Page through a stored output", self.open, usage="[POINTER]"),
             Command("meters", "Show or hide the side panel", self.meters),
+            Command("vim", "Turn vim's keys in the prompt on or off", self.vim),
             Command("find", "Search the transcript", self.find, usage="[TEXT]"),
             Command("login", "Store or replace a key, or name a server", log_in),
             Command("help", "List keys and commands", self.help, ("?",)),
@@ -106,6 +112,12 @@ class ScreenCommands:
             self._view.redraw_in(0)
         else:
             await MetersPage(screen.dashboard).show()
+
+    async def vim(self, argument: str) -> None:
+        prompt = self._screen.prompt
+        prompt.vim = None if prompt.vim else Vim(prompt)
+        save_user_setting("vim", bool(prompt.vim))
+        self._session.emit(Show(f"Vim's keys are {'on: Esc leaves insert mode' if prompt.vim else 'off'}."))
 
     async def find(self, text: str) -> None:
         await FindBar(self._screen.transcript, -1, text).show()

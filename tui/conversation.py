@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
@@ -14,7 +14,6 @@ from tui.options import Options
 from tui.prompt.box import Completion, Menu, PromptBox
 from tui.transcript.viewport import Block, Viewport
 from tui.welcome import welcome_lines
-from tui.widgets.editor import Editor
 from tui.widgets.page import Frame, WidgetGroup
 from tui.widgets.scroller import Scroller
 from tui.widgets.surface import Surface
@@ -49,6 +48,7 @@ class ConversationScreen(Frame):
         self.early = [options.prompt] if options.prompt.strip() else []  # sent before the session was open
         self.awaited = ""  # what the opening of the session waits for
         self.wants_panel = True
+        self.lend_terminal: Callable[[], None] | None = None  # while the user's own command runs
         self._resumes = options.resume is not None
         self._panel = Surface(self._meters, id="panel")
 
@@ -86,12 +86,6 @@ class ConversationScreen(Frame):
     def refocus(self) -> None:
         self.set_focus(self.prompt, scroll_visible=False)
 
-    def type(self, text: str, *, pasted: bool = False) -> None:
-        """Words are for the prompt, unless another field has the focus."""
-        if not isinstance(self.focused, Editor):
-            self.refocus()
-        super().type(text, pasted=pasted)
-
     @property
     def unsent(self) -> str:
         return "\n\n".join(filter(None, [*self.early, self.prompt.message]))
@@ -113,6 +107,8 @@ class ConversationScreen(Frame):
 
     def _invitation(self) -> str:
         label = self.app.keymap.label
+        if self.lend_terminal:
+            return f"{label('send')} gives your command the terminal"
         if self.session and self.session.busy:
             return f"Steer it: {label('send')} for the next step, {label('complete')} for afterwards"
         if self.session and self.session.pinned:
@@ -134,12 +130,14 @@ class ConversationScreen(Frame):
         return indented((lines + [[]] * height)[:height], edge := [("│ ", "faint")], edge)
 
     def _edge(self, width: int) -> list[Line]:
-        note = None
+        note = [(one_line(self.dashboard.place, max(width // 2, width - 40)), "muted")] if self.dashboard else None
         if not self.transcript.at_end:
             note = hint(self.app.keymap.label("bottom"), "goes to the end ↓")
         elif self.prompt.has_folds:
             note = hint(self.app.keymap.label("unfold"), "unfolds the paste")
-        if remark := self.app.remark(width):
+        vim = self.prompt.vim
+        mode = [[(vim.mode.upper(), "accent bold")]] if vim and vim.mode != "insert" else []
+        if remark := self.app.remark(width) or mode:
             fits = note and width_of(remark[0] + note) + 8 < width
             return [rule(width, remark[0], note if fits else None), *indented(remark[1:], [("  ", "")])]
         if self._panel.display and not self.dialogs:

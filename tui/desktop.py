@@ -86,32 +86,35 @@ class Desktop:
     def open_in_editor(self, file: Path, line: int | None = None) -> None:
         command = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         form = LINE_FORMS.get(Path(command.split()[0]).name, "+{line} {file}") if line else "{file}"
-        with self._handed_over():
+        with self.handed_over():
             code = subprocess.call(f"{command} {form.format(file=shlex.quote(str(file)), line=line)}", shell=True)
         if code:
             raise UserError(f"{command} ended with exit code {code}.")
 
     def suspend(self) -> None:
         """Stop the whole job, as the terminal would: a launcher such as `uv run` must stop too."""
-        with self._handed_over():
+        with self.handed_over():
             handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
             os.killpg(0, signal.SIGTSTP)
             signal.signal(signal.SIGTSTP, handler)
 
     @contextlib.contextmanager
-    def _handed_over(self) -> Iterator[None]:
+    def handed_over(self) -> Iterator[None]:
         if self.shell_modes is None or self.detached:
             raise UserError("There is no terminal to hand over.")
-        with self._app.suspend():
+        driver = vars(self._app._driver)
+        with self._app.batch_update(), contextlib.ExitStack() as stack:
+            suspension = self._app.suspend()
+            suspension.__enter__()
+            stack.callback(suspension.__exit__, None, None, None)  # Textual's would not resume after an exception
             termios.tcsetattr(0, termios.TCSANOW, self.shell_modes)
             with contextlib.suppress(OSError):  # an attached terminal becomes our /dev/tty; any other is that already
                 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
             # A Ctrl+C meant for the editor reaches us too. A handler, unlike SIG_IGN, is not inherited.
-            handler = signal.signal(signal.SIGINT, lambda *ignored: None)
-            try:
-                yield
-            finally:
-                signal.signal(signal.SIGINT, handler)
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *ignored: None))
+            driver["write"] = lambda data: None  # sessions may go on meanwhile, and its writer has stopped
+            stack.callback(driver.pop, "write")
+            yield
 
     def alert(self, how: str, text: str) -> None:
         """Call the user back, unless they are known to be looking."""

@@ -38,9 +38,10 @@ class MainScreen(ConversationScreen):
         super().__init__(options)
         self.link: Link | None = None
         self._armed = ("", 0.0)  # an action that does more if it is repeated
+        self._key = ""  # the last one, by its place
 
     def key_pressed(self, key: str) -> None:
-        action = self.app.keymap.action(key)
+        action, self._key = self.app.keymap.action(key), key
         self.transcript.deselect()
         if action and action not in (*READING, *OPENING, *ANSWERING) and not isinstance(self.focused, Editor):
             self.refocus()  # a question's list has no use for it, so it is for the prompt
@@ -49,6 +50,17 @@ class MainScreen(ConversationScreen):
         if self.focused is self.prompt and action not in READING:
             self.app.last_input = time.monotonic()
         self.app.redraw_soon() if len(key) == 1 else self.app.redraw_in(0)
+
+    def type(self, text: str, *, pasted: bool = False) -> None:
+        if not isinstance(self.focused, Editor):
+            self.refocus()  # words are for the prompt, unless another field has the focus
+        vim = self.prompt.vim if self.focused is self.prompt and not pasted else None
+        if vim and text in "/!" and not self.prompt.text:
+            vim.insert()
+        if vim and vim.mode != "insert":
+            vim.press(self._key if len(self._key) == 1 else text, text)
+        else:
+            super().type(text, pasted=pasted)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         in_a_field = isinstance(self.focused, Editor)
@@ -78,6 +90,8 @@ class MainScreen(ConversationScreen):
     def action_send(self) -> None:
         if choice := self.prompt.choice:
             self.pick(choice)
+        elif not self.prompt.text and self.lend_terminal:
+            self.lend_terminal()
         elif not self.prompt.continue_line():
             self._submit()
 
@@ -106,6 +120,8 @@ class MainScreen(ConversationScreen):
         else:
             self.early.append(text)
         self.prompt.set("")
+        if self.prompt.vim:
+            self.prompt.vim.insert()
         self.app.flash("")
         self.transcript.to_end()
 
@@ -124,8 +140,11 @@ class MainScreen(ConversationScreen):
     # Stopping.
 
     def action_interrupt(self) -> None:
-        link = self.link
-        if self.prompt.choice:
+        link, vim = self.link, self.prompt.vim
+        if vim and vim.takes_escape and (self.prompt.text or not (self._dialog or (link and link.busy))):
+            self.prompt.close_menu()
+            vim.escape()
+        elif self.prompt.choice:
             self.prompt.close_menu()
         elif dialog := self._dialog:
             dialog.action_close()
@@ -166,7 +185,8 @@ class MainScreen(ConversationScreen):
             if text := await Picker("History", self.prompt.sent.entries, lambda text: (text, "")).show():
                 self.prompt.set(text)
 
-        self.app.spawn(search())
+        vim = self.prompt.vim
+        self.prompt.action_redo() if vim and vim.mode == "normal" and self.prompt.text else self.app.spawn(search())
 
     def action_editor(self) -> None:
         self.prompt.set(self.app.desktop.edit(self.prompt.message))

@@ -11,6 +11,8 @@ from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
 from textual.binding import Binding
 from textual.keys import _character_to_key
 
+from tui.layouts import by_place
+
 # action -> (keys, what it does)
 DEFAULTS = {
     "send": ("enter", "Send; during a run, steer at the next step"),
@@ -79,7 +81,7 @@ class Keymap:
         bound = [(action, keys) for action, (keys, _) in DEFAULTS.items() if action not in chosen]
         bound += [(action, keys) for action, keys in chosen.items() if action in DEFAULTS]  # last, so that they win
         names = ((key.strip(" ").lower(), action) for action, keys in bound for key in keys.split(","))
-        self._actions = {full_name(key): action for key, action in names if key}
+        self._actions = {by_place(full_name(key)): action for key, action in names if key}
 
     def action(self, key: str) -> str:
         return self._actions.get(key, "")

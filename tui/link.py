@@ -26,6 +26,7 @@ from tui.options import WANTS_DEMO, Options
 from tui.overview import Overview
 from tui.prompt.completion import Completer
 from tui.prompt.history import PromptHistory
+from tui.prompt.vim import Vim
 from tui.theme import chosen_theme
 from tui.transcript.feed import Feed
 
@@ -151,7 +152,9 @@ class Link:
         """Submit what the user typed, and remember it."""
         assert self.session
         self.submit(text, after_turn=after_turn)
-        self.screen.prompt.sent.add(self.session.masked(text))
+        self.screen.prompt.sent.add(masked := self.session.masked(text))
+        if self._feed:
+            self._feed.echo(masked)
 
     def interrupt(self) -> None:
         if self.session:
@@ -305,6 +308,7 @@ class Link:
 
     def _apply_settings(self, session: SessionHandle) -> None:
         view = self._view
+        self.screen.prompt.vim = Vim(self.screen.prompt) if session.settings.vim else None
         view.use_keys(Keymap(session.settings.keys))
         for action in view.keymap.unknown:
             session.emit(Show(f"`keys.{action}` is no action. docs/tui.md lists them.", level="warning"))

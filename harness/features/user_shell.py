@@ -1,6 +1,7 @@
 """!COMMAND: the user runs a command of their own, outside the sandbox."""
 
 import os
+import re
 
 import msgspec
 from msgspec.structs import replace
@@ -8,13 +9,15 @@ from msgspec.structs import replace
 from agent.events import CallBegan, CallEnded
 from agent.messages import ToolCall
 from agent.text import settled
-from agent.tool import Output, ToolError
+from agent.tool import ToolError
 from harness.errors import UserError
 from harness.events import Show
 from harness.session.commands import Command
 from harness.session.session import Session
+from tools.own_shell import OwnShell
 
 SHOWN_BYTES = 100_000  # of the output of the user's own command
+FULL_SCREEN = re.compile(rb"\x1b\[\?1049h.*?\x1b\[\?1049l", re.DOTALL)  # what an editor drew is not output
 
 
 def install(session: Session) -> None:
@@ -29,15 +32,16 @@ async def _shell(session: Session, line: str) -> None:
     if not command:
         raise UserError("Type a command after the !.")
     call = ToolCall(f"user_{session.journal.new_id()}", "bash", msgspec.json.encode({"command": command}).decode())
-    invocation = session.executor.prepare(call)
+    invocation, shell = session.executor.prepare(call), OwnShell(session.workspace, session.jobs, session.seams.attend)
     session.emit(CallBegan(call.id, call.name, command))
     try:
-        output = await invocation.tool.run(invocation.arguments, invocation.scope)
+        output = await shell.run(invocation.arguments, invocation.scope)
     except ToolError as error:
         raise UserError(str(error)) from error
     finally:
         session.emit(CallEnded(call.id))
-    assert isinstance(output, Output)
+    if isinstance(output.body, bytes):
+        output = replace(output, body=FULL_SCREEN.sub(b"", output.body).replace(b"\r\n", b"\n"), printed=())
     session.emit(Show("\n".join(filter(None, (output.head, _tail(output.body), output.foot))), f"$ {command}"))
     if line.startswith("!"):
         if isinstance(output.body, os.PathLike):

@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Protocol
 
 from agent.serialize import encodable
-from harness.changes.diffs import ChangeScope, FileDiff
+from harness.changes.diffs import (
+    AGENTS_SCOPES,
+    SCOPE_USAGE,
+    SCOPES,
+    ChangeScope,
+    FileDiff,
+    counts_of,
+    first_with_changes,
+    scope_named,
+)
 from harness.cost.quotes import RewriteQuote
 from harness.cost.timeline import TimelineStep, timeline
 from harness.cost.track_record import TRACK_COLUMNS, TrackRecord
@@ -30,9 +39,13 @@ from harness.session.takeover import offer_import
 from harness.settings.schema import MODES, Mode, Settings
 from harness.window.inspector import WindowRow, quote_drop, toggle_pin, window_rows
 from harness.window.transcript import item_text, last_answer
+from tools.own_shell import Attendant
 
 __all__ = [
+    "AGENTS_SCOPES",
     "MODES",
+    "SCOPES",
+    "SCOPE_USAGE",
     "TRACK_COLUMNS",
     "ChangeScope",
     "Checkout",
@@ -49,11 +62,14 @@ __all__ = [
     "TimelineStep",
     "TrackRecord",
     "WindowRow",
+    "counts_of",
+    "first_with_changes",
     "item_text",
     "last_answer",
     "list_sessions",
     "open_and_latest",
     "open_sessions",
+    "scope_named",
 ]  # fmt: skip
 
 
@@ -89,6 +105,9 @@ class SessionHandle:
     def detach(self, *attachments: Pending) -> None:
         notes = self._session.inbox.notes
         notes[:] = [note for note in notes if note not in attachments]
+
+    def attend_commands(self, attendant: Attendant) -> None:
+        self._session.seams.attend = attendant
 
     def check_model(self) -> str:
         """The pinned model, or the one that the first message will pin. Raises UserError if there is none."""

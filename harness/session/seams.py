@@ -11,6 +11,7 @@ from agent.tool import Effects, Output, Page, Scope, Tool
 from harness.errors import TurnStopped
 from harness.log.entries import Item, Prompt
 from harness.window.prefix import SystemSection
+from tools.own_shell import Attendant
 
 Callback = Callable[[], Awaitable[None]]
 Run = Callable[[], Awaitable[Output | Page]]
@@ -72,4 +73,5 @@ class Seams:
     after_jobs: list[Callback] = field(default_factory=list)  # closes what jobs depend on, once they have ended
     # Keeps the lasting facts that a checkpoint offers, and returns the new ones. Without it none are asked for.
     remember: Callable[[tuple[str, ...]], tuple[str, ...]] | None = None
+    attend: Attendant | None = None  # a front end with a terminal sets this, for the user's own commands
     is_read_only: Callable[[str], bool] = field(default=lambda command: False)  # such commands may run side by side

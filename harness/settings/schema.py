@@ -209,6 +209,7 @@ class Settings(Section, frozen=True):
 
     theme: str = "dark"
     keys: dict[str, str] = {}
+    vim: bool = False
     mouse: bool = True
     notify: Literal["bell", "desktop", "off"] = "bell"
     on_hangup: Literal["end", "detach"] = "end"  # what closing the terminal does to the work

@@ -38,7 +38,7 @@ async def ask_with_checklist(question: Question, ask: Callable[[Question], Await
 
 def options_of(question: Question) -> list[schema.PermissionOption]:
     """The dialog takes no text, so choices that need some are left out, unless one is the only way to refuse."""
-    usable = [option for option in question.options if not option.asks]
+    usable = [option for option in question.options if not (option.asks or option.edits)]
     if all(option.kind != "no" for option in usable):
         usable.append(
             next((option for option in question.options if option.kind == "no"), Option("", "Cancel", kind="no"))

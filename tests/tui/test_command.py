@@ -114,3 +114,16 @@ def test_nothing_slow_is_imported_before_the_first_paint():
     quick = ("tools", "tools.stamps", "tools.letter_case")  # they import only the standard library
     assert "textual.app" in loaded
     assert not [name for name in loaded if name.startswith(slow) and name not in quick]
+
+
+def test_a_command_that_asks_gets_the_terminal_and_ctrl_c_works_on_a_russian_layout(fake, repo):
+    (repo / "ask").write_text('printf "Stage it [y,n]? "; read a; stty -icanon; echo "got $a$(head -c1)."')
+    with launch(repo) as terminal:
+        terminal.shows("unrestricted")
+        terminal.type("!sh ask\r")
+        terminal.shows(LEAVES_THE_SCREEN.decode())
+        terminal.shows("Stage it", terminal.output.index(LEAVES_THE_SCREEN))
+        terminal.type("y\rz")
+        until(lambda: re.search("│.*got yz", screen_of(terminal)) and "interrupts" not in screen_of(terminal))
+        terminal.type("\x1b[1089::99;5u" * 2)
+        assert terminal.wait() == 0 and is_restored(terminal) and b"\x1b[>29u" in terminal.output

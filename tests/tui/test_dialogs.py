@@ -293,3 +293,20 @@ async def test_a_bug_in_the_screen_ends_the_app_and_closes_the_session(tui):
             ui.app.spawn(bug())
             await ui.until(lambda: False)
     assert closed
+
+
+async def test_a_plan_is_edited_before_it_runs(tui, fake):
+    fake.script("Plan:\n1. Delete the tests\n2. Ship")
+    async with tui(mode="plan") as ui:
+        await ui.say("plan it")
+        await ui.sees("▸ 1")
+        await ui.type("6")
+        await ui.sees("open in $EDITOR")
+        await ui.press("down", "ctrl+k")
+        await ui.type("1. Mend the tests")
+        await ui.press("tab", "enter")
+        await ui.until(lambda: len(fake.steps) == 2)
+        assert (
+            "in place of yours.\n\nPlan:\n1. Mend the tests\n2. Ship" in fake.steps[1].text
+            and ui.session.mode == "auto"
+        )

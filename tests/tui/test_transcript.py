@@ -213,3 +213,15 @@ async def test_any_size_of_terminal_draws(tui, scene):
         for width, height in ((1, 1), (5, 30), (12, 6), (110, 3), (30, 10)):
             await ui.resize(width, height)
             assert len(ui.rows) == height
+
+
+async def test_a_command_is_echoed_and_a_note_to_the_model_waits_until_expanded(tui, repo):
+    async with tui(size=(80, 24)) as ui:
+        await ui.send("/diff nowhere")
+        await ui.sees("✗")
+        assert ui.place_of("› /diff nowhere")[1] == ui.place_of("✗")[1] - 1
+        ui.session.note("The user undid it.", title="undo")
+        await ui.say("go")
+        assert "+ note" not in ui.screen and f" {repo.name} ─" in ui.screen
+        await ui.press("ctrl+o")
+        await ui.sees("The user undid it.")

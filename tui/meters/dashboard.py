@@ -32,7 +32,7 @@ class Dashboard:
         self._doing = ""
         self._until: float | None = None
         self._began = time.monotonic()
-        self._place = _place(session)
+        self.place = _place(session)
 
     def apply(self, event: Event) -> None:
         match event:
@@ -58,7 +58,7 @@ class Dashboard:
             case TurnBegan():
                 self._began, self._doing, self._until = time.monotonic(), "", None
             case Idle():
-                self._place = _place(self._session)
+                self.place = _place(self._session)
         self._snapshot = None
 
     @property
@@ -82,7 +82,7 @@ class Dashboard:
         return panel_lines(self.meters, theme, self._session.clock(), height, tall=tall)
 
     def status(self, theme: Theme, width: int, *, folded: bool) -> list[Line]:
-        return status_lines(self.meters, self._place, theme, self._session.clock(), width, folded=folded)
+        return status_lines(self.meters, theme, self._session.clock(), width, folded=folded)
 
     def dock(self, keys: Keymap, width: int, *, folded: bool, asking: bool) -> list[Line]:
         """What sits between the transcript and the prompt."""

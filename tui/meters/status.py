@@ -11,14 +11,13 @@ MODE_STYLES = {"plan": "files", "ask": "accent", "auto": "good", "unrestricted":
 SPACE, NARROW_GAP, GAP = (" ", ""), ("  ", ""), ("   ", "")
 
 
-def status_lines(meters: Meters, place: str, theme: Theme, now: float, width: int, *, folded: bool) -> list[Line]:
+def status_lines(meters: Meters, theme: Theme, now: float, width: int, *, folded: bool) -> list[Line]:
     mode: Line = [(meters.mode, f"{MODE_STYLES[meters.mode]} bold")]
-    where = [(place, "muted")]
     running = charts.running_jobs(meters)
     jobs = [(counted(len(running), "job"), f"output {RUN}jobs")] if running else []
     url = [(one_line(url), "accent") for job in running for url in job.urls][:1]
     if meters.model is None:
-        return [_row([(0, mode), (0, jobs), (1, url), (1, where)], [], width, GAP)]
+        return [_row([(0, mode), (0, jobs), (1, url)], [], width, GAP)]
     context, cost = meters.context, meters.cost
     model = [(charts.model_name(meters.model), "")]
     tier, effort = ([(str(word), "muted")] if word else [] for word in (meters.tier, meters.effort))
@@ -31,7 +30,7 @@ def status_lines(meters: Meters, place: str, theme: Theme, now: float, width: in
         share = [*bar, (f" {context.tokens / context.window:.0%}", "")]
         return [
             _row(
-                [(0, mode), (1, pinned), (0, jobs), (2, url), (3, where)],
+                [(0, mode), (1, pinned), (0, jobs), (2, url)],
                 joined([share, cache, spent], GAP),
                 width,
                 GAP,

@@ -12,6 +12,7 @@ from textual.widgets.text_area import Edit, EditResult, Location
 from agent.figures import counted
 from tui.lines import Line, cells, clip, fit
 from tui.prompt.history import PromptHistory
+from tui.prompt.vim import Vim
 from tui.widgets.editor import Editor, typed
 from tui.widgets.lists import EntryList
 
@@ -60,6 +61,7 @@ class PromptBox(Editor):
         self._completing = False  # only typing opens the menu, so Enter after a paste or a recall always sends
         self._recalled = -1
         self._draft = ""
+        self.vim: Vim | None = None
 
     @property
     def message(self) -> str:

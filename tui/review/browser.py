@@ -8,9 +8,17 @@ from textual.widget import Widget
 
 from agent.figures import counted
 from agent.text import one_line, visible
-from harness.changes.diffs import AGENTS_SCOPES, SCOPES, counts_of, first_with_changes, scope_named
 from harness.errors import UserError
-from harness.session.interface import ChangeScope, FileDiff, SessionHandle
+from harness.session.interface import (
+    AGENTS_SCOPES,
+    SCOPES,
+    ChangeScope,
+    FileDiff,
+    SessionHandle,
+    counts_of,
+    first_with_changes,
+    scope_named,
+)
 from tui.dialogs.field import Field
 from tui.dialogs.question import confirm
 from tui.lines import PRESS, Line, spread, styled

@@ -31,6 +31,8 @@ FOLDED_MESSAGE_ROWS = 12
 FOLDED_SHOW_ROWS = 200  # an answer to a command is there to be read, so only a flood is folded
 SLOW_LAYOUT_S = 0.015  # only one huge unfinished paragraph, quote or list item takes this long
 REST_FACTOR = 4  # it then waits that many times as long before the next layout, so that keys get their turn
+QUIET_TOKENS = 200  # a shorter note tells the model what the user did or was told, so its row waits for Ctrl+O
+NEWS = ("hook", "changed on disk")  # but the user hears of these by their row alone
 LEVELS = {"info": ("·", "muted"), "warning": ("▲", "warn"), "error": ("✗", "bad")}
 LAST_COLUMN = re.compile(r".*\S {2,}(?=\S)")
 
@@ -90,6 +92,13 @@ class Said(TextBlock):
         lines = folded(paragraphs(self.text.strip("\n"), width - 4), FOLDED_MESSAGE_ROWS, expanded)
         lines = indented(lines + self._rest(width - 4), [(" › ", "accent bold"), START], MARGIN)
         return [styled(fit(line, width), "surface") for line in lines]
+
+
+class Typed(TextBlock):
+    tight = True
+
+    def render(self, width: int, expanded: bool) -> list[Line]:
+        return [[], [(" › ", "accent bold"), START, (one_line(self.text, width - 4), "accent")]]
 
 
 class Streamed(TextBlock):
@@ -193,6 +202,7 @@ class Added(Block):
     def __init__(self, item: Item, scale: float) -> None:
         super().__init__()
         self._item, self._scale = item, scale
+        self.quiet = item.source == "note" and item.title not in NEWS and item.tokens < QUIET_TOKENS
 
     @property
     def source(self) -> str:
@@ -200,6 +210,8 @@ class Added(Block):
 
     def render(self, width: int, expanded: bool) -> list[Line]:
         item = self._item
+        if self.quiet and not expanded:
+            return []
         title = headline(item.title or item.message.text.removeprefix("[Plimsoll] "), width)
         head = [(f" + {item.source:5} {title}  {one_line(item.summary)}".rstrip(), "muted")]
         body = paragraphs(item.message.text, width - 6, "muted") if expanded else []

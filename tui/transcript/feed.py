@@ -15,6 +15,7 @@ from tui.transcript.blocks import (
     Streamed,
     Thought,
     TurnTally,
+    Typed,
 )
 from tui.transcript.calls import Call
 from tui.transcript.receipts import Receipt
@@ -63,6 +64,11 @@ class Feed:
                 self.blocks.append(Remark(event.message or f"Stopped: {event.outcome}.", level))
         if isinstance(event, TurnEnded) and event.tally:
             self.blocks.append(TurnTally(event.tally.label))
+
+    def echo(self, typed: str) -> None:
+        """A command, so that its answer does not stand alone. A skill, or one from a file, shows as its message."""
+        if (parsed := self._session.commands.parse(typed)) and not parsed[0].source:
+            self.blocks.append(Typed(typed.strip()))
 
     def _rebuild(self) -> None:
         self.blocks.clear()

@@ -21,6 +21,7 @@ class Block:
 
     tight = False  # no blank row goes between two tight blocks
     folds = False
+    quiet = False  # it has no rows until it is expanded
     height = 3  # rows, for the scrollbar: a guess until it has been laid out
 
     def __init__(self) -> None:
@@ -218,7 +219,8 @@ class Viewport:
         if len(self._laid_out) > KEPT_LAYOUTS:
             del self._laid_out[oldest := next(iter(self._laid_out))]
             oldest.changed()
-        if not lines or (block.tight and (not number or self.blocks[number - 1].tight)):
+        earlier = (self.blocks[at] for at in reversed(range(number)) if not self.blocks[at].quiet or self.expanded)
+        if not lines or (block.tight and next((each.tight for each in earlier), True)) or not lines[0]:
             return lines
         return [[], *lines]
 

@@ -5,7 +5,7 @@ import re
 from typing import get_args
 
 from agent.model import Tier
-from harness.events import Event, Idle, Option, Question, TurnBegan
+from harness.events import Answer, Event, Idle, Option, Question, TurnBegan
 from harness.features.permissions.modes import mode_for_plans
 from harness.log.entries import Item, TurnEnded
 from harness.session.session import Launcher, Session
@@ -42,24 +42,41 @@ class Plans:
 
     async def _ask(self, plan: str) -> None:
         session, mode = self._session, mode_for_plans(self._session)
-        options = (
+        runs = (
             Option("here", "Run it here", f"in {mode} mode, with all that was read"),
             *(Option(tier, f"Run it in a fresh session on {tier}", "starts from the plan") for tier in get_args(Tier)),
-            Option("no", "Keep planning", asks="What to change", kind="no"),
         )
-        answer = await session.ask(Question("Run this plan?", options))
-        self._offer = None
+        answer, edited = await self._answer(runs, plan)
+        self._offer, plan = None, edited or plan
         if answer is None or answer.key == "no":
             if answer and answer.text.strip():
                 session.turns.prompt(answer.text)
+        elif answer.key == "back":
+            session.turns.prompt(f"I edited the plan. Check my version, and go on planning from it.\n\n{plan}")
         elif answer.key == "here":
             session.choices.choose(mode=mode)
-            session.turns.prompt("Carry out the plan.")
+            mine = f"I edited the plan. Carry out my version in place of yours.\n\n{edited}"
+            session.turns.prompt(mine if edited else "Carry out the plan.")
         else:
             asked = "\n\n".join(item.message.text for item in session.history.branch.said)
             fresh = await self._launcher.open({"tier": answer.key, "mode": mode})
             self._launcher.switch(fresh)
             fresh.turns.prompt(f"Carry out this plan.\n\n{plan}\n\nIt answers what I asked for:\n\n{asked}")
+
+    async def _answer(self, runs: tuple[Option, ...], plan: str) -> tuple[Answer | None, str]:
+        """And the plan, if the user has changed it."""
+        others = (
+            Option("no", "Keep planning", asks="What to change", kind="no"),
+            Option("edit", "Edit it first", edits=True),
+        )
+        while (
+            answer := await self._session.ask(Question("Run this plan?", (*runs, *others)))
+        ) and answer.key == "edit":
+            options = (*runs, Option("back", "Keep planning from this version", kind="no"))
+            answer = await self._session.ask(Question("Edit the plan", options, "", plan, "markdown", editable=True))
+            if answer and answer.text.strip():
+                return answer, answer.text if answer.text.strip() != plan.strip() else ""
+        return answer, ""
 
 
 def install(session: Session, launcher: Launcher) -> None:

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -282,3 +283,23 @@ async def test_a_job_is_stopped_in_its_place_among_the_commands_of_a_reply(start
     await session.run("go")
     assert fake.steps[-1].results[1] == ("alive", False)
     assert not session.jobs.running()
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+async def test_the_users_command_has_their_aliases_and_an_interrupt_ends_all_of_it(
+    start, repo, home, monkeypatch, shell
+):
+    monkeypatch.setenv("SHELL", shutil.which(shell) or pytest.skip(f"no {shell}"))
+    (home / ".config/fish").mkdir(parents=True)
+    (home / ".local/share/fish/generated_completions").mkdir(parents=True)  # or it would start to make them
+    for name in (".bashrc", ".zshrc", ".config/fish/config.fish"):
+        (home / name).write_text("alias gs='mkdir aliased'\ncd /\n")
+    session = await start()
+    await session.run("!gs; cd aliased; cat; sh -c 'exit 3'")
+    assert session.workspace.cwd == repo / "aliased" and "exit 3" in session.frontend.shown
+    session.submit("!sh -c 'touch began; sleep 600'; touch after")
+    await until((repo / "aliased/began").exists)
+    session.interrupt()
+    await session.turns.wait()
+    await until(lambda: not session.jobs.any_left())
+    assert not (repo / "aliased/after").exists()
