@@ -50,6 +50,7 @@ class Desktop:
         self.shell_modes: list[Any] | None = None  # the terminal's, as they were before the launch
         self.focused: bool | None = None  # None where the terminal does not say
         self.detached = False
+        self.loan = contextlib.ExitStack()  # closing it takes the terminal back from a command of the user's
         self._last_terminal: tuple[str, int] | None = None  # its name, and when it was made
 
     def leave(self) -> None:
@@ -102,7 +103,6 @@ class Desktop:
     def handed_over(self) -> Iterator[None]:
         if self.shell_modes is None or self.detached:
             raise UserError("There is no terminal to hand over.")
-        driver = vars(self._app._driver)
         with self._app.batch_update(), contextlib.ExitStack() as stack:
             suspension = self._app.suspend()
             suspension.__enter__()
@@ -112,8 +112,6 @@ class Desktop:
                 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
             # A Ctrl+C meant for the editor reaches us too. A handler, unlike SIG_IGN, is not inherited.
             stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *ignored: None))
-            driver["write"] = lambda data: None  # sessions may go on meanwhile, and its writer has stopped
-            stack.callback(driver.pop, "write")
             yield
 
     def alert(self, how: str, text: str) -> None:

@@ -29,6 +29,7 @@ class Tether:
             return
         loop, desktop, self._line = asyncio.get_running_loop(), self._view.desktop, None
         loop.remove_reader(line)
+        desktop.loan.close()
         for number in (signal.SIGHUP, signal.SIGTSTP):  # from here on only the line speaks for a terminal
             loop.add_signal_handler(number, lambda: None)
         self._driver.suspend_application_mode()
