@@ -20,6 +20,7 @@ class TerminalDriver(LinuxDriver):
     """While there is no terminal, it draws and reads nothing."""
 
     _state = ""
+    _file: io.TextIOWrapper
 
     def announce(self, state: ProgramState, title: str, message: str, *, permission: bool) -> None:
         """In the window's title, and by the program status protocol."""
@@ -55,6 +56,8 @@ class TerminalDriver(LinuxDriver):
         if writer:
             writer._queue.put(None)
             writer.join(DRAIN_S)
+            if not writer.is_alive():
+                self._file.close()  # or ssh would wait for it
 
     def run_input_thread(self) -> None:
         with contextlib.suppress(OSError):  # the hang-up comes as a signal too

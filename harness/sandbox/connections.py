@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from harness.paths import real
+from harness.paths import real, within
 from harness.policy.rules import Rules, address, spells_out_address
 from harness.sandbox.denials import MOST_LINES, Attempts
 from harness.sandbox.ports import Ports, listening_ports, loopback_of
@@ -99,6 +99,9 @@ class Connections:
         path = real(as_meant(name))
         if _TRIED_IN_PASSING.fullmatch(str(path)) or not os.access(path, os.W_OK) or not path.is_socket():
             return None
+        if within(path, *self._sandbox.places.own):  # through ours, a command could answer its own questions
+            self.refuse("Plimsoll's own sockets are closed to commands.")
+            return errno.EACCES
         if (why := self._from_thread(self._permission.to_use_socket(path))) != "":
             self.refuse(why or f"{path} was not reached.")
             return errno.EACCES

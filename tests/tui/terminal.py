@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import select
 import signal
 import struct
 import subprocess
@@ -41,6 +42,11 @@ class Terminal:
     def resize(self, width: int, height: int) -> None:
         fcntl.ioctl(self.fd, termios.TIOCSWINSZ, struct.pack("HHHH", height, width, 0, 0))
 
+    def hang_up(self) -> None:
+        """As closing its window does."""
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), self.fd)
+
     def type(self, text: str) -> None:
         os.write(self.fd, text.encode())
 
@@ -63,6 +69,11 @@ class Terminal:
         threads = (thread for each in family for thread in Path(f"/proc/{each}/task").glob("*/schedstat"))
         return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
+    @property
+    def is_held(self) -> bool:
+        """After `wait`: whether some process still has the terminal open."""
+        return self._reader.is_alive()
+
     def wait(self) -> int:
         code = self.process.wait(PATIENCE_S)
         self._reader.join(5)
@@ -70,7 +81,11 @@ class Terminal:
 
     def _read(self) -> None:
         with contextlib.suppress(OSError):
-            while chunk := os.read(self.fd, 1 << 16):
+            while True:
+                if not select.select([self.fd], [], [], 0.1)[0]:  # a read that waited would hold the terminal open
+                    continue
+                if not (chunk := os.read(self.fd, 1 << 16)):
+                    break
                 with self._arrived:
                     self.output += chunk
                     self._arrived.notify_all()
