@@ -1,4 +1,4 @@
-"""Tokens, bytes, dollars and counts, written short."""
+"""Tokens, bytes, dollars, times and counts, written short."""
 
 
 def show_tokens(count: float) -> str:
@@ -27,6 +27,15 @@ def show_dollars(dollars: float | None) -> str:
 def show_cost(dollars: float | None) -> str:
     """Of work that has been done, or is to be."""
     return "free" if dollars == 0 else show_dollars(dollars)
+
+
+def show_seconds(seconds: float) -> str:
+    if (whole := round(seconds)) < 60:
+        return f"{seconds:.{1 if whole < 10 else 0}f}".removesuffix(".0") + "s"
+    if whole < 3600:
+        return "{}m {}s".format(*divmod(whole, 60))
+    hours, minutes = divmod(round(whole / 60), 60)
+    return f"{hours}h {minutes}m" if hours < 48 else f"{round(hours / 24)} days"
 
 
 def counted(count: int, noun: str) -> str:

@@ -78,15 +78,13 @@ class ProviderError(Exception):
         message: str,
         *,
         retry_after_s: float | None = None,
-        resets_in_s: float | None = None,
         limit: int | None = None,
         in_bytes: bool = False,
         parts: tuple[Part, ...] = (),
     ) -> None:
         super().__init__(message)
         self.kind = kind
-        self.retry_after_s = retry_after_s
-        self.resets_in_s = resets_in_s  # where a rate limit or a spent quota names its end
+        self.retry_after_s = retry_after_s  # also where a rate limit or a spent quota names its reset
         self.limit = limit  # the window, where an overflow states it
         self.in_bytes = in_bytes  # an overflow of the request's size, which says nothing of the window
         self.parts = parts  # the optional parts of a request that it names

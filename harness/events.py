@@ -112,7 +112,7 @@ class EventBus:
         self.subscribers: list[Callable[[Event], None]] = []
         self._listener = listener
         self._asking = asyncio.Lock()
-        self.on_asking: Callable[[bool], None] = lambda asking: None
+        self.on_asking: list[Callable[[bool], None]] = []
 
     @property
     def interactive(self) -> bool:
@@ -128,11 +128,15 @@ class EventBus:
 
     async def ask(self, question: Question) -> Answer | None:
         async with self._asking:
-            self.on_asking(True)
+            self._tell_asking(True)
             try:
                 return await self._listener.ask(question)
             finally:
-                self.on_asking(False)
+                self._tell_asking(False)
+
+    def _tell_asking(self, is_asking: bool) -> None:
+        for follower in self.on_asking:
+            follower(is_asking)
 
     async def confirm(self, title: str, action: str, reason: str) -> bool:
         """For a command that costs something. With nobody to ask, having typed it is agreement."""

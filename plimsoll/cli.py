@@ -35,6 +35,7 @@ SETTING_FLAGS = (
     "mode",
     "max_cost",
     "max_steps",
+    "wait_for_reset",
     "until",
     "until_rounds",
     "add_dirs",
@@ -137,6 +138,7 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--container", action="store_true", help="let a container that forbids the sandbox stand in")
     parser.add_argument("--max-cost", type=_dollars, metavar="D", help="stop before the bill passes D dollars")
     parser.add_argument("--max-steps", type=int, metavar="N", help="stop a turn after N requests")
+    parser.add_argument("--wait-for-reset", action="store_true", default=None, help="sit out a usage limit, then go on")
     parser.add_argument("--until", metavar="COMMAND", help="go on working until this check passes")
     parser.add_argument("--until-rounds", type=int, metavar="N", help="give up after N failed checks in all")
     parser.add_argument("--add-dir", action="append", dest="add_dirs", metavar="DIR", help="one more workspace folder")

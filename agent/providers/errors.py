@@ -3,7 +3,9 @@
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime
 
 from agent.provider import Failure, ProviderError
 from agent.providers.parts import named_in
@@ -29,7 +31,7 @@ _LIMIT = re.compile(
 )
 _QUOTA = re.compile(
     r"spend_limit|credit_balance|credit balance|insufficient[_ ](quota|credits|balance)|billing_error|usage limits"
-    r"|budget_exceeded|budget has been exceeded|usage_limit_exceeded",
+    r"|budget_exceeded|budget has been exceeded|usage_limit_(exceeded|reached)",
     re.IGNORECASE,
 )
 _ACCOUNT = re.compile(r"anthropic-workspace-id|user_not_eligible|API key not valid|Incorrect API key")
@@ -49,6 +51,12 @@ _MODEL = re.compile(
     re.IGNORECASE,
 )
 _SERVICE = re.compile(r"service_tier|\bspeed\b|fast.mode", re.IGNORECASE)
+_WAIT = re.compile(r"(?:[Tt]ry again|[Rr]etry|[Rr]esets?) in ((?:[\d.]+[hms] ?)+)\b")  # such as 7m12.5s
+_UNIT_S = {"h": 3600, "m": 60, "s": 1}
+_MOMENT = re.compile(  # only with its zone
+    r"(?:resets? at|regain access on) (\d{4}-\d\d-\d\d)(?:T| at | )(\d\d:[\d:.]+) ?(Z|UTC|[+-]\d\d:?\d\d)"
+)
+_LONGEST_LIMIT_S = 32 * 86_400  # no limit runs for more than a month, so a later time is a mistake
 _KEY = re.compile(r"\bsk-[\w*.-]{8,}")
 
 # Inside a 200 stream only the error's type tells what its status would have been.
@@ -103,7 +111,7 @@ def classify(status: int, body: object, headers: Mapping[str, str] | None = None
     return ProviderError(
         kind,
         f"{lead} ({said})" if status == 200 else f"{lead} ({status}: {said})",
-        retry_after_s=_retry_after(headers or {}),
+        retry_after_s=_wait_named(headers or {}, fields, message[:4000]),
         limit=int(stated_limit[1].replace(",", "")) if stated_limit else None,
         in_bytes=in_bytes,
         parts=named_in(about) if kind in ("invalid", "model", "image") else (),  # the last two are loose guesses
@@ -152,11 +160,23 @@ def _kind(status: int, evidence: str) -> Failure:
     return "image" if _IMAGE.search(evidence) else "invalid"
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
-        if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "").strip()):
-            return float(value) / scale
-    from email.utils import mktime_tz, parsedate_tz
+def _wait_named(headers: Mapping[str, str], fields: Mapping[str, object], message: str) -> float | None:
+    """The seconds until the request may work, wherever the refusal says so. Its body knows more than its headers."""
+    from email.utils import parsedate_to_datetime
 
-    date = parsedate_tz(headers.get("retry-after", ""))
-    return max(0.0, mktime_tz(date) - time.time()) if date else None
+    now, after = time.time(), headers.get("retry-after", "")
+    moment, wait = _MOMENT.search(message), _WAIT.search(message)
+    readings: tuple[Callable[[], float | None], ...] = (
+        lambda: float(str(fields.get("resets_in_seconds"))),
+        lambda: float(str(fields.get("resets_at"))) - now,
+        lambda: moment and datetime.fromisoformat(moment.expand(r"\1T\2\3").replace("UTC", "Z")).timestamp() - now,
+        lambda: float(headers.get("retry-after-ms", "")) / 1000,
+        lambda: float(after),
+        lambda: parsedate_to_datetime(after).timestamp() - now,
+        lambda: wait and sum(float(n) * _UNIT_S[unit] for n, unit in re.findall(r"([\d.]+)(\w)", wait[1])),
+    )
+    for reading in readings:
+        with suppress(ValueError, OverflowError):
+            if (seconds := reading()) is not None and seconds <= _LONGEST_LIMIT_S:
+                return max(0.0, seconds)
+    return None

@@ -26,6 +26,7 @@ from harness.features import (
     rule_files,
     session_commands,
     side_question,
+    stopwatch,
     surroundings,
     switching,
     user_shell,
@@ -103,6 +104,7 @@ def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> N
     until.install(session, restarts)
     session_commands.install(session, launcher, shared.findings)
     whereabouts.install(session)
+    stopwatch.install(session)
     if worktree:
         ending.install(session, worktree)
     skills.install(session, shared.skills)  # these two come last, so that they take no built-in's name

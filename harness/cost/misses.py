@@ -17,6 +17,7 @@ from harness.log.history import History
 # Tokens that a full hit may still leave unread: the framing after a marker, or a server's unit of caching.
 SLACK = {"markers": 128, "breakpoints": 256, "automatic": 2_048}
 UNEXPLAINED = "provider-side"
+NEVER_READ = 3  # unexplained misses with no read at all. One or two can be chance
 Difference = Callable[[], str | None]  # compares two whole requests, so it runs only after a miss
 
 
@@ -66,6 +67,20 @@ def diagnose(
     cause, reason = _cause(charge, last, held, difference)
     repeated = cause == last.miss == UNEXPLAINED and not model.first_party  # such a server may have no cache at all
     return Miss(cause, tokens, dollars, "" if repeated else reason)
+
+
+def unread_steps(history: History, charge: Charge) -> int:
+    """How many unexplained misses this model has had, if it has never read from its cache. Otherwise 0."""
+    own = [each for each in history.charges if each.asked == charge.asked]
+    return 0 if any(each.usage.read for each in own) else sum(each.miss == UNEXPLAINED for each in own)
+
+
+def explain_no_reads(model: Model) -> str:
+    loss = "reads the whole prompt again" if model.local else "pays for the whole prompt, at many times a read's price"
+    return (
+        f"{model.ref} has not once read from its cache in this session, so each step {loss}. The server may have "
+        "no cache, or a gateway may drop the cache markers or spread requests over servers. `plimsoll doctor` tests it."
+    )
 
 
 def extra_dollars(price: Price | None, usage: Usage, tokens: int) -> float | None:

@@ -1,10 +1,11 @@
-"""What sessions cost and why, from their logs alone. The fields of `Report` are public, as JSON."""
+"""What sessions cost in dollars and time, and why, from their logs. The fields of `Report` are public, as JSON."""
 
 import itertools
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from statistics import median
 
 import msgspec
 from msgspec import Struct
@@ -12,10 +13,12 @@ from msgspec import Struct
 from agent.model import Model, Price
 from agent.provider import Purpose
 from harness.cost.prices import same_model, total
+from harness.cost.timing import Pace, Times, add_up, laps_in, pace_of
 from harness.cost.track_record import TrackRecord, Tried, by_tier
 from harness.log.entries import Charge, Entry, Item, Pin, Rewind, Rewrite
 from harness.log.file import read_log
 from harness.log.history import History
+from harness.log.records import Lap
 from harness.log.sessions import LOG
 
 MAIN = "main"
@@ -39,6 +42,9 @@ class RequestRow(Struct, frozen=True):
     error: str | None
     miss: str | None
     miss_dollars: float | None
+    seconds: float
+    first_token_s: float | None
+    tokens_per_s: float | None
 
     @property
     def prompt(self) -> int:
@@ -71,6 +77,15 @@ class Report(Struct, frozen=True):
     requests: list[RequestRow]
     on_plan: bool = False  # a subscription paid for some of it, so those dollars are what the API would have cost
     by_tier: dict[str, TrackRecord] = {}
+    time: Times = Times()
+
+    @property
+    def usual_pace(self) -> Pace | None:
+        """The medians of the main agent's answered steps."""
+        steps = [row for row in self.requests if row.agent == MAIN and row.purpose == "step" and not row.error]
+        waits = [row.first_token_s for row in steps if row.first_token_s is not None]
+        rates = [row.tokens_per_s for row in steps if row.tokens_per_s]
+        return Pace(median(waits), median(rates) if rates else None) if waits else None
 
 
 def make_report(
@@ -79,11 +94,13 @@ def make_report(
 ) -> Report:
     """Of each session's folder and entries. A subagent's charges are among these; its own log adds what it saved."""
     rows: list[RequestRow] = []
+    laps: list[Lap] = []
     savings, tried, on_plan = [], [], False
     for folder, entries in sessions:
         rows += (_row(folder.name, entry) for entry in entries if isinstance(entry, Charge) and not entry.inherited)
         on_plan |= any(isinstance(entry, Pin) and entry.model.on_plan for entry in entries)
         tried += tasks(entries)
+        laps += laps_in(entries)
         savings.append(_savings(entries))
         savings += (_savings(read_log(log).entries) for log in folder.glob(f"agents/*/{LOG}"))
     rows.sort(key=lambda row: row.at)
@@ -104,6 +121,7 @@ def make_report(
         rows,
         on_plan,
         by_tier(tried),
+        add_up(laps),
     )
 
 
@@ -112,7 +130,7 @@ def as_json(report: Report) -> str:
 
 
 def _row(session: str, charge: Charge) -> RequestRow:
-    usage = charge.usage
+    usage, pace = charge.usage, pace_of(charge)
     return RequestRow(
         session,
         charge.started,
@@ -130,6 +148,9 @@ def _row(session: str, charge: Charge) -> RequestRow:
         charge.error,
         charge.miss,
         charge.miss_dollars,
+        round(max(0, charge.at - charge.started), 3),
+        charge.first_token_s,
+        round(pace.tokens_per_s, 1) if pace and pace.tokens_per_s else None,
     )
 
 

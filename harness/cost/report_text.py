@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 
-from agent.figures import counted, show_cost, show_dollars, show_tokens
+from agent.figures import counted, show_cost, show_dollars, show_seconds, show_tokens
 from agent.text import one_line
 from harness.cost import prices
 from harness.cost.report import MAIN, Report, RequestRow, Total
@@ -38,24 +38,38 @@ def as_text(report: Report, last: int | None = None) -> str:
         (name, _dollars(dollars, name != "caching") if dollars else show_dollars(dollars))
         for name, dollars in report.saved.items()
     ]
-    sections.append(table([("Saved by", ""), *saved]))
+    sections += [table([("Saved by", ""), *saved]), *_times(report)]
     return "\n\n".join(filter(None, sections))
+
+
+def _times(report: Report) -> list[str]:
+    times, pace = report.time, report.usual_pace
+    if not times.total:
+        return []
+    slowest = [
+        (one_line(f"{call.tool} {call.title}", 58), str(call.runs), show_seconds(call.seconds))
+        for call in times.slowest
+    ]
+    return [
+        table([("Time in turns", show_seconds(times.total), ""), *times.shares]),
+        f"The median reply: {pace.label}." if pace else "",
+        table([("Slowest calls", "runs", "time"), *slowest]) if slowest else "",
+    ]
 
 
 def _requests(rows: list[RequestRow], last: int | None) -> str:
     first = 0 if last is None else max(0, len(rows) - last)
     if first == len(rows):
         return ""
-    cells = [("#", "time", "read", "write", "plain", "out", "cost")]
+    cells = [("#", "time", "read", "write", "plain", "out", "took", "cost")]
     notes = [""]
     for number, row in enumerate(rows[first:], first + 1):
         counts = (row.read, row.write, row.uncached, row.output)
         shown = ("-" if not row.prompt else "?" if count is None else show_tokens(count) for count in counts)
         read, write, plain, output = shown
         when = time.strftime("%H:%M:%S", time.localtime(row.at))
-        cells.append(
-            (str(number), when, read, write, plain, output, _dollars(row.dollars, row.estimated) if row.prompt else "-")
-        )
+        cost = _dollars(row.dollars, row.estimated) if row.prompt else "-"
+        cells.append((str(number), when, read, write, plain, output, show_seconds(row.seconds), cost))
         notes.append(_note(row))
     lines = [f"{line}  {note}".rstrip() for line, note in zip(table(cells).split("\n"), notes, strict=True)]
     return "\n".join([*lines, f"({first} earlier requests are left out of this table.)"] if first else lines)
@@ -67,7 +81,7 @@ def _note(row: RequestRow) -> str:
         row.purpose if row.purpose != "step" else "",
         f"served by {row.served}" if row.fallback else "",
         f"miss: {row.miss}" if row.miss else "",
-        one_line(row.error or "", 28),
+        one_line(row.error or "", 22),
     ]
     return one_line(", ".join(filter(None, parts)))
 

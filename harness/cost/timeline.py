@@ -1,4 +1,4 @@
-"""The session step by step, from its log alone: what filled the window, what it cost, and what happened on the way."""
+"""The session step by step, from its log alone: what filled the window, its dollars and time, and what happened."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -7,8 +7,10 @@ from msgspec import Struct
 
 from agent.text import one_line
 from harness.cost.prices import total
-from harness.log.entries import Charge, Entry, Item, Reason, Rewind, Rewrite
+from harness.cost.timing import Times, add_up
+from harness.log.entries import Charge, Entry, Item, Reason, Record, Rewind, Rewrite
 from harness.log.history import History
+from harness.log.records import LAPS, Lap
 
 
 class TimelineStep(Struct):
@@ -26,6 +28,11 @@ class TimelineStep(Struct):
     item: int = 0  # the id of its reply; 0 if that was void, or a rewind has taken it out
     calls: tuple[tuple[str, str], ...] = ()  # each one's tool and title
     answer: str = ""  # the start of its reply
+    laps: tuple[Lap, ...] = ()  # its own, and those of later tries that were never answered
+
+    @property
+    def time(self) -> Times:
+        return add_up(self.laps)
 
     @property
     def checkpoint(self) -> bool:
@@ -63,6 +70,8 @@ def timeline(entries: Iterable[Entry]) -> list[TimelineStep]:
                     steps[-1].agents += (entry.agent,)
             case Charge():
                 owed = total([owed, _billed(entry)])
+            case Record(topic=LAPS.name) if steps:
+                steps[-1].laps += (LAPS.read(entry),)
     standing = {item.id for item in history.branch.all_items}
     for step in steps:
         step.item = step.item if step.item in standing else 0

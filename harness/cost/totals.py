@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from msgspec import Struct
 
 from harness.cost.lifetime import Pause
+from harness.cost.timing import Pace, pace_of
 from harness.log.entries import Charge, Record, TurnEnded
 from harness.log.history import History
 from harness.log.records import CARRIED_DOLLARS
@@ -32,6 +33,7 @@ class Totals:
         self.bars: deque[Bar] = deque(maxlen=BARS)
         # The rest is about this agent alone, on all its branches.
         self.step: Charge | None = None  # the latest answered step
+        self.pace: Pace | None = None  # of the latest step, with the latest rate that could be measured
         self.touch: Charge | None = None  # the latest request to write or renew the cache
         self.following: dict[int, Charge] = {}  # a step's id -> the next one, which read and so renewed its entry
         self.usual_name: dict[str, str] = {}  # a model's ref -> what its server has called it
@@ -81,6 +83,8 @@ class Totals:
             self.refresh_failed |= bool(charge.error or charge.miss)
         if charge.purpose != "step" or charge.error:
             return
+        if pace := pace_of(charge):
+            self.pace = Pace(pace.first_token_s, pace.tokens_per_s or (self.pace.tokens_per_s if self.pace else None))
         if not charge.fallback:
             self.usual_name[charge.asked] = charge.served
         size, before = charge.usage.prompt, self.step.usage.prompt if self.step else 0

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from agent.figures import show_cost
+from agent.figures import show_cost, show_seconds
 from agent.model import TIERS
 
 TRACK_COLUMNS = ("tasks", "cost", "time", "passed", "undone", "retried")
@@ -38,7 +38,7 @@ class TrackRecord(Struct, frozen=True):
     def cells(self) -> tuple[str, ...]:
         """Under TRACK_COLUMNS."""
         passed = f"{self.passed}/{self.checked}" if self.checked else "-"
-        usual = show_cost(self.usual_dollars), _show_time(self.usual_seconds)
+        usual = show_cost(self.usual_dollars), show_seconds(self.usual_seconds)
         return str(self.tasks), *usual, passed, str(self.undone), str(self.retried)
 
 
@@ -60,7 +60,3 @@ def _track_record(group: list[Tried]) -> TrackRecord:
         undone=sum(each.undone for each in group),
         retried=sum(each.retried for each in group),
     )
-
-
-def _show_time(seconds: float) -> str:
-    return f"{seconds:.0f}s" if seconds < 100 else f"{seconds / 60:.0f}m"

@@ -25,7 +25,7 @@ def install(session: Session) -> None:
     async def close() -> None:
         presence.close()
 
-    session.events.on_asking = show
+    session.events.on_asking.append(show)
     session.events.subscribers.append(follow)
     session.seams.before_turn.append(record_branch)
     session.seams.after_turn.append(record_branch)

@@ -147,6 +147,7 @@ class Charge(_Entry, frozen=True, tag="charge"):
     sent: int = 0  # how many items of the window it began with
     estimate: int = 0  # our plain estimate of its prompt; 0 when the server cut the prompt short
     lifetime_s: int | None = None  # of the cache entries that it wrote or renewed
+    first_token_s: float | None = None  # from `started` until the reply began
     response_id: str | None = None
     agent: str | None = None  # set on the copy, in the parent's log, of a subagent's charge
     error: str | None = None

@@ -61,6 +61,24 @@ class Attempt(Struct, frozen=True):
     dollars: float | None
 
 
+Activity = Literal["model", "tools", "questions", "retries", "other"]
+
+
+class SlowCall(Struct, frozen=True):
+    tool: str
+    title: str
+    seconds: float  # of all its runs
+    runs: int = 1
+
+
+class Lap(Struct, frozen=True, omit_defaults=True):
+    """The time of the latest step, from the end of the one before to its last result."""
+
+    seconds: dict[Activity, float]
+    slow: list[SlowCall] = []
+
+
+LAPS = Topic("lap", Lap)
 ATTEMPTS = Topic("attempt", Attempt)
 CARRIED_DOLLARS = Topic("carried_dollars", float)  # the bill of the session that this one goes on from
 TITLE = Topic("title", str)

@@ -11,7 +11,15 @@ from agent.provider import Provider, ProviderError, Reply, Request
 from agent.providers.effort import leading_effort
 from agent.providers.messages import thinking_budget
 from harness.cost.cache import Cached, cache_plan, is_long, writes_long
-from harness.cost.misses import diagnose, first_difference, forecast
+from harness.cost.misses import (
+    NEVER_READ,
+    UNEXPLAINED,
+    diagnose,
+    explain_no_reads,
+    first_difference,
+    forecast,
+    unread_steps,
+)
 from harness.cost.prices import expected_usage
 from harness.cost.quotes import LEAST_REPLY
 from harness.cost.totals import totals_of
@@ -52,11 +60,15 @@ class Attempt:
         self._worst = replace(
             expected_usage(model, self._most_tokens(history), long=long), searches=self._expected.searches
         )  # nobody can promise a cache hit
-        self.began = False
+        self._first_token_s: float | None = None
         self._reported: Usage | None = None
         self._streamed = 0  # characters
         # A thinking budget must fit the allowance whole, since changing it would cost the cache.
         self._least_reply = LEAST_REPLY + thinking_budget(model, leading_effort(request))
+
+    @property
+    def began(self) -> bool:
+        return self._first_token_s is not None
 
     @property
     def least_dollars(self) -> float | None:
@@ -77,7 +89,7 @@ class Attempt:
 
         def watch(delta: Delta) -> None:
             if isinstance(delta, ReplyBegan):
-                self.began, self._reported = True, delta.usage
+                self._first_token_s, self._reported = round(self._journal.clock() - self.started, 3), delta.usage
             else:
                 self._streamed += delta.size if isinstance(delta, CallDelta) else len(delta.text)
             on_delta(delta)
@@ -144,6 +156,7 @@ class Attempt:
             sent=self.sent,
             estimate=self.estimate if request.purpose == "step" else 0,
             lifetime_s=self.lifetime_s if request.cache.marks else None,
+            first_token_s=self._first_token_s,
         )
 
     def _log(
@@ -158,7 +171,10 @@ class Attempt:
 
         miss = diagnose(self._forecast, replace(charge, usage=known), model, price, difference)
         charge = journal.append(replace(charge, miss=miss.cause, miss_dollars=miss.dollars) if miss else charge)
-        if miss and miss.reason:
+        unread = unread_steps(journal.history, charge) if miss and miss.cause == UNEXPLAINED else 0
+        if unread == NEVER_READ:
+            journal.notice(explain_no_reads(model), "warning", "miss")
+        elif miss and miss.reason and unread < NEVER_READ:
             journal.notice(miss.line, topic="miss")
         return charge
 

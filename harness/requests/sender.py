@@ -24,6 +24,7 @@ from harness.requests.cap import Cap
 from harness.requests.connections import Connections
 from harness.requests.fallback import Fallback
 from harness.requests.refusals import Refusals
+from harness.requests.resets import MOST_WAITS, Reset, names_reset
 from harness.requests.retries import after_failure, for_flex, is_outage
 from harness.requests.truncation import explain_cut, was_cut
 from harness.settings.choices import Choices
@@ -74,13 +75,26 @@ class Sender:
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
         if request.purpose == "refresh":  # a late one is worthless, and a standby has nothing to renew
             return await self.try_once(request)
+        waits = 0
         while True:
             try:
                 return await self._persist(request, on_delta)
             except ProviderError as error:
-                may_ask = self._asks and is_outage(error) and request.purpose in ("step", "checkpoint")
-                if not (may_ask and await self._fallback.person_goes_on(error)):
+                if request.purpose not in ("step", "checkpoint"):
                     raise
+                if waits < MOST_WAITS and names_reset(error, self.choices.settings.retries):
+                    waits += 1
+                    await self._sit_out(error)
+                elif not (self._asks and is_outage(error) and await self._fallback.person_goes_on(error)):
+                    raise
+
+    async def _sit_out(self, error: ProviderError) -> None:
+        """Raises the error, with the time of the reset, unless the user wants to wait."""
+        reset = Reset(error, self._events, self._journal.clock)
+        if self.choices.settings.wait_for_reset or (self._asks and await reset.person_waits()):
+            return await reset.wait()
+        flag = "; --wait-for-reset waits for that" if self._may_ask and not self._asks else ""
+        raise ProviderError(error.kind, f"{error}. {reset.line}{flag}") from None
 
     async def try_once(self, request: Request) -> Reply:
         """For a request that nobody waits for: it is not retried, goes to no standby and asks nothing."""
@@ -117,7 +131,8 @@ class Sender:
                     proven=self._proven,
                     luck=random.random(),
                 )
-                if retry is None:
+                may_sit_out = self._asks or self.choices.settings.wait_for_reset
+                if retry is None or (may_sit_out and not retry.next_model and names_reset(error, retries)):
                     raise
                 if retry.next_model:
                     refs, here = [*refs[1:], refs[0]], 0

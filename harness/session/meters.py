@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from agent.figures import show_dollars
 from agent.model import FREE, Effort, Service, Tier
 from harness.cost.cache import Cached, next_dollars
+from harness.cost.timing import Pace
 from harness.cost.totals import Bar, totals_of
 from harness.log.records import TODOS, Todo
 from harness.log.tokens import CHARACTERS_A_TOKEN
@@ -73,6 +74,7 @@ class Meters(Struct, frozen=True):
     todos: tuple[Todo, ...] = ()
     agents: tuple[AgentRow, ...] = ()
     jobs: tuple[JobRow, ...] = ()  # those that have ended too
+    pace: Pace | None = None
 
     def streaming(self, characters: int) -> "Meters":
         """With a reply that has come this far."""
@@ -99,6 +101,7 @@ def read_meters(session: Session) -> Meters:
         plan,
         agents,
         jobs,
+        totals_of(session.history).pace,
     )
 
 

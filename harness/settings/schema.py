@@ -181,6 +181,7 @@ class Settings(Section, frozen=True):
     effort: Effort | None = None
     service: Service | None = None
     flex: bool = False  # short for that service; `service` wins
+    wait_for_reset: bool = False  # of a plan's or a rate limit, without asking
     window: WindowSize | None = None
     fold: bool = True  # finished work gives way to a record of it
     mode: Mode | None = None  # `auto`, but `ask` in the home folder or /

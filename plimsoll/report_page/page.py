@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from pathlib import Path, PurePath
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import show_dollars, show_seconds, show_tokens
 from harness.cost.prices import total
 from harness.cost.report import Report, Total, make_report
 from harness.cost.timeline import TimelineStep, timeline
@@ -38,6 +38,13 @@ SOURCE_NAMES = {
     "checkpoint": "checkpoint text",
     "fold": "a record of folded steps",
 }
+ACTIVITIES = {
+    "model": "the model's replies",
+    "tools": "tools, commands and subagents",
+    "questions": "a person's answers",
+    "retries": "failed requests and the next try",
+    "other": "Plimsoll itself, and hooks between steps",
+}
 _PROGRAM = re.compile(r"[a-z][a-z0-9._+-]{0,19}(?= |$)")
 
 
@@ -61,6 +68,7 @@ async def report_page(folder: Path, entries: Sequence[Entry], budgets: Budgets) 
         _items(rows, history),
         tag("h2", "Where the money went"),
         tag("div", *_breakdown(report), class_="columns"),
+        *_time(report),
         tag("h2", "Every step"),
         _steps(steps),
         tag("p", FOOT, class_="muted"),
@@ -74,6 +82,7 @@ def _figures(report: Report, steps: Sequence[TimelineStep]) -> Markup:
     figures = {
         "in all" + (", API-equivalent" if report.on_plan else ""): ("~" if whole.estimated else "")
         + show_dollars(whole.dollars),
+        **({"in turns": show_seconds(report.time.total)} if report.time.total else {}),
         "steps": f"{len(steps):,}",
         "read from the cache": _cached(whole),
         "tokens at the fullest": show_tokens(max(step.tokens for step in steps)),
@@ -112,6 +121,18 @@ def _breakdown(report: Report) -> Iterable[Markup]:
     yield _table(("Saved by", "about"), ((name, show_dollars(dollars)) for name, dollars in report.saved.items()))
 
 
+def _time(report: Report) -> Iterable[Markup]:
+    if not report.time.total:
+        return
+    shares = ((ACTIVITIES[name], *figures) for name, *figures in report.time.shares)
+    slowest = [(_call(call.tool, call.title), call.runs, show_seconds(call.seconds)) for call in report.time.slowest]
+    tables = [_table(("Waiting for", "time", "share"), shares)]
+    tables += [_table(("Slowest calls", "runs", "time"), slowest)] if slowest else []
+    yield tag("h2", "Where the time went")
+    yield from [tag("p", f"The median reply: {pace.label}.", class_="muted")] if (pace := report.usual_pace) else []
+    yield tag("div", *tables, class_="columns")
+
+
 def _steps(steps: Sequence[TimelineStep]) -> Markup:
     lines = (
         (
@@ -119,11 +140,12 @@ def _steps(steps: Sequence[TimelineStep]) -> Markup:
                 "span", tag("span", number, class_="number"), _did(step), tag("em", _events(step)), id=f"step-{number}"
             ),
             show_tokens(step.tokens),
+            show_seconds(step.time.total) if step.laps else "",
             show_dollars(step.dollars),
         )
         for number, step in enumerate(steps, 1)
     )
-    return tag("div", _table(("Step", "window", "cost"), lines), class_="long", tabindex=0)
+    return tag("div", _table(("Step", "window", "time", "cost"), lines), class_="long", tabindex=0)
 
 
 def _tooltip(number: int, step: TimelineStep) -> str:

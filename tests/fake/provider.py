@@ -164,7 +164,7 @@ class FakeProvider:
         match fault.kind:
             case "quota":
                 code = "enforced_spend_limit_reached" if seen.dialect == "messages" else "credit_balance_exhausted"
-                raise Refusal("You have reached your limit.", 429, code)
+                raise Refusal(fault.options.get("message", "You have reached your limit."), 429, code)
             case "image":
                 raise Refusal("Could not process image")
             case "history":

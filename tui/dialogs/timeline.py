@@ -1,4 +1,4 @@
-"""The window at each step of a session, by source, with what each step cost beneath it."""
+"""The window at each step of a session, by source, with each step's dollars and time beneath it."""
 
 import itertools
 import math
@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from textual import events
 
-from agent.figures import counted, show_dollars, show_tokens
+from agent.figures import counted, show_dollars, show_seconds, show_tokens
 from agent.text import one_line
 from harness.session.interface import TimelineStep
 from tui.lines import Line, Span, fit, joined, packed, spread
@@ -33,6 +33,7 @@ class Timeline(Surface, can_focus=True):
     def __init__(self, steps: Sequence[TimelineStep], chosen: Callable[[TimelineStep], object]) -> None:
         super().__init__(self._draw)
         self._steps, self._chosen, self.at = steps, chosen, len(steps) - 1
+        self._seconds = [step.time.total for step in steps]
         self._columns: list[range] = []
 
     def action_move(self, steps: int) -> None:
@@ -70,12 +71,16 @@ class Timeline(Surface, can_focus=True):
             ("▲", "accent bold" if self.has_focus else "bold") if self.at in group else ("─", "faint")
             for group in groups
         ]
+        waits = [sum(self._seconds[group.start : group.stop]) for group in groups]
+        longest = max(waits)
+        times = [(HEIGHTS[round(wait / (longest or 1) * 7)], "accent") for wait in waits]
         labels = [*[""] * (height - 1), show_tokens(tallest)]
         return [
             [(" " * AXIS, ""), *((text.ljust(wide), style) for text, style in map(_mark, held))],
             *(row(labels[y], [each[y] for each in stacks]) for y in range(height)[::-1]),
             row("", cursor),
             row(show_dollars(dearest), bars) if dearest else [],
+            *([row(show_seconds(longest), times)] if longest else []),
             *self._about(width),
         ]
 
@@ -108,7 +113,16 @@ class Timeline(Surface, can_focus=True):
             for group, size in grouped(step.sources).items()
         ]
         told = packed([(1, joined(events)), *sources], width - 2, ("  ", ""))
-        return [spread(place, figures, width), fit([(" ", ""), *told], width)]
+        timed = [_time(step, width)] if any(self._seconds) else []
+        return [spread(place, figures, width), fit([(" ", ""), *told], width), *timed]
+
+
+def _time(step: TimelineStep, width: int) -> Line:
+    times = step.time
+    parts = [f"{name} {show_seconds(seconds)}" for name, seconds in times.seconds.items() if round(seconds, 1)]
+    slowest = [f"slowest: {call.tool} {call.title}" for call in times.slowest[:1] if len(step.calls) != 1]
+    line = [(f" {show_seconds(times.total)}  ", "bold"), (one_line(" · ".join(parts + slowest), width), "muted")]
+    return fit(line, width) if times.total else []
 
 
 def _mark(steps: Sequence[TimelineStep]) -> Span:

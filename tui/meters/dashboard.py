@@ -3,7 +3,7 @@
 import time
 
 from agent.events import CallDelta, CallOutput, ReplyBegan, TextDelta, ThinkingDelta
-from agent.figures import counted, show_bytes, show_dollars
+from agent.figures import counted, show_bytes, show_dollars, show_seconds
 from agent.text import one_line
 from harness.events import Event, Idle, ReplyDropped, TurnBegan, Waiting
 from harness.log.entries import Item
@@ -111,7 +111,7 @@ class Dashboard:
         running = ", ".join(dict.fromkeys(call.name for call in self._feed.running))
         doing = f"Running {running}" if running else self._doing or "Working"
         if self._until:
-            doing = f"Trying again in {max(0, round(self._until - self._session.clock()))} s"
+            doing = f"Trying again in {show_seconds(max(0, round(self._until - self._session.clock())))}"
         spinner = (f" {SPINNER[int(elapsed / SPIN_S) % len(SPINNER)]} ", "accent")
         right = [(f" {charts.countdown(elapsed)} · ", "muted"), *hint(keys.label("interrupt"), "interrupts")]
         if any(call.name == "bash" for call in self._feed.running):

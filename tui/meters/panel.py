@@ -23,6 +23,8 @@ def panel_lines(meters: Meters, theme: Theme, now: float, height: int, *, tall: 
         [],
         *_cost(meters.cost),
     ]
+    if meters.pace:
+        lines.append(spread([], [(meters.pace.label, "muted")], WIDTH))
     if tall and (jobs := charts.running_jobs(meters)):
         lines += [[], *_jobs(jobs)]
     if tall and meters.agents:

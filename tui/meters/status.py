@@ -37,12 +37,15 @@ def status_lines(meters: Meters, theme: Theme, now: float, width: int, *, folded
             )
         ]
     read = [] if cost.last_read is None else [("read ", "muted"), (show_tokens(cost.last_read), "")]
+    pace = [(meters.pace.label, "muted")] if meters.pace else []
     choice = joined(
         [pinned if width >= 100 else joined([model if width >= 60 else [], service], SPACE), mode], NARROW_GAP
     )
     return [
         _row([(0, [*bar, SPACE, *charts.fill(context)]), (1, charts.forecast(context))], choice, width, NARROW_GAP),
-        _row([(0, cache), (2, read), (1, charts.next_price(cost, now)), (0, jobs)], spent, width, NARROW_GAP),
+        _row(
+            [(0, cache), (2, read), (1, charts.next_price(cost, now)), (3, pace), (0, jobs)], spent, width, NARROW_GAP
+        ),
     ]
 
 

@@ -149,6 +149,24 @@ def test_retry_after(headers, wait):
     assert classify(429, "", headers).retry_after_s == wait
 
 
+@pytest.mark.parametrize(
+    ("error", "wait"),
+    [
+        ({"type": "usage_limit_reached", "resets_in_seconds": 9_000}, 9_000),
+        ({"type": "usage_limit_reached", "resets_at": 1_800_000_600}, 600),
+        ({"message": "You will regain access on 2027-01-16 at 00:00 UTC."}, 57_600),
+        ({"message": "5-hour usage limit reached, resets at 2027-01-15T17:00:00+08:00 (2056)"}, 3_600),
+        ({"message": "Limit of tokens per day. Please try again in 1h7m12.5s. Need more?"}, 4_032.5),
+        ({"message": "Please try again in 20ms."}, None),
+        ({"message": "Your limit will reset at 2027-01-15 17:00:00"}, None),
+        ({"resets_at": 1_800_000_600_000, "resets_in_seconds": "nan"}, None),
+    ],
+)
+def test_a_reset_is_read_from_the_body(monkeypatch, error, wait):
+    monkeypatch.setattr("time.time", lambda: 1_800_000_000)
+    assert classify(429, {"error": error}).retry_after_s == wait
+
+
 def chunk(finish=None, **delta):
     return {"choices": [{"delta": delta, "finish_reason": finish}]}
 

@@ -170,3 +170,13 @@ async def test_a_rewind_is_quoted_by_the_age_of_its_own_entry(start, fake):
         fake.advance(200)
         await session.run("on")
         assert ("is warm" in session.sender.quotes.next_message(session.history.branch_at(head))) == warm
+
+
+@pytest.mark.parametrize("read_once", [False, True])
+async def test_an_endpoint_that_never_reads_from_its_cache_is_named_once(start, fake, read_once):
+    session = await start()
+    fake.fail("evict", times=None, after=2 * read_once)
+    fake.script(*(Call("read", path=f"{number}.py") for number in range(6)), "ok")
+    await session.run("go")
+    assert session.frontend.shown.count("has not once read from its cache") == (not read_once)
+    assert session.frontend.shown.count("Cache miss") == (5 if read_once else 2)
