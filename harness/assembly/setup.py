@@ -8,8 +8,10 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.requests.browser import Paste
+from harness.requests.browser import has_desktop as has_desktop
 from harness.requests.endpoints import endpoint_of
 from harness.requests.keys import from_environment, store_key
+from harness.requests.presets import CHATGPT as CHATGPT
 from harness.requests.presets import CHATGPT_USAGE as CHATGPT_USAGE
 from harness.requests.presets import PRESETS
 from harness.settings.load import save_setting, user_settings_path

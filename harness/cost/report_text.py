@@ -9,6 +9,7 @@ from agent.text import one_line
 from harness.cost import prices
 from harness.cost.report import MAIN, Report, RequestRow, Total
 from harness.cost.track_record import TRACK_COLUMNS, TrackRecord
+from harness.log.records import SlowCall
 
 LEVELS = "▁▂▃▄▅▆▇█"
 CHART_COLUMNS = 72
@@ -24,8 +25,10 @@ def as_text(report: Report, last: int | None = None) -> str:
         f"{_dollars(total.dollars, total.estimated)}{' API-equivalent' if report.on_plan else ''} "
         f"for {counted(total.requests, 'request')}; "
         f"{share} of {show_tokens(total.prompt)} prompt tokens came from the cache.",
+        _time(report),
         _requests(report.requests, last),
         _chart(report.requests),
+        _slowest(report.time.slowest),
         _tiers(report.by_tier),
         _totals("Model", report.by_model),
     ]
@@ -38,23 +41,19 @@ def as_text(report: Report, last: int | None = None) -> str:
         (name, _dollars(dollars, name != "caching") if dollars else show_dollars(dollars))
         for name, dollars in report.saved.items()
     ]
-    sections += [table([("Saved by", ""), *saved]), *_times(report)]
+    sections.append(table([("Saved by", ""), *saved]))
     return "\n\n".join(filter(None, sections))
 
 
-def _times(report: Report) -> list[str]:
-    times, pace = report.time, report.usual_pace
-    if not times.total:
-        return []
-    slowest = [
-        (one_line(f"{call.tool} {call.title}", 58), str(call.runs), show_seconds(call.seconds))
-        for call in times.slowest
-    ]
-    return [
-        table([("Time in turns", show_seconds(times.total), ""), *times.shares]),
-        f"The median reply: {pace.label}." if pace else "",
-        table([("Slowest calls", "runs", "time"), *slowest]) if slowest else "",
-    ]
+def _time(report: Report) -> str:
+    spent = ", ".join(f"{name} {show_seconds(seconds)}" for name, seconds in report.time.seconds.items())
+    pace = f"\nThe median reply: {usual.label}." if (usual := report.usual_pace) else ""
+    return f"{show_seconds(report.time.total)} in turns: {spent}.{pace}" if report.time.total else ""
+
+
+def _slowest(calls: list[SlowCall]) -> str:
+    rows = [(one_line(f"{call.tool} {call.title}", 58), str(call.runs), show_seconds(call.seconds)) for call in calls]
+    return table([("Slowest calls", "runs", "time"), *rows]) if rows else ""
 
 
 def _requests(rows: list[RequestRow], last: int | None) -> str:
@@ -81,7 +80,7 @@ def _note(row: RequestRow) -> str:
         row.purpose if row.purpose != "step" else "",
         f"served by {row.served}" if row.fallback else "",
         f"miss: {row.miss}" if row.miss else "",
-        one_line(row.error or "", 22),
+        one_line((row.error or "").split(" (", 1)[-1].removesuffix(")"), 22),
     ]
     return one_line(", ".join(filter(None, parts)))
 

@@ -28,7 +28,7 @@ class TimelineStep(Struct):
     item: int = 0  # the id of its reply; 0 if that was void, or a rewind has taken it out
     calls: tuple[tuple[str, str], ...] = ()  # each one's tool and title
     answer: str = ""  # the start of its reply
-    laps: tuple[Lap, ...] = ()  # its own, and those of later tries that were never answered
+    laps: tuple[Lap, ...] = ()  # its own, and those of turns before it that got no answer
 
     @property
     def time(self) -> Times:
@@ -51,6 +51,7 @@ def timeline(entries: Iterable[Entry]) -> list[TimelineStep]:
     history, steps, sizes = History(), list[TimelineStep](), Counter[str]()
     rewrite: Reason | None = None
     owed: float | None = 0.0  # by the next step
+    laps: tuple[Lap, ...] = ()  # the same
     for entry in entries:
         history.apply(entry)
         match entry:
@@ -70,13 +71,15 @@ def timeline(entries: Iterable[Entry]) -> list[TimelineStep]:
                     steps[-1].agents += (entry.agent,)
             case Charge():
                 owed = total([owed, _billed(entry)])
-            case Record(topic=LAPS.name) if steps:
-                steps[-1].laps += (LAPS.read(entry),)
+            case Record(topic=LAPS.name):
+                laps += (LAPS.read(entry),)
+                if steps and not steps[-1].laps:
+                    steps[-1].laps, laps = laps, ()
     standing = {item.id for item in history.branch.all_items}
     for step in steps:
         step.item = step.item if step.item in standing else 0
     if steps:
-        steps[-1].dollars = total([steps[-1].dollars, owed])
+        steps[-1].dollars, steps[-1].laps = total([steps[-1].dollars, owed]), steps[-1].laps + laps
     return steps
 
 

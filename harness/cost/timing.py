@@ -31,12 +31,6 @@ class Times(Struct, frozen=True):
     def total(self) -> float:
         return sum(self.seconds.values())
 
-    @property
-    def shares(self) -> list[tuple[str, str, str]]:
-        """Each activity with its time and its share, as text."""
-        whole = self.total or 1
-        return [(name, show_seconds(seconds), f"{seconds / whole:.0%}") for name, seconds in self.seconds.items()]
-
 
 def pace_of(charge: Charge) -> Pace | None:
     if charge.first_token_s is None:

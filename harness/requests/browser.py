@@ -17,10 +17,13 @@ _BACK = "You can close this page and go back to Plimsoll."
 _NOT_OURS = "That is not the address that this sign-in led to."
 
 
+def has_desktop() -> bool:
+    return sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")))
+
+
 def open_browser(url: str) -> None:
     """Only where there is a desktop: a text browser would take over the terminal."""
-    desktop = sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")))
-    if desktop and url.startswith(("https://", "http://")):  # a server chose it, and other schemes start programs
+    if has_desktop() and url.startswith(("https://", "http://")):  # a server chose it, and other schemes start programs
         command, null = [sys.executable, "-I", "-m", "webbrowser", url], subprocess.DEVNULL
         in_background(lambda: subprocess.run(command, stdin=null, stdout=null, stderr=null, start_new_session=True))
 

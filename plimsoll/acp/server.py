@@ -17,6 +17,7 @@ from agent.messages import Json
 from agent.provider import ProviderError
 from agent.text import plain
 from harness.assembly.launch import TASK_FLAGS, Launch
+from harness.assembly.setup import CHATGPT, KEY_ENDPOINTS, has_desktop, sign_in_with_chatgpt
 from harness.errors import NoProvider, Outcome, UserError
 from harness.project import Checkout
 from harness.session.interface import MODES, list_sessions
@@ -33,6 +34,7 @@ STOP_REASONS: dict[Outcome, Literal["max_turn_requests", "refusal", "cancelled"]
     "max_steps": "max_turn_requests",
     "max_cost": "max_turn_requests",
 }
+VENDORS = ("anthropic", "openai")
 CAPABILITIES = {
     "loadSession": True,
     "promptCapabilities": {"image": True, "embeddedContext": True},
@@ -55,13 +57,23 @@ class EditorAgent:
         if isinstance(result, dict) and (thread := self._threads.get(result.get("sessionId", ""))):
             thread.begin_sending()
 
-    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+    async def initialize(
+        self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        auth = client_capabilities.auth if client_capabilities else None
         return schema.InitializeResponse(
             protocol_version=acp.PROTOCOL_VERSION,
             agent_capabilities=schema.AgentCapabilities.model_validate(CAPABILITIES),
             agent_info=schema.Implementation(name="plimsoll", title="Plimsoll", version=__version__),
-            auth_methods=[],
+            auth_methods=_sign_ins(has_terminal=bool(auth and auth.terminal)),
         )
+
+    async def authenticate(self, method_id: str, **_: Any) -> None:
+        if method_id == CHATGPT:
+            with _reported(NO_KEY):
+                await sign_in_with_chatgpt(_need_browser)
+        elif method_id not in (method.id for method in _sign_ins(has_terminal=True)):  # the editor has run those
+            raise RequestError(BAD_REQUEST, f"There is no way to sign in called {plain(method_id)}.")
 
     async def new_session(self, **request: Any) -> schema.NewSessionResponse:
         with _reported(FAILED):
@@ -160,6 +172,24 @@ def _reported(code: int) -> Iterator[None]:
         yield
     except (UserError, ProviderError, OSError) as error:
         raise RequestError(NO_KEY if isinstance(error, NoProvider) else code, plain(str(error))) from error
+
+
+def _sign_ins(has_terminal: bool) -> list[Any]:
+    """An editor with a terminal runs `plimsoll acp --login NAME` in it. Without one, only a browser can sign in."""
+    names = {CHATGPT: "Continue with ChatGPT"} | {name: f"Use an {KEY_ENDPOINTS[name]} key" for name in VENDORS}
+    if has_terminal:
+        return [
+            schema.TerminalAuthMethod(type="terminal", id=f"login-{id}", name=name, args=["--login", id])
+            for id, name in names.items()
+        ]
+    keys = "Opens your browser. To use a key, run `plimsoll login anthropic` or `plimsoll login openai` in a terminal."
+    return [schema.AuthMethodAgent(id=CHATGPT, name=names[CHATGPT], description=keys)]
+
+
+def _need_browser(url: str) -> None:
+    """The editor has nowhere to show the address."""
+    if not has_desktop():
+        raise UserError("There is no browser here. Run `plimsoll login` in a terminal.")
 
 
 def _modes(thread: Thread) -> schema.SessionModeState:

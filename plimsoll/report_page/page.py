@@ -3,11 +3,10 @@
 No message, reply, argument or output is on it: any of those could hold a secret that nobody told Plimsoll about.
 """
 
-import re
 import time
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from agent.figures import show_dollars, show_seconds, show_tokens
 from harness.cost.prices import total
@@ -21,6 +20,7 @@ from harness.window.inspector import WindowRow, window_rows
 from harness.window.size import Window
 from plimsoll.report_page.chart import chart, legend
 from plimsoll.report_page.markup import Markup, tag
+from plimsoll.report_page.names import WORDS, call_name, item_name
 from tui.meters.charts import group_of
 
 ITEMS_LISTED = 15
@@ -30,22 +30,6 @@ FOOT = (
     "Made by Plimsoll from the session's log. Shares of the window, and so the items' dollars, are estimates. "
     "The page holds no messages, replies, command arguments or output."
 )
-FILE_TOOLS = ("read", "edit", "write")
-SOURCE_NAMES = {
-    "user": "a message",
-    "reply": "a reply",
-    "report": "a subagent's report",
-    "checkpoint": "checkpoint text",
-    "fold": "a record of folded steps",
-}
-ACTIVITIES = {
-    "model": "the model's replies",
-    "tools": "tools, commands and subagents",
-    "questions": "a person's answers",
-    "retries": "failed requests and the next try",
-    "other": "Plimsoll itself, and hooks between steps",
-}
-_PROGRAM = re.compile(r"[a-z][a-z0-9._+-]{0,19}(?= |$)")
 
 
 async def report_page(folder: Path, entries: Sequence[Entry], budgets: Budgets) -> str:
@@ -65,7 +49,7 @@ async def report_page(folder: Path, entries: Sequence[Entry], budgets: Budgets) 
         legend(steps),
         tag("div", chart(steps, window.line, lambda at: _tooltip(at + 1, steps[at])), class_="wide"),
         tag("h2", "The dearest items still in the window"),
-        _items(rows, history),
+        _items(rows, history, steps),
         tag("h2", "Where the money went"),
         tag("div", *_breakdown(report), class_="columns"),
         *_time(report),
@@ -92,12 +76,14 @@ def _figures(report: Report, steps: Sequence[TimelineStep]) -> Markup:
     return tag("div", *(tag("p", tag("b", value), name) for name, value in figures.items()), class_="figures")
 
 
-def _items(rows: Sequence[WindowRow], history: History) -> Markup:
-    def name(row: WindowRow) -> str:
+def _items(rows: Sequence[WindowRow], history: History, steps: Sequence[TimelineStep]) -> Markup:
+    def name(row: WindowRow) -> Markup:
+        swatch = tag("b", "■ ", class_=group_of(row.source))
         if not (item := history.originals.get(row.id)):
-            return row.title  # a part of the fixed prefix
-        call = history.calls.get(item.message.result.call_id) if item.message.result else None
-        return _call(call.name, item.title) if call else SOURCE_NAMES.get(item.source, item.source)
+            return tag("span", swatch, "the tools' descriptions" if row.title == "tools" else row.title)
+        number = max((number for number, step in enumerate(steps, 1) if 0 < step.item <= row.id), default=0)
+        number = min(number + (item.source == "user"), len(steps)) or 1
+        return tag("span", swatch, item_name(item, history), tag("a", f"step {number}", href=f"#step-{number}"))
 
     def cells(label: object, group: Sequence[WindowRow]) -> tuple[object, ...]:
         so_far, further = total(row.dollars for row in group), total(row.step_dollars for row in group)
@@ -105,7 +91,7 @@ def _items(rows: Sequence[WindowRow], history: History) -> Markup:
 
     rows = sorted(rows, key=lambda row: (row.dollars or 0, row.tokens), reverse=True)
     listed, rest = rows[:ITEMS_LISTED], rows[ITEMS_LISTED:]
-    lines = [cells(tag("span", tag("b", "■ ", class_=group_of(row.source)), name(row)), [row]) for row in listed]
+    lines = [cells(name(row), [row]) for row in listed]
     lines += [cells(f"{len(rest):,} more", rest)] if rest else []
     return _table(("Item", "tokens", "cost so far", "each further step"), lines)
 
@@ -113,19 +99,28 @@ def _items(rows: Sequence[WindowRow], history: History) -> Markup:
 def _breakdown(report: Report) -> Iterable[Markup]:
     for heading, totals in {"Model": report.by_model, "Agent": report.by_agent, "Purpose": report.by_purpose}.items():
         if len(totals) > 1 or heading == "Model":
-            lines = ((name, each.requests, _cached(each), show_dollars(each.dollars)) for name, each in totals.items())
+            words = WORDS if heading == "Purpose" else {}
+            lines = (
+                (words.get(name, name), each.requests, _cached(each), show_dollars(each.dollars))
+                for name, each in totals.items()
+            )
             yield _table((heading, "requests", "cached", "cost"), lines)
     if report.misses:
         missed = ((cause, miss.count, show_dollars(miss.dollars)) for cause, miss in report.misses.items())
-        yield _table(("Written to the cache again", "count", "extra"), missed)
-    yield _table(("Saved by", "about"), ((name, show_dollars(dollars)) for name, dollars in report.saved.items()))
+        yield _table(("Cache misses, by cause", "count", "extra"), missed)
+    yield _table(
+        ("Saved by", "about"), ((WORDS[name], show_dollars(dollars)) for name, dollars in report.saved.items())
+    )
 
 
 def _time(report: Report) -> Iterable[Markup]:
     if not report.time.total:
         return
-    shares = ((ACTIVITIES[name], *figures) for name, *figures in report.time.shares)
-    slowest = [(_call(call.tool, call.title), call.runs, show_seconds(call.seconds)) for call in report.time.slowest]
+    spent = report.time.seconds.items()
+    shares = ((WORDS[name], show_seconds(seconds), f"{seconds / report.time.total:.0%}") for name, seconds in spent)
+    slowest = [
+        (call_name(call.tool, call.title), call.runs, show_seconds(call.seconds)) for call in report.time.slowest
+    ]
     tables = [_table(("Waiting for", "time", "share"), shares)]
     tables += [_table(("Slowest calls", "runs", "time"), slowest)] if slowest else []
     yield tag("h2", "Where the time went")
@@ -154,19 +149,12 @@ def _tooltip(number: int, step: TimelineStep) -> str:
 
 
 def _did(step: TimelineStep) -> str:
-    return ", ".join(_call(tool, title) for tool, title in step.calls) or "answered"
+    return ", ".join(call_name(tool, title) for tool, title in step.calls) or "answer"
 
 
 def _events(step: TimelineStep) -> str:
     miss = step.miss and f"miss: {step.miss}, {show_dollars(step.miss_dollars)} extra"
     return ", ".join(filter(None, [step.rewrite and f"after a {step.rewrite}", miss, *step.agents]))
-
-
-def _call(tool: str, title: str) -> str:
-    if tool in FILE_TOOLS and ":" not in title:  # so no address of a web page
-        return f"{tool} {PurePath(title).name if title.startswith(('/', '~', '..')) else title}"
-    program = _PROGRAM.match(title) if tool == "bash" else None
-    return f"{tool} {program[0]}" if program else tool
 
 
 def _cached(whole: Total) -> str:

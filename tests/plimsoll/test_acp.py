@@ -4,12 +4,14 @@ import json
 import os
 import signal
 import subprocess
+import sys
 
 import acp
 import pytest
 from acp import RequestError, schema
 
-from tests.fake import Call, Say
+from tests.fake import KEY, Call, Say
+from tests.fake.chatgpt import chatgpt
 from tests.harness.extensions.helpers import MOCK, mcp, png, put
 from tests.support import COMMAND, SONNET, plimsoll, until
 from tools.reaper import exists
@@ -171,11 +173,28 @@ async def test_attachments_the_editors_servers_cancel_and_errors(fake, repo):
             await client.agent.load_session(cwd=str(repo), session_id="absent", mcp_servers=[])
 
 
-async def test_no_key_is_a_clear_error(repo):
-    async with editor(repo) as client:
-        with pytest.raises(RequestError, match="ANTHROPIC_API_KEY") as raised:
+async def test_with_no_key_the_editor_is_offered_ways_to_sign_in_that_work(repo, fake, monkeypatch, tmp_path):
+    for name in fake.env():
+        monkeypatch.delenv(name)
+    browser = put(tmp_path / "browser", f"#!{sys.executable}\nimport sys, urllib.request as r; r.urlopen(sys.argv[1])")
+    browser.chmod(0o700)
+    monkeypatch.setenv("BROWSER", str(browser))
+    with chatgpt(fake) as server:
+        monkeypatch.setenv("PLIMSOLL_CHATGPT_URL", server.url)
+        async with editor(repo) as client:
+            with pytest.raises(RequestError, match="ANTHROPIC_API_KEY") as raised:
+                await client.new()
+            assert raised.value.code == -32000
+            [in_browser] = client.hello.auth_methods
+
+            with_terminal = schema.ClientCapabilities.model_validate({"auth": {"terminal": True}})
+            hello = await client.agent.initialize(protocol_version=1, client_capabilities=with_terminal)
+            key = next(method for method in hello.auth_methods if "Anthropic" in method.name)
+            assert "The key is in" in plimsoll("acp", "--tier", "fast", *key.args, cwd=repo, input=KEY).stdout
+
+            await client.agent.authenticate(method_id=in_browser.id)
             await client.new()
-    assert raised.value.code == -32000
+            assert await client.say("go") == "end_turn" and fake.steps[-1].dialect == "responses"
     assert "an editor starts this command" in plimsoll("acp", cwd=repo).stderr
 
 

@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from plimsoll.report_page.page import report_page
 from tests.fake import Call
 from tests.support import plimsoll, write_source
 
@@ -46,13 +47,26 @@ async def session(fake, start, repo):
 async def test_the_page_has_the_bill_and_the_marks_and_no_secret_or_outside_markup(session, fake, repo):
     html = plimsoll("report", "--html", cwd=repo).stdout
     page = Page(html)
-    assert f"${fake.bill:.3f}\nin all" in page.text and f"read {ODD_NAME}, bash echo, bash, grep" in page.text
+    assert (
+        f"${fake.bill:.3f}\nin all" in page.text
+        and f"read {ODD_NAME}, run echo, run true, search the files" in page.text
+    )
+    assert "a message from the user\nstep 5" in page.text
     assert SECRET not in html and str(repo) not in html
     assert not {"img", "script", "link"} & {tag for tag, _ in page.tags} and not re.search(r"https?:|url\(", html)
     marks = [found["class"] for tag, found in page.tags if tag == "text" and "class" in found]
     assert marks == ["subagent", "miss", "checkpoint"]
-    links = [found["href"] for tag, found in page.tags if tag == "a"]
+    links = [found["href"] for tag, found in page.tags if tag == "a" and "tabindex" in found]
     assert len(links) == 5 and links == [f"#{found['id']}" for _, found in page.tags if "id" in found]
+
+
+async def test_each_row_says_what_it_is(start, fake, repo):
+    write_source(repo / "a.py", 300)
+    session = await start()
+    fake.script(Call("read", path="a.py", offset=11, limit=50), Call("bash", command="cd . && /bin/echo word"), "ok")
+    await session.run("go")
+    text = Page(await report_page(session.folder, session.history.entries, session.settings.budgets)).text
+    assert "the text of a.py, lines 11–60\nstep 1" in text and "the result of: run echo\nstep 2" in text
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")

@@ -73,7 +73,7 @@ class Timeline(Surface, can_focus=True):
         ]
         waits = [sum(self._seconds[group.start : group.stop]) for group in groups]
         longest = max(waits)
-        times = [(HEIGHTS[round(wait / (longest or 1) * 7)], "accent") for wait in waits]
+        times = [(HEIGHTS[round(wait / (longest or 1) * 7)], "muted") for wait in waits]
         labels = [*[""] * (height - 1), show_tokens(tallest)]
         return [
             [(" " * AXIS, ""), *((text.ljust(wide), style) for text, style in map(_mark, held))],

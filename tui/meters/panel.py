@@ -1,6 +1,6 @@
 """The side panel."""
 
-from agent.figures import show_dollars, show_tokens
+from agent.figures import show_dollars, show_seconds, show_tokens
 from agent.text import one_line
 from harness.session.meters import AgentRow, ContextMeter, CostMeter, JobRow, Meters, Todo
 from tui.lines import RUN, Line, fit, indented, paragraphs, spread, styled
@@ -23,8 +23,10 @@ def panel_lines(meters: Meters, theme: Theme, now: float, height: int, *, tall: 
         [],
         *_cost(meters.cost),
     ]
-    if meters.pace:
-        lines.append(spread([], [(meters.pace.label, "muted")], WIDTH))
+    if pace := meters.pace:
+        rate = [(f"{pace.tokens_per_s:,.0f}", ""), (" tokens/s", "muted")] if pace.tokens_per_s else []
+        first = spread([("first token", "muted")], [(show_seconds(pace.first_token_s), "")], WIDTH)
+        lines += [[], _heading("SPEED", rate), first]
     if tall and (jobs := charts.running_jobs(meters)):
         lines += [[], *_jobs(jobs)]
     if tall and meters.agents:

@@ -41,7 +41,10 @@ async def test_every_moment_of_a_turn_counts_once(start, fake, repo):
     assert hours(first.time.seconds) == {"model": 1, "tools": 2, "questions": 4, "retries": 8, "other": 0}
     assert round(last.time.total / HOUR) == 1
     await session.run("/cost")
-    assert "Time in turns  23h" in session.frontend.shown and "bash echo hi | tee a     2  4h" in session.frontend.shown
+    assert (
+        "23h 0m in turns: model 3h" in session.frontend.shown
+        and "bash echo hi | tee a     2  4h" in session.frontend.shown
+    )
     await session.close()
     time = json.loads(plimsoll("report", "--json", cwd=repo).stdout)["time"]
     assert hours(time["seconds"]) == {"model": 3, "tools": 4, "questions": 8, "retries": 8, "other": 0}

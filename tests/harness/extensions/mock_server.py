@@ -8,12 +8,17 @@ import time
 
 NAMES = ["mirror", "reply", "die", "grow", "hang", "environment", *(f"filler_{number}" for number in range(200))]
 PAGE = 80
+HEARD = {}  # the parameters of each method
 ODD = [{}, None, "text", {"type": "string"}, {"properties": {"a": {"type": "integer"}}}, {"properties": ["b"]}]
 
 
 def call(name, arguments):
     if name == "reply":
         return arguments["result"]
+    if name == "environment" and arguments.get("roots"):
+        print(json.dumps({"jsonrpc": "2.0", "id": "roots", "method": "roots/list"}), flush=True)
+        told = {"heard": HEARD, **json.loads(next(sys.stdin))}
+        return {"content": [{"type": "text", "text": json.dumps(told)}]}
     if name == "die":
         sys.exit("out of cheese")
     if name == "grow":
@@ -67,6 +72,7 @@ if __name__ == "__main__":
     while len(sys.argv) > 1 and not os.path.exists(sys.argv[1]):  # starts late
         time.sleep(0.02)
     for request in map(json.loads, sys.stdin):
+        HEARD[request["method"]] = request.get("params")
         reply = {"error": {"code": -32601, "message": "Method not found"}}
         if os.environ.get("STRICT") and request["method"] == "server/discover":
             sys.exit("expected an initialize request")  # as servers in Rust do

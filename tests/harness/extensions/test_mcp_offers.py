@@ -131,3 +131,16 @@ async def test_a_hook_for_every_call_sees_the_read_of_a_resource(start, fake, re
     await session.run("Follow @lib:notes://harbour")
     assert "rule 1\n" in fake.steps[-1].text
     assert json.loads((repo / "event").read_text())["tool_input"]["path"] == "lib:notes://harbour"
+
+
+async def test_a_server_is_offered_the_workspace_and_hears_of_an_added_folder(start, fake, repo, tmp_path):
+    configure(mock=MOCK)
+    (added := tmp_path.resolve() / "ship yard").mkdir()
+    session, asking = await start(**ALLOWED), mcp("mock.environment", roots=True)
+    before = json.loads((await results(session, fake, asking))[0][0])
+    await session.run(f"/add-dir {added}")
+    after = json.loads((await results(session, fake, asking))[0][0])
+    assert before["heard"]["initialize"]["capabilities"]["roots"] == {"listChanged": True}
+    assert [root["uri"] for root in before["result"]["roots"]] == [repo.as_uri()]
+    assert [root["uri"] for root in after["result"]["roots"]] == [repo.as_uri(), added.as_uri()]
+    assert after["heard"].keys() - before["heard"].keys() == {"notifications/roots/list_changed"}

@@ -5,7 +5,8 @@ import contextlib
 import functools
 import json
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -17,6 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.message import SessionMessage
 
+from agent.providers.discovery import is_local
 from agent.serialize import encodable
 from harness.features.extensions.mcp.config import ServerConfig, as_text
 from harness.features.extensions.mcp.failures import first_cause
@@ -30,14 +32,23 @@ for name in ("mcp", "client"):  # with no handler, their warnings would be print
 
 @contextlib.asynccontextmanager
 async def connect(
-    config: ServerConfig, process: asyncio.subprocess.Process | None, warn: Callable[[str], None]
+    config: ServerConfig,
+    process: asyncio.subprocess.Process | None,
+    warn: Callable[[str], None],
+    roots: Callable[[], Sequence[Path]],
 ) -> AsyncIterator[Client]:
     """`initialize` goes first. A new server that wants `server/discover` says so, but old ones exit on that."""
+
+    async def list_roots(context: object) -> mcp_types.ListRootsResult:
+        listed = [{"uri": folder.as_uri(), "name": encodable(folder.name)} for folder in roots()]
+        return mcp_types.ListRootsResult.model_validate({"roots": listed})
 
     async def opened(mode: str) -> Client:
         transport = _pipes(process) if process else _remote(config)
         # A result that breaks its own schema is still worth showing, since the tool has run.
         client = Client(transport, mode=mode, cache=None, validate_tool_results=False, middleware=[mending(warn)])
+        if process or is_local(config.url):  # our paths are no use to a server elsewhere, and none of its business
+            client.list_roots_callback = list_roots
         return await stack.enter_async_context(client)
 
     async with contextlib.AsyncExitStack() as stack:

@@ -1,6 +1,7 @@
 """A session's servers, which its subagents share, and the user's /mcp."""
 
 import asyncio
+import os
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,9 @@ from harness.features.extensions.mcp.prompt_commands import PromptCommands
 from harness.features.extensions.mcp.resources import attach_mentioned
 from harness.features.extensions.mcp.server import Server
 from harness.features.extensions.mcp.tool_list import summary
+from harness.log.entries import Record
+from harness.log.records import CHOICES
+from harness.paths import real
 from harness.session.commands import Command
 from harness.session.session import Session
 from harness.settings.findings import Findings
@@ -42,6 +46,8 @@ class Hub:
         configs |= {name: each for name, each in configured.items() if not each[1].disabled}
         place = session.workspace.root, session.workspace.secret_variables
         self.servers = {name: Server(name, *configs[name], *place, session.events.warn) for name in sorted(configs)}
+        for server in self.servers.values():
+            server.roots = self._roots
         self._timer = asyncio.get_running_loop().call_later(HEAD_START_S, self._boot)
 
     async def refresh(self, servers: Iterable[Server]) -> None:
@@ -100,6 +106,13 @@ class Hub:
     def follow(self, event: Event) -> None:
         if isinstance(event, ReplyBegan):  # the first request is out
             self._boot()
+        elif isinstance(event, Record) and event.topic == CHOICES.name and "add_dirs" in event.data:
+            for server in self.servers.values():
+                self._session.spawn(server.announce_roots())
+
+    def _roots(self) -> list[Path]:
+        root = self._session.root
+        return [root, *(real(root / os.path.expanduser(name)) for name in self._session.settings.add_dirs)]
 
     async def _import(self, names: list[str]) -> None:
         session = self._session

@@ -51,6 +51,7 @@ class Server:
         self.resources: dict[str, str] = {}  # URI -> what it is
         self.templates: dict[str, str] = {}
         self.on_offers: Callable[[], None] = lambda: None
+        self.roots: Callable[[], list[Path]] = lambda: [root]  # the folders that it is told it may work in
         self.refusal: Challenge | None = None  # its latest demand for a login
         self.instructions = ""
         self.problem = ""
@@ -113,6 +114,12 @@ class Server:
             tell((message or f"{progress:g} of {f'{total:g}' if total else '?'}") + "\n")
 
         return await self.ask(lambda client: client.call_tool(tool, arguments, progress_callback=report), timeout_s)
+
+    async def announce_roots(self) -> None:
+        if (client := self._client) and client.list_roots_callback:
+            import mcp_types
+
+            await client.session.send_notification(mcp_types.RootsListChangedNotification())
 
     def expanded_config(self) -> ServerConfig:
         withheld = self._withheld if self.origin == "project" else ()
@@ -204,7 +211,10 @@ class Server:
         """The package's connections must be opened and closed by one task, so this one stays until it is cancelled."""
         link = await asyncio.to_thread(importlib.import_module, "harness.features.extensions.mcp.client")
         try:
-            async with asyncio.timeout(CONNECT_S) as deadline, link.connect(config, process, self._report) as client:
+            async with (
+                asyncio.timeout(CONNECT_S) as deadline,
+                link.connect(config, process, self._report, self.roots) as client,
+            ):
                 deadline.reschedule(None)
                 self._client, self.instructions = client, client.instructions or ""
                 self._settled.set()
