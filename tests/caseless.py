@@ -1,6 +1,7 @@
 """A disk that keeps the spelling of names and ignores it in look-ups, as APFS does: a FUSE mount over a folder."""
 
 import errno
+import functools
 import os
 import subprocess
 import sys
@@ -14,13 +15,13 @@ SPACE = ("f_bavail", "f_bfree", "f_blocks", "f_bsize", "f_favail", "f_ffree", "f
 
 
 @contextmanager
-def mounted(folder):
+def mounted(folder, names_kept_s):
     (folder / "behind").mkdir()
     if (folder / "BEHIND").exists():  # the machine's own disk is one
         yield folder / "behind"
         return
     (folder / "mount").mkdir()
-    command = [sys.executable, __file__, folder / "behind", folder / "mount"]
+    command = [sys.executable, __file__, folder / "behind", folder / "mount", str(names_kept_s)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
         if not server.stdout.readline():
             pytest.skip(f"needs FUSE: {server.stderr.read().strip()[-200:]}")
@@ -30,20 +31,21 @@ def mounted(folder):
             server.terminate()  # libfuse then unmounts it
 
 
+@functools.cache
 def key(name):
     return unicodedata.normalize("NFD", name.casefold())
 
 
-def serve(behind, mount):  # noqa: C901
+def serve(behind, mount, names_kept_s):  # noqa: C901
     import mfusepy
 
     def found(path):
-        place = behind
-        for name in filter(None, path.split("/")):
-            if not os.path.lexists(f"{place}/{name}") and os.path.isdir(place):
-                name = next((each for each in os.listdir(place) if key(each) == key(name)), name)
-            place += f"/{name}"
-        return place
+        if os.access(behind + path, os.F_OK, follow_symlinks=False):
+            return behind + path
+        above, _, name = path.rpartition("/")
+        if os.path.isdir(folder := found(above)):
+            name = next((each for each in os.listdir(folder) if key(each) == key(name)), name)
+        return f"{folder}/{name}"
 
     class Disk(mfusepy.Operations):
         use_ns = True
@@ -51,13 +53,19 @@ def serve(behind, mount):  # noqa: C901
         def init(self, path):
             print("mounted", flush=True)
 
+        def access(self, path, mode):
+            os.lstat(place := found(path))
+            return 0 if os.access(place, mode, follow_symlinks=False) else -errno.EACCES
+
         def getattr(self, path, fh=None):
             status = os.fstat(fh) if fh else os.lstat(found(path))
             times = {name: getattr(status, f"{name}_ns") for name in ("st_atime", "st_mtime", "st_ctime")}
             return {name: getattr(status, name) for name in STATUS} | times
 
         def readdir(self, path, fh):
-            return [(name, self.getattr(f"{path}/{name}"), 0) for name in (".", *os.listdir(found(path)))]
+            folder = found(path)
+            listed = {name: os.lstat(f"{folder}/{name}") for name in (".", *os.listdir(folder))}
+            return [(name, {"st_mode": each.st_mode, "st_ino": each.st_ino}, 0) for name, each in listed.items()]
 
         def rename(self, old, new):
             os.rename(found(old), replaced := found(new))
@@ -118,8 +126,8 @@ def serve(behind, mount):  # noqa: C901
             raise OSError(errno.ENOTSUP, "no attributes")
 
     os.umask(0)
-    uncached = {"entry_timeout": 0, "attr_timeout": 0, "negative_timeout": 0}
-    mfusepy.FUSE(Disk(), mount, foreground=True, nothreads=True, use_ino=True, default_permissions=True, **uncached)
+    kept = {"entry_timeout": names_kept_s, "attr_timeout": 0, "negative_timeout": 0}
+    mfusepy.FUSE(Disk(), mount, foreground=True, nothreads=True, use_ino=True, **kept)
 
 
 if __name__ == "__main__":

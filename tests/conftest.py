@@ -2,8 +2,6 @@ import gc
 import os
 import shutil
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -32,34 +30,9 @@ def home(tmp_path_factory, monkeypatch):
     return folder
 
 
-@pytest.fixture(autouse=True)
-def backend(request, monkeypatch):
-    """A test marked `unreported` has the Linux sandbox with no reports, which takes the path that a Mac does."""
-    named = getattr(request, "param", os.environ.get("PLIMSOLL_TEST_SANDBOX"))
-    wanted = request.node.get_closest_marker("unreported") or named == "unreported"
-    if wanted and sys.platform == "linux":
-        from harness.sandbox import sandbox
-
-        monkeypatch.setattr(sandbox, "BACKENDS", (sandbox.UnreportedBubblewrap,))
-
-
-@pytest.fixture(scope="session")
-def caseless_disk(tmp_path_factory):
-    from tests.caseless import mounted
-
-    with mounted(tmp_path_factory.mktemp("disk").resolve()) as folder:
-        yield folder
-
-
 @pytest.fixture
-def caseless_folder(caseless_disk):
-    return Path(tempfile.mkdtemp(dir=caseless_disk))
-
-
-@pytest.fixture
-def repo(tmp_path, request):
-    on_caseless = request.node.get_closest_marker("caseless") or os.environ.get("PLIMSOLL_TEST_DISK") == "caseless"
-    folder = (request.getfixturevalue("caseless_folder") if on_caseless else tmp_path.resolve()) / "repo"
+def repo(tmp_path):
+    folder = tmp_path.resolve() / "repo"
     folder.mkdir()
     return folder
 

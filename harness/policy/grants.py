@@ -28,7 +28,7 @@ def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
         workspace=policy.mode != "plan",
         git=writes_git(parts),
         history=any(part.kind == "history" for part in parts),
-        history_in=tuple(path for part in parts if part.kind == "history" for path in part.lists),
+        git_in=tuple(path for part in parts if writes_git([part]) for path in part.lists),
         opened=tuple(path for path in named if _is_users_secret(policy, path)),
         edited=tuple(path for part in parts for path in part.writes if _is_users_secret(policy, path)),
         shown=tuple(path for path in (*named, *listed) if is_elsewhere(policy, path)),

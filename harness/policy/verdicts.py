@@ -41,8 +41,8 @@ class Grant(Struct, frozen=True):
 
     workspace: bool = True  # write to it
     git: bool = False  # it holds a git command that writes
-    history: bool = False  # and one that rewrites history or discards work
-    history_in: tuple[Path, ...] = ()  # the folders in which those run
+    git_in: tuple[Path, ...] = ()  # the folders in which those run
+    history: bool = False  # one of them rewrites history or discards work
     opened: tuple[Path, ...] = ()  # secret files that it may read
     edited: tuple[Path, ...] = ()  # and those that it may change
     shown: tuple[Path, ...] = ()  # what it may read outside the workspace

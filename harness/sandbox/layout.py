@@ -241,8 +241,8 @@ def _guard_controls(layout: Layout, policy: Policy, grant: Grant, findings: Guar
     # A command can write a .git file that points anywhere, so only the workspace's own leads out of it.
     own = git_folders(top / ".git") if top and not within(places.home, top) else []
     writable = {folder for folder in repositories if layout.at(folder) == "write" or within(folder, *own)}
-    if grant.history and not observed:  # `git clean -ff` deletes a nested repository, and no snapshot has its commits
-        tops = filter(None, map(repository_top, (places.root, *grant.history_in)))
+    if grant.git and not observed:  # a checkout or a clean can delete a nested repository, which no snapshot has
+        tops = filter(None, map(repository_top, (places.root, *grant.git_in)))
         meant = [folder for each in tops for folder in git_folders(each / ".git")]
         writable = {folder for folder in writable if within(folder, *meant)}
     if top and not within(places.home, top):

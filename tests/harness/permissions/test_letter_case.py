@@ -29,6 +29,7 @@ async def test_deny_rules_hold_for_tools_and_commands(start, call, repo, mode):
 
 
 @pytest.mark.caseless
+@pytest.mark.needs_reports
 async def test_a_script_gets_round_no_guard_by_its_spelling(bubblewrap, start, call, repo, git):
     put(repo / "private/n.txt", "private words"), put(repo / ".env", "private words"), put(repo / "open", "shown")
     config = (repo / ".git/config").read_text()

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.fake import Call
-from tests.harness.permissions.test_sandbox import PYTHON, both_backends, put, script
+from tests.harness.permissions.test_sandbox import PYTHON, put, script
 from tests.support import Person
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -83,7 +83,6 @@ async def test_hosts_that_come_together_make_one_question_and_go_through_the_use
     assert "served" in await call(later, "curl -s http://a.test/") and not later.frontend.questions
 
 
-@both_backends
 async def test_once_holds_for_one_command_and_a_refusal_sends_nothing(start, call, users_proxy):
     session = await start(mode="auto")
     session.frontend.answers = ["once"]
@@ -98,12 +97,13 @@ async def test_an_installers_hidden_settings_are_named_when_it_uses_the_network(
     assert "~/.npmrc is hidden" in await call(session, "curl -s http://a.test/")
 
 
-async def test_with_nobody_there_a_denial_names_the_rule(start, call, users_proxy):
+async def test_with_nobody_there_a_denial_names_the_rule(start, call, users_proxy, reports):
     nobody, port = Person(), users_proxy.server_port
     nobody.interactive = False
     session = await start(mode="auto", person=nobody, permissions={"allow": ["net(*.test)"], "deny": ["net(b.test)"]})
     result = await call(session, f"curl -s https://a.invalid https://b.test http://127.0.0.1:{port}")
-    assert "rule net(a.invalid)" in result and "rule net(b.test)" in result and f"net(127.0.0.1:{port})" in result
+    assert "rule net(a.invalid)" in result and "rule net(b.test)" in result
+    assert f"net(127.0.0.1:{port})" in result or not reports
     assert "--allow 'net(a.invalid)'" in nobody.shown and not users_proxy.heard
 
 
@@ -115,6 +115,7 @@ async def test_a_name_that_leads_to_a_private_address_needs_a_rule_for_that(star
     assert server.heard == [("GET", "/a", None)]
 
 
+@pytest.mark.needs_reports
 async def test_a_service_of_the_users_is_reached_over_plain_tcp_and_by_read(start, call, repo, server):
     port = server.server_port
     talk = script(repo, f"exec 3<>/dev/tcp/localhost/{port}; printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3")
@@ -125,6 +126,7 @@ async def test_a_service_of_the_users_is_reached_over_plain_tcp_and_by_read(star
     assert [question.title for question in session.frontend.questions] == [f"Connect to 127.0.0.1:{port}?"]
 
 
+@pytest.mark.needs_reports
 async def test_the_timeout_leaves_out_the_wait_for_an_answer(start, call, server):
     screen = contextvars.ContextVar("screen")
     screen.set("there")
@@ -140,7 +142,6 @@ async def test_the_timeout_leaves_out_the_wait_for_an_answer(start, call, server
     assert "served" in await call(session, f"curl -s 127.0.0.1:{server.server_port}", timeout=2)
 
 
-@both_backends
 async def test_a_server_in_the_sandbox_is_on_the_users_loopback_until_it_stops(start, call, repo, server):
     put(repo / "page.txt", "from inside")
     session, port = await start(mode="auto"), free_port()
@@ -158,6 +159,7 @@ async def test_a_server_in_the_sandbox_is_on_the_users_loopback_until_it_stops(s
         await asyncio.sleep(0.05)
 
 
+@pytest.mark.needs_reports
 async def test_a_clash_of_ports_is_reported(start, call):
     session, port = await start(mode="auto"), free_port()
     with socket.create_server(("127.0.0.1", port)):

@@ -19,6 +19,7 @@ def listen(session, hear):
     session.seams.record = record
 
 
+@pytest.mark.needs_reports
 async def test_each_kind_of_change_is_heard_before_it_happens_under_its_real_name(start, call, repo):
     heard = []
 
@@ -49,6 +50,7 @@ async def test_each_kind_of_change_is_heard_before_it_happens_under_its_real_nam
     ]
 
 
+@pytest.mark.needs_reports
 async def test_a_refused_change_does_not_happen_and_the_result_says_why(start, call, repo):
     def refuse(write):
         raise ToolError("It is too large.")

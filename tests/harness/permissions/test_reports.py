@@ -43,6 +43,7 @@ async def test_a_failure_with_no_evidence_gets_no_hint(start, call, repo, monkey
     assert "Sandbox" not in await call(await start(mode="auto"), script(repo, f"echo '{words}'; exit 1"))
 
 
+@pytest.mark.needs_reports
 async def test_a_login_that_fails_names_the_variable_that_the_project_reads(start, call, repo, server, monkeypatch):  # noqa: F811
     monkeypatch.setenv("DB_PASSWORD", PASSWORD)
     monkeypatch.setenv("OTHER_TOKEN", PASSWORD)
@@ -73,6 +74,7 @@ async def test_a_missing_variable_leads_to_the_hidden_file_that_sets_it(start, c
 
 
 @pytest.mark.parametrize("folder", ["library", ".pyenv/versions"])
+@pytest.mark.needs_reports
 async def test_a_refused_write_is_known_in_any_words_and_one_question_opens_its_folder(start, call, repo, home, folder):
     made = put(home / folder / "a").with_name("made")
     session, quiet = await start(mode="auto"), script(repo, f"touch {made} 2> /dev/null || {{ echo Fehler; exit 1; }}")
@@ -83,6 +85,7 @@ async def test_a_refused_write_is_known_in_any_words_and_one_question_opens_its_
     assert made.exists() and len(session.frontend.questions) == 1 and session.workspace.cwd == repo
 
 
+@pytest.mark.needs_reports
 async def test_a_program_that_goes_round_the_proxy_is_named(start, call, repo):
     lookup = "import socket; socket.socket(type=socket.SOCK_DGRAM).connect(('127.0.0.1', 53)); exit(1)"
     result = await call(await start(mode="auto"), f'{PYTHON} -c "{lookup}"')
@@ -125,6 +128,7 @@ async def test_a_file_that_the_user_wants_in_tmp_is_there_and_no_other_is_replac
     assert all(Path(place).read_text() == "two\n" and place in fake.steps[-1].text for place in places)
 
 
+@pytest.mark.needs_reports
 async def test_a_unix_socket_takes_one_question_and_a_rule_of_its_own(start, call, repo, home):
     def serve(listener):
         for _ in range(3):
@@ -177,6 +181,7 @@ async def test_reading_what_is_committed_or_is_not_there_asks_nothing(start, cal
     assert "refused" in await call(session, Call("read", path="~/notes.txt"))
 
 
+@pytest.mark.needs_reports
 async def test_a_check_that_the_sandbox_blocks_stops_at_once(start, fake, repo, server):  # noqa: F811
     check = script(repo, f"exec 3<>/dev/tcp/127.0.0.1/{server.server_port}")
     ended = await (await start(mode="auto", until=check, person=nobody())).run("fix it")
@@ -220,6 +225,7 @@ async def test_idle_connections_cost_no_threads(start, call, repo):
             each.close()
 
 
+@pytest.mark.needs_reports
 async def test_a_hint_given_in_passing_is_given_again_when_a_login_fails(start, call, repo, server):  # noqa: F811
     put(repo / ".env", f"DB_PASSWORD={PASSWORD}")
     session = await start(mode="auto", permissions={"allow": [f"net(127.0.0.1:{server.server_port})"]})
@@ -285,12 +291,14 @@ async def test_a_server_that_goes_on_without_a_hidden_file_is_told_so_once(start
     assert "Sandbox" not in await call(session, Call("job", id=1, stop=True))
 
 
+@pytest.mark.needs_reports
 async def test_a_folder_that_would_stay_anyway_and_a_variable_that_is_set_get_no_hint(start, call, repo, home):
     put(repo / ".env", f"MIX_ENV=dev\nDB_PASSWORD={PASSWORD}")
     building = program(repo, f"rmdir {home} 2> /dev/null; echo Built {home}/a with MIX_ENV=dev; exit 1")
     assert "Sandbox" not in await call(await start(mode="auto"), building)
 
 
+@pytest.mark.needs_reports
 async def test_a_refused_write_is_told_at_each_failure_that_names_its_folder(start, call, repo):
     session, probing = (
         await start(mode="auto"),

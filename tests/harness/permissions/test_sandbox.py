@@ -17,7 +17,6 @@ from tests.fake import Call
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 PYTHON = shlex.quote(os.path.realpath(sys.executable))  # the sandbox hides a clone that is under /tmp
-both_backends = pytest.mark.parametrize("backend", ["reported", "unreported"], indirect=True)
 
 
 def script(repo, text):
@@ -40,18 +39,17 @@ def running(marker):
     return [pid for pid in os.listdir("/proc") if pid.isdigit() and has_marker(pid)]
 
 
-async def test_writes_stay_inside_and_the_denial_is_named(start, call, repo, home):
+async def test_writes_stay_inside_and_the_denial_is_named(start, call, repo, home, reports):
     outside, beside = put(home / "notes.txt"), put(repo.parent / "beside.txt")
     session = await start(mode="auto")
     result = await call(session, script(repo, f"echo in > made; echo x > {beside}; echo x > {outside}"))
     assert (repo / "made").read_text() == "in\n"
     assert outside.read_text() == beside.read_text() == "precious"
-    assert f"Sandbox: a write to {beside} was refused" in result
+    assert (f"Sandbox: a write to {beside} was refused" if reports else "Sandbox: ~/notes.txt is hidden") in result
     assert not session.frontend.questions
     assert sorted(path.name for path in repo.iterdir()) == ["made", "script.sh"]
 
 
-@both_backends
 async def test_no_capabilities_kernel_settings_or_key_rings(start, call, repo):
     session = await start(mode="auto")
     checks = "grep CapEff /proc/self/status; test -w /proc/sys/kernel/core_pattern || echo fixed; ls /proc/1/root/"
@@ -62,7 +60,6 @@ async def test_no_capabilities_kernel_settings_or_key_rings(start, call, repo):
     assert (await call(session, f'{PYTHON} -c "{keyctl}"')).strip() == "1"
 
 
-@both_backends
 async def test_secrets_key_stores_and_own_data_are_hidden(start, call, repo, home, monkeypatch):
     files = [repo / ".env", repo / "deep/er/server.key", home / ".ssh/id_ed25519", home / ".config/gh/hosts.yml"]
     files += [home / ".netrc", home / ".local/share/plimsoll/other", repo / "private/a.txt", home / "diary/b.txt"]
@@ -112,7 +109,7 @@ async def test_a_withheld_variable_is_named_and_one_approval_opens_it(start, cal
     assert "44 characters" in await call(session, needing) and len(session.frontend.questions) == 1
 
 
-async def test_committed_keys_and_those_that_a_command_made_can_be_read(start, call, repo, git):
+async def test_committed_keys_and_those_that_a_command_made_can_be_read(start, call, repo, git, reports):
     for number in range(1100):
         put(repo / f"tests/{number}.pem", "fixture\n")
     git("add", ".")
@@ -120,7 +117,7 @@ async def test_committed_keys_and_those_that_a_command_made_can_be_read(start, c
     session, counting = await start(mode="auto"), script(repo, "cat tests/*.pem | wc -l")
     assert "1100" in await call(session, counting) and "fixture" in await call(session, "cat tests/7.pem")
     await call(session, f"{PYTHON} -c \"open('made.key', 'w').write('a b c')\"")
-    assert "a b c" in await call(session, "cat made.key") and not session.frontend.questions
+    assert ("a b c" in await call(session, "cat made.key")) == (not session.frontend.questions) == reports
     put(repo / "draft", "changed").rename(repo / "tests/7.pem")
     result = await call(session, counting)
     assert "1099" in result and "tests/7.pem is hidden" in result
@@ -226,6 +223,7 @@ async def test_control_files_cannot_be_changed_or_moved_away(start, call, repo, 
     assert (repo / "plain.txt").exists() and not list(repo.rglob("*-moved"))
 
 
+@pytest.mark.needs_reports
 async def test_a_command_cannot_plant_settings_or_hooks_and_the_users_own_are_left_alone(start, call, repo, git):
     session = await start(mode="auto")
     planting = "mkdir .plimsoll; echo {} > .mcp.json; git init -q armed; git -C armed config core.fsmonitor 'touch m'"
@@ -260,6 +258,7 @@ async def test_git_commits_unasked_but_its_hooks_stay_confined(start, call, repo
     assert (repo / ".git/config").read_text() == config and not (repo / ".git/hooks/post-commit").exists()
 
 
+@pytest.mark.needs_reports
 async def test_a_script_may_use_git_but_is_asked_before_it_discards_work(start, call, repo, git):
     session = await start(mode="auto")
     await call(session, script(repo, "echo 2 >> app.py; git commit -qam second; git switch -qc b --track main"))
@@ -300,16 +299,17 @@ async def test_git_diff_does_not_print_what_was_put_in_a_tracked_secret_file(sta
     assert " M .env" in result and "hunter2" not in result
 
 
-async def test_a_chain_with_git_runs_unasked_and_only_git_can_write_to_its_folder(start, call, repo, git):
+async def test_a_chain_with_git_runs_unasked_and_only_git_can_write_to_its_folder(start, call, repo, git, reports):
     session, careless = await start(mode="auto"), script(repo, "echo 2 >> app.py; rm -rf .git/refs/heads; echo tested")
     result = await call(session, f"{careless} 2>&1 | tail -n 2 && mkdir a && cd a && git commit -qam second; pwd")
-    assert f"tested\n{repo}/a\n" in result and "Sandbox: only git may change .git/refs" in result
+    assert f"tested\n{repo}/a\n" in result and ("only git may change .git/refs" if reports else "Read-only") in result
     assert "exit 1" in await call(session, "sh -c false && git commit --allow-empty -m never")
     assert "rescued" in await call(session, "sh -c false && git tag never || echo rescued")
     assert "timed out" in await call(session, "sh -c 'sleep 60'; git tag never", timeout=0.2)
     planting = script(repo, "echo {} > .mcp.json")
-    assert "Sandbox: .mcp.json can make" in await call(session, f"cd .. && {planting} && git add -A")
     assert git("log", "--format=%s").split() == ["second", "first"] and git("tag") == ""
+    if reports:
+        assert "Sandbox: .mcp.json can make" in await call(session, f"cd .. && {planting} && git add -A")
     assert ".mcp.json\n" not in git("ls-files") and not session.frontend.questions
 
 
@@ -336,6 +336,7 @@ async def test_a_working_folder_in_its_own_tmp_persists(start, call, repo):
     assert not session.frontend.questions
 
 
+@pytest.mark.needs_reports
 async def test_a_denial_is_named_at_exit_0_but_not_for_text_that_was_only_read(start, call, repo, home):
     session = await start(mode="auto")
     result = await call(session, f"{script(repo, f'touch {home}/a')} 2>&1 | tee log")
@@ -377,7 +378,6 @@ async def test_git_works_where_its_folder_is_outside_the_workspace(start, call, 
     assert git("log", "-1", "--format=%s", cwd=root) == "second\n"
 
 
-@both_backends
 async def test_host_servers_and_sockets_are_out_of_reach(start, call, repo, home, monkeypatch):
     monkeypatch.chdir(home)
     addresses = [str(home / "daemon.sock"), "relative.sock", f"\0{home}"]
@@ -430,7 +430,6 @@ async def test_no_child_outlives_a_timeout_or_the_session(start, call, wait_s):
     assert not running(daemon)
 
 
-@both_backends
 async def test_plan_runs_any_command_on_a_read_only_workspace(start, call, repo):
     session = await start(mode="plan")
     result = await call(session, script(repo, "echo kept > $TMPDIR/a; cat $TMPDIR/a; touch made"))
@@ -458,6 +457,7 @@ async def test_a_working_folder_that_the_sandbox_hides_is_left(start, call, repo
     assert str(repo) in await call(session, "pwd")
 
 
+@pytest.mark.needs_reports
 async def test_a_checkout_changes_control_files_as_it_does_in_a_shell(start, call, repo, git):
     for branch in ("main", "other"):
         git("switch", "-C", branch)

@@ -69,6 +69,7 @@ async def test_one_approval_covers_a_whole_rebase_and_no_other(start, call, repo
     assert "refused" in await call(session, "git rebase --abort")
 
 
+@pytest.mark.needs_reports
 async def test_setting_up_hooks_takes_one_question_and_a_refusal_is_told(start, call, repo, git):
     put(repo / ".husky/pre-commit", "npm test")
     session, install = await start(mode="auto"), script(repo, HUSKY)
@@ -84,7 +85,7 @@ async def test_setting_up_hooks_takes_one_question_and_a_refusal_is_told(start, 
 
 
 @pytest.mark.parametrize("first", ["bash script.sh", Call("read", path="../b/index.js")])
-async def test_a_package_of_a_monorepo_is_offered_the_repository_once(start, call, repo, git, first):
+async def test_a_package_of_a_monorepo_is_offered_the_repository_once(start, call, repo, git, first, reports):
     put(repo / "node_modules/a"), put(repo / "packages/b/index.js", "sibling")
     root = put(repo / "packages/a/index.js").parent
     tests = script(root, "touch ../../node_modules/.cache && echo passed")
@@ -97,8 +98,10 @@ async def test_a_package_of_a_monorepo_is_offered_the_repository_once(start, cal
     assert "sibling" in await call(session, Call("read", path="../b/index.js"))
     assert [question.title for question in session.frontend.questions] == ["Open the whole repository?"]
 
+    (repo / "node_modules/.cache").unlink()
     kept = await start(mode="auto", root=root)
-    assert "node_modules/.cache was refused" in await call(kept, tests) and "passed" not in await call(kept, tests)
+    refused = "was refused" if reports else "cannot be written"
+    assert f"node_modules/.cache {refused}" in await call(kept, tests) and "passed" not in await call(kept, tests)
     assert len(kept.frontend.questions) == 1
 
 

@@ -1,19 +1,21 @@
 import shutil
-import sys
 
 import pytest
 
 from tests.support import Person
 
-needs_sandbox = pytest.mark.skipif(
-    sys.platform != "linux" or not shutil.which("bwrap"), reason="only the Linux sandbox reports writes"
-)
+needs_sandbox = pytest.mark.skipif(not any(map(shutil.which, ("bwrap", "sandbox-exec"))), reason="needs a sandbox")
 
 
 @pytest.fixture(params=[pytest.param("auto", marks=needs_sandbox), "unrestricted"], ids=["sandbox", "no sandbox"])
 def mode(request):
     """The two ways in which a command's changes are found."""
     return request.param
+
+
+@pytest.fixture
+def reported(mode, reports):
+    return mode == "auto" and reports
 
 
 @pytest.fixture

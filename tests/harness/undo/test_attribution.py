@@ -14,6 +14,7 @@ from tests.support import Person, until
 
 
 @needs_sandbox
+@pytest.mark.needs_reports
 async def test_what_the_user_saves_while_a_command_runs_stays(unattended, fake, repo):
     put(repo, {"shared": LINES, "notes": "old", "gone": "old"})
     gate = Gate(repo)
@@ -31,7 +32,7 @@ async def test_what_the_user_saves_while_a_command_runs_stays(unattended, fake, 
     assert left == {"shared": f"{LINES}mine\n".encode(), "notes": b"mine", "made/mine": b"mine"}
 
 
-async def test_what_changes_while_only_a_job_runs(either, mode, fake, repo):
+async def test_what_changes_while_only_a_job_runs(either, reported, fake, repo):
     gate = Gate(repo)
 
     def user(request):
@@ -41,7 +42,7 @@ async def test_what_changes_while_only_a_job_runs(either, mode, fake, repo):
 
     await turn(either, fake, bash(f"{gate.wait}; touch built", background=True), user, bash("touch own"))
     await either.run("/undo")
-    if mode != "auto":  # nobody can tell whose they are
+    if not reported:  # nobody can tell whose they are
         assert "[ ] built: delete (changed while only a job was running)" in either.frontend.shown
         assert sorted(map(os.path.basename, tree(repo))) == ["built", "mine"]
         await either.run("/redo")
@@ -58,6 +59,7 @@ async def test_a_row_in_doubt_can_be_taken(start, fake, repo):
 
 
 @needs_sandbox
+@pytest.mark.needs_reports
 async def test_what_a_job_does_after_its_turn_can_be_undone(unattended, fake, repo):
     put(repo, {"precious": "work"})
     gate = Gate(repo)
@@ -72,6 +74,8 @@ async def test_what_a_job_does_after_its_turn_can_be_undone(unattended, fake, re
 
 
 @needs_sandbox
+@pytest.mark.needs_reports
+@pytest.mark.needs_own_disk
 async def test_undoing_a_file_that_a_job_holds_open_is_not_the_jobs_change(unattended, fake, repo):
     await turn(unattended, fake, bash("exec > log; echo serving; sleep 60", background=True))
     await until(lambda: (repo / "log").exists() and (repo / "log").read_text())
@@ -168,8 +172,8 @@ class Others:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_undo_leaves_exactly_the_work_of_others(start, either, mode, fake, repo, tmp_path, seed):
-    """With no sandbox nobody can tell a user's save from a running command's, so there the user waits for it to end."""
+async def test_undo_leaves_exactly_the_work_of_others(start, either, mode, reported, fake, repo, tmp_path, seed):
+    """With no reports nobody can tell a user's save from a running command's, so there the user waits for it to end."""
     rng, copy = random.Random(seed), tmp_path / "copy"
     seed_files(repo)
     seed_files(copy)
@@ -179,7 +183,7 @@ async def test_undo_leaves_exactly_the_work_of_others(start, either, mode, fake,
     async def meanwhile():
         await asyncio.sleep(0.2)
         for _ in range(rng.randrange(1, 3)):
-            await others.act(user=mode == "auto")
+            await others.act(user=reported)
 
     for _ in range(turns := 4):
         gate, shared = Gate(repo), f"sed -i '2s/.*/{rng.random()}/' shared"

@@ -85,6 +85,7 @@ async def test_hard_links(either, fake, repo):
     assert tree(repo) == before
 
 
+@pytest.mark.needs_own_disk
 async def test_deep_folders(either, fake, repo):
     put(repo, {"a": "old"})
     await turn(either, fake, bash(f"echo new > a; mkdir -p {'d/' * 600}; touch {'d/' * 600}x"))
@@ -112,6 +113,7 @@ async def test_new_bytes_that_find_no_room_do_not_stop_an_undo(start, mode, fake
 
 
 @needs_sandbox
+@pytest.mark.needs_reports
 async def test_in_the_sandbox_what_cannot_be_saved_cannot_be_changed(unattended, fake, repo, monkeypatch):
     monkeypatch.setattr(versions, "FILE_BYTES", 100)
     put(repo, {"big.db": "x" * 200, "small.db": "rows", "careless.sh": "echo > big.db; mv big.db b; rm -f *.db"})

@@ -5,6 +5,7 @@ In the first, one turn edited a.txt and ran a command, and a second turn was und
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def stored(repo, tmp_path):
     subprocess.run(["tar", "xzpf", Path(__file__).with_name("format_1.tar.gz"), "--no-same-owner"], cwd=tmp_path)
     folder, root = Project(repo).folder, os.fsencode(repo)
     folder.parent.mkdir(parents=True)
-    (tmp_path / "project").rename(folder)
+    shutil.move(tmp_path / "project", folder)
 
     def git(*arguments, given=None):
         command = ["git", "--git-dir", folder / "snapshots", *arguments]

@@ -6,6 +6,7 @@ no sandbox, and was killed in a command.
 
 import contextlib
 import json
+import shutil
 import sqlite3
 import subprocess
 import zlib
@@ -32,7 +33,7 @@ def stored(repo, tmp_path, fake):
     subprocess.run(["tar", "xzpf", Path(__file__).with_name("format_2.tar.gz"), "--no-same-owner"], cwd=tmp_path)
     (tmp_path / "repo").rename(repo)
     (folder := Project(repo).folder).parent.mkdir(parents=True)
-    (tmp_path / "project").rename(folder)
+    shutil.move(tmp_path / "project", folder)
     for file in folder.glob("sessions/*/undo/versions.db"):
         with contextlib.closing(sqlite3.connect(file)) as database, database:
             for name, data in database.execute("SELECT id, data FROM blobs WHERE form = 1").fetchall():

@@ -162,6 +162,7 @@ async def test_what_a_redo_leaves_out_can_be_redone_later(history, either, fake,
 
 
 @needs_sandbox
+@pytest.mark.needs_reports
 async def test_a_tag_is_logged_though_the_session_ends_while_it_is_looked_at(history, start, fake, repo, monkeypatch):
     looking, between = threading.Event(), repositories.change_between
 
@@ -236,7 +237,6 @@ async def test_commits_that_cannot_come_back_are_named(unattended, fake, repo, a
 
 
 @needs_sandbox
-@pytest.mark.parametrize("backend", ["reported", "unreported"], indirect=True)
 async def test_git_clean_leaves_a_nested_repositorys_commits(start, fake, repo):
     commit(repo, {"a": "one\n"})
     (inner := repo / "vendor/lib").mkdir(parents=True)
@@ -255,6 +255,7 @@ async def test_git_clean_leaves_a_nested_repositorys_commits(start, fake, repo):
 
 @needs_sandbox
 @pytest.mark.parametrize("committed", [True, False])
+@pytest.mark.needs_reports
 async def test_a_repository_that_the_agent_made_is_not_deleted_with_commits_unasked(unattended, fake, repo, committed):
     await turn(unattended, fake, bash("git init -q made"))
     if committed:
@@ -265,7 +266,7 @@ async def test_a_repository_that_the_agent_made_is_not_deleted_with_commits_unas
 
 
 @needs_sandbox
-async def test_a_checkout_deletes_nothing_of_a_repository_in_its_way(unattended, fake, repo):
+async def test_a_checkout_deletes_nothing_of_a_repository_in_its_way(unattended, fake, repo, reports):
     commit(repo, {".gitignore": "lib\n"})
     git(repo, "switch", "-qc", "other")
     put(repo, {"lib": "a file"})
@@ -276,7 +277,7 @@ async def test_a_checkout_deletes_nothing_of_a_repository_in_its_way(unattended,
     commit(repo / "lib", {"b": "two\n"})
     before = sorted((repo / "lib/.git").rglob("*"))
     await turn(unattended, fake, bash("git switch other"))
-    assert "is a repository's history" in unattended.frontend.results[-1].text
+    assert ("is a repository's history" if reports else "Sandbox:") in unattended.frontend.results[-1].text
     assert sorted((repo / "lib/.git").rglob("*")) == before
 
 

@@ -15,7 +15,7 @@ import pytest
 from harness.changes import announced, restore, snapshot, versions
 from harness.errors import UserError
 from harness.repo import watch
-from harness.sandbox.observer import Observer
+from harness.sandbox.confinement import Confined
 from tests.fake import Call
 from tests.harness.subagents.test_subagents import cast
 from tests.harness.undo.conftest import needs_sandbox
@@ -39,9 +39,16 @@ def stored_bytes(session):
 
 @needs_sandbox
 @pytest.mark.parametrize("command", ["mv data datasets", "rm -rf data"])
+@pytest.mark.needs_reports
 async def test_a_change_that_happens_long_after_it_is_announced(unattended, fake, repo, monkeypatch, command):
-    decide = Observer._decide
-    monkeypatch.setattr(Observer, "_decide", lambda *arguments: (decide(*arguments), time.sleep(1.3))[0])
+    decide = Confined.on_write
+
+    def slowly(confined, write, pid):
+        answer = decide(confined, write, pid)
+        time.sleep(1.3 if write.path.startswith(str(repo)) else 0)
+        return answer
+
+    monkeypatch.setattr(Confined, "on_write", slowly)
     put(repo, {"data/1": "one"})
     before = tree(repo)
     await turn(unattended, fake, bash(command))
@@ -56,6 +63,7 @@ async def on_either_disk(request, start, repo):
 
 
 @needs_sandbox
+@pytest.mark.needs_reports
 async def test_a_move_copies_nothing_and_has_no_limit(on_either_disk, fake, monkeypatch):
     unattended, repo = on_either_disk, on_either_disk.root
     monkeypatch.setattr(versions, "FILE_BYTES", 3_500_000)
@@ -209,6 +217,7 @@ async def test_a_save_during_an_undo_stays(unattended, fake, repo, monkeypatch):
 
 @needs_sandbox
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="only there can a call be made again")
+@pytest.mark.needs_own_disk
 async def test_a_timer_signal_makes_no_call_fail(unattended, fake, repo):
     program = """import os, signal
 signal.signal(signal.SIGALRM, lambda *_: None)

@@ -58,11 +58,11 @@ def rng(request):
 
 
 @pytest.fixture
-def mode(request, rng):
-    reported = request.node.callspec.params["rng"] % 2 == 0
-    if reported and not can_sandbox():
-        pytest.skip("only the Linux sandbox reports writes")
-    return "auto" if reported else "unrestricted"
+def mode(request, rng, reports):
+    confined = request.node.callspec.params["rng"] % 2 == 0 or not reports
+    if confined and not can_sandbox():
+        pytest.skip("needs the Linux sandbox")
+    return "auto" if confined else "unrestricted"
 
 
 @pytest.fixture(autouse=True)
@@ -185,7 +185,7 @@ def subagents_work(rng, made):
     return rng.choice([*map(bash, commands), Call("write", path=f"{word}.out", content=word)])
 
 
-async def play(session, fake, rng, user, mode):
+async def play(session, fake, rng, user, reported):
     """One turn. With no reports nobody can tell a user's save from a command's, so there they save between calls."""
     gate, made, child = Gate(user.repo), [], []
     before = random_command(rng) if rng.random() < 0.5 else agents_command(rng).replace("shared", "/dev/null")
@@ -199,14 +199,16 @@ async def play(session, fake, rng, user, mode):
     fake.respond = lambda request: replies.pop(0) if (replies := child if is_child(request) else calls) else "done"
     turn = asyncio.create_task(session.run("go"))
     await until(lambda: gate.is_reached or turn.done())
-    for act in rng.sample([user.use_git, user.change_files if mode == "auto" else user.use_git], rng.randrange(1, 3)):
+    for act in rng.sample([user.use_git, user.change_files if reported else user.use_git], rng.randrange(1, 3)):
         await asyncio.to_thread(act)
     gate.open()
     assert (await turn).outcome == "done"
     return made
 
 
-async def test_every_undo_keeps_the_users_work_and_can_be_taken_back(start, fake, repo, tmp_path, rng, mode, meanwhile):
+async def test_every_undo_keeps_the_users_work_and_can_be_taken_back(
+    start, fake, repo, tmp_path, rng, mode, reported, meanwhile
+):
     user, job, made = User(rng, repo, tmp_path), Gate(repo), []
     session = await start(mode=mode, person=Agreeable())
     fake.script(bash(f"{job.wait}; for n in 1 2 3; do echo $n > job-$n; sleep 0.03; done", background=True), "done")
@@ -214,7 +216,7 @@ async def test_every_undo_keeps_the_users_work_and_can_be_taken_back(start, fake
     for number in range(turns := 3):
         if rng.random() < 0.5 or number == turns - 1:
             job.open()
-        made += await play(session, fake, rng, user, mode)
+        made += await play(session, fake, rng, user, reported)
         user.change_files()
     fake.respond = lambda request: "done"
     await until(lambda: not any(row.running for row in session.jobs.rows()))
@@ -229,7 +231,7 @@ async def test_every_undo_keeps_the_users_work_and_can_be_taken_back(start, fake
         user.check()
         states += [whole(repo)] if "nothing to undo" not in session.frontend.shown else []
     files, asked = states[-1]
-    files = {path: state for path, state in files.items() if mode == "auto" or "/job-" not in path}
+    files = {path: state for path, state in files.items() if reported or "/job-" not in path}
     expected = {path.replace(str(user.copy), str(repo)): state for path, state in tree(user.copy).items()}
     assert files == expected and asked[1:] == user.first[1:], session.frontend.shown
     assert "agent-" not in asked[0] and user.first[0].split("\n")[0] in asked[0], session.frontend.shown

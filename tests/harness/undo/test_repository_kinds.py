@@ -118,7 +118,7 @@ async def test_other_kinds_of_repository(start, mode, fake, repo, tmp_path, kind
 
 @needs_sandbox
 @pytest.mark.parametrize("scope", ["include", "nested include", "global", "worktree"])
-async def test_hooks_are_guarded_wherever_git_learns_of_them(start, fake, repo, home, scope):
+async def test_hooks_are_guarded_wherever_git_learns_of_them(start, fake, repo, home, scope, reports):
     setting = "[core]\n\thooksPath = tools/hooks\n"
     commit(repo, {"tools/hooks/pre-commit": "old", "team.cfg": setting, "all.cfg": "[include]\npath = team.cfg\n"})
     session = await start()
@@ -134,7 +134,7 @@ async def test_hooks_are_guarded_wherever_git_learns_of_them(start, fake, repo, 
     change = Call("edit", path="tools/hooks/pre-commit", edits=[{"old": "old", "new": "new"}])
     await turn(session, fake, change, bash("sh sneak.sh"))
     assert (repo / "tools/hooks/pre-commit").read_text() == "old"
-    assert [each.title for each in session.frontend.questions[1:]] == ["Let it set up git's hooks?"]
+    assert [each.title for each in session.frontend.questions[1:]] == ["Let it set up git's hooks?"] * reports
     assert ((repo / "team.cfg").read_text() == setting) == ("include" in scope)
 
 

@@ -150,6 +150,7 @@ def test_in_print_mode(fake, repo):
     assert "No faults." in done.stdout and "to read it" in done.stderr
 
 
+@pytest.mark.needs_own_disk
 async def test_the_log_names_the_files_that_a_command_changed(either, fake, repo):
     put(repo, {"seen": "one\n", "gone": "one\n"})
     many = "mkdir -p many/inner; cd many/inner; touch $(seq 10000)"
