@@ -74,7 +74,7 @@ def _tls_context() -> ssl.SSLContext:
     """It trusts what the system does, and what the usual variables name."""
     context = httpx2.create_ssl_context(trust_env=False)
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # a company's authority often lacks key usage, which curl accepts
-    for path in filter(None, map(os.environ.get, _AUTHORITIES)):
+    for path in filter(None, set(map(os.environ.get, _AUTHORITIES))):  # they often name one bundle
         with suppress(OSError):  # a stale variable must not cut off every other host
             context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path, None)))
     return context

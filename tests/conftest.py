@@ -7,6 +7,8 @@ import pytest
 
 PROVIDER_PREFIXES = ("ANTHROPIC_", "OPENAI_", "AWS_", "AZURE_", "GOOGLE_", "CLOUD", "CLAUDE_CODE_USE_", "XDG_")
 PROVIDER_SUFFIXES = ("_API_KEY", "_PROXY")
+# A machine's own authorities. No server on loopback needs them, and each bundle would cost every session some 10 ms.
+AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 gc.set_threshold(50_000, 20, 20)  # with both SDKs loaded, each full collection is slow
 
@@ -16,7 +18,7 @@ def home(tmp_path_factory, monkeypatch):
     """Every test has an empty home, no provider variables and no keyring."""
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(PROVIDER_PREFIXES) or name.upper().endswith(PROVIDER_SUFFIXES):
+        if name.startswith(PROVIDER_PREFIXES) or name.upper().endswith(PROVIDER_SUFFIXES) or name in AUTHORITIES:
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # so that the sandbox shows it

@@ -45,7 +45,7 @@ async def test_writes_stay_inside_and_the_denial_is_named(start, call, repo, hom
     result = await call(session, script(repo, f"echo in > made; echo x > {beside}; echo x > {outside}"))
     assert (repo / "made").read_text() == "in\n"
     assert outside.read_text() == beside.read_text() == "precious"
-    assert (f"Sandbox: a write to {beside} was refused" if reports else "Sandbox: ~/notes.txt is hidden") in result
+    assert (f"Sandbox: a write to {beside} was refused" if reports else "~/notes.txt are hidden") in result
     assert not session.frontend.questions
     assert sorted(path.name for path in repo.iterdir()) == ["made", "script.sh"]
 

@@ -32,7 +32,13 @@ async def test_what_a_tool_misses_in_silence_is_named_each_time(start, call, rep
     assert (await call(session, f"{way_to_ask(result)} {tool}")).split() == ["loaded"] * len(names[kind])
 
 
-@pytest.mark.parametrize(("folder", "is_there"), [(".quiet", True), (".quiet", False), (".config/quiet", False)])
+@pytest.mark.parametrize(
+    ("folder", "is_there"),
+    [
+        (".quiet", True),
+        *(pytest.param(new, False, marks=pytest.mark.needs_reports) for new in (".quiet", ".config/quiet")),
+    ],
+)
 async def test_a_tool_gets_its_own_folder_with_one_question(start, call, repo, home, folder, is_there):
     if is_there:
         put(home / folder / "locks/a")
@@ -57,6 +63,7 @@ async def test_only_the_names_of_tools_things_show_and_a_new_one_is_noticed(star
     assert "~/.later" in result and "private" not in result
 
 
+@pytest.mark.needs_reports
 async def test_a_socket_in_a_tools_hidden_folder_is_asked_about(start, call, repo, home, monkeypatch):
     monkeypatch.chdir(put(home / ".quiet/a").parent)  # a socket's name is short
     with socket.create_server("s", family=socket.AF_UNIX):
@@ -67,6 +74,7 @@ async def test_a_socket_in_a_tools_hidden_folder_is_asked_about(start, call, rep
     assert session.frontend.questions[0].title == f"Connect to {home}/.quiet/s?"
 
 
+@pytest.mark.needs_reports
 async def test_a_tool_that_fails_with_an_empty_cache_hears_of_the_users(start, call, repo, home):
     put(home / ".cache/quiet/package", "loaded\n")
     session, tool = await start(mode="auto"), program(repo, "cd ~/.cache; mkdir -p quiet; cd quiet; cat package")
@@ -75,6 +83,7 @@ async def test_a_tool_that_fails_with_an_empty_cache_hears_of_the_users(start, c
     assert (await call(session, f"{way_to_ask(result)} {tool}")).strip() == "loaded"
 
 
+@pytest.mark.needs_reports
 async def test_installing_a_hook_takes_one_question_and_opens_nothing_else(start, call, repo, git):
     config = (repo / ".git/config").read_text()
     installing = program(repo, "echo true > .git/hooks/pre-commit && chmod +x .git/hooks/* && echo x >> .git/config")
@@ -113,6 +122,7 @@ async def test_caches_past_the_limit_lose_whole_sets_and_none_that_is_in_use(sta
     assert not list(top.glob("*/*/files/*/large"))
 
 
+@pytest.mark.needs_reports
 async def test_a_tool_with_a_sandbox_of_its_own_is_told_why_that_fails(start, call, repo):
     result = await call(await start(mode="auto"), program(repo, "bwrap --unshare-user --bind / / true 2> /dev/null"))
     assert "bwrap could not start a sandbox of its own" in result
