@@ -41,6 +41,16 @@ class Anthropic(Route):
     vendor, client = "anthropic", "AsyncAnthropic"
 
 
+class MessagesGateway(Anthropic):
+    """Some read a key only from its older header. A bearer token does not belong there, and the user's own wins."""
+
+    def arguments(self, base_url: str, key: str | None) -> Json:
+        is_key = key and key != os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
+        is_taken = "x-api-key" in os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").lower()
+        older = {"x-api-key": key} if is_key and not is_taken else {}
+        return super().arguments(base_url, key) | {"default_headers": older}
+
+
 class OpenAI(Route):
     vendor, client = "openai", "AsyncOpenAI"
 

@@ -65,7 +65,9 @@ class Endpoint:
     def address(self, project: str = "") -> Address:
         """Requests for one `project` share their prefix, so they ask to be routed to one cache."""
         preset, own = self.preset, self.own
-        route = preset.cloud or (routes.Anthropic() if self.protocol == "messages" else routes.OpenAI())
+        at_home = preset.on_plan or _origin(self.base_url) == _origin(preset.home)
+        messages = routes.Anthropic if at_home else routes.MessagesGateway
+        route = preset.cloud or (messages() if self.protocol == "messages" else routes.OpenAI())
         if preset.cloud:
             keys.unset_blank(filter(None, [*preset.key_variables, preset.url_variable]))
         # Where a variable moves the vendor's own endpoint to a gateway, the header variables are that gateway's.
@@ -80,7 +82,6 @@ class Endpoint:
             raise UserError(
                 f"{preset.title} takes neither increments nor gzip; remove them from endpoints.{self.name}."
             )
-        at_home = preset.on_plan or _origin(self.base_url) == _origin(preset.home)
         increments = preset.increments and at_home if own.increments is None else own.increments
         gzip = preset.gzip and at_home if own.gzip is None else own.gzip
         return Address(

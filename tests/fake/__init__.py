@@ -42,12 +42,13 @@ What was seen
 
 Faults: fake.fail(kind, times=1, purpose=None, after=0, **options) hits the next requests, or the next of that
 purpose, once `after` have passed. times=None lasts until fake.heal(). A failed request does not use up the script.
-    429, 529, 401, 404, 500, ...  that status (retry_after=, message=)
+    429, 529, 401, 404, 500, ...  that status (retry_after=, message=, code=)
     quota (message=), image, history, overflow   the provider's own rejection
     reset, early_end, error_in_200, malformed, stall (seconds=)   most of a reply, and then that. All is billed
         error_in_200 takes error={code, message}, which then comes as a failed response
     silent (seconds=)  headers, a wait, then the reply      slow (seconds=)  that long between events
     no_usage   evict (empties the cache)   truncate (tokens=4096)   other_model (model=, litellm=False)
+    edited (edit=, a function from the reply's events to those that are sent)
     odd_usage (a negative count)   full_price (the default service answers a request for flex or fast)
 
 `python -m tests.fake --help` serves a script by hand.

@@ -24,7 +24,9 @@ class Fault:
         if self.breaks:
             deltas = (at for at, event in enumerate(events[:-3]) if b'"delta"' in wire.frame(event))
             events = events[: max(max(deltas, default=0) + 1, len(events) // 2)]
-        if self.kind == "silent":
+        if self.kind == "edited":
+            events = self.options["edit"](events)
+        elif self.kind == "silent":
             wait(self.options.get("seconds", 3600))
         elif self.kind == "error_in_200":
             error = self.options.get("error")

@@ -22,7 +22,7 @@ KEY = "sk-fake-not-a-real-key-0000000000"
 REFS = {"messages": "anthropic/claude-sonnet-5-6", "responses": "openai/gpt-6.2-sol", "chat": "openai/local-model"}
 
 _REJECTIONS = ("quota", "image", "history", "overflow")
-_QUIRKS = ("silent", "slow", "no_usage", "evict", "truncate", "other_model", "full_price", "odd_usage")
+_QUIRKS = ("silent", "slow", "no_usage", "evict", "truncate", "other_model", "full_price", "odd_usage", "edited")
 _MESSAGES = {401: "invalid x-api-key", 429: "Too many requests", 529: "Overloaded"}
 _HALF_SAID = Say("This reply will not reach its end, so none of it may count.", [Call("bash", command="touch partial")])
 
@@ -175,6 +175,7 @@ class FakeProvider:
                 raise _unknown_model(seen)
             case int(status):
                 refusal = Refusal(fault.options.get("message", _MESSAGES.get(status, "Injected fault")), status)
+                refusal.code = fault.options.get("code")
                 if "retry_after" in fault.options:
                     refusal.headers = {"retry-after": fault.options["retry_after"]}
                 raise refusal

@@ -164,6 +164,21 @@ async def test_a_gateways_own_authorization_header_wins_over_the_key(start, fake
     assert fake.steps[0].headers["authorization"] == "Basic gateway"
 
 
+@pytest.mark.parametrize(
+    ("variables", "sent"),
+    [
+        ({}, KEY),
+        ({"ANTHROPIC_CUSTOM_HEADERS": "X-Api-Key: own"}, "own"),
+        ({"ANTHROPIC_API_KEY": "", "ANTHROPIC_AUTH_TOKEN": KEY}, None),
+    ],
+)
+async def test_a_gateway_gets_a_key_in_the_older_header_too(start, fake, monkeypatch, variables, sent):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    await (await start()).run("Hello")
+    assert (fake.steps[0].headers.get("x-api-key"), fake.steps[0].headers["authorization"]) == (sent, f"Bearer {KEY}")
+
+
 def test_a_key_is_stored_and_deleted_from_the_command_line(repo):
     from harness.requests import keys
 

@@ -2,10 +2,6 @@
 
 import pytest
 
-from agent.messages import Thinking
-from agent.provider import ProviderError
-from agent.providers.errors import classify
-from tests.agent.providers.test_decoders import decode
 from tests.fake import Call, Say
 
 
@@ -28,7 +24,10 @@ def replies(seen):
     return [message for message in seen.body["messages"] if message["role"] == "assistant"]
 
 
-@pytest.mark.parametrize(("ref", "header"), [("xai/grok-4.7", "x-grok-conv-id"), ("mistral/any", "x-affinity")])
+@pytest.mark.parametrize(
+    ("ref", "header"),
+    [("xai/grok-4.7", "x-grok-conv-id"), ("mistral/any", "x-affinity"), ("fireworks/any", "x-session-affinity")],
+)
 async def test_requests_are_routed_to_their_cache(talk, fake, ref, header):
     _, last = await talk(ref)
     assert len({seen.headers[header] for seen in fake.steps}) == 1
@@ -72,31 +71,33 @@ async def test_efforts_and_images(start, ref, efforts, images):
 
 
 def half_a_sentence(reason, **more):
-    return [{"choices": [{"delta": {"content": "The fault is"}, "finish_reason": reason}], **more}]
+    return lambda events: [{"choices": [{"delta": {"content": "The fault is"}, "finish_reason": reason}], **more}]
 
 
-def test_a_finish_reason_that_names_a_failure_is_one():
-    with pytest.raises(ProviderError) as raised:
-        decode("chat", half_a_sentence("network_error"))
-    assert raised.value.kind == "transient"
+async def test_a_finish_reason_that_names_a_failure_is_tried_again(talk, fake):
+    fake.fail("edited", after=1, edit=half_a_sentence("network_error"))
+    session, last = await talk("zai/glm-5.4", "zai")
+    assert "network_error" in session.history.charges[1].error and "The fault is" not in last.text
 
 
-def test_moonshots_cached_tokens_are_read():
-    usage = decode("chat", half_a_sentence("stop", usage={"prompt_tokens": 90, "cached_tokens": 64})).usage
-    assert (usage.uncached, usage.read) == (26, 64)
+async def test_moonshots_cached_tokens_are_read(talk, fake):
+    fake.fail("edited", after=2, edit=half_a_sentence("stop", usage={"prompt_tokens": 2_090, "cached_tokens": 2_048}))
+    usage = (await talk("moonshot/kimi-k3.1-pro"))[0].history.charges[-1].usage
+    assert (usage.uncached, usage.read) == (42, 2_048)
 
 
-def test_groqs_limit_of_tokens_a_minute_is_no_overflow():
-    body = {"error": {"message": "Request too large on tokens per minute", "code": "rate_limit_exceeded"}}
-    assert classify(413, body).kind == "transient"
+async def test_groqs_limit_of_tokens_a_minute_is_no_overflow(talk, fake):
+    fake.fail(413, after=1, message="Request too large on tokens per minute", code="rate_limit_exceeded")
+    await talk("groq/any")
+    assert fake.requests[2].raw == fake.requests[1].raw
 
 
-def test_reasoning_that_azure_seals_only_at_the_end_is_kept():
-    item = {"type": "reasoning", "id": "rs_1", "summary": [{"type": "summary_text", "text": "Hm."}]}
-    events = [
-        {"type": "response.output_item.done", "output_index": 0, "item": item},
-        {"type": "response.completed", "response": {"output": [item | {"encrypted_content": "sealed"}]}},
-    ]
-    (thinking,) = decode("responses", events).message.blocks
-    assert isinstance(thinking, Thinking)
-    assert thinking.replay["encrypted_content"] == "sealed"
+async def test_reasoning_that_azure_seals_only_at_the_end_goes_back(talk, fake):
+    def sealed_late(events):
+        unsealed = {"encrypted_content": None}
+        return [event | {"item": event["item"] | unsealed} if "item" in event else event for event in events]
+
+    fake.fail("edited", edit=sealed_late)
+    _, last = await talk("openai/gpt-6.2-sol")
+    [reasoning] = [item for item in last.body["input"] if item.get("type") == "reasoning"]
+    assert reasoning["encrypted_content"] and not fake.refused
