@@ -15,6 +15,7 @@ from agent.tool import PendingWrite, Progress, ToolError
 from harness.changes.blobs import Blobs
 from harness.changes.in_use import IN_USE, is_open_for_writing
 from harness.changes.ledger import Owner
+from harness.changes.outside_saves import SAVED_MEANWHILE, OutsideSaves
 from harness.changes.rebuildable import MARKERS, Rebuildable, is_by_product
 from harness.changes.versions import DIFFED_BYTES, Disk, FileChange, FileState, Version, mark_of, status_of
 from harness.changes.write_ahead import Settled, Touched, WriteAheadLog
@@ -75,6 +76,7 @@ class Announced:
         self._links: dict[int, set[bytes]] = {}  # by inode, the names that commands have linked
         self._own: set[bytes] = set()  # the marks of files that the agent made, and that were not saved
         self._latest, self._burst = 0.0, 0  # when a change was last announced, and how many since a pause
+        self._outside = OutsideSaves(ahead.lock, lambda path: Disk(blobs).look(path))
         self._woken = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -91,6 +93,7 @@ class Announced:
                 for inner in self._tree(source):
                     self._announce(writer, source + inner, calls, destroys=self._rebuildable.covers(path + inner))
                     self._announce(writer, path + inner, calls, absent=replaced != path)
+                    self._outside.forget(source + inner)
             else:
                 self._announce(writer, path, calls, destroys=write.operation in ("write", "remove"))
             if write.operation == "link" and not self._rebuildable.covers(source) and (status := status_of(source)):
@@ -98,6 +101,10 @@ class Announced:
             elif write.operation in ("write", "chmod") and self._links and (status := status_of(path)):
                 for twin in self._links.get(status.st_ino, ()):
                     self._announce(writer, twin, calls)
+            if write.operation == "write" and (entry := self.pending.get(path)):
+                self._outside.opening(path, exists=bool(entry.before) and self._burst < BURST)
+            elif write.operation != "chmod":
+                self._outside.forget(path)
 
     def before_named(self, writer: Writer, paths: Iterable[bytes]) -> None:
         with self._ahead.lock:
@@ -139,6 +146,8 @@ class Announced:
                     entry = self.pending.get(path)
                     if entry and ((over := _is_over(path, entry)) or (unfinished_too and not entry.writer.named)):
                         found |= self._look(disk, path, entry, over)
+                    elif entry and entry.calls and is_open_for_writing(path):
+                        self._outside.held(path)
                 self._ahead.note()
                 self._on_change(found)
 
@@ -161,7 +170,11 @@ class Announced:
         if entry and (entry.writer is not writer or entry.final):
             calls = [*(call for call in entry.calls if call() != "ended"), *calls][-BURST:]
             self._on_change(self._look(Disk(blobs), path, entry, over=True))
+            if not writer.named and is_open_for_writing(path):  # the earlier writer's close is still to come
+                self._outside.opening(path, exists=True)
             entry = None
+        elif entry:
+            self._note_outside_save(path, entry, unfinished=False)
         try:
             status = None if absent else os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -189,6 +202,7 @@ class Announced:
         return bool(self._blobs.marks and (status := status_of(path)) and self._blobs.is_owed(mark_of(status)))
 
     def _look(self, disk: Disk, path: bytes, entry: _Pending, over: bool) -> dict[bytes, FileState | None]:
+        self._note_outside_save(path, entry, unfinished=not over)
         before, rebuildable, moved = entry.before, self._rebuildable, self._is_only_copy(path)
         made_rebuildable = not (before or entry.writer.named or moved) and (
             rebuildable.covers(path) or (os.path.isdir(path) and rebuildable.proves(path))
@@ -203,12 +217,19 @@ class Announced:
         doubt = AFTER_COMMAND if doubted else IN_USE if outlives and is_open_for_writing(path) else ""
         return self._settled(entry, FileChange.between(path, before, now), now, over, doubt)
 
+    def _note_outside_save(self, path: bytes, entry: _Pending, *, unfinished: bool) -> None:
+        """An undo then goes back as far as that save."""
+        if saved := self._outside.take(path, unfinished=unfinished):
+            change = FileChange.between(path, entry.before, saved)
+            self._on_change(self._settled(entry, change, saved, over=False, doubt=SAVED_MEANWHILE))
+
     def _settled(
         self, entry: _Pending, change: FileChange, now: FileState | None, over: bool, doubt: str = ""
     ) -> dict[bytes, FileState | None]:
         self._ahead.note(Settled(entry.writer.owner, change, doubt=doubt), at_once=entry.writer.named)
         if over:
             del self.pending[change.path]
+            self._outside.forget(change.path)
         else:
             entry.before = now
             self._ahead.note(Touched(entry.writer.owner, change.path, now))

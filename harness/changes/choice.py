@@ -15,6 +15,7 @@ from harness.changes.restore import Plan, plan_reversal
 from harness.changes.versions import FileChange, ancestors
 from harness.errors import UserError
 from harness.events import Option
+from harness.repo.folders import git_folders
 
 DOUBTED_REFS = b"/.git/refs"  # the row of the moves that may not be the agent's
 USAGE = "[list] [except PATH...] [also PATH...]"
@@ -102,8 +103,14 @@ class Choice:
             return f"{len(row.changes):,} files that git ignores"
         if step.after is None:
             return "move away" if step.before and step.before.mark in self._moved else "delete"
-        action = "move back" if step.after.mark else "bring back" if step.before is None else "change back"
+        action = (
+            "move back" if step.after.mark in self._leaving else "bring back" if step.before is None else "change back"
+        )
         return f"{action}, keeping later changes" if step.path in self.plan.merged else action
+
+    @cached_property
+    def _leaving(self) -> set[bytes]:
+        return {step.before.mark for step in self.plan.steps if step.before and step.before.mark}
 
     @cached_property
     def _moved(self) -> set[bytes]:
@@ -113,7 +120,7 @@ class Choice:
 def make_choice(
     entries: Sequence[Batch | Move], ledger: Ledger, blobs: Blobs, wishes: Wishes, root: Path, held: Container[bytes]
 ) -> Choice:
-    """It blocks. Where a path has changes that are surely the agent's, those in doubt are taken for someone else's."""
+    """It blocks. Where a path has changes that are surely the agent's, those in doubt stay unless it is named."""
     choice, changes, moves = Choice(), list[tuple[FileChange, str]](), dict[bytes, list[GitChange]]()
     for entry in entries:
         doubt = entry.doubt if isinstance(entry, Batch) else ""
@@ -127,9 +134,8 @@ def make_choice(
     paths = {*sure, *choice.doubts, *moves}
     _check_named(wishes, {*paths, *(path + b"/refs" for path in moves)})
     choice.left_out = {path for path in paths if not wishes.takes(path, path not in choice.doubts)}
-    plan = choice.plan = plan_reversal(
-        [change for change, doubt in changes if not doubt or change.path not in sure], blobs
-    )
+    wanted = [each for each, doubt in changes if not doubt or each.path not in sure or wishes.takes(each.path, False)]
+    plan = choice.plan = plan_reversal(wanted, blobs)
     plan.spare_files_in_use(held)
     choice.rows = rows_of(plan.steps, root)
     plan.conflicts = {path: why for path, why in plan.conflicts.items() if path not in choice.left_out}
@@ -137,6 +143,9 @@ def make_choice(
     for path, chain in moves.items():
         gone = (each for change in chain for each in change.unregistered.items() if path not in choice.left_out)
         plan.lost |= {top: f"git no longer lists this worktree, which was at {at[:12].decode()}" for top, at in gone}
+        if not git_folders(chain[0].folder / ".git"):  # git would answer for a repository further out
+            plan.lost.setdefault(path, "its branches stay as they were when it was moved or deleted")
+            continue
         try:
             if (change := plan_return(chain)).references or change.index:
                 choice.repositories[path] = change

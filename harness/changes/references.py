@@ -111,6 +111,10 @@ def steps_between(top: Path, before: GitState, after: GitState, *, stashed: bool
     return steps
 
 
+def has_lost_commits(top: Path, before: GitState) -> bool:
+    return bool(_missing(top, _tips(before.references)))
+
+
 def files_between(top: Path, before: GitState, after: GitState) -> list[bytes]:
     """Those that differ between the two commits of HEAD."""
     nothing = git(top, "hash-object", "-t", "tree", "--stdin").strip()
@@ -175,8 +179,7 @@ def with_objects_saved(change: GitChange, blobs: Blobs) -> GitChange:
         git(top, "unpack-objects", "-q", given=b"".join(blobs.chunks(change.objects)))
     wanted = now.references | {name: value for name, (_, value) in change.references.items()}
     unstaged, staged = (_blobs(move[side] for move in change.index.values()) for side in (0, 1))
-    asked = b"".join(name + b"\n" for name in (*_tips(wanted), *staged, *unstaged))
-    pruned = {*re.findall(rb"(\w+) missing", git(top, "cat-file", "--batch-check=%(objectname)", given=asked))}
+    pruned = _missing(top, [*_tips(wanted), *staged, *unstaged])
     if gone := pruned.intersection([*_tips(wanted), *staged]):
         raise GitError(
             f"git has pruned {min(gone)[:8].decode()}. To restore only the files, add `except .git` to the command"
@@ -285,6 +288,11 @@ def _tips(references: dict[bytes, bytes]) -> list[bytes]:
 def _commits(top: Path, tips: Iterable[bytes], known: Iterable[bytes], *options: str) -> list[bytes]:
     lines = [*filter(None, tips), *(b"^" + commit for commit in known if commit)]
     return git(top, "rev-list", "--stdin", *options, given=b"\n".join(lines) + b"\n").split()
+
+
+def _missing(top: Path, objects: Iterable[bytes]) -> set[bytes]:
+    asked = b"".join(name + b"\n" for name in objects)
+    return {*re.findall(rb"(\w+) missing", git(top, "cat-file", "--batch-check=%(objectname)", given=asked))}
 
 
 def _reflog(top: Path, most: int) -> list[bytes]:

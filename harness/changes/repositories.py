@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,9 +24,11 @@ from harness.changes.references import (
     GitState,
     change_between,
     files_between,
+    has_lost_commits,
     read_git_state,
     steps_between,
 )
+from harness.changes.repository_copies import RepositoryCopies
 from harness.changes.write_ahead import Settled, Watching, WriteAheadLog
 from harness.errors import UserError
 from harness.policy.shell import parts_of
@@ -63,6 +66,7 @@ class Repositories:
         self._own = tuple(f"{folder}/" for folder in git_folders(top / ".git"))
         self.watched: dict[Path, _Watch] = {}
         self._states: dict[Path, tuple[bytes, GitState, str]] = {}
+        self.copies = RepositoryCopies(blobs.folder)
         self._submodule_top = functools.cache(submodule_top)
 
     def holds(self, path: str) -> bool:
@@ -94,6 +98,11 @@ class Repositories:
             elif (calls or not writer.ended) and (known := self._state(top)):  # it may have been interrupted meanwhile
                 self.watched[top] = _Watch(writer, known[1], calls)
                 self._ahead.note(Watching(writer.owner, os.fsencode(top), known[2]))
+                try:
+                    if not calls and (top / ".git").is_dir():
+                        self.copies.refresh(os.fsencode(top / ".git"), known[0])
+                except OSError as error:
+                    self._warn(f"Undo cannot restore {top}/.git if a command deletes it, since {error}.")
 
     def settle(self, ended: Writer | None = None) -> bool:
         """Those whose changes are over. Returns whether any reported ones are left."""
@@ -123,9 +132,8 @@ class Repositories:
         if not (folders and (folders[-1] / "objects").is_dir()):  # it is still being made
             return None
         trees = (os.walk(folder / tree) for folder in folders for tree in ("refs", "reftable"))
-        stamp = stamp_at(
-            *folders, folders[-1] / "worktrees", *(name for tree in trees for name, _, _ in tree), settled=True
-        )
+        inner = (folders[-1] / name for name in ("worktrees", "objects", "objects/pack"))
+        stamp = stamp_at(*folders, *inner, *(name for tree in trees for name, _, _ in tree), settled=True)
         if self._states.get(top, (b"",))[0] != stamp:
             try:
                 state = read_git_state(top)
@@ -138,8 +146,12 @@ class Repositories:
     def _settle(self, top: Path) -> None:
         watch = self.watched[top]
         notes = [Settled(watch.writer.owner, git=GitChange(os.fsencode(top), {}, {}))]
-        if (known := self._state(top)) and (after := known[1]) != watch.before:
+        if not (known := self._state(top)):
+            self._set_copy_apart(top)
+        elif (after := known[1]) != watch.before:
             try:
+                if not watch.calls and has_lost_commits(top, watch.before):
+                    self._set_copy_apart(top)
                 for doubt, counts in _attributed(top, watch, after).items():
                     change = change_between(top, watch.before, after, counts)
                     notes.append(Settled(watch.writer.owner, git=change, doubt=doubt))
@@ -147,6 +159,13 @@ class Repositories:
                 self._warn(f"What a command did to branches and the index cannot be undone, since {error}")
         self._ahead.note(*notes)
         del self.watched[top]  # only now, or a session that is closing would find nothing left to log
+
+    def _set_copy_apart(self, top: Path) -> None:
+        """An undo brings back a repository that is gone. It never replaces one."""
+        marker = top / ".git"
+        if (place := self.copies.set_apart(os.fsencode(marker))) and (marker.exists() or top == self._top):
+            way = shlex.join(["git", "clone", "--mirror", str(place), f"{top}-before.git"])
+            self._warn(f"A command has deleted commits of {top}. A copy of its .git was saved first. To open it: {way}")
 
 
 def _attributed(top: Path, watch: _Watch, after: GitState) -> dict[str, Callable[[bytes], bool]]:

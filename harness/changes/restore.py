@@ -20,6 +20,7 @@ from harness.changes.blobs import BlobError, Blobs
 from harness.changes.in_use import in_use
 from harness.changes.moved_folders import passengers
 from harness.changes.rebuildable import holds_only_by_products
+from harness.changes.repository_copies import latest_copy
 from harness.changes.versions import GIT, Disk, FileChange, FileState, Version, ancestors, joined, same, status_of
 from harness.repo.git import GitError, git
 from tools.letter_case import Names, caseless
@@ -75,14 +76,18 @@ def plan_reversal(changes: Sequence[FileChange], blobs: Blobs) -> Plan:
             if not same(wanted, now):
                 plan.steps.append(FileChange(path, now, wanted, any(change.relinked for change in chain)))
                 plan.merged |= set() if same(wanted, chain[0].before) else {path}
+    plan.passengers = passengers([step for step in plan.steps if not (step.after and step.after.unsaved == GIT)])
     leaving = {step.before.mark for step in plan.steps if step.before}
     for step in plan.steps:
         wanted = step.after
-        on_disk = wanted and wanted.mark and (wanted.mark in leaving or _set_aside(wanted.mark, step.path, blobs))
+        on_disk: object = (
+            wanted and wanted.mark and (wanted.mark in leaving or _set_aside(wanted.mark, step.path, blobs))
+        )
+        if wanted and wanted.unsaved == GIT and step.path not in plan.passengers.values():
+            on_disk = latest_copy(blobs.folder, step.path)
         if wanted and wanted.unsaved and not wanted.blob and not on_disk:
             plan.lost[step.path] = wanted.unsaved
     plan.steps = [step for step in plan.steps if step.path not in plan.lost]
-    plan.passengers = passengers(plan.steps)
     for path in (*plan.passengers, *plan.passengers.values()):
         plan.lost.pop(path, None)
     return plan
@@ -149,6 +154,8 @@ class _Mover:
             return
         if os.path.realpath(parent := os.path.dirname(path)) != parent:
             raise ToolError("a link now stands in place of its folder")
+        if wanted.unsaved == GIT and not os.path.lexists(path) and (copy := latest_copy(self._blobs.folder, path)):
+            shutil.move(copy, os.fsdecode(path))
         if not os.path.isdir(folder := path if wanted.is_folder else parent):
             os.makedirs(folder)
         if wanted.is_folder:

@@ -51,7 +51,7 @@ class Snapshot:
         self._heavy: set[bytes] = set()
         self._private = os.fsencode(real(data_dir()))
         self._since_saved: dict[bytes, FileState | None] | None = None
-        self._notable: Known = {}  # what is not saved, has two names, or marks a repository
+        self._notable: Known = {}  # what is not saved, has no stamp or two names, or marks a repository
         self._suspects: Suspects | None = None
 
     @property
@@ -126,6 +126,10 @@ class Snapshot:
         with self._lock:
             reasons = ((path, seen.version.unsaved) for path, seen in self._notable.items())
             return {path: why for path, why in reasons if why and why not in (REBUILDABLE, GIT)}
+
+    def builds(self) -> list[bytes]:
+        with self._lock:
+            return [path for path, seen in self._notable.items() if seen.version.unsaved == REBUILDABLE]
 
     def repositories(self, *, linked: bool = False) -> list[Path]:
         """The tops of the shallowest that have branches of their own or, if `linked`, that are worktrees."""
@@ -268,7 +272,8 @@ def _linked(index: Path, folder: Path) -> bool:
 
 
 def _is_notable(path: bytes, state: FileState) -> bool:
-    return bool(state.version.unsaved or state.shared) or path.endswith(b"/.git")
+    unstamped = state.version.blob and not state.stamp
+    return bool(state.version.unsaved or state.shared or unstamped) or path.endswith(b"/.git")
 
 
 def _flipped(seen: FileState | None, now: Version | None) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -51,18 +52,19 @@ class DiskBudget:
         while sessions and excess > 0:
             oldest = sessions.pop()
             with contextlib.suppress(LogError, FileNotFoundError):
-                own = [status.st_size for file in (oldest / UNDO).iterdir() if (status := file.stat()).st_nlink == 1]
+                own = [status.st_size for file in (oldest / UNDO).rglob("*") if (status := file.lstat()).st_nlink == 1]
                 free_session(oldest)
                 excess -= sum(own)
 
 
 def size_of(sessions: Iterable[Path]) -> int:
-    """A snapshot that they share counts once."""
+    """A snapshot that they share counts once, and an object that a repository still has not at all."""
     sizes = {}
-    for file in (file for session in sessions for file in (session / UNDO).glob("*")):
+    for file in (file for session in sessions for file in (session / UNDO).rglob("*")):
         with contextlib.suppress(FileNotFoundError):
-            status = file.stat()
-            sizes[status.st_ino] = status.st_size
+            status = file.lstat()
+            if stat.S_ISREG(status.st_mode) and (status.st_nlink == 1 or file.parent.name == UNDO):
+                sizes[status.st_ino] = status.st_size
     return sum(sizes.values())
 
 

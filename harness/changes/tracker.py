@@ -14,6 +14,7 @@ from agent.serialize import encodable
 from agent.tool import PendingWrite, Scope
 from harness.changes.announced import Announced, Writer
 from harness.changes.blobs import BlobError, Blobs
+from harness.changes.build_deletions import BuildDeletions
 from harness.changes.ledger import MOVES, WARNED, Ledger, Move, Owner, keep
 from harness.changes.migrate import migrate_project
 from harness.changes.moved_folders import repoint_submodules
@@ -59,6 +60,7 @@ class Tracker:
         self._loop = asyncio.get_running_loop()
         self._repositories = Repositories(checkout.top, blobs, ahead, self._warn_from_thread)
         self._announced = Announced(blobs, ahead, self.rebuildable, self._account_for, self._repositories.settle)
+        self._deletions = BuildDeletions(blobs, ahead, self.rebuildable)
         self.held: Container[bytes] = self._announced.pending  # the files that the agent's jobs have open
         self._unobserved = Unobserved(
             self._snapshot, ahead, self._neighbours, self._announced.pending, self._repositories.moved_by_others
@@ -184,6 +186,8 @@ class Tracker:
             nested = self._snapshot.repositories()
             for top in filter(None, {repository_top(self._checkout.root), repository_top(writer.cwd), *nested}):
                 self._repositories.watch(writer, top, [])
+            with self._ahead.lock:
+                self._deletions.foresee(writer, self._snapshot.builds())
 
         await perform(begin)
         if self.failure:
@@ -221,6 +225,8 @@ class Tracker:
                 self._unobserved.catch_up(thorough=thorough)
             self._announced.settle(list(self._announced.pending), unfinished_too=jobs_too)
             self._repositories.settle()
+            with self._ahead.lock:
+                self._deletions.settle()
 
         if not self._is_idle or self._unobserved.jobs or thorough:
             await complete(settle)
@@ -258,12 +264,13 @@ class Tracker:
                     self._snapshot.forget()
         finally:
             self._closed = True
+            self._repositories.copies.close()
             self.blobs.close()
 
     @property
     def _is_idle(self) -> bool:
         """Whether all that has been noted is in the log."""
-        watched = self._repositories.watched
+        watched = self._repositories.watched or self._deletions.pending
         return not (self._announced.pending or self._unobserved.running or watched or self._ahead.settled)
 
     async def _get_ready(self) -> None:
@@ -309,6 +316,8 @@ class Tracker:
         with self._ahead.lock:
             if not holds(write.path):
                 self._announced.before_write(writer, write)
+                if os.fsencode(write.path) not in self.held:
+                    self._deletions.before_write(writer, write)
                 return
             self._repositories.before_write(writer, write)
             self._announced.wake()
@@ -317,6 +326,8 @@ class Tracker:
 
     def _settle(self, writer: Writer) -> list[bytes]:
         self._repositories.settle(writer)
+        with self._ahead.lock:
+            self._deletions.settle(writer)
         paths = self._announced.unsettled(writer)
         if len(paths) > AWAITED_PATHS and not writer.named:
             self._announced.put_off(paths)

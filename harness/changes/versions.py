@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from agent.figures import show_bytes
 from harness.changes.blobs import BlobError, Blobs, file_id
-from harness.changes.in_use import opened
+from harness.changes.in_use import is_open_for_writing, opened
 from tools.letter_case import Names
 from tools.stamps import IDENTITY, is_settled, stamp_of
 
@@ -170,7 +170,8 @@ class Disk:
             return self._unread(status, f"over {show_bytes(most)}", stamp)
         if lazily and stat.S_ISREG(mode) and not marks.get(mark):
             return self._unread(status, NOT_COPIED)
-        settled = is_settled(status)
+        # A program that has the file mapped can change it, and leave its stamp as it is.
+        settled = is_settled(status) and not (stat.S_ISREG(mode) and is_open_for_writing(path))
         try:
             with io.BytesIO(os.readlink(path)) if stat.S_ISLNK(mode) else opened(path) as file:
                 blob = self._blobs.add_file(file, status.st_size, always=self._always)

@@ -1,7 +1,9 @@
 """Ways in which undo, and the guards round it, could lose work."""
 
 import asyncio
+import mmap
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -13,13 +15,14 @@ from pathlib import Path
 import pytest
 
 from harness.changes import announced, restore, snapshot, versions
+from harness.changes.outside_saves import OutsideSaves
 from harness.errors import UserError
 from harness.repo import watch
 from harness.sandbox.confinement import Confined
 from tests.fake import Call
 from tests.harness.subagents.test_subagents import cast
 from tests.harness.undo.conftest import needs_sandbox
-from tests.harness.undo.trees import LINES, Gate, agree, bash, commit, edit, git, put, tree, turn
+from tests.harness.undo.trees import LINES, Gate, agree, bash, commit, edit, git, put, tree, turn, while_it_runs
 from tests.support import SONNET, Person, plimsoll, until
 from tools.planned_write import PlannedWrite
 
@@ -272,11 +275,91 @@ async def test_a_watcher_that_fails_costs_only_a_walk(watched, fake, repo, monke
     assert tree(repo) == before
 
 
-async def test_a_write_that_no_watcher_sees_is_listed(watched, fake, repo):
+async def test_a_write_to_mapped_memory_is_undone(watched, fake, repo):
     mapped = "import mmap; file = open('d1/11', 'r+b'); mmap.mmap(file.fileno(), 0)[:] = b'new'"
     await turn(watched, fake, bash(f'python -c "{mapped}"'))
-    await watched.run("/undo also d1")
+    await watched.run("/undo")
     assert (repo / "d1/11").read_text() == "old"
+
+
+@pytest.mark.parametrize("still_mapped", [False, True])
+async def test_what_the_user_wrote_to_mapped_memory_comes_back(watched, fake, repo, still_mapped):
+    with open(repo / "d1/11", "r+b") as file:
+        memory = mmap.mmap(file.fileno(), 0)
+
+    def write(request):
+        memory[:] = b"own"  # a page that is dirty already moves no time
+        if not still_mapped:
+            memory.close()
+        return bash("rm d1/11")
+
+    memory[:] = b"one"
+    await turn(watched, fake, bash("sleep 0.05"), bash("touch second"), write)
+    await watched.run("/undo")
+    assert (repo / "d1/11").read_text() == "own"
+
+
+@needs_sandbox
+@pytest.mark.parametrize(("then", "by_rename"), [("echo late >&3", False), ("true", False), ("echo late >&3", True)])
+async def test_a_save_into_a_file_that_a_command_holds_open_stays(unattended, fake, repo, monkeypatch, then, by_rename):
+    put(repo, {"a": "old\n"})
+    gate, done = Gate(repo), []
+    for name in ("held", "_hear"):
+        step = getattr(OutsideSaves, name)
+        monkeypatch.setattr(OutsideSaves, name, lambda *given, step=step: (step(*given), done.append(step.__name__))[0])
+
+    async def save():
+        await until(lambda: "held" in done)
+        done.clear()
+        put(repo, {"draft" if by_rename else "a": "the user's\n"})
+        if by_rename:
+            (repo / "draft").replace(repo / "a")
+        await until(lambda: by_rename or "_hear" in done)
+
+    put(repo, {"hold.sh": f"exec 3<> a; echo early >&3; {gate.wait}; {then}"})
+    await while_it_runs(unattended, fake, gate, bash("sh hold.sh"), do=save)
+    await unattended.run("/undo")
+    assert (repo / "a").read_text() == "the user's\n"
+    await unattended.run("/redo")
+    await unattended.run("/undo also a")
+    assert (repo / "a").read_text() == "old\n"
+
+
+@pytest.mark.parametrize("command", ["rm target/debug/*.csv", "rm -rf target", "rm -rf target/debug/deps"])
+async def test_what_is_deleted_in_a_build_comes_back(either, fake, repo, command):
+    put(repo / "target/debug", {".cargo-lock": "", "results.csv": "mine", "deps/a.rlib": "built"})
+    (repo / "target/debug/deps/link").symlink_to("a.rlib")
+    before = tree(repo)
+    await turn(either, fake, bash(f"touch target/debug/draft; rm target/debug/draft; {command}"))
+    after, whole = tree(repo), command.endswith("target")
+    await either.run("/undo" if whole else "/undo also target")
+    assert tree(repo) == before != after, either.frontend.shown
+    await either.run("/redo")
+    assert tree(repo).items() >= after.items() and not [data for _, data in tree(repo).values() if data and whole]
+
+
+@pytest.mark.parametrize("command", ["rm -rf lib", "rm -rf lib/.git", "git -C lib tag v1; rm -rf lib", "rm -rf .git"])
+async def test_a_repository_that_is_deleted_with_no_sandbox_comes_back(start, fake, repo, command):
+    commit(repo, {"a": "one\n"})
+    (repo / "lib").mkdir()
+    commit(repo / "lib", {"f": "one\n"})
+    session = await start(mode="unrestricted", person=Person(interactive=False))
+    await turn(session, fake, bash("touch first"))
+    commit(repo / "lib", {"f": "two\n"})
+    await turn(session, fake, bash(command))
+    await session.close()
+    await (await start(resume=session.id, person=Person(interactive=False))).run("/undo")
+    assert git(repo / "lib", "log", "-2", "--format=%s") == "files\nfiles\n" and not git(repo / "lib", "status", "-s")
+    assert git(repo, "show", "HEAD:a") == "one\n" and not list(session.folder.glob("undo/git-*"))
+
+
+async def test_a_repository_that_is_replaced_has_its_way_back_named(start, fake, repo):
+    commit(repo, {"a": "one\n"})
+    session = await start(mode="unrestricted", person=Person(interactive=False))
+    await turn(session, fake, bash("rm -rf .git; git init -q"))
+    await session.close()
+    subprocess.run(re.search("To open it: (.*)", session.frontend.shown)[1], shell=True, check=True)
+    assert git(f"{repo}-before.git", "show", "main:a") == "one\n"
 
 
 async def test_reverting_runs_no_filter_that_the_agent_could_have_written(session, repo):

@@ -1,0 +1,108 @@
+"""Keeps what commands delete in builds, caches and installed packages, since a result may lie among them. It blocks.
+
+A file is kept by a second hard link, so nothing is copied.
+"""
+
+import contextlib
+import glob
+import heapq
+import itertools
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from agent.tool import PendingWrite
+from harness.changes.announced import Calls, Writer, unfinished
+from harness.changes.blobs import Blobs
+from harness.changes.rebuildable import Rebuildable, is_by_product
+from harness.changes.versions import DIFFED_BYTES, NOT_COPIED, Disk, FileChange, Version, mark_of, status_of
+from harness.changes.walk import walk
+from harness.changes.write_ahead import Settled, WriteAheadLog
+from harness.paths import private_dir, within
+from harness.policy.shell import parts_of
+
+PRUNED = "deleted from a build or from installed packages, which a tool may have replaced"
+MOST_FORESEEN = 20_000  # paths linked before a command, in about half a second
+_DELETING = frozenset(("rm", "unlink", "-delete", "clean"))
+
+
+class BuildDeletions:
+    """Call it with the write-ahead log's lock held."""
+
+    def __init__(self, blobs: Blobs, ahead: WriteAheadLog, rebuildable: Rebuildable) -> None:
+        self._blobs, self._ahead, self._rebuildable = blobs, ahead, rebuildable
+        self.pending: dict[bytes, tuple[Writer, Version, Calls]] = {}
+        self._written: dict[Writer, set[bytes]] = defaultdict(set)  # a tool's own drafts are not worth keeping
+        self._unclaimed: set[Path] = set()  # links that no record needs yet
+        self._largest: list[tuple[int, Path]] = []  # a heap of the links, by negative size
+        self._room = blobs.most_bytes // 4  # apart from the session's share, so that old builds push out no work
+
+    def before_write(self, writer: Writer, write: PendingWrite) -> None:
+        if self._rebuildable.covers(path := os.fsencode(write.path)) and not is_by_product(path):
+            if write.operation != "remove":
+                self._written[writer].add(path)
+            elif path not in self._written[writer] and (status := status_of(path)):
+                self._keep(writer, path, status, [write.progress])
+
+    def foresee(self, writer: Writer, builds: Iterable[bytes]) -> None:
+        """Where writes are not reported, it goes by what the command says that it deletes."""
+        parts = [part for part in parts_of(writer.command, writer.cwd) or () if not _DELETING.isdisjoint(part.words)]
+        patterns = [str(path) for part in parts for path in part.writes or [writer.cwd]]
+        targets = {name for pattern in patterns for name in (pattern, *glob.glob(pattern))}
+        for build in map(os.fsdecode, builds):
+            starts = [build] if within(build, *targets) else [name for name in targets if within(name, build)]
+            found = list(itertools.islice(walk((), lambda _: "", map(os.fsencode, starts)), MOST_FORESEEN + 1))
+            if len(found) > MOST_FORESEEN:  # results are most often at the top
+                top = walk([os.fsencode(build)], lambda _: "closed")
+                found = [(path, status, why) for path, status, why in top if not why]
+            for path, status, _ in found:
+                if path != os.fsencode(build):
+                    self._keep(writer, path, status, [])
+
+    def settle(self, writer: Writer | None = None) -> None:
+        """A folder that went whole comes back with an undo. What went from one that stays does so when asked."""
+        self._rebuildable.look_again()
+        for path, (owner, version, calls) in list(self.pending.items()):
+            if unfinished(calls) or (owner is not writer and (writer or not calls)):
+                continue
+            del self.pending[path]
+            if os.path.lexists(path):
+                continue
+            self._unclaimed.discard(self._blobs.kept_file(version.mark))
+            change, doubt = FileChange(path, version, None), PRUNED if self._rebuildable.covers(path) else ""
+            self._ahead.note(Settled(owner.owner, change, doubt=doubt), at_once=False)
+            owner.changes += [] if doubt else [change]
+        while self._unclaimed and not self.pending:
+            self._drop(self._unclaimed.pop())
+        if writer:
+            self._written.pop(writer, None)
+
+    def _keep(self, writer: Writer, path: bytes, status: os.stat_result, calls: Calls) -> None:
+        version = Version(status.st_mode)
+        if not stat.S_ISDIR(status.st_mode):
+            version = Version(status.st_mode, "", NOT_COPIED, mark_of(status))
+            try:
+                self._link(path, self._blobs.kept_file(version.mark), status.st_size)
+            except OSError:  # as on another disk
+                if self._blobs.size < self._room and (copy := Disk(self._blobs).read(path, status, None, DIFFED_BYTES)):
+                    version = copy.version
+        self.pending.setdefault(path, (writer, version, calls))
+
+    def _link(self, path: bytes, place: Path, size: int) -> None:
+        if not self._largest:
+            private_dir(place.parent)
+        with contextlib.suppress(FileExistsError):
+            os.link(path, place, follow_symlinks=False)
+            self._unclaimed.add(place)
+            heapq.heappush(self._largest, (-size, place))
+            self._room -= size
+        while self._room < 0 and self._largest:
+            self._drop(heapq.heappop(self._largest)[1])
+
+    def _drop(self, place: Path) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            size = place.lstat().st_size
+            place.unlink()
+            self._room += size
