@@ -104,17 +104,15 @@ class Choice:
         if step.after is None:
             return "move away" if step.before and step.before.mark in self._moved else "delete"
         action = (
-            "move back" if step.after.mark in self._leaving else "bring back" if step.before is None else "change back"
+            "move back" if step.after.mark in self._moved else "bring back" if step.before is None else "change back"
         )
         return f"{action}, keeping later changes" if step.path in self.plan.merged else action
 
     @cached_property
-    def _leaving(self) -> set[bytes]:
-        return {step.before.mark for step in self.plan.steps if step.before and step.before.mark}
-
-    @cached_property
     def _moved(self) -> set[bytes]:
-        return {step.after.mark for step in self.plan.steps if step.after and step.after.mark}
+        """The marks of the files that only change their names."""
+        marks = {step.before.mark for step in self.plan.steps if step.before and step.before.mark}
+        return marks.intersection(step.after.mark for step in self.plan.steps if step.after)
 
 
 def make_choice(

@@ -5,7 +5,6 @@ import fcntl
 import os
 import re
 import signal
-import stat
 import struct
 import sys
 from collections.abc import Collection, Container, Iterator
@@ -34,7 +33,7 @@ def in_use(paths: Collection[bytes], held: Container[bytes], staying: Collection
     """Those that must not be changed, and why. `held` are open in the agent's jobs, and `staying` cannot change."""
     found = {}
     for path in paths:
-        if _is_file(path) and (_is_locked(path) or (path not in held and is_open_for_writing(path))):
+        if os.path.isfile(path) and (_is_locked(path) or (path not in held and is_open_for_writing(path))):
             found[path] = IN_USE
     stuck = {_SIDECAR.sub(b"", path) for path in (*found, *staying)}
     for path in paths:
@@ -52,7 +51,7 @@ def opened(path: bytes) -> BinaryIO:
 
 def _parts_in_use(database: bytes, path: bytes, changing: Container[bytes]) -> Iterator[bool]:
     """A log that stays would be played onto the other version."""
-    yield path != database and _is_file(database) and _is_locked(database)
+    yield path != database and os.path.isfile(database) and _is_locked(database)
     log = database + b"-wal"
     yield log not in changing and os.access(log, os.F_OK) and os.path.getsize(log) > 0
 
@@ -61,10 +60,4 @@ def _is_locked(path: bytes) -> bool:
     with contextlib.suppress(OSError), opened(path) as file:
         answer = fcntl.fcntl(file, fcntl.F_GETLK, bytes(_LOCK_KIND) + struct.pack("h", fcntl.F_WRLCK) + bytes(32))
         return bool(struct.unpack_from("h", answer, _LOCK_KIND)[0] != fcntl.F_UNLCK)
-    return False
-
-
-def _is_file(path: bytes) -> bool:
-    with contextlib.suppress(OSError):
-        return stat.S_ISREG(os.lstat(path).st_mode)
     return False

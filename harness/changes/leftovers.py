@@ -11,9 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from harness.changes.preview import listed
-from harness.changes.rebuildable import Rebuildable
-from harness.changes.versions import GIT, REBUILDABLE
-from harness.changes.walk import walk
+from harness.changes.versions import REBUILDABLE
+from harness.changes.walk import walk, walk_work
 from harness.paths import private_dir, real
 from harness.repo.folders import git_folders, submodule_top
 from harness.repo.git import git, git_line
@@ -80,12 +79,8 @@ def way_to(names: Sequence[str], place: Path) -> str:
 
 
 def _builds(top: Path) -> dict[str, str]:
-    rebuildable = Rebuildable([root := os.fsencode(top)])
-
-    def why_closed(folder: bytes) -> str:
-        return GIT if folder.endswith(b"/.git") else REBUILDABLE if rebuildable.proves(folder) else ""
-
-    folders = (path for path, _, why in walk([root], why_closed) if why == REBUILDABLE)
+    root = os.fsencode(top)
+    folders = (path for path, _, why in walk_work(root) if why == REBUILDABLE)
     return {os.fsdecode(folder[len(root) + 1 :]): _stamp(folder) for folder in folders}
 
 

@@ -128,7 +128,7 @@ def plan_return(changes: Sequence[GitChange]) -> GitChange:
     top = changes[0].folder
     try:
         now, commits = read_git_state(top), {commit for change in changes for commit in change.commits}
-        elsewhere = {branch: folder for folder, branch in worktrees(top).items() if folder != top}
+        elsewhere = {row.get("branch"): folder for folder, row in worktrees(top).items() if folder != top}
         if commits and not commits <= {*_commits(top, commits, [], "--not", "--remotes")}:
             raise Blocked("the commits have been pushed")
     except GitError as error:
@@ -262,8 +262,8 @@ def _moves(before: dict[bytes, bytes], after: dict[bytes, bytes]) -> Moves:
 def _worktree_commits(top: Path) -> dict[bytes, bytes]:
     if not any((folder / "worktrees").is_dir() for folder in git_folders(top / ".git")):
         return {}
-    rows = re.findall(rb"(?m)^worktree (.+)\nHEAD (\w+)", git(top, "worktree", "list", "--porcelain"))
-    return {path: commit for path, commit in rows if not within(Path(os.fsdecode(path)), worktrees_dir())}
+    rows = (each for each in worktrees(top).items() if "HEAD" in each[1] and not within(each[0], worktrees_dir()))
+    return {os.fsencode(folder): row["HEAD"].encode() for folder, row in rows}
 
 
 def _entries(index: bytes) -> dict[bytes, bytes]:

@@ -4,8 +4,8 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from harness.changes.rebuildable import is_by_product
-from harness.changes.versions import UNREADABLE
+from harness.changes.rebuildable import Rebuildable, is_by_product
+from harness.changes.versions import GIT, REBUILDABLE, UNREADABLE
 from tools.letter_case import Names
 from tools.threads import stop_if_cancelled
 
@@ -33,6 +33,12 @@ def walk(
         elif not why and not stat.S_ISREG(status.st_mode) and not stat.S_ISLNK(status.st_mode):
             continue
         yield path, status, why
+
+
+def walk_work(root: bytes, also: Iterable[bytes] = ()) -> Iterator[tuple[bytes, os.stat_result, str]]:
+    """It enters no `.git`, and nothing that a tool makes again."""
+    proves = Rebuildable([root]).proves
+    return walk([root], lambda path: GIT if path.endswith(b"/.git") else REBUILDABLE if proves(path) else "", also)
 
 
 def _listing(folder: bytes) -> list[bytes] | None:

@@ -7,9 +7,9 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from harness.changes.rebuildable import Rebuildable, is_by_product
-from harness.changes.versions import GIT, REBUILDABLE, UNREADABLE
-from harness.changes.walk import walk
+from harness.changes.rebuildable import is_by_product
+from harness.changes.versions import REBUILDABLE, UNREADABLE
+from harness.changes.walk import walk_work
 from harness.errors import UserError
 from harness.paths import private_dir, real, within
 from harness.repo.folders import git_folders
@@ -95,13 +95,8 @@ def copy_files(source: Path, target: Path, names: Iterable[str]) -> None:
 def work_in(top: Path, written: Iterable[Path] = ()) -> dict[bytes, os.stat_result]:
     """Every path that is not provably made again, with each `.git` further in. What tools have `written` is not."""
     root, found = os.fsencode(top), {}
-    rebuildable = Rebuildable([root])
-
-    def why_closed(folder: bytes) -> str:
-        return GIT if folder.endswith(b"/.git") else REBUILDABLE if rebuildable.proves(folder) else ""
-
     named = [os.fsencode(path) for path in written if within(path, top) and real(path.parent) == path.parent]
-    for path, status, why in walk([root], why_closed, named):
+    for path, status, why in walk_work(root, named):
         if why == UNREADABLE:
             raise UserError(f"{os.fsdecode(path)} cannot be read")
         if why != REBUILDABLE and not is_by_product(path) and path != root + b"/.git":

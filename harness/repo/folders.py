@@ -30,11 +30,11 @@ def submodule_top(folder: Path) -> Path | None:
     return real(folder / named) if named else None
 
 
-def worktrees(top: Path) -> dict[Path, str]:
-    """All of the repository's, each with the ref that it has checked out."""
+def worktrees(top: Path) -> dict[Path, dict[str, str]]:
+    """All of the repository's, each with its `HEAD` and `branch` if it has them."""
     listing = git_line(top, "--git-dir=.git", "worktree", "list", "--porcelain")
     rows = [dict(line.partition(" ")[::2] for line in block.split("\n")) for block in listing.split("\n\n")]
-    return {real(row["worktree"]): row.get("branch", "") for row in rows if "worktree" in row}
+    return {real(row["worktree"]): row for row in rows if "worktree" in row}
 
 
 def borrowed_objects(top: Path) -> list[Path]:

@@ -101,6 +101,7 @@ _SHAPES = {
     "fchmodat2": _Shape("chmod", (0, 1), follows=True, flags=3),
 }
 _EXITING = 0x4  # among a thread's flags
+_IGNORE, _RESTARTS = 1, 0x10000000  # SIG_IGN and SA_RESTART
 _TIMER_ARGUMENT = {"setitimer": 1, "timer_settime": 2}
 _FUTILE = {("mkdir", True), ("link", True), ("symlink", True), ("remove", False), ("chmod", False)}  # and if it exists
 
@@ -165,6 +166,11 @@ class Observer:
         try:
             if name in _SHAPES:
                 return self._changing(_SHAPES[name], pid, arguments)
+            if name == "rt_sigaction":
+                handler, flags = struct.unpack("QQ", self._memory(pid, arguments[1], 16).ljust(16, b"\0"))
+                if handler > _IGNORE and not flags & _RESTARTS:
+                    restart_calls_of(pid)
+                return None
             if name in _TIMER_ARGUMENT:
                 if any(self._memory(pid, arguments[_TIMER_ARGUMENT[name]], 16)):  # its interval
                     restart_calls_of(pid)

@@ -2,13 +2,14 @@
 
 import errno
 import os
+import signal
 import struct
 from functools import cache
 
 _LOAD, _AND, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x45, 0x06
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in `struct seccomp_data`
 _ALLOW, _REPORT, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
-_X32_BIT = 0x40000000
+_X32_BIT, _NOT_NULL = 0x40000000, 0xFFFFFFFF
 _AF_VSOCK = 40  # reaches the host of a virtual machine from any network namespace
 CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
@@ -45,10 +46,13 @@ _REPORTED: dict[str, _Numbers] = {
     "fsetxattr": (190, 228, 7, 228),
     "connect": (42, 362, 203, 283),
     "listen": (50, 363, 201, 284),
-    "setitimer": (38, None, None, None),  # these two for `restarts.py`
+    "rt_sigaction": (13, None, None, None),
+    "setitimer": (38, None, None, None),  # these three for `restarts.py`
     "timer_settime": (223, None, None, None),
 }
 _FLAGS_ARGUMENT = {"open": 1, "openat": 2}
+# Signals that a program expects while it works. Those that ask it to end are left out, since nearly all catch them.
+_ROUTINE_SIGNALS = (signal.SIGCHLD, signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGIO)
 _SOCKET: _Numbers = (41, 359, 198, 281)
 # These reach the kernel's key rings or, for root, writable control groups in a namespace of its own.
 _REFUSED: dict[str, _Numbers] = {
@@ -91,6 +95,12 @@ def program(*, reports: bool, reads: bool) -> bytes:
 
 
 def _reporting(name: str, reads: bool) -> list[_Step]:
+    if name == "rt_sigaction":
+        # Only a call that asks for the old handler, as interpreters do. `posix_spawn` resets them all, and does not.
+        tests = [(_IF_EQUAL, len(_ROUTINE_SIGNALS) - at, 0, number) for at, number in enumerate(_ROUTINE_SIGNALS)]
+        sets = [(_LOAD, 0, 0, _ARGUMENTS + 8), (_IF_ANY_BIT, 0, 3, _NOT_NULL)]
+        asks = _if_argument(2, _IF_ANY_BIT, _NOT_NULL, _REPORT)
+        return [(_LOAD, 0, 0, _ARGUMENTS), *tests, _result(_ALLOW), *sets, *asks]
     if name in _FLAGS_ARGUMENT and not reads:
         return _if_argument(_FLAGS_ARGUMENT[name], _IF_ANY_BIT, CHANGING, _REPORT)
     return [_result(_REPORT)]

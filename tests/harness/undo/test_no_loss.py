@@ -221,17 +221,22 @@ async def test_a_save_during_an_undo_stays(unattended, fake, repo, monkeypatch):
 @needs_sandbox
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="only there can a call be made again")
 @pytest.mark.needs_own_disk
-async def test_a_timer_signal_makes_no_call_fail(unattended, fake, repo):
-    program = """import os, signal
-signal.signal(signal.SIGALRM, lambda *_: None)
-signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
-for number in range(1500):
-    os.mkdir(f"{number}.new"), os.rename(f"{number}.new", str(number))
-signal.setitimer(signal.ITIMER_REAL, 0)
+@pytest.mark.parametrize("name", ["SIGVTALRM", "SIGUSR1", "SIGCHLD"])
+async def test_a_signal_makes_no_call_fail(unattended, fake, repo, name):
+    program = f"""import os, signal, time
+signal.signal(signal.{name}, lambda *_: None)
+if "{name}" == "SIGVTALRM":
+    signal.setitimer(signal.ITIMER_VIRTUAL, 1000, 1000)
+if not (sender := os.fork()):
+    while not os.kill(os.getppid(), signal.{name}):
+        time.sleep(0.001)
+for number in range(400):
+    os.mkdir(f"{{number}}.new"), os.rename(f"{{number}}.new", str(number))
+os.kill(sender, 9)
 """
     put(repo, {"make.py": program})
     await turn(unattended, fake, bash("python make.py"))
-    assert len(os.listdir(repo)) == 1501, unattended.frontend.results[-1].text
+    assert len(os.listdir(repo)) == 401, unattended.frontend.results[-1].text
 
 
 @pytest.fixture
@@ -401,3 +406,15 @@ async def test_a_moved_repository_goes_back_whole(start, fake, repo, submodule):
     assert "be restored" not in session.frontend.shown
     await turn(session, fake, bash("touch b"))
     assert session.frontend.results[-1].text.endswith("Changed: b (new)")
+
+
+@needs_sandbox
+async def test_a_program_is_not_traced_for_the_one_that_started_it(unattended, fake, repo):
+    tracing = "import ctypes; print('may be traced:', ctypes.CDLL(None).ptrace(0, 0, 0, 0) == 0)"
+    program = f"""import os, signal
+signal.signal(signal.SIGUSR1, print)
+os.execvp("python", ["python", "-c", {tracing!r}])
+"""
+    put(repo, {"start.py": program})
+    await turn(unattended, fake, bash("python start.py; true"))
+    assert "may be traced: True" in unattended.frontend.results[-1].text
