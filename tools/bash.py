@@ -153,8 +153,9 @@ class Bash(Tool[BashArguments]):
         try:
             return await self._jobs.attend(command, timeout)
         except BaseException:
-            command.group.stop()
-            command.close()
+            stopped = command.group.stop()
+            # A program whose terminal closed first would end by itself, and its shell would start the next.
+            stopped.add_done_callback(lambda _: command.close()) if command.takes_input else command.close()
             raise
         finally:
             command.progress = None

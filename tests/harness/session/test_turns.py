@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 
@@ -297,7 +298,8 @@ async def test_the_users_command_has_their_aliases_and_an_interrupt_ends_all_of_
     session = await start()
     await session.run("!gs; cd aliased; cat; sh -c 'exit 3'")
     assert session.workspace.cwd == repo / "aliased" and "exit 3" in session.frontend.shown
-    session.submit("!sh -c 'touch began; sleep 600'; touch after")
+    session.handle.attend_commands(lambda command: asyncio.sleep(600))
+    session.submit("!sh -c 'touch began; read answer'; touch after")
     await until((repo / "aliased/began").exists)
     session.interrupt()
     await session.turns.wait()
