@@ -27,7 +27,6 @@ from harness.paths import within, write_private
 from harness.project import Checkout
 from harness.requests.keys import secret_variables
 from harness.settings.configuration import Configuration
-from harness.settings.findings import Findings
 from harness.settings.trust import PROJECT_MCP
 from plimsoll.commands.login import paste_address, show_url
 
@@ -46,7 +45,7 @@ def main(arguments: list[str]) -> int:
     elif options.action == "remove":
         _remove(checkout, options.name, options.scope)
     elif options.action == "import":
-        servers = on_offer(checkout, Findings(checkout), options.names)
+        servers = on_offer(checkout, options.names, lambda text: print(plain(text), file=sys.stderr))
         print(plain(take_over(servers, [each.name for each in servers if each.caveat and not options.names])))
     elif options.action in ("login", "logout"):
         print(asyncio.run(_login(checkout, options.name, leaving=options.action == "logout")))

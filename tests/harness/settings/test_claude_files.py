@@ -265,7 +265,7 @@ async def test_other_agents_mcp_servers_are_offered_and_taken_over(start, repo, 
         f'[mcp_servers.wiki]\n{wiki}[mcp_servers.db]\ncommand = "x"\ndisabled_tools = ["drop"]',
     )
     session = await start()
-    assert "mock, local (/mcp import" in session.frontend.shown and "server broken" in session.frontend.shown
+    assert "can take over: mock, local" in session.frontend.shown and "server broken" in session.frontend.shown
     session.frontend.answers = ["yes"]
     await session.run("/mcp import")
     saved = json.loads(user_mcp_path().read_text())["mcpServers"]

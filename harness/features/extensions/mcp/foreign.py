@@ -5,13 +5,12 @@ import json
 import os
 import tomllib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from agent.figures import counted
 from agent.messages import Json
 from harness.errors import UserError
 from harness.features.extensions.mcp.config import TABLE, ServerConfig, read_document, server_name, user_mcp_path
@@ -21,7 +20,6 @@ from harness.project import Checkout
 from harness.settings.findings import Findings
 from tools.encoding import decode_text
 
-OFFER = "(/mcp import takes it over)"
 HARMLESS = ("description", "required", "startup_timeout_sec", "startup_timeout_ms", "tool_timeout_sec", "timeout")
 
 
@@ -70,23 +68,17 @@ def offer(checkout: Checkout, findings: Findings) -> None:
     for server in foreign_servers(checkout, findings):
         names[server.file].append(server.name)
     for file, its_names in names.items():
-        findings.leave(file, f"{counted(len(its_names), 'MCP server')}: {', '.join(its_names)} {OFFER}")
+        findings.leave(file, f"MCP servers that /mcp import can take over: {', '.join(its_names)}")
 
 
-def on_offer(checkout: Checkout, findings: Findings, names: Collection[str]) -> list[ForeignServer]:
+def on_offer(checkout: Checkout, names: Collection[str], warn: Callable[[str], None]) -> list[ForeignServer]:
     """Those named, or else all."""
+    findings = Findings(checkout)
     servers = [server for server in foreign_servers(checkout, findings) if not names or server.name in names]
-    if not servers or len(servers) < len(set(names)):
-        missing = " ".join(sorted({*names} - {server.name for server in servers}))
-        problems = [
-            f"{each.file}: left out {what}."
-            for each in findings.files.values()
-            for what in each.left
-            if "MCP" in what and OFFER not in what
-        ]
-        raise UserError(
-            "\n".join([f"Claude Code and Codex have no server {missing}".strip() + " that Plimsoll lacks.", *problems])
-        )
+    for report in findings.files.values():
+        warn(f"{report.file}: left out {'; '.join(report.left)}.")
+    if (missing := sorted({*names} - {server.name for server in servers})) or not servers:
+        raise UserError(f"Claude Code and Codex have no {' '.join(['server', *missing])} that Plimsoll lacks.")
     return servers
 
 

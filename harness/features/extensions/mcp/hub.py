@@ -36,7 +36,7 @@ class Hub:
     def __init__(
         self, session: Session, files: dict[Path, bytes], from_editor: dict[str, Json], findings: Findings
     ) -> None:
-        self._session, self._findings = session, findings
+        self._session = session
         offer(session.checkout, findings)
         configs: dict[str, tuple[Origin, ServerConfig]] = {
             server_name(name): ("editor", msgspec.convert(entry, ServerConfig)) for name, entry in from_editor.items()
@@ -116,7 +116,7 @@ class Hub:
 
     async def _import(self, names: list[str]) -> None:
         session = self._session
-        servers = on_offer(session.checkout, self._findings, names)
+        servers = on_offer(session.checkout, names, session.events.warn)
         left_out = tuple(server.name for server in servers if server.caveat and not names)
         if session.events.interactive:
             rows = tuple(
