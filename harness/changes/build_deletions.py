@@ -23,7 +23,7 @@ from harness.changes.write_ahead import Settled, WriteAheadLog
 from harness.paths import private_dir, within
 from harness.policy.shell import parts_of
 
-PRUNED = "deleted from a build or from installed packages, which a tool may have replaced"
+PRUNED = "it was part of a build or of installed packages"
 MOST_FORESEEN = 20_000  # paths linked before a command, in about half a second
 _DELETING = frozenset(("rm", "unlink", "-delete", "clean"))
 
@@ -71,7 +71,7 @@ class BuildDeletions:
             if os.path.lexists(path):
                 continue
             self._unclaimed.discard(self._blobs.kept_file(version.mark))
-            change, doubt = FileChange(path, version, None), PRUNED if self._rebuildable.covers(path) else ""
+            change, doubt = FileChange(path, version, None), PRUNED if self._rebuildable.still_covers(path) else ""
             self._ahead.note(Settled(owner.owner, change, doubt=doubt), at_once=False)
             owner.changes += [] if doubt else [change]
         while self._unclaimed and not self.pending:

@@ -8,8 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.changes.blobs import Blobs
+from harness.changes.build_deletions import PRUNED
 from harness.changes.ledger import Batch, Ledger, Move
 from harness.changes.preview import Name, Row, name_of, rows_of
+from harness.changes.rebuildable import Rebuildable
 from harness.changes.references import Blocked, GitChange, described, plan_return, way_to_commits
 from harness.changes.restore import Plan, plan_reversal
 from harness.changes.versions import FileChange, ancestors
@@ -120,9 +122,14 @@ def make_choice(
 ) -> Choice:
     """It blocks. Where a path has changes that are surely the agent's, those in doubt stay unless it is named."""
     choice, changes, moves = Choice(), list[tuple[FileChange, str]](), dict[bytes, list[GitChange]]()
+    builds = Rebuildable([os.fsencode(root)])
     for entry in entries:
         doubt = entry.doubt if isinstance(entry, Batch) else ""
-        changes += ((change, doubt) for change in ledger.edits_of(entry))
+        for edit in ledger.edits_of(entry):
+            if isinstance(entry, Move) or edit.after or not builds.still_covers(edit.path):
+                changes.append((edit, doubt))
+            elif not os.path.lexists(edit.path):  # or else the tool has made it again
+                changes.append((edit, PRUNED))
         for change in ledger.git_of(entry):
             apart = doubt and not wishes.takes(change.top + DOUBTED_REFS, False)
             moves.setdefault(change.top + (DOUBTED_REFS if apart else b"/.git"), []).append(change)

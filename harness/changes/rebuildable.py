@@ -5,6 +5,7 @@ import hashlib
 import os
 from pathlib import Path
 
+from harness.changes.versions import ancestors
 from harness.paths import data_dir, write_private
 from harness.repo.git import GitError, git, repository_top
 
@@ -23,6 +24,10 @@ class Rebuildable:
     def covers(self, path: bytes) -> bool:
         """Whether it is a by-product, or inside a rebuildable folder."""
         return is_by_product(path) or self._holds(path.rpartition(b"/")[0])
+
+    def still_covers(self, path: bytes) -> bool:
+        """For a deleted path: whether the rebuildable folder that it was in is there now."""
+        return self.covers(path) and self._holds(next(filter(os.path.isdir, ancestors(path)), b""))
 
     def proves(self, folder: bytes) -> bool:
         """Whether the folder is installed packages, a build or a cache, with nothing tracked."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent.model import Effort, Model, Tier
+from harness.changes.build_deletions import PRUNED
 from harness.changes.choice import Choice, Wishes, make_choice
 from harness.changes.diffs import FileDiff
 from harness.changes.ledger import Batch, Ledger, Move
@@ -94,7 +95,8 @@ class Restarts:
             return SetAside([], [])
         entries = [ledger.batches[number] for number in batches]
         choice = choice or await self._all_of(entries, ledger, await self._unnamed(message, ledger))
-        left = {*choice.plan.conflicts, *choice.plan.lost, *choice.blocked, *choice.left_out}
+        left = {*choice.plan.conflicts, *choice.plan.lost, *choice.blocked}
+        left |= {path for path in choice.left_out if choice.doubts.get(path) != PRUNED}
         taken = await self.reversal.move("undo", batches, choice, quiet=True)
         return SetAside(taken, sorted(map(self._tracker.name, left)))
 

@@ -305,6 +305,7 @@ async def test_what_the_user_wrote_to_mapped_memory_comes_back(watched, fake, re
 
 
 @needs_sandbox
+@pytest.mark.needs_reports
 @pytest.mark.parametrize(("then", "by_rename"), [("echo late >&3", False), ("true", False), ("echo late >&3", True)])
 async def test_a_save_into_a_file_that_a_command_holds_open_stays(unattended, fake, repo, monkeypatch, then, by_rename):
     put(repo, {"a": "old\n"})
@@ -341,6 +342,16 @@ async def test_what_is_deleted_in_a_build_comes_back(either, fake, repo, command
     assert tree(repo) == before != after, either.frontend.shown
     await either.run("/redo")
     assert tree(repo).items() >= after.items() and not [data for _, data in tree(repo).values() if data and whole]
+
+
+@pytest.mark.parametrize("installs", [False, True])
+async def test_deleted_packages_come_back_unless_they_were_installed_again(either, fake, repo, installs):
+    put(repo, {"package.json": "{}", "node_modules/a/index.js": "old", "node_modules/b/index.js": "old"})
+    before, install = tree(repo), "mkdir -p node_modules/a; echo new > node_modules/a/index.js"
+    await turn(either, fake, bash("rm -rf node_modules; touch other"), bash(install if installs else "true"))
+    after = {path: state for path, state in tree(repo).items() if not path.endswith("other")}
+    await either.run("/undo")
+    assert tree(repo) == (after if installs else before), either.frontend.shown
 
 
 @pytest.mark.parametrize("command", ["rm -rf lib", "rm -rf lib/.git", "git -C lib tag v1; rm -rf lib", "rm -rf .git"])
