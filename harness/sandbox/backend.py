@@ -8,6 +8,7 @@ from harness.sandbox.caches import Cache
 from harness.sandbox.cell import Cell
 from harness.sandbox.layout import Layout
 from harness.sandbox.ports import Ports
+from harness.sandbox.tripwires import Tripwires
 
 
 class Abilities(NamedTuple):
@@ -35,6 +36,7 @@ class Backend(Protocol):
     can: ClassVar[Abilities]
     fittings: Fittings
     ports: Ports | None  # if it has a network of its own
+    tripwires: Tripwires | None  # if it can put links in the place of what is hidden
 
     def __init__(self, programs: Mapping[str, str], scratch: Path, caches: Sequence[Cache]) -> None: ...
 

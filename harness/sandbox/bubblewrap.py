@@ -18,13 +18,14 @@ from pathlib import Path
 from typing import ClassVar
 
 from agent.tool import ToolError
-from harness.paths import real, within
+from harness.paths import private_dir, real, within
 from harness.sandbox import seccomp, spawner
 from harness.sandbox.backend import Abilities, Fittings
 from harness.sandbox.caches import Cache
 from harness.sandbox.cell import SpawnerCell
 from harness.sandbox.layout import Layout, version_of
 from harness.sandbox.ports import Ports, listening_ports
+from harness.sandbox.tripwires import Tripwires
 from tools import processes
 
 MOST_CELLS = 3  # each is an idle Python; the usual layout, plan mode's and one approval's fit
@@ -60,10 +61,11 @@ class Bubblewrap:
 
     def __init__(self, programs: Mapping[str, str], scratch: Path, caches: Sequence[Cache]) -> None:
         self._programs, self._scratch, self._caches = programs, scratch, caches
-        tmp = scratch / "tmp"
+        tmp, wires = scratch / "tmp", private_dir(scratch / "tripwires")
         private = {folder: tmp for folder in self.can.private_tmp if folder.is_dir() and not folder.is_symlink()}
-        self.fittings = Fittings((tmp,), private | {cache.place: cache.own for cache in caches})
+        self.fittings = Fittings((tmp, wires), private | {cache.place: cache.own for cache in caches})
         self.ports: Ports | None = Ports(self.new_socket, lambda: self.pid)
+        self.tripwires: Tripwires | None = Tripwires(wires, lambda: self.pid)
         self._holder: processes.Group | None = None
         self.pid = 0  # of the holder
         self._starting = asyncio.Lock()
@@ -121,6 +123,7 @@ class Bubblewrap:
             raise ToolError(f"it has no filter for {os.uname().machine}")
         argv = [self._programs["bwrap"], "--unshare-user", "--unshare-net", "--unshare-pid", "--unshare-ipc"]
         argv += ["--as-pid-1", "--cap-drop", "ALL", "--dev-bind", "/", "/", "--proc", "/proc"]
+        argv += ["--tmpfs", str(self._scratch / "tripwires")]
         hold = [self._programs["bash"], "--norc", "-pc", _HOLD]
         if overlays := [word for cache in self._caches if cache.users.is_dir() for word in _overlay(cache)]:
             argv += [word for name in _TO_OVERLAY for word in ("--cap-add", name)]

@@ -84,6 +84,7 @@ class Evidence:
         self._bare = {word.rstrip(".") for word in _WORD.findall(_WITH_VALUE.sub("", output))}
         self._failed, self._attempts, self._layout, self._policy, self._grant = failed, attempts, layout, policy, grant
         self._places = policy.places
+        self._missed = list(dict.fromkeys(map(self._whole, attempts.sought)))
         self._paths = [word for word in self._words if "/" in word or "." in word][-_MOST_PATHS:]
 
     def findings(self, users: Mapping[str, Path]) -> list[Finding]:
@@ -147,8 +148,9 @@ class Evidence:
             with suppress(OSError):
                 named += filter(self._is_hidden, [real(self._cwd / os.path.expanduser(word))])
         named += self._hidden_sources() if self._failed else ()
+        named = [path for path in named if self._attempts.writes.get(str(path)) is not False]  # reading would not help
         # A tool that names one of its files needs the rest of its folder too.
-        whole = [folder for folder in self._attempts.sought if is_for_a_tool(self._places, folder)]
+        whole = [folder for folder in self._missed if is_for_a_tool(self._places, folder)]
         return list(dict.fromkeys(next((up for up in whole if within(path, up)), path) for path in named))
 
     def _hidden(self, named: Sequence[Path]) -> Iterator[Finding]:
@@ -168,19 +170,24 @@ class Evidence:
             yield Finding(self._way_to(askable), True)
         elif self._attempts.proxied and (settings := [path for path in layout.settings if path not in layout.wires]):
             yield Finding(self._way_to(settings), False)  # an installer then turns to the public registry, unasked
-        elif self._failed and self._attempts.reached_service and (files := self._environment_files()):
+        elif self._attempts.reached_service and (files := self._environment_files()):
             yield Finding(self._way_to(files), False)
 
     def _sought(self, told: Collection[Path]) -> Iterator[Finding]:
         """A tool that misses its settings or packages takes its defaults, or calls them not installed."""
         written = [Path(path) for path in self._attempts.writes]
-        sought = [path for path in self._attempts.sought if not any(within(each, path) for each in (*told, *written))]
+        sought = [path for path in self._missed if not any(within(each, path) for each in (*told, *written))]
         for path in sought:
             if rule := self._policy.deny.match("read", real(path)):
                 yield Finding(f"{self._places.name(path)} is hidden by the user's rule {rule.text}.", False)
         if paths := [path for path in sought if not self._policy.deny.match("read", real(path))]:
             reminder = f"it ran without {_listed([self._places.name(path) for path in paths])} again."
             yield Finding(f"a program looked for what it cannot see: {self._way_to(paths)}", False, reminder)
+
+    def _whole(self, path: Path) -> Path:
+        """Of a tool's folder, only its programs may be shown. One question opens the rest, but for its secrets."""
+        is_secret = self._places.is_secret(path) or path in self._layout.settings
+        return next((up for up in path.parents if not is_secret and is_for_a_tool(self._places, up)), path)
 
     def _is_hidden(self, path: Path) -> bool:
         """A folder on the way to one that is shown is there, and so is what a command put in a private folder."""
@@ -268,7 +275,10 @@ class Evidence:
             yield Finding(f"git has none of the user's credentials in it. {WAY_OUT}", False)
 
     def _way_to(self, paths: Sequence[Path]) -> str:
-        names, words = _listed([self._places.name(path) for path in paths]), map(self._word, paths[:_MOST_NAMES])
+        """A store of keys is never asked for along with something else."""
+        places = self._places
+        plain = [path for path in paths if not (path.parent == places.home and places.is_secret(path))]
+        names, words = _listed([places.name(path) for path in paths]), map(self._word, plain[:_MOST_NAMES] or paths[:1])
         way = f"start the command with `: < {' < '.join(words)};`"
         folders = (path for path in paths if path.is_dir() and is_for_a_tool(self._places, path))
         if self._grant.workspace and (folder := next(folders, None)):

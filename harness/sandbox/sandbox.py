@@ -256,11 +256,7 @@ class Sandbox:
         caches = [cache for cache in self._caches.all if not places.in_workspace(cache.place)]
         self._backend = backend = self._kind(self._programs, scratch, caches)
         fittings = backend.fittings
-        self.tripwires = Tripwires() if self.can.separate else None
-        self.own_folders, self.ports = (
-            (*fittings.own, *([self.tripwires.folder] if self.tripwires else ())),
-            backend.ports,
-        )
+        self.own_folders, self.ports, self.tripwires = fittings.own, backend.ports, backend.tripwires
         self._environment |= fittings.variables
         layered = (cache.place for cache in caches if cache.place in fittings.private and cache.users == cache.place)
         self.places = replace(places, caches=tuple(layered))
@@ -274,8 +270,6 @@ class Sandbox:
             self.doors.pop().close()
         if backend:
             await backend.close()
-        if self.tripwires:
-            self.tripwires.close()
         if self._caches:
             self._caches.close()
             self._caches = None

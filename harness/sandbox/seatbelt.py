@@ -18,6 +18,7 @@ from harness.sandbox.caches import PNPM_STORE, Cache
 from harness.sandbox.cell import Spawned
 from harness.sandbox.layout import Layout
 from harness.sandbox.ports import Ports
+from harness.sandbox.tripwires import Tripwires
 
 _USER_TEMP_DIR = 65537  # for confstr
 # Some versions of macOS keep other programs' ports out of netstat's table, so lsof is asked too.
@@ -48,6 +49,7 @@ class Seatbelt:
         self._services: set[int] | None = None
         self.fittings = _fittings(scratch / "tmp", caches)
         self.ports: Ports | None = None
+        self.tripwires: Tripwires | None = None
 
     def users_ports(self) -> set[int]:
         return self._services or set()

@@ -6,24 +6,20 @@ kernel stamps the second one with its time of access whenever it is followed, by
 
 import hashlib
 import os
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from harness.paths import real
-
 _NOWHERE = "/hidden-by-the-sandbox"  # nothing can be made there, since the top folder is read-only
-_MEMORY = "/dev/shm"  # it keeps times of access, which a disk is often told not to
 _FAR_AHEAD_S = 2**32  # a time of access is renewed only while it is older than the time of change
 
 Stamps = Mapping[Path, int]
 
 
 class Tripwires:
-    def __init__(self) -> None:
-        self._made = tempfile.TemporaryDirectory(prefix="plimsoll-", dir=_MEMORY, ignore_cleanup_errors=True)
-        self.folder = real(self._made.name)  # writable in the sandbox, since a read-only mount stamps nothing
+    def __init__(self, folder: Path, holder: Callable[[], int]) -> None:
+        """The `holder` process has a tmpfs at `folder`, since a disk is often told to keep no times of access."""
+        self.folder, self._holder = folder, holder  # it is writable in the sandbox: a read-only mount stamps nothing
         self._taken: dict[Path, int] = {}
 
     def wire_for(self, hidden: Path) -> Path:
@@ -31,13 +27,14 @@ class Tripwires:
 
     def stamps(self, wires: Mapping[Path, Path]) -> Stamps:
         """`wires` has the one for each hidden path. Any that is missing is laid."""
-        stamps = {}
+        stamps, root = {}, f"/proc/{self._holder()}/root"
         for hidden, wire in wires.items():
-            with suppress(OSError):
-                if not os.path.islink(wire):
-                    os.symlink(f"{_NOWHERE}{hidden}", wire)
-                    os.utime(wire, (0, _FAR_AHEAD_S), follow_symlinks=False)
-                stamps[hidden] = os.lstat(wire).st_atime_ns
+            try:
+                stamps[hidden] = os.lstat(f"{root}{wire}").st_atime_ns
+            except OSError:
+                with suppress(OSError):  # the sandbox has ended
+                    os.symlink(f"{_NOWHERE}{hidden}", f"{root}{wire}")
+                    os.utime(f"{root}{wire}", (0, _FAR_AHEAD_S), follow_symlinks=False)
         return stamps
 
     def take(self, before: Stamps, now: Stamps) -> list[Path]:
@@ -45,9 +42,6 @@ class Tripwires:
         new = {path: at for path, at in now.items() if at not in (0, before.get(path), self._taken.get(path))}
         self._taken |= new
         return sorted(new, key=lambda path: -new[path])
-
-    def close(self) -> None:
-        self._made.cleanup()
 
 
 def as_meant(path: str) -> str:

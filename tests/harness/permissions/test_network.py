@@ -91,10 +91,12 @@ async def test_once_holds_for_one_command_and_a_refusal_sends_nothing(start, cal
     assert len(users_proxy.heard) == len(session.frontend.questions) == 2
 
 
-async def test_an_installers_hidden_settings_are_named_when_it_uses_the_network(start, call, home, users_proxy):
+async def test_an_installers_hidden_settings_are_named_when_it_looks_for_them(start, call, home, users_proxy):
     put(home / ".npmrc", "//a.test/:_authToken=tr0ub4dor-and-3")
     session = await start(mode="auto", permissions={"allow": ["net(a.test)"]})
-    assert "~/.npmrc is hidden" in await call(session, "curl -s http://a.test/")
+    assert "Sandbox" not in await call(session, "curl -s http://a.test/")
+    put(session.root / "install", "grep -s registry ~/.npmrc; curl -s http://a.test/")
+    assert "~/.npmrc is hidden" in await call(session, "sh install")
 
 
 async def test_with_nobody_there_a_denial_names_the_rule(start, call, users_proxy, reports):

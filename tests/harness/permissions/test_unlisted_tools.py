@@ -54,6 +54,21 @@ async def test_a_tool_gets_its_own_folder_with_one_question(start, call, repo, h
     assert (home / folder / "state").exists() and "outside the sandbox" not in session.frontend.questions[-1].reason
 
 
+async def test_the_rest_of_a_folder_whose_programs_are_shown_takes_one_question(start, call, repo, home, monkeypatch):
+    put(home / ".quiet/config", "store"), put(home / ".quiet/store/a", "loaded")
+    put(home / ".quiet/bin/quiet", "#!/bin/sh\ncd ~/.quiet; cat $(cat config)/a").chmod(0o755)
+    monkeypatch.setenv("PATH", str(home / ".quiet/bin"), prepend=":")
+    session = await start(mode="auto")
+    session.frontend.answers = ["once"]
+    assert (await call(session, f"{way_to_ask(await call(session, 'quiet'))} quiet")).strip() == "loaded"
+
+
+async def test_keys_are_never_asked_for_along_with_settings(start, call, repo, home):
+    put(home / ".ssh/config"), put(home / ".quietrc")
+    result = await call(await start(mode="auto"), program(repo, "test -e ~/.quietrc || test -e ~/.ssh/config"))
+    assert "~/.ssh" in result and way_to_ask(result) == ": < ~/.quietrc;"
+
+
 async def test_only_the_names_of_tools_things_show_and_a_new_one_is_noticed(start, call, repo, home):
     put(home / "diary.txt"), put(home / "client/.git/HEAD"), put(home / ".quiet/inner", "private")
     session, listing = await start(mode="auto"), program(repo, "ls -A ~; cat ~/.later 2> /dev/null; ls -A ~/.quiet/")
