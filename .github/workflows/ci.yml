@@ -16,10 +16,10 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - name: Install bubblewrap, and let AppArmor allow it
+      - name: Install what needs root, and let AppArmor allow bubblewrap
         run: |
           sudo apt-get update -qq
-          sudo apt-get install -y -qq bubblewrap apparmor-profiles
+          sudo apt-get install -y -qq bubblewrap apparmor-profiles zsh libfuse2t64
           sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
           sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict
       - run: .ci/run

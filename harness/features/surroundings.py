@@ -8,7 +8,7 @@ from harness.log.records import Topic
 from harness.session.session import Session
 from tools.shells import runs_zsh
 
-ZSH = " Commands run in zsh, set to split and glob as bash does; it lacks shopt, mapfile and PIPESTATUS."
+ZSH = " Commands run in zsh, set to split and glob as bash does; it lacks shopt, mapfile, read -a and PIPESTATUS."
 PLACE_TOLD = Topic("place", str)
 
 
