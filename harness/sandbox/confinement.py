@@ -134,7 +134,7 @@ class Confined(Confinement):
             connected = attempts.withheld and (attempts.reached_service or (failed and attempts.proxied))
             users = await variable_users(attempts.withheld, self._policy.places.root) if connected else {}
             findings = await perform(lambda: evidence.findings(users), slow=failed)
-            if failed and not self._sandbox.can.reports:
+            if (failed or self._grant.git) and not self._sandbox.can.reports:
                 findings += await perform(lambda: list(evidence.guesses(self._sandbox.users_ports())))
         report = denials.report(findings, attempts, output_tail, failed, self._consent.told)
         if self._grant.surveys and self._sandbox.can.separate:

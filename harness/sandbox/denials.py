@@ -100,7 +100,13 @@ class Evidence:
         return sorted(found, key=lambda each: not each.certain)
 
     def guesses(self, users_ports: Collection[int]) -> Iterator[Finding]:
-        """For a failed command whose writes and connections were not reported: what it names, and could not have."""
+        """For a command whose writes and connections were not reported: what it names, and could not have."""
+        if self._grant.git and any(word.endswith(".git/config") for word in self._paths):  # git goes on, and exits 0
+            yield Finding(
+                "git's configuration is read-only. To set an upstream, run `git branch -u`, which asks.", False
+            )
+        if not self._failed:
+            return
         for port in sorted(port for port in users_ports if str(port) in self._words):
             if not spells_out_address(self._policy.allow, subject := address("127.0.0.1", port)):
                 way = f"If it is needed, ask the user to allow net({subject}), or call again with outside_sandbox."

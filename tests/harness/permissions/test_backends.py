@@ -105,3 +105,12 @@ async def test_a_rule_binds_gits_own_files_only_if_it_names_gits_folder(start, c
     result += await call(session, "git commit --allow-empty -m second")
     assert (git("log", "-1", "--format=%s") == "second\n") == commits, result
     assert ((repo / "uv.lock").read_text() == "pinned") == ("lock" in rule)
+
+
+@pytest.mark.unreported
+async def test_with_no_reports_an_upstream_that_was_not_recorded_is_named_and_takes_one_question(start, call, git):
+    session = await start(mode="auto")
+    assert "`git branch -u`" in await call(session, "git switch -c feature --track main")
+    session.frontend.answers = ["once"]
+    assert "Sandbox" not in await call(session, "git branch -u main")
+    assert git("config", "branch.feature.merge") == "refs/heads/main\n" and len(session.frontend.questions) == 1
