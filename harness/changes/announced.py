@@ -101,10 +101,11 @@ class Announced:
             elif write.operation in ("write", "chmod") and self._links and (status := status_of(path)):
                 for twin in self._links.get(status.st_ino, ()):
                     self._announce(writer, twin, calls)
-            if write.operation == "write" and (entry := self.pending.get(path)):
-                self._outside.opening(path, exists=bool(entry.before) and self._burst < BURST)
+            if write.operation == "write" and path in self.pending:
+                self._outside.opening(path, burst=self._burst >= BURST)
             elif write.operation != "chmod":
                 self._outside.forget(path)
+                self._outside.forget(source)
 
     def before_named(self, writer: Writer, paths: Iterable[bytes]) -> None:
         with self._ahead.lock:
@@ -170,8 +171,6 @@ class Announced:
         if entry and (entry.writer is not writer or entry.final):
             calls = [*(call for call in entry.calls if call() != "ended"), *calls][-BURST:]
             self._on_change(self._look(Disk(blobs), path, entry, over=True))
-            if not writer.named and is_open_for_writing(path):  # the earlier writer's close is still to come
-                self._outside.opening(path, exists=True)
             entry = None
         elif entry:
             self._note_outside_save(path, entry, unfinished=False)

@@ -66,6 +66,7 @@ class Choice:
     blocked: dict[bytes, str] = field(default_factory=dict)  # repositories that cannot be put back, and why
     doubts: dict[bytes, str] = field(default_factory=dict)
     left_out: set[bytes] = field(default_factory=set)
+    partly: set[bytes] = field(default_factory=set)  # these also have a change in doubt, which stays
 
     @property
     def taken(self) -> Plan:
@@ -108,6 +109,8 @@ class Choice:
         action = (
             "move back" if step.after.mark in self._moved else "bring back" if step.before is None else "change back"
         )
+        if step.path in self.partly:
+            return f"{action}, but for a change that may not be the agent's (`also PATH` takes that too)"
         return f"{action}, keeping later changes" if step.path in self.plan.merged else action
 
     @cached_property
@@ -139,7 +142,10 @@ def make_choice(
     paths = {*sure, *choice.doubts, *moves}
     _check_named(wishes, {*paths, *(path + b"/refs" for path in moves)})
     choice.left_out = {path for path in paths if not wishes.takes(path, path not in choice.doubts)}
-    wanted = [each for each, doubt in changes if not doubt or each.path not in sure or wishes.takes(each.path, False)]
+    choice.partly = {
+        each.path for each, doubt in changes if doubt and each.path in sure and not wishes.takes(each.path, False)
+    }
+    wanted = [change for change, doubt in changes if not (doubt and change.path in choice.partly)]
     plan = choice.plan = plan_reversal(wanted, blobs)
     plan.spare_files_in_use(held)
     choice.rows = rows_of(plan.steps, root)

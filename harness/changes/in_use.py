@@ -16,16 +16,22 @@ _SIDECAR = re.compile(rb"-(?:wal|shm|journal)$")  # of an SQLite database, which
 
 
 def is_open_for_writing(path: bytes) -> bool | None:
-    """None if that cannot be told. Linux grants a read lease only on a file that no process has open for writing."""
+    """None if that cannot be told."""
+    with contextlib.suppress(OSError), opened(path) as file:
+        return has_writer(file)
+    return None
+
+
+def has_writer(file: BinaryIO) -> bool | None:
+    """Linux grants a read lease only on a file that no process has open for writing."""
     if sys.platform == "linux":
-        with contextlib.suppress(OSError), opened(path) as file:
+        try:
             fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the usual signal, should a writer come, would kill us
-            try:
-                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-            except BlockingIOError:
-                return True
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-            return False
+        except OSError as error:
+            return isinstance(error, BlockingIOError) or None
+        return False
     return None
 
 

@@ -18,6 +18,7 @@ IDLE_S = 10  # between two checks of whether the listening thread is still neede
 
 @dataclass(slots=True)
 class _File:
+    is_counted: bool
     opens: int = 0  # those announced, less the closes
     watch: int | None = None
     inode: int = 0  # that the command holds
@@ -33,11 +34,13 @@ class OutsideSaves:
         self._watched: dict[int, bytes] = {}
         self._inotify: Inotify | None = None
 
-    def opening(self, path: bytes, *, exists: bool) -> None:
+    def opening(self, path: bytes, *, burst: bool) -> None:
+        """Closes cannot be counted for a file that is open already, and are not worth it during a `burst`."""
         self._hear()
-        self._files.setdefault(path, _File()).opens += 1
-        if exists:
-            self._watch(path)
+        if path not in self._files:
+            self._files[path] = _File(is_counted=not (burst or is_open_for_writing(path)))
+        self._files[path].opens += 1
+        self._watch(path)
 
     def held(self, path: bytes) -> None:
         """The command's open has returned."""
@@ -64,12 +67,16 @@ class OutsideSaves:
             self._inotify.remove(file.watch)
 
     def _watch(self, path: bytes) -> None:
+        file = self._files[path]
+        status = status_of(path) if file.is_counted and not file.watch else None
+        if not status or status.st_nlink > 1:  # opens by another name are not counted
+            return
         if self._inotify is None:
             self._inotify = Inotify()
             threading.Thread(target=self._listen, args=[self._inotify], name="outside saves", daemon=True).start()
         watch = self._inotify.add(path, CLOSED_AFTER_WRITING)
-        if watch and watch not in self._watched and not self._files[path].watch:
-            self._watched[watch], self._files[path].watch = path, watch
+        if watch and watch not in self._watched:
+            self._watched[watch], file.watch = path, watch
 
     def _listen(self, inotify: Inotify) -> None:
         while self._inotify is inotify:

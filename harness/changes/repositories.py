@@ -165,7 +165,8 @@ class Repositories:
         marker = top / ".git"
         if (place := self.copies.set_apart(os.fsencode(marker))) and (marker.exists() or top == self._top):
             way = shlex.join(["git", "clone", "--mirror", str(place), f"{top}-before.git"])
-            self._warn(f"A command has deleted commits of {top}. A copy of its .git was saved first. To open it: {way}")
+            saved = "A copy of its .git was saved first, and /undo brings back one that is gone."
+            self._warn(f"A command has deleted commits of {top}. {saved} To open it: {way}")
 
 
 def _attributed(top: Path, watch: _Watch, after: GitState) -> dict[str, Callable[[bytes], bool]]:

@@ -8,7 +8,7 @@ import secrets
 import shutil
 import stat
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -118,8 +118,12 @@ class Snapshot:
         for path, now in sorted(states.items()) if self.known is not None else ():
             if now is None or self._is_open(os.path.dirname(path)):
                 self._set(path, now)
+        self.suspect(states)
+
+    def suspect(self, paths: Iterable[bytes]) -> None:
+        """The next look takes them in, whatever the watcher says."""
         if self._suspects:
-            self._suspects.add(states)
+            self._suspects.add(paths)
 
     def uncovered(self) -> dict[bytes, str]:
         """What a command could destroy for good. The sandbox guards `.git` itself."""

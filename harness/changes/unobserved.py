@@ -10,6 +10,7 @@ from harness.changes.neighbours import Neighbours
 from harness.changes.snapshot import Snapshot
 from harness.changes.write_ahead import Running, Settled, WriteAheadLog
 from harness.errors import UserError
+from harness.policy.shell import parts_of
 
 DURING_JOB = "changed while only a job was running"
 BY_NEIGHBOUR = "changed by another session too"
@@ -52,6 +53,8 @@ class Unobserved:
                 self.catch_up()
                 self._snapshot.forget()
                 self._snapshot.roots = roots
+            named = (path for part in parts_of(writer.command, writer.cwd) or () for path in part.writes)
+            self._snapshot.suspect(os.fsencode(path) for path in named if os.path.isfile(path))  # it may be mapped
             self.prepare()
             with self._ahead.lock:
                 if not self.failure and not writer.ended:  # it may have been interrupted meanwhile

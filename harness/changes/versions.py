@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from agent.figures import show_bytes
 from harness.changes.blobs import BlobError, Blobs, file_id
-from harness.changes.in_use import is_open_for_writing, opened
+from harness.changes.in_use import has_writer, opened
 from tools.letter_case import Names
 from tools.stamps import IDENTITY, is_settled, stamp_of
 
@@ -170,10 +170,10 @@ class Disk:
             return self._unread(status, f"over {show_bytes(most)}", stamp)
         if lazily and stat.S_ISREG(mode) and not marks.get(mark):
             return self._unread(status, NOT_COPIED)
-        # A program that has the file mapped can change it, and leave its stamp as it is.
-        settled = is_settled(status) and not (stat.S_ISREG(mode) and is_open_for_writing(path))
+        settled = is_settled(status)
         try:
             with io.BytesIO(os.readlink(path)) if stat.S_ISLNK(mode) else opened(path) as file:
+                settled &= not (stat.S_ISREG(mode) and has_writer(file))  # a write to mapped memory may move no time
                 blob = self._blobs.add_file(file, status.st_size, always=self._always)
             if mark in marks and mark_of(os.lstat(path)) == mark:
                 self._blobs.set_mark(mark, blob)

@@ -331,6 +331,19 @@ async def test_a_save_into_a_file_that_a_command_holds_open_stays(unattended, fa
     assert (repo / "a").read_text() == "old\n"
 
 
+@needs_sandbox
+async def test_a_commands_own_opens_are_not_taken_for_a_save(unattended, fake, repo):
+    script = """exec 3>> a; echo 1 >> a; sleep 0.1; (echo 2; echo 3 >> /dev/stdout) >> a & echo 4 >> a; wait
+exec 4>> b; sleep 0.1; ln b twin; echo 5 >> twin
+exec 5> draft; mv draft c; echo 6 >> c; sleep 0.1; exec 5>&-; echo 7 >> c
+"""
+    put(repo, {"own.sh": script, **dict.fromkeys("abc", "old\n")})
+    before = tree(repo)
+    await turn(unattended, fake, bash("sh own.sh"))
+    await unattended.run("/undo")
+    assert tree(repo) == before, unattended.frontend.shown
+
+
 @pytest.mark.parametrize("command", ["rm target/debug/*.csv", "rm -rf target", "rm -rf target/debug/deps"])
 async def test_what_is_deleted_in_a_build_comes_back(either, fake, repo, command):
     put(repo / "target/debug", {".cargo-lock": "", "results.csv": "mine", "deps/a.rlib": "built"})
