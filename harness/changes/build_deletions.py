@@ -10,20 +10,22 @@ import itertools
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from agent.tool import PendingWrite
 from harness.changes.announced import Calls, Writer, unfinished
 from harness.changes.blobs import Blobs
 from harness.changes.rebuildable import Rebuildable, is_by_product
-from harness.changes.versions import DIFFED_BYTES, NOT_COPIED, Disk, FileChange, Version, mark_of, status_of
+from harness.changes.versions import DIFFED_BYTES, Disk, FileChange, Version, mark_of, status_of
 from harness.changes.walk import walk
 from harness.changes.write_ahead import Settled, WriteAheadLog
 from harness.paths import private_dir, within
 from harness.policy.shell import parts_of
 
-PRUNED = "it was part of a build or of installed packages"
+PRUNED = "it was part of a build or of installed packages"  # on each such version, and as a reason for doubt
 MOST_FORESEEN = 20_000  # paths linked before a command, in about half a second
 _DELETING = frozenset(("rm", "unlink", "-delete", "clean"))
 
@@ -71,7 +73,7 @@ class BuildDeletions:
             if os.path.lexists(path):
                 continue
             self._unclaimed.discard(self._blobs.kept_file(version.mark))
-            change, doubt = FileChange(path, version, None), PRUNED if self._rebuildable.still_covers(path) else ""
+            change, doubt = FileChange(path, version, None), PRUNED if self._rebuildable.standing_round(path) else ""
             self._ahead.note(Settled(owner.owner, change, doubt=doubt), at_once=False)
             owner.changes += [] if doubt else [change]
         while self._unclaimed and not self.pending:
@@ -82,12 +84,12 @@ class BuildDeletions:
     def _keep(self, writer: Writer, path: bytes, status: os.stat_result, calls: Calls) -> None:
         version = Version(status.st_mode)
         if not stat.S_ISDIR(status.st_mode):
-            version = Version(status.st_mode, "", NOT_COPIED, mark_of(status))
+            version = Version(status.st_mode, "", PRUNED, mark_of(status))
             try:
                 self._link(path, self._blobs.kept_file(version.mark), status.st_size)
             except OSError:  # as on another disk
                 if self._blobs.size < self._room and (copy := Disk(self._blobs).read(path, status, None, DIFFED_BYTES)):
-                    version = copy.version
+                    version = replace(copy.version, unsaved=PRUNED)
         self.pending.setdefault(path, (writer, version, calls))
 
     def _link(self, path: bytes, place: Path, size: int) -> None:
@@ -106,3 +108,14 @@ class BuildDeletions:
             size = place.lstat().st_size
             place.unlink()
             self._room += size
+
+
+def apart_from_builds(changes: list[tuple[FileChange, str]], now: Rebuildable) -> Iterator[tuple[FileChange, str]]:
+    """Each change with its doubt. Old files are not mixed unasked into a build that a tool has made again."""
+    pruned = (change.path for change, _ in changes if change.before and change.before.unsaved == PRUNED)
+    builds = tuple(folder + b"/" for folder in set(map(now.standing_round, pruned)) if folder)
+    for change, doubt in changes:
+        if change.after or not change.path.startswith(builds):
+            yield change, doubt
+        elif not os.path.lexists(change.path):
+            yield change, PRUNED

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.changes.blobs import Blobs
-from harness.changes.build_deletions import PRUNED
+from harness.changes.build_deletions import apart_from_builds
 from harness.changes.ledger import Batch, Ledger, Move
 from harness.changes.preview import Name, Row, name_of, rows_of
 from harness.changes.rebuildable import Rebuildable
@@ -125,18 +125,15 @@ def make_choice(
 ) -> Choice:
     """It blocks. Where a path has changes that are surely the agent's, those in doubt stay unless it is named."""
     choice, changes, moves = Choice(), list[tuple[FileChange, str]](), dict[bytes, list[GitChange]]()
-    builds = Rebuildable([os.fsencode(root)])
     for entry in entries:
         doubt = entry.doubt if isinstance(entry, Batch) else ""
-        for edit in ledger.edits_of(entry):
-            if isinstance(entry, Move) or edit.after or not builds.still_covers(edit.path):
-                changes.append((edit, doubt))
-            elif not os.path.lexists(edit.path):  # or else the tool has made it again
-                changes.append((edit, PRUNED))
+        changes += ((change, doubt) for change in ledger.edits_of(entry))
         for change in ledger.git_of(entry):
             apart = doubt and not wishes.takes(change.top + DOUBTED_REFS, False)
             moves.setdefault(change.top + (DOUBTED_REFS if apart else b"/.git"), []).append(change)
             choice.doubts |= {change.top + DOUBTED_REFS: doubt} if apart else {}
+    if not any(isinstance(entry, Move) for entry in entries):
+        changes = list(apart_from_builds(changes, Rebuildable([os.fsencode(root)])))
     sure = {change.path for change, doubt in changes if not doubt}
     choice.doubts |= {change.path: doubt for change, doubt in changes if change.path not in sure}
     paths = {*sure, *choice.doubts, *moves}

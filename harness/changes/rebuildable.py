@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 from pathlib import Path
 
@@ -25,9 +26,10 @@ class Rebuildable:
         """Whether it is a by-product, or inside a rebuildable folder."""
         return is_by_product(path) or self._holds(path.rpartition(b"/")[0])
 
-    def still_covers(self, path: bytes) -> bool:
-        """For a deleted path: whether the rebuildable folder that it was in is there now."""
-        return self.covers(path) and self._holds(next(filter(os.path.isdir, ancestors(path)), b""))
+    def standing_round(self, path: bytes) -> bytes:
+        """For a deleted path: the outermost rebuildable folder that it was in, if that is there now."""
+        folders = list(itertools.takewhile(self._holds, ancestors(path)))
+        return folders[-1] if folders and os.path.isdir(folders[-1]) else b""
 
     def proves(self, folder: bytes) -> bool:
         """Whether the folder is installed packages, a build or a cache, with nothing tracked."""
