@@ -31,7 +31,7 @@ PROTOCOLS: dict[Dialect, tuple[str, Callable[[Request], Json], type[Decoder]]] =
     "chat": (chat.PATH, chat.encode, chat.ChatDecoder),
 }
 _PURPOSE = "x-plimsoll-purpose"
-_GZIP_LEVEL = 3  # on real sessions, higher levels take longer than they save at 20 Mbit/s
+_GZIP_LEVEL = 4  # real sessions shrink 4.8 times; higher levels take as long as they save at 20 Mbit/s
 _LINGER_S = 2  # after the terminal event only usage and the end of the body are due
 _SHORTEST_KEY = 8  # a shorter one is a placeholder such as `x`, and masking it would garble the message
 
