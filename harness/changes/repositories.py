@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent.tool import PendingWrite
+from agent.tool import PendingWrite, Progress
 from harness.changes.announced import Calls, Writer, unfinished
 from harness.changes.blobs import Blobs
 from harness.changes.in_use import opened
@@ -82,7 +82,7 @@ class Repositories:
         if "modules/" in inner:
             folders = (folder for folder in Path(write.path).parents if (folder / "objects").is_dir())
             top = self._submodule_top(next(folders, top)) or top
-        self.watch(writer, top, [write.progress])
+        self.watch(writer, top, [functools.partial(_progress_of, write)])
         if written := _WRITTEN.search(inner):
             writer.locked.add(os.fsencode(written[written.lastindex or 0]))
             if written[2] and write.source:  # the lock, which holds the ref's next value
@@ -167,6 +167,13 @@ class Repositories:
             way = shlex.join(["git", "clone", "--mirror", str(place), f"{top}-before.git"])
             saved = "A copy of its .git was saved first, and /undo brings back one that is gone."
             self._warn(f"A command has deleted commits of {top}. {saved} To open it: {way}")
+
+
+def _progress_of(write: PendingWrite) -> Progress:
+    """A change is under way until its lock is gone. Git writes the reflog first, and then the ref."""
+    progress = write.progress()
+    is_locked = progress == "returned" and write.path.endswith(".lock") and os.path.lexists(write.path)
+    return "calling" if is_locked else progress
 
 
 def _attributed(top: Path, watch: _Watch, after: GitState) -> dict[str, Callable[[bytes], bool]]:

@@ -305,3 +305,19 @@ async def test_the_agents_own_steps_of_each_kind_go_back(history, either, fake, 
     await turn(either, fake, bash(f"{steps}; git format-patch -1 --stdout > p; git checkout HEAD~; git am p"))
     await either.run("/undo")
     assert state(repo) == before, either.frontend.shown
+
+
+@needs_sandbox
+@pytest.mark.needs_reports
+async def test_a_look_between_the_reflog_and_its_ref_raises_no_doubt(history, unattended, fake, repo, monkeypatch):
+    before, before_write = state(repo), Repositories.before_write
+
+    def looking_first(self, writer, write):
+        if write.operation == "rename" and "/refs/" in write.path:
+            self.settle()
+        before_write(self, writer, write)
+
+    monkeypatch.setattr(Repositories, "before_write", looking_first)
+    await turn(unattended, fake, bash("git stash"))
+    await unattended.run("/undo")
+    assert state(repo) == before, unattended.frontend.shown
