@@ -18,6 +18,7 @@ from agent.tool import Effects, Output, Page, Scope, Tool, ToolError
 from harness.errors import UserError
 from harness.events import EventBus
 from harness.log.journal import Journal
+from harness.session.failures import explain
 from harness.session.seams import Invocation, Seams
 from harness.window.gate import Gate
 from harness.window.markers import refuse_markers
@@ -49,7 +50,7 @@ class Executor:
             try:
                 invocation = self.prepare(call)
             except Exception as error:
-                planned.append((call, None, _failure(error)))
+                planned.append((call, None, self._failure(error)))
                 continue
             earlier = [task for other, task in running if _conflict(other, invocation.effects, may_change)]
             edits = [work for other, _, work in planned if other.name.lower() in EDITING_TOOLS]
@@ -122,7 +123,7 @@ class Executor:
             self._events.emit(CallBegan(call.id, call.name, invocation.effects.title))
             return await self._guarded(invocation)
         except Exception as error:
-            return _failure(error)
+            return self._failure(error)
         finally:
             self._events.emit(CallEnded(call.id))
 
@@ -157,6 +158,13 @@ class Executor:
             result = await after(invocation, result)
         return result
 
+    def _failure(self, error: Exception) -> Output:
+        """Even a fault of our own becomes a result, since a call without one would end the session."""
+        if isinstance(error, ToolError | UserError | OSError):
+            return Output(str(error), is_error=True)
+        self._journal.notice(explain(error, self._journal), "error")
+        return Output(f"The tool failed: {type(error).__name__}: {error}", is_error=True)
+
     async def _log_results(self, planned: list[tuple[ToolCall, Invocation | None, Work | Output]]) -> None:
         room = self._gate.window.allowance(self._gate.window.budgets.step)
         smallest = min(SMALLEST_RESULT, room // len(planned))
@@ -188,12 +196,6 @@ def _has_moved(invocation: Invocation) -> bool:
 def _failed(work: Work | Output) -> bool:
     result = work if isinstance(work, Output) else work.result()
     return isinstance(result, Output) and result.is_error
-
-
-def _failure(error: Exception) -> Output:
-    """Even a fault of our own becomes a result, since a call without one would end the session."""
-    expected = isinstance(error, ToolError | UserError | OSError)
-    return Output(str(error) if expected else f"The tool failed: {type(error).__name__}: {error}", is_error=True)
 
 
 def _conflict(first: Effects, second: Effects, may_change: Callable[[str | None], bool]) -> bool:

@@ -246,6 +246,20 @@ async def test_a_bug_is_one_line_and_the_session_goes_on(start, fake, seam):
     assert (await session.run("on")).outcome == "done"
 
 
+@pytest.mark.parametrize("method", ["effects", "run"])
+async def test_a_bug_in_a_tool_is_its_result_and_leaves_a_traceback(start, fake, method):
+    def bug(*arguments):
+        raise KeyError("slip")
+
+    session = await start()
+    setattr(session.executor.tools["grep"], method, bug)
+    fake.script(Call("grep", pattern="a"), "Done.")
+    assert (await session.run("go")).outcome == "done"
+    assert fake.steps[-1].results == [("The tool failed: KeyError: 'slip'", True)]
+    assert "tracebacks.txt" in session.frontend.shown
+    assert "in bug" in (session.folder / "tracebacks.txt").read_text()
+
+
 async def test_no_request_goes_out_for_a_message_that_was_taken_back(start, fake):
     async def take_back():
         session.inbox.take_back()
