@@ -90,7 +90,10 @@ class Restarts:
         batches, head, pin = ledger.since(message.id), history.last_id, session.window.pin
         began = max([message.id, *history.all(ATTEMPTS)])
         dollars = total(charge.dollars for charge in history.charges if charge.id > began)
-        session.record(ATTEMPTS, Attempt(message.id, head, pin.model.ref, pin.tier, outcome, tuple(batches), dollars))
+        attempt = Attempt(message.id, head, pin.model.ref, pin.tier, outcome, tuple(batches), dollars)
+        logged = history.branch.latest(ATTEMPTS)  # by a restart that was cut short
+        if not logged or any(item.source == "reply" and item.id > logged.head for item in history.branch.all_items):
+            session.record(ATTEMPTS, attempt)
         if not batches:
             return SetAside([], [])
         entries = [ledger.batches[number] for number in batches]

@@ -27,6 +27,7 @@ from harness.session.session import Session
 TOLD = "When you stop, `{}` is run for you, and the task is done once it passes."
 BY_HAND = ("retried", "replaced")
 INSTEAD = "Fix the cause instead. If you had committed those changes, commit the files as they are now."
+FAILS_NOW = "fails now:"
 AGAIN = "failed. Fix the cause, and leave the check as it is."
 AFTER_ANOTHER = "fails. This is its output after an earlier attempt, whose changes have been taken back."
 
@@ -174,7 +175,7 @@ class Until:
             await self._restarts.begin_on(await self._model_of(first), first.tier, first.effort, f"Rung 1: {first}.")
         session.note(TOLD.format(command), title="check")
         if failure := await check.failure():
-            await check.tell(failure, "fails now:")
+            await check.tell(failure, FAILS_NOW)
         else:
             session.notice(PROVES_NOTHING, "warning", "until")
             session.note("It passes already, so it does not show that the task is done. Check that yourself.")
@@ -245,9 +246,11 @@ class Until:
         why = f"Rung {climb.rung} of {len(climb.rungs)}: {rung}. {before}"
         await self._restarts.restart(message, model, rung.tier, rung.effort, why, outcome)
         self._own_effort(rung.effort)
-        self._update(giving_way=None)
         if failure:
             await self._check.tell(failure, AFTER_ANOTHER)
+        elif failure := await self._check.failure():  # the last output went with a process that was killed
+            await self._check.tell(failure, FAILS_NOW)
+        self._update(giving_way=None)
 
     async def _add_rung(self) -> bool:
         """At the top of the ladder, the user is offered the next tier."""

@@ -95,7 +95,9 @@ def test_one_cap_ends_it_and_a_resume_goes_on_from_that_rung(fake, repo):
     assert sum(each["dollars"] for each in json.loads(done.stdout)["until"]["rounds"]) == pytest.approx(fake.bill)
 
 
-@pytest.mark.parametrize("last_entry", ['"giving_way":"failed"', '"topic":"attempt"', '"type":"rewind"', '"restart"'])
+@pytest.mark.parametrize(
+    "last_entry", ['"giving_way":"failed"', '"topic":"attempt"', '"undo.moves"', '"type":"rewind"', '"restart"']
+)
 def test_it_resumes_from_any_point_between_two_rungs(fake, repo, home, last_entry):
     """A kill leaves the log as it was after some entry. The files go back just after the attempt is logged."""
     fake.script(wrong(), "one", "two", "three")
@@ -111,7 +113,11 @@ def test_it_resumes_from_any_point_between_two_rungs(fake, repo, home, last_entr
     assert done.returncode == 0, done.stderr
     assert tiers(fake)[-3:] == ["sonnet"] * 3
     assert fake.steps[-2].results == [("broken\napp.txt\ncheck.sh", False)]
-    assert all(text in fake.steps[-1].text for text in ("fix it", "go on"))
+    assert all(text in fake.steps[-3].text for text in ("fix it", "go on", "it holds broken"))
+    assert log.read_text().count('"topic":"attempt"') == 1
+    if last_entry == '"undo.moves"':
+        plimsoll("-p", "/attempts 1 restore", "--continue", cwd=repo)
+        assert (repo / "app.txt").read_text() == "wrong\n"
 
 
 def test_a_killed_rung_goes_on(fake, repo):
