@@ -40,8 +40,8 @@ class Case(NamedTuple):
     paste: str = ""  # follows the prompt: piped in print mode
 
 
-def many_files(repo: Path) -> None:
-    for folder in range(1_000):
+def many_files(repo: Path, count: int = 100_000) -> None:
+    for folder in range(count // 100):
         (repo / f"package_{folder}").mkdir()
         for number in range(100):
             (repo / f"package_{folder}" / f"module_{number}.py").write_text(f"value_{folder}_{number} = {number}\n")

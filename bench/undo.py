@@ -10,7 +10,8 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -69,9 +70,9 @@ async def timed(work: Awaitable[object]) -> str:
     return f"{time.monotonic() - began:.2f} s ({time.process_time() - cpu:.2f} s of our CPU)"
 
 
-async def first_command(run: Trial) -> str:
-    many_files(run.repo)
-    return f"first {await run.command('echo x > b'):.2f} s, second {await run.command('echo y > b'):.2f} s"
+async def commands_among(count: int, run: Trial) -> str:
+    many_files(run.repo, count)
+    return ", then ".join([f"{await run.command(f'echo {number} > b'):.2f} s" for number in range(4)])
 
 
 async def undoing(run: Trial) -> str:
@@ -114,8 +115,9 @@ async def reviewing(run: Trial) -> str:
     return f"sed {took:.2f} s, task {task}, uncommitted {uncommitted}"
 
 
-CASES = {
-    "commands in 100,000 files": first_command,
+CASES: dict[str, Callable[[Trial], Awaitable[str]]] = {
+    "commands in 100,000 files": partial(commands_among, 100_000),
+    "commands in a million files": partial(commands_among, 1_000_000),
     "undoing 10,000 files": undoing,
     "a build of 30,000 files": building,
     "reviewing 200 files, 5,000 lines": reviewing,
