@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import median
 
 SHAPES = Path(__file__).parent / "yardstick" / "shapes"
-MODULES = ("large", "undo", "sandbox", "routes", "importing", "tui", "pauses", "waiting")
+MODULES = ("large", "undo", "sandbox", "routes", "importing", "tui", "board", "pauses", "waiting")
 WINDOWS = ("64k", "100k", "400k")
 
 

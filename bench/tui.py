@@ -87,12 +87,15 @@ class Model(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         chunks = CHUNKS_A_SECOND * STREAM_S if "stream, please" in json.dumps(body["messages"][-1]) else 1
+        self.stream(body["model"], chunks)
+
+    def stream(self, model: str, chunks: int) -> None:
         text = "".join(ANSWER.format(f"new {number}") for number in range(chunks // 50 + 1))
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
         usage = {"input_tokens": 5, "cache_read_input_tokens": 40_000, "output_tokens": chunks}
-        self._event("message_start", message={"id": "m", "model": body["model"], "content": [], "usage": usage})
+        self._event("message_start", message={"id": "m", "model": model, "content": [], "usage": usage})
         self._event("content_block_start", index=0, content_block={"type": "text", "text": ""})
         began = time.monotonic()
         for number in range(chunks):

@@ -51,12 +51,12 @@ class Terminal:
     def type(self, text: str) -> None:
         os.write(self._fd, text.encode())
 
-    def echo_s(self, key: str, patience_s: float) -> float | None:
-        """Press a key; the seconds until the program shows it, or None."""
+    def echo_s(self, key: str, patience_s: float, text: str = "") -> float | None:
+        """Press a key; the seconds until the program shows it or that text, or None."""
         seen, pressed = len(self.output), time.monotonic()
         self.type(key)
         with self._changed:
-            shown = self._changed.wait_for(lambda: self.output.find(key.encode(), seen) >= 0, patience_s)
+            shown = self._changed.wait_for(lambda: self.output.find((text or key).encode(), seen) >= 0, patience_s)
         return time.monotonic() - pressed if shown else None
 
     def ready_s(self) -> float:
@@ -76,7 +76,7 @@ class Terminal:
         time.sleep(0.25)
         self.type("\r")
 
-    def _family(self) -> list[int]:
+    def family(self) -> list[int]:
         family = [self.process.pid]
         for pid in family:
             for children in Path(f"/proc/{pid}/task").glob("*/children"):
@@ -87,14 +87,14 @@ class Terminal:
     def usage(self) -> tuple[float, float]:
         """Resident megabytes and CPU seconds of the program and its children."""
         pages = ticks = 0
-        for pid in self._family():
+        for pid in self.family():
             with contextlib.suppress(OSError):
                 fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
                 pages, ticks = pages + int(fields[21]), ticks + sum(map(int, fields[11:15]))
         return pages * os.sysconf("SC_PAGESIZE") / 1e6, ticks / os.sysconf("SC_CLK_TCK")
 
     def close(self) -> None:
-        for pid in self._family():
+        for pid in self.family():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         self.process.wait()

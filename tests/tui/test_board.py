@@ -91,6 +91,8 @@ async def test_a_question_from_elsewhere_takes_no_key_and_is_answered_from_the_b
         await ui.type("1")
         assert ui.prompt.text == "1" and first.turns.busy and not ui.dialogs
 
+        await on_board(ui, "ctrl+q")
+        assert ui.app.screen is ui.main
         await on_board(ui, "a")
         assert "▲ asks    make a file" in ui.rows[1] and "touch made" in ui.rows[3]
         assert "cold in 4:" in ui.rows[2] and "then ~$0.00" in ui.rows[2]

@@ -11,6 +11,7 @@ from harness.errors import UserError
 from tui.board.rows import Row, row_lines
 from tui.board.survey import Survey, reachable
 from tui.dialogs.question import QuestionDialog, confirm
+from tui.keys import bindings
 from tui.lines import Line, hint_rows, indented, rule
 from tui.widgets.lists import MOVES, EntryList
 from tui.widgets.page import PageScreen
@@ -23,6 +24,7 @@ class Board(PageScreen[None]):
     DEFAULT_CSS = "Board > EntryList { height: 1fr; }"
     BINDINGS = [
         *MOVES,
+        *bindings("board"),
         ("k", "move(-1)"),
         ("j", "move(1)"),
         ("pageup", "move(-5)"),
@@ -83,8 +85,9 @@ class Board(PageScreen[None]):
 
     def key_pressed(self, key: str) -> None:
         self._settled = True
-        if self.app.keymap.action(key) == "board" and not self.dialogs:
-            self.finish()
+
+    def action_board(self) -> None:
+        self.finish()
 
     def on_mouse_down(self) -> None:
         self._settled = True
