@@ -45,12 +45,15 @@ class ReplayThenStream(Handler, Model):
 def stage(name: str, folder: Path) -> tuple[Provider, Launch, int]:
     """The last is how many turns each session takes."""
     shape = json.loads((Path(__file__).parent / "yardstick/shapes/refactor.json").read_text())
-    steps = itertools.accumulate(len(turn["steps"]) for turn in shape["turns"])
-    turns = next(number for number, total in enumerate(steps, 1) if total >= STEPS)
-    provider = Provider(Actor(shape["turns"][:turns] * SESSIONS, Workspace(folder / "repo", shape["files"], 1)))
+    turns, left = [], STEPS
+    for turn in shape["turns"]:
+        if left:  # a turn keeps its last step, which ends it
+            turns.append(turn | {"steps": turn["steps"][:-1][: left - 1] + turn["steps"][-1:]})
+            left -= len(turns[-1]["steps"])
+    provider = Provider(Actor(turns * SESSIONS, Workspace(folder / "repo", shape["files"], 1)))
     provider.RequestHandlerClass = ReplayThenStream
     (folder / "home").mkdir()
-    return provider, prepare(name, provider.url, MODEL, folder / "repo", folder / "home"), turns
+    return provider, prepare(name, provider.url, MODEL, folder / "repo", folder / "home"), len(turns)
 
 
 def play(terminal: Terminal, provider: Provider, prompts: list[str]) -> None:

@@ -70,8 +70,9 @@ def _visit(wish: Parting) -> Parting:
         with open(theirs, "rb"):
             line = wire.connect(held[0], request, theirs)
         line.settimeout(None)
-        if line.recv(1) != wire.WELCOME:
-            raise UserError(f"Session {wish.attach} has just ended. To go on: plimsoll attach {wish.attach}")
+        if (reply := _read(line.fileno(), 1)) != wire.WELCOME:
+            why = (reply + _read(line.fileno())).decode() or "It has just ended."
+            raise UserError(f"{why} To go on: plimsoll attach {wish.attach}")
         with line, _raw(line, ours), ThreadPoolExecutor(1) as screen:
             parting = parting_in(_copy(line, ours, screen))
             terminal.close()  # now, though the screen may be stalled: the holder's next terminal takes its place
@@ -134,9 +135,9 @@ def _copy_size(terminal: int) -> None:
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, fcntl.ioctl(0, termios.TIOCGWINSZ, bytes(8)))
 
 
-def _read(source: int) -> bytes:
+def _read(source: int, most: int = CHUNK) -> bytes:
     try:
-        return os.read(source, CHUNK)
+        return os.read(source, most)
     except OSError:
         return b""
 

@@ -49,7 +49,7 @@ class Desktop:
         self._app = app
         self.shell_modes: list[Any] | None = None  # the terminal's, as they were before the launch
         self.focused: bool | None = None  # None where the terminal does not say
-        self.detached = False
+        self.detached = self.editing = False
         self.loan = contextlib.ExitStack()  # closing it takes the terminal back from a command of the user's
         self._last_terminal: tuple[str, int] | None = None  # its name, and when it was made
 
@@ -75,20 +75,26 @@ class Desktop:
     async def save_clipboard_image(self) -> Path:
         return await asyncio.to_thread(_save_clipboard_image)
 
-    def edit(self, text: str) -> str:
+    async def edit(self, text: str) -> str:
         from tools.encoding import decode_text
 
         with tempfile.TemporaryDirectory(prefix="plimsoll-") as folder:
             file = Path(folder, "message.md")
             file.write_text(text, encoding="utf-8")
-            self.open_in_editor(file)
+            await self.open_in_editor(file)
             return decode_text(file.read_bytes()).replace("\r\n", "\n").removesuffix("\n")
 
-    def open_in_editor(self, file: Path, line: int | None = None) -> None:
+    async def open_in_editor(self, file: Path, line: int | None = None) -> None:
+        """The sessions go on meanwhile."""
         command = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         form = LINE_FORMS.get(Path(command.split()[0]).name, "+{line} {file}") if line else "{file}"
+        place = form.format(file=shlex.quote(str(file)), line=line)
         with self.handed_over():
-            code = subprocess.call(f"{command} {form.format(file=shlex.quote(str(file)), line=line)}", shell=True)
+            self.editing = True
+            try:
+                code = await asyncio.to_thread(subprocess.call, f"{command} {place}", shell=True)
+            finally:
+                self.editing = False
         if code:
             raise UserError(f"{command} ended with exit code {code}.")
 

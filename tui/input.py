@@ -188,8 +188,8 @@ class MainScreen(ConversationScreen):
         vim = self.prompt.vim
         self.prompt.action_redo() if vim and vim.mode == "normal" and self.prompt.text else self.app.spawn(search())
 
-    def action_editor(self) -> None:
-        self.prompt.set(self.app.desktop.edit(self.prompt.message))
+    async def action_editor(self) -> None:
+        self.prompt.set(await self.app.desktop.edit(self.prompt.message))
 
     def action_unfold(self) -> None:
         self.prompt.set(self.prompt.message)

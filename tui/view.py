@@ -75,6 +75,9 @@ class View(App[int], inherit_bindings=False):
     def get_css_variables(self) -> dict[str, str]:
         return super().get_css_variables() | self.colours.css_variables()
 
+    def delay_update(self, delay: float = 0) -> None:
+        """Textual would hide a switch of screens for 50 ms."""
+
     def use_theme(self, colours: Theme) -> None:
         self.colours = colours
         self.refresh_css(animate=False)

@@ -16,9 +16,9 @@ from typing import Any
 from harness.errors import UserError
 from harness.paths import data_dir, private_dir
 
-PATIENCE_S = 3  # a holder that is suspended, or has an editor open, answers nothing
-WELCOME = b"+"  # the reply to `attach`
-NO_ANSWER = "The process that holds it does not answer. It may be suspended, or have an editor open."
+PATIENCE_S = 3  # a holder that is suspended answers nothing
+WELCOME = b"+"  # the reply to `attach`; any other says why not
+NO_ANSWER = "The process that holds it does not answer. It may be suspended."
 Json = dict[str, Any]
 
 

@@ -1,7 +1,6 @@
 """Saved sessions as a picker lists them."""
 
 import contextlib
-import os
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -24,10 +23,12 @@ from harness.project import Project
 from harness.repo.presence import State, open_sessions
 from harness.session.tasks import tried_in
 from harness.settings.schema import CacheSettings
-from tools.stamps import stamp_of
+from tools.stamps import stamp_at
 from tools.threads import perform, stop_if_cancelled
 
 SUMMARY_VERSION = 3  # raise it when a summary must be made again from an unchanged log
+INDEX = "summary.json"
+LOGS_A_PROCESS = 50  # fewer are read sooner than a pool starts
 TITLE_CHARACTERS = 80
 PREVIEW_CHARACTERS = 400
 
@@ -75,22 +76,38 @@ def _summaries(folders: Iterable[Path]) -> list[SavedSession]:
     states, summaries = {each.id: each.state for each in open_sessions()}, []
     for folder in folders:
         stop_if_cancelled()
-        with contextlib.suppress(FileNotFoundError):  # it has just been deleted
-            summaries.append(replace(summarise(folder), state=states.get(folder.name, "finished")))
+        summaries.append(replace(summarise(folder), state=states.get(folder.name, "finished")))
     return summaries
 
 
-def summarise(folder: Path, history: History | None = None) -> SavedSession:
-    index, stamp = f"{folder}/summary.json", f"{SUMMARY_VERSION}:{stamp_of(os.stat(f'{folder}/{LOG}')).hex()}"
-    with contextlib.suppress(OSError, ValueError), open(index, "rb", buffering=0) as file:
+def build_indexes(project: Project | None) -> None:
+    """On all cores, for a command that has started no thread. After an upgrade every log may have to be read."""
+    if len(stale := [folder for folder in session_folders(project) if not _indexed(folder)[0]]) > LOGS_A_PROCESS:
+        import multiprocessing
+
+        with multiprocessing.get_context("fork").Pool() as pool:
+            pool.map(_summaries, [stale[at : at + LOGS_A_PROCESS] for at in range(0, len(stale), LOGS_A_PROCESS)])
+
+
+def _indexed(folder: Path) -> tuple[SavedSession | None, str]:
+    """The summary, if it is current, and the stamp that it should have."""
+    stamp = f"{SUMMARY_VERSION}:{stamp_at(f'{folder}/{LOG}').hex()}"
+    with contextlib.suppress(OSError, ValueError), open(f"{folder}/{INDEX}", "rb", buffering=0) as file:
         if (summary := _decode(file.readall())).stamp == stamp:
-            return summary
+            return summary, stamp
+    return None, stamp
+
+
+def summarise(folder: Path, history: History | None = None) -> SavedSession:
+    summary, stamp = _indexed(folder)
+    if summary:
+        return summary
     try:
         history = history or History(read_log(folder / LOG).entries)
     except LogError as error:
         return SavedSession(folder.name, stamp, str(error))
     summary = replace(describe(folder, history), stamp=stamp, tried=tried_in(history.entries))
-    with contextlib.suppress(OSError), open(index, "wb", opener=private_opener) as file:
+    with contextlib.suppress(OSError), open(folder / INDEX, "wb", opener=private_opener) as file:
         file.write(msgspec.json.encode(summary))  # half of one does not decode, and is made again
     return summary
 

@@ -11,7 +11,7 @@ from agent.text import one_line
 from harness.changes.migrate import migrate_project
 from harness.log.sessions import delete_session, find_session
 from harness.project import Checkout
-from harness.session.saved import list_sessions
+from harness.session.saved import build_indexes, list_sessions
 
 BRANCH_WIDTH = 30
 
@@ -29,6 +29,7 @@ def main(arguments: list[str]) -> int:
         delete_session(folder)
         print(f"Deleted {folder.name}.")
         return 0
+    build_indexes(None if options.all else project)
     summaries = list_sessions(None if options.all else project)
     if options.json:
         print(msgspec.json.encode(summaries).decode())

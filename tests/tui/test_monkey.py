@@ -1,5 +1,6 @@
 """Seeded random keys, clicks and resizes over every screen."""
 
+import asyncio
 import os
 import random
 
@@ -25,7 +26,7 @@ QUESTIONS = (
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PLIMSOLL_SEEDS", 1))))
 async def test_no_order_of_inputs_ends_the_app_or_strands_the_keys(tui, fake, repo, monkeypatch, seed):
-    monkeypatch.setattr(Desktop, "open_in_editor", lambda *ignored: None)
+    monkeypatch.setattr(Desktop, "open_in_editor", lambda *ignored: asyncio.sleep(0))
     chance = random.Random(seed)
     (repo / "a.py").write_text("x = 1\n" + "\n" * 9 + "y = 1\n")
     fake.script(Call("bash", command="sed -i s/1/2/ a.py; seq 3 > b.txt"), scenes.ANSWER)

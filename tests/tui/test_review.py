@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 
 import pytest
@@ -69,7 +70,7 @@ async def test_a_command_names_its_files_and_the_turn_ends_with_a_tally(tui, fil
 
 async def test_a_hunk_and_a_file_are_reverted_and_comments_go_as_one_message(tui, files, fake, repo, monkeypatch):
     opened = []
-    monkeypatch.setattr(Desktop, "open_in_editor", lambda self, *place: opened.append(place))
+    monkeypatch.setattr(Desktop, "open_in_editor", lambda self, *place: asyncio.sleep(0, opened.append(place)))
     async with tui(size=(80, 24)) as ui:
         await ui.say("rename")
         await ui.send("/diff")

@@ -133,11 +133,15 @@ class Desk:
 
     def _attach(self, line: socket.socket, terminal: int, request: wire.Json) -> None:
         assert self._tether
+        if self._view.desktop.editing:
+            with line:
+                return line.sendall(b"An editor is open in its terminal. Close that first.")
         modes = hold_keys(terminal)
         line.sendall(wire.WELCOME)  # this fails for a caller that has given up, before any terminal is let go
         self._tether.adopt(line, terminal, modes, request["variables"])
         with self._view.reporting():
             self._bring(request["id"], request["command"])
+        return None
 
     def _clock(self) -> float:
         return float(self._options.launch.get("clock", time.time)())

@@ -121,9 +121,9 @@ class QuestionDialog(Dialog[Answer]):
     def action_newline(self) -> None:
         self.host.type("\n")
 
-    def action_editor(self) -> None:
+    async def action_editor(self) -> None:
         assert self._text
-        self._text.set(self.app.desktop.edit(self._text.text))
+        self._text.set(await self.app.desktop.edit(self._text.text))
 
     def action_next_part(self) -> None:
         other = self._text or (self._checklist if self._checklist.entries else None)

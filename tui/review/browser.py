@@ -126,11 +126,11 @@ class ReviewBrowser(PageScreen[bool]):
         comparison, row = self._cursor()
         self.app.spawn(self._revert(comparison.change, None if whole_file else comparison.without(row.hunk)))
 
-    def action_edit(self) -> None:
+    async def action_edit(self) -> None:
         comparison, row = self._cursor()
         if comparison.change.new is None:
             raise UserError("That file has been deleted. R brings it back.")
-        self.app.desktop.open_in_editor(comparison.change.file, comparison.line_on_disk(row))
+        await self.app.desktop.open_in_editor(comparison.change.file, comparison.line_on_disk(row))
         self.action_scope(self._tabs.index(self._scope))
 
     def _cursor(self) -> tuple[Comparison, DiffRow]:
