@@ -6,10 +6,15 @@ import sys
 
 def main() -> None:
     _forget_pythonpath()
-    from plimsoll import cli, collector
+    from plimsoll import cli, collector, keeper
 
     collector.tune()
-    sys.exit(cli.run(sys.argv[1:]))
+    code = 1
+    try:
+        code = cli.run(sys.argv[1:])
+    finally:
+        keeper.tell_stand_in(code)
+    sys.exit(code)
 
 
 def _forget_pythonpath() -> None:

@@ -22,10 +22,11 @@ from harness.errors import Outcome, UserError
 from harness.events import Answer, Event, Question, Show, Waiting
 from harness.log.entries import Charge, Item, Notice, Record, Rewrite, TurnEnded
 from harness.session.interface import Pending, SessionHandle, last_answer
-from plimsoll.keeper import STOP_SIGNALS, fork_keeper
+from plimsoll.keeper import fork_keeper
 from tools.encoding import decode_text
 from tui.parting import Parting, let_go
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 EXIT_CODES: dict[Outcome, int] = {
     "done": 0,
     "failed": 1,

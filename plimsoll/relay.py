@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from agent.figures import counted
 from agent.text import plain
 from harness.errors import UserError
 from tui import wire
@@ -40,8 +41,8 @@ def follow(parting: Parting) -> int:
                 parting = _visit(parting)
         except UserError as error:
             parting = Parting(1, f"plimsoll: {error}")
-        if parting.say:
-            print(plain(parting.say), flush=True)
+        if said := parting.say or _reminder():
+            print(plain(said), flush=True)
     return parting.code
 
 
@@ -56,6 +57,12 @@ def held_sessions() -> dict[str, tuple[Path, wire.Json]]:
     with ThreadPoolExecutor() as threads:
         found = zip(holders := wire.holders(), threads.map(rows_of, holders), strict=True)
         return {row["summary"]["id"]: (holder, row) for holder, rows in found for row in rows}
+
+
+def _reminder() -> str:
+    """Going from one process's session to another's leaves the first detached."""
+    count = sum(row["where"] == "detached" for _, row in held_sessions().values())
+    return f"{counted(count, 'session')} still detached: plimsoll board" if count else ""
 
 
 def _visit(wish: Parting) -> Parting:
@@ -74,7 +81,7 @@ def _visit(wish: Parting) -> Parting:
             why = (reply + _read(line.fileno())).decode() or "It has just ended."
             raise UserError(f"{why} To go on: plimsoll attach {wish.attach}")
         with line, _raw(line, ours), ThreadPoolExecutor(1) as screen:
-            parting = parting_in(_copy(line, ours, screen))
+            parting = parting_in(_copy(line, ours, screen).decode())
             terminal.close()  # now, though the screen may be stalled: the holder's next terminal takes its place
     if parting is None:
         sys.stdout.write(RESET)

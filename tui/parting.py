@@ -19,12 +19,15 @@ class Parting(NamedTuple):
     suspend: bool = False  # first
 
     def send(self, line: socket.socket) -> None:
+        """The code comes first, for a reader that needs no more."""
+        more = f" {json.dumps(self)}" if self.say or self.attach else ""
         with contextlib.suppress(OSError):
-            line.sendall(json.dumps(self).encode())
+            line.sendall(f"{self.code}{more}\n".encode())
 
 
-def parting_in(data: bytes) -> Parting | None:
-    return Parting(*json.loads(data)) if data else None
+def parting_in(said: str) -> Parting | None:
+    code, _, more = said.strip().partition(" ")
+    return Parting(*json.loads(more)) if more else Parting(int(code)) if code else None
 
 
 def let_go(line: socket.socket, parting: Parting) -> None:

@@ -38,17 +38,19 @@ class OpenSessions:
     async def add(self, options: Options) -> None:
         screen, mode = MainScreen(options), str(next(self._numbers))
         self._view.add_mode(mode, lambda: screen)
-        self._close_pages()
+        self.close_pages()
         self._view.mounting.append(mounted := self._view.switch_mode(mode))
         await mounted
         link = self._link(screen, options, mode)
         self._opening[link] = asyncio.create_task(self._start(link))
 
     def show(self, link: Link) -> None:
-        self._close_pages()
-        self._view.switch_mode(self._modes[link])
-        self.links.sort(key=lambda each: each is not link)
-        link.come_into_sight()
+        with self._view.batch_update():  # so that the first frame is a current one
+            self.close_pages()
+            self._view.switch_mode(self._modes[link])
+            self.links.sort(key=lambda each: each is not link)
+            link.come_into_sight()
+            self._view.paint()
 
     def close(self, link: Link, code: int = 0) -> None:
         if link not in self.links:
@@ -61,11 +63,11 @@ class OpenSessions:
         if in_sight and self.links:
             self.show(self.links[0])
         elif in_sight:
-            self._close_pages()
+            self.close_pages()
             view.switch_mode(view.DEFAULT_MODE)
             self.emptied()
         view.flash(link.last_words())
-        self._closing.add(task := asyncio.create_task(self._end(link, self._modes.pop(link))))
+        self._closing.add(task := asyncio.create_task(self._remove(link)))
         task.add_done_callback(self._closing.discard)
 
     def survive(self, error: BaseException, screen: Screen[object] | None) -> bool:
@@ -104,15 +106,21 @@ class OpenSessions:
             if not self.survive(error, link.screen):
                 self._view._handle_exception(error)
 
-    async def _end(self, link: Link, mode: str = "") -> None:
+    async def _end(self, link: Link) -> None:
         if opening := self._opening.pop(link, None):
             opening.cancel()
             await asyncio.wait([opening])
         await link.close()
-        if mode and self._view.is_running:
-            await self._view.remove_mode(mode)
 
-    def _close_pages(self) -> None:
+    async def _remove(self, link: Link) -> None:
+        try:
+            await self._end(link)
+        except Exception as error:
+            self._view.flash(link.session.explain(error) if link.session else str(error), "bad")
+        if self._view.is_running:
+            await self._view.remove_mode(self._modes.pop(link))
+
+    def close_pages(self) -> None:
         for screen in self._view.screen_stack[::-1]:
             if isinstance(screen, PageScreen):
                 screen.finish()

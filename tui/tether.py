@@ -58,9 +58,8 @@ class Tether:
 
     def end(self, code: int) -> None:
         """The line stays open until the process ends, so that its last words are shown."""
-        if self._line:
-            if self._adopted:  # any other learns the code by waiting for its child
-                Parting(code).send(self._line)
+        if self._line and self._adopted:  # the first is the keeper's
+            Parting(code).send(self._line)
             self._line.detach()
 
     @property

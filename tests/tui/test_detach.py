@@ -73,6 +73,8 @@ def test_a_detached_question_waits_notifies_and_is_answered_from_another_termina
         third.shows("CONTEXT", since)  # the side panel
         third.resize(100, 30)
         third.echo_s("\x07", "editing")
+        with run(repo, "attach", session.id) as fourth:  # the process is not held up, but its terminal is in use
+            assert fourth.wait() == 1 and b"An editor is open" in fourth.output
         third.type("my words\r")
         sees(third, "› my words")
         third.type("\x03\x04")

@@ -14,6 +14,7 @@ from tui.board.holder import Holder
 from tui.board.page import Board
 from tui.board.rows import Row, state_of
 from tui.board.survey import Survey, reachable
+from tui.dialogs.question import confirm
 from tui.driver import TerminalDriver
 from tui.input import MainScreen
 from tui.lines import Line
@@ -108,7 +109,10 @@ class Desk:
         if self.sessions.find(row.id):
             self._bring(row.id, command)
         elif row.holder and self._tether:
-            self._tether.release(Parting(attach=row.id, command=command))
+            why = "That terminal returns to its shell, and all its sessions come here."
+            if row.where == "detached" or await confirm("It is open in another terminal", "Bring it here", why):
+                self._tether.release(Parting(attach=row.id, command=command))
+                self.sessions.close_pages()
         else:
             root = self._survey.checkout.root if row.summary.project == self._survey.project else Path(row.summary.root)
             if not root.is_dir():

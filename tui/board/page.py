@@ -100,8 +100,8 @@ class Board(PageScreen[None]):
 
     def action_act(self, verb: str) -> None:
         acts = {"answer": self._answer, "stop": self._stop, "review": self._review, "merge": self._merge}
-        if row := self._chosen:
-            self._run(acts.get(verb, self._open)(reachable(row)))
+        if (row := self._chosen) and reachable(row):
+            self._run(acts[verb](row) if verb in acts else self._go_to(row, ""))
 
     def _run(self, work: Awaitable[None]) -> None:
         async def run() -> None:
@@ -111,11 +111,6 @@ class Board(PageScreen[None]):
                 self._update()
 
         self.app.spawn(run())
-
-    async def _open(self, row: Row, command: str = "") -> None:
-        why = "That terminal returns to its shell, and all its sessions come here."
-        if row.where != "another terminal" or await confirm("It is open in another terminal", "Bring it here", why):
-            await self._go_to(row, command)
 
     async def _answer(self, row: Row) -> None:
         if not (question := row.question):
@@ -132,7 +127,7 @@ class Board(PageScreen[None]):
                 await self._survey.tell(row, "close")
 
     async def _review(self, row: Row) -> None:
-        await self._open(row, "/diff branch" if row.in_worktree else "/diff session")
+        await self._go_to(row, "/diff branch" if row.in_worktree else "/diff session")
 
     async def _merge(self, row: Row) -> None:
         if not row.in_worktree:
@@ -141,7 +136,7 @@ class Board(PageScreen[None]):
             raise UserError("It is still at work. Wait for it, or stop it first.")
         what = f"The work of “{row.title}” is committed, and merged into the checkout that it began from."
         if await confirm(f"Merge {row.summary.branch}?", "Merge", what):
-            await self._open(row, "/worktree merge")
+            await self._go_to(row, "/worktree merge")
 
     @property
     def _chosen(self) -> Row | None:
