@@ -49,6 +49,7 @@ class Snapshot:
         self.roots, self._blobs, self._rebuildable, self._lock = roots, blobs, rebuildable, lock
         self.known: Known | None = None  # until it is taken
         self._heavy: set[bytes] = set()
+        self._crowded: set[bytes] = set()  # roots with too many paths, which take seconds to count again
         self._private = os.fsencode(real(data_dir()))
         self._since_saved: dict[bytes, FileState | None] | None = None
         self._notable: Known = {}  # what is not saved, has no stamp or two names, or marks a repository
@@ -224,7 +225,8 @@ class Snapshot:
         weights, unchanged = Counter[bytes](), Counter[bytes]()
         for root in self.roots:
             for count, (path, status, _) in enumerate(walk([root], self._why_closed), 1):
-                if count > MOST_PATHS:
+                if count > MOST_PATHS or root in self._crowded:
+                    self._crowded.add(root)
                     raise UserError(f"the workspace has over {MOST_PATHS:,} files")
                 if stat.S_ISREG(status.st_mode) and status.st_size <= COPIED_BYTES:
                     top = path[: path.find(b"/", len(root) + 1)] if b"/" in path[len(root) + 1 :] else root
