@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from textual import events
 from textual._xterm_parser import XTermParser
 from textual.drivers import linux_driver
-from textual.keys import _character_to_key
+from textual.keys import Keys, _character_to_key
 
 # For terminals that do not say which key it was: the letter rows of the usual layouts, with - where there is none.
 _ROWS = "qwertyuiop[]asdfghjkl;'zxcvbnm,."
@@ -36,7 +36,11 @@ def _keys_by_place(parser: XTermParser, sequence: str, alt: bool = False) -> Ite
     place = ""
     if alternates := _ALTERNATES.match(sequence):  # Textual's parser fails on them
         sequence, place = alternates[1] + sequence[alternates.end() :], chr(int(alternates[2] or 0)).strip("\0")
-    for event in _parse(parser, sequence, alt):
+    try:
+        parsed = list(_parse(parser, sequence, alt))
+    except (ValueError, OverflowError):  # a damaged sequence, which would end the thread that reads the keyboard
+        parsed = [events.Key(Keys.Ignore, sequence)]
+    for event in parsed:
         yield events.Key(by_place(event.key, place), event.character)
 
 

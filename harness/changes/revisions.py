@@ -6,6 +6,7 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
+from agent.text import one_line, visible
 from harness.changes.blobs import Blobs
 from harness.changes.diffs import SCOPES, ChangeScope
 from harness.changes.versions import DIFFED_BYTES, Disk, FileChange, Version
@@ -74,8 +75,8 @@ def changes_in(span: Span, blobs: Blobs, only: bytes = b"") -> list[FileChange]:
 
 def _commit(top: Path, revision: str) -> str:
     ask = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-    if not (found := git_line(top, *ask, fine=(0, 1, 128))).isalnum():
-        raise UserError(f"Git has no commit {revision}. Give {', '.join(SCOPES)} or a revision.")
+    if not (revision.isprintable() and (found := git_line(top, *ask, fine=(0, 1, 128))).isalnum()):
+        raise UserError(f"Git has no commit {one_line(visible(revision))}. Give {', '.join(SCOPES)} or a revision.")
     return found
 
 

@@ -14,6 +14,8 @@ CASES = {
     'fwdi"0d2e': '.bar(one, "") now\n  second line\n\nlast',
     "jddpggJ": 'say foo.bar(one, "two words") now\n  second line\nlast',
     "dto~f(lyiwGp": 'Oo.bar(one, "two words") now\n  second line\n\nloneast',
+    "to;;D": "say foo.bar\n  second line\n\nlast",
+    "jvVdcwnew⎋": 'say foo.bar(one, "two words") now\nnew\nlast',
     "jVjdOnew⎋": 'say foo.bar(one, "two words") now\nnew\nlast',
     "wvec!⎋Gdd2ggwwrX": 'say !.bar(one, "two words") now\n  second line\n',
 }
@@ -48,7 +50,8 @@ async def test_vim_keys(tui, fake):
         await ui.sees("NORMAL")
         await ui.press("enter")
         await ui.until(lambda: fake.steps)
-        assert fake.steps[0].text.endswith("а три") and "два" not in fake.steps[0].text
+        assert fake.steps[0].text.endswith("а три")
+        assert "два" not in fake.steps[0].text
         assert ui.prompt.vim.mode == "insert"
 
 
@@ -68,4 +71,5 @@ async def test_vim_keys(tui, fake):
 )
 def test_a_key_is_named_by_its_place_and_types_its_own_letter(sequence, key, text):
     (event,) = keys_in([sequence])
-    assert event.key == key and (text is None or event.character == text)
+    assert event.key == key
+    assert text is None or event.character == text

@@ -92,5 +92,7 @@ def _by_words(text: str, at: int, key: str, times: int, operator: str) -> Motion
     if key in "bB":
         return Motion([0, *(word.start() for word in words if word.start() < at)][-times:][0])
     to = [*(word.start() for word in words if word.start() > at), len(text)][:times][-1]
-    stays_on_the_line = re.search(r"(?<=.)\n[ \t]*\Z", text[at:to]) if operator else None
-    return Motion(at + stays_on_the_line.start() if stays_on_the_line else to)
+    line_break = (
+        re.search(r"\n[ \t]*\Z", text[at:to]) if operator else None
+    )  # it stays, unless an empty line is deleted
+    return Motion(at + line_break.start() if line_break and (line_break.start() or operator == "c") else to)

@@ -8,6 +8,8 @@ from textual.widgets.text_area import Location, Selection
 from tui.prompt.motions import first_letter, line_end, line_start, motion, text_object
 from tui.widgets.editor import Editor
 
+Mode = Literal["insert", "normal", "visual", "visual line"]
+SELECTIONS: dict[str, Mode] = {"v": "visual", "V": "visual line"}
 COMMAND = re.compile(r"([1-9]\d{0,2})?(?:([dcy])([1-9]\d{0,2})?)?(.*)", re.DOTALL)
 SHORT_FORMS = {"x": "dl", "X": "dh", "D": "d$", "C": "c$", "s": "cl", "S": "cc", "Y": "yy"}
 ON_A_SELECTION = {"d": "d", "x": "d", "c": "c", "s": "c", "y": "y"}
@@ -18,7 +20,7 @@ CHANGES = "iaIAoOpPrJ~"  # beside the operators, what `.` repeats
 class Vim:
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
-        self.mode: Literal["insert", "normal", "visual", "visual line"] = "insert"
+        self.mode: Mode = "insert"
         self._keys = self._find = ""  # of the command so far; the last f or t
         self._yanked = ("", False)  # and whether it is whole lines
         self._change = ("", "")  # the keys of the last one, and what was then typed
@@ -55,6 +57,8 @@ class Vim:
             self._find = rest
         elif rest in ";," and self._find:
             rest = self._find if rest == ";" else self._find[0].swapcase() + self._find[1]
+            if not count and (move := motion(self._editor.text, self._at, rest, 0)) and move.to == self._at:
+                count = "2"  # a `t` stopped beside the letter, so go on to the next
         if not selects and (operator in ("c", "d") or (not operator and rest[0] in CHANGES)):
             self._change = (keys, "")
         times = int(count or 1) * int(more or 1) if count or more else 0
@@ -72,7 +76,7 @@ class Vim:
             start, end = span
         elif move := motion(text, at, keys, count, operator):
             start, end, lines = min(at, move.to), max(at, move.to) + (move.takes == "through"), move.takes == "lines"
-            end -= keys in "bB" and start < end - 1 and text[end - 1] == "\n"  # from a line's start, its break stays
+            end -= keys in "bB" and start < end - (operator != "c") and text[end - 1] == "\n"  # the line break stays
         else:
             return
         self.mode, at = "normal", start
@@ -92,8 +96,11 @@ class Vim:
 
     def _select(self, keys: str, count: int) -> None:
         text, at = self._editor.text, self._at
-        if keys in "vV":
+        if SELECTIONS.get(keys) == self.mode:
             self.escape()
+        elif keys in SELECTIONS:
+            self.mode = SELECTIONS[keys]
+            self._go(at)
         elif keys[0] in "ia" and (span := text_object(text, at, keys)):
             self._anchor = span[0]
             self._go(span[1] - 1)
@@ -110,7 +117,7 @@ class Vim:
                 self._replace(at := end if keys == "o" else start, at, "\n")
                 self._type_at(at + (keys == "o"))
             case "v" | "V":
-                self.mode, self._anchor = "visual" if keys == "v" else "visual line", at
+                self.mode, self._anchor = SELECTIONS[keys], at
             case "p" | "P" if self._yanked[1]:
                 at, lines = end if keys == "p" else start, "\n".join([self._yanked[0]] * times)
                 self._replace(at, at, f"\n{lines}" if keys == "p" else f"{lines}\n")
