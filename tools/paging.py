@@ -10,6 +10,8 @@ from tools.files import HASHED_BYTES, chunks_of, file_hash
 from tools.outline import outliner
 from tools.workspace import Limits, Mask, content_hash
 
+LINE_CHARACTERS = 2_000  # a longer line is data or minified code
+WHOLE_FILE_BYTES = 256_000  # a larger file is never loaded whole to be read
 _LINES_IN_A_PART = 5  # a part of a long line is as long as this many clipped lines: enough to see round a match
 MARKER_CHARACTERS = 120  # a rest this short is shown past the budget, since saying how to get it would take as much
 
@@ -25,7 +27,7 @@ def text_page(
 ) -> Page:
     size = path.stat().st_size
     digest, total, forms = None, None, [Form()]
-    if size <= limits.whole_file_bytes:
+    if size <= WHOLE_FILE_BYTES:
         data = path.read_bytes()
         text = "".join(decode_chunks(iter([data]), forms.append))
         digest, total, chunks = content_hash(data), _count_lines(iter([text])), iter([text])
@@ -37,9 +39,9 @@ def text_page(
     passed, chunks = _skip_lines(chunks, offset - 1)
     chunks = map(mask, chunks)
     if column is None:
-        source = _clipped(chunks, 0, limits.line_characters)
+        source = _clipped(chunks, 0, LINE_CHARACTERS)
     else:
-        source = _clipped(chunks, column - 1, min(limits.line_characters * _LINES_IN_A_PART, limits.read_bytes))
+        source = _clipped(chunks, column - 1, min(LINE_CHARACTERS * _LINES_IN_A_PART, limits.read_bytes))
         limit = 1
     lines, lengths, ended = _take(source, limit, limits, MARKER_CHARACTERS + len(name))
 

@@ -14,6 +14,7 @@ from agent.tool import Page, PrintedSource
 from tools.encoding import decode_text, is_binary
 from tools.letter_case import real
 from tools.outline import outliner
+from tools.paging import LINE_CHARACTERS
 from tools.stamps import stamp_of
 from tools.syntax import PARSED_BYTES, language_of
 from tools.threads import stop_if_cancelled
@@ -52,8 +53,8 @@ def printed_source(workspace: Workspace, body: bytes | Path, named: Named) -> Pr
             body = file.read(PARSED_BYTES + 1)
     if len(body) > PARSED_BYTES or is_binary(body):
         return None
-    rows, width = _lines(decode_text(body)), workspace.limits.line_characters
-    verbatim, unlabelled = _Reading(rows, width), _Reading([_unlabelled(row) for row in rows], width)
+    rows = _lines(decode_text(body))
+    verbatim, unlabelled = _Reading(rows), _Reading([_unlabelled(row) for row in rows])
     found, passages = set[int](), list[Page]()
     for path, data in _contents(named):
         stop_if_cancelled()
@@ -64,7 +65,7 @@ def printed_source(workspace: Workspace, body: bytes | Path, named: Named) -> Pr
         for reading, own in ((verbatim, lines), (unlabelled, [line.strip() for line in lines])):
             found.update(at for line in reading.places.keys() & own for at in reading.places[line])
             run, first = reading.longest_run(own)
-            if (shown := rows[run.start : run.stop]) and max(map(len, shown)) <= width:
+            if (shown := rows[run.start : run.stop]) and max(map(len, shown)) <= LINE_CHARACTERS:
                 name, digest, outline = workspace.name(path), content_hash(data), outliner(path, len(data))
                 passages.append(Page(str(path), name, first, shown, len(lines), hash=digest, outline=outline))
                 found.update(run)
@@ -78,11 +79,11 @@ def printed_source(workspace: Workspace, body: bytes | Path, named: Named) -> Pr
 class _Reading:
     """The rows of an output, in a form in which they may equal a file's lines."""
 
-    def __init__(self, rows: list[str], width: int) -> None:
+    def __init__(self, rows: list[str]) -> None:
         self._rows = rows
         self.places = defaultdict[str, list[int]](list)
         for at, row in enumerate(rows):
-            if row.strip() and len(row) <= width:
+            if row.strip() and len(row) <= LINE_CHARACTERS:
                 self.places[row].append(at)
 
     def longest_run(self, lines: list[str]) -> tuple[range, int]:

@@ -19,7 +19,7 @@ from tools.encoding import SAMPLE_BYTES, is_binary
 from tools.files import as_tool_errors, missing, name_of, status_of
 from tools.images import is_image, load_image
 from tools.outline import definitions_on_disk, named, outline
-from tools.paging import text_page
+from tools.paging import WHOLE_FILE_BYTES, text_page
 from tools.threads import perform, stop_if_cancelled
 from tools.workspace import Workspace
 
@@ -88,7 +88,7 @@ class Read(Tool[ReadArguments]):
                 return await perform(lambda: self._document(path, name, arguments))
             if is_binary(start):
                 return _binary(name, status.st_size, start)
-            slow = status.st_size > self._workspace.limits.whole_file_bytes or arguments.symbol is not None
+            slow = status.st_size > WHOLE_FILE_BYTES or arguments.symbol is not None
             page = await perform(lambda: self._text(path, name, arguments), slow=slow)
             if (
                 isinstance(page, Page) and page.more and (outline_from := page.outline)

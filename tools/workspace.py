@@ -19,8 +19,6 @@ Mask = Callable[[str], str]
 class Limits:
     read_lines: int
     read_bytes: int
-    line_characters: int
-    whole_file_bytes: int
     command_s: float
 
 

@@ -52,11 +52,11 @@ class RuleFiles:
         files, budgets = self._unscoped, self._session.settings.budgets
         tokens, characters, shown = budgets.rules.of(window), budgets.rules_characters, {}
         whole = "\n\n".join(map(self._whole, files))
-        if text_tokens(whole) <= tokens and len(whole) <= characters and not budgets.rule_file_characters:
+        if text_tokens(whole) <= tokens and len(whole) <= characters:
             return whole
         for done, file in enumerate(sorted(files, key=lambda file: len(file.text))):  # long ones get what is left
             left, name = len(files) - done, self._name(file)
-            most = max(1, min(characters // left, budgets.rule_file_characters or characters))
+            most = max(1, characters // left)
             body = await self._session.gate.fit(file.text, name, tokens // left, most, source="rules")
             shown[file] = f"{self._heading(file)}\n{body.text}"
             tokens, characters = tokens - text_tokens(shown[file]), characters - len(shown[file])

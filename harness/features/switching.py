@@ -44,6 +44,8 @@ class Switching:
             return
         if pin is None:
             select_model(session.choices, name)
+            if session.settings.ladder:  # or its first rung would take the place of this model
+                session.choices.choose(ladder=[])
             session.emit(Show(f"The first message will pin {current_model(session.settings, pin)[0]}."))
         elif (ref := ref_for(session.settings, session.history.pin, name)) == pin.model.ref:
             session.emit(Show(f"This session is already on {ref}."))

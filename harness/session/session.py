@@ -268,8 +268,6 @@ class Session:
             limits=Limits(
                 read_lines=budgets.read_lines,
                 read_bytes=budgets.read_bytes,
-                line_characters=budgets.line_characters,
-                whole_file_bytes=budgets.whole_file_bytes,
                 command_s=self.settings.timeouts.command_s,
             ),
             seen=lambda path: self.history.branch.seen.get(encodable(str(path))),

@@ -81,7 +81,7 @@ class Configuration:
             self.findings.take(file.path, file.granted)
             layers += Layer(file.path, {"permissions": file.restrictions}), Layer(file.path, file.grants)
             granted = overlaid(granted, file.grants)
-        settings = load_settings(self.checkout, flags, layers)
+        settings = load_settings(self.checkout, flags, layers, self.findings)
         for file in self._managed:
             settings = file.enforced(settings, granted)
         return settings

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import inspect
 
 from agent.messages import Json
+from agent.model import TIERS
 from harness.errors import UserError
 from harness.paths import config_dir, write_private
 from harness.project import Checkout, Project
@@ -25,11 +26,12 @@ USER_ONLY = (
     *("model", "endpoints", "models", "aliases", "tiers", "service"),
     *("on_hangup", "add_dirs", "agents.allow_models", "permissions.sandbox", "permissions.container"),
 )
+# Files that were written for earlier releases may have these, and still open.
+RETIRED_BUDGETS = (
+    *("line_characters", "whole_file_bytes", "markers", "marker_lines", "rule_file_characters", "views"),
+    *("kept_file_count", "kept_share_of_line", "sweep_tokens"),
+)
 ADDED_UP = ("allow", "ask", "deny", "hooks")  # a later layer adds to these lists, so it cannot remove a deny rule
-
-
-class SettingsError(UserError):
-    pass
 
 
 class Layer(NamedTuple):
@@ -46,7 +48,9 @@ def workspace_settings_path(project: Project) -> Path:
     return project.folder / FILE
 
 
-def load_settings(checkout: Checkout, flags: Json, found: Sequence[Layer] = ()) -> Settings:
+def load_settings(
+    checkout: Checkout, flags: Json, found: Sequence[Layer] = (), findings: Findings | None = None
+) -> Settings:
     """`found` are the layers from the repository's files and Claude Code's."""
     personal = {workspace_settings_path(checkout.project): checkout.top, checkout.format_1_folder / FILE: checkout.root}
     layers = [
@@ -57,10 +61,15 @@ def load_settings(checkout: Checkout, flags: Json, found: Sequence[Layer] = ()) 
     ]
     values: Json = msgspec.json.decode(msgspec.json.encode(Settings()))
     for layer in layers:
+        for key in _remove(layer.values, [f"budgets.{name}" for name in RETIRED_BUDGETS]):
+            if findings and layer.file:
+                findings.warn(layer.file, f"`{key}` is no longer a setting, and is ignored. Delete it")
         _validate(merged(values, layer.values), layer.file or "the command line")
         values = merged(values, _placed(layer, checkout))
         if "tier" in layer.values and "model" not in layer.values and layer not in found:  # those may not unset it
             values["model"] = None
+        if layer.values.keys() & {"tier", "model"} and "ladder" not in layer.values and layer not in found:
+            values["ladder"] = []
     main = Checkout(checkout.versions(checkout.root)[-1], checkout.project.root, checkout.project)
     return in_worktree(msgspec.convert(values, Settings), main, checkout)
 
@@ -79,7 +88,12 @@ def in_worktree(settings: Settings, origin: Checkout, worktree: Checkout) -> Set
 
 def shared_layer(path: Path, data: bytes, folder: Path, findings: Findings) -> Layer:
     values = _parse(data, path)
-    for key in _remove_user_only(values):
+    ignored = _remove(values, USER_ONLY)
+    if values.get("mode") == "unrestricted":
+        ignored.append(f'mode = "{values.pop("mode")}"')
+    if isinstance(ladder := values.get("ladder"), list) and any(name not in TIERS for name in ladder):
+        ignored += _remove(values, ["ladder"])  # it names a model
+    for key in ignored:
         findings.warn(path, f"`{key}` is ignored. Only your own settings can set it")
     return Layer(path, values, folder)
 
@@ -118,7 +132,7 @@ def save_setting(path: Path, key: Sequence[str], value: object, *, append: bool 
             table[key[-1]] = value
         write_private(path, tomlkit.dumps(document))
     except (OSError, ValueError) as error:
-        raise SettingsError(f"Cannot save {'.'.join(key)} in {path}: {error}") from error
+        raise UserError(f"Cannot save {'.'.join(key)} in {path}: {error}") from error
 
 
 def _read(path: Path) -> Json:
@@ -127,27 +141,25 @@ def _read(path: Path) -> Json:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:
-        raise SettingsError(f"Cannot read {path}: {error.strerror}.") from error
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _parse(data: bytes, path: Path) -> Json:
     try:
-        values = tomllib.loads(decode_text(data))
+        return tomllib.loads(decode_text(data))
     except ValueError as error:
-        raise SettingsError(f"{path} is not valid TOML: {error}.") from error
-    if isinstance(budgets := values.get("budgets"), dict) and "sweep_tokens" in budgets:  # its name up to format 2
-        budgets.setdefault("fold_tokens", budgets.pop("sweep_tokens"))
-    return values
+        raise UserError(f"{path} is not valid TOML: {error}.") from error
 
 
-def _remove_user_only(layer: Json) -> Iterator[str]:
-    for key in USER_ONLY:
+def _remove(layer: Json, keys: Sequence[str]) -> list[str]:
+    """Returns those of the dotted keys that it had."""
+    removed = []
+    for key in keys:
         section, _, name = key.rpartition(".")
         table = layer.get(section) if section else layer
         if isinstance(table, dict) and table.pop(name, None) is not None:
-            yield key
-    if layer.get("mode") == "unrestricted":
-        yield f'mode = "{layer.pop("mode")}"'
+            removed.append(key)
+    return removed
 
 
 def merged(below: Json, above: Json) -> Json:
@@ -167,7 +179,7 @@ def _validate(values: Json, origin: object) -> Settings:
     except msgspec.ValidationError as error:
         problem = next(_misspellings(values, inspect.type_info(Settings), ""), None)
         problem = problem or re.sub(r"(.*) - at `\$\.(.*)`", r"`\2`: \1", str(error))
-        raise SettingsError(f"{origin}: {problem}.") from None
+        raise UserError(f"{origin}: {problem}.") from None
 
 
 def _misspellings(value: object, shape: inspect.Type, key: str) -> Iterator[str]:

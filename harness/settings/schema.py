@@ -45,10 +45,6 @@ class Budgets(Section, frozen=True):
     read: Budget = Budget(tokens=25_000, share=0.20)  # also the most that one message of the user's takes
     read_lines: Positive = 2_000
     read_bytes: Positive = 50_000
-    line_characters: Positive = 2_000
-    whole_file_bytes: Positive = 256_000  # a larger file is never loaded whole to be read
-    markers: Annotated[int, Meta(ge=0)] = 3  # more would leave a re-read in shreds
-    marker_lines: Positive = 60
 
     result: Budget = Budget(tokens=16_000, share=0.30)
     result_characters: Positive = 16_000
@@ -58,25 +54,14 @@ class Budgets(Section, frozen=True):
 
     rules: Budget = Budget(tokens=20_000, share=0.10)
     rules_characters: Positive = 60_000
-    rule_file_characters: Positive | None = None
     memory: Budget = Budget(tokens=2_000, share=0.03)
     index: Budget = Budget(tokens=1_000, share=0.03)  # names of skills and agents
     small_profile_below: Positive = 32_000
-
-    # (window, characters in the view of one attached document, documents open at once)
-    views: Annotated[tuple[tuple[int, Positive, Positive], ...], Meta(min_length=1)] = (
-        (0, 5_000, 3),
-        (32_000, 15_000, 5),
-        (128_000, 25_000, 10),
-        (200_000, 40_000, 15),
-    )
 
     kept_messages: Budget = Budget(tokens=20_000, share=0.10)
     kept_summary: Budget = Budget(tokens=8_000, share=0.08)
     kept_steps: Budget = Budget(tokens=20_000, share=0.15)
     kept_files: Budget = Budget(tokens=15_000, share=0.08)
-    kept_file_count: Annotated[int, Meta(ge=0)] = 12
-    kept_share_of_line: Annotated[float, Meta(gt=0, lt=1)] = 0.70  # leaves room to work before the next one
     fold_tokens: Positive = 6_000  # a smaller gain does not repay the detail that a fold takes out of view
 
     value_bytes: Positive = 2_000_000_000  # above the largest build logs, and far below a disk

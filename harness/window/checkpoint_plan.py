@@ -21,6 +21,7 @@ from harness.window.transcript import item_text
 
 PASTE_SHARE = 4  # a message over a quarter of the budget is a paste, and is cut before any other is
 SHORT_MESSAGE = 40  # tokens; such a message, as "yes" or "do the second one", says nothing without what came before it
+KEPT_SHARE = 0.70  # of the line, which leaves room to work before the next checkpoint
 WHOLE_SHARE = 0.85  # of the line: the newest step stays whole up to here, since a result that is cut is asked for again
 LOW_GAIN = 0.9  # a checkpoint that leaves this share of the line filled has bought less than one step
 LOW_GAIN_IN_A_ROW = 3
@@ -51,11 +52,8 @@ class CheckpointPlan(NamedTuple):
 
 def plan_checkpoint(window: Window, written: int, share: float, summarised: int) -> CheckpointPlan:
     """`written` is the size of the checkpoint's own text. The new window may take `share` of its usual size."""
-    history, budgets, full = window.history, window.budgets, min(window.line, window.tokens)
-    target, limit = (
-        window.allowance(int(full * part * share)) - history.prefix
-        for part in (budgets.kept_share_of_line, max(budgets.kept_share_of_line, WHOLE_SHARE))
-    )
+    prefix, full = window.history.prefix, min(window.line, window.tokens)
+    target, limit = (window.allowance(int(full * part * share)) - prefix for part in (KEPT_SHARE, WHOLE_SHARE))
     for newest in _newest_steps(window, summarised):
         ids = {item.id for item in newest}
         messages, standing = plan_messages(window, ids), rules_and_pins(window, ids)

@@ -10,6 +10,7 @@ from harness.cost.quotes import Quotes
 from harness.cost.totals import totals_of
 from harness.log.entries import Item
 from harness.log.history import size_of, steps_of
+from harness.window.checkpoint_plan import KEPT_SHARE
 from harness.window.gate import Gate
 from harness.window.progress import progress
 from harness.window.record import Keep, Recorder
@@ -89,11 +90,11 @@ async def fold(
 
 
 def _pays(window: Window, quotes: Quotes, when: Occasion, items: list[Item]) -> bool:
-    quote, budgets = quotes.rewrite(items), window.budgets
-    if quote.before - quote.after < budgets.fold_tokens:
+    quote = quotes.rewrite(items)
+    if quote.before - quote.after < window.budgets.fold_tokens:
         return False
     if when.for_room:
-        return quote.after <= window.line * budgets.kept_share_of_line
+        return quote.after <= window.line * KEPT_SHARE
     least, most = PAYBACK_STEPS
     steps_to_come = min(max(least, totals_of(window.history).steps), most)
     return quote.payback_steps is not None and quote.payback_steps <= steps_to_come

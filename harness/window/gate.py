@@ -71,7 +71,7 @@ class Gate:
         room = min(room, self.window.allowance(self.window.budgets.read))
         if size > room * NEAR_GATE and has_vocabulary():
             room = int(room / await self._density(whole))
-        repeats = find_repeats(self.history, in_view, page, self.window.budgets)
+        repeats = find_repeats(self.history, in_view, page)
         rendered = render_page(page, repeats, room)
         hidden = (bool(span.source) for span in rendered.view.spans for _ in range(span.count))
         repeated = itertools.compress(page.lines, hidden)
@@ -218,7 +218,7 @@ class Gate:
     def _limits(self, source: Source) -> tuple[int, int]:
         budgets, allowance = self.window.budgets, self.window.allowance
         if source == "rules":
-            return allowance(budgets.read), budgets.rule_file_characters or budgets.rules_characters
+            return allowance(budgets.read), budgets.rules_characters
         if source in ("output", "note"):
             return allowance(budgets.result), budgets.result_characters
         return allowance(budgets.report if source == "report" else budgets.read), LOADED_BYTES

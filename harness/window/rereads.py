@@ -9,8 +9,9 @@ import msgspec
 from agent.tool import Page
 from harness.log.entries import Item
 from harness.log.history import Branch, History
-from harness.settings.schema import Budgets
 
+MARKERS = 3  # in one page; more would leave a re-read in shreds
+MARKER_LINES = 60  # a shorter run is worth more in its place, as context, than it costs
 STUB_SOURCES = 8  # text that is spread over more reads than this is easier to see again
 
 
@@ -71,7 +72,7 @@ def wants_full_text(branch: Branch, path: str) -> bool:
     return sum(item.source == "reply" and item.id > last.id for item in branch.items) <= 1
 
 
-def find_repeats(history: History, window: Sequence[Item], page: Page, budgets: Budgets) -> list[Repeat]:
+def find_repeats(history: History, window: Sequence[Item], page: Page) -> list[Repeat]:
     """Repeats that cover the whole page, which make a stub, or else the few longest."""
     if page.clipped or page.column or not page.lines:
         return []
@@ -83,10 +84,9 @@ def find_repeats(history: History, window: Sequence[Item], page: Page, budgets: 
     ]
     if whole := _in_place(page, views):
         return whole
-    shortest = budgets.marker_lines
-    runs = [run for view in views if len(view.lines) >= shortest for run in _runs(page.lines, view, shortest)]
+    runs = [run for view in views if len(view.lines) >= MARKER_LINES for run in _runs(page.lines, view)]
     chosen: list[Repeat] = []
-    while len(chosen) < budgets.markers and (runs := [run for run in runs if run.length >= shortest]):
+    while len(chosen) < MARKERS and (runs := [run for run in runs if run.length >= MARKER_LINES]):
         chosen.append(max(runs, key=lambda run: run.length))
         runs = [part for run in runs for part in _outside(run, chosen[-1])]
     return sorted(chosen)
@@ -107,9 +107,9 @@ def _in_place(page: Page, views: list[Earlier]) -> list[Repeat]:
     return cover if at == len(page.lines) else []
 
 
-def _runs(lines: list[str], view: Earlier, shortest: int) -> Iterator[Repeat]:
-    """Any common run of `shortest` lines holds a whole probe, so only probes are looked up."""
-    probe = max(1, shortest // 2)
+def _runs(lines: list[str], view: Earlier) -> Iterator[Repeat]:
+    """Any common run of MARKER_LINES holds a whole probe, so only probes are looked up."""
+    probe = MARKER_LINES // 2
     places = defaultdict(list)
     for index, line in enumerate(view.lines):
         places[line].append(index)

@@ -20,10 +20,6 @@ from tools.workspace import content_hash
 POINTER = re.compile(r"\bout:\d+\b")
 
 
-class StoreError(UserError):
-    pass
-
-
 class Store:
     """One for a session and its subagents, so that a pointer means the same to all of them."""
 
@@ -72,7 +68,7 @@ class Store:
         try:
             size = self._write(data, self.file(pointer))
         except OSError as error:
-            raise StoreError(f"Cannot store output in {self.folder}: {error.strerror}.") from error
+            raise UserError(f"Cannot store output in {self.folder}: {error.strerror}.") from error
         kind, description = describe(self.file(pointer))
         stored = self._journal.append(Stored(pointer, kind, size, description, origin, tool))
         if key:

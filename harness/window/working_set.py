@@ -25,6 +25,7 @@ from tools.threads import perform
 from tools.workspace import Workspace
 
 LEAST_NEED = 0.4  # below this, reading a part again if it is wanted costs less than carrying it
+MOST_FILES = 12  # the room runs out first, unless the parts are very small
 MOSTLY = 0.6  # of a file
 CITED = 0.5  # the weight of the last answer and of a failure, beside what the user asks for
 PROMISED = 4.0  # the weight of a summary's next step: the model was told that it would see what that names
@@ -55,7 +56,7 @@ async def working_set(
     files = await perform(lambda: _files(gate, workspace, uses, cues))
     parts = await perform(lambda: needed_parts(history, files, uses, cues))
     unseen = list(_not_in_view(history, in_view, files, parts))
-    pages = await _pages(gate, workspace, _chosen(unseen, room, gate.window.budgets.kept_file_count))
+    pages = await _pages(gate, workspace, _chosen(unseen, room))
     names = await perform(lambda: most_used(uses, [*in_view, *kept, *pages], str(workspace.root), for_names))
     opening = "\n".join(item.message.text for item in itertools.takewhile(lambda each: each.source == "note", in_view))
     lines = [line for line in state.split("\n") if f"[Plimsoll] {line}" not in opening.split("\n")]
@@ -154,7 +155,7 @@ def _not_in_view(
             yield part
 
 
-def _chosen(parts: list[Part], room: int, file_count: int) -> list[Part]:
+def _chosen(parts: list[Part], room: int) -> list[Part]:
     """Whole parts, as many as fit, joined where they meet. The most needed file comes last, nearest to the work.
 
     A file's vague parts come all together or not at all, since any few of them would be an arbitrary few. One that
@@ -167,7 +168,7 @@ def _chosen(parts: list[Part], room: int, file_count: int) -> list[Part]:
     by_file: dict[str, list[Part]] = {}
     for group in groups.values():
         path, size = group[0].path, _size(group)
-        if size <= room and (path in by_file or len(by_file) < file_count):
+        if size <= room and (path in by_file or len(by_file) < MOST_FILES):
             by_file.setdefault(path, []).extend(group)
             room -= size
     for path, own in by_file.items():

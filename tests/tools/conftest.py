@@ -29,7 +29,7 @@ class Kit:
         self.workspace = Workspace(
             root=root,
             cwd=root,
-            limits=Limits(2_000, 50_000, 2_000, 256_000, 20),
+            limits=Limits(2_000, 50_000, 20),
             seen=lambda path: self.seen.get(str(path)),
             new_spool=lambda: Spool(lambda: store, self.cap, masker),
             mask=masker.text,

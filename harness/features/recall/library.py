@@ -8,6 +8,9 @@ from harness.session.session import Session
 from harness.window.markers import not_shown
 from harness.window.shrink import revised
 
+# From each size of window up: the characters shown of one document, and how many documents stay open.
+VIEWS = {200_000: (40_000, 15), 128_000: (25_000, 10), 32_000: (15_000, 5), 0: (5_000, 3)}
+
 
 class Library:
     def __init__(self, session: Session) -> None:
@@ -21,9 +24,7 @@ class Library:
     @property
     def limits(self) -> tuple[int, int]:
         """The characters in one view, and the number of documents open at once."""
-        rows = sorted(self._session.settings.budgets.views)
-        _, characters, count = max((row for row in rows if row[0] <= self._session.window.size), default=rows[0])
-        return characters, count
+        return next(limits for window, limits in VIEWS.items() if window <= self._session.window.size)
 
     def add(self, *added: AttachedDocument) -> None:
         before = self.documents

@@ -83,21 +83,21 @@ async def test_many_attachments_fit_an_8k_window(start, fake, repo):
     assert len(images(sent)) == 1 and "f29.txt" in sent.text
 
 
-async def test_the_least_recently_used_closes_and_leaves_at_the_next_rewrite(start, fake, repo):
-    budgets = {"views": [[0, 1000, 2]]}
-    session = await start(budgets=budgets, person=Person(interactive=False))
+async def test_the_least_recently_used_closes_and_leaves_at_the_next_rewrite(start, fake, repo, monkeypatch):
+    monkeypatch.setattr("harness.features.recall.library.VIEWS", {0: (1000, 2)})
+    session = await start(person=Person(interactive=False))
     for name in "abc":
         (repo / name).write_text(long_text(name))
     await turn(session, fake, say="@a @b")
     await turn(session, fake, Call("read", path="a", offset=3000, limit=1))
     await session.close()
-    session = await start(resume=session.id, budgets=budgets, person=Person(interactive=False))
+    session = await start(resume=session.id, person=Person(interactive=False))
     assert "b line 1 " in (await turn(session, fake, say="@c")).text
     fake.fail("history")
     fake.script("done")
     await session.run("go")
     text = fake.steps[-1].text
-    assert "b line 1 " not in text and "a line 1 " in text and "c line 1 " in text
+    assert [name for name in "abc" if f"{name} line 1 " in text] == ["a", "c"]
     await turn(session, fake, *(Call("bash", command=f"seq {count}") for count in range(3000, 3009)))
     await session.run("/compact")
     await session.run("go")

@@ -35,7 +35,8 @@ def test_an_error_names_the_file_the_key_and_the_nearest(repo, text, says):
     save(user_settings_path(), text)
     with pytest.raises(UserError) as error:
         load_settings(Checkout.at(repo), {})
-    assert says in str(error.value) and str(user_settings_path()) in str(error.value)
+    assert says in str(error.value)
+    assert str(user_settings_path()) in str(error.value)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -65,6 +66,23 @@ def test_a_repository_cannot_move_the_session_to_another_provider(repo):
     save(user_settings_path(), 'model = "ollama/qwen3"\n')
     for text in ('model = "anthropic/claude-opus-5-6"', 'tier = "deep"'):
         assert with_shared(repo, text).model == "ollama/qwen3"
+    assert with_shared(repo, 'ladder = ["fast", "anthropic/claude-opus-5-6"]').ladder == ()
+
+
+def test_a_tier_on_the_command_line_wins_over_a_ladder_in_a_file(repo):
+    text = 'ladder = ["fast", "standard"]'
+    assert with_shared(repo, text).ladder == ("fast", "standard")
+    assert with_shared(repo, text, tier="deep").ladder == ()
+
+
+async def test_a_file_with_retired_settings_opens_and_each_is_named(start):
+    retired = {"line_characters": 500, "whole_file_bytes": 9, "markers": 0, "marker_lines": 9, "views": [[0, 9, 9]]}
+    retired |= {"rule_file_characters": 9, "kept_file_count": 0, "kept_share_of_line": 0.5, "sweep_tokens": 9}
+    save(user_settings_path(), "".join(f"budgets.{k} = {v}\n" for k, v in (retired | {"read_lines": 50}).items()))
+    session = await start()
+    assert session.settings.budgets.read_lines == 50
+    for name in retired:
+        assert f"`budgets.{name}` is no longer a setting" in session.frontend.shown
 
 
 async def test_a_repository_needs_trust_again_after_a_change_and_never_redirects(start, repo):

@@ -5,7 +5,6 @@ import pytest
 
 from harness.events import Answer
 from harness.log.entries import Rewrite
-from harness.settings.load import user_settings_path
 from tests.fake import REFS, Call, Say
 from tests.support import plimsoll, until, varied, write_source
 
@@ -302,17 +301,6 @@ async def test_one_setting_turns_it_off(start, fake, repo):
     fake.advance(400)
     await session.run("on")
     assert fake.steps[-1].extends(fake.steps[-2])
-
-
-async def test_the_sweeps_setting_of_format_2_still_sets_the_least_gain(start, fake, repo):
-    user_settings_path().parent.mkdir(parents=True)
-    user_settings_path().write_text("[budgets]\nsweep_tokens = 90000\n")
-    fake.script(*survey(repo))
-    session = await start()
-    await session.run("go")
-    await session.run("on")
-    assert session.settings.budgets.fold_tokens == 90_000
-    assert not folds(session)
 
 
 async def test_a_fold_takes_the_place_of_a_checkpoint_when_it_makes_room(start, fake, repo):

@@ -132,10 +132,11 @@ async def test_a_fork_of_a_damaged_log_has_no_stub_without_its_text(start, fake,
     assert not fake.refused and "already in view" not in fake.steps[-1].text
 
 
-async def test_short_text_comes_again_in_place_of_a_longer_stub_or_marker(start, fake, repo):
+async def test_short_text_comes_again_in_place_of_a_longer_stub_or_marker(start, fake, repo, monkeypatch):
+    monkeypatch.setattr("harness.window.rereads.MARKER_LINES", 2)
     (repo / "a.py").write_text("x = 1\ny = 2\n")
     fake.script(READ, READ)
-    session = await start(budgets={"marker_lines": 2})
+    session = await start()
     await session.run("go")
     (repo / "a.py").write_text("x = 1\ny = 2\nz = 3\n")
     fake.script(READ)
