@@ -13,7 +13,7 @@ from agent.text import one_line
 ProgramState = Literal["idle", "working", "blocked", "done", "error"]  # the words of OSC 7501
 SIGNS: dict[ProgramState, str] = {"idle": "", "working": "◐ ", "blocked": "▲ ", "done": "✓ ", "error": "✗ "}
 SAVE_TITLE, RESTORE_TITLE, CLEAR_STATE = "\x1b[22;2t", "\x1b[23;2t", "\x1b]7501;state=clear\x1b\\"
-DRAIN_S = 5  # a terminal that takes no output for this long is behind a dead connection, and is left as it is
+DRAIN_S = 2  # a terminal that takes no output for this long is behind a dead connection, and is left as it is
 
 
 class TerminalDriver(LinuxDriver):

@@ -75,7 +75,7 @@ class Link:
     async def ask(self, question: Question) -> Answer | None:
         screen = self.screen
         if self._options.detach and not self.session:  # there is no session yet to attach to
-            self.warnings.append(f"{question.title} Nobody is there to ask, so nothing is changed. {question.reason}")
+            self.warnings.append(f"Not asked, since nobody is there: {question.title}\n  {question.reason}")
             return None
         expected = self._just_commanded and self.in_sight and not (question.call_id or question.agent or screen.dialogs)
         if not expected:
@@ -131,7 +131,7 @@ class Link:
 
     def last_words(self) -> str:
         session = self.session
-        return f"Closed “{session.title}”: plimsoll --resume {session.id}" if session and session.on_disk else ""
+        return f"Closed: {session.title}\n  plimsoll --resume {session.id}" if session and session.on_disk else ""
 
     # What the screen calls.
 

@@ -8,6 +8,7 @@ from harness.events import Answer
 from tests.fake import Call
 from tests.harness.extensions.helpers import put
 from tests.harness.worktrees.repositories import git, worktrees_of
+from tests.support import plimsoll
 from tests.tui.driver import running
 from tui.options import Options
 
@@ -157,3 +158,16 @@ async def test_the_board_alone_lists_this_repository_first_and_resumes_any(start
         await ui.sees("0 open")
         await ui.press("escape")
         await ui.until(lambda: ui.app.return_value == 0)
+
+
+async def test_many_logs_with_no_index_are_all_listed(start, tui, repo):
+    session = await start()
+    await session.run("a task")
+    await session.close()
+    for number in range(120):
+        put(session.folder.with_name(f"copy-{number}") / "log.jsonl", session.journal.path.read_text())
+    put(session.folder / "summary.json", '{"id": "half')
+    assert plimsoll("sessions", cwd=repo).stdout.count("a task") == 121
+    async with tui() as ui:
+        await ui.send("/resume")
+        await ui.sees("121 of 121")

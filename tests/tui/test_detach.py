@@ -94,7 +94,7 @@ def test_a_sandboxed_command_cannot_attach_and_a_killed_holder_is_resumed(fake, 
     fake.script(try_it, "It is shut.")
     started = plimsoll("--detach", "--model", SONNET, "--allow", "net(*)", "try the socket", cwd=repo)
     [session] = open_sessions()
-    assert started.returncode == 0 and started.stdout.endswith(f"plimsoll attach {session.id}  # try the socket\n")
+    assert started.returncode == 0 and started.stdout.endswith(f"try the socket\n  plimsoll attach {session.id}\n")
     with run(repo, "attach", session.id[-6:]) as terminal:
         sees(terminal, "It is shut.")
         os.kill(session.process, signal.SIGKILL)

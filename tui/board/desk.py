@@ -103,7 +103,7 @@ class Desk:
 
     def _way_back(self) -> str:
         sessions = (link.session for link in self.sessions.links if link.session and link.session.on_disk)
-        return "\n".join(f"plimsoll attach {each.id}  # {each.title}" for each in sessions)
+        return "\n".join(f"Detached: {each.title}\n  plimsoll attach {each.id}" for each in sessions)
 
     async def _go_to(self, row: Row, command: str = "") -> None:
         if self.sessions.find(row.id):
