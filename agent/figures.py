@@ -1,5 +1,7 @@
 """Tokens, bytes, dollars, times and counts, written short."""
 
+from collections.abc import Sequence
+
 
 def show_tokens(count: float) -> str:
     if abs(count) < 1000:
@@ -40,3 +42,7 @@ def show_seconds(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(things: Sequence[object], most: int) -> str:
+    return ", ".join(map(str, things[:most])) + (f" and {len(things) - most} more" if len(things) > most else "")

@@ -82,8 +82,9 @@ def assemble(shared: Shared, launcher: Launcher, worktree: Worktree | None) -> N
     session.seams.after_jobs.append(shared.guard.sandbox.close)
     own_hooks = hooks.Hooks(session, session, shared.scripts, limits.matches)
     search_tool = search.Search(session, shared.corpus, on_hit=shared.library.use)
-    hooks.install_for_turns(session, own_hooks)
-    attachments.install(session, shared.library, shared.guard)
+    session.seams.on_prompt.append(own_hooks.submit)
+    session.seams.before_stop.append(own_hooks.stop)
+    attachments.install(session, shared.library, shared.guard.denies_reading)
     rules = _install_for_any_agent(session, shared, shared.guard, own_hooks, search_tool)
 
     memory.install_writing(session)
@@ -166,7 +167,9 @@ def _install_for_any_agent(
     session: Session, shared: Shared, own_guard: guard.Guard, own_hooks: hooks.Hooks, search_tool: search.Search
 ) -> rule_files.RuleFiles:
     main = shared.main
-    hooks.install_before_calls(session, own_hooks)  # nobody is asked to approve a call that a hook then refuses
+    session.seams.before_call.append(
+        own_hooks.before_tool
+    )  # nobody is asked to approve a call that a hook then refuses
     machine_tools.install(session)
     job_reports.install(session)
     masking.install(session, shared.guard.sandbox.secret_files)
@@ -182,7 +185,7 @@ def _install_for_any_agent(
     repository_offer.install(session, own_guard)
     mcp_tool.install(session, shared.hub)
     session.seams.system.append(partial(shared.skills.section, session))
-    hooks.install_after_calls(session, own_hooks)
+    session.seams.after_call.append(own_hooks.after_tool)
     if session.checkout == main.checkout:
         call_tracking.install(
             session, shared.tracker, main, lambda: own_guard.sandbox.observes and session.mode != "unrestricted"

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from agent.figures import show_tokens
+from agent.figures import counted, show_tokens
 from harness.events import Show
 from harness.session.commands import Command
 from harness.session.session import Session
@@ -27,16 +27,16 @@ async def _budgets(session: Session, argument: str) -> None:
     rows = []
     for name, sources in BUDGET_SOURCES.items():
         hit = [item.saved for item in cut if item.source in sources]
-        used = f"kept {show_tokens(session.history.scaled(sum(hit)))} out of {len(hit)} item(s)" if hit else ""
+        used = f"saved {show_tokens(session.history.scaled(sum(hit)))} in {counted(len(hit), 'item')}" if hit else ""
         rows.append(f"{name:14} {show_tokens(getattr(session.settings.budgets, name).of(window)):>6}  {used}")
     session.emit(Show("\n".join(rows), f"Budgets in tokens, for a {show_tokens(window)} window"))
 
 
 async def _tokenizer(session: Session, argument: str) -> None:
-    reason = "3.6 MB, from OpenAI's public storage. It sharpens page sizes near the limit, and /context."
+    reason = "3.6 MB, from OpenAI's public storage. Long reads and /context then get more exact token counts."
     if not has_vocabulary() and await session.events.confirm("Download tiktoken's vocabulary?", "Download", reason):
         await download_vocabulary()
-    session.emit(Show(f"Token counts use {'tiktoken' if has_vocabulary() else 'the plain estimate'}."))
+    session.emit(Show(f"Token counts use {'tiktoken' if has_vocabulary() else 'a built-in estimate'}."))
 
 
 def install(session: Session) -> None:

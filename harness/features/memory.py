@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from agent.figures import counted
 from harness.events import CANCEL, Option, Question, Show
 from harness.log.entries import Rewrite
 from harness.paths import write_private
@@ -39,11 +40,11 @@ def install(session: Session) -> None:
 
 def install_writing(session: Session) -> None:
     async def command(argument: str) -> None:
-        if argument == "undo":
+        if argument.lower() == "undo":
             _forget_last(session)
         elif argument:
             remember(session.project, (" ".join(argument.split()),))
-            session.emit(Show("Remembered, from the next session on."))
+            session.emit(Show("Saved to project memory. New sessions will see it."))
         else:
             await _edit(session)
 
@@ -59,8 +60,8 @@ def _forget_last(session: Session) -> None:
         kept = [line for line in lines if line.removeprefix("- ") not in facts]
         if kept != lines:
             write_private(session.project.memory_file, "".join(f"{line}\n" for line in kept))
-            return session.emit(Show(f"Removed {len(lines) - len(kept)} remembered fact(s)."))
-    return session.emit(Show("No checkpoint of this session has facts in memory."))
+            return session.emit(Show(f"Removed {counted(len(lines) - len(kept), 'fact')} from project memory."))
+    return session.emit(Show("There is nothing to undo: memory holds no fact from this session's checkpoints."))
 
 
 async def _edit(session: Session) -> None:

@@ -35,7 +35,7 @@ class SessionCommands:
             raise UserError("There is nothing to fork yet.")
         copy = await self._launcher.open({}, resume=session.id, fork=True)
         self._launcher.switch(copy)
-        copy.notice(f"Forked from {session.id}, on the same cache. Both work on the same files.")
+        copy.notice(f"Forked from {session.id}. Both sessions use the same cache and the same files.")
 
     async def export(self, name: str) -> None:
         session = self._session

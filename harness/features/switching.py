@@ -120,7 +120,9 @@ class Switching:
             self._launcher.switch(await self._launcher.open(flags))
             return
         await session.make_ready()
-        if await self._pick("Carry a hand-over?", [Option("yes", "Write it", self._handover_price())]):
+        if await self._pick(
+            "Write a hand-over for the new session?", [Option("yes", "Write it", self._handover_price())]
+        ):
             await self._hand_over(flags)
 
     async def _offer_ways(self, title: str, there: Model, tier: Tier | None, effort: Effort | None) -> None:
@@ -161,7 +163,7 @@ class Switching:
         successor.inbox.add("attachment", Output(text, head=head), "hand-over")
         await successor.inbox.deliver_notes()
         self._launcher.switch(successor)
-        successor.emit(Show(text, "The hand-over goes in with your first message", "markdown"))
+        successor.emit(Show(text, "This hand-over will be sent with your first message", "markdown"))
 
     async def _fork(self, ref: str, service: Service, tier: Tier | None, effort: Effort | None) -> None:
         session = self._session

@@ -45,8 +45,8 @@ def account(
     shares = (f"{name} {archive.characters[source] / everything:.0%}" for source, name in SOURCES.items())
     rows.append(("Filled by", ", ".join(shares)))
     tokens = PREFIX_TOKENS + size_of(kept.items)
-    here = [("Here", f"about {show_tokens(tokens)} tokens: {kept_in_words(archive, kept)}")]
-    prices = table([("Going on", "first request", "each one after"), *_going_on(tiers, tokens)])
+    here = [("In Plimsoll", f"about {show_tokens(tokens)} tokens: {kept_in_words(archive, kept)}")]
+    prices = table([("To continue here", "first request", "each one after"), *_going_on(tiers, tokens)])
     foot = "Those are prompt prices, before replies and new results. Nothing was sent."
     return "\n\n".join([_labelled(rows), _labelled(here), prices, foot])
 
@@ -65,10 +65,14 @@ def _spending(requests: Sequence[Billed], steps: Sequence[Billed], models: Model
     listed = sum(request.kind != "rest" for request in requests)
     names = ", ".join(one_line(name, 40) for name, _ in Counter(request.model for request in requests).most_common(3))
     amount = (
-        "an unknown amount, for want of a price," if dollars is None else f"{show_dollars(dollars)} at list prices,"
+        "an unknown amount, since a model has no price,"
+        if dollars is None
+        else f"{show_dollars(dollars)} at list prices,"
     )
     summed = total(_dollars(request, models[request.model]) for request in requests if request.kind == "rest")
-    others = f"; {show_dollars(summed)} of it went on others that its log only sums up" if summed else ""
+    others = (
+        f"; {show_dollars(summed)} of it was for other requests, which its log gives only as a total" if summed else ""
+    )
     missed = list(_misses(steps, models))
     extra = total(miss.dollars for miss in missed)
     share = f"{show_dollars(extra)} of that ({extra / dollars:.0%}): " if dollars and extra else ""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from agent.figures import first_few
 from agent.model import Model
 from agent.providers.catalogue import vendor_ref
 from agent.text import one_line
@@ -128,9 +129,7 @@ def _warnings(log: ForeignLog, checkout: Checkout) -> list[str]:
 def _damage(log: ForeignLog) -> Sequence[str]:
     if not log.damaged:
         return ()
-    numbers = sorted(log.damaged)
-    more = f" and {len(numbers) - DAMAGED_LISTED:,} more" if len(numbers) > DAMAGED_LISTED else ""
-    lines = f"line{'s' if len(numbers) > 1 else ''} {', '.join(map(str, numbers[:DAMAGED_LISTED]))}{more}"
+    lines = f"line{'s' if len(log.damaged) > 1 else ''} {first_few(sorted(log.damaged), DAMAGED_LISTED)}"
     return [f"The log is damaged at {lines}. Every other line was read."]
 
 

@@ -43,9 +43,9 @@ AttemptOutcome = Literal["failed", "stuck", "spent", "retried", "replaced"]
 ATTEMPT_OUTCOMES: dict[AttemptOutcome, str] = {
     "failed": "failed its check",
     "stuck": "got stuck",
-    "spent": "spent its share",
+    "spent": "reached its spending limit",
     "retried": "was retried",
-    "replaced": "gave way to an earlier one",
+    "replaced": "was replaced by an earlier attempt",
 }
 
 

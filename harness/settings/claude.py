@@ -55,9 +55,7 @@ class ClaudeSettings:
 
     def other_key(self, key: str, value: object) -> None:
         if key.rpartition(".")[2].lower() in ("permissions", "deny", "ask", "disallowedtools"):
-            self._findings.warn(
-                self.path, f"`{key}` is not where or how Claude Code spells it, so it restricts nothing"
-            )
+            self._findings.warn(self.path, f"`{key}` is misspelt or in the wrong place, so it restricts nothing")
         else:
             self._findings.leave(self.path, key)
 
@@ -82,7 +80,7 @@ class ClaudeSettings:
             problem = "it is not a JSON object"
         except (OSError, ValueError, RecursionError) as error:
             problem = getattr(error, "strerror", None) or f"it is not valid JSON: {error}"
-        raise UserError(f"{self.path} may hold deny rules, but {problem}. Mend it or move it away.")
+        raise UserError(f"{self.path} may hold deny rules, but {problem}. Fix the file, or move it away.")
 
     def _parse(self, data: bytes) -> object:
         return jsonc.loads(decode_text(data).strip() or "{}")
@@ -106,7 +104,7 @@ class ClaudeSettings:
         if key == "ask" and any(rule.startswith("task(") for rule in rules or ()):
             rules = None  # a kind of subagent can only be denied
         if rules is None and restricts:
-            self._findings.warn(self.path, f"the {key} rule {text} cannot be followed, and does not hold")
+            self._findings.warn(self.path, f"the {key} rule {text} is not supported, so it is not enforced")
         elif key == "deny" and any(rule.endswith(TOOLS_ONLY) for rule in rules or ()):
             self._findings.leave(self.path, f"{text} for the programs that a command starts")
         elif not rules:
@@ -145,7 +143,7 @@ class ClaudeSettings:
         command = " ".join(map(_quoted, [str(entry.get("command")), *words])) if words else entry.get("command")
         condition = from_claude(str(entry["if"]), restricts=True) if "if" in entry else []
         if "if" in entry and not condition:
-            raise ValueError(f"its condition {entry['if']} cannot be followed")
+            raise ValueError(f"its condition {entry['if']} is not supported")
         for key in entry.keys() - {"type", "command", "timeout", "matcher", "if", "args"}:
             self._findings.leave(self.path, f"`{key}` of a hook")
         hook = {

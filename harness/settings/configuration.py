@@ -110,7 +110,7 @@ class Configuration:
 
     def _skip(self, bundle: Bundle, path: Path, what: str) -> None:
         if bundle.declined:
-            self.findings.leave(path, f"{what} (you chose so)")
+            self.findings.leave(path, f"{what} (you chose never to use it)")
         else:
             self.findings.warn(path, f"not trusted, so skipped: {what}. `plimsoll trust` reviews it")
 

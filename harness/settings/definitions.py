@@ -69,7 +69,7 @@ def find_definitions(checkout: Checkout, kind: Kind, findings: Findings) -> dict
                 findings.warn(path, f"skipped, since {getattr(error, 'strerror', None) or error}")
                 continue
             if (other := found.get(definition.name)) and real(other.path) != real(path):
-                findings.leave(other.path, "the whole file (a later one has its name)")
+                findings.leave(other.path, "the whole file (another file of that name wins)")
             found[definition.name] = definition
     return dict(sorted(found.items()))
 

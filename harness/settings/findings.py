@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from agent.figures import counted
+from agent.figures import counted, first_few
 from agent.text import one_line
 from harness.paths import write_private
 from harness.project import Checkout
@@ -49,9 +49,9 @@ class Findings:
     def report(self) -> list[str]:
         lines = []
         for finding in self.files.values():
-            rows = [("taken", ", ".join(finding.taken)), ("left", ", ".join(finding.left))]
+            rows = [("used", ", ".join(finding.taken)), ("not used", ", ".join(finding.left))]
             rows += [("warning", problem) for problem in finding.warnings]
-            lines += [finding.file, *(f"  {label:8} {text}" for label, text in rows if text)]
+            lines += [finding.file, *(f"  {label:9} {text}" for label, text in rows if text)]
         return lines
 
     def new_warnings(self) -> list[str]:
@@ -59,7 +59,7 @@ class Findings:
         every = [(each.file, problem) for each in self.files.values() for problem in each.warnings]
         new = [pair for pair in every if pair not in self._warned]
         self._warned.update(new)
-        return [f"{_some(files)}: {problem}." for problem, files in _files_by_text(new).items()]
+        return [f"{first_few(files, FILES_NAMED)}: {problem}." for problem, files in _files_by_text(new).items()]
 
     def newly_left(self) -> str:
         """What no session of this project has named yet."""
@@ -75,7 +75,9 @@ class Findings:
             return ""
         with contextlib.suppress(OSError):
             write_private(record, "\n".join(sorted(told | every.keys())))
-        return "\n".join(["Not used here. This is said once, and /config keeps the list.", *_lines_by_folder(new)])
+        return "\n".join(
+            ["Plimsoll does not use these. You are told only once; /config lists them again.", *_lines_by_folder(new)]
+        )
 
     def _of(self, path: Path) -> FileReport:
         worktrees = self._checkout.project.worktrees
@@ -98,12 +100,6 @@ def _files_by_text(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     for file, text in pairs:
         files[text].append(file)
     return files
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:FILES_NAMED]) + (
-        f" and {len(names) - FILES_NAMED} more" if len(names) > FILES_NAMED else ""
-    )
 
 
 def _lines_by_folder(pairs: list[tuple[str, str]]) -> Iterator[str]:

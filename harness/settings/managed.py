@@ -50,9 +50,9 @@ class ManagedSettings(ClaudeSettings):
             self._denied_servers = [f"mcp({name}.*)" for name in named]
             if len(named) == len(value):
                 return self._findings.take(self.path, key)
-            return self._findings.warn(self.path, f"`{key}` holds only for the servers that it gives by name")
+            return self._findings.warn(self.path, f"`{key}` is enforced only for the servers that it gives by name")
         if key.rpartition(".")[2].startswith(RESTRICTING):
-            return self._findings.warn(self.path, f"`{key}` cannot be followed, and does not hold")
+            return self._findings.warn(self.path, f"`{key}` is not supported, so it is not enforced")
         return super().other_key(key, value)
 
     def _parse(self, data: bytes) -> object:
@@ -82,7 +82,7 @@ class ManagedSettings(ClaudeSettings):
 def managed_files(findings: Findings) -> list[ManagedSettings]:
     """All of them hold together."""
     if os.path.exists(servers := FOLDER / "managed-mcp.json"):
-        findings.warn(servers, "it cannot be followed: its servers are not started, and others are not refused")
+        findings.warn(servers, "it is not supported: its servers are not started, and others are not refused")
     added = sorted((FOLDER / "managed-settings.d").glob("[!.]*.json"))
     paths = (FOLDER / "managed-settings.json", *added, PROFILE, claude_home() / FETCHED)
     return [ManagedSettings(path, findings) for path in paths if os.path.isfile(path)]

@@ -85,7 +85,7 @@ async def fold(
     if not _pays(window, quotes, when, with_working_set(bare, kept)):
         return None
     new, pointer, _ = recorded(lambda value, origin: gate.store.put(value, origin).pointer)
-    detail = "; ".join(filter(None, (f"the work of {counted(calls, 'call')} was finished", when.why)))
+    detail = "; ".join(filter(None, (f"{counted(calls, 'call')} of finished work", when.why)))
     return Fold(with_working_set(new, kept), pointer, detail)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from agent.figures import first_few
 from agent.messages import Message, Text, ToolCall
 from agent.text import one_line
 from harness.log.entries import Item
@@ -123,9 +124,8 @@ class Recorder:
         return self._parts[-1]
 
     def _close_lines(self) -> None:
-        if names := list(self._changed):
-            more = f" and {len(names) - FILES_LISTED} more" if len(names) > FILES_LISTED else ""
-            self._open_lines().append(f"Files changed: {', '.join(names[:FILES_LISTED])}{more}")
+        if self._changed:
+            self._open_lines().append(f"Files changed: {first_few(list(self._changed), FILES_LISTED)}")
             self._changed = {}
 
     def _stay(self, item: Item) -> None:

@@ -28,7 +28,7 @@ async def download_vocabulary() -> None:
     """Call this only when the user has agreed."""
     private_dir(cache_dir() / "tiktoken")
     if await _count([""]) is None:
-        raise UserError("The vocabulary could not be downloaded. Plain estimates go on serving.")
+        raise UserError("The vocabulary could not be downloaded. Token counts still use the built-in estimate.")
 
 
 async def densities(texts: Sequence[str]) -> list[float] | None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -86,7 +87,7 @@ def _read_answer(stdout: str, hook: Hook) -> HookResult:
     with contextlib.suppress(ValueError, RecursionError):
         answer = json.loads(stdout)
     if not isinstance(answer, dict):
-        if hook.event == "before_tool" and stdout.startswith("{") and "ecision" in stdout:
+        if hook.event == "before_tool" and re.match(r"(?s)\{.*(?:ecision|updatedInput)", stdout):
             return HookResult(failure="printed a decision that is not valid JSON, or is too long")
         return HookResult(context=stdout if hook.event in ("start", "submit") else "")
     if isinstance(specific := answer.get("hookSpecificOutput"), dict):

@@ -33,7 +33,8 @@ class Hooks:
         """For `session`, which is `main` or one of its subagents. `scripts` are as the user trusted them."""
         self._session, self._main, self._scripts, self._covers = session, main, scripts, covers
         self._copies = {path: session.checkout.counterpart(path.parent) / path.name for path in scripts}
-        self.runner = HookRunner(session.workspace)
+        self._runner = HookRunner(session.workspace)
+        session.seams.on_close.append(self._runner.close)
         self._stops_blocked = 0
 
     async def before_tool(self, invocation: Invocation) -> None:
@@ -72,7 +73,7 @@ class Hooks:
         async for hook, answer in self._run("submit", lambda: {"prompt": prompt.text}):
             if answer.blocked:
                 self._session.emit(Draft(prompt.text))
-                raise TurnStopped("blocked", f"{_name(hook)} held the message back: {one_line(answer.blocked, 1000)}")
+                raise TurnStopped("blocked", f"{_name(hook)} blocked your message: {one_line(answer.blocked, 1000)}")
         return ()
 
     async def stop(self) -> bool:
@@ -89,7 +90,7 @@ class Hooks:
             if self._stops_blocked >= STOPS_BLOCKED:
                 raise TurnStopped("blocked", f"{_name(hook)} still objects after {STOPS_BLOCKED} tries: {reason}")
             self._stops_blocked += 1
-            session.notice(f"{_name(hook)} has the model go on: {reason}")
+            session.notice(f"{_name(hook)} told the model to continue: {reason}")
             session.note(f"The user's hook says that you are not done: {answer.blocked}", title="hook")
             return True
         return False
@@ -110,7 +111,7 @@ class Hooks:
                 # A worktree lacks the scripts that git ignores, and those are found where they were trusted.
                 complete = all(map(os.path.lexists, self._copies.values()))
                 project = folder if complete else session.root / hook.folder
-                answer = await self.runner.run(hook, folder, project, self._common_fields(event) | fields())
+                answer = await self._runner.run(hook, folder, project, self._common_fields(event) | fields())
             if answer.failure and not (event == "before_tool" and (hook.required or script)):
                 session.notice(f"{_name(hook)} {one_line(answer.failure, 300)}", "warning")
                 continue
@@ -210,17 +211,3 @@ def _response(result: Output | Page) -> Json:
             body = file.read(RESPONSE_BYTES)
     text = body[:RESPONSE_BYTES] if isinstance(body, str) else body[:RESPONSE_BYTES].decode(errors="replace")
     return {"output": "\n".join(filter(None, (result.head, text, result.foot))), "success": not result.is_error}
-
-
-def install_before_calls(session: Session, hooks: Hooks) -> None:
-    session.seams.before_call.append(hooks.before_tool)
-    session.seams.on_close.append(hooks.runner.close)
-
-
-def install_after_calls(session: Session, hooks: Hooks) -> None:
-    session.seams.after_call.append(hooks.after_tool)
-
-
-def install_for_turns(session: Session, hooks: Hooks) -> None:
-    session.seams.on_prompt.append(hooks.submit)
-    session.seams.before_stop.append(hooks.stop)

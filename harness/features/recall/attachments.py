@@ -2,9 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Protocol
 
 from agent.messages import ToolCall
 from agent.serialize import to_json
@@ -26,25 +25,21 @@ SMALLEST_VIEW = 250  # tokens; less would be all framing
 QUICK_CHARACTERS = 10_000  # a longer message is searched for paths off the event loop
 
 
-class ReadGuard(Protocol):
-    def denies_reading(self, path: Path) -> bool: ...
-
-
 class Attachments:
-    def __init__(self, session: Session, library: Library, guard: ReadGuard) -> None:
-        self._session, self._library, self._guard = session, library, guard
+    def __init__(self, session: Session, library: Library, denied: Callable[[Path], bool]) -> None:
+        self._session, self._library, self._denied = session, library, denied
 
     async def command(self, argument: str) -> None:
         session, waiting = self._session, self._waiting()
         if not argument:
             lines = [f"{each.name}: {'open' if each.open else 'closed'}" for each in self._library.documents]
-            lines += [f"{session.workspace.name(path)}: goes with your next message" for path in waiting]
+            lines += [f"{session.workspace.name(path)}: will be sent with your next message" for path in waiting]
             session.emit(Show("\n".join(lines) or "No document is attached. Use /attach PATH, or @PATH.", "Attached"))
             return
         if (path := locate(argument, session.root) or locate(argument.removeprefix("@"), session.root)) is None:
             raise UserError(f"{argument} does not exist.")
         session.record(TO_ATTACH, [str(each) for each in dict.fromkeys([*waiting, path])])
-        session.emit(Show(f"{session.workspace.name(path)} goes with your next message."))
+        session.emit(Show(f"{session.workspace.name(path)} will be sent with your next message."))
 
     async def attach(self, prompt: Prompt) -> Sequence[Item]:
         session, text, waiting = self._session, prompt.text, self._waiting()
@@ -95,8 +90,8 @@ class Attachments:
 
     async def _check(self, path: Path, *, chosen: bool) -> None:
         """A message may come from a repository's command or a model's plan, so a mention is judged as a read is."""
-        session, guard = self._session, self._guard
-        if not chosen or guard.denies_reading(path):
+        session = self._session
+        if not chosen or self._denied(path):
             call = ToolCall(f"attach_{session.history.last_id}", "read", to_json({"path": str(path)}).decode())
             await session.executor.permit(session.executor.prepare(call))
 
@@ -115,8 +110,8 @@ def _size(path: Path) -> int:
     return os.path.getsize(path) if os.path.isfile(path) else 0
 
 
-def install(session: Session, library: Library, guard: ReadGuard) -> None:
-    attachments, seams = Attachments(session, library, guard), session.seams
+def install(session: Session, library: Library, denied: Callable[[Path], bool]) -> None:
+    attachments, seams = Attachments(session, library, denied), session.seams
     seams.on_prompt.append(attachments.attach)
     seams.after_call.append(attachments.note_use)
     seams.carried.append(library.carried)

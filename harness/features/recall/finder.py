@@ -67,7 +67,7 @@ class Finder:
     async def _query_vector(self, query: Query, sources: Sequence[Searchable]) -> tuple[bytes, str]:
         if not embeddings.is_ready():
             if not self._offered and self._session.events.interactive and embeddings.is_installed():
-                self._session.emit(Show("Search is lexical until /semantic has downloaded its model."))
+                self._session.emit(Show("Search matches words only. To search by meaning too, run /semantic."))
             self._offered = True
             return b"", "lexical"
         prose = sorted((source for source in sources if source.prose), key=lambda each: not each.attached)

@@ -150,7 +150,7 @@ def install_commands(session: Session, tool: Search) -> None:
             if not await session.events.confirm(f"Download {embeddings.MODEL}?", "Download", reason):
                 return
             await perform(embeddings.download)
-        session.emit(Show("Search is lexical and semantic."))
+        session.emit(Show("Search now matches by meaning too."))
 
     session.commands.add(Command("search", "Search what is outside the window", search, usage="QUERY"))
     session.commands.add(Command("semantic", "Download the model for search by meaning", semantic))

@@ -102,7 +102,7 @@ def _kind(definition: Definition, checkout: Checkout, findings: Findings) -> Age
     if not fields and re.search(r"(?im)^\W*(?:\w*tools|read.?only|permission\w*)\W*:", definition.body[:2_000]):
         unread.append("front matter that is not between two --- lines at the very top")
     for what in unread:
-        findings.warn(definition.path, f"{what} is not understood, so it does not hold this agent back")
+        findings.warn(definition.path, f"{what} is not understood, so it does not restrict this agent")
     findings.take(definition.path, f"the agent {kind.name} ({_powers(kind)})")
     return kind
 

@@ -83,14 +83,17 @@ class Task(Tool[TaskArguments]):
         return Output(head=f"{assignment.name} is running. Its report will arrive by itself, so do not wait or poll.")
 
     async def spawn(self, line: str) -> None:
-        words = line.split()
-        worktree = words[:1] == ["--worktree"] and bool(words.pop(0))
-        tier = words.pop(0).lower() if words and words[0].lower() in TIERS else None
-        named = words and words[0].endswith(":") and words[0][:-1].lower() in {*self._kinds(), *self._pool.names()}
-        agent = words.pop(0)[:-1].lower() if named else "general"
-        if not words:
-            raise UserError("Give a brief: /spawn " + SPAWN_USAGE)
-        await self.send_off(agent, tier, line.split(None, len(line.split()) - len(words))[-1], worktree)
+        agent, tier, worktree, names = None, None, False, {*self._kinds(), *self._pool.names()}
+        for count, word in enumerate(line.lower().split()):
+            if word == "--worktree":
+                worktree = True
+            elif word in TIERS and not (tier or agent):
+                tier = word
+            elif word.endswith(":") and word[:-1] in names and not agent:
+                agent = word[:-1]
+            else:
+                return await self.send_off(agent or "general", tier, line.split(None, count)[-1], worktree)
+        raise UserError("Say what the subagent should do: /spawn " + SPAWN_USAGE)
 
     async def send_off(self, agent: str, tier: str | None, brief: str, worktree: bool = False) -> None:
         """For the user, who has chosen the tier."""
@@ -109,7 +112,9 @@ class Task(Tool[TaskArguments]):
             await self.collect()
 
     async def agents(self, line: str) -> None:
-        verb, _, name = line.partition(" ")
+        verb, name = [*line.lower().split(None, 1), "", ""][:2]
+        if verb not in ("", "stop"):
+            raise UserError("Use /agents, or /agents stop NAME.")
         if verb == "stop":
             if name not in ("", "all", *self._pool.running):
                 raise UserError(f"No subagent named {name} is running.")

@@ -1,5 +1,7 @@
 """/until sets a check, and a ladder of tiers for it."""
 
+import re
+
 from harness.errors import UserError
 from harness.events import Show
 from harness.features.until.ladder import describe, too_close
@@ -14,10 +16,10 @@ def install(session: Session, restarts: Restarts) -> None:
     until, seams = Until(session, restarts), session.seams
 
     async def command(line: str) -> None:
-        first, rest = [*line.split(None, 1), "", ""][:2]
-        names = [name.lower() if tier_named(name) else name for name in first.split(",") if name]
+        first, *rest = re.split(r"(?<![,\s])\s+", line.strip(), maxsplit=1)  # a comma may have a space after it
+        names = [name.lower() if tier_named(name) else name for name in first.replace(",", " ").split()]
         ladder = names if "," in first or tier_named(first) else []
-        check, before = (rest if ladder else line).strip(), session.settings
+        check, before = ("".join(rest) if ladder else line).strip(), session.settings
         if ladder and not check:
             raise UserError("Give the check after the tiers, as in /until fast,standard pytest -q.")
         if check.lower() == "off":

@@ -57,7 +57,9 @@ def describe(rungs: Sequence[Rung]) -> Iterator[str]:
     for number, (rung, following) in enumerate(zip(rungs, [*rungs[1:], None], strict=True), 1):
         price = "free" if rung.usual_dollars == 0 else f"about {show_dollars(rung.usual_dollars)} for a usual task"
         most = allowance(rung, following) if following and rung.usual_dollars != 0 else None
-        yield f"Rung {number}: {rung}: {price}" + (f", and it gives way at {show_dollars(most)}" if most else "")
+        yield f"Rung {number}: {rung}: {price}" + (
+            f". The next rung takes over after {show_dollars(most)}" if most else ""
+        )
 
 
 def too_close(rungs: Sequence[Rung]) -> Iterator[str]:

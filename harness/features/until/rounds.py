@@ -94,7 +94,7 @@ class Until:
         most = allowance(climb.rungs[climb.rung - 1], climb.following) if climb.following else None
         spent = [each.dollars for each in climb.rounds if each.rung == climb.rung] + [self._round_dollars()]
         if most and sum(filter(None, spent)) >= most and not self._session.inbox.steering:
-            raise Spent("stuck", f"it had spent its {show_dollars(most)}")
+            raise Spent("stuck", f"it had spent its limit of {show_dollars(most)}")
 
     async def before_stop(self) -> bool:
         await self._follow_settings()

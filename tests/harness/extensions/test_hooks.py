@@ -44,6 +44,7 @@ DENY = json.dumps({"hookSpecificOutput": {"permissionDecision": "deny", "permiss
     [
         ("echo not here >&2; exit 2", 60, "not here"),
         (f"echo {shlex.quote(DENY)}", 60, "policy"),
+        ("""printf '{"updatedInput": {"command": "%040000d"}}' 0""", 60, "is too long"),
         ("./no-such-script", 60, "exit code 127"),
         ("exit 1", 60, "exit code 1"),
         ("sleep 300", 0.1, "timed out"),

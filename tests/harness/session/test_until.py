@@ -248,6 +248,15 @@ async def test_a_ladder_set_in_a_session_keeps_earlier_words_and_files(start, fa
     assert fake.steps[-1].extends(fake.steps[1])
 
 
+@pytest.mark.parametrize("tiers", ["fast, standard", "Fast,standard "])
+async def test_a_ladder_as_people_type_it_and_a_model_chosen_after_it(start, tiers):
+    session = await start()
+    await session.run(f"/until {tiers} echo a,  b")
+    assert (session.settings.ladder, session.settings.until) == (("fast", "standard"), "echo a,  b")
+    await session.run("/model deep")
+    assert (session.settings.ladder, session.settings.tier) == ((), "deep")
+
+
 async def test_a_failed_attempt_can_be_read_diffed_and_brought_back(start, fake, repo):
     fake.script(wrong(), "one", "two", FIX, "three")
     session = await start(**LADDER)

@@ -244,7 +244,8 @@ async def test_a_companys_managed_settings_hold(start, fake, repo, home, tmp_pat
         assert [error for _, error in await results(session, fake, call)] == [True]
     assert plan.exists() and "company says no" in fake.steps[-1].text and "Company rule." in str(fake.steps[0].body)
     assert not session.settings.permissions.allow and "mcp(db.*)" in session.settings.permissions.deny
-    assert "`allowedMcpServers` cannot be followed" in session.frontend.shown and not session.frontend.questions
+    assert "`allowedMcpServers` is not supported" in session.frontend.shown
+    assert not session.frontend.questions
     with pytest.raises(UserError, match="forbids"):
         await start(mode="unrestricted")
 
@@ -265,7 +266,8 @@ async def test_other_agents_mcp_servers_are_offered_and_taken_over(start, repo, 
         f'[mcp_servers.wiki]\n{wiki}[mcp_servers.db]\ncommand = "x"\ndisabled_tools = ["drop"]',
     )
     session = await start()
-    assert "can take over: mock, local" in session.frontend.shown and "server broken" in session.frontend.shown
+    assert "can copy: mock, local" in session.frontend.shown
+    assert "server broken" in session.frontend.shown
     session.frontend.answers = ["yes"]
     await session.run("/mcp import")
     saved = json.loads(user_mcp_path().read_text())["mcpServers"]

@@ -95,14 +95,15 @@ async def test_one_that_ends_early_leaves_a_patch(start, fake, repo):
     assert "since it ended early" in report and "out:" in report and files_of(repo) == before
 
 
-@pytest.mark.parametrize("command", ["/spawn --worktree Go.", "/spawn apart: Go."])
+@pytest.mark.parametrize("command", ["/spawn --worktree Go.", "/spawn standard --worktree Go.", "/spawn apart: Go."])
 async def test_the_user_or_the_kind_can_ask_for_one_from_a_subfolder(start, fake, repo, command):
     put(repo / ".claude/agents/apart.md", "---\nisolation: worktree\n---\nText")
     cast(fake, [], lambda request: "Done." if request.results else Call("write", path="new.py", content="x"))
     session = await start(root=repo / "app")
     session.frontend.interactive = False
     await session.run(command)
-    assert "Merged into your files: new.py" in session.frontend.shown and (repo / "app/new.py").exists()
+    assert "Merged into your files: new.py" in session.frontend.shown
+    assert (repo / "app/new.py").exists()
 
 
 async def test_a_copy_that_outlived_its_process_is_named_and_kept(start, repo):

@@ -9,14 +9,9 @@ def first_cause(error: BaseException) -> BaseException:
     return error
 
 
-def wants_login(error: BaseException) -> bool:
-    """Told by its fields, since naming the class would import the package for a server that never started."""
-    return hasattr(first_cause(error), "challenge")
-
-
 def explained(error: BaseException, server: str) -> str:
     error = first_cause(error)
-    if wants_login(error):
+    if hasattr(error, "challenge"):  # naming the class would import the package for a server that never started
         return f"it wants a login. The user can run /mcp login {server}, or `plimsoll mcp login {server}`"
     if isinstance(error, TimeoutError):
         return f"it did not answer in {CONNECT_S} s"

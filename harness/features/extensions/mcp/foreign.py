@@ -68,7 +68,7 @@ def offer(checkout: Checkout, findings: Findings) -> None:
     for server in foreign_servers(checkout, findings):
         names[server.file].append(server.name)
     for file, its_names in names.items():
-        findings.leave(file, f"MCP servers that /mcp import can take over: {', '.join(its_names)}")
+        findings.leave(file, f"MCP servers that /mcp import can copy: {', '.join(its_names)}")
 
 
 def on_offer(checkout: Checkout, names: Collection[str], warn: Callable[[str], None]) -> list[ForeignServer]:
@@ -78,7 +78,9 @@ def on_offer(checkout: Checkout, names: Collection[str], warn: Callable[[str], N
     for report in findings.files.values():
         warn(f"{report.file}: left out {'; '.join(report.left)}.")
     if (missing := sorted({*names} - {server.name for server in servers})) or not servers:
-        raise UserError(f"Claude Code and Codex have no {' '.join(['server', *missing])} that Plimsoll lacks.")
+        raise UserError(
+            f"Claude Code and Codex have no {' '.join(['server', *missing])} that Plimsoll does not have yet."
+        )
     return servers
 
 
@@ -86,7 +88,7 @@ def take_over(servers: Sequence[ForeignServer], left_out: Collection[str]) -> st
     """Returns what happened."""
     taken = {server.name: msgspec.to_builtins(server.config) for server in servers if server.name not in left_out}
     lines = [
-        f"Left out {each.name}: {each.caveat}. Name it to take it."
+        f"Left out {each.name}: {each.caveat}. To import it anyway, give its name."
         for each in servers
         if each.name in left_out and each.caveat
     ]
@@ -95,7 +97,7 @@ def take_over(servers: Sequence[ForeignServer], left_out: Collection[str]) -> st
         document[TABLE] |= taken
         write_private(user_mcp_path(), json.dumps(document, indent=2, ensure_ascii=False) + "\n")
         lines.insert(0, f"Added {', '.join(taken)} to {user_mcp_path()}. New sessions start them.")
-    return "\n".join(lines) or "None was taken over."
+    return "\n".join(lines) or "No server was imported."
 
 
 def _from_claude(text: str, checkout: Checkout) -> Iterator[tuple[str, Json, str]]:

@@ -129,8 +129,8 @@ class Hub:
                 for each in servers
             )
             reason = "They are copied, with their variables and headers. Logins are not: /mcp login signs in."
-            options = Option("yes", "Take them over"), CANCEL
-            answer = await session.ask(Question("Take over these MCP servers?", options, reason, checklist=rows))
+            options = Option("yes", "Import them"), CANCEL
+            answer = await session.ask(Question("Import these MCP servers?", options, reason, checklist=rows))
             if not answer or answer.key != "yes":
                 return
             left_out = left_out if answer.left_out is None else answer.left_out
