@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from agent.model import TIERS, Dialect, Tier
 from agent.providers import catalogue, routes
 from agent.providers.sdk import Address
@@ -207,19 +209,26 @@ def _first_choice(settings: Settings, tier: Tier) -> str:
         return _ref(settings, _unaliased(settings, settings.tiers[tier]))
     if settings.model and not tier_named(pinned := _unaliased(settings, settings.model)):
         return tier_refs(settings, _ref(settings, pinned))[tier]
-    keyless = []
-    for name in dict.fromkeys([*settings.endpoints, *filter(None, [_chosen_cloud()]), *PRESETS]):
+    keyless, cloud = [], _chosen_cloud()
+    named = [name for name, own in settings.endpoints.items() if _chooses(own, over_cloud=bool(cloud))]
+    for name in dict.fromkeys([*named, *filter(None, [cloud]), *PRESETS]):
         endpoint = endpoint_of(settings, name)
-        if endpoint.tiers and (name in settings.endpoints or endpoint.is_set_up()):
+        if endpoint.tiers and (name in named or endpoint.is_set_up()):
             return _tier_at(endpoint, tier)
         moved = endpoint.tiers and endpoint.preset.needs_key and not endpoint.needs_key
-        if name in settings.endpoints or moved or (endpoint.needs_key and keys.is_stored(name)):
+        if name in named or moved or (endpoint.needs_key and keys.is_stored(name)):
             keyless.append(name)
     if keyless:
         raise UserError(f"Name the model to use at the {keyless[0]} endpoint: --model {keyless[0]}/ID.")
     raise NoProvider(
         "There is no key. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, run `plimsoll login`, or try `plimsoll demo`."
     )
+
+
+def _chooses(own: EndpointSettings, *, over_cloud: bool) -> bool:
+    """Even an empty table chooses its endpoint, but not one that only says how requests travel, or completes a key."""
+    rest = replace(own, increments=None, gzip=None, workspace_id=None if over_cloud else own.workspace_id)
+    return rest == own or rest != EndpointSettings()
 
 
 def _chosen_cloud() -> str | None:

@@ -72,3 +72,16 @@ def test_a_built_in_name_at_another_address_does_not_get_its_key(monkeypatch):
 
 def test_secret_variables():
     assert {"BOX_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"} <= secret_variables(settings(endpoints=BOX))
+
+
+@pytest.mark.parametrize("table", [{"increments": True}, {"gzip": False}, {"workspace_id": "wrkspc_1"}])
+def test_a_table_that_only_tunes_an_endpoint_does_not_take_the_code_from_a_chosen_cloud(monkeypatch, table):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "stray")
+    monkeypatch.setenv("CLAUDE_CODE_USE_BEDROCK", "1")
+    assert starting_model(settings(endpoints={"anthropic": table}))[0].startswith("bedrock/")
+    assert starting_model(settings(endpoints={"anthropic": {}}))[0].startswith("anthropic/")
+
+
+def test_turning_increments_off_does_not_choose_that_endpoint(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "mine")
+    assert starting_model(settings(endpoints={"openai": {"increments": False}}))[0].startswith("anthropic/")
