@@ -28,7 +28,7 @@ class Reset:
         self._until = clock() + seconds + MARGIN_S
         moment = time.localtime(clock() + seconds)
         is_today = moment[:3] == time.localtime(clock())[:3]
-        self.when = time.strftime("at %H:%M" if is_today else "on %a %d %b at %H:%M", moment)
+        self.when = time.strftime("at %H:%M" if is_today else "at %H:%M on %a %d %b", moment)
         self.line = f"The limit resets {self.when}, in {show_seconds(seconds)}"
 
     async def person_waits(self) -> bool:
