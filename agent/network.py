@@ -4,6 +4,7 @@ import ipaddress
 import os
 import socket
 import ssl
+import time
 import urllib.request
 from contextlib import suppress
 from typing import Any
@@ -27,8 +28,12 @@ class ProxyChooser(httpx2.AsyncBaseTransport):
         self._tls = _tls_context()
         self._proxies = urllib.request.getproxies()
         self._pools: dict[str | None, httpx2.AsyncHTTPTransport] = {}
+        self._asleep_s = _asleep_s()
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        before, self._asleep_s = self._asleep_s, _asleep_s()
+        if self._asleep_s - before > _KEEP_ALIVE_S:  # the pools would take their dead connections for fresh ones
+            await self.aclose()
         scheme = self._proxy_for(request.url)
         try:
             response = await self._pool(scheme).handle_async_request(request)
@@ -48,7 +53,8 @@ class ProxyChooser(httpx2.AsyncBaseTransport):
         return {"proxy": proxy} | {name: self._tls for name, wanted in secure.items() if wanted}
 
     async def aclose(self) -> None:
-        for pool in self._pools.values():
+        pools, self._pools = self._pools, {}
+        for pool in pools.values():
             await pool.aclose()
 
     def _proxy_for(self, url: httpx2.URL) -> str | None:
@@ -68,6 +74,11 @@ class ProxyChooser(httpx2.AsyncBaseTransport):
 
     def _named(self, scheme: str) -> str:
         return f"the proxy {self._proxies[scheme].rpartition('@')[2].rpartition('//')[2].rstrip('/')} ({scheme}_proxy)"
+
+
+def _asleep_s() -> float:
+    """It grows while the machine sleeps, since the monotonic clock then stands still."""
+    return time.time() - time.monotonic()
 
 
 def _tls_context() -> ssl.SSLContext:

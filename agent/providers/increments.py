@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from agent.messages import Json, Thinking, ToolCall, ToolResult
 from agent.provider import Reply, Request
+from agent.providers.messages import betas
 
 _HISTORY = {"messages": "messages", "responses": "input"}  # the field of the body that holds it
 _MARKERS = ("cache_control", "prompt_cache_breakpoint")
@@ -37,7 +38,7 @@ def increment(held: Held, request: Request, body: Json) -> list[Json] | None:
     since = request.messages[sent : sent + 2]
     if len(since) < 2 or since[0].blocks != held.reply.message.blocks or since[1].role != "user":
         return None
-    if _settings(body, field) != _settings(held.body, field) or not _keeps_cache(held, request):
+    if _settings(request, body) != _settings(held.request, held.body) or not _keeps_cache(held, request):
         return None
     before, now = held.body[field], body[field]
     if len(now) <= len(before) or not all(map(_same, before, now)):
@@ -60,9 +61,10 @@ def _keeps_cache(held: Held, request: Request) -> bool:
     return earlier <= set(held.whole.cache.marks) and plan.made_at < held.whole.cache.made_at + lifetime_s * _RENEW_AT
 
 
-def _settings(body: Json, history: str) -> Json:
+def _settings(request: Request, body: Json) -> Json:
+    history = _HISTORY[request.model.dialect]
     settings = {name: value for name, value in body.items() if name not in (history, *_MAY_DIFFER)}
-    return settings | {"system": [_unmarked(section) for section in body.get("system", ())]}
+    return settings | {"system": [_unmarked(section) for section in body.get("system", ())], "betas": betas(request)}
 
 
 def _is_output(item: Json) -> bool:

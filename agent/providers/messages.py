@@ -68,10 +68,9 @@ def encode(request: Request) -> Json:
     return body
 
 
-def beta_headers(request: Request) -> dict[str, str]:
+def betas(request: Request) -> list[str]:
     needed = {_EFFORT_BETA: effort_changes(request), _FAST_BETA: request.model.service == "fast"}
-    betas = ",".join(beta for beta, reason in needed.items() if reason)
-    return {"anthropic-beta": betas} if betas and request.model.dialect == "messages" else {}
+    return [beta for beta, reason in needed.items() if reason and request.model.dialect == "messages"]
 
 
 def _tool(tool: ToolSpec, eager: bool) -> Json:

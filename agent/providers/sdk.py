@@ -102,10 +102,13 @@ class Client:
             ) from error
         self.host: str = self._sdk.base_url.netloc.decode()
         unwanted = [] if self.key or route.finds_credentials else ["Authorization"]
+        lines = (
+            line.partition(":") for line in os.environ.get(f"{route.vendor.upper()}_CUSTOM_HEADERS", "").split("\n")
+        )
+        custom = {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
+        self.users_betas = custom.get("anthropic-beta", "") if address.vendor_headers else ""
         if not address.vendor_headers:
-            lines = os.environ.get(f"{route.vendor.upper()}_CUSTOM_HEADERS", "").split("\n")
-            names = [line.partition(":")[0].strip() for line in lines if ":" in line]
-            unwanted += [name for name in names if name.lower() != "anthropic-version"]  # no request may go without
+            unwanted += [name for name in custom if name != "anthropic-version"]  # no request may go without
             unwanted += ["OpenAI-Organization", "OpenAI-Project"]
         self._omitted = dict.fromkeys(map(str.lower, unwanted), sdk.omit)
         anyio.run(anyio.sleep, 0)  # loads the async backend here and not in the first request
@@ -122,7 +125,12 @@ class Client:
     async def open_socket(self, headers: dict[str, str]) -> Any:
         if self._address.fresh_key:
             self.key = await self._address.fresh_key(None)
-        options = {"compression": "deflate", "open_timeout": _UPGRADE_S, "close_timeout": _GOODBYE_S}
+        options = {
+            "compression": "deflate",
+            "open_timeout": _UPGRADE_S,
+            "close_timeout": _GOODBYE_S,
+            "ping_timeout": None,  # a server may answer no ping while the model thinks, and that reply is paid for
+        }
         return await self._responses.connect(
             extra_headers=self._headers(self.key) | headers,
             websocket_connection_options=options | self._network.socket_options(self._sdk.base_url),

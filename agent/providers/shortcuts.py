@@ -15,7 +15,7 @@ from agent.providers.websocket import Socket, SocketFailed
 THREADS_BETA = "message-threads-2026-08-12"
 _MOST_HELD = 16  # conversations: enough for a session and its subagents, whose ends we are not told of
 _REST_GROWTH = 4  # a shortcut that keeps failing is left out for 0, 3, 15, 63, ... requests
-_NOT_THE_SHORTCUT = ("transient", "unreachable", "quota", "overflow", "refused")  # any way would get the same answer
+_NOT_THE_SHORTCUT = ("transient", "unreachable", "quota", "overflow", "refused")  # no reason to send again at once
 
 
 @dataclass
@@ -30,7 +30,8 @@ class Backoff:
         return self.rest < 0
 
     def failed(self) -> None:
-        self.rest, self.failures = _REST_GROWTH**self.failures - 1, self.failures + 1
+        if self.rest <= 0:  # requests that were already under way tell nothing new
+            self.rest, self.failures = _REST_GROWTH**self.failures - 1, self.failures + 1
 
 
 class Way(NamedTuple):
@@ -40,10 +41,13 @@ class Way(NamedTuple):
     continues: Held | None = None
     socket: Socket | None = None
 
+    @property
+    def is_shortcut(self) -> bool:
+        return self.compressed or self.kept
+
     def is_suspect(self, error: ProviderError) -> bool:
         """Whether a longer way might not have met this error."""
-        is_shortcut = self.compressed or self.kept
-        return is_shortcut and (isinstance(error, SocketFailed) or error.kind not in _NOT_THE_SHORTCUT)
+        return self.is_shortcut and (isinstance(error, SocketFailed) or error.kind not in _NOT_THE_SHORTCUT)
 
 
 class Shortcuts:
@@ -97,11 +101,17 @@ class Shortcuts:
         """Its reply did not end, so more of that could still arrive on the socket."""
         self._close(way.socket)
 
-    def blame(self, tried: list[Way]) -> None:
-        """Once for a request, whichever of its ways failed."""
-        if any(way.kept for way in tried):
+    def blame(self, failed: list[Way]) -> None:
+        """Once for a request. Any error counts, since a company's proxy may answer a shortcut with a 502 or a reset.
+
+        So the retries soon go plain. If that fails too, the shortcuts were not the cause.
+        """
+        if not all(way.is_shortcut for way in failed):
+            self._increments, self._compression = Backoff(), Backoff()
+            return
+        if any(way.kept for way in failed):
             self._increments.failed()
-        if any(way.compressed and not way.kept for way in tried):
+        if any(way.compressed and not way.kept for way in failed):
             self._compression.failed()
 
     async def close(self) -> None:

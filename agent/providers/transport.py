@@ -55,13 +55,14 @@ class Transport:
                 if not self._shortcuts.open_spare(dialect):
                     await client.open_connection()
 
-        self._connecting = self._connecting or asyncio.create_task(connect())
+        if not self._connecting or self._connecting.done():  # a session after /new needs a socket of its own
+            self._connecting = asyncio.create_task(connect())
 
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
         """A shortcut that is turned down gives way to a longer one. Once a reply has begun, nothing is sent again."""
         _, encode, decoder_type = PROTOCOLS[request.model.dialect]
         body, client = encode(request), await result_of(self._client)
-        suspects: list[Way] = []
+        failed: list[Way] = []
         try:
             for way in self._shortcuts.ways(request, body):
                 decoder = decoder_type(request)
@@ -69,16 +70,17 @@ class Transport:
                     reply = await self._exchange(client, way, decoder, on_delta)
                 except BaseException as error:
                     self._shortcuts.abandon(way)
-                    if not (isinstance(error, ProviderError) and way.is_suspect(error)):
+                    if not isinstance(error, ProviderError):
                         raise
-                    suspects.append(way)
-                    if decoder.began:
+                    if way.is_suspect(error) or not way.continues:  # an increment's retry goes whole anyway
+                        failed.append(way)
+                    if decoder.began or not way.is_suspect(error):
                         raise
                 else:
                     self._shortcuts.answered(way, request, body, reply, decoder.is_verbatim(reply))
                     return reply
         finally:
-            self._shortcuts.blame(suspects)
+            self._shortcuts.blame(failed)
         raise AssertionError("the last way is no shortcut, so its error is raised")
 
     async def ask(self, url: str, body: Json | None = None, *, wait_s: float) -> object:
@@ -175,9 +177,9 @@ class Transport:
 
 async def _post(client: Client, way: Way, request: Request) -> "httpx2.Response":
     content = msgspec.json.encode(way.body)
-    headers = {_PURPOSE: "aside" if request.purpose == "refresh" else request.purpose} | messages.beta_headers(request)
-    if way.kept:
-        headers["anthropic-beta"] = ",".join(filter(None, [headers.get("anthropic-beta"), THREADS_BETA]))
+    headers: dict[str, str] = {_PURPOSE: "aside" if request.purpose == "refresh" else request.purpose}
+    if betas := messages.betas(request) + [THREADS_BETA] * way.kept:
+        headers["anthropic-beta"] = ",".join(filter(None, [client.users_betas, *betas]))
     if way.compressed:
         content = await asyncio.to_thread(gzip.compress, content, _GZIP_LEVEL)
         headers["Content-Encoding"] = "gzip"

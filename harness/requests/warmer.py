@@ -11,6 +11,7 @@ from harness.cost.totals import totals_of
 from harness.errors import TurnStopped, UserError
 from harness.log.journal import Journal
 from harness.requests.building import build_request
+from harness.requests.retries import is_outage
 from harness.requests.sender import Sender
 from harness.window.size import Window
 
@@ -77,7 +78,7 @@ class Warmer:
         except TurnStopped:  # no room under the cap just now
             pass
         except ProviderError as error:
-            self._refused = error.kind not in ("transient", "unreachable")
+            self._refused = not is_outage(error)
             until = "in this session" if self._refused else "until the next request"
             self._journal.notice(f"A cache refresh failed, so there will be no more {until}. {error}", topic="refresh")
 

@@ -13,7 +13,7 @@ Setting up
                  no cache counts)
     fake.refuses = {text: message}   any request whose body holds that text gets a 400 with the message
     fake.most_bytes   a longer request gets a 413
-    fake.lacks = {"sockets", "threads", "gzip"}   it takes all three, but for those named here
+    fake.lacks = {"sockets", "threads", "gzip"}   it takes all three, but for those named here; or "gzip, with a 502"
     fake.use_tls(folder), fake.stand_in_for(folder, *hosts)   serve HTTPS, or be a proxy; fake.tunnels has each CONNECT
     fake.url, fake.env()   all four provider variables; fake.env("openai") or fake.env("anthropic") for one pair
     REFS[dialect]          a model ref that reaches the fake in that dialect, given fake.env()
@@ -34,7 +34,7 @@ What was seen
         .text .system .tools (names) .results [(text, is_error)] .marks {block index: seconds} .extends(earlier)
     fake.refused   the message of each request that a real provider would have rejected
     fake.turned_down   the code of each increment whose beginning the server did not hold
-    fake.sockets   each WebSocket (.is_open, .drop()); fake.upgrades counts refused ones too
+    fake.sockets   each WebSocket (.is_open, .is_dead, .drop()); fake.upgrades counts refused ones too
     fake.greetings   the headers of each HEAD request
     fake.probes    the path of each discovery request
     fake.bill      dollars at list prices, worked out here and not by the product

@@ -10,6 +10,7 @@ from tests.fake.prompt import Refusal
 THREADS_BETA = "message-threads-2026-08-12"
 THREAD_LIFETIME_S = 300
 SOCKET_LIFETIME_S = 3600
+_FINGERPRINT = ("model", "thinking", "output_config", "tool_choice", "speed")
 _MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
 
@@ -28,7 +29,7 @@ class Threads:
     def __init__(self):
         self.held, self.continued = {}, set()  # by the id of a reply
 
-    def whole(self, body, now):
+    def whole(self, body, now, betas):
         thread = body.pop("thread")
         if body.get("max_tokens") == 0:
             raise Refusal("A thread needs a reply to hold.", 400, "thread_unsupported_request")
@@ -37,21 +38,21 @@ class Threads:
         if created_with := body.keys() & {"system", "tools"}:
             raise Refusal(f"{min(created_with)}: only a request that creates a thread may have this")
         name = thread["previous_message_id"]
-        earlier, expires = self.held.get(name, (None, 0))
+        earlier, expires, earlier_betas = self.held.get(name, (None, 0, ""))
         if expires < now:
             raise Refusal("No usable thread state was found.", 404, "thread_not_found")
         if name in self.continued:
             raise Refusal("This reply has already been continued.", 400, "thread_already_continued")
-        if any(body.get(field) != earlier.get(field) for field in ("model", "thinking", "speed")):
+        if betas != earlier_betas or any(body.get(field) != earlier.get(field) for field in _FINGERPRINT):
             raise Refusal("The request differs from the thread.", 400, "thread_fingerprint_mismatch")
         self.continued.add(name)
         fixed = {field: earlier[field] for field in ("tools", "system") if field in earlier}
         return fixed | body | {"messages": earlier["messages"] + body["messages"]}
 
-    def keep(self, body, reply, now):
+    def keep(self, body, reply, now, betas):
         if reply["stop_reason"] in ("end_turn", "tool_use"):
             messages = [*body["messages"], {"role": "assistant", "content": reply["content"]}]
-            self.held[reply["id"]] = _unmarked(body | {"messages": messages}), now + THREAD_LIFETIME_S
+            self.held[reply["id"]] = _unmarked(body | {"messages": messages}), now + THREAD_LIFETIME_S, betas
         self.held = {name: held for name, held in self.held.items() if held[1] >= now and name not in self.continued}
 
 

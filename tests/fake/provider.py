@@ -98,10 +98,10 @@ class FakeProvider:
     def heal(self):
         self._faults.clear()
 
-    def make_whole(self, state, body):
+    def make_whole(self, state, body, *more):
         with self._lock:
             try:
-                return state.whole(body, self.clock())
+                return state.whole(body, self.clock(), *more)
             except Refusal as refusal:
                 (self.turned_down if refusal.code else self.refused).append(refusal.code or str(refusal))
                 raise

@@ -100,11 +100,13 @@ class Handler(BaseHTTPRequestHandler):
             if sent.gzip and "gzip" in fake.lacks:
                 fake.refused.append("The body is not JSON.")
                 raise Refusal(fake.refused[-1])
+            if sent.gzip and "gzip, with a 502" in fake.lacks:
+                raise Refusal("The company's proxy could not scan the body.", 502)
             raw = gzip.decompress(raw) if sent.gzip else raw
             if THREADS_BETA in headers.get("anthropic-beta", "") and "threads" not in fake.lacks:
                 thread = msgspec.json.decode(raw)
                 sent = sent._replace(thread=True, continues=thread["thread"].get("previous_message_id"))
-                raw = msgspec.json.encode(thread := fake.make_whole(fake.threads, thread))
+                raw = msgspec.json.encode(thread := fake.make_whole(fake.threads, thread, headers["anthropic-beta"]))
             answer, streams, fault = fake.answer(raw, headers, dialect, sent)
         except Refusal as refusal:
             body = wire.error_body(dialect, refusal.status, str(refusal), refusal.code, refusal.param)
@@ -112,7 +114,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         body, events = wire.WRITERS[dialect](answer)
         if thread and not fault.breaks:
-            fake.threads.keep(thread, body, fake.clock())
+            fake.threads.keep(thread, body, fake.clock(), headers["anthropic-beta"])
         extra = {}
         if fault.options.get("litellm"):
             extra = {"x-litellm-attempted-fallbacks": "1", "x-litellm-model-group": answer.model}

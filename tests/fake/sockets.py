@@ -18,7 +18,7 @@ class Socket:
         self._protocol = ServerProtocol(extensions=[ServerPerMessageDeflateFactory()], max_size=None)
         self._state, self._number = SocketState(self._fake.clock()), len(self._fake.sockets)
         self._fake.sockets.append(self)
-        self.is_open = True
+        self.is_open, self.is_dead = True, False  # a dead one hears nothing, as after a laptop's sleep
 
     def serve(self):
         handler, protocol, size = self._handler, self._protocol, 0
@@ -27,8 +27,11 @@ class Socket:
         protocol.send_response(protocol.accept(*protocol.events_received()))
         try:
             while self._flush() and (data := handler.rfile.read1()):
+                if self.is_dead:
+                    continue
                 at, size = self._fake.clock(), size + len(data)
                 protocol.receive_data(data)
+                self._flush()  # a pong goes out at once, but none does while a reply is being written
                 for frame in protocol.events_received():
                     if frame.opcode is Opcode.TEXT:
                         self._answer(msgspec.json.decode(frame.data), at, size)

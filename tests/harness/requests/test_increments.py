@@ -2,10 +2,13 @@
 
 import asyncio
 import dataclasses
+import time
 
 import pytest
 from msgspec import json
 
+from agent.providers import websocket
+from agent.providers.shortcuts import Backoff
 from agent.providers.transport import PROTOCOLS, Transport
 from harness.requests.presets import PRESETS
 from tests.fake import KEY, REFS, Call, Say, Seen
@@ -130,6 +133,7 @@ async def test_a_side_question_and_a_change_of_effort_leave_the_chain_right(begi
     await session.run("/effort high")
     assert (await turn(session, fake))[1:] == [True, True]
     assert [step.effort for step in fake.steps[-4:]] == ["low", "high", "high", "high"]
+    assert not fake.turned_down
 
 
 @both
@@ -206,6 +210,55 @@ async def test_a_shortcut_that_the_network_refuses_is_soon_left_alone(begin, fak
     fake.refused.clear()
 
 
+async def test_a_socket_that_is_dead_but_not_closed_is_given_up(begin, fake, monkeypatch):
+    session = await begin()
+    await turn(session, fake)
+    fake.sockets[0].is_dead = True
+    with monkeypatch.context() as quicker:
+        quicker.setattr(websocket, "_SIGN_OF_LIFE_S", 0.3)
+        assert (await asyncio.wait_for(session.run("Still there?"), 60)).outcome == "done"
+    assert fake.steps[3].sent.socket != 0
+    assert "etry" not in session.frontend.shown
+
+
+async def test_connections_from_before_a_sleep_are_not_used_again(start, fake, monkeypatch):
+    session = await start()
+    await turn(session, fake)
+    monkeypatch.setattr(time, "time", lambda real=time.time: real() + 600)
+    await turn(session, fake)
+    assert fake.connections == 2
+
+
+async def test_a_proxy_that_fails_on_gzip_as_if_overloaded_gets_a_plain_retry(start, fake, at_home):
+    fake.lacks = {"gzip, with a 502"}
+    await turn(await start(retries={"first_wait_s": 0.001}), fake)
+
+
+@both
+async def test_requests_that_would_have_failed_in_any_way_do_not_cost_the_shortcut(begin, fake, model):
+    session = await begin(model)
+    await turn(session, fake)
+    for _ in range(4):
+        fake.fail(400, times=None)
+        assert (await session.run("More.")).outcome == "failed"
+    fake.heal()
+    assert await turn(session, fake) == [False, True, True]
+
+
+def test_steps_that_fail_together_rest_the_shortcut_only_briefly():
+    backoff = Backoff()
+    assert all(backoff.allows() for _ in range(8))
+    for _ in range(8):
+        backoff.failed()
+    assert [backoff.allows() for _ in range(4)] == [False, False, False, True]
+
+
+async def test_the_users_own_betas_go_along_with_ours(begin, fake, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "Anthropic-Beta: company-2026")
+    await turn(await begin(CLAUDE), fake)
+    assert {step.headers["anthropic-beta"] for step in fake.steps} == {"company-2026,message-threads-2026-08-12"}
+
+
 @both
 async def test_a_rate_limit_is_not_answered_by_sending_again_at_once(begin, fake, model):
     session = await begin(model, retries={"attempts": 1})
@@ -221,8 +274,11 @@ async def test_the_socket_is_open_before_the_first_message_and_closed_with_the_s
     await until(lambda: fake.sockets)
     await turn(session, fake)
     assert fake.connections == 1
+    await session.run("/new")
+    session.frontend.switched[0].handle.preload()
+    await until(lambda: len(fake.sockets) == 2)
     await session.connections.close()
-    await until(lambda: not fake.sockets[0].is_open)
+    await until(lambda: not any(socket.is_open for socket in fake.sockets))
 
 
 async def test_a_tls_connection_is_opened_early_with_no_key(start, fake, tmp_path, monkeypatch):
