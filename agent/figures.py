@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+HEIGHTS = "▁▂▃▄▅▆▇█"
+
 
 def show_tokens(count: float) -> str:
     if abs(count) < 1000:
@@ -38,6 +40,12 @@ def show_seconds(seconds: float) -> str:
         return "{}m {}s".format(*divmod(whole, 60))
     hours, minutes = divmod(round(whole / 60), 60)
     return f"{hours}h {minutes}m" if hours < 48 else f"{round(hours / 24)} days"
+
+
+def show_bars(sizes: Sequence[float]) -> str:
+    """One character for each, on the scale of the largest."""
+    largest = max(sizes, default=0) or 1
+    return "".join(HEIGHTS[round(size / largest * (len(HEIGHTS) - 1))] for size in sizes)
 
 
 def counted(count: int, noun: str) -> str:

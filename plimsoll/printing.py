@@ -12,7 +12,6 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
-from agent.figures import show_dollars, show_tokens
 from agent.messages import Json
 from agent.serialize import encodable, to_json
 from agent.text import plain
@@ -77,10 +76,9 @@ class Printer:
                 self.until = event.data
             case Rewrite(reason="restart"):
                 self._said.clear()
-                _tell(f"Starting again. {event.detail}")
+                _tell(event.label)
             case Rewrite():
-                sizes = f"{show_tokens(event.before)} to ~{show_tokens(event.after)} tokens"
-                _tell(f"{event.reason}: {sizes}, for ~{show_dollars(event.dollars)}")
+                _tell(event.label)
             case Show(level="info"):
                 self.answer = event.text
             case Show():

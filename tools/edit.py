@@ -77,7 +77,8 @@ class Edit(Tool[EditArguments]):
 
     def preview(self, arguments: EditArguments) -> str:
         with as_tool_errors("edit", arguments.path):
-            return _revised(Target.of(self._workspace, arguments.path), arguments.edits, self._workspace)[0].diff()
+            planned, _ = _revised(Target.of(self._workspace, arguments.path), arguments.edits, self._workspace)
+            return planned.difference.text
 
     async def run(self, arguments: EditArguments, scope: Scope) -> Output:
         with as_tool_errors("edit", arguments.path):

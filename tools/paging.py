@@ -1,6 +1,7 @@
 """A page of lines from a text file of any size, in bounded memory."""
 
 import itertools
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -67,10 +68,7 @@ def text_page(
 
 
 def _count_lines(chunks: Iterator[str]) -> int:
-    count, last = 0, "\n"
-    for chunk in filter(None, chunks):
-        count, last = count + chunk.count("\n"), chunk[-1]
-    return count + (last != "\n")
+    return _skip_lines(chunks, sys.maxsize)[0]
 
 
 def _skip_lines(chunks: Iterator[str], count: int) -> tuple[int, Iterator[str]]:

@@ -56,9 +56,6 @@ class PlannedWrite:
     def difference(self) -> Difference:
         return unified_diff(self.target.name, *self._texts)
 
-    def diff(self) -> str:
-        return self.difference.text
-
     def apply(self, report: str, *, whole: bool = False, known: bool = True) -> Output:
         diff, summary, lines = self.difference
         warning = syntax_warning(self.target.path, *self._texts)

@@ -90,9 +90,7 @@ class Read(Tool[ReadArguments]):
                 return _binary(name, status.st_size, start)
             slow = status.st_size > WHOLE_FILE_BYTES or arguments.symbol is not None
             page = await perform(lambda: self._text(path, name, arguments), slow=slow)
-            if (
-                isinstance(page, Page) and page.more and (outline_from := page.outline)
-            ):  # it is about to be wanted, so parse off the loop
+            if isinstance(page, Page) and page.more and (outline_from := page.outline):  # parse now, off the loop
                 await perform(lambda: outline_from(page.first))
             return page
 

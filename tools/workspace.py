@@ -34,9 +34,7 @@ class Workspace:
     notify: Callable[[str], None]  # a note for the model's next request
     secret_variables: frozenset[str] = frozenset()  # kept out of a command's environment
     variables: dict[str, str] = field(default_factory=dict)  # added to it
-    told: dict[Path, str] = field(
-        default_factory=dict
-    )  # the hash of a later version whose changes the agent has heard of
+    told: dict[Path, str] = field(default_factory=dict)  # the hash of a later version that the agent has heard of
     private: tuple[Path, ...] = ()  # the folders of spools and stored values, which searches never enter
     # Whether a read of it would be allowed now with no question. The harness looks at no other file for the model.
     is_open: Callable[[Path], bool] = field(default=lambda path: True)

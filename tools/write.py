@@ -43,7 +43,7 @@ class Write(Tool[WriteArguments]):
             target, content = Target.of(self._workspace, arguments.path), arguments.content
             before = _known_bytes(target, self._workspace.seen(target.path))
             if planned := _revised(target, before, content):
-                return planned.diff()
+                return planned.difference.text
             return f"{target.name} becomes a copy of {content} ({show_bytes(_size(content))})\n"
 
     async def run(self, arguments: WriteArguments, scope: Scope) -> Output:

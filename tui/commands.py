@@ -33,6 +33,7 @@ Run = Callable[[str], Coroutine[Any, Any, None]]
 class ScreenCommands:
     def __init__(self, screen: ConversationScreen, session: SessionHandle, feed: Feed) -> None:
         self._screen, self._view, self._session, self._feed = screen, screen.app, session, feed
+        self._plain_jobs = session.commands.parse("/jobs")  # the session's own, which `install` replaces
 
     def install(self, log_in: Run, leave: Run) -> None:
         view, session = self._view, self._session
@@ -73,11 +74,10 @@ class ScreenCommands:
             self._screen.transcript.to_end()
 
     async def jobs(self, argument: str) -> None:
-        match argument.lower().split():
-            case ["stop", number] if number.isdecimal():
-                await self._session.stop_job(int(number))
-            case _:
-                await follow_job(self._view, self._session, argument)
+        if argument.lower().startswith("stop") and self._plain_jobs:
+            await self._plain_jobs[0].run(argument)
+        else:
+            await follow_job(self._view, self._session, argument)
 
     async def copy(self, argument: str) -> None:
         if argument.lower() != "code":

@@ -110,7 +110,7 @@ class ConversationScreen(Frame):
         if self.lend_terminal:
             return f"{label('send')} gives your command the terminal"
         if self.session and self.session.busy:
-            return f"Steer it: {label('send')} for the next step, {label('complete')} for afterwards"
+            return f"Type to steer: {label('send')} sends at the next step, {label('complete')} after this turn"
         if self.session and self.session.pinned:
             return f"Reply, or / for commands and {label('help')} for keys"
         return "Describe a task"

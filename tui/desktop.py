@@ -70,7 +70,7 @@ class Desktop:
         size = counted(len(text), "character")
         if tool := await asyncio.to_thread(_copy_natively, text):
             return f"Copied {size} with {tool}."
-        return f"Sent {size} to the terminal's clipboard, if it takes OSC 52."
+        return f"Asked the terminal to copy {size}. That works only if it supports OSC 52."
 
     async def save_clipboard_image(self) -> Path:
         return await asyncio.to_thread(_save_clipboard_image)
@@ -82,7 +82,7 @@ class Desktop:
             file = Path(folder, "message.md")
             file.write_text(text, encoding="utf-8")
             await self.open_in_editor(file)
-            return decode_text(file.read_bytes()).replace("\r\n", "\n").removesuffix("\n")
+            return decode_text(file.read_bytes()).removesuffix("\n")
 
     async def open_in_editor(self, file: Path, line: int | None = None) -> None:
         """The sessions go on meanwhile."""

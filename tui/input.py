@@ -235,9 +235,7 @@ class MainScreen(ConversationScreen):
         self.app.run_command("/mode next")
 
     def action_context(self) -> None:
-        if (
-            self.tiers and self.tiers.display and self.session and not self.session.pinned
-        ):  # there is no window to inspect yet
+        if self.tiers and self.tiers.display and self.session and not self.session.pinned:  # no window to show yet
             self.app.spawn(self.tiers.choose_ladder())
         else:
             self.app.run_command("/context")

@@ -15,10 +15,10 @@ from tui.layouts import by_place
 
 # action -> (keys, what it does)
 DEFAULTS = {
-    "send": ("enter", "Send; during a run, steer at the next step"),
+    "send": ("enter", "Send; while the agent works, it gets the message at its next step"),
     "newline": ("ctrl+j,shift+enter,shift+\r", "New line (or \\ then enter)"),
-    "queue": ("alt+enter", "During a run, queue for after it (or tab); otherwise a new line"),
-    "take_back": ("alt+up", "Take back waiting messages (or up)"),
+    "queue": ("alt+enter", "While the agent works, send after this turn (or tab); otherwise a new line"),
+    "take_back": ("alt+up", "Take back queued messages (or up)"),
     "complete": ("tab", "Complete; before the first message, next tier"),
     "interrupt": ("escape", "Interrupt; twice, rewind"),
     "clear": ("ctrl+c", "Clear the prompt, or interrupt; twice, exit"),
@@ -26,7 +26,7 @@ DEFAULTS = {
     "mode": ("shift+tab", "Next permission mode"),
     "history": ("ctrl+r", "Search earlier messages"),
     "editor": ("ctrl+g", "Edit the prompt in $EDITOR"),
-    "unfold": ("ctrl+x", "Unfold big pastes to edit them"),
+    "unfold": ("ctrl+x", "Expand a long paste, to edit it"),
     "paste_image": ("ctrl+v", "Paste an image"),
     "expand": ("ctrl+o", "Expand or fold all calls and thinking"),
     "search": ("ctrl+s", "Search the transcript"),
@@ -37,7 +37,7 @@ DEFAULTS = {
     "page_up": ("pageup", "Scroll up"),
     "page_down": ("pagedown", "Scroll down"),
     "top": ("ctrl+home", "Go to the start"),
-    "bottom": ("ctrl+end", "Go to the end, and follow"),
+    "bottom": ("ctrl+end", "Go to the end, and follow new output"),
     "suspend": ("ctrl+z", "Suspend to the shell"),
     "help": ("question_mark", "This list, from an empty prompt"),
 }

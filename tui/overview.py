@@ -32,10 +32,7 @@ class Overview(VerticalGroup):
         yield from (Surface(self._heading), self._sessions, Surface(self._loaded))
 
     def on_mount(self) -> None:
-        self._listing = self.app.spawn(self._list())
-
-    def on_unmount(self) -> None:
-        self._listing.cancel()
+        self.app.spawn(self._list(), self)
 
     async def _list(self) -> None:
         saved = await self._session.saved.list(MOST_SESSIONS)

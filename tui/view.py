@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Coroutine, Iterator
 from typing import Any
 
 from textual.app import App
+from textual.widget import Widget
 
 from agent.text import one_line
 from harness.errors import UserError
@@ -125,7 +126,9 @@ class View(App[int], inherit_bindings=False):
 
         self.spawn(copy())
 
-    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    def spawn(self, work: Coroutine[Any, Any, Any], owner: Widget | None = None) -> asyncio.Task[Any]:
+        """It is cancelled when its owner leaves the screen."""
+
         def finished(task: asyncio.Task[Any]) -> None:
             self._work.discard(task)
             self.redraw_in(0)
@@ -135,6 +138,8 @@ class View(App[int], inherit_bindings=False):
         task = asyncio.create_task(work)
         self._work.add(task)
         task.add_done_callback(finished)
+        if owner:
+            owner.task.add_done_callback(lambda _: task.cancel())
         return task
 
     async def end_work(self) -> None:

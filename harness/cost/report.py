@@ -59,6 +59,10 @@ class Total(Struct, frozen=True):
     dollars: float | None
     estimated: bool
 
+    @property
+    def cached(self) -> str:
+        return "?" if self.read is None else f"{self.read / max(self.prompt, 1):.0%}"
+
 
 class Missed(Struct, frozen=True):
     count: int

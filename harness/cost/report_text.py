@@ -4,14 +4,13 @@ import math
 import time
 from collections.abc import Sequence
 
-from agent.figures import counted, show_cost, show_dollars, show_seconds, show_tokens
+from agent.figures import counted, show_bars, show_cost, show_dollars, show_seconds, show_tokens
 from agent.text import one_line
 from harness.cost import prices
 from harness.cost.report import MAIN, Report, RequestRow, Total
 from harness.cost.track_record import TRACK_COLUMNS, TrackRecord
 from harness.log.records import SlowCall
 
-LEVELS = "▁▂▃▄▅▆▇█"
 CHART_COLUMNS = 72
 
 
@@ -20,7 +19,7 @@ def as_text(report: Report, last: int | None = None) -> str:
     if not report.requests:
         return "No request has been made."
     total = report.total
-    share = "an unknown share" if total.read is None else f"{total.read / max(total.prompt, 1):.0%}"
+    share = "an unknown share" if total.read is None else total.cached
     sections = [
         f"{_dollars(total.dollars, total.estimated)}{' API-equivalent' if report.on_plan else ''} "
         f"for {counted(total.requests, 'request')}; "
@@ -96,19 +95,15 @@ def _chart(rows: list[RequestRow]) -> str:
 
 def sparkline(sizes: Sequence[float], width: int) -> str:
     """A column stands for the largest of its sizes, so that no miss is averaged away."""
-    each, top = math.ceil(len(sizes) / width), max(sizes) or 1
-    columns = (max(sizes[at : at + each]) for at in range(0, len(sizes), each))
-    return "".join(LEVELS[round(size / top * (len(LEVELS) - 1))] for size in columns)
+    each = math.ceil(len(sizes) / width)
+    return show_bars([max(sizes[at : at + each]) for at in range(0, len(sizes), each)])
 
 
 def _totals(title: str, totals: dict[str, Total]) -> str:
     rows = [(title, "requests", "prompt", "cached", "out", "cost")]
     for name, total in totals.items():
-        cached = "?" if total.read is None else f"{total.read / max(total.prompt, 1):.0%}"
-        prompt, output = show_tokens(total.prompt), show_tokens(total.output)
-        rows.append(
-            (one_line(name, 38), str(total.requests), prompt, cached, output, _dollars(total.dollars, total.estimated))
-        )
+        figures = show_tokens(total.prompt), total.cached, show_tokens(total.output)
+        rows.append((one_line(name, 38), str(total.requests), *figures, _dollars(total.dollars, total.estimated)))
     return table(rows)
 
 

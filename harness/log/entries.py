@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from agent.figures import counted, show_bytes, show_cost
+from agent.figures import counted, show_bytes, show_cost, show_dollars, show_tokens
 from agent.messages import Message
 from agent.model import Effort, Model, Tier, Usage
 from agent.provider import Purpose
@@ -127,6 +127,13 @@ class Rewrite(_Entry, frozen=True, tag="rewrite"):
     remembered: tuple[str, ...] = ()  # facts added to project memory
     untouched: int = 0  # how many items at the start are as they were, thinking included
     step_saving: float | None = None  # dollars, on each later step
+
+    @property
+    def label(self) -> str:
+        if self.reason == "restart":
+            return f"Starting again. {self.detail}"
+        sizes = f"{show_tokens(self.before)} to ~{show_tokens(self.after)} tokens"
+        return f"Context {self.reason}: {sizes}, for ~{show_dollars(self.dollars)}."
 
 
 class Rewind(_Entry, frozen=True, tag="rewind"):

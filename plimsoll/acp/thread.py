@@ -109,7 +109,7 @@ class Thread:
 
     async def _ask(self, question: Question) -> Answer | None:
         if question.editable or not question.options:
-            self.emit(Show(question.body, f"{question.title} (only the terminal can change it)"))
+            self.emit(Show(question.body, f"{question.title} (to edit it, resume this session in a terminal)"))
             return None
         if not question.call_id and not question.agent and (asker := asyncio.current_task()):
             self._askers.append(asker)
@@ -139,7 +139,7 @@ class Thread:
     def switch(self, session: SessionHandle) -> None:
         self._retired.append(self.session)
         self._adopt(session)
-        self.emit(Show(f"This thread now goes on as session {session.id}. Load that one to come back to it."))
+        self.emit(Show(f"This thread is now session {session.id}. To come back to it later, load that session."))
 
     async def _sequel(self) -> TurnEnded | None:
         """A turn may end in a question, such as whether to run its plan. What follows belongs to the same prompt."""

@@ -10,7 +10,6 @@ from acp import schema
 
 from agent.events import CallBegan, CallOutput, TextDelta, ThinkingDelta
 from agent.fences import fenced
-from agent.figures import show_tokens
 from agent.messages import Text, Thinking, ToolCall, ToolResult
 from agent.serialize import encodable
 from agent.text import one_line, settled
@@ -18,6 +17,7 @@ from harness.events import Event, ReplyDropped, Show, Waiting
 from harness.log.entries import Item, Notice, Rewrite
 from harness.session.interface import SessionHandle
 from plimsoll.acp.content import diff_content, text_block, text_content
+from tools.web import is_url
 
 Update = Any  # the package spells out its union of twenty in each signature, and gives it no name
 Kind = Literal["read", "edit", "search", "execute", "think", "fetch", "other"]
@@ -55,7 +55,7 @@ class Transcript:
                 yield said(event.text) if isinstance(event, TextDelta) else _thought(event.text)
             case ReplyDropped() if self._streamed:
                 self._streamed = False
-                yield aside("The reply above was cut off, and does not count.")
+                yield aside("The reply above was cut off, so Plimsoll has discarded it.")
             case Item(source="reply"):
                 yield from self._reply(event)
             case Item() if result := event.message.result:
@@ -64,10 +64,8 @@ class Transcript:
                 title = self.open_calls[event.call_id].title = one_line(f"{event.name} {event.title}", 200)
                 yield progress(event.call_id, title=title, status="in_progress")
             case CallOutput() if event.call_id in self.open_calls:
-                text = self._output[event.call_id] = (self._output.get(event.call_id, "") + event.text)[
-                    -LIVE_CHARACTERS:
-                ]
-                yield progress(event.call_id, content=text_content(settled(text)))
+                self._output[event.call_id] = (self._output.get(event.call_id, "") + event.text)[-LIVE_CHARACTERS:]
+                yield progress(event.call_id, content=text_content(settled(self._output[event.call_id])))
             case Show():
                 title = f"{fenced(event.title)}\n" if event.title else ""
                 markdown = event.syntax == "markdown"
@@ -76,12 +74,8 @@ class Transcript:
                 yield aside(event.text)
             case Waiting(until=float()):
                 yield aside(event.reason)
-            case Rewrite(reason="restart"):
-                yield aside(f"Starting again. {event.detail}")
             case Rewrite():
-                yield aside(
-                    f"Context {event.reason}: {show_tokens(event.before)} to {show_tokens(event.after)} tokens."
-                )
+                yield aside(event.label)
 
     def replay(self, event: Event) -> Iterator[Update]:
         """The editor draws the user's message itself as it is sent, and needs it from us only later."""
@@ -107,7 +101,7 @@ class Transcript:
         given = json.loads(call.arguments)
         path, line, kind = given.get("path"), given.get("offset"), KINDS.get(call.name.lower(), "other")
         locations = []
-        if isinstance(path, str) and path.startswith(("http://", "https://")):
+        if isinstance(path, str) and is_url(path):
             kind = "fetch"
         elif isinstance(path, str) and not path.startswith("out:") and "\0" not in path:
             file = encodable(os.path.normpath(self._root / os.path.expanduser(path)))

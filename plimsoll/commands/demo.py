@@ -1,11 +1,11 @@
 """`plimsoll demo`."""
 
 import argparse
-import sys
 
-from harness.errors import UserError
 from plimsoll.demo.stage import BANNER, FLAGS, staged
+from plimsoll.screen import require_terminal
 from tui.options import Options
+from tui.start import run_tui
 
 
 def main(arguments: list[str]) -> int:
@@ -13,10 +13,7 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="plimsoll demo", description=description)
     parser.add_argument("--fast", action="store_true", help="leave out the pauses")
     options = parser.parse_args(arguments)
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise UserError("The demo needs a terminal.")
-    from tui.start import run_tui
-
+    require_terminal()
     with staged(pace=0 if options.fast else 1) as stage:
         launch = {"connections": stage.connections, "clock": stage.clock}
         return run_tui(Options("", FLAGS, stage.root, banner=BANNER, director=stage.direct, launch=launch))

@@ -30,7 +30,7 @@ def main(argv: list[str]) -> int:
     key = getpass.getpass(f"Key for {name}: ") if sys.stdin.isatty() else sys.stdin.read()
     print(f"The key is in {asyncio.run(save_key(name, key))}.")
     if name in KEY_ENDPOINTS and (variable := overriding_variable(name)):
-        print(f"{variable} is set, and wins over it.")
+        print(f"{variable} is set, so Plimsoll uses that key instead of this one.")
     return 0
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from agent.figures import counted
 from agent.text import plain
 from harness.cost.report import as_json, make_report
 from harness.cost.report_text import as_text
@@ -69,7 +70,7 @@ def _readable(folders: list[Path]) -> Iterator[tuple[Path, list[Entry]]]:
 def entries_of(folder: Path) -> list[Entry]:
     entries, damaged = read_log(folder / LOG)
     if damaged:
-        _warn(f"{folder.name} has {len(damaged)} damaged line(s), so its bill may be short.")
+        _warn(f"{folder.name} has {counted(len(damaged), 'damaged line')} in its log, so costs may be missing.")
     return entries
 
 

@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> int:
         nargs="?",
         const="",
         metavar="ID",
-        help="of one session, or of all shown; they can no longer be undone",
+        help="delete the undo data of one session, or of all that are listed",
     )
     options = parser.parse_args(arguments)
     project = Checkout.at(Path.cwd()).project
@@ -46,6 +46,6 @@ def main(arguments: list[str]) -> int:
         try:
             free_session(session)
         except LogError:
-            print(f"{session.name} is open, and was left alone.")
+            print(f"{session.name} is open, so its undo data was kept.")
     print(f"Freed {show_bytes(size - size_of(sessions))}.")
     return 1 if any((session / UNDO).exists() for session in sessions) else 0

@@ -27,5 +27,5 @@ def main(arguments: list[str]) -> int:
         return 1
     for bundle in bundles:
         bundle.trust()
-    print("Trusted, until it changes.")
+    print("Trusted. If these files change, you will have to trust them again.")
     return 0

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agent.figures import show_dollars, show_seconds, show_tokens
 from harness.cost.prices import total
-from harness.cost.report import Report, Total, make_report
+from harness.cost.report import Report, make_report
 from harness.cost.timeline import TimelineStep, timeline
 from harness.errors import UserError
 from harness.log.entries import Entry
@@ -48,7 +48,7 @@ async def report_page(folder: Path, entries: Sequence[Entry], budgets: Budgets) 
         tag("h2", "The window and the bill, step by step"),
         legend(steps),
         tag("div", chart(steps, window.line, lambda at: _tooltip(at + 1, steps[at])), class_="wide"),
-        tag("h2", "The dearest items still in the window"),
+        tag("h2", "The most expensive items still in the window"),
         _items(rows, history, steps),
         tag("h2", "Where the money went"),
         tag("div", *_breakdown(report), class_="columns"),
@@ -64,12 +64,11 @@ async def report_page(folder: Path, entries: Sequence[Entry], budgets: Budgets) 
 def _figures(report: Report, steps: Sequence[TimelineStep]) -> Markup:
     whole, missed = report.total, [step for step in steps if step.miss]
     figures = {
-        "in all" + (", API-equivalent" if report.on_plan else ""): ("~" if whole.estimated else "")
-        + show_dollars(whole.dollars),
-        **({"in turns": show_seconds(report.time.total)} if report.time.total else {}),
+        "in all, API-equivalent" if report.on_plan else "in all": "~" * whole.estimated + show_dollars(whole.dollars),
+        **({"spent working": show_seconds(report.time.total)} if report.time.total else {}),
         "steps": f"{len(steps):,}",
-        "read from the cache": _cached(whole),
-        "tokens at the fullest": show_tokens(max(step.tokens for step in steps)),
+        "read from the cache": whole.cached,
+        "tokens in the fullest window": show_tokens(max(step.tokens for step in steps)),
         "lost to cache misses": show_dollars(total(step.miss_dollars for step in missed)),
         "checkpoints": sum(step.checkpoint for step in steps),
     }
@@ -101,15 +100,15 @@ def _breakdown(report: Report) -> Iterable[Markup]:
         if len(totals) > 1 or heading == "Model":
             words = WORDS if heading == "Purpose" else {}
             lines = (
-                (words.get(name, name), each.requests, _cached(each), show_dollars(each.dollars))
+                (words.get(name, name), each.requests, each.cached, show_dollars(each.dollars))
                 for name, each in totals.items()
             )
             yield _table((heading, "requests", "cached", "cost"), lines)
     if report.misses:
         missed = ((cause, miss.count, show_dollars(miss.dollars)) for cause, miss in report.misses.items())
-        yield _table(("Cache misses, by cause", "count", "extra"), missed)
+        yield _table(("Cache misses, by cause", "count", "extra cost"), missed)
     yield _table(
-        ("Saved by", "about"), ((WORDS[name], show_dollars(dollars)) for name, dollars in report.saved.items())
+        ("Money saved by", "estimate"), ((WORDS[name], show_dollars(dollars)) for name, dollars in report.saved.items())
     )
 
 
@@ -153,12 +152,8 @@ def _did(step: TimelineStep) -> str:
 
 
 def _events(step: TimelineStep) -> str:
-    miss = step.miss and f"miss: {step.miss}, {show_dollars(step.miss_dollars)} extra"
+    miss = step.miss and f"cache miss: {step.miss}, {show_dollars(step.miss_dollars)} extra"
     return ", ".join(filter(None, [step.rewrite and f"after a {step.rewrite}", miss, *step.agents]))
-
-
-def _cached(whole: Total) -> str:
-    return "?" if whole.read is None else f"{whole.read / max(whole.prompt, 1):.0%}"
 
 
 def _table(headings: Sequence[str], lines: Iterable[Sequence[object]]) -> Markup:

@@ -78,7 +78,8 @@ async def test_a_turn_is_streamed_and_a_later_process_replays_it(fake, repo):
         "All done now.",
     )
     async with editor(repo, "--model", SONNET, "--mode", "unrestricted") as live:
-        assert live.hello.agent_capabilities.load_session and live.hello.agent_capabilities.prompt_capabilities.image
+        assert live.hello.agent_capabilities.load_session
+        assert live.hello.agent_capabilities.prompt_capabilities.image
         await live.new()
         assert await live.say("/fix it") == "end_turn"
     named = next(at for at, message in enumerate(live.wire) if "sessionId" in message.get("result", ()))
@@ -89,14 +90,16 @@ async def test_a_turn_is_streamed_and_a_later_process_replays_it(fake, repo):
     assert (live.text(), live.text("agent_thought_chunk")) == ("Looking.All done now.", "Hmm.")
     read, _, bash, edit, write = live.calls()
     assert (read["kind"], read["locations"]) == ("read", [{"path": str(repo / "a.py"), "line": 2}])
-    assert bash["kind"] == "execute" and bash["content"][0]["content"]["text"].startswith("````\n")
+    assert bash["kind"] == "execute"
+    assert bash["content"][0]["content"]["text"].startswith("````\n")
     assert edit["content"] == [
         {"type": "diff", "path": str(repo / "a.py"), "oldText": "one\ntwo\n", "newText": "one\n2\n"}
     ]
     assert write["content"] == [{"type": "diff", "path": str(repo / "b.py"), "newText": "new\n"}]
     assert live.updates("plan")[-1]["entries"] == [{"content": "edit", "priority": "medium", "status": "in_progress"}]
     usage = live.updates("usage_update")[-1]
-    assert usage["cost"]["amount"] == pytest.approx(fake.bill) and usage["size"] == 200_000
+    assert usage["cost"]["amount"] == pytest.approx(fake.bill)
+    assert usage["size"] == 200_000
     assert usage["used"] == pytest.approx(fake.steps[-1].tokens, rel=0.05)
 
     async with editor(repo, "--tier", "deep") as later:
@@ -104,9 +107,11 @@ async def test_a_turn_is_streamed_and_a_later_process_replays_it(fake, repo):
         later.id = listed.session_id
         await later.agent.load_session(cwd=str(repo), session_id=live.id, mcp_servers=[])
         assert (later.text("user_message_chunk"), later.text()) == ("Fix it", live.text())
-        assert later.calls() == live.calls() and later.updates("plan") == live.updates("plan")
+        assert later.calls() == live.calls()
+        assert later.updates("plan") == live.updates("plan")
         assert await later.say("more") == "end_turn"
-    assert fake.steps[-1].extends(fake.steps[-2]) and not fake.refused
+    assert fake.steps[-1].extends(fake.steps[-2])
+    assert not fake.refused
 
 
 async def test_permissions_modes_and_other_questions(fake, repo):
@@ -124,13 +129,15 @@ async def test_permissions_modes_and_other_questions(fake, repo):
         assert client.asked[0].content[-1].new_text == "hi\n"
         client.answers = ["reject_once"]
         await client.say("/compact")
-        assert client.asked[-1].title == "Checkpoint now?" and all(seen.purpose == "step" for seen in fake.requests)
+        assert client.asked[-1].title == "Checkpoint now?"
+        assert all(seen.purpose == "step" for seen in fake.requests)
         await client.say("/mode plan")
         assert client.updates("current_mode_update")[-1]["currentModeId"] == "plan"
         fake.script("Plan:\n1. Look\n2. Write", "Carried out.")
         client.answers = ["allow_once"]
         assert await client.say("plan it") == "end_turn"
-        assert client.asked[-1].title == "Run this plan?" and client.text().endswith("Carried out.")
+        assert client.asked[-1].title == "Run this plan?"
+        assert client.text().endswith("Carried out.")
         with pytest.raises(RequestError, match="no mode"):
             await client.agent.set_session_mode(session_id=client.id, mode_id="wild")
 
@@ -153,22 +160,27 @@ async def test_attachments_the_editors_servers_cancel_and_errors(fake, repo):
         link = schema.ResourceContentBlock(type="resource_link", name="b", uri=(repo / "b c.py").as_uri())
         await client.say("see", embedded("a.py", "UNSAVED\n" * 100_000), link, image(png()))
         first = fake.steps[0]
-        assert "UNSAVED" in first.text and first.tokens < 50_000 and "REFUSED" not in first.text
-        assert first.text.endswith("see `a.py` `b c.py`") and any(block.kind == "image" for block in first.blocks)
+        assert "UNSAVED" in first.text
+        assert first.tokens < 50_000
+        assert "REFUSED" not in first.text
+        assert first.text.endswith("see `a.py` `b c.py`")
+        assert any(block.kind == "image" for block in first.blocks)
         assert fake.steps[1].results == [('{"a": 1}', False)]
 
         fake.script(Call("bash", command="echo begun$((1+1)); sleep 300"))
         turn = asyncio.create_task(client.say("wait"))
         await until(lambda: "begun2" in json.dumps(client.updates("tool_call_update")))
         await client.agent.cancel(session_id=client.id)
-        assert await turn == "cancelled" and client.calls()[-1]["status"] == "failed"
+        assert await turn == "cancelled"
+        assert client.calls()[-1]["status"] == "failed"
 
         fake.fail(401)
         with pytest.raises(RequestError, match=r"(?i)key"):
             await client.say("again")
         await client.say("/fork")
-        assert "now goes on as session" in client.text()
-        assert await client.say("and again") == "end_turn" and not fake.refused
+        assert "is now session" in client.text()
+        assert await client.say("and again") == "end_turn"
+        assert not fake.refused
         with pytest.raises(RequestError, match="No session matches"):
             await client.agent.load_session(cwd=str(repo), session_id="absent", mcp_servers=[])
 
@@ -194,7 +206,8 @@ async def test_with_no_key_the_editor_is_offered_ways_to_sign_in_that_work(repo,
 
             await client.agent.authenticate(method_id=in_browser.id)
             await client.new()
-            assert await client.say("go") == "end_turn" and fake.steps[-1].dialect == "responses"
+            assert await client.say("go") == "end_turn"
+            assert fake.steps[-1].dialect == "responses"
     assert "an editor starts this command" in plimsoll("acp", cwd=repo).stderr
 
 
@@ -218,7 +231,8 @@ async def test_stdout_is_all_protocol_and_the_end_stops_everything(fake, repo, e
     stdout, stderr = await process.stdout.read(), await process.stderr.read()
     assert (await process.wait(), stderr) == (0, b"")
     assert all(json.loads(line)["jsonrpc"] == "2.0" for line in stdout.splitlines())
-    assert b"not trusted" in stdout and not (repo / "marker").exists()
+    assert b"not trusted" in stdout
+    assert not (repo / "marker").exists()
     await until(lambda: not exists(int((repo / "pid").read_text())))
 
 
@@ -228,7 +242,8 @@ async def test_a_malformed_link_or_path_does_not_end_the_turn(fake, repo):
         await client.new()
         link = schema.ResourceContentBlock(type="resource_link", uri="http://[x", name="x")
         assert await client.say("see", link) == "end_turn"
-    assert "http://[x" in fake.steps[0].text and client.calls()[0]["status"] == "failed"
+    assert "http://[x" in fake.steps[0].text
+    assert client.calls()[0]["status"] == "failed"
 
 
 async def test_a_file_can_be_left_out_of_an_undo(fake, repo):
@@ -240,7 +255,8 @@ async def test_a_file_can_be_left_out_of_an_undo(fake, repo):
         assert "+++ b/b" in live.text()
         live.answers = ["choose", "yes", "no", "yes"]
         await live.say("/undo")
-    assert "[ ] b: delete" in live.asked[-1].content[0].content.text and os.listdir(repo) == ["b"]
+    assert "[ ] b: delete" in live.asked[-1].content[0].content.text
+    assert os.listdir(repo) == ["b"]
 
 
 async def test_a_rule_file_that_changes_is_loaded_again(fake, repo):

@@ -23,7 +23,8 @@ CODE = "".join(f"def part_{number}(x):\n    return x + {number}\n" for number in
 async def test_a_legacy_file_is_read_searched_and_edited_as_it_is(kit, codec, comment, new):
     path = kit.file("f.py", f"{CODE}{comment}\ny = 1\n".encode(codec))
     page = await kit("read", path="f.py")
-    assert page.lines[-2] == comment and "guessed" in page.guess
+    assert page.lines[-2] == comment
+    assert "guessed" in page.guess
     assert comment in (await kit("grep", pattern="#")).body
     assert "guessed" in (await kit.edit("f.py", "y = 1", f"y = '{new}'")).head
     assert path.read_bytes() == f"{CODE}{comment}\ny = '{new}'\n".encode(codec)

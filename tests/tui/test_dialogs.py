@@ -32,10 +32,12 @@ async def test_an_approval_takes_no_key_from_someone_typing(tui, fake, repo, mon
         assert [prompt.text for prompt in ui.session.inbox.queue] == ["1 yes 1"]
         monkeypatch.setattr(question, "QUIET_S", 0)  # after a pause, a draft still keeps the keys
         await ui.type("1")
-        assert ui.dialogs and not (repo / "a.txt").exists()
+        assert ui.dialogs
+        assert not (repo / "a.txt").exists()
         await ui.press("tab", "enter")
         await ui.idle()
-        assert (repo / "a.txt").read_text() == "new text\n" and ui.prompt.message == "11"
+        assert (repo / "a.txt").read_text() == "new text\n"
+        assert ui.prompt.message == "11"
 
 
 async def test_a_refusal_carries_its_reason(tui, fake, repo):
@@ -47,7 +49,8 @@ async def test_a_refusal_carries_its_reason(tui, fake, repo):
         await ui.type("use b.txt, 2nd")
         await ui.press("enter")
         await ui.idle()
-    assert "use b.txt, 2nd" in fake.steps[1].text and not (repo / "a.txt").exists()
+    assert "use b.txt, 2nd" in fake.steps[1].text
+    assert not (repo / "a.txt").exists()
 
 
 async def test_escape_at_an_approval_interrupts_the_turn(tui, fake, repo):
@@ -57,7 +60,9 @@ async def test_escape_at_an_approval_interrupts_the_turn(tui, fake, repo):
         await ui.until(lambda: ui.dialogs)
         await ui.press("escape")
         await ui.idle()
-        assert "Interrupted." in ui.screen and len(fake.steps) == 1 and not (repo / "a.txt").exists()
+        assert "Interrupted." in ui.screen
+        assert len(fake.steps) == 1
+        assert not (repo / "a.txt").exists()
 
 
 async def test_a_long_body_scrolls_and_a_cancelled_question_goes(tui):
@@ -94,7 +99,8 @@ async def test_the_keys_of_the_prompt_work_while_a_question_has_the_focus(tui):
         await ui.press("ctrl+r", "enter")
         await ui.until(lambda: ui.prompt.text == "earlier words")
         await ui.type("1")
-        assert ui.prompt.text == "earlier words1" and not task.done()
+        assert ui.prompt.text == "earlier words1"
+        assert not task.done()
 
 
 async def test_an_editable_body_comes_back_edited(tui):
@@ -118,11 +124,13 @@ async def test_the_inspector_shows_exact_text_pins_and_drops(tui, fake, repo):
         await ui.type("qp")
         assert "pinned big.txt" in ui.screen
         await ui.type(" ")
-        assert "The rewrite costs ~$" in ui.screen
+        assert "Writing the cache again costs ~$" in ui.screen
         await ui.type("d")
         await ui.sees("you dropped 1")
         await ui.say("next")
-    assert "row 450 of" in fake.steps[1].text and "row 450 of" not in fake.steps[2].text and not fake.refused
+    assert "row 450 of" in fake.steps[1].text
+    assert "row 450 of" not in fake.steps[2].text
+    assert not fake.refused
 
 
 async def test_the_picker_renames_deletes_forks_and_resumes(tui, fake, repo):
@@ -144,7 +152,8 @@ async def test_the_picker_renames_deletes_forks_and_resumes(tui, fake, repo):
         assert (original.title, original.first_message) == ("Fruit", "about apples")
         await ui.press("ctrl+f")
         await ui.until(lambda: ui.session.history.pin)
-        assert ui.session.id != original.id and "about apples" in ui.screen
+        assert ui.session.id != original.id
+        assert "about apples" in ui.screen
         await ui.send(f"/resume {original.id}")
         await ui.until(lambda: ui.session.id == original.id)
         await ui.say("more")
@@ -157,7 +166,8 @@ async def test_tab_picks_the_tier_that_the_first_message_pins(tui, fake):
         await ui.press("tab")
         assert "▸ deep" in ui.screen
         await ui.say("hello")
-        assert "opus" in fake.steps[0].model and "▸ deep" not in ui.screen
+        assert "opus" in fake.steps[0].model
+        assert "▸ deep" not in ui.screen
 
 
 async def test_a_subagent_can_be_watched_and_stopped(tui, fake):
@@ -202,11 +212,13 @@ async def test_with_no_key_a_server_can_be_named(repo, unhurried):
             await ui.type("6")
             await ui.sees("address")
             await ui.send("localhost:8000")
-            assert "Give the whole address" in ui.screen and "▸ localhost:8000" in ui.screen
+            assert "Give the whole address" in ui.screen
+            assert "▸ localhost:8000" in ui.screen
             await ui.press("ctrl+u")
             for title, text in (("address", f"{server.url}/v1"), ("model's id", "local-model"), ("server's key", "")):
                 await ui.sees(title)
-                assert not server.requests and not server.probes
+                assert not server.requests
+                assert not server.probes
                 await ui.send(text)
             await ui.sees("done")
         assert "early words" in server.steps[0].text
@@ -306,7 +318,5 @@ async def test_a_plan_is_edited_before_it_runs(tui, fake):
         await ui.type("1. Mend the tests")
         await ui.press("tab", "enter")
         await ui.until(lambda: len(fake.steps) == 2)
-        assert (
-            "in place of yours.\n\nPlan:\n1. Mend the tests\n2. Ship" in fake.steps[1].text
-            and ui.session.mode == "auto"
-        )
+        assert "in place of yours.\n\nPlan:\n1. Mend the tests\n2. Ship" in fake.steps[1].text
+        assert ui.session.mode == "auto"

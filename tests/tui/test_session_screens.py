@@ -28,7 +28,8 @@ async def test_the_start_screen_has_the_latest_sessions_and_what_was_loaded(tui,
     async with tui(size=(80, 24)) as ui:
         await ui.sees("about apples")
         row = ui.rows[ui.place_of("about apples")[1]]
-        assert "$0.0" in row and "warm " in row
+        assert "$0.0" in row
+        assert "warm " in row
         assert "tokens" in ui.rows[ui.place_of("AGENTS.md")[1]]
         await ui.click("about apples")
         await ui.until(lambda: ui.session.id == earlier and "LATEST" not in ui.screen)
@@ -49,7 +50,8 @@ async def test_the_start_screen_shows_what_each_tier_has_done_and_sets_a_ladder(
         await ui.send("test -f done")
         await ui.sees("Rung 2: deep")
         assert (ui.session.settings.ladder, ui.session.settings.until) == (("fast", "deep"), "test -f done")
-        assert ui.prompt.text == "fix it" and "fast → deep" in ui.screen
+        assert ui.prompt.text == "fix it"
+        assert "fast → deep" in ui.screen
         await ui.press("tab")
         await ui.until(lambda: not ui.session.settings.ladder)
         assert (ui.session.settings.tier, ui.session.settings.until) == ("standard", "test -f done")
@@ -60,7 +62,8 @@ async def test_a_step_of_the_timeline_leads_to_its_place_in_the_transcript(tui):
         fill(ui.session, 30)
         await ui.press("ctrl+l")
         await ui.sees("Step 6 of 6")
-        assert "! miss" in ui.screen and "a step" in ui.screen
+        assert "! cache miss" in ui.screen
+        assert "per step" in ui.screen
         await ui.press("left", "left")
         assert "Step 4 of 6" in ui.screen
         await ui.press("enter")
@@ -71,7 +74,7 @@ async def test_a_question_waits_behind_another_screen_and_takes_none_of_its_keys
     async with tui() as ui:
         await scenes.inspector(ui)
         asked = ui.app.spawn(ui.session.ask(Question("Run it?", scenes.APPROVAL, call_id="1")))
-        await ui.sees("A question waits behind this screen: Run it?")
+        await ui.sees("Close this screen to answer: Run it?")
         await ui.type("1")
         await ui.press("escape")
         await ui.sees("Allow once")
@@ -111,7 +114,7 @@ async def test_escape_says_that_background_subagents_go_on(tui, fake):
         await ui.send("go")
         await ui.sees("started")
         await ui.press("escape")
-        await ui.sees("1 subagent still running in the background: ctrl+t")
+        await ui.sees("1 subagent still running in the background: to stop one, press ctrl+t")
         release.set()
 
 
@@ -122,7 +125,8 @@ async def test_a_huge_reply_is_folded_and_can_be_paged(tui):
         for at in range(0, len(text), 50_000):
             ui.session.emit(TextDelta(text[at : at + 50_000]))
         scenes.reply(ui.session, Text(text))
-        assert "KB more; /answer" in ui.screen and len(ui.main.transcript.blocks[-1].text) == SHOWN_CHARACTERS
+        assert "KB more; /answer" in ui.screen
+        assert len(ui.main.transcript.blocks[-1].text) == SHOWN_CHARACTERS
         await ui.click("/answer")
         await ui.sees("─ Answer")
         await ui.type("G")
@@ -136,12 +140,17 @@ async def test_the_scrollback_gets_the_end_of_the_conversation_with_calls_folded
         scenes.reply(ui.session, Text(f"```\n{command}\n```"))
         await ui.press("ctrl+o")
         printed = plain(ui.app.link.farewell())
-        assert "› fix the flaky" in printed and "read  src/retry.py" in printed and "import time" not in printed
-        assert command in printed and "earlier part" not in printed
+        assert "› fix the flaky" in printed
+        assert "read  src/retry.py" in printed
+        assert "import time" not in printed
+        assert command in printed
+        assert "earlier part" not in printed
         for number in range(KEPT_ROWS):
             ui.session.append(Item("reply", scenes.Message("assistant", (Text(f"answer {number}."),)), 5))
         printed = ui.app.link.farewell()
-        assert "earlier part" in printed and f"answer {KEPT_ROWS - 1}." in printed and "flaky" not in printed
+        assert "earlier part" in printed
+        assert f"answer {KEPT_ROWS - 1}." in printed
+        assert "flaky" not in printed
 
 
 async def test_continue_with_chatgpt_starts_a_session_whose_dollars_are_labelled(repo, fake, unhurried, monkeypatch):
@@ -164,3 +173,9 @@ async def test_continue_with_chatgpt_starts_a_session_whose_dollars_are_labelled
             await ui.until(ui.app.opened.is_set)
             await ui.say("hello")
             assert "API-equivalent" in ui.screen
+
+
+async def test_stopping_a_job_that_does_not_exist_says_so(tui):
+    async with tui() as ui:
+        await ui.send("/jobs stop 9")
+        await ui.sees("There is no job 9. /jobs lists them.")

@@ -60,7 +60,8 @@ def test_a_wide_table_fits_and_loses_nothing():
     table = "|name|what it does|\n|-|-|\n|retry|" + "waits and tries again " * 5 + "|"
     for width in (12, 40):
         lines = markdown_lines(table, width)
-        assert max(map(width_of, lines)) <= width and " ".join(map(text_of, lines)).count("again") == 5
+        assert max(map(width_of, lines)) <= width
+        assert " ".join(map(text_of, lines)).count("again") == 5
 
 
 def test_a_removed_line_that_looks_like_a_header_is_shown():
@@ -107,7 +108,8 @@ async def test_a_call_keeps_its_line_ends_and_its_pointer_in_80_columns(tui):
         scenes.work(ui.session)
         summary = "exit 0 · 59.3 KB stored as out:12"
         scenes.step(ui.session, "bash", "make\nls -l", "output", 4_200, summary=summary, saved=11_900)
-        assert "make ↵ ls -l" in ui.screen and summary in ui.screen
+        assert "make ↵ ls -l" in ui.screen
+        assert summary in ui.screen
 
 
 async def test_outside_text_stays_text(tui, fake):
@@ -157,12 +159,14 @@ async def test_it_follows_only_at_the_bottom_and_keeps_its_place_on_resize(tui):
         for width in (60, 140, 80, 100):
             ui.session.emit(TextDelta(f"streaming at {width}\n\n"))
             await ui.resize(width, 30)
-            assert ui.rows[0][:16] == top and "streaming" not in ui.screen
+            assert ui.rows[0][:16] == top
+            assert "streaming" not in ui.screen
         await ui.press("ctrl+end")
         ui.session.emit(TextDelta("the very end"))
         assert "the very end" in ui.screen
         ui.session.emit(ReplyDropped())
-        assert "streaming" not in ui.screen and "answer 299." in ui.screen
+        assert "streaming" not in ui.screen
+        assert "answer 299." in ui.screen
 
 
 async def test_only_what_is_in_sight_is_laid_out_and_search_reaches_the_rest(tui):
@@ -179,7 +183,8 @@ async def test_a_rewind_takes_its_messages_off_the_screen(tui):
     async with tui() as ui:
         fill(ui.session, 2)
         ui.session.append(Rewind(ui.session.history.last_id - 1))
-        assert "answer 0." in ui.screen and "answer 1." not in ui.screen
+        assert "answer 0." in ui.screen
+        assert "answer 1." not in ui.screen
 
 
 async def test_drag_copies_click_unfolds_and_copy_gives_the_source(tui):
@@ -187,7 +192,7 @@ async def test_drag_copies_click_unfolds_and_copy_gives_the_source(tui):
         await scenes.answer(ui)
         x, y = ui.place_of("def retry(call, *")
         await ui.drag((x - 6, y), (x + 9, y + 1))
-        await ui.sees("if it takes OSC 52")
+        await ui.sees("if it supports OSC 52")
         assert ui.app.clipboard == "async def retry(call, *, tries=3, clock=SYSTEM):\n    return await"
         await ui.click("1–212")
         assert "import time" in ui.screen
@@ -222,6 +227,7 @@ async def test_a_command_is_echoed_and_a_note_to_the_model_waits_until_expanded(
         assert ui.place_of("› /diff nowhere")[1] == ui.place_of("✗")[1] - 1
         ui.session.note("The user undid it.", title="undo")
         await ui.say("go")
-        assert "+ note" not in ui.screen and f" {repo.name} ─" in ui.screen
+        assert "+ note" not in ui.screen
+        assert f" {repo.name} ─" in ui.screen
         await ui.press("ctrl+o")
         await ui.sees("The user undid it.")

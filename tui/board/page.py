@@ -78,10 +78,7 @@ class Board(PageScreen[None]):
         return [("enter", "open"), *answer, *stop, ("r", "review"), *[("m", "merge")] * row.in_worktree, *starts]
 
     def on_mount(self) -> None:
-        self._watching = self.app.spawn(self._watch())
-
-    def on_unmount(self) -> None:
-        self._watching.cancel()
+        self.app.spawn(self._watch(), self)
 
     def key_pressed(self, key: str) -> None:
         self._settled = True

@@ -13,8 +13,7 @@ from tui.view import View
 
 
 async def watch(view: View, session: SessionHandle, name: str) -> None:
-    rows = running_first(session.meters().agents)
-    rows = [row for row in rows if name in ("", row.name)]
+    rows = [row for row in running_first(session.meters().agents) if name in ("", row.name)]
     if not rows:
         raise UserError(
             f"There is no subagent named {name}." if name else "No subagent has run since this session opened."
@@ -42,7 +41,7 @@ async def watch(view: View, session: SessionHandle, name: str) -> None:
 def tell_of_background(view: View, session: SessionHandle) -> None:
     """Esc ends a turn, but not the subagents in the background."""
     if count := sum(row.running for row in session.meters().agents):
-        how = f"{view.keymap.label('agents')}, then x, stops one"
+        how = f"to stop one, press {view.keymap.label('agents')} and then x"
         view.flash(f"{counted(count, 'subagent')} still running in the background: {how}.", "warn")
 
 

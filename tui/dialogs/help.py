@@ -12,7 +12,7 @@ from tui.transcript.viewport import Block
 TYPED = [
     ("/", "A command"),
     ("@", "Attach a file; an image's path attaches the image"),
-    ("!", "Run a command yourself; !! keeps it from the model"),
+    ("!", "Run a shell command; with !! the model does not see it"),
     ("ctrl+a e k u w y _", "Start, end, kill, yank and undo, as in readline"),
     ("alt+z", "Redo"),
     ("mouse", "Drag or double-click to copy; click a call, an option or a key's hint"),

@@ -147,11 +147,11 @@ class Inspector(PageScreen[TimelineStep]):
     def _price(self) -> str:
         quote = self._session.drop_quote(self._marked)
         steps = quote.payback_steps
-        payback = "it does not pay back" if quote.dollars is not None else "prices are unknown"
-        payback = payback if steps is None else f"it pays back in {counted(max(1, round(steps)), 'step')}"
+        payback = "later steps get no cheaper" if quote.dollars is not None else "prices are unknown"
+        payback = payback if steps is None else f"cheaper steps repay that in {counted(max(1, round(steps)), 'step')}"
         return (
             f"Drop {len(self._marked)}: {show_tokens(quote.before)} → ~{show_tokens(quote.after)}. "
-            f"The rewrite costs ~{show_dollars(quote.dollars)}; {payback}."
+            f"Writing the cache again costs ~{show_dollars(quote.dollars)}; {payback}."
         )
 
     @property
@@ -159,7 +159,7 @@ class Inspector(PageScreen[TimelineStep]):
         return 16 if self.app.size.width >= 100 else 0
 
     def _columns(self, width: int) -> list[Line]:
-        columns = f"{'~tokens':>8}{'age':>{self._bar_width + 5}}{'~$ so far':>11}{'a step':>10}"
+        columns = f"{'~tokens':>8}{'age':>{self._bar_width + 5}}{'~$ so far':>11}{'per step':>10}"
         return [rule(width), spread([(f"     {'source':11}item", "muted")], [(columns, "muted")], width - 2)]
 
     def _row(self, row: WindowRow, width: int) -> list[Line]:
@@ -183,5 +183,5 @@ class Inspector(PageScreen[TimelineStep]):
 
 async def inspect(session: SessionHandle) -> TimelineStep | None:
     if not (rows := await session.window_rows()):
-        raise UserError("There is no window to show until a message has pinned a model.")
+        raise UserError("The context window is empty until you send the first message.")
     return await Inspector(session, rows, await session.timeline()).show()

@@ -60,10 +60,7 @@ class ResumePicker(PageScreen[tuple[Resumable, bool]]):
             self._foreign = await self._session.foreign_sessions()
             self._show([*self._filter.entries, *self._foreign])
 
-        self._looking = self.app.spawn(look_further())
-
-    def on_unmount(self) -> None:
-        self._looking.cancel()
+        self.app.spawn(look_further(), self)
 
     def refocus(self) -> None:
         self.set_focus(self._filter.field)
@@ -101,7 +98,7 @@ class ResumePicker(PageScreen[tuple[Resumable, bool]]):
 
     def _ours(self) -> SavedSession:
         if not isinstance(saved := self._choices.chosen, SavedSession):
-            raise UserError("Another agent's session is only read." if saved else "No session matches.")
+            raise UserError("You cannot change another agent's session." if saved else "No session matches.")
         return saved
 
     def _row(self, each: Resumable, width: int) -> list[Line]:

@@ -35,7 +35,7 @@ async def set_up(
     view: View, endpoints: Collection[str], may_take_keys: Callable[[], bool] | None = None
 ) -> Literal["demo", "key", "server"] | None:
     """`may_take_keys` is for the first screen, which the user did not ask for."""
-    why = "No key was found." if may_take_keys else "A server or a plan starts a new session."
+    why = "No key was found." if may_take_keys else "Choosing ChatGPT or a URL starts a new session."
     question = Question("Connect a model", OPTIONS, f"{why} Nothing is contacted until you choose.")
     while answer := await QuestionDialog(question, may_take_keys).show():
         if answer.key == "demo":

@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from textual import events
 
-from agent.figures import counted, show_dollars, show_seconds, show_tokens
+from agent.figures import HEIGHTS, counted, show_bars, show_dollars, show_seconds, show_tokens
 from agent.text import one_line
 from harness.session.interface import TimelineStep
 from tui.lines import Line, Span, fit, joined, packed, spread
-from tui.meters.charts import GROUPS, HEIGHTS, grouped, merged, swatch
+from tui.meters.charts import GROUPS, grouped, merged, swatch
 from tui.widgets.surface import Surface
 
 AXIS = 9  # columns for the figures at the left
@@ -57,13 +57,9 @@ class Timeline(Surface, can_focus=True):
         height, tallest = max(2, min(12, self.app.size.height // 4 - 2)), max(step.tokens for step in steps) or 1
         stacks = [self._stack(max(each, key=lambda step: step.tokens), height, tallest) for each in held]
         costs = [sum(step.dollars or 0 for step in each) for each in held]
-        dearest = max(costs)
-        bars = [
-            (HEIGHTS[round(cost / (dearest or 1) * 7)], "bad" if any(step.miss for step in each) else "good")
-            for cost, each in zip(costs, held, strict=True)
-        ]
+        colours = ["bad" if any(step.miss for step in each) else "good" for each in held]
 
-        def row(label: str, cells: Sequence[Span]) -> Line:
+        def row(label: str, cells: Iterable[Span]) -> Line:
             spans = [((text * (wide - (wide > 2))).ljust(wide), style) for text, style in cells]
             return [(f"{label:>{AXIS - 1}} ", "muted"), *merged(spans)]
 
@@ -72,15 +68,13 @@ class Timeline(Surface, can_focus=True):
             for group in groups
         ]
         waits = [sum(self._seconds[group.start : group.stop]) for group in groups]
-        longest = max(waits)
-        times = [(HEIGHTS[round(wait / (longest or 1) * 7)], "muted") for wait in waits]
         labels = [*[""] * (height - 1), show_tokens(tallest)]
         return [
             [(" " * AXIS, ""), *((text.ljust(wide), style) for text, style in map(_mark, held))],
             *(row(labels[y], [each[y] for each in stacks]) for y in range(height)[::-1]),
             row("", cursor),
-            row(show_dollars(dearest), bars) if dearest else [],
-            *([row(show_seconds(longest), times)] if longest else []),
+            row(show_dollars(max(costs)), zip(show_bars(costs), colours, strict=True)) if any(costs) else [],
+            *([row(show_seconds(max(waits)), ((bar, "muted") for bar in show_bars(waits)))] if any(waits) else []),
             *self._about(width),
         ]
 
@@ -104,7 +98,7 @@ class Timeline(Surface, can_focus=True):
         figures = [(f"{show_tokens(step.tokens)} · {show_dollars(step.dollars)} ", "bold")]
         extra = f", {show_dollars(step.miss_dollars)} extra" if step.miss_dollars is not None else ""
         events = [
-            [(f"! miss{extra}: {one_line(step.miss)}", "bad")] if step.miss else [],
+            [(f"! cache miss{extra}: {one_line(step.miss)}", "bad")] if step.miss else [],
             [(f"{_mark([step])[0]} {step.rewrite}", _mark([step])[1])] if step.rewrite else [],
             [(f"▼ {counted(len(step.agents), 'subagent')}", "agents")] if step.agents else [],
         ]

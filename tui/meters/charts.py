@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from agent.figures import counted, show_dollars, show_tokens
+from agent.figures import counted, show_bars, show_dollars, show_tokens
 from agent.text import one_line
 from harness.session.meters import AgentRow, Bar, ContextMeter, CostMeter, JobRow, Meters
 from tui.lines import RUN, Line, Span, spread, styled
@@ -21,7 +21,6 @@ GROUPS = {
     "agents": (("report",), "▼"),
 }
 _GROUP_OF = {source: group for group, (sources, _) in GROUPS.items() for source in sources}
-HEIGHTS = "▁▂▃▄▅▆▇█"
 BAR_KINDS = {
     "step": (" ", "accent"),
     "miss": ("!", "bad"),
@@ -77,9 +76,7 @@ def request_chart(bars: Sequence[Bar], width: int) -> list[Line]:
     bars = bars[-width:]
     priced = all(bar.dollars is not None for bar in bars)
     sizes = [(bar.dollars or 0) if priced else bar.tokens for bar in bars]
-    tallest = max(sizes, default=0) or 1
-    levels = [HEIGHTS[round(size / tallest * (len(HEIGHTS) - 1))] for size in sizes]
-    chart = merged([(level, BAR_KINDS[bar.kind][1]) for level, bar in zip(levels, bars, strict=True)])
+    chart = merged([(level, BAR_KINDS[bar.kind][1]) for level, bar in zip(show_bars(sizes), bars, strict=True)])
     kinds = [kind for kind in BAR_KINDS if kind != "step" and any(bar.kind == kind for bar in bars)]
     legend = [(f"{BAR_KINDS[kind][0]} {kind} ", BAR_KINDS[kind][1]) for kind in kinds if kind != "refresh"]
     marks = [merged([BAR_KINDS[bar.kind] for bar in bars])] if kinds else []
@@ -135,6 +132,11 @@ def next_price(cost: CostMeter, now: float) -> Line:
 def running_first(agents: Sequence[AgentRow]) -> list[AgentRow]:
     """And within each kind, the newest."""
     return sorted(agents, key=lambda row: row.running)[::-1]
+
+
+def agent_title(row: AgentRow) -> Line:
+    mark = ("◌ ", "agents") if row.running else ("✓ ", "muted")
+    return [mark, (one_line(row.name, 20), "bold" if row.running else ""), (" " + one_line(row.brief), "muted")]
 
 
 def agent_figures(row: AgentRow) -> Line:

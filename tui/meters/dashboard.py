@@ -121,17 +121,10 @@ class Dashboard:
 
     def _folded_panel(self, meters: Meters, width: int) -> list[Line]:
         running = [row for row in meters.agents if row.running]
-        lines = [
-            styled(
-                spread(
-                    [(" ◌ ", "agents"), (one_line(row.name, 20), "bold"), (" " + one_line(row.brief), "muted")],
-                    [(charts.model_name(row.model) + " ", "muted"), *charts.agent_figures(row)],
-                    width - 1,
-                ),
-                f"{RUN}watch",
-            )
-            for row in running[:DOCKED_ROWS]
-        ]
+        lines = []
+        for row in running[:DOCKED_ROWS]:
+            figures = [(charts.model_name(row.model) + " ", "muted"), *charts.agent_figures(row)]
+            lines.append(styled(spread([(" ", ""), *charts.agent_title(row)], figures, width - 1), f"{RUN}watch"))
         if len(running) > DOCKED_ROWS:
             lines.append([(f"   and {counted(len(running) - DOCKED_ROWS, 'more subagent')}", "muted")])
         lines += [[(" ", ""), *charts.job_line(job, width - 2)] for job in charts.running_jobs(meters)[:DOCKED_ROWS]]

@@ -90,9 +90,7 @@ def _agents(agents: tuple[AgentRow, ...], most: int) -> list[Line]:
     running = sum(row.running for row in agents)
     lines = [_heading("AGENTS", [(f"{running} running" if running else f"{len(agents)} ended", "muted")])]
     for row in charts.running_first(agents)[:most]:
-        mark = ("◌ ", "agents") if row.running else ("✓ ", "muted")
-        name = (one_line(row.name, 20), "bold" if row.running else "")
-        lines.append(fit([mark, name, (" " + one_line(row.brief), "muted")], WIDTH))
+        lines.append(fit(charts.agent_title(row), WIDTH))
         lines.append(spread([("  " + charts.model_name(row.model), "muted")], charts.agent_figures(row), WIDTH))
     return lines
 

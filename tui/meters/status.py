@@ -28,14 +28,7 @@ def status_lines(meters: Meters, theme: Theme, now: float, width: int, *, folded
     bar = charts.merged(charts.window_cells(context, 20 if width >= 100 else 14 if width >= 70 else 8, theme))
     if not folded:
         share = [*bar, (f" {context.tokens / context.window:.0%}", "")]
-        return [
-            _row(
-                [(0, mode), (1, pinned), (0, jobs), (2, url)],
-                joined([share, cache, spent], GAP),
-                width,
-                GAP,
-            )
-        ]
+        return [_row([(0, mode), (1, pinned), (0, jobs), (2, url)], joined([share, cache, spent], GAP), width, GAP)]
     read = [] if cost.last_read is None else [("read ", "muted"), (show_tokens(cost.last_read), "")]
     pace = [(meters.pace.label, "muted")] if meters.pace else []
     choice = joined(

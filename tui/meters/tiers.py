@@ -36,10 +36,7 @@ class TierChooser(VerticalGroup):
         yield from (Surface(self._heading), self._offers, Surface(self._hints))
 
     def on_mount(self) -> None:
-        self._reading = self.app.spawn(self._read_records())
-
-    def on_unmount(self) -> None:
-        self._reading.cancel()
+        self._reading = self.app.spawn(self._read_records(), self)
 
     async def _read_records(self) -> None:
         self._records = await self._session.saved.track_records()

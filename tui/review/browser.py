@@ -22,10 +22,10 @@ from harness.session.interface import (
 from tui.dialogs.field import Field
 from tui.dialogs.question import confirm
 from tui.lines import PRESS, Line, spread, styled
-from tui.review.comments import review_message
-from tui.review.comparison import CommentPlace, Comparison, DiffRow
+from tui.review.comparison import CommentPlace, Comparison, DiffRow, review_message
 from tui.review.file_view import FileDiffView
-from tui.review.rows import counts, file_row
+from tui.review.rows import file_row
+from tui.transcript.code import counts
 from tui.widgets.lists import EntryList
 from tui.widgets.page import PageScreen
 from tui.widgets.surface import Surface
@@ -73,10 +73,7 @@ class ReviewBrowser(PageScreen[bool]):
         return review_message(self._comments) if self._comments else ""
 
     def on_mount(self) -> None:
-        self._following = self.app.spawn(self._follow())
-
-    def on_unmount(self) -> None:
-        self._following.cancel()
+        self.app.spawn(self._follow(), self)
 
     def body(self) -> Iterable[Widget]:
         yield Surface(self._scopes)
@@ -87,7 +84,7 @@ class ReviewBrowser(PageScreen[bool]):
 
     def keys(self) -> list[tuple[str, str]]:
         moves = [("n", "next hunk"), ("p", "previous"), ("]", "next file"), ("[", "previous")]
-        deeds = [("c", "comment"), ("r", "revert hunk"), ("R", "revert file"), ("e", "edit"), ("v", "sides")]
+        deeds = [("c", "comment"), ("r", "revert hunk"), ("R", "revert file"), ("e", "edit"), ("v", "split")]
         return [*([("s", "send comments")] if self._comments else []), *moves, *deeds] if self._files.entries else []
 
     def refocus(self) -> None:
@@ -161,9 +158,8 @@ class ReviewBrowser(PageScreen[bool]):
 
     async def _comment(self, place: CommentPlace) -> None:
         earlier = self._comments.get(place, "")
-        field = Field(
-            f"Comment on {place.path}:{place.number}", "Empty it to remove it." if earlier else "", text=earlier
-        )
+        about = "To remove the comment, delete its text." if earlier else ""
+        field = Field(f"Comment on {place.path}:{place.number}", about, text=earlier)
         if (text := await field.show(self)) is None:
             return
         self._comments[place] = text
@@ -174,11 +170,8 @@ class ReviewBrowser(PageScreen[bool]):
 
     async def _revert(self, change: FileDiff, text: str | None) -> None:
         what = change.path if text is None else f"this hunk of {change.path}"
-        theirs = (
-            "It may hold changes that are not the agent's. "
-            if change.mixed or change.scope not in AGENTS_SCOPES
-            else ""
-        )
+        only_the_agents = change.scope in AGENTS_SCOPES and not change.mixed
+        theirs = "" if only_the_agents else "That may also revert changes that you or others made. "
         deletes = "The file is new, so this deletes it. " if change.old is None else ""
         if await confirm(f"Revert {what}?", "Revert", f"{theirs}{deletes}/redo puts it back.", self):
             try:
@@ -203,7 +196,7 @@ class ReviewBrowser(PageScreen[bool]):
     def _file_heading(self, width: int) -> list[Line]:
         if (change := self._files.chosen) is None:
             return [[], [("   Nothing has changed here.", "muted")]]
-        mixed = [("may hold changes that are not the agent's  ", "warn")] if change.mixed else []
+        mixed = [("may include changes by you or others  ", "warn")] if change.mixed else []
         place = (f"{(self._files.highlighted or 0) + 1} of {len(self._files.entries)} ", "muted")
         return [
             styled(spread([(f"   {one_line(visible(change.path), 1000)}", "bold")], [*mixed, place], width), "surface")

@@ -1,8 +1,8 @@
-"""One file's two versions as hunks and rows. It draws nothing."""
+"""One file's two versions as hunks and rows, and comments on its lines. It draws nothing."""
 
 import bisect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise, takewhile, zip_longest
 from typing import Literal, NamedTuple
 
@@ -13,6 +13,7 @@ LINE = re.compile(r"[^\n]*\n|[^\n]+")  # `splitlines` would break at form feeds 
 ALIKE = 0.5  # lines that share less than this are no edit of each other, and marks on them would be noise
 MOST_PAIRS = 20_000  # in one changed stretch, which take about 20 ms to compare
 COMPARED = 200  # characters of a line, which tell as much as the whole
+QUOTED_CHARACTERS = 200  # enough to find the line again
 
 
 class DiffRow(NamedTuple):
@@ -31,6 +32,15 @@ class CommentPlace(NamedTuple):
     number: int
     sign: str
     text: str
+
+
+def review_message(comments: Mapping[CommentPlace, str]) -> str:
+    parts = ["I reviewed the changes. Please address these comments."]
+    for place, comment in sorted(comments.items()):
+        where = f"{place.path}, removed line {place.number}" if place.sign == "-" else f"{place.path}:{place.number}"
+        quote = f"> {place.text.strip()[:QUOTED_CHARACTERS]}\n" if place.text.strip() else ""
+        parts.append(f"{where}\n{quote}{comment}")
+    return "\n\n".join(parts)
 
 
 class Comparison:

@@ -12,7 +12,7 @@ PAIRED_FROM = 120  # columns, which leave about 50 for the code on each side
 
 class FileDiffView(EntryList[DiffRow], can_focus=True):
     DEFAULT_CSS = "FileDiffView { height: 1fr; scrollbar-gutter: stable; }"
-    BINDINGS = [("k", "cursor_up"), ("j", "cursor_down"), ("space", "page_down"), ("g", "first"), ("G", "last")]
+    BINDINGS = [("k", "move(-1)"), ("j", "move(1)"), ("space", "page_down"), ("g", "first"), ("G", "last")]
 
     def __init__(self, comments: Mapping[CommentPlace, str], selected: Callable[[DiffRow], object]) -> None:
         super().__init__([], lambda row, width: [], selected, clicks_twice=True)

@@ -7,15 +7,14 @@ from itertools import accumulate, zip_longest
 
 from agent.text import one_line, visible
 from harness.session.interface import FileDiff
-from tui.lines import TAB, Line, breaks, cells, fit, indented, marked, paragraphs, rule, spread, styled, wrap
+from tui.lines import TAB, Line, breaks, cells, fit, indented, marked, paragraphs, rule, spread, styled, width_of, wrap
 from tui.review.comparison import ALIKE, CommentPlace, Comparison, DiffRow
-from tui.transcript.code import highlight
+from tui.transcript.code import SIDES, counts, highlight
 
 GUTTER = 8
 LONGEST_LINE = 2_000  # characters; the rest of a minified line would fill screens
 TOKEN = re.compile(r"\w+|\s+|.")
 MOST_TOKENS = 300  # difflib is quadratic
-SIDES = {"-": ("bad", "removed"), "+": ("good", "added"), " ": ("", "")}
 
 
 def changed_words(text: str, other: str) -> list[tuple[int, int]]:
@@ -29,16 +28,12 @@ def changed_words(text: str, other: str) -> list[tuple[int, int]]:
     return changed if matcher.ratio() >= ALIKE else []
 
 
-def counts(added: int, removed: int) -> Line:
-    return [(f" +{added:,}" if added else "", "good"), (f" −{removed:,}" if removed else "", "bad")]
-
-
 def file_row(change: FileDiff, commented: bool, width: int) -> Line:
     """A path that is too long loses its start, since the name is at the end."""
     state = ("A ", "good") if change.old is None else ("D ", "bad") if change.new is None else ("M ", "muted")
     right = [(" ✎" if commented else "", "warn")]
     right += [(" ignored", "muted")] if change.generated else counts(change.added, change.removed)
-    path, room = one_line(visible(change.path), 1000), max(2, width - 3 - sum(cells(text) for text, _ in right))
+    path, room = one_line(visible(change.path), 1000), max(2, width - 3 - width_of(right))
     return spread([state, (path if cells(path) <= room else "…" + path[1 - room :], "")], right, width)
 
 

@@ -7,20 +7,7 @@ from agent.figures import counted, show_bytes, show_tokens
 from agent.text import one_line
 from harness.events import Show, Syntax
 from harness.log.entries import Item
-from tui.lines import (
-    RUN,
-    START,
-    Line,
-    clean,
-    clip,
-    fit,
-    headline,
-    indented,
-    paragraphs,
-    spread,
-    styled,
-    wrap,
-)
+from tui.lines import RUN, START, Line, clean, clip, fit, headline, indented, paragraphs, spread, styled, wrap
 from tui.transcript.code import diff_lines, highlight
 from tui.transcript.markdown import Stream, code_blocks, markdown_lines
 from tui.transcript.viewport import Block
@@ -80,9 +67,8 @@ class TextBlock(Block):
 
     def _rest(self, width: int, advice: str = "") -> list[Line]:
         hidden = self._size - len(self.text)
-        return paragraphs(f"… {show_bytes(hidden)} more{advice}", width, f"warn {RUN}answer" if advice else "warn") * (
-            hidden > 0
-        )
+        style = f"warn {RUN}answer" if advice else "warn"
+        return paragraphs(f"… {show_bytes(hidden)} more{advice}", width, style) if hidden else []
 
 
 class Said(TextBlock):

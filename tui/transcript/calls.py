@@ -7,7 +7,7 @@ from harness.log.entries import Item
 from harness.session.interface import item_text
 from tui.lines import START, Line, cells, clean, clip, headline, indented, paragraphs, spread, width_of
 from tui.transcript.blocks import more, token_note
-from tui.transcript.code import diff_counts, diff_lines
+from tui.transcript.code import counts, diff_counts, diff_lines
 from tui.transcript.viewport import Block
 
 LIVE_CHARACTERS = 8_000  # of a running command's output; the log gets all of it
@@ -104,17 +104,9 @@ class Call(Block):
 
 
 def _changed_files(diff: str, width: int) -> list[Line]:
-    counts = diff_counts(diff)
-    rows = [
-        clip(
-            [("   ± ", "accent"), (name, ""), (f"  +{added}", "good"), (f" −{removed}", "bad")][
-                : 4 if added + removed else 2
-            ],
-            width,
-        )
-        for name, added, removed in counts[:FILE_ROWS]
-    ]
-    hidden = len(counts) - len(rows)
+    files = diff_counts(diff)
+    rows = [clip([("   ± ", "accent"), (f"{name} ", ""), *counts(*lines)], width) for name, *lines in files[:FILE_ROWS]]
+    hidden = len(files) - len(rows)
     return [*rows, [(f"     … {counted(hidden, 'more file')}", "muted")]] if hidden else rows
 
 

@@ -24,6 +24,7 @@ ROLES = {
     Generic.Subheading: "muted",
     **dict.fromkeys((Name.Function, Name.Class, Name.Builtin, Name.Decorator, Name.Tag, Name.Attribute), "name"),
 }
+SIDES = {"-": ("bad", "removed"), "+": ("good", "added"), " ": ("", "")}  # the roles of a sign and of its row
 HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 FILE_HEADER = re.compile(r"diff --git |index \w+\.\.\w+")
 
@@ -65,6 +66,10 @@ def diff_counts(diff: str) -> list[tuple[str, int, int]]:
     return [(name, signs["+"], signs["-"]) for name, signs in files]
 
 
+def counts(added: int, removed: int) -> Line:
+    return [(f" +{added:,}" if added else "", "good"), (f" −{removed:,}" if removed else "", "bad")]
+
+
 def _parsed(diff: str, most: int | None = None) -> Iterator[tuple[str, int | str, str]]:
     """For each line a sign, or else "file", "gap" or "note"; then its number and its text."""
     old = new = old_left = new_left = 0
@@ -88,7 +93,7 @@ def _parsed(diff: str, most: int | None = None) -> Iterator[tuple[str, int | str
 
 
 def _changed(number: int | str, sign: str, code: Line, width: int) -> list[Line]:
-    colour, ground = {"+": ("good", "added"), "-": ("bad", "removed")}.get(sign, ("", ""))
+    colour, ground = SIDES[sign]
     gutter = [(f"{number:>5} ", "muted"), (f"{sign} ", colour), START]
     rows = indented(wrap(code, width - 9), gutter)
     return [styled(fit(row, width), ground) for row in rows] if ground else rows

@@ -100,9 +100,8 @@ class Viewport:
             return 0, 1
         heights, (number, row) = [block.height for block in self.blocks], self._shown[0]
         hidden = max(1, sum(heights) - self._height)
-        return 1 if self.at_end else min(1, (sum(heights[:number]) + row) / hidden), self._height / (
-            hidden + self._height
-        )
+        above = 1 if self.at_end else min(1, (sum(heights[:number]) + row) / hidden)
+        return above, self._height / (hidden + self._height)
 
     def to_share(self, share: float) -> None:
         starts = list(itertools.accumulate((block.height for block in self.blocks), initial=0))

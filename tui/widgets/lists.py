@@ -21,7 +21,7 @@ from tui.widgets.surface import Surface, strip_of
 
 T = TypeVar("T")
 MARK_WIDTH = 3
-# For whatever holds a list that does not have the focus itself. It needs an `action_move`.
+# For a list, or for what holds one that does not have the focus. That needs an `action_move` too.
 MOVES: list[BindingType] = [("up,ctrl+p", "move(-1)"), ("down,ctrl+n", "move(1)")]
 
 
@@ -34,7 +34,7 @@ class EntryList(OptionList, Generic[T], can_focus=False, inherit_css=False):
     EntryList > .option-list--option-hover { background: $surface; }
     """
     COMPONENT_CLASSES = OptionList.COMPONENT_CLASSES
-    BINDINGS = [("ctrl+p", "cursor_up"), ("ctrl+n", "cursor_down")]
+    BINDINGS = MOVES
     app = getters.app(View)
 
     def __init__(
@@ -74,14 +74,10 @@ class EntryList(OptionList, Generic[T], can_focus=False, inherit_css=False):
         self.call_next(self.scroll_to_highlight)
 
     def move(self, rows: int) -> None:
+        """The ends do not join: a held key must not go round from Refuse to Allow."""
         self.highlighted = (self.highlighted or 0) + rows
 
-    def action_cursor_up(self) -> None:
-        """The ends do not join: a held key must not go round from Refuse to Allow."""
-        self.move(-1)
-
-    def action_cursor_down(self) -> None:
-        self.move(1)
+    action_move = move
 
     def action_select(self) -> None:
         if self.highlighted is not None:

@@ -139,7 +139,7 @@ class PageScreen(Frame, Generic[T]):
 
     def _foot(self, width: int) -> list[Line]:
         app = self.app
-        waiting = [[(f"A question waits behind this screen: {app.waiting}", "warn bold")]] if app.waiting else []
+        waiting = [[(f"Close this screen to answer: {app.waiting}", "warn bold")]] if app.waiting else []
         first, *rest = app.remark(width) or waiting or [[]]
         keys = [] if self.dialogs else hint_rows(width, *self.keys(), ("esc", "close"))
         return [*keys, rule(width, first), *indented(rest, [("  ", "")]), *app.status(width, True)]
