@@ -123,7 +123,10 @@ class _Successors:
         # Another saved session has choices of its own, and only a flag, as it now stands, wins over those.
         chosen, now = chosen_in(session.history), msgspec.to_builtins(session.settings)
         lasting = [name for name in LASTING if name in kept or (name in chosen and (resume is None or fork))]
-        return kept | {name: now[name] for name in lasting}
+        kept |= {name: now[name] for name in lasting}
+        if names_model:  # or the ladder's first rung would take that model's place
+            kept.pop("ladder", None)
+        return kept
 
 
 def _open_journal(launch: Launch, place: Location, warnings: list[str]) -> Journal:

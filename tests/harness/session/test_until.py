@@ -257,6 +257,13 @@ async def test_a_ladder_as_people_type_it_and_a_model_chosen_after_it(start, tie
     assert (session.settings.ladder, session.settings.tier) == ((), "deep")
 
 
+async def test_a_new_session_on_a_named_tier_keeps_the_check_and_not_the_ladder(start):
+    session = await start(**LADDER)
+    await session.run("/new deep")
+    [new] = session.frontend.switched
+    assert (new.settings.until, new.settings.ladder, new.settings.tier) == (CHECK, (), "deep")
+
+
 async def test_a_failed_attempt_can_be_read_diffed_and_brought_back(start, fake, repo):
     fake.script(wrong(), "one", "two", FIX, "three")
     session = await start(**LADDER)
