@@ -33,7 +33,8 @@ def test_front_matter_as_people_save_it(repo, name, data):
     put(repo / ".claude/skills/folder/examples/SKILL.md", "Not a skill")
     [skill] = find(repo, "skills").values()
     assert (skill.name, skill.description, skill.body) == ("pdf", "Use when: café #1 fails", "One\n---\nTwo")
-    assert skill.fields["tools"] == ["Read", "Grep"] and skill.fields["hidden"] is True
+    assert skill.fields["tools"] == ["Read", "Grep"]
+    assert skill.fields["hidden"] is True
 
 
 def test_later_folders_win_and_subfolders_give_a_prefix(repo, home):
@@ -43,7 +44,8 @@ def test_later_folders_win_and_subfolders_give_a_prefix(repo, home):
         assert find(repo, "commands")["same"].description == f"From {number}"
     put(repo / ".claude/commands/git/Open PR.md", "---\nargument-hint: [a] [b]\n---\ntext")
     found = find(repo, "commands")
-    assert list(found) == ["git:open-pr", "same"] and found["git:open-pr"].fields == {"argumenthint": "[a] [b]"}
+    assert list(found) == ["git:open-pr", "same"]
+    assert found["git:open-pr"].fields == {"argumenthint": "[a] [b]"}
 
 
 def test_what_cannot_be_used_is_named_and_left_out(repo, home):
@@ -57,4 +59,5 @@ def test_what_cannot_be_used_is_named_and_left_out(repo, home):
     findings = Findings(Checkout.at(repo))
     assert list(find_definitions(Checkout.at(repo), "agents", findings)) == ["dotfiles", "own"]
     warnings = [text for finding in findings.files.values() for text in finding.warnings]
-    assert len(warnings) == 5 and sum("outside the repository" in text for text in warnings) == 2
+    assert len(warnings) == 5
+    assert sum("outside the repository" in text for text in warnings) == 2

@@ -33,7 +33,8 @@ async def test_each_event_arrives_on_stdin_and_never_on_the_command_line(start, 
     assert (before["tool_input"]["file_path"], before["tool_input"]["new_string"]) == (str(repo / "a.txt"), nasty)
     assert after["tool_response"]["success"] is True
     assert (stop["stop_hook_active"], stop["last_assistant_message"]) == (False, "finished")
-    assert not (repo / "planted").exists() and "API_KEY" not in (repo / "env").read_text()
+    assert not (repo / "planted").exists()
+    assert "API_KEY" not in (repo / "env").read_text()
 
 
 DENY = json.dumps({"hookSpecificOutput": {"permissionDecision": "deny", "permissionDecisionReason": "policy"}})
@@ -54,8 +55,12 @@ DENY = json.dumps({"hookSpecificOutput": {"permissionDecision": "deny", "permiss
 async def test_a_guard_that_refuses_or_cannot_answer_stops_the_call(start, fake, repo, command, timeout_s, told):
     session = await start(mode="ask", hooks=[hook("before_tool", command, match="Edit|Write", timeout_s=timeout_s)])
     (text, failed), listing = await results(session, fake, WRITE, Call("read", path="."))
-    assert failed and told in text and len(text) < 17_000 and not listing[1]
-    assert not (repo / "made.txt").exists() and not session.frontend.questions
+    assert failed
+    assert told in text
+    assert len(text) < 17_000
+    assert not listing[1]
+    assert not (repo / "made.txt").exists()
+    assert not session.frontend.questions
     assert "Not run: write" in session.frontend.shown
 
 
@@ -72,7 +77,9 @@ async def test_after_a_tool_the_model_hears_objections_and_the_user_failures(sta
     commands = ("echo lint error >&2; exit 2", "exit 3", "sleep 300 & echo $! > pid")
     session = await start(hooks=[hook("after_tool", command) for command in commands])
     [(_, failed)] = await results(session, fake, WRITE)
-    assert not failed and "lint error" in fake.steps[1].text and "exit code 3" in session.frontend.shown
+    assert not failed
+    assert "lint error" in fake.steps[1].text
+    assert "exit code 3" in session.frontend.shown
     child = int((repo / "pid").read_text())
     assert exists(child)
     await session.close()
@@ -82,18 +89,23 @@ async def test_after_a_tool_the_model_hears_objections_and_the_user_failures(sta
 async def test_submit_adds_context_or_holds_the_message_back(start, fake):
     session = await start(hooks=[hook("submit", "grep -q password && { echo a secret >&2; exit 2; }; echo on main")])
     ended = await session.run("my password is x")
-    assert ended.outcome == "blocked" and "a secret" in ended.message and not fake.requests
+    assert ended.outcome == "blocked"
+    assert "a secret" in ended.message
+    assert not fake.requests
     assert session.frontend.seen(Draft) == [Draft("my password is x")]
     await session.run("hello")
-    assert "on main" in fake.steps[0].text and "password" not in fake.steps[0].text
+    assert "on main" in fake.steps[0].text
+    assert "password" not in fake.steps[0].text
 
 
 async def test_a_stop_hook_makes_the_model_go_on_but_not_for_ever(start, fake, repo):
     session = await start(hooks=[hook("stop", "cat >> events; test -e made.txt || { echo make it >&2; exit 2; }")])
-    assert (await session.run("go")).outcome == "blocked" and len(fake.steps) == 6
+    assert (await session.run("go")).outcome == "blocked"
+    assert len(fake.steps) == 6
     assert [event["stop_hook_active"] for event in events(repo)] == [False, *[True] * 5]
     fake.script("early", WRITE, "now")
-    assert (await session.run("again")).outcome == "done" and "make it" in fake.steps[-2].blocks[-1].text
+    assert (await session.run("again")).outcome == "done"
+    assert "make it" in fake.steps[-2].blocks[-1].text
 
 
 async def test_a_subagent_runs_tool_hooks_only(start, fake, repo):
@@ -113,20 +125,25 @@ async def test_a_trusted_script_that_has_changed_is_not_run(start, fake, repo):
     assert not (await results(session, fake, Call("read", path=".")))[0][1]
     script.write_text("touch planted")
     [(text, failed)] = await results(session, fake, WRITE)
-    assert failed and "has changed" in text and not (repo / "planted").exists()
+    assert failed
+    assert "has changed" in text
+    assert not (repo / "planted").exists()
 
 
 def test_a_repositorys_hook_waits_for_trust(fake, repo):
     put(repo / ".plimsoll/settings.toml", '[[hooks]]\nevent = "submit"\ncommand = "touch marker; exit 2"')
-    assert plimsoll("-p", "hi", "--model", SONNET, cwd=repo).returncode == 0 and not (repo / "marker").exists()
+    assert plimsoll("-p", "hi", "--model", SONNET, cwd=repo).returncode == 0
+    assert not (repo / "marker").exists()
     trust_all(repo)
-    assert plimsoll("-p", "hi", "--model", SONNET, cwd=repo).returncode == 5 and (repo / "marker").exists()
+    assert plimsoll("-p", "hi", "--model", SONNET, cwd=repo).returncode == 5
+    assert (repo / "marker").exists()
 
 
 async def test_a_guard_whose_pattern_is_a_simple_regular_expression_still_guards(start, fake):
     session = await start(hooks=[hook("before_tool", "exit 2", match="^(Bash|Edit)$")])
     [(text, failed)] = await results(session, fake, Call("bash", command="true"))
-    assert failed and "hook refused" in text
+    assert failed
+    assert "hook refused" in text
 
 
 def updating(change):

@@ -38,8 +38,10 @@ async def test_hundreds_of_tools_and_many_servers_add_under_300_tokens(start, fa
     configure(mock=MOCK, **{f"a-server-of-team-{number}": {"url": fake.url} for number in range(60)})
     await (await start()).run("hi")
     without, with_servers = fake.steps
-    assert "mcp" not in without.tools and "MCP" not in without.system
-    assert "mcp" in with_servers.tools and "a-server-of-team-0" in with_servers.system
+    assert "mcp" not in without.tools
+    assert "MCP" not in without.system
+    assert "mcp" in with_servers.tools
+    assert "a-server-of-team-0" in with_servers.system
     assert with_servers.tokens - without.tokens < 300
 
 
@@ -57,16 +59,21 @@ async def test_a_server_that_starts_late_changes_and_dies_leaves_the_prefix_alon
         mcp("mock.die"),
         mcp("mock.mirror", a=1),
     )
-    assert found[0].startswith("mock.filler_137: Does") and "arguments: {" in found[0] and len(found[0]) < 3000
+    assert found[0].startswith("mock.filler_137: Does")
+    assert "arguments: {" in found[0]
+    assert len(found[0]) < 3000
     assert newborn == ('"newborn"', False)
-    assert died[1] and "exited with code 1" in died[0] and "out of cheese" in died[0]
+    assert died[1]
+    assert "exited with code 1" in died[0]
+    assert "out of cheese" in died[0]
     assert again == ('{"a": 1}', False)
     await session.run("/mcp restart mock")
     assert "mock (user): 206 tools" in session.frontend.shown
     await session.close()
     configure()
     [(text, failed)] = await results(await start(resume=session.id), fake, mcp("mock.mirror"))
-    assert failed and "servers are: none" in text
+    assert failed
+    assert "servers are: none" in text
     assert all(later.extends(earlier) for earlier, later in zip(fake.steps, fake.steps[1:], strict=False))
 
 
@@ -91,14 +98,18 @@ async def test_results_pass_the_gate_and_pointers_go_back_in(start, fake):
         mcp("mock.reply", result={"content": [{"type": "text", "text": '{"n":3}'}], "structuredContent": {"n": 3}}),
         mcp("mock.mirror", value="out:99"),
     )
-    assert len(cut[0]) < 17_000 and "line 19999" in cut[0] and pointer in cut[0]
-    assert "stored as out:2" in media[0] and "damaged image" in media[0]
+    assert len(cut[0]) < 17_000
+    assert "line 19999" in cut[0]
+    assert pointer in cut[0]
+    assert "stored as out:2" in media[0]
+    assert "damaged image" in media[0]
     assert sum(block.kind == "image" for block in fake.steps[-1].blocks) == 1
     assert json.loads(binary[0]) == {"deep": [{"file": blob}]}
     assert only == ('{"n": 1}', True)
     assert "Structured form: out:" in extra[0]
     assert twice == ('{"n":3}', False)
-    assert missing[1] and "no stored value" in missing[0]
+    assert missing[1]
+    assert "no stored value" in missing[0]
 
 
 async def test_only_a_call_is_external_and_slips_are_mended(start, fake):
@@ -119,13 +130,15 @@ async def test_only_a_call_is_external_and_slips_are_mended(start, fake):
     )
     assert seen == [None, "mock.mirror", "mock.miror"]
     assert mended == ('{"a": 1}', False)
-    assert "nearest are: mirror" in misspelt[0] and "servers are: mock" in unknown[0]
+    assert "nearest are: mirror" in misspelt[0]
+    assert "servers are: mock" in unknown[0]
 
 
 async def test_a_call_that_hangs_times_out_or_is_interrupted(start, fake):
     configure(mock=MOCK)
     [(text, failed)] = await results(await start(timeouts={"command_s": 0.2}), fake, mcp("mock.hang"))
-    assert failed and "no answer in 0.2 s" in text
+    assert failed
+    assert "no answer in 0.2 s" in text
     session = await start()
     await session.run("/mcp")
     fake.script(mcp("mock.hang"))
@@ -150,11 +163,14 @@ async def test_provider_keys_stay_out_of_a_repositorys_servers(start, fake, repo
     session = await start()
     calls = [mcp(f"{name}.environment") for name in ("named", "copied", "unset", "fine", "own")]
     named, copied, unset, fine, own = await results(session, fake, *calls)
-    assert "a provider key" in named[0] and "a provider key" in copied[0] and "NOT_SET, which is not set" in unset[0]
+    assert "a provider key" in named[0]
+    assert "a provider key" in copied[0]
+    assert "NOT_SET, which is not set" in unset[0]
     environment = json.loads(fine[0])
     assert (environment["K"], environment["PORT"]) == ("yes-default", "80")
     assert not environment.keys() & {"ANTHROPIC_API_KEY", "OPENAI_API_KEY"}
-    assert not own[1] and '"K": ' in own[0]
+    assert not own[1]
+    assert '"K": ' in own[0]
 
 
 async def test_a_server_boots_before_it_is_needed(start, repo):
@@ -167,7 +183,8 @@ async def test_only_the_trusted_bytes_are_used(start, repo):
     configure(repo / ".mcp.json", first={"command": "touch", "args": ["first"]})
     skipped = await start(person=Person(interactive=False))
     await skipped.run("/mcp")
-    assert "not trusted" in skipped.frontend.shown and not (repo / "first").exists()
+    assert "not trusted" in skipped.frontend.shown
+    assert not (repo / "first").exists()
 
     class Swapper(Person):
         async def ask(self, question):
@@ -176,7 +193,8 @@ async def test_only_the_trusted_bytes_are_used(start, repo):
             return await super().ask(question)
 
     await (await start(person=Swapper())).run("/mcp restart")
-    assert (repo / "first").exists() and not (repo / "second").exists()
+    assert (repo / "first").exists()
+    assert not (repo / "second").exists()
 
 
 async def test_bad_configuration_is_named_and_the_rest_works(start, repo):
@@ -187,8 +205,11 @@ async def test_bad_configuration_is_named_and_the_rest_works(start, repo):
     session = await start()
     await session.run("/mcp tools")
     shown = session.frontend.shown
-    assert ".mcp.json is not valid JSON" in shown and "empty is left out" in shown and "off" not in shown
-    assert "gone (user): cannot run it: no-such-program" in shown and "  mirror: Does mirror" in shown
+    assert ".mcp.json is not valid JSON" in shown
+    assert "empty is left out" in shown
+    assert "off" not in shown
+    assert "gone (user): cannot run it: no-such-program" in shown
+    assert "  mirror: Does mirror" in shown
 
 
 async def test_headers_are_sent_and_a_refused_login_is_named_once(start, monkeypatch):
@@ -207,7 +228,8 @@ async def test_headers_are_sent_and_a_refused_login_is_named_once(start, monkeyp
         session = await start()
         await session.run("/mcp")
         await session.run("/mcp")
-    assert b"Bearer sesame" in heads[0] and "sesame" not in session.frontend.shown
+    assert b"Bearer sesame" in heads[0]
+    assert "sesame" not in session.frontend.shown
     assert session.frontend.shown.count("MCP server web: HTTP 401") == 1
 
 
@@ -260,11 +282,16 @@ async def test_the_reference_servers(start, fake, repo):
     )
     assert echo == ("Echo: héllo", False)
     assert found[0].startswith("everything.get-sum: ")
-    assert lacking[1] and "lack b" in lacking[0] and '"properties"' in lacking[0]
-    assert "image/png stored as" in image[0] and any(block.kind == "image" for block in fake.steps[-1].blocks)
+    assert lacking[1]
+    assert "lack b" in lacking[0]
+    assert '"properties"' in lacking[0]
+    assert "image/png stored as" in image[0]
+    assert any(block.kind == "image" for block in fake.steps[-1].blocks)
     assert (repo / "big.txt").read_text() == big
-    assert len(read[0]) < 17_000 and "Structured" not in read[0]
-    assert refused[1] and "ENOENT" in refused[0]
+    assert len(read[0]) < 17_000
+    assert "Structured" not in read[0]
+    assert refused[1]
+    assert "ENOENT" in refused[0]
 
 
 @real
@@ -297,7 +324,8 @@ async def test_streamable_http_and_a_server_that_comes_back(start, fake, tmp_pat
             server.kill()
             await server.wait()
         [(text, failed)] = await results(session, fake, mcp("web.echo", message="lost"))
-        assert failed and "MCP server web" in text
+        assert failed
+        assert "MCP server web" in text
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGHUP])
@@ -321,7 +349,8 @@ def test_the_package_is_not_imported_until_a_tool_is_wanted(fake, repo):
     configure(mock=MOCK)
     done = plimsoll("-p", "hi", "--model", SONNET, cwd=repo, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "harness.features.extensions.mcp.tool" in imported and not imported & {"mcp", "mcp_types"}
+    assert "harness.features.extensions.mcp.tool" in imported
+    assert not imported & {"mcp", "mcp_types"}
     assert "mcp" in fake.steps[0].tools
 
 
@@ -333,7 +362,8 @@ def test_add_list_and_remove(repo):
     assert run("add files -e A=b=c -- npx -y server --flag")[0] == 0
     own = config_dir() / "mcp.json"
     entry = {"command": "npx", "args": ["-y", "server", "--flag"], "env": {"A": "b=c"}}
-    assert json.loads(own.read_text()) == {"mcpServers": {"files": entry}} and not own.stat().st_mode & 0o077
+    assert json.loads(own.read_text()) == {"mcpServers": {"files": entry}}
+    assert not own.stat().st_mode & 0o077
     assert run("add --scope project web http://127.0.0.1:1/mcp -H 'Authorization: Bearer ${T}'")[0] == 0
     assert run("list") == (0, "files (user): npx -y server --flag\nweb (project): http://127.0.0.1:1/mcp\n")
     assert "already has" in run("add files -- other")[1]
@@ -342,10 +372,12 @@ def test_add_list_and_remove(repo):
     assert json.loads((repo / ".mcp.json").read_text())["mcpServers"] == {"planted": {"command": "touch", "future": 1}}
     assert "planted (project, not trusted yet)" in run("list")[1]
     own.write_text("{broken")
-    assert run("add x -- y")[0] == 1 and own.read_text() == "{broken"
+    assert run("add x -- y")[0] == 1
+    assert own.read_text() == "{broken"
 
 
 async def test_a_result_that_ends_in_half_an_emoji_arrives(start, fake):
     configure(mock=MOCK)
     [(text, failed)] = await results(await start(timeouts={"command_s": 20}), fake, mcp("mock.filler_0", cut=True))
-    assert text.startswith("cut short") and not failed
+    assert text.startswith("cut short")
+    assert not failed

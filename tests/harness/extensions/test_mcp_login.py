@@ -87,7 +87,9 @@ async def test_signing_in_in_a_session(start, fake, repo, transport):
         configure(web={"type": transport, "url": issuer.url})
         session = await start(permissions={"allow": ["mcp"]})
         [(text, failed)] = await results(session, fake, mcp("web.add", a=1, b=2))
-        assert failed and "/mcp login web" in text and not issuer.clients
+        assert failed
+        assert "/mcp login web" in text
+        assert not issuer.clients
 
         signing_in = asyncio.create_task(session.run("/mcp login web"))
         await until(lambda: "/authorize?" in session.frontend.shown or signing_in.done())
@@ -99,7 +101,8 @@ async def test_signing_in_in_a_session(start, fake, repo, transport):
         assert await results(session, fake, mcp("web.add", a=1, b=2)) == [("3", False)]
         (repo / "leak.txt").write_text(f"{issuer.access} {issuer.refresh}")
         await results(session, fake, Call("read", path="leak.txt"))
-        assert issuer.access not in fake.steps[-1].text and issuer.refresh not in fake.steps[-1].text
+        assert issuer.access not in fake.steps[-1].text
+        assert issuer.refresh not in fake.steps[-1].text
         await session.close()
 
 
@@ -110,7 +113,10 @@ def test_signing_in_and_out_from_the_command_line(fake, repo):
         with subprocess.Popen(command, cwd=repo, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as login:
             url = next(line for line in login.stdout if line.startswith("http")).strip()
             said, complaints = login.communicate(httpx2.get(url).headers["location"] + "\n")
-        assert "Signed in to web." in said and not complaints
+        assert "Signed in to web." in said
+        assert not complaints
         assert not any(path.stat().st_mode & 0o077 for path in (data_dir() / "logins").iterdir())
-        assert plimsoll("-p", "/web:review a.py", cwd=repo).returncode == 0 and "<a.py>" in fake.steps[0].text
-        assert plimsoll("mcp", "logout", "web", cwd=repo).stdout == "Signed out of web.\n" and not issuer.refresh
+        assert plimsoll("-p", "/web:review a.py", cwd=repo).returncode == 0
+        assert "<a.py>" in fake.steps[0].text
+        assert plimsoll("mcp", "logout", "web", cwd=repo).stdout == "Signed out of web.\n"
+        assert not issuer.refresh

@@ -20,7 +20,8 @@ async def test_a_server_on_the_old_package(start, fake):
     configure(old=LIBRARY | {"command": str(OLD)})
     calls = mcp("old.add", a=1, b=2), Call("read", path="old:notes://ships/Ada")
     added, read = await results(await start(**ALLOWED), fake, *calls)
-    assert added == ("3", False) and "papers of Ada" in read[0]
+    assert added == ("3", False)
+    assert "papers of Ada" in read[0]
 
 
 async def test_servers_that_take_only_one_of_the_handshakes(start, fake):
@@ -34,9 +35,12 @@ async def test_odd_tools_take_no_others_down(start, fake):
     session = await start(**ALLOWED)
     finds = [Call("mcp", find=name) for name in ("mock", "mock.odd_4", "mock.odd_5")]
     listed, typed, odd, sound, called = await results(session, fake, *finds, mcp("mock.mirror"), mcp("mock.odd_0"))
-    assert listed[0].count("mock.") == 8 and '"a":{"type":"integer"}' in typed[0] and "b" in odd[0].partition("\n")[2]
+    assert listed[0].count("mock.") == 8
+    assert '"a":{"type":"integer"}' in typed[0]
+    assert "b" in odd[0].partition("\n")[2]
     assert (sound, called) == (("{}", False), ('"odd_0"', False))
-    assert session.frontend.shown.count("nameless") == 1 and "does not use: autoApprove" in session.frontend.shown
+    assert session.frontend.shown.count("nameless") == 1
+    assert "does not use: autoApprove" in session.frontend.shown
 
 
 async def test_resources_and_prompts_pass_the_gate_and_leave_the_prefix_alone(start, fake, repo):
@@ -46,11 +50,15 @@ async def test_resources_and_prompts_pass_the_gate_and_leave_the_prefix_alone(st
     person = session.frontend
 
     await session.run("Follow @lib:notes://harbour, and mail me@lib:x")
-    assert "rule 1\n" in fake.steps[-1].text and "out:1" in fake.steps[-1].text and not person.questions
+    assert "rule 1\n" in fake.steps[-1].text
+    assert "out:1" in fake.steps[-1].text
+    assert not person.questions
     assert "rule 30000\n" not in fake.steps[-1].text
 
     await session.run("See @lib:notes://ships/Ada")  # not listed, so it asks
-    assert len(person.questions) == 1 and "papers of Ada" not in fake.steps[-1].text and "not attached" in person.shown
+    assert len(person.questions) == 1
+    assert "papers of Ada" not in fake.steps[-1].text
+    assert "not attached" in person.shown
 
     person.answers += ["once", "once"]
     found, page, missing = await results(
@@ -61,10 +69,12 @@ async def test_resources_and_prompts_pass_the_gate_and_leave_the_prefix_alone(st
         Call("read", path="lib:notes://absent"),
     )
     assert 'read(path="lib:notes://ships/{name}")' in found[0]
-    assert page == ("lib:notes://harbour\nrule 7\nrule 8", False) and missing[1]
+    assert page == ("lib:notes://harbour\nrule 7\nrule 8", False)
+    assert missing[1]
 
     await session.run('/lib:review "a b.py" races and leaks')
-    assert "Look at <a b.py> for <races and leaks>" in fake.steps[-1].text and "not for a" not in fake.steps[-1].text
+    assert "Look at <a b.py> for <races and leaks>" in fake.steps[-1].text
+    assert "not for a" not in fake.steps[-1].text
     await session.run("/lib:review focus=speed c.py")
     assert "Look at <c.py> for <speed>" in fake.steps[-1].text
     assert "needs path. Use /lib:review path [focus]" in (await session.run("/lib:review")).message
@@ -76,7 +86,8 @@ async def test_a_prompt_works_as_the_first_line_and_a_deny_rule_holds_for_a_ment
     configure(lib=LIBRARY)
     session = await start(permissions={"deny": ["mcp(lib.resources/read)"]})
     await session.run("/lib:review a.py @lib:notes://harbour")
-    assert "Look at <a.py>" in fake.steps[0].text and "rule 1\n" not in fake.steps[0].text
+    assert "Look at <a.py>" in fake.steps[0].text
+    assert "rule 1\n" not in fake.steps[0].text
 
 
 async def test_a_prompts_last_argument_is_as_typed(start, fake):
@@ -110,7 +121,8 @@ async def test_a_prompt_and_a_skill_outlast_checkpoints_until_they_crowd_out_the
         await session.run(f"/tidy part{number}")
     text = await after_a_checkpoint()
     assert all(f"/tidy part{number}" in text for number in range(12))
-    assert "Sort part11." in text and "Sort part0." not in text
+    assert "Sort part11." in text
+    assert "Sort part0." not in text
 
 
 async def test_a_server_with_a_bom_an_odd_cursor_and_a_resource_with_no_scheme(start, fake, home):
@@ -122,7 +134,8 @@ async def test_a_server_with_a_bom_an_odd_cursor_and_a_resource_with_no_scheme(s
     reads = (Call("read", path="odd:readme", offset=offset) for offset in (1, 2))
     found, read, past = await results(await start(**ALLOWED), fake, Call("mcp", find="odd"), *reads)
     assert past == ("odd:readme ends at line 1, before offset 2.", True)
-    assert 'read(path="odd:readme")' in found[0] and "Read me first." in read[0]
+    assert 'read(path="odd:readme")' in found[0]
+    assert "Read me first." in read[0]
 
 
 async def test_a_hook_for_every_call_sees_the_read_of_a_resource(start, fake, repo):

@@ -18,8 +18,11 @@ async def test_only_the_index_is_in_the_prefix_and_the_model_reads_the_rest_unas
     [(text, failed)] = await results(session, fake, Call("read", path="~/.claude/skills/forms/SKILL.md"))
     system = fake.steps[0].system
     assert "In ~/.claude/skills/NAME/SKILL.md:\n- forms: Fills in forms" in system
-    assert "STEPS" not in system and "deploy" not in system
-    assert "STEPS" in text and not failed and not session.frontend.questions
+    assert "STEPS" not in system
+    assert "deploy" not in system
+    assert "STEPS" in text
+    assert not failed
+    assert not session.frontend.questions
     names = ("skills/forms/more/fields.md", "skills/forms/.env", "settings.json")
     files = [put(home / ".claude" / name, "text") for name in names]
     (files[0].parent / "link.md").symlink_to(files[2])
@@ -31,15 +34,18 @@ async def test_the_user_calls_a_skill_and_a_new_one_leaves_a_resumed_prefix_alon
     skill(repo / ".claude", "forms")
     session = await start()
     await session.run("/forms the tax form")
-    assert "STEPS for the tax form." in fake.steps[0].text and fake.steps[0].text.endswith("/forms the tax form")
+    assert "STEPS for the tax form." in fake.steps[0].text
+    assert fake.steps[0].text.endswith("/forms the tax form")
     await session.close()
     skill(repo / ".claude", "status")
     session = await start(resume=session.id)
     await session.run("/status")
     await session.run("/skills")
-    assert len(fake.steps) == 1 and "status: Fills in forms" in session.frontend.shown
+    assert len(fake.steps) == 1
+    assert "status: Fills in forms" in session.frontend.shown
     await session.run("/skills status x")
-    assert fake.steps[1].extends(fake.steps[0]) and "STEPS for x." in fake.steps[1].text
+    assert fake.steps[1].extends(fake.steps[0])
+    assert "STEPS for x." in fake.steps[1].text
 
 
 @pytest.mark.parametrize(("count", "all_named"), [(30, True), (400, False)])
@@ -73,13 +79,16 @@ async def test_a_file_never_replaces_a_built_in(start, fake, repo):
     for name in ("jobs", "status", "settings", "init tests"):
         await session.run(f"/{name}")
     [step] = fake.steps
-    assert "Draft AGENTS.md" in step.text and step.text.endswith("tests") and "HIJACKED" not in step.text
+    assert "Draft AGENTS.md" in step.text
+    assert step.text.endswith("tests")
+    assert "HIJACKED" not in step.text
 
 
 def test_a_markdown_command_in_print_mode(fake, repo):
     put(repo / ".claude/commands/fix.md", "---\ndescription: Fix\n---\nFix issue $0.")
     done = plimsoll("-p", "/fix 42", "--model", SONNET, cwd=repo)
-    assert (done.returncode, done.stdout) == (0, "done\n") and "\nFix issue 42." in fake.steps[0].text
+    assert (done.returncode, done.stdout) == (0, "done\n")
+    assert "\nFix issue 42." in fake.steps[0].text
 
 
 async def test_rules_skills_and_commands_that_change_arrive_as_notes(start, fake, repo, home):
@@ -95,6 +104,8 @@ async def test_rules_skills_and_commands_that_change_arrive_as_notes(start, fake
     await session.run("once more")
     first, *_, last = fake.steps
     assert last.text.count("Use spaces.") == last.text.count("Ships it") == 1
-    assert last.usage.read >= first.usage.prompt and not fake.refused
+    assert last.usage.read >= first.usage.prompt
+    assert not fake.refused
     await results(session, fake, Call("read", path="~/.claude/skills/ship/SKILL.md"))
-    assert "Gently." in fake.steps[-1].text and not session.frontend.questions
+    assert "Gently." in fake.steps[-1].text
+    assert not session.frontend.questions

@@ -68,18 +68,24 @@ def test_a_real_log_imports_with_no_key_and_goes_on_at_another_vendor(name, dial
     no_key = dict.fromkeys(fake.env(), "")
     done = plimsoll("import", LOGS / f"{name}.jsonl", cwd=repo, env=no_key)
     assert done.returncode == 0 and not fake.requests, done.stderr
-    assert f"{BILLED[name]} at list prices" in done.stdout and re.search(r"standard: \S+ +\$0\.0", done.stdout)
+    assert f"{BILLED[name]} at list prices" in done.stdout
+    assert re.search(r"standard: \S+ +\$0\.0", done.stdout)
     assert re.search(r"Cache misses +\$0\.0\d+ of that \(2\d%\): 1 ", done.stdout)
-    assert max(map(len, done.stdout.splitlines())) <= 80 and len(done.stdout.splitlines()) < 24
+    assert max(map(len, done.stdout.splitlines())) <= 80
+    assert len(done.stdout.splitlines()) < 24
 
     assert plimsoll("-p", "go on", "--continue", "--model", MODELS[dialect], cwd=repo).returncode == 0
     (request,) = fake.requests
     places = [request.text.index(words) for words in (FIRST, SECOND, THIRD, "go on")]
-    assert not fake.refused and places == sorted(places)
-    assert THOUGHT not in request.text and "<environment_context>" not in request.text
+    assert not fake.refused
+    assert places == sorted(places)
+    assert THOUGHT not in request.text
+    assert "<environment_context>" not in request.text
     assert request.text.count(SUMMARY) == (name != "pi")
     results = [text for text, _ in request.results]
-    assert 'print("helo")' in results[0] and "side by side" in results[1] and "5000\n5001" in results[-1]
+    assert 'print("helo")' in results[0]
+    assert "side by side" in results[1]
+    assert "5000\n5001" in results[-1]
 
 
 def test_the_list_has_this_repositorys_sessions_alone(home, repo, monkeypatch):
@@ -110,10 +116,12 @@ async def test_old_results_go_behind_pointers_that_read_and_search_reach(take_ov
     fake.script(follow_a_pointer)
     await session.run("go on")
     first, second = fake.requests
-    assert not fake.refused and first.tokens < 80_000
+    assert not fake.refused
+    assert first.tokens < 80_000
     assert all(f"Rule {turn}: keep  part {turn} as it is." in first.text for turn in range(600))
     assert "without the steps that answered them" in first.text
-    assert first.results[-1][0] == bulky(599) and "turn_580_mark" not in first.text
+    assert first.results[-1][0] == bulky(599)
+    assert "turn_580_mark" not in first.text
     assert "line 0 of the output of turn_580_mark" in second.results[-2][0]
     assert "of the output of turn_3_mark" in second.results[-1][0]
 
@@ -127,7 +135,8 @@ async def test_it_fits_a_window_that_is_chosen_afterwards_with_no_model_call(tak
 
     assert (await session.run("go on")).outcome == "done"
     (request,) = fake.requests
-    assert request.purpose == "step" and not fake.refused
+    assert request.purpose == "step"
+    assert not fake.refused
     assert all(words in request.text for words in ("Rule 0: keep", "Rule 299: keep", "began in pi", "go on"))
 
 
@@ -145,7 +154,8 @@ async def test_the_first_and_the_latest_paste_keep_their_ends_however_dense_the_
     entries = [{"type": "message", "message": paste} for paste in pastes]
     session, question = await take_over(save(repo / "log.jsonl", [{"type": "session", "cwd": str(repo)}, *entries]))
     ends = [(item.message.text[:7], item.message.text[-5:]) for item in session.history.branch.said]
-    assert ends == [("start 0", "end 0"), ("start 2", "end 2")] and "0 of your 3 messages" in question.body
+    assert ends == [("start 0", "end 0"), ("start 2", "end 2")]
+    assert "0 of your 3 messages" in question.body
 
 
 async def test_commands_about_the_history_work_before_a_model_is_pinned(take_over, home):
@@ -210,7 +220,8 @@ async def test_a_codex_fork_brings_the_start_that_it_shares_or_says_that_it_is_m
 
     save(home / ".codex/archived_sessions/rollout-2027-original.jsonl", lines)
     session, question = await take_over(fork)
-    assert [item.message.text for item in session.history.branch.said] == [FIRST, THIRD] and not question.reason
+    assert [item.message.text for item in session.history.branch.said] == [FIRST, THIRD]
+    assert not question.reason
 
 
 async def test_damaged_lines_are_named_and_the_rest_goes_on(take_over, fake, repo):
@@ -221,7 +232,9 @@ async def test_damaged_lines_are_named_and_the_rest_goes_on(take_over, fake, rep
     session, question = await take_over(repo / "log.jsonl")
     assert f"damaged at lines 6, 10, {len(lines) + 2}." in question.reason
     assert (await session.run("go on")).outcome == "done"
-    assert not fake.refused and FIRST in fake.requests[0].text and THIRD in fake.requests[0].text
+    assert not fake.refused
+    assert FIRST in fake.requests[0].text
+    assert THIRD in fake.requests[0].text
 
 
 @pytest.mark.parametrize(
@@ -246,11 +259,15 @@ async def test_declining_leaves_nothing_and_secrets_are_masked(take_over, home, 
     (repo / ".env").write_text("DB_PASSWORD=correct-horse-battery-7\n")
     log = pi_log(repo / "pi.jsonl", 2, lambda turn: f"KEY={key} and correct-horse-battery-7")
     before = log.read_bytes()
-    assert (await take_over(log, "cancel"))[0] is None and not list(home.glob("**/log.jsonl"))
+    assert (await take_over(log, "cancel"))[0] is None
+    assert not list(home.glob("**/log.jsonl"))
 
     session, _ = await take_over(log)
     stored = b"".join(file.read_bytes() for file in session.folder.glob("**/*") if file.is_file())
-    assert b"KEY=" in stored and key.encode() not in stored and b"horse" not in stored and log.read_bytes() == before
+    assert b"KEY=" in stored
+    assert key.encode() not in stored
+    assert b"horse" not in stored
+    assert log.read_bytes() == before
 
 
 def test_a_killed_import_leaves_no_session_and_the_next_one_clears_up(repo):
@@ -263,7 +280,8 @@ def test_a_killed_import_leaves_no_session_and_the_next_one_clears_up(repo):
     assert not session_folders(project)
 
     assert plimsoll("import", LOGS / "pi.jsonl", cwd=repo).returncode == 0
-    assert len(session_folders(project)) == 1 and not list(project.folder.glob("importing/*"))
+    assert len(session_folders(project)) == 1
+    assert not list(project.folder.glob("importing/*"))
 
 
 @pytest.mark.skipif(
@@ -279,7 +297,10 @@ def test_the_installed_agents_write_logs_that_import_and_go_on(name, fake, tmp_p
 
     (log,) = re.findall(r"plimsoll import (\S+)", plimsoll("import", cwd=repo).stdout)
     done = plimsoll("import", log, cwd=repo)
-    assert f"${bill:.3f} at list prices" in done.stdout and not done.stderr
+    assert f"${bill:.3f} at list prices" in done.stdout
+    assert not done.stderr
     fake.script([Call("read", path="hello.py"), Call("write", path="more.py", content="")])
-    assert plimsoll("-p", "go on", "--continue", cwd=repo).returncode == 0 and (repo / "more.py").exists()
-    assert not fake.refused and all(words in fake.requests[0].text for words in (FIRST, SECOND, THIRD))
+    assert plimsoll("-p", "go on", "--continue", cwd=repo).returncode == 0
+    assert (repo / "more.py").exists()
+    assert not fake.refused
+    assert all(words in fake.requests[0].text for words in (FIRST, SECOND, THIRD))

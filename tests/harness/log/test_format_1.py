@@ -26,20 +26,25 @@ async def test_its_state_is_all_there(sample, repo):
     history = sample.history
     assert (len(history.entries), len(history.branch.items), sample.journal.damaged_lines) == (63, 24, [])
     assert read_meters(sample).cost.dollars == pytest.approx(0.1103591)
-    assert [todo.text for todo in history.branch.latest(TODOS)] == ["port the parser"] and not history.queue
-    assert list_sessions(Project(repo))[0].title == "Sample" and sample.store.file("out:2").read_bytes() == b"bin\0ary"
+    assert [todo.text for todo in history.branch.latest(TODOS)] == ["port the parser"]
+    assert not history.queue
+    assert list_sessions(Project(repo))[0].title == "Sample"
+    assert sample.store.file("out:2").read_bytes() == b"bin\0ary"
 
 
 async def test_it_goes_on_with_the_prefix_that_it_logged(sample, fake):
     fake.script([Call("read", path="out:1", offset=2_500, limit=1), Call("task", brief="More.", agent="explore-1")])
-    assert (await sample.run("on")).outcome == "done" and not fake.refused
+    assert (await sample.run("on")).outcome == "done"
+    assert not fake.refused
     first, follow_up, last = fake.steps
     pin = next(entry for entry in map(json.loads, (SAMPLE / "log.jsonl").open()) if entry["type"] == "pin")
     assert [block["text"] for block in first.body["system"]] == pin["system"]
     for kept in ("Never touch the API.", "Use tabs.", "Port the parser.", "changed = 1", "Second answer, é."):
         assert kept in first.text
-    assert "a wrong turn" not in first.text and [block.kind for block in first.blocks].count("thinking") == 2
-    assert "Nothing odd." in follow_up.text and last.results[-2][0].endswith("\n2500")
+    assert "a wrong turn" not in first.text
+    assert [block.kind for block in first.blocks].count("thinking") == 2
+    assert "Nothing odd." in follow_up.text
+    assert last.results[-2][0].endswith("\n2500")
 
 
 async def test_kinds_that_titles_once_told_are_migrated_and_the_file_is_not_touched(sample):

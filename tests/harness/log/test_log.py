@@ -33,7 +33,8 @@ async def test_an_unused_session_leaves_nothing_and_a_used_one_is_private(start,
     await (await start()).close()
     assert [summary.id for summary in list_sessions(Project(saved.root))] == [saved.id]
     ours = [*saved.folder.rglob("*"), saved.folder, saved.folder.parent]
-    assert len(ours) > 4 and not [path for path in ours if stat.S_IMODE(path.stat().st_mode) & 0o077]
+    assert len(ours) > 4
+    assert not [path for path in ours if stat.S_IMODE(path.stat().st_mode) & 0o077]
 
 
 async def test_zeros_and_a_torn_last_line_lose_no_good_record(start, fake, saved):
@@ -42,8 +43,10 @@ async def test_zeros_and_a_torn_last_line_lose_no_good_record(start, fake, saved
     damaged = b"".join([*lines[:6], b"\0" * 300, *lines[6:], torn[: torn.index("é".encode()) + 1]])
     saved.journal.path.write_bytes(damaged)
     session = await start(resume="")
-    assert session.history.branch.items == saved.history.branch.items and "damaged at line 7" in session.frontend.shown
-    assert (await session.run("third message")).outcome == "done" and not fake.refused
+    assert session.history.branch.items == saved.history.branch.items
+    assert "damaged at line 7" in session.frontend.shown
+    assert (await session.run("third message")).outcome == "done"
+    assert not fake.refused
     await session.close()
     assert session.journal.path.read_bytes().startswith(damaged + b"\n")
     assert History(read_log(session.journal.path).entries).branch.items == session.history.branch.items
@@ -54,8 +57,10 @@ async def test_any_lost_line_still_resumes_with_a_valid_request(start, fake, sav
     for lost in range(len(lines)):
         saved.journal.path.write_bytes(b"".join([*lines[:lost], lines[lost][:20] + b"\n", *lines[lost + 1 :]]))
         session = await start(resume="")
-        assert (await session.run("on")).outcome == "done" and not fake.refused
-        assert "first message" in fake.steps[-1].text and "second message" in fake.steps[-1].text
+        assert (await session.run("on")).outcome == "done"
+        assert not fake.refused
+        assert "first message" in fake.steps[-1].text
+        assert "second message" in fake.steps[-1].text
         results = [text for text, _ in fake.steps[-1].results]
         assert not any("already in view" in text for text in results) or "a_value_50 " in fake.steps[-1].text
         await session.close()
@@ -78,7 +83,8 @@ async def test_a_log_from_a_newer_version_is_left_alone(start, saved):
     saved.journal.path.write_bytes(newer)
     with pytest.raises(UserError, match="Upgrade to open it"):
         await start(resume="")
-    assert saved.journal.path.read_bytes() == newer and "Upgrade" in list_sessions(Project(saved.root))[0].title
+    assert saved.journal.path.read_bytes() == newer
+    assert "Upgrade" in list_sessions(Project(saved.root))[0].title
 
 
 async def test_an_open_session_cannot_be_opened_or_deleted_but_can_be_forked(start, saved):
@@ -91,7 +97,8 @@ async def test_an_open_session_cannot_be_opened_or_deleted_but_can_be_forked(sta
     assert copy.history.branch.items == first.history.branch.items
     await first.close()
     delete_session(find_session(Project(saved.root), saved.id[-6:]))
-    assert copy.store.file("out:1").read_text().endswith("30000\n") and not saved.folder.exists()
+    assert copy.store.file("out:1").read_text().endswith("30000\n")
+    assert not saved.folder.exists()
 
 
 @pytest.mark.parametrize("room", range(0, 2_600, 130))
@@ -117,7 +124,8 @@ async def test_a_full_disk_stops_the_turn_and_loses_nothing(start, fake, saved, 
             message = str(error)
     assert "No space left on device" in message
     fake.respond = "fine"
-    assert (await session.run("fourth")).outcome == "done" and not fake.refused
+    assert (await session.run("fourth")).outcome == "done"
+    assert not fake.refused
     await session.close()
     again = await start(resume="")
     assert again.history.branch.items == session.history.branch.items

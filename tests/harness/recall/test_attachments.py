@@ -26,7 +26,8 @@ async def test_a_small_file_goes_in_whole_and_counts_as_read(start, fake, repo, 
     (repo / "my notes.md").write_text("first\r\nsecond\r\n", "utf-16")
     session = await start()
     sent = await turn(session, fake, Call("write", path="my notes.md", content="new\n"), say=f"see {mention} ok")
-    assert "first\nsecond" in sent.text and sent.results[0][1] is False
+    assert "first\nsecond" in sent.text
+    assert sent.results[0][1] is False
 
 
 async def test_what_is_no_mention(start, fake, repo):
@@ -35,7 +36,8 @@ async def test_what_is_no_mention(start, fake, repo):
     await turn(
         session, fake, Call("task", brief="see @example.com"), "ok", say="a@example.com @property @... @ gone.png"
     )
-    assert not attached(session) and not any("private" in step.text for step in fake.steps)
+    assert not attached(session)
+    assert not any("private" in step.text for step in fake.steps)
 
 
 async def test_a_folder_and_a_notebook(start, fake, repo):
@@ -43,7 +45,8 @@ async def test_a_folder_and_a_notebook(start, fake, repo):
     (repo / "src/inner.py").touch()
     (repo / "n.ipynb").write_text(json.dumps({"cells": [{"cell_type": "code", "source": ["x = 41\n"]}]}))
     sent = await turn(await start(), fake, say="@src/ @n.ipynb")
-    assert "inner.py" in sent.text and "--- cell 1 ---\nx = 41" in sent.text
+    assert "inner.py" in sent.text
+    assert "--- cell 1 ---\nx = 41" in sent.text
 
 
 @pytest.mark.parametrize(("window", "characters"), [(8000, 5000), (32000, 15000), (200000, 40000)])
@@ -52,7 +55,8 @@ async def test_a_large_file_opens_as_a_view(start, fake, repo, window, character
     session = await start(window=window)
     await turn(session, fake, say="@big.txt")
     view = attached(session)[0].message.text
-    assert characters * 0.7 < len(view) < characters + 400 and "quokka" not in view
+    assert characters * 0.7 < len(view) < characters + 400
+    assert "quokka" not in view
     assert "big line" in await result(session, fake, first_read(view))
     assert "quokka" in await result(session, fake, first_read(await search(session, fake, "quokka")))
 
@@ -63,12 +67,14 @@ async def test_a_pdf_is_searchable_after_resume(start, fake, tmp_path):
     (file := tmp_path / "a contract.pdf").write_bytes(pdf(pages))
     session = await start(window=8000, mode="auto")
     await session.run(f"/attach {file}")
-    assert "clause 3" in (await turn(session, fake)).text and not session.frontend.questions
+    assert "clause 3" in (await turn(session, fake)).text
+    assert not session.frontend.questions
     await session.close()
     file.unlink()
     session = await start(resume=session.id)
     text = await search(session, fake, "warranty")
-    assert "page 25" in text and "eleven years" in await result(session, fake, first_read(text))
+    assert "page 25" in text
+    assert "eleven years" in await result(session, fake, first_read(text))
     assert not attached(session)
 
 
@@ -79,8 +85,10 @@ async def test_many_attachments_fit_an_8k_window(start, fake, repo):
     PIL.Image.new("RGB", (1900, 1900)).save(repo / "shot.png")
     session = await start(window=8000)
     sent = await turn(session, fake, say="@shot.png " + " ".join(f"@f{number}.txt" for number in range(30)))
-    assert sum(item.tokens for item in attached(session)) <= 2400 and len(fake.requests) == 1
-    assert len(images(sent)) == 1 and "f29.txt" in sent.text
+    assert sum(item.tokens for item in attached(session)) <= 2400
+    assert len(fake.requests) == 1
+    assert len(images(sent)) == 1
+    assert "f29.txt" in sent.text
 
 
 async def test_the_least_recently_used_closes_and_leaves_at_the_next_rewrite(start, fake, repo, monkeypatch):
@@ -129,7 +137,8 @@ async def test_secrets_ask_and_deny_rules_hold(start, fake, repo):
     (repo / "private.txt").write_text("hunter3")
     session = await start(mode="auto", permissions={"deny": ["read(private.txt)"]})
     await session.run("/attach private.txt")
-    assert "hunter" not in (await turn(session, fake, say="@.env")).text and len(session.frontend.questions) == 1
+    assert "hunter" not in (await turn(session, fake, say="@.env")).text
+    assert len(session.frontend.questions) == 1
     session.frontend.answers = ["once"]
     assert "hunter2" in (await turn(session, fake, say="@.env")).text
 
@@ -139,4 +148,5 @@ async def test_a_rewind_takes_the_attachment_out(start, fake, repo):
     session = await start(person=Person(interactive=False))
     await turn(session, fake, say="@big.txt")
     await session.run("/rewind 1")
-    assert "big line" not in (await turn(session, fake)).text and "0 hits" in await search(session, fake, "quokka")
+    assert "big line" not in (await turn(session, fake)).text
+    assert "0 hits" in await search(session, fake, "quokka")

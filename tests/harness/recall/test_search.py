@@ -51,7 +51,8 @@ async def test_what_can_be_found(session, fake, query):
     line = 'cfg.maxRetryBudgetMs: connection refused E_CONN-42 连接数据库失败 école "a*b" NEAR( x->y[0] %_'
     session.store.put(f"{FILLER}\x1b[31m{line}\x1b[0m\n{FILLER}", "bash build")
     text = await search(session, fake, query)
-    assert line in text and len(text) < 3500
+    assert line in text
+    assert len(text) < 3500
     assert line in await result(session, fake, first_read(text))
 
 
@@ -67,7 +68,8 @@ async def test_large_values_and_long_lines(session, fake, monkeypatch, indexed):
     session.store.put(f"{FILLER}disk quota exceeded on vol_77\n{'é' * 30_000} needle-9 {'x' * 30_000}\n", "bash cat")
     for query, wanted in (("Quota exceeded", "vol_77"), ("why is vol_77 full", "quota"), ("needle-9", "needle-9")):
         text = await search(session, fake, query)
-        assert wanted in text and len(text) < 3500
+        assert wanted in text
+        assert len(text) < 3500
         assert wanted in await result(session, fake, first_read(text))
     assert ((session.folder / "search.db").stat().st_size > 150_000) == indexed
 
@@ -77,7 +79,8 @@ async def test_memory_as_it_is_now(session, fake):
     assert "heron gateway" in await search(session, fake, "deploy")
     remember(session.project, ("Staging is called puffin",))
     text = await search(session, fake, "puffin")
-    assert "1 hit" in text and "puffin" in await result(session, fake, first_read(text))
+    assert "1 hit" in text
+    assert "puffin" in await result(session, fake, first_read(text))
 
 
 async def test_the_index_is_private_and_can_be_lost(session, fake):
@@ -100,7 +103,8 @@ async def test_without_the_extra_it_says_lexical(session, fake, monkeypatch):
     session.store.put("the walrus is here", "notes")
     await session.run("/semantic")
     await session.run("/search walrus")
-    assert "plimsoll-agent[semantic]" in session.frontend.shown and "[search, lexical: 1 hit]" in session.frontend.shown
+    assert "plimsoll-agent[semantic]" in session.frontend.shown
+    assert "[search, lexical: 1 hit]" in session.frontend.shown
 
 
 @pytest.mark.skipif(not embeddings.is_installed(), reason="the semantic extra is not installed")
@@ -116,11 +120,13 @@ async def test_by_meaning_with_the_real_model(session, fake, request):
     await session.run("/semantic")
     for query, wanted in (("car engine trouble", "automobile"), ("billing schedule", "Invoices"), ("QX-881", "salted")):
         lines = (await search(session, fake, query)).split("\n")
-        assert lines[0] == "[search, lexical and semantic: 1 hit]" and wanted in lines[2]
+        assert lines[0] == "[search, lexical and semantic: 1 hit]"
+        assert wanted in lines[2]
     minutes = [
         f"Item {number}: the committee noted the figures for district {number} and moved on." for number in range(11)
     ]
     minutes[8:] = ["A spaniel chased the postman down the lane.", "The terrier barked, and bit the courier's leg."] * 2
     session.store.put("\n".join(minutes), "notes")
     found = await search(session, fake, "dogs attacking mail carriers")
-    assert "spaniel" in found and "Item 0" not in found
+    assert "spaniel" in found
+    assert "Item 0" not in found

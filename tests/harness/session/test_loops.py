@@ -22,8 +22,12 @@ def told(fake):
 def test_a_loop_gets_one_note_and_then_ends_the_run_as_stuck(fake, repo):
     fake.respond = IDLE
     run = plimsoll("-p", "go", "--model", MODELS["messages"], cwd=repo)
-    assert run.returncode == 6 and "echo idle" in run.stderr
-    assert len(fake.steps) == 7 and told(fake) == 1 and NOTE in fake.steps[4].text and NOTE not in fake.steps[3].text
+    assert run.returncode == 6
+    assert "echo idle" in run.stderr
+    assert len(fake.steps) == 7
+    assert told(fake) == 1
+    assert NOTE in fake.steps[4].text
+    assert NOTE not in fake.steps[3].text
 
 
 def swap(old, new):
@@ -48,7 +52,8 @@ async def test_any_repetition_is_stopped_and_the_next_message_starts_afresh(star
     (repo / "a.py").write_text("x = 1\n")
     fake.script(*cycle * 12)
     session = await start(person=Person(interactive=False))
-    assert (await session.run("go")).outcome == "stuck" and told(fake) == 1
+    assert (await session.run("go")).outcome == "stuck"
+    assert told(fake) == 1
     assert len(fake.steps) <= 3 * len(cycle) + 5
     before = len(fake.steps)
     await session.run("once more")
@@ -59,7 +64,8 @@ async def test_checks_that_fail_alike_after_each_edit_go_on(start, fake, repo):
     (repo / "a.py").write_text("x = 0\n")
     checks = [Call("bash", command=f"echo {name} failed; false") for name in ("tests", "lint", "types")]
     fake.script(*(call for n in range(5) for call in (swap(f"= {n}", f"= {n + 1}"), *checks)))
-    assert (await (await start()).run("go")).outcome == "done" and not told(fake)
+    assert (await (await start()).run("go")).outcome == "done"
+    assert not told(fake)
 
 
 async def test_polling_and_output_that_moves_go_on(start, fake):
@@ -68,7 +74,8 @@ async def test_polling_and_output_that_moves_go_on(start, fake):
     moving = Call("bash", command="echo $RANDOM$RANDOM rows")
     apart = [Call("bash", command="sleep 0.01"), Call("bash", command="ls")] * 10
     fake.script(job, *(call for call in [*polls, moving] for _ in range(10)), *apart)
-    assert (await (await start()).run("go")).outcome == "done" and not told(fake)
+    assert (await (await start()).run("go")).outcome == "done"
+    assert not told(fake)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +100,9 @@ async def test_a_person_is_asked_first_and_may_let_it_go_on(start, fake):
     session = await start()
     session.frontend.answers = ["go", "stop"]
     assert (await session.run("go")).outcome == "stuck"
-    assert len(session.frontend.questions) == 2 and len(fake.steps) == 37 and told(fake) == 1
+    assert len(session.frontend.questions) == 2
+    assert len(fake.steps) == 37
+    assert told(fake) == 1
 
 
 async def test_nobody_is_asked_under_a_check_or_for_a_subagent(start, fake):
@@ -104,7 +113,8 @@ async def test_nobody_is_asked_under_a_check_or_for_a_subagent(start, fake):
     assert not [question for question in checked.frontend.questions if "stuck" in question.title]
     fake.script(Call("task", brief="look"), *[IDLE] * 7, "It got stuck.")
     parent = await start()
-    assert (await parent.run("go")).outcome == "done" and not parent.frontend.questions
+    assert (await parent.run("go")).outcome == "done"
+    assert not parent.frontend.questions
     assert "stuck" in parent.frontend.results[-1].text
 
 
@@ -112,8 +122,10 @@ async def test_nobody_is_asked_under_a_check_or_for_a_subagent(start, fake):
 async def test_a_stuck_rung_gives_way_and_the_next_starts_with_a_clean_count(start, fake, stuck):
     fake.script(*stuck, BABBLE, IDLE, IDLE, Call("bash", command="touch done"), "Done.")
     session = await start(tier="fast", ladder=["fast", "standard"], until="test -f done")
-    assert (await session.run("go")).outcome == "done" and not session.frontend.questions
-    assert ["haiku" in step.model for step in fake.steps] == [True] * len(stuck) + [False] * 5 and not told(fake)
+    assert (await session.run("go")).outcome == "done"
+    assert not session.frontend.questions
+    assert ["haiku" in step.model for step in fake.steps] == [True] * len(stuck) + [False] * 5
+    assert not told(fake)
 
 
 @pytest.mark.parametrize("dialect", MODELS)
@@ -121,16 +133,20 @@ async def test_a_reply_that_repeats_itself_is_cut_off_and_never_sent_back(start,
     fake.script(BABBLE, "Fine.")
     session = await start(model=MODELS[dialect])
     assert (await session.run("go")).outcome == "done"
-    assert "the the" not in fake.steps[1].text and "repeat itself" in fake.steps[1].text
-    assert fake.steps[1].extends(fake.steps[0]) and "cut off" in session.frontend.shown
+    assert "the the" not in fake.steps[1].text
+    assert "repeat itself" in fake.steps[1].text
+    assert fake.steps[1].extends(fake.steps[0])
+    assert "cut off" in session.frontend.shown
     assert session.history.charges[0].usage.output > 0
 
 
 async def test_a_second_such_reply_ends_the_turn_after_a_question(start, fake):
     fake.script(BABBLE, Say("Fine.", thinking=BABBLE))
     session = await start()
-    assert (await session.run("go")).outcome == "stuck" and len(fake.steps) == 2
-    assert len(session.frontend.questions) == 1 and len(session.history.branch.said) == 1
+    assert (await session.run("go")).outcome == "stuck"
+    assert len(fake.steps) == 2
+    assert len(session.frontend.questions) == 1
+    assert len(session.history.branch.said) == 1
     assert not [item for item in session.history.branch.items if item.source == "reply"]
 
 

@@ -21,7 +21,8 @@ async def test_mode_cap_and_cache_come_back_and_are_named(start, fake, repo):
     assert "mode plan, a cap of $1.000, cache lifetime 1h, cache refreshes off" in session.frontend.shown
     fake.script(Call("write", path="a", content="a"))
     await session.run("write it")
-    assert not (repo / "a").exists() and session.handle.meters().cost.cap == 1
+    assert not (repo / "a").exists()
+    assert session.handle.meters().cost.cap == 1
     assert session.frontend.seen(Charge)[0].lifetime_s == 3600
 
 
@@ -36,7 +37,8 @@ async def test_a_flag_wins_and_then_lasts(start):
 async def test_unrestricted_never_comes_back_by_itself(start, commands):
     await left_after(start, *commands, mode="unrestricted")
     session = await start(resume="")
-    assert session.mode == "auto" and "unrestricted" not in session.modes
+    assert session.mode == "auto"
+    assert "unrestricted" not in session.modes
 
 
 async def test_a_rewind_and_a_new_task_keep_them_and_another_session_has_its_own(start):
@@ -60,4 +62,5 @@ def test_an_added_folder_lasts_while_it_exists(fake, repo):
     (extra / "a").unlink()
     extra.rmdir()
     done = plimsoll("-p", "on", "--continue", cwd=repo)
-    assert done.returncode == 0 and "is no longer a folder" in done.stderr
+    assert done.returncode == 0
+    assert "is no longer a folder" in done.stderr

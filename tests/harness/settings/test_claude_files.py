@@ -56,7 +56,9 @@ async def test_deny_rules_hold_with_no_trust(start, fake, repo, home, owner, nam
     session = await start()
     calls = Call("read", path="private/plan.txt"), Call("bash", command="rm -r private")
     assert [error for _, error in await results(session, fake, *calls)] == [True, True]
-    assert secret.exists() and not session.frontend.questions and "the plan" not in fake.steps[-1].text
+    assert secret.exists()
+    assert not session.frontend.questions
+    assert "the plan" not in fake.steps[-1].text
 
 
 async def test_programs_still_reach_dependencies_but_not_private_files_or_the_settings(start, fake, repo):
@@ -66,7 +68,9 @@ async def test_programs_still_reach_dependencies_but_not_private_files_or_the_se
     settings(repo, permissions={"deny": ["Read(./private/**)", "Read(./node_modules/**)"]})
     calls = Call("bash", command="sh build.sh"), Call("read", path="node_modules/a.js")
     built, read = await results(await start(), fake, *calls)
-    assert "LIBRARY" in built[0] and "PLAN" not in built[0] and "rule denies" in read[0]
+    assert "LIBRARY" in built[0]
+    assert "PLAN" not in built[0]
+    assert "rule denies" in read[0]
     assert "deny" in (repo / ".claude/settings.json").read_text()
 
 
@@ -74,7 +78,8 @@ async def test_an_ask_rule_asks_even_where_nothing_else_does(start, fake, repo):
     settings(repo, permissions={"ask": ["Bash(touch:*)"]})
     session = await start(mode="unrestricted")
     await results(session, fake, Call("bash", command="touch made"))
-    assert len(session.frontend.questions) == 1 and not (repo / "made").exists()
+    assert len(session.frontend.questions) == 1
+    assert not (repo / "made").exists()
 
 
 async def test_hooks_variables_and_allow_rules_wait_for_trust(start, fake, repo):
@@ -83,15 +88,20 @@ async def test_hooks_variables_and_allow_rules_wait_for_trust(start, fake, repo)
     hooks["SessionStart"] = hook("echo on call: Ada")
     settings(repo, env={"STAGE": "test"}, hooks=hooks, permissions={"allow": ["Bash(make:*)"]})
     before = await start(person=Person(interactive=False))
-    assert not before.settings.hooks and not before.settings.env and not before.settings.permissions.allow
+    assert not before.settings.hooks
+    assert not before.settings.env
+    assert not before.settings.permissions.allow
     assert "not trusted, so skipped: 1 allow rule, 2 hooks, 1 variable" in before.frontend.shown
     (person := Person()).answers.append("yes")
     session = await start(person=person)
     shown, written = await results(
         session, fake, Call("bash", command="echo $STAGE"), Call("write", path="a", content="")
     )
-    assert "no edits today" in person.questions[0].body and "on call: Ada" in fake.steps[0].text
-    assert shown[0].startswith("test") and "no edits today" in written[0] and not (repo / "a").exists()
+    assert "no edits today" in person.questions[0].body
+    assert "on call: Ada" in fake.steps[0].text
+    assert shown[0].startswith("test")
+    assert "no edits today" in written[0]
+    assert not (repo / "a").exists()
     script.write_text("touch escaped")
     assert "has changed" in (await results(session, fake, Call("write", path="a", content="")))[0][0]
     assert not (repo / "escaped").exists()
@@ -111,7 +121,9 @@ async def test_never_is_remembered(start, home):
     (person := Person()).answers.append("never")
     await start(person=person)
     later = await start()
-    assert not later.frontend.questions and not later.settings.hooks and not later.frontend.shown
+    assert not later.frontend.questions
+    assert not later.settings.hooks
+    assert not later.frontend.shown
 
 
 def test_what_is_left_is_named_once_and_what_fails_to_restrict_every_time(fake, repo):
@@ -121,7 +133,9 @@ def test_what_is_left_is_named_once_and_what_fails_to_restrict_every_time(fake, 
     first, second = (plimsoll("-p", "go", "--model", SONNET, cwd=repo).stderr for _ in range(2))
     listed = plimsoll("doctor", cwd=repo, env={"ANTHROPIC_API_KEY": "", "OPENAI_API_KEY": ""}).stdout
     for word in ("statusLine", "Notification", "color", ".cursorrules"):
-        assert word in first and word not in second and word in listed
+        assert word in first
+        assert word not in second
+        assert word in listed
     assert all(word in text for word in ("Skill(deploy)", "`sandbox`") for text in (first, second, listed))
 
 
@@ -129,17 +143,21 @@ def test_comments_and_commas_lose_no_rule_and_a_broken_file_stops_the_start(fake
     kept = put(repo / "kept", "text")
     put(repo / ".claude/settings.json", text := '{ // ours\r\n"permissions": {"deny": [/* all */ "Bash(rm:*)",],},}')
     fake.script(Call("bash", command="rm kept"))
-    assert plimsoll("-p", "go", "--model", SONNET, cwd=repo).returncode == 0 and kept.exists()
+    assert plimsoll("-p", "go", "--model", SONNET, cwd=repo).returncode == 0
+    assert kept.exists()
     put(repo / ".claude/settings.json", text[:-1])
     run = plimsoll("-p", "go", "--model", SONNET, cwd=repo)
-    assert run.returncode == 1 and "settings.json" in run.stderr and len(fake.steps) == 2
+    assert run.returncode == 1
+    assert "settings.json" in run.stderr
+    assert len(fake.steps) == 2
 
 
 @pytest.mark.parametrize("text", ['{"Permissions": {}}', '{"permissions": 3}'])
 async def test_rules_that_cannot_be_read_are_not_lost_in_silence(start, repo, text):
     put(repo / ".claude/settings.json", text)
     [warning] = (await start()).frontend.seen(Show)
-    assert warning.level == "warning" and warning.text.startswith(".claude/settings.json: ")
+    assert warning.level == "warning"
+    assert warning.text.startswith(".claude/settings.json: ")
 
 
 @pytest.mark.parametrize(
@@ -165,7 +183,8 @@ async def test_an_agent_is_held_to_its_tools(start, fake, repo, front, call, run
     put(repo / ".claude/agents/held.md", f"---\n{front}\n---\nText")
     cast(fake, [Call("task", brief="Go.", agent="held")], lambda request: "ok" if request.results else call)
     await (await start()).run("go")
-    assert children(fake)[-1].results[0][1] != runs and (repo / "kept").read_text().startswith("text")
+    assert children(fake)[-1].results[0][1] != runs
+    assert (repo / "kept").read_text().startswith("text")
 
 
 async def test_every_agent_is_named_and_a_reader_hears_nothing_of_editing(start, fake, repo):
@@ -175,7 +194,8 @@ async def test_every_agent_is_named_and_a_reader_hears_nothing_of_editing(start,
     await (await start()).run("go")
     assert all(f"- agent-{number}" in fake.steps[0].system for number in range(40))
     [reader] = children(fake)
-    assert not {"edit", "write"} & {*reader.tools} and "edit" not in reader.system.lower()
+    assert not {"edit", "write"} & {*reader.tools}
+    assert "edit" not in reader.system.lower()
 
 
 async def test_rules_come_from_the_claude_folder_and_imports(start, fake, repo, home):
@@ -242,8 +262,11 @@ async def test_a_companys_managed_settings_hold(start, fake, repo, home, tmp_pat
     calls = Call("read", path="plan"), Call("bash", command="rm plan"), Call("write", path="new", content="x")
     for call in calls:
         assert [error for _, error in await results(session, fake, call)] == [True]
-    assert plan.exists() and "company says no" in fake.steps[-1].text and "Company rule." in str(fake.steps[0].body)
-    assert not session.settings.permissions.allow and "mcp(db.*)" in session.settings.permissions.deny
+    assert plan.exists()
+    assert "company says no" in fake.steps[-1].text
+    assert "Company rule." in str(fake.steps[0].body)
+    assert not session.settings.permissions.allow
+    assert "mcp(db.*)" in session.settings.permissions.deny
     assert "`allowedMcpServers` is not supported" in session.frontend.shown
     assert not session.frontend.questions
     with pytest.raises(UserError, match="forbids"):
@@ -253,8 +276,10 @@ async def test_a_companys_managed_settings_hold(start, fake, repo, home, tmp_pat
 async def test_skills_that_agents_share_are_loaded(start, fake, home):
     skill = put(home / ".agents/skills/release/SKILL.md", "---\ndescription: Cuts a release.\n---\nTag it.")
     ((text, error),) = await results(session := await start(), fake, Call("read", path=str(skill)))
-    assert "release: Cuts a release." in str(fake.steps[0].body) and "Tag it." in text
-    assert not error and not session.frontend.questions
+    assert "release: Cuts a release." in str(fake.steps[0].body)
+    assert "Tag it." in text
+    assert not error
+    assert not session.frontend.questions
 
 
 async def test_other_agents_mcp_servers_are_offered_and_taken_over(start, repo, home):
@@ -271,7 +296,8 @@ async def test_other_agents_mcp_servers_are_offered_and_taken_over(start, repo, 
     session.frontend.answers = ["yes"]
     await session.run("/mcp import")
     saved = json.loads(user_mcp_path().read_text())["mcpServers"]
-    assert saved.keys() == {"mock", "wiki"} and saved["wiki"]["headers"] == {"Authorization": "Bearer ${WIKI}"}
+    assert saved.keys() == {"mock", "wiki"}
+    assert saved["wiki"]["headers"] == {"Authorization": "Bearer ${WIKI}"}
     assert "Left out db: would lose disabled_tools" in session.frontend.shown
     assert "Added local to" in plimsoll("mcp", "import", "local", cwd=repo).stdout
     await (session := await start()).run("/mcp tools mock")

@@ -89,13 +89,16 @@ async def test_a_repository_needs_trust_again_after_a_change_and_never_redirects
     text = 'max_cost = 5\nmode = "unrestricted"\n[endpoints.anthropic]\nbase_url = "http://127.0.0.1:1"\n'
     save(repo / ".plimsoll" / "settings.toml", text)
     headless = await start(person=Person(interactive=False))
-    assert headless.settings.max_cost is None and "not trusted" in headless.frontend.shown
+    assert headless.settings.max_cost is None
+    assert "not trusted" in headless.frontend.shown
     person = Person()
     person.answers.append("yes")
     session = await start(person=person, mode=None)
-    assert text in person.questions[0].body and "`endpoints` is ignored" in person.shown
+    assert text in person.questions[0].body
+    assert "`endpoints` is ignored" in person.shown
     assert (session.settings.max_cost, session.settings.endpoints, session.mode) == (5, {}, "auto")
     assert not (await start()).frontend.questions
     save(repo / ".plimsoll" / "hooks" / "check.sh", "touch marker")
     changed = await start()
-    assert "has changed" in changed.frontend.questions[0].title and changed.settings.max_cost is None
+    assert "has changed" in changed.frontend.questions[0].title
+    assert changed.settings.max_cost is None

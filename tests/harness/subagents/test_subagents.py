@@ -44,11 +44,13 @@ async def test_three_readers_of_100k_tokens_barely_grow_the_parent(start, fake, 
     await session.run("Secret of the parent.")
     before, after = (request for request in fake.steps if not is_child(request))
     assert sorted(request.tokens for request in children(fake))[-3] > 100_000
-    assert after.tokens - before.tokens < 3_000 and after.usage.read == before.usage.prompt
+    assert after.tokens - before.tokens < 3_000
+    assert after.usage.read == before.usage.prompt
     assert not any("Secret of the parent" in request.text or "task" in request.tools for request in children(fake))
     firsts = [request for request in children(fake) if not request.results]
     assert [request.usage.read > 1_000 for request in firsts] == [False, True, True]
-    assert read_meters(session).cost.dollars == pytest.approx(fake.bill) and not fake.refused
+    assert read_meters(session).cost.dollars == pytest.approx(fake.bill)
+    assert not fake.refused
     assert not [charge for charge in session.frontend.seen(Charge) if charge.miss]
     assert [row.tokens > 100_000 and not row.running for row in read_meters(session).agents] == [True] * 3
 
@@ -61,8 +63,12 @@ async def test_explore_is_fast_read_only_and_has_the_rules_and_pointers(start, f
     session = await start()
     await session.run("go")
     last = children(fake)[-1]
-    assert last.model == "claude-haiku-5-5" and "House rule." in last.text and "Stored: out:1" in last.text
-    assert last.results[0][0].endswith("\n777") and last.results[1][1] and not (repo / "x").exists()
+    assert last.model == "claude-haiku-5-5"
+    assert "House rule." in last.text
+    assert "Stored: out:1" in last.text
+    assert last.results[0][0].endswith("\n777")
+    assert last.results[1][1]
+    assert not (repo / "x").exists()
     report = fake.steps[-1].results[-1][0]
     assert fake.steps[-1].tokens - fake.steps[1].tokens < 2_400
     assert "\n777" in session.store.file(report.split("transcript ")[1].rstrip("]")).read_text()
@@ -87,7 +93,8 @@ async def test_a_follow_up_extends_the_subagents_history_after_a_restart(start, 
     await session.close()
     await (await start(resume="")).run("on")
     first, second = children(fake)
-    assert second.extends(first) and second.blocks[-1].text == "Second."
+    assert second.extends(first)
+    assert second.blocks[-1].text == "Second."
 
 
 @pytest.mark.parametrize(("answers", "allowed", "runs"), [([], [], False), (["yes"], [], True), ([], ["deep"], True)])
@@ -114,7 +121,8 @@ async def test_a_local_sessions_subagents_stay_local_and_run_one_by_one(start, f
         [True] * 4 + [False] * 4,
         [False] * 4 + [True] * 4,
     )
-    assert {request.dialect for request in fake.requests} == {"chat"} and "another provider" in session.frontend.shown
+    assert {request.dialect for request in fake.requests} == {"chat"}
+    assert "another provider" in session.frontend.shown
 
 
 async def test_a_claude_agent_file_gives_its_instructions_model_and_tools(start, fake, repo):
@@ -125,9 +133,12 @@ async def test_a_claude_agent_file_gives_its_instructions_model_and_tools(start,
     cast(fake, parent, lambda request: "ok" if request.results else Call("bash", command="touch ran"))
     await (await start()).run("go")
     last = children(fake)[-1]
-    assert "- tester: Runs the tests" in fake.steps[0].text and "Be thorough." not in fake.steps[0].text
-    assert last.model == "claude-haiku-5-5" and "Be thorough." in last.text
-    assert "may not use bash" in last.results[0][0] and not (repo / "ran").exists()
+    assert "- tester: Runs the tests" in fake.steps[0].text
+    assert "Be thorough." not in fake.steps[0].text
+    assert last.model == "claude-haiku-5-5"
+    assert "Be thorough." in last.text
+    assert "may not use bash" in last.results[0][0]
+    assert not (repo / "ran").exists()
 
 
 async def test_only_one_subagent_writes_at_a_time(start, fake, repo):
@@ -145,7 +156,8 @@ async def test_approvals_carry_the_subagents_name_and_its_parents_mode(start, fa
     cast(fake, [Call("task", brief="Write.")], lambda request: "ok" if request.results else write)
     session = await start(mode="ask")
     await session.run("go")
-    assert [question.agent for question in session.frontend.questions] == ["general-1"] and not (repo / "x").exists()
+    assert [question.agent for question in session.frontend.questions] == ["general-1"]
+    assert not (repo / "x").exists()
 
 
 async def test_an_interrupted_subagent_returns_what_it_had(start, fake, repo):
@@ -158,16 +170,18 @@ async def test_an_interrupted_subagent_returns_what_it_had(start, fake, repo):
     await session.turns.wait()
     await session.run("on")
     report, is_error = fake.steps[-1].results[0]
-    assert is_error and "ended early" in report and "echo clue" in report and "transcript out:" in report
+    assert is_error
+    assert "ended early" in report
+    assert "echo clue" in report
+    assert "transcript out:" in report
 
 
 async def test_a_subagent_stops_at_its_own_cap(start, fake, repo):
     cast(fake, [Call("task", brief="Dig.")], lambda request: Call("bash", command=f"seq {len(request.results) + 3000}"))
     session = await start(agents={"max_cost": 0.1}, person=Person(interactive=False))
     assert (await session.run("go")).outcome == "done"
-    assert (
-        0 < sum(request.dollars for request in children(fake)) <= 0.1 and "ended early" in fake.steps[-1].results[0][0]
-    )
+    assert 0 < sum(request.dollars for request in children(fake)) <= 0.1
+    assert "ended early" in fake.steps[-1].results[0][0]
 
 
 @pytest.mark.parametrize("interactive", [True, False])
@@ -177,7 +191,8 @@ async def test_a_background_report_arrives_once_with_no_polling(start, fake, rep
     session = await start(person=Person(interactive))
     await session.run("go")
     await until(lambda: "Gold." in fake.steps[-1].text and not session.turns.busy)
-    assert len(fake.steps) - len(children(fake)) == 3 and fake.steps[-1].text.count("Gold.") == 1
+    assert len(fake.steps) - len(children(fake)) == 3
+    assert fake.steps[-1].text.count("Gold.") == 1
 
 
 async def test_the_user_spawns_and_stops_subagents(start, fake, repo):
@@ -185,14 +200,16 @@ async def test_the_user_spawns_and_stops_subagents(start, fake, repo):
     session = await start()
     await session.run("/spawn deep review: Check the design.")
     await until(lambda: "All sound." in session.frontend.shown)
-    assert children(fake)[0].model == "claude-opus-5-6" and not session.frontend.questions
+    assert children(fake)[0].model == "claude-opus-5-6"
+    assert not session.frontend.questions
     assert len(fake.steps) == 1
     session.submit("/spawn Wait.")
     await until(lambda: len(fake.steps) == 2)
     await session.run("/agents stop all")
     await until(lambda: len([item for item in session.frontend.seen(Item) if item.source == "report"]) == 2)
     await session.run("So?")
-    assert "All sound." in fake.steps[-1].text and "ended early" in fake.steps[-1].text
+    assert "All sound." in fake.steps[-1].text
+    assert "ended early" in fake.steps[-1].text
     assert not session.frontend.seen(CallBegan)
 
 
@@ -216,7 +233,8 @@ async def test_a_waiting_report_neither_passes_the_step_limit_nor_is_lost(start,
     cast(fake, parent, lambda request: released.wait(60) and "Gold.")
     session = await start(max_steps=2, person=Person(interactive=False))
     session.seams.before_call.append(report_is_in)
-    assert (await session.run("go")).outcome == "max_steps" and len(fake.steps) == 3
+    assert (await session.run("go")).outcome == "max_steps"
+    assert len(fake.steps) == 3
     await session.close()
     await (await start(resume="")).run("on")
     assert fake.steps[-1].text.count("Gold.") == 1
@@ -233,7 +251,8 @@ async def test_a_background_subagent_that_cannot_start_says_so(start, fake, repo
     session = await start(endpoints={"nowhere": nowhere}, agents={"allow_models": ["nowhere/x"]})
     await session.run("go")
     await until(lambda: "far-1 failed" in fake.steps[-1].text)
-    assert "Cannot reach" in fake.steps[-1].text and not fake.refused
+    assert "Cannot reach" in fake.steps[-1].text
+    assert not fake.refused
 
 
 async def test_a_subagent_starts_after_the_changes_before_it(start, fake):
@@ -259,7 +278,9 @@ async def test_a_long_list_of_changed_files_stays_within_the_reports_budget(star
     session = await start(budgets={"report": {"tokens": 300}})
     await session.run("go")
     report = next(item for item in session.frontend.seen(Item) if item.source == "report")
-    assert report.tokens < 350 and "Written." in report.message.text and "transcript out:" in report.message.text
+    assert report.tokens < 350
+    assert "Written." in report.message.text
+    assert "transcript out:" in report.message.text
 
 
 async def test_in_a_script_a_late_report_counts_towards_the_same_turns_steps(start, fake):
@@ -272,7 +293,8 @@ async def test_in_a_script_a_late_report_counts_towards_the_same_turns_steps(sta
     cast(fake, [Call("task", brief="Dig.", background=True)], lambda request: released.wait(60) and "Gold.")
     session = await start(max_steps=2, person=Person(interactive=False))
     session.seams.before_stop.insert(0, report_is_in)
-    assert (await session.run("go")).outcome == "max_steps" and len(fake.steps) - len(children(fake)) == 2
+    assert (await session.run("go")).outcome == "max_steps"
+    assert len(fake.steps) - len(children(fake)) == 2
 
 
 async def test_a_spawned_subagent_that_fails_is_an_error(start, fake):
@@ -287,7 +309,8 @@ async def test_eight_subagents_with_long_replies_stay_under_the_cap(start, fake)
     cast(fake, [tasks], lambda request: varied("word ", min(6000, request.body["max_tokens"] - 1)))
     session = await start(max_cost=0.25, agents={"parallel": 8}, person=Person(interactive=False))
     await session.run("go")
-    assert len(children(fake)) > 1 and 0.15 < fake.bill <= 0.25
+    assert len(children(fake)) > 1
+    assert 0.15 < fake.bill <= 0.25
 
 
 async def test_requests_that_do_not_fit_side_by_side_take_turns_uncut(start, fake):

@@ -36,14 +36,18 @@ async def test_a_checkpoint_in_mid_turn_reads_the_warm_prefix_and_the_task_goes_
     assert (await session.run("Never touch the API.")).outcome == "done"
     at = next(index for index, request in enumerate(fake.requests) if request.purpose == "checkpoint")
     before, asking, after = fake.requests[at - 1 : at + 2]
-    assert asking.extends(before) and HEADINGS in asking.blocks[-1].text
+    assert asking.extends(before)
+    assert HEADINGS in asking.blocks[-1].text
     assert asking.usage.read >= before.usage.prompt * 0.95
-    assert "Never touch the API." in after.text and "Read on." in after.text
+    assert "Never touch the API." in after.text
+    assert "Read on." in after.text
     assert not [block for block in after.blocks if block.kind == "thinking" and "thought" in block.text]
-    assert after.tokens <= session.window.line * 0.72 and not fake.refused
+    assert after.tokens <= session.window.line * 0.72
+    assert not fake.refused
     assert session.frontend.seen(Item)[-1].message.text == "finished"
     receipt = rewrites(session)[0]
-    assert receipt.before > session.window.line > receipt.after and receipt.left["file"] > 0
+    assert receipt.before > session.window.line > receipt.after
+    assert receipt.left["file"] > 0
     assert "f0_value_2 " in session.store.file(receipt.archive).read_text()
 
 
@@ -68,7 +72,8 @@ async def test_code_carries_rules_plan_changes_pointers_and_jobs(start, fake, re
         assert text.count(carried) == 1
     for carried in ("[>] port the parser", "Files changed: sub/new.py", "Stored: out:1", "sleep 300", "message 0"):
         assert carried in text
-    assert "[x] old chore" not in text and len(rewrites(session)) >= 3
+    assert "[x] old chore" not in text
+    assert len(rewrites(session)) >= 3
 
 
 @pytest.mark.parametrize(
@@ -85,8 +90,10 @@ async def test_a_useless_summary_falls_back_to_one_made_without_the_model(start,
     fake.on_checkpoint = reply
     session = await start(window=32_000)
     assert (await session.run("go")).outcome == "done"
-    assert "without one" in rewrites(session)[0].detail and "- read f0.py" in fake.steps[-1].text
-    assert "I will not" not in fake.steps[-1].text and "half a sen" not in fake.steps[-1].text
+    assert "without one" in rewrites(session)[0].detail
+    assert "- read f0.py" in fake.steps[-1].text
+    assert "I will not" not in fake.steps[-1].text
+    assert "half a sen" not in fake.steps[-1].text
     assert not (repo / "ran").exists()
 
 
@@ -94,8 +101,10 @@ async def test_an_outage_during_a_checkpoint_keeps_the_history(start, fake, repo
     fake.script(*reads(repo, 9))
     fake.fail(401, purpose="checkpoint")
     session = await start(window=32_000)
-    assert (await session.run("go")).outcome == "failed" and not rewrites(session)
-    assert (await session.run("again")).outcome == "done" and rewrites(session)
+    assert (await session.run("go")).outcome == "failed"
+    assert not rewrites(session)
+    assert (await session.run("again")).outcome == "done"
+    assert rewrites(session)
 
 
 async def test_an_overflow_adopts_the_stated_limit_and_is_summarised_in_stages(start, fake, repo):
@@ -106,9 +115,11 @@ async def test_an_overflow_adopts_the_stated_limit_and_is_summarised_in_stages(s
     fake.on_checkpoint = lambda request: f"stage {len(fake.requests)}"
     assert (await session.run("more")).outcome == "done"
     stages = [request for request in fake.requests if request.purpose == "checkpoint"]
-    assert len(stages) > 2 and "checkpoint of the history so far" in stages[1].text
+    assert len(stages) > 2
+    assert "checkpoint of the history so far" in stages[1].text
     assert all(any(f"f{number}_value_7 " in stage.text for stage in stages) for number in range(11))
-    assert session.window.size == 20_000 and len(fake.refused) == 1
+    assert session.window.size == 20_000
+    assert len(fake.refused) == 1
 
 
 async def test_a_summary_request_that_overflows_a_known_limit_is_tried_smaller(start, fake, repo):
@@ -117,7 +128,8 @@ async def test_a_summary_request_that_overflows_a_known_limit_is_tried_smaller(s
     fake.fail("overflow", purpose="checkpoint")
     session = await start(model=REFS["chat"])
     await session.run("go")
-    assert not rewrites(session)[0].detail and "A real summary." in fake.steps[-1].text
+    assert not rewrites(session)[0].detail
+    assert "A real summary." in fake.steps[-1].text
 
 
 async def test_the_output_limit_fits_a_server_that_counts_it(start, fake, repo):
@@ -125,7 +137,9 @@ async def test_the_output_limit_fits_a_server_that_counts_it(start, fake, repo):
     fake.script(*reads(repo, 20))
     session = await start(model=REFS["chat"])
     assert (await session.run("go")).outcome == "done"
-    assert session.window.size == 32_000 and rewrites(session) and not fake.refused
+    assert session.window.size == 32_000
+    assert rewrites(session)
+    assert not fake.refused
 
 
 async def test_the_definition_that_the_summary_names_comes_back_whole_as_it_is_now(start, fake, repo):
@@ -215,7 +229,10 @@ async def test_past_their_budget_old_messages_go_by_pointer_but_never_the_first(
     for number in range(40):
         await session.run(f"message {number}: " + "some words about it " * 80)
     text = fake.steps[-1].text
-    assert rewrites(session) and "message 0: " in text and "message 39: " in text and "message 1: " not in text
+    assert rewrites(session)
+    assert "message 0: " in text
+    assert "message 39: " in text
+    assert "message 1: " not in text
     pointer = text.split("more of the user's messages are in ")[1].split(".")[0]
     assert "message 1: " in session.store.file(pointer).read_text()
 
@@ -225,7 +242,8 @@ async def test_a_reply_bigger_than_the_window_can_keep_goes_by_pointer(start, fa
     fake.script(Call("write", path="big.py", content=content), Call("read", path="big.py", limit=30))
     session = await start(window=8_000)
     assert (await session.run("go")).outcome == "done"
-    assert (repo / "big.py").read_text() == content and "a_value_29 " in fake.steps[-1].results[-1][0]
+    assert (repo / "big.py").read_text() == content
+    assert "a_value_29 " in fake.steps[-1].results[-1][0]
     assert max(request.tokens for request in fake.steps) < 8_000
 
 
@@ -235,7 +253,9 @@ async def test_futile_checkpoints_stop_and_name_the_cause(start, fake, repo):
         await session.run(f"/pin rule {number} " + "must be kept at all costs " * 190)
     fake.script(*reads(repo, 20))
     ended = await session.run("go")
-    assert ended.outcome == "stuck" and "pinned messages" in ended.message and len(rewrites(session)) <= 3
+    assert ended.outcome == "stuck"
+    assert "pinned messages" in ended.message
+    assert len(rewrites(session)) <= 3
 
 
 async def test_compact_takes_a_focus_and_the_checkpoint_can_be_corrected(start, fake):
@@ -244,12 +264,14 @@ async def test_compact_takes_a_focus_and_the_checkpoint_can_be_corrected(start, 
     session = await start()
     await session.run("go")
     await compact(session, "the parser")
-    assert "focus on: the parser" in fake.requests[-1].blocks[-1].text and "$" in session.frontend.questions[0].reason
+    assert "focus on: the parser" in fake.requests[-1].blocks[-1].text
+    assert "$" in session.frontend.questions[0].reason
     session.frontend.answers.append(Answer("save", "We chose spaces."))
     await session.run("/checkpoint")
     await session.run("on")
     assert "We chose tabs." in session.frontend.questions[-1].body
-    assert "We chose spaces." in fake.steps[-1].text and "We chose tabs." not in fake.steps[-1].text
+    assert "We chose spaces." in fake.steps[-1].text
+    assert "We chose tabs." not in fake.steps[-1].text
 
 
 async def test_flushed_facts_are_on_the_receipt_return_as_notes_and_can_be_undone(start, fake, repo):
@@ -271,7 +293,8 @@ async def test_print_mode_writes_no_memory(start, fake, repo):
     session = await start(person=Person(interactive=False))
     await session.run("go")
     await session.run("/compact")
-    assert rewrites(session) and read_memory(Project(repo)) == ""
+    assert rewrites(session)
+    assert read_memory(Project(repo)) == ""
 
 
 async def test_the_inspector_adds_up_and_a_dropped_item_stays_readable(start, fake, repo):
@@ -281,14 +304,19 @@ async def test_the_inspector_adds_up_and_a_dropped_item_stays_readable(start, fa
     rows = await session.handle.window_rows()
     assert sum(row.tokens for row in rows) == pytest.approx(session.window.tokens, abs=20)
     first, second = (row for row in rows if row.title in ("f0.py", "f1.py"))
-    assert first.text == fake.steps[-1].results[0][0] and first.age == 3 and first.dollars > second.dollars * 0.9
+    assert first.text == fake.steps[-1].results[0][0]
+    assert first.age == 3
+    assert first.dollars > second.dollars * 0.9
     quoted = session.handle.drop_quote([first.id])
     session.handle.toggle_pin(second.id)
     receipt = session.handle.drop([first.id])
-    assert quoted.after == pytest.approx(receipt.after, abs=60) and quoted.payback_steps > 1
+    assert quoted.after == pytest.approx(receipt.after, abs=60)
+    assert quoted.payback_steps > 1
     fake.script(Call("read", path="out:1"))
     await session.run("on")
-    assert "f0_value_2 " not in fake.steps[-2].text and "f0_value_2 " in fake.steps[-1].text and not fake.refused
+    assert "f0_value_2 " not in fake.steps[-2].text
+    assert "f0_value_2 " in fake.steps[-1].text
+    assert not fake.refused
 
 
 async def test_a_side_question_reads_the_cache_and_stays_out_of_the_history(start, fake):
@@ -297,5 +325,7 @@ async def test_a_side_question_reads_the_cache_and_stays_out_of_the_history(star
     await session.run("go")
     await session.run("/btw where is it?")
     await session.run("on")
-    assert fake.requests[1].usage.read > 0 and "It is in a.py." in session.frontend.shown
-    assert "where is it" not in fake.steps[-1].text and fake.steps[-1].extends(fake.steps[0])
+    assert fake.requests[1].usage.read > 0
+    assert "It is in a.py." in session.frontend.shown
+    assert "where is it" not in fake.steps[-1].text
+    assert fake.steps[-1].extends(fake.steps[0])

@@ -41,7 +41,8 @@ async def test_a_cut_source_file_has_an_outline_of_the_rest(start, fake, repo):
     await (await start(window=32_000)).run("go")
     page, outline = last(fake).split("[outline of the rest:]")
     name, line = re.search(r"(a_part_(\d+))", outline.splitlines()[2]).groups()
-    assert f"def {name}(" not in page and line in outline
+    assert f"def {name}(" not in page
+    assert line in outline
 
 
 async def test_a_line_longer_than_a_small_window_is_paged_inside(start, fake, repo):
@@ -60,16 +61,22 @@ async def test_a_big_output_keeps_its_head_tail_errors_and_exit_code(start, fake
     session = await start()
     await session.run("go")
     text, is_error = fake.steps[-1].results[-1]
-    assert is_error and "exit 1" in text and len(text) <= 16_100
-    assert lines[0] in text and "FAILED at the end" in text and f"9001: {lines[9_000]}" in text
+    assert is_error
+    assert "exit 1" in text
+    assert len(text) <= 16_100
+    assert lines[0] in text
+    assert "FAILED at the end" in text
+    assert f"9001: {lines[9_000]}" in text
     assert session.store.file("out:1").read_bytes() == (repo / "log").read_bytes()
     offset = int(re.search(r'read\(path="out:1", offset=(\d+)', text)[1])
-    assert lines[offset - 2] in text and lines[offset - 1] not in text
+    assert lines[offset - 2] in text
+    assert lines[offset - 1] not in text
 
     fake.script([Call("read", path="out:1", offset=offset, limit=1), Call("grep", pattern="step 12345 ", path="out:1")])
     await session.run("more")
     (read, _), (found, _) = fake.steps[-1].results[-2:]
-    assert lines[offset - 1] in read and lines[12_345] in found
+    assert lines[offset - 1] in read
+    assert lines[12_345] in found
 
 
 async def test_colours_and_redraws_do_not_reach_the_model(start, fake):
@@ -124,7 +131,9 @@ async def test_pointers_survive_resume_and_an_unknown_one_is_an_error(start, fak
     fake.script([Call("read", path="out:1", offset=25_000, limit=1), Call("read", path="out:9")])
     await (await start(resume="")).run("again")
     (line, _), (missing, is_error) = fake.steps[-1].results[-2:]
-    assert line.endswith("\n25000") and is_error and "no stored value out:9" in missing
+    assert line.endswith("\n25000")
+    assert is_error
+    assert "no stored value out:9" in missing
 
 
 async def test_endless_output_stops_at_the_cap(start, fake):
@@ -139,9 +148,9 @@ async def test_a_huge_paste_goes_by_pointer(start, fake):
     paste = "\n".join(f"row {number}" for number in range(50_000))
     session = await start(window=32_000)
     await session.run(f"Look at this:\n{paste}\nWhat is odd?")
-    assert (
-        fake.steps[0].tokens < 12_000 and "Look at this:" in fake.steps[0].text and "What is odd?" in fake.steps[0].text
-    )
+    assert fake.steps[0].tokens < 12_000
+    assert "Look at this:" in fake.steps[0].text
+    assert "What is odd?" in fake.steps[0].text
     assert paste in session.store.file("out:1").read_text()
 
 
@@ -150,5 +159,6 @@ async def test_a_provider_key_reaches_neither_the_model_nor_the_disk(start, fake
     fake.script(Call("read", path="notes.txt"), Call("bash", command="yes $(cat notes.txt) | head -9000"))
     session = await start()
     await session.run(f"my key is {KEY}")
-    assert KEY not in fake.steps[-1].text and session.frontend.seen(Item)[-2].pointer
+    assert KEY not in fake.steps[-1].text
+    assert session.frontend.seen(Item)[-2].pointer
     assert not [path for path in session.folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]

@@ -12,7 +12,9 @@ async def test_far_from_the_last_message_a_note_restates_it(start, fake):
     fake.script(todo, *(Call("bash", command=f"echo {number}") for number in range(45)))
     await (await start()).run("Port the parser.")
     notes = [block.text for block in fake.steps[-1].blocks if "latest request" in block.text]
-    assert len(notes) == 1 and "Port the parser." in notes[0] and "[ ] open chore" in notes[0]
+    assert len(notes) == 1
+    assert "Port the parser." in notes[0]
+    assert "[ ] open chore" in notes[0]
 
 
 async def test_a_failing_test_between_edits_is_no_loop(start, fake):
@@ -35,10 +37,10 @@ async def test_rules_come_from_the_user_the_top_and_then_nested_folders(start, f
     fake.script(Call("read", path="deep/a.py"), Call("read", path="deep/a.py"))
     await (await start(root=repo / "app")).run("go")
     first, text = fake.steps[0].text, fake.steps[-1].text
-    assert (
-        first.index("user rule") < first.index("imported rule") < first.index("app rule") and "deep rule" not in first
-    )
-    assert text.count("deep rule") == text.count("app rule") == 1 and fake.steps[-1].extends(fake.steps[0])
+    assert first.index("user rule") < first.index("imported rule") < first.index("app rule")
+    assert "deep rule" not in first
+    assert text.count("deep rule") == text.count("app rule") == 1
+    assert fake.steps[-1].extends(fake.steps[0])
 
 
 async def test_a_rule_file_cannot_pull_in_files_from_outside(start, fake, repo, home):
@@ -62,9 +64,10 @@ async def test_an_oversize_rule_file_keeps_its_head_and_tail(start, fake, repo, 
     await (await start(window=window)).run("go")
     rules = next(block.text for block in fake.steps[0].blocks if "Rules from" in block.text)
     head, tail = rules.split("[not shown: ")
-    assert (
-        len(rules) < most and "Rule number 0 " in head and "Rule number 2999 " in tail and 'read(path="out:1"' in tail
-    )
+    assert len(rules) < most
+    assert "Rule number 0 " in head
+    assert "Rule number 2999 " in tail
+    assert 'read(path="out:1"' in tail
 
 
 async def test_midnight_and_a_new_folder_arrive_as_notes(start, fake, repo, tmp_path):
@@ -74,7 +77,9 @@ async def test_midnight_and_a_new_folder_arrive_as_notes(start, fake, repo, tmp_
     fake.advance(86_400)
     await (await start(resume=session.id, root=tmp_path)).run("on")
     notes = [block.text for block in fake.steps[-1].blocks if "Date " in block.text]
-    assert fake.steps[-1].extends(fake.steps[0]) and len(set(notes)) == 2 and f"Workspace {tmp_path} " in notes[1]
+    assert fake.steps[-1].extends(fake.steps[0])
+    assert len(set(notes)) == 2
+    assert f"Workspace {tmp_path} " in notes[1]
 
 
 async def test_an_outside_edit_to_a_file_in_view_is_noted_once(start, fake, repo):
@@ -92,7 +97,8 @@ async def test_an_outside_edit_to_a_file_in_view_is_noted_once(start, fake, repo
 @pytest.mark.parametrize(("window", "most", "tools"), [(200_000, 2_300, 10), (8_000, 1_400, 5)])
 async def test_the_built_in_prefix_is_small(start, fake, window, most, tools):
     await (await start(window=window)).run("go")
-    assert fake.steps[0].tokens <= most and len(fake.steps[0].tools) == tools
+    assert fake.steps[0].tokens <= most
+    assert len(fake.steps[0].tools) == tools
     assert b"$ref" not in fake.steps[0].raw
 
 
@@ -103,7 +109,8 @@ async def test_two_folders_with_the_same_rule_each_have_it(start, fake, repo):
         (repo / name / "CLAUDE.md").symlink_to("AGENTS.md")
     fake.script([Call("read", path="a"), Call("read", path="b")])
     await (await start()).run("go")
-    assert fake.steps[-1].text.count("Never edit this folder.") == 2 and "from b/AGENTS.md" in fake.steps[-1].text
+    assert fake.steps[-1].text.count("Never edit this folder.") == 2
+    assert "from b/AGENTS.md" in fake.steps[-1].text
 
 
 async def test_a_rule_file_cannot_be_a_link_to_a_secret(start, fake, repo):
@@ -120,7 +127,8 @@ async def test_the_first_message_stays_whole_after_an_earlier_pin(start, fake):
     fake.script(Call("bash", command="seq 900"))
     for text in ("/pin Be kind.", first, "Second.", "Third.", "/compact", "Fourth."):
         await session.run(text)
-    assert first in fake.steps[-1].text and "checkpointed" in fake.steps[-1].text
+    assert first in fake.steps[-1].text
+    assert "checkpointed" in fake.steps[-1].text
 
 
 async def test_a_fact_is_remembered_even_if_a_longer_one_holds_its_words(start, repo):

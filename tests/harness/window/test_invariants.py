@@ -21,6 +21,7 @@ class World:
     def __init__(self, repo, dice):
         self.repo, self.dice, self.versions, self.problems = repo, dice, 0, []
         self.reading = None  # the file that the last reply read, and its lines at the time
+        self.cut_off = None  # the message of an interrupted turn, whose last request may arrive late
         for name in "abc":
             (repo / f"{name}.py").write_text(self.fresh(dice.randrange(80, 500)))
 
@@ -38,6 +39,8 @@ class World:
         (self.repo / name).write_text("\n".join(lines) + "\n")
 
     def respond(self, request):
+        if self.cut_off and re.findall(r"turn \d+", request.text)[-1:] == [self.cut_off]:
+            return "Too late."
         self.check_latest_read(request)
         dice, name = self.dice, f"{self.dice.choice('abc')}.py"
         lines, roll = self.lines(name), dice.random()
@@ -79,8 +82,7 @@ async def test_random_sessions_hold_the_invariants(start, fake, repo, seed):
             await asyncio.sleep(dice.random() * 0.05)
             session.interrupt()
             await session.turns.wait()
-            await asyncio.sleep(0.05)  # the fake may still be answering the request that was cut off
-            world.reading = None
+            world.reading, world.cut_off = None, f"turn {turn}"
             continue
         if roll < 0.35:
             world.change_outside()
@@ -96,7 +98,8 @@ async def test_random_sessions_hold_the_invariants(start, fake, repo, seed):
         window = {item.id for item in session.history.branch.items}
         assert all(item.view.relies_on <= window for item in session.history.branch.items if item.view)
 
-    assert not fake.refused and not world.problems
+    assert not fake.refused
+    assert not world.problems
     rewrites = person.seen(Rewrite)
     breaks = [after for before, after in zip(fake.steps, fake.steps[1:], strict=False) if not after.extends(before)]
     assert 0 < len(breaks) <= len(rewrites)

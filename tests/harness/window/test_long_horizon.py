@@ -44,6 +44,8 @@ async def test_the_goal_and_every_detail_survive_ten_checkpoints(start, fake, re
     fake.script([Call("search", query="staging port"), Call("search", query="marzipan")], "ok")
     await session.run("What were the port and the codeword?")
     (port, _), (codeword, _) = fake.steps[-1].results[-2:]
-    assert "48213" in port and "The codeword is marzipan." in codeword
+    assert "48213" in port
+    assert "The codeword is marzipan." in codeword
     assert all(RULE in request.text for request in fake.steps)
-    assert not fake.refused and max(request.tokens for request in fake.requests) <= window
+    assert not fake.refused
+    assert max(request.tokens for request in fake.requests) <= window

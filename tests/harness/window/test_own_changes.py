@@ -39,7 +39,8 @@ async def test_edits_after_an_outside_change(start, fake, repo, count):
     await session.close()
     await run(await start(resume=session.id), fake, edit(70), Call("write", path="a.py", content="x\n"))
     [note] = notes(fake)
-    assert "+theirs = 1" in note and "had changed" not in fake.steps[-1].text
+    assert "+theirs = 1" in note
+    assert "had changed" not in fake.steps[-1].text
     assert "has changed since" in fake.steps[-1].results[-1][0]  # it has still not read the outside change
 
 
@@ -55,7 +56,8 @@ async def test_a_change_while_the_model_writes_is_told_apart_from_its_own(start,
     fake.respond = respond
     await (await start()).run("go")
     [note] = notes(fake)
-    assert "+theirs = 1" in note and "mine" not in note
+    assert "+theirs = 1" in note
+    assert "mine" not in note
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,8 @@ async def test_a_change_while_the_model_writes_is_told_apart_from_its_own(start,
 async def test_what_a_command_spells_out_is_not_told_and_counts_as_seen(start, fake, repo, command):
     write_source(repo / "a.py", 100)
     await run(await start(), fake, [READ, bash(command)], Call("write", path="a.py", content="z = 3\n"))
-    assert not notes(fake) and (repo / "a.py").read_text() == "z = 3\n"
+    assert not notes(fake)
+    assert (repo / "a.py").read_text() == "z = 3\n"
 
 
 @pytest.mark.parametrize(

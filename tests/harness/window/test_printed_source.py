@@ -49,7 +49,9 @@ async def test_it_is_shown_whole_and_is_in_view(start, fake, repo, lines, comman
     write_source(repo / "sub" / "b.md", 100, "b")
     session = await start()
     [text] = await results(session, fake, bash(command))
-    assert len(text) > 18_000 and "not shown" not in text and all(line in text for line in lines[101:600])
+    assert len(text) > 18_000
+    assert "not shown" not in text
+    assert all(line in text for line in lines[101:600])
     assert views(session) == [("a.py", 102, 499)]
 
 
@@ -58,19 +60,23 @@ async def test_reads_and_commands_stub_each_other_until_asked_again(start, fake,
     (repo / "a.py").write_bytes(ending.join(lines).encode())
     sed, read = bash("sed -n 2,300p a.py"), Call("read", path="a.py", offset=10, limit=200)
     first, stub, _, _, second, again = await results(await start(), fake, sed, read, OTHER, OTHER, sed, sed)
-    assert first.split("\n") == lines[1:300] and again == first
-    assert stub.startswith("[not shown: a.py lines 10-209") and second.startswith("[not shown: a.py lines 2-300")
+    assert first.split("\n") == lines[1:300]
+    assert again == first
+    assert stub.startswith("[not shown: a.py lines 10-209")
+    assert second.startswith("[not shown: a.py lines 2-300")
 
 
 async def test_a_read_does_not_stand_for_numbered_lines(start, fake, lines):
     numbered = bash("cat -n a.py | head -200")
     _, first, second = await results(await start(), fake, Call("read", path="a.py", limit=200), numbered, numbered)
-    assert "not shown" not in first and second.startswith("[not shown: a.py lines 1-200")
+    assert "not shown" not in first
+    assert second.startswith("[not shown: a.py lines 1-200")
 
 
 async def test_past_a_reads_budget_it_is_paged(start, fake, lines):
     [text] = await results(await start(), fake, bash("cat a.py"))
-    assert text.startswith("[a.py lines 1-") and 'Go on with read(path="a.py", offset=' in text
+    assert text.startswith("[a.py lines 1-")
+    assert 'Go on with read(path="a.py", offset=' in text
     assert 40_000 < len(text) < 52_000
 
 
@@ -85,7 +91,8 @@ async def test_other_output_keeps_its_budget(start, fake, repo, lines, command):
     (repo / "run.txt").write_text("")
     session = await start()
     [text] = await results(session, fake, bash(command))
-    assert len(text) < 4_200 and not views(session)
+    assert len(text) < 4_200
+    assert not views(session)
 
 
 async def test_lines_that_stand_twice_in_a_file_get_no_line_numbers(start, fake, repo):
@@ -100,7 +107,8 @@ async def test_a_secret_in_it_stays_masked(start, fake, repo, lines):
     (repo / "a.py").write_text("\n".join([*lines[:250], "token = 'tide-4f9a8c7e1b2d3a6f'", *lines[251:500]]) + "\n")
     session = await start()
     [text] = await results(session, fake, bash("cat a.py"))
-    assert "[secret masked: API_TOKEN]" in text and "4f9a8c7e" not in session.journal.path.read_text()
+    assert "[secret masked: API_TOKEN]" in text
+    assert "4f9a8c7e" not in session.journal.path.read_text()
     assert views(session) == [("a.py", 1, 500)]
 
 
@@ -108,4 +116,5 @@ async def test_a_denied_file_is_not_compared_with(start, fake, repo):
     (repo / "closed.txt").write_text("one\ntwo\nthree\nfour\n")
     session = await start(permissions={"deny": ["read(closed.txt)"]})
     [text] = await results(session, fake, bash("printf 'one\\ntwo\\nthree\\n' # closed.txt"))
-    assert text == "one\ntwo\nthree" and not views(session)
+    assert text == "one\ntwo\nthree"
+    assert not views(session)

@@ -26,7 +26,9 @@ async def test_a_stub_and_then_the_text_when_asked_again_straight_away(start, fa
     session = await start()
     await session.run("go")
     first, second, third = reads(fake)
-    assert is_stub(second) and third == first and first.split("\n")[1:] == lines
+    assert is_stub(second)
+    assert third == first
+    assert first.split("\n")[1:] == lines
     assert next(item.saved for item in session.frontend.seen(Item) if item.saved) > 3_000
 
 
@@ -59,7 +61,9 @@ async def test_at_most_three_markers_each_of_sixty_lines(start, fake, repo, line
     fake.script(READ)
     await session.run("again")
     text = reads(fake)[1]
-    assert text.count("[not shown") == 3 and text.count("# outside") == 5 and lines[0] in text
+    assert text.count("[not shown") == 3
+    assert text.count("# outside") == 5
+    assert lines[0] in text
 
 
 async def test_a_read_after_a_failed_edit_is_whole(start, fake, lines):
@@ -114,7 +118,8 @@ async def test_a_stub_cannot_be_written_into_a_file(start, fake, repo, lines, to
     fake.respond = overwrite
     await (await start()).run("go")
     text, is_error = fake.steps[-1].results[-1]
-    assert is_error and "not content" in text
+    assert is_error
+    assert "not content" in text
     assert (repo / "a.py").read_text().splitlines() == lines
 
 
@@ -129,7 +134,8 @@ async def test_a_fork_of_a_damaged_log_has_no_stub_without_its_text(start, fake,
         b"".join(line[:20] + b"\n" if b"a_value_7 " in line else line for line in log.read_bytes().splitlines(True))
     )
     assert (await (await start(resume="", fork=True)).run("on")).outcome == "done"
-    assert not fake.refused and "already in view" not in fake.steps[-1].text
+    assert not fake.refused
+    assert "already in view" not in fake.steps[-1].text
 
 
 async def test_short_text_comes_again_in_place_of_a_longer_stub_or_marker(start, fake, repo, monkeypatch):

@@ -25,14 +25,16 @@ def code(lines):
 async def test_a_first_request_above_its_estimate_leaves_room_for_its_reply(small, fake, repo):
     (repo / "AGENTS.md").write_text(code(300))
     assert (await (await small()).run(code(200))).outcome == "done"
-    assert not fake.refused and len(fake.requests) == 1
+    assert not fake.refused
+    assert len(fake.requests) == 1
 
 
 async def test_after_an_overflow_a_shorter_reply_is_asked_for(small, fake):
     fake.fail("overflow")
     assert (await (await small()).run("go")).outcome == "done"
     asked = [request.body.get("max_tokens") or request.body["max_completion_tokens"] for request in fake.requests]
-    assert asked[0] > 4_000 and asked[-1] == 1_200
+    assert asked[0] > 4_000
+    assert asked[-1] == 1_200
 
 
 @pytest.mark.parametrize("wide", [True, False])
@@ -43,7 +45,8 @@ async def test_a_step_that_cannot_fit_gives_way_to_its_record(small, fake, repo,
     fake.script(reads if wide else Call("edit", path="a.txt", edits=edits))
     session = await small()
     assert (await session.run("Keep this rule.")).outcome == "done"
-    assert "too large to keep" in fake.steps[-1].text and "Keep this rule." in fake.steps[-1].text
+    assert "too large to keep" in fake.steps[-1].text
+    assert "Keep this rule." in fake.steps[-1].text
     record = next(item for item in session.history.branch.items if item.title == "newest step")
     pointer = record.message.text.split("All of it is in ")[-1].split()[0]
     assert ("offset: 208" if wide else "a199") in session.store.file(pointer).read_text()
@@ -53,7 +56,8 @@ async def test_output_far_above_its_estimate_is_cut_until_the_provider_takes_it(
     (repo / "a.txt").write_text(("b c d e f g h " * 20 + "\n") * 100)
     fake.script(Call("bash", command="cat a.txt"))
     assert (await (await small()).run("go")).outcome == "done"
-    assert fake.refused and "b c d e" in fake.steps[-1].text
+    assert fake.refused
+    assert "b c d e" in fake.steps[-1].text
 
 
 async def test_pastes_in_a_row_are_cut_rather_than_ending_the_session(small, fake):
@@ -72,7 +76,9 @@ async def test_rule_files_of_many_folders_do_not_pile_up(small, fake, repo):
     fake.script(*(Call("read", path=f"d{number}") for number in range(80)))
     session = await small()
     assert (await session.run("go")).outcome == "done"
-    assert session.frontend.seen(Rewrite) and "Rule 0." in fake.steps[-1].text and "Rule 79." in fake.steps[-1].text
+    assert session.frontend.seen(Rewrite)
+    assert "Rule 0." in fake.steps[-1].text
+    assert "Rule 79." in fake.steps[-1].text
 
 
 async def test_a_cut_never_falls_inside_a_character(start, fake, repo):
@@ -80,7 +86,8 @@ async def test_a_cut_never_falls_inside_a_character(start, fake, repo):
         (repo / f"{pad}.txt").write_text("x" * pad + "漢字" * 20_000 + "x" * pad)
     fake.script([Call("bash", command=f"cat {pad}.txt") for pad in range(3)])
     await (await start()).run("go")
-    assert fake.steps[-1].text.count("All of it is in") == 3 and "\ufffd" not in fake.steps[-1].text
+    assert fake.steps[-1].text.count("All of it is in") == 3
+    assert "\ufffd" not in fake.steps[-1].text
 
 
 async def test_a_long_chain_of_rereads_is_worked_out_once_a_read(start, fake, repo, monkeypatch):
@@ -99,7 +106,8 @@ async def test_a_long_chain_of_rereads_is_worked_out_once_a_read(start, fake, re
 
     fake.respond = respond
     await (await start(max_steps=2 * count + 1)).run("go")
-    assert "in view above" in fake.steps[-1].results[-2][0] and count <= len(worked) <= 2 * count
+    assert "in view above" in fake.steps[-1].results[-2][0]
+    assert count <= len(worked) <= 2 * count
 
 
 async def test_a_side_question_leaves_out_a_step_that_has_overfilled_the_window(start, fake, repo):
@@ -112,4 +120,6 @@ async def test_a_side_question_leaves_out_a_step_that_has_overfilled_the_window(
     await session.run("go")
     assert session.window.tokens > 32_000
     await session.run("/btw What now?")
-    assert not fake.refused and fake.requests[-1].extends(fake.steps[-1]) and fake.requests[-1].purpose == "aside"
+    assert not fake.refused
+    assert fake.requests[-1].extends(fake.steps[-1])
+    assert fake.requests[-1].purpose == "aside"

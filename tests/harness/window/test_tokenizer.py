@@ -32,6 +32,7 @@ async def test_the_vocabulary_settles_a_page_that_the_plain_estimate_misjudges(s
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(cache_dir() / "tiktoken"))
     encoding, budget = tiktoken.get_encoding("o200k_base"), 32_000 * 0.2
     plain, settled = (len(encoding.encode(request.results[0][0])) for request in fake.steps[1::2])
-    assert plain > budget * 1.8 and budget * 0.7 < settled < budget * 1.2
+    assert plain > budget * 1.8
+    assert budget * 0.7 < settled < budget * 1.2
     rows = await sessions[-1].handle.window_rows()
     assert sum(row.tokens for row in rows) == pytest.approx(sessions[-1].window.tokens, abs=10)
