@@ -241,9 +241,7 @@ def time_saved(folder: Path) -> None:
     for number in range(1_000):
         log.parent.with_name(f"copy-{number}").mkdir()
         (log.parent.with_name(f"copy-{number}") / log.name).write_bytes(start)
-    timed("list 1,000 sessions, building their index", "sessions")
-    timed("list 1,000 sessions", "sessions")
-    timed("`plimsoll report --all` over them", "report", "--all")
+    timed("`plimsoll report --all` over 1,000 sessions", "report", "--all")
 
 
 def main() -> None:
