@@ -49,7 +49,7 @@ def encode(request: Request) -> Json:
         if model.takes("search_limit"):
             body["max_tool_calls"] = web_search.MOST_SEARCHES
     if model.first_party and request.cache.key and model.takes("cache_key"):
-        body["prompt_cache_key"] = request.cache.key[:64]
+        body["prompt_cache_key"] = request.cache.key
     if model.service != "standard":
         body["service_tier"] = model.service
     if request.purpose != "refresh":

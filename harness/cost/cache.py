@@ -98,6 +98,7 @@ def next_dollars(
 
 def cache_plan(purpose: Purpose, shared: int, fold_point: int, held: Cached, now: float, long: bool) -> CachePlan:
     """Where a request that begins with the first `shared` items asks to be cached. Encoders mark the fixed prefix."""
+    # The provider looks back only some blocks from a marker, and a step with many calls adds more than that.
     # A marker where the cached items end finds their entry, however much has come since. One at the fold point keeps
     # an entry there, for the request after the next fold.
     ends = {held.items, fold_point}

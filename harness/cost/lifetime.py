@@ -8,7 +8,7 @@ from harness.settings.schema import CacheSettings
 
 MARGIN_S = 10  # a refresh starts this long before the expiry, to cover the timer's beat and a slow connection
 
-# The prior on absences: one that has lasted t is as likely as not to last 2t, the usual law of human waits.
+# How long people stay away. Of those who have been gone for some time, half are back before twice that time is up.
 # Besides, one in three people who leave a finished turn for five minutes have left for good.
 GONE_SHARE = 1 / 3
 GONE_AFTER_S = 300

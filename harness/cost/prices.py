@@ -18,6 +18,11 @@ def total(amounts: Iterable[float | None]) -> float | None:
     return None if None in known else sum(amount or 0.0 for amount in known)
 
 
+def dollars_for(usage: Usage, price: Price | None) -> float | None:
+    """What a gateway states comes before the price list."""
+    return usage.billed if usage.billed is not None else price.dollars(usage) if price else None
+
+
 def own_settings(settings: Settings, ref: str) -> ModelSettings:
     """What the user says about a model, under its ref, an alias or its bare id."""
     aliases = (alias for alias, target in settings.aliases.items() if target == ref)

@@ -20,7 +20,7 @@ from harness.cost.misses import (
     forecast,
     unread_steps,
 )
-from harness.cost.prices import expected_usage
+from harness.cost.prices import dollars_for, expected_usage
 from harness.cost.quotes import LEAST_REPLY
 from harness.cost.totals import totals_of
 from harness.log.entries import Charge
@@ -151,7 +151,7 @@ class Attempt:
             model.ref,
             model.id,
             usage,
-            usage.billed if usage.billed is not None else price.dollars(usage) if price else None,
+            dollars_for(usage, price),
             self.started,
             sent=self.sent,
             estimate=self.estimate if request.purpose == "step" else 0,

@@ -15,7 +15,7 @@ from agent.provider import CachePlan, ProviderError, Reply, Request
 from agent.providers.text_calls import PARSER_FIX, WRITTEN, wrote_call_as_text
 from agent.text import one_line
 from agent.tool import ToolSpec
-from harness.cost.prices import total
+from harness.cost.prices import dollars_for, total
 from harness.errors import UserError
 from harness.log.tokens import message_tokens, text_tokens
 from harness.requests.connections import Connection, Connections
@@ -108,9 +108,7 @@ class Checkup:
         system = ("You are checking a connection. Do as the user says.",)
         request = Request(model, system, (ECHO,), [message], longest, purpose="aside", cache=CachePlan((0,)))
         reply = await self._refusals.send(request, lambda lighter: provider.complete(lighter, lambda delta: None))
-        usage = reply.usage
-        listed = model.price.dollars(usage) if usage and model.price else None
-        self._prices.append(usage.billed if usage and usage.billed is not None else listed)
+        self._prices.append(dollars_for(reply.usage, model.price) if reply.usage else None)
         return request, reply
 
 
