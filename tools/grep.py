@@ -3,6 +3,7 @@
 import asyncio
 import os
 import stat
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +14,8 @@ from agent.figures import counted
 from agent.tool import Effects, Output, Pointer, Scope, Tool, ToolError
 from tools import matches, ripgrep
 from tools.argument_aliases import PATH_ALIASES, with_aliases
-from tools.files import as_tool_errors, missing, name_of, status_of
+from tools.encoding import Form, decode_chunks, is_binary
+from tools.files import as_tool_errors, chunks_of, missing, name_of, status_of
 from tools.globs import compile_glob, narrowing_options
 from tools.spelling import readable
 from tools.threads import perform
@@ -24,6 +26,8 @@ FILES_SHOWN = 300
 _ONE_PASS_BYTES = 300_000  # past this, counting first and then fetching only what is shown is quicker
 _OUTPUT_BYTES = 200_000_000  # the names of some two million files
 _QUICK_ITEMS = 300
+_NOT_UTF_8 = ("--files-with-matches", "--invert-match", "--regexp=^.*$")  # a dot matches no stray byte
+_EVERY_FILE = ("--hidden", "--no-ignore", "./")
 
 
 class GrepArguments(Struct):
@@ -97,6 +101,7 @@ class _Search:
         self._folder = path if is_folder else path.parent
         self._prefix = "" if name == "." else name.rstrip("/") + "/"
         self._glob = None
+        self._copied: set[str] = set()  # the files that have a copy in UTF-8
         self._matching = ["--crlf", "--engine=auto", f"--regexp={arguments.pattern}"]
         if not is_folder:
             self._where = ["--text", "--", f"./{path.name}"]
@@ -110,13 +115,42 @@ class _Search:
         self._where.append("./")
 
     async def run(self) -> Output:
+        """Ripgrep guesses no encoding, so a pattern that is not ASCII needs a UTF-8 copy of a Latin-1 or GBK file."""
+        if self._arguments.pattern.isascii():
+            return await self._search()
+        output = await ripgrep.run([*_NOT_UTF_8, *self._where], self._folder, _OUTPUT_BYTES)
+        files = await self._allowed(_names_in(output))
+        with tempfile.TemporaryDirectory(prefix="plimsoll-") as scratch:
+            self._scratch = Path(scratch)
+            self._copied = await perform(lambda: {file for file in files if self._copy_as_utf_8(file)})
+            return await self._search()
+
+    def _copy_as_utf_8(self, file: str) -> bool:
+        """False for UTF-8 with a few stray bytes, such as a log, which ripgrep can search as it is."""
+        source, copy = self._folder / file, self._scratch / file
+        sample = next((chunk for chunk in chunks_of(source) if not chunk.isascii()), b"")
+        if is_binary(sample) or not Form.of(sample).guess:
+            return False
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with copy.open("w", encoding="utf-8") as written:
+            written.writelines(decode_chunks(chunks_of(source)))
+        return True
+
+    async def _ripgrep(self, options: list[str], where: list[str], most_bytes: int = _OUTPUT_BYTES) -> list[bytes]:
+        """Its output for the files, and then for any copies."""
+        outputs = [await ripgrep.run(options + where, self._folder, most_bytes)]
+        if self._copied:
+            outputs.append(await ripgrep.run([*options, *_EVERY_FILE], self._scratch, most_bytes))
+        return outputs
+
+    async def _search(self) -> Output:
         if not self._arguments.pattern:
             return await self._names(["--files"])
         if self._arguments.files_only:
             return await self._names([*self._matching, "--files-with-matches"])
         options = [*self._matching, *matches.OPTIONS, f"--context={self._arguments.context}"]
         try:
-            found = matches.by_file(await ripgrep.run(options + self._where, self._folder, _ONE_PASS_BYTES))
+            found = matches.by_file(await self._ripgrep(options, self._where, _ONE_PASS_BYTES))
             counts = {file: sum(bool(line.column) for line in found[file]) for file in await self._allowed(found)}
         except ripgrep.TooMuchOutput:
             counts = await self._counts()
@@ -126,24 +160,21 @@ class _Search:
                     break
                 first.append(f"./{file}")
                 total += count
-            options += [f"--max-count={MATCHES_SHOWN}", "--text", "--", *first]
-            found = matches.by_file(await ripgrep.run(options, self._folder, _OUTPUT_BYTES)) if first else {}
+            options += [f"--max-count={MATCHES_SHOWN}", "--text"]
+            found = matches.by_file(await self._ripgrep(options, ["--", *first])) if first else {}
         far = any(line.column > matches.LINE_BYTES for lines in found.values() for line in lines)
         return await perform(lambda: self._report(found, counts), slow=far)
 
     async def _counts(self) -> dict[str, int]:
-        options = [*self._matching, "--count", "--with-filename", *self._where]
-        output = os.fsdecode(await ripgrep.run(options, self._folder, _OUTPUT_BYTES))
+        options = [*self._matching, "--count", "--with-filename"]
+        output = os.fsdecode(b"".join(await self._ripgrep(options, self._where)))
         rows = await perform(lambda: [row.partition("\0") for row in f"\n{output}".split("\n./")[1:]])
         counts = {file: count for file, _, count in rows if count}
         return {file: int(counts[file]) for file in await self._allowed(counts)}
 
     async def _names(self, options: list[str]) -> Output:
-        output = await ripgrep.run(options + self._where, self._folder, _OUTPUT_BYTES)
-        names = os.fsdecode(output).split("\0")[:-1]
-        files = await perform(
-            lambda: sorted(self._wanted(name.removeprefix("./") for name in names)), slow=len(names) > _QUICK_ITEMS
-        )
+        output = b"".join(await self._ripgrep(options, self._where))
+        files = await perform(lambda: sorted(self._wanted(_names_in(output))), slow=output.count(0) > _QUICK_ITEMS)
         if self._arguments.pattern:
             files = await self._allowed(files)
         first = files[:FILES_SHOWN]
@@ -177,7 +208,7 @@ class _Search:
             if shown == MATCHES_SHOWN:
                 break
             rows.append(self._label(file))
-            path = self._folder / file
+            path = (self._scratch if file in self._copied else self._folder) / file
             for line in found.get(file, ()):
                 if line.column and shown == MATCHES_SHOWN:
                     break
@@ -188,6 +219,10 @@ class _Search:
         if not total:
             return Output(foot=_nothing("matches") if self._is_folder else "No matches.", summary="no matches")
         return Output("\n".join(rows), foot=foot, summary=summary)
+
+
+def _names_in(output: bytes) -> Iterable[str]:
+    return dict.fromkeys(name.removeprefix("./") for name in os.fsdecode(output).split("\0")[:-1])
 
 
 def _glob_admits(glob: str, name: str) -> bool:

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +31,12 @@ class Line(NamedTuple):
     text: bytes
 
 
-def by_file(output: bytes) -> dict[str, list[Line]]:
+def by_file(outputs: Iterable[bytes]) -> dict[str, list[Line]]:
+    """Where several outputs have a file, the last one counts."""
+    return {name: lines for output in outputs for name, lines in _parsed(output).items()}
+
+
+def _parsed(output: bytes) -> dict[str, list[Line]]:
     files: dict[bytes, list[Line]] = defaultdict(list)
     for name, number, column, offset, text in _LINE.findall(output):
         # A notice about a binary file has no NUL, and so runs into the next name.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.tool import ToolError
+from agent.tool import Scope, ToolError
 
 CODE = "".join(f"def part_{number}(x):\n    return x + {number}\n" for number in range(30))
 
@@ -26,6 +26,10 @@ async def test_a_legacy_file_is_read_searched_and_edited_as_it_is(kit, codec, co
     assert page.lines[-2] == comment
     assert "guessed" in page.guess
     assert comment in (await kit("grep", pattern="#")).body
+    kit.file("g/h.py", comment)
+    assert (await kit("grep", pattern=comment[2:])).body == f"f.py\n61:{comment}\ng/h.py\n1:{comment}"
+    assert (await kit("grep", pattern=f"{comment}|^y", path="f.py")).body == f"f.py\n61:{comment}\n62:y = 1"
+    assert (await kit("grep", pattern=f"{comment}|^y", files_only=True)).body == "f.py\ng/h.py"
     assert "guessed" in (await kit.edit("f.py", "y = 1", f"y = '{new}'")).head
     assert path.read_bytes() == f"{CODE}{comment}\ny = '{new}'\n".encode(codec)
     await kit("write", path="f.py", content=f"{comment} {new}\n")
@@ -63,6 +67,15 @@ async def test_text_that_cannot_be_written_for_sure_is_refused(kit, codec, comme
     assert path.read_bytes() == before
     await kit.edit("f.py", "1", "2")
     assert path.read_bytes() == before.replace(b"= 1", b"= 2")
+
+
+async def test_a_search_for_an_accent_counts_every_match_and_leaves_out_hidden_files(kit):
+    for name in ("a.txt", "secret.txt"):
+        kit.file(name, "Le café est fermé à côté.\n".encode("cp1252") * 20_000)
+    kit.scope = Scope(hidden=lambda path: path.name == "secret.txt")
+    found = await kit("grep", pattern="café")
+    assert found.summary == "20,000 matching lines in 1 file"
+    assert found.body.endswith("200:Le café est fermé à côté.")
 
 
 async def test_a_sign_with_two_spellings_keeps_its_own(kit):
