@@ -53,7 +53,7 @@ class ScreenCommands:
             Command("find", "Search the transcript", self.find, usage="[TEXT]"),
             Command("login", "Store or replace a key, or name a server", log_in),
             Command("help", "List keys and commands", self.help, ("?",)),
-            Command("exit", "Leave; the session is saved", leave, ("quit",)),
+            Command("exit", "Close this session; it is saved", leave, ("quit",)),
         ):
             session.commands.add(command)
 

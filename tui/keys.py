@@ -22,7 +22,7 @@ DEFAULTS = {
     "complete": ("tab", "Complete; before the first message, next tier"),
     "interrupt": ("escape", "Interrupt; twice, rewind"),
     "clear": ("ctrl+c", "Clear the prompt, or interrupt; twice, exit"),
-    "exit": ("ctrl+d", "Exit, from an empty prompt"),
+    "exit": ("ctrl+d", "Close this session, from an empty prompt"),
     "mode": ("shift+tab", "Next permission mode"),
     "history": ("ctrl+r", "Search earlier messages"),
     "editor": ("ctrl+g", "Edit the prompt in $EDITOR"),
