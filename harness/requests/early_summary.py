@@ -16,7 +16,7 @@ from harness.requests.summary import Summary, read_summary, summary_instruction,
 from harness.window.progress import progress
 from harness.window.size import Window
 
-LEAD_STEPS = 8  # a summary takes about a minute, and a usual step a little under ten seconds
+LEAD_STEPS = 12  # nine summaries in ten take under 90 s, and a usual step about 7
 # A turn is as likely as not to go on for as long again. One that ends short of the line folds, and needs no summary.
 LIKELY_TO_GO_ON = 2  # so it must have run this many times the steps that it still has to the line
 CAP_REQUESTS = 4  # the cap must have room for this many uncached prompts, or the turn could stop before it is used
