@@ -42,7 +42,9 @@ def git(repo, *arguments):
 
 
 def everything_seen(session, fake):
-    files = [path.read_text(errors="replace") for path in session.folder.rglob("*") if path.is_file()]
+    """But for undo's copies of the user's files, which have to be exact."""
+    paths = set(session.folder.rglob("*")) - set(session.folder.glob("undo/**/*"))
+    files = [path.read_text(errors="replace") for path in paths if path.is_file()]
     live = "".join(event.text for event in session.frontend.seen(CallOutput))
     return "\n".join([*(str(step.body) for step in fake.steps), live, session.frontend.shown, *files])
 
