@@ -145,6 +145,8 @@ class Announced:
                 disk, found = Disk(self._blobs), dict[bytes, FileState | None]()
                 for path in paths[start : start + BATCH]:
                     entry = self.pending.get(path)
+                    if entry and not unfinished_too and _awaits_tag(path, entry):
+                        continue
                     if entry and ((over := _is_over(path, entry)) or (unfinished_too and not entry.writer.named)):
                         found |= self._look(disk, path, entry, over)
                     elif entry and entry.calls and is_open_for_writing(path):
@@ -278,6 +280,11 @@ class Announced:
                 if self._burst <= most:
                     self.settle(paths[start : start + BATCH], unfinished_too=False)
                     time.sleep(0)  # a command that waits for the lock gets it
+
+
+def _awaits_tag(path: bytes, entry: _Pending) -> bool:
+    """A new hidden folder may yet be tagged as a cache, so only its command's end tells whether it is a change."""
+    return not (entry.before or entry.writer.ended) and os.path.basename(path).startswith(b".") and os.path.isdir(path)
 
 
 def unfinished(calls: Calls) -> Calls:

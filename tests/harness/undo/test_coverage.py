@@ -36,7 +36,7 @@ async def test_a_folder_is_not_exempt_for_its_name_or_for_being_ignored(either, 
 async def test_what_is_provably_rebuildable_is_no_change(either, fake, repo):
     put(repo, {"package.json": "{}", "node_modules/m.js": "1", "env/pyvenv.cfg": "", "env/lib/a.py": "1", "m.py": ""})
     put(repo, {"target/debug/.cargo-lock": ""})
-    make = f"mkdir .cache __pycache__; echo '{TAG}' | tee {{.cache,target}}/CACHEDIR.TAG; "
+    make = f"mkdir .cache __pycache__; sleep 0.2; echo '{TAG}' | tee {{.cache,target}}/CACHEDIR.TAG; "
     make += "touch .cache/a target/debug/app target/.rustc_info.json __pycache__/m.pyc"
     await turn(either, fake, bash(f"echo 2 | tee node_modules/m.js env/lib/a.py; {make}"))
     await either.run("/undo")
