@@ -36,6 +36,7 @@ def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
         writable=tuple(folders_worked_in(policy, parts, cwd)),
         variables=policy.variables,
         looks=only_reads(parts),
+        opaque=any(part.kind == "opaque" for part in parts),
         surveys=surveys(parts),
     )
 

@@ -8,6 +8,8 @@ from harness.policy.clients import subcommand_of
 from harness.policy.rules import literal
 from harness.policy.verdicts import Concern, Policy
 
+LEAVES = "runs outside the sandbox"
+
 # Their arguments are code, or the things to destroy, so one use says nothing about the next.
 _NEVER_WIDENED = re.compile(
     r"python[\d.]*|node|deno|ruby|perl|php|(ba|z|da)?sh|eval|source|\.|sudo|doas|env|xargs|exec|nohup|setsid|timeout"
@@ -32,13 +34,13 @@ def running(policy: Policy, part: Part, whole: str, sandboxed: bool, beside_git:
         return None if policy.allow.match("query", part.client) else Concern(reason, f"query({part.client})")
     if leaves and part.kind == "remote":
         reason = f"{part.danger}, and " if part.danger else ""
-        reason += "runs outside the sandbox, with your credentials"
+        reason += f"{LEAVES}, with your credentials"
     elif part.danger:
         reason = part.danger
     elif part.kind == "history":
         reason = "rewrites history"
     elif leaves:
-        reason = "runs outside the sandbox"
+        reason = LEAVES
     elif not sandboxed and not (policy.contained and part.kind != "remote"):
         reason = "may change things, and there is no sandbox"
     elif part.kind == "opaque" and beside_git:

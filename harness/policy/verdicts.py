@@ -50,6 +50,7 @@ class Grant(Struct, frozen=True):
     writable: tuple[Path, ...] = ()  # folders outside the workspace that it works in
     variables: tuple[str, ...] = ()  # secret ones that it may have
     looks: bool = False  # it provably only reads, so a name in its output may be the text of a file
+    opaque: bool = False  # it runs a program of which we know nothing
     surveys: bool = False  # it looks for processes or ports
 
 

@@ -42,6 +42,9 @@ class Backend(Protocol):
 
     async def enter(self, layout: Layout) -> Cell: ...
 
+    def refresh_caches(self) -> None:
+        """After a failure: the user may now fetch what the command missed, and the next one must see that."""
+
     def users_ports(self) -> set[int]:
         """Those of the user's own servers, which only a rule or an answer opens. It blocks."""
 

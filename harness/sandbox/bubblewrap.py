@@ -36,17 +36,18 @@ APPARMOR_CURE = """AppArmor forbids bubblewrap's namespaces, as on Ubuntu 24.04.
 
 _APPARMOR_ERROR = re.compile(r"setting up uid map: Permission denied|RTM_NEWADDR")
 # The holder is process 1, which has to collect orphans; ignoring the signal has the kernel do that.
-_HOLD = "trap '' CHLD; echo; while read -r _; do :; done"
-# Lays each private cache over the user's, and becomes the holder. Where that fails, the private one stands alone.
-_OVERLAY = """
+# For each line that it is sent, it mounts the caches again (flag 32), so that the kernel forgets what it found missing.
+_HOLD = """lay() { [ -z "$OVERLAYS" ] || "$RUN" -I -S -c "$LAY" $1; echo; }
+trap '' CHLD; lay 0; while read -r _; do lay 32; done"""
+# Lays each private cache over the user's. Where that fails, the private one stands alone.
+_LAY = """
 import ctypes, os, sys
-mount, end = ctypes.CDLL(None).mount, sys.argv.index("--")
-for target, options in zip(sys.argv[1:end:2], sys.argv[2:end:2]):
-    mount(b"overlay", os.fsencode(target), b"overlay", 0, os.fsencode(options))
-os.execv(sys.argv[end + 1], sys.argv[end + 1 :])
+flags, words = int(sys.argv[1]), [bytes.fromhex(word) for word in os.environ["OVERLAYS"].split()]
+for target, options in zip(words[::2], words[1::2]):
+    ctypes.CDLL(None).mount(b"overlay", target, b"overlay", flags, None if flags else options)
 """
 _TO_OVERLAY = ("CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_CHOWN")
-_PYTHON = (os.path.realpath(sys.executable), "-I", "-S")
+_PYTHON = os.path.realpath(sys.executable)
 
 
 class Bubblewrap:
@@ -68,6 +69,7 @@ class Bubblewrap:
         self.tripwires: Tripwires | None = Tripwires(wires, lambda: self.pid)
         self._holder: processes.Group | None = None
         self.pid = 0  # of the holder
+        self._refreshes = 0  # that the holder has yet to answer
         self._starting = asyncio.Lock()
         self._cells: dict[Hashable, SpawnerCell] = {}  # the last used comes last
         self._endings: set[asyncio.Task[bytes]] = set()
@@ -78,6 +80,9 @@ class Bubblewrap:
         async with self._starting:
             if self._holder is None or self._holder.process.returncode is not None:
                 await self._hold()
+            while self._refreshes and self._holder and (answers := self._holder.process.stdout):
+                await answers.readline()
+                self._refreshes -= 1
             while True:
                 shown = (path for path in self._host_sockets() if layout.at(path) != "hide")
                 sockets = frozenset(_cover_for(path, layout) for path in shown)
@@ -100,6 +105,11 @@ class Bubblewrap:
             raise ToolError("The sandbox has closed.")
         return await cell.new_socket(family)
 
+    def refresh_caches(self) -> None:
+        if self._holder and (stdin := self._holder.process.stdin):
+            stdin.write(b"\n")
+            self._refreshes += 1
+
     def users_ports(self) -> set[int]:
         return listening_ports("self") - set(self.ports.published() if self.ports else ())
 
@@ -112,7 +122,7 @@ class Bubblewrap:
         while self._cells:
             self._cells.popitem()[1].close()
         if self._holder:
-            holder, self._holder = self._holder, None
+            holder, self._holder, self._refreshes = self._holder, None, 0
             await holder.process.communicate(b"")
             holder.release()
         await asyncio.gather(*self._endings)
@@ -124,13 +134,13 @@ class Bubblewrap:
         argv = [self._programs["bwrap"], "--unshare-user", "--unshare-net", "--unshare-pid", "--unshare-ipc"]
         argv += ["--as-pid-1", "--cap-drop", "ALL", "--dev-bind", "/", "/", "--proc", "/proc"]
         argv += ["--tmpfs", str(self._scratch / "tripwires")]
-        hold = [self._programs["bash"], "--norc", "-pc", _HOLD]
         if overlays := [word for cache in self._caches if cache.users.is_dir() for word in _overlay(cache)]:
             argv += [word for name in _TO_OVERLAY for word in ("--cap-add", name)]
-            hold = [*_PYTHON, "-c", _OVERLAY, *overlays, "--", *hold]
+        # Not as arguments, or `pgrep -f cargo` in the sandbox would find the holder.
+        env = {"RUN": _PYTHON, "LAY": _LAY, "OVERLAYS": " ".join(os.fsencode(word).hex() for word in overlays)}
         with tempfile.TemporaryFile(dir=self._scratch) as info:
-            argv += ["--info-fd", str(info.fileno()), "--", *hold]
-            holder = await processes.start(argv, cwd=Path("/"), env={}, stdin=processes.PIPE, pass_fds=[info.fileno()])
+            argv += ["--info-fd", str(info.fileno()), "--", self._programs["bash"], "--norc", "-pc", _HOLD]
+            holder = await processes.start(argv, cwd=Path("/"), env=env, stdin=processes.PIPE, pass_fds=[info.fileno()])
             assert holder.process.stdout
             try:
                 if not await holder.process.stdout.readline():
@@ -147,7 +157,7 @@ class Bubblewrap:
         ours.setblocking(False)
         # Options go through a descriptor, so that `pkill -f` in the sandbox cannot match a path among them.
         with theirs, tempfile.TemporaryFile(dir=self._scratch) as given, open(spawner.__file__, "rb") as script:
-            given.write(b"".join(os.fsencode(word) + b"\0" for word in [*options, "--setenv", "RUN", _PYTHON[0]]))
+            given.write(b"".join(os.fsencode(word) + b"\0" for word in [*options, "--setenv", "RUN", _PYTHON]))
             given.seek(0)
             bwrap, nsenter, bash = (self._programs[name] for name in self.can.programs)
             argv = [nsenter, f"--target={self.pid}", "-U", "-n", "-p", "-m", "-i", "--preserve-credentials", bwrap]

@@ -45,6 +45,7 @@ _CACHES = {
     "NUGET_PACKAGES": ".nuget/packages",
     # No variable moves these. The last three are for the version of pnpm that a project pins.
     "go-telemetry": ".config/go/telemetry",
+    "nuget-data": ".local/share/NuGet",
     "composer-data": ".local/share/composer",
     "pnpm-global": ".local/share/pnpm/global",
     "pnpm-versions": ".local/share/pnpm/package-manager-store",

@@ -117,6 +117,7 @@ class Confined(Confinement):
             )
             self._users = tuple(f"{path}/".replace("//", "/") for path in layout.writable())
             self._own = tuple(f"{path}/" for path in sandbox.own_folders)
+            self._layered = tuple(f"{path}/" for path in layout.private if layout.at(path.parent) == "write")
             self._observer = Observer(reports, self)
         return process
 
@@ -125,6 +126,8 @@ class Confined(Confinement):
             self._open_written_secrets()
         self._tell_of_unguarded()
         attempts, failed, findings = self._attempts, bool(exit_code), list[denials.Finding]()
+        if failed:
+            self._sandbox.refresh_caches()
         if tripwires := self._sandbox.tripwires:
             sought = tripwires.take(self._stamps, tripwires.stamps(self._layout.wires))
             attempts.sought = list(dict.fromkeys([*sought, *attempts.sought]))
@@ -133,7 +136,8 @@ class Confined(Confinement):
             evidence = denials.Evidence(output_tail, failed, cwd, attempts, self._layout, self._policy, self._grant)
             connected = attempts.withheld and (attempts.reached_service or (failed and attempts.proxied))
             users = await variable_users(attempts.withheld, self._policy.places.root) if connected else {}
-            findings = await perform(lambda: evidence.findings(users), slow=failed)
+            loaders = await self._sandbox.loaders.of(self._layout.environment_files if self._grant.opaque else ())
+            findings = await perform(lambda: evidence.findings(users, loaders), slow=failed)
             if (failed or self._grant.git) and not self._sandbox.can.reports:
                 findings += await perform(lambda: list(evidence.guesses(self._sandbox.users_ports())))
         report = denials.report(findings, attempts, output_tail, failed, self._consent.told)
@@ -178,7 +182,8 @@ class Confined(Confinement):
 
     def _tell_of_clash(self, port: int) -> None:
         if port < FIRST_RANDOM_PORT:
-            self._tell(f"Port {port} is taken on the user's machine, so their browser cannot reach this server.")
+            clash = "Commands now reach the sandbox's server there, while the user still reaches their own."
+            self._tell(f"Port {port} is taken on the user's machine. {clash}")
 
     def on_failure(self, error: Exception) -> None:
         self._refuse(f"a change could not be followed, and so was not made ({error!r}). {denials.WAY_OUT}")
@@ -209,7 +214,10 @@ class Confined(Confinement):
             self._attempts.remade += [Path(path)] if within(path, self._policy.places.home) else []
 
     def _is_users(self, path: str) -> bool:
+        """A cache stays the sandbox's own, even inside a folder that the user opened."""
         path += "/"
+        if path.startswith(self._layered) and self._layout.entry(Path(path)) in self._layout.private:
+            return False
         return path.startswith(self._users) and not path.startswith(self._own)
 
     def _save_for_undo(self, write: PendingWrite) -> None:

@@ -1,7 +1,8 @@
 """Tells the model what the sandbox kept from a command, and the narrowest way to ask for it.
 
 Each line needs evidence. The kernel reports writes and connections, and tripwires show what was looked for in the home
-folder. For other reads, the output must name something hidden. The wording of a program's errors counts for nothing.
+folder. For other reads, the output or the project's code must name something hidden. The wording of a program's errors
+counts for nothing.
 """
 
 import os
@@ -20,6 +21,7 @@ from harness.policy.grants import can_work_in, is_for_a_tool
 from harness.policy.rules import address, spells_out_address
 from harness.policy.verdicts import Grant, Policy
 from harness.sandbox.layout import Layout
+from harness.sandbox.variable_users import set_only_by
 from tools.encoding import decode_text
 
 WAY_OUT = "If it is needed, call again with outside_sandbox and a reason; the user decides."
@@ -27,11 +29,10 @@ MOST_LINES = 4
 
 _WORD = re.compile(r"[\w./~@+-]+")
 _WITH_VALUE = re.compile(r"\b[A-Z][A-Z\d_]*=\w")
-_ASSIGNED = re.compile(r"^(?:export +)?([A-Z][A-Z\d]*_\w+) *=", re.MULTILINE)
 _MOST_NAMES = 3  # in one line
 _MOST_FOLDERS = 2  # whose refused writes are told
 _MOST_PATHS = 200  # of those in the output, that are looked for
-_MOST_FILES, _MOST_BYTES = 20, 65_536  # of the hidden files, in which variables are looked for
+_MOST_BYTES = 65_536  # of a file of settings, in which variables are looked for
 
 
 @dataclass
@@ -87,10 +88,13 @@ class Evidence:
         self._missed = list(dict.fromkeys(map(self._whole, attempts.sought)))
         self._paths = [word for word in self._words if "/" in word or "." in word][-_MOST_PATHS:]
 
-    def findings(self, users: Mapping[str, Path]) -> list[Finding]:
-        """`users` has a file that mentions each withheld variable. The surest come first. It blocks."""
+    def findings(self, users: Mapping[str, Path], loaders: Mapping[Path, Path]) -> list[Finding]:
+        """The surest come first. It blocks.
+
+        `users` has a file that mentions each withheld variable, and `loaders` one that needs each hidden `.env`.
+        """
         hidden = self._named_and_hidden()
-        found = [*self._variables(users), *self._hidden(hidden), *self._sought(hidden)]
+        found = [*self._variables(users), *self._hidden(hidden, loaders), *self._sought(hidden)]
         found += [*self._writes(hidden), *self._network()]
         if program := self._attempts.nested:
             what = f"{program} could not start a sandbox of its own inside this one."
@@ -159,7 +163,7 @@ class Evidence:
         whole = [folder for folder in self._missed if is_for_a_tool(self._places, folder)]
         return list(dict.fromkeys(next((up for up in whole if within(path, up)), path) for path in named))
 
-    def _hidden(self, named: Sequence[Path]) -> Iterator[Finding]:
+    def _hidden(self, named: Sequence[Path], loaders: Mapping[Path, Path]) -> Iterator[Finding]:
         layout, policy, askable = self._layout, self._policy, []
         for path in named:
             name = self._places.name(path)
@@ -176,8 +180,11 @@ class Evidence:
             yield Finding(self._way_to(askable), True)
         elif self._attempts.proxied and (settings := [path for path in layout.settings if path not in layout.wires]):
             yield Finding(self._way_to(settings), False)  # an installer then turns to the public registry, unasked
-        elif self._attempts.reached_service and (files := self._environment_files()):
+        elif self._attempts.reached_service and (files := layout.environment_files):
             yield Finding(self._way_to(files), False)
+        elif files := [file for file in loaders if not policy.deny.match("read", file)]:
+            user = one_line(self._places.name(loaders[files[0]]), 200)
+            yield Finding(f"{user} may run without its settings: {self._way_to(files)}", False)
 
     def _sought(self, told: Collection[Path]) -> Iterator[Finding]:
         """A tool that misses its settings or packages takes its defaults, or calls them not installed."""
@@ -208,19 +215,14 @@ class Evidence:
     def _hidden_sources(self) -> Iterator[Path]:
         """Hidden files that set a variable which the output names, and hidden folders with such a Python module."""
         if not any(name in self._words for name in self._attempts.withheld):
-            for file in self._environment_files():
-                if any(name in self._bare and name not in os.environ for name in _ASSIGNED.findall(_text(file))):
+            for file in self._layout.environment_files:
+                if not self._bare.isdisjoint(set_only_by(file)):
                     yield file
         for file in self._places.root.glob("*venv/lib/python*/site-packages/*.pth"):
             for folder in (Path(line) for line in _text(file).splitlines() if line.startswith("/")):
                 modules = (*folder.glob("*.py"), *(each.parent for each in folder.glob("*/__init__.py")))
                 if self._is_hidden(folder) and any(module.stem in self._words for module in modules):
                     yield folder
-
-    def _environment_files(self) -> list[Path]:
-        """Those that a program loads by itself. Only a shell loads an `.envrc`."""
-        files = (path for path in self._layout.secrets if ".env" in path.name and path.name != ".envrc")
-        return sorted(files, key=lambda path: len(path.parts))[:_MOST_FILES]
 
     def _writes(self, hidden: Collection[Path]) -> Iterator[Finding]:
         places, names = self._places, {word.rpartition("/")[2] for word in self._paths}
@@ -248,7 +250,10 @@ class Evidence:
         for folder in list(dict.fromkeys(map(self._folder_for, paths)))[:_MOST_FOLDERS]:
             what = f"a write to {places.name(latest[folder])} was refused, since it is outside the workspace."
             reminder = f"a write in {places.name(folder)} was refused again." if folder else ""
-            yield Finding(f"{what} {self._way_to_write(folder)}", bool(named), reminder)
+            way = self._way_to_write(folder)
+            if not folder and (file := latest[None]) in self._missed and not self._policy.deny.match("read", file):
+                way = f"The program may only have missed it: {self._way_to([file])} To change it, use outside_sandbox."
+            yield Finding(f"{what} {way}", bool(named), reminder)
 
     def _read_only(self, spelled: Sequence[str]) -> Iterator[Finding]:
         """An installer may ask whether it can write to its library, and give up with no write to report."""

@@ -27,6 +27,7 @@ from tools.stamps import stamp_of
 Access = Literal["write", "read", "hide"]
 
 MOST_HIDDEN_FILES = 1_000  # each is a mount, and bubblewrap takes quadratic time: some two seconds at this number
+MOST_ENVIRONMENT_FILES = 20  # that are read, to explain a result
 MOST_TRIPWIRES = 500  # each takes three of the 9,000 arguments that bubblewrap accepts
 # The folders of `/` that are shown. The rest hold people's files.
 _SYSTEM_FOLDERS = frozenset(
@@ -80,6 +81,12 @@ class Layout:
             path for path, access in self.access.items() if access != "write" and self.at(path.parent) == "write"
         ]
         return [str(path) for path in (*self.watched, *mounted)]
+
+    @property
+    def environment_files(self) -> list[Path]:
+        """The hidden ones that a program loads by itself, the shallowest first. Only a shell loads an `.envrc`."""
+        files = (path for path in self.secrets if ".env" in path.name and path.name != ".envrc")
+        return sorted(files, key=lambda path: len(path.parts))[:MOST_ENVIRONMENT_FILES]
 
     def writable(self) -> list[Path]:
         return [path for path, access in self.access.items() if access == "write"]

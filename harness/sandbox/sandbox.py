@@ -41,6 +41,7 @@ from harness.sandbox.signing import Signer
 from harness.sandbox.toolchains import toolchains
 from harness.sandbox.trial import try_out
 from harness.sandbox.tripwires import Tripwires
+from harness.sandbox.variable_users import Loaders
 from harness.settings.schema import Mode
 from tools.letter_case import ignores_case
 from tools.stamps import stamp_at
@@ -78,6 +79,7 @@ class Sandbox:
         self.own_folders: tuple[Path, ...] = ()  # the temporary folder first, once it has started
         self.tripwires: Tripwires | None = None
         self.secrets = SecretFiles()
+        self.loaders = Loaders()
         self.made: set[str] = set()  # the git folders that its commands created
         self.doors: set[Door] = set()  # the proxy of each running command
 
@@ -138,7 +140,7 @@ class Sandbox:
             policy.places.folders,
             policy.places.controls,
             policy.allow,
-            replace(grant, looks=False, variables=(), surveys=False),
+            replace(grant, looks=False, opaque=False, variables=(), surveys=False),
             found,
             uncovered,
         )
@@ -156,6 +158,10 @@ class Sandbox:
         if layout.caseless and not self.can.guards_names:
             raise ToolError(f"Not run: this sandbox cannot guard a folder on a disk that ignores case. {WAY_OUT}")
         return await self._backend.enter(layout)
+
+    def refresh_caches(self) -> None:
+        if self._backend:
+            self._backend.refresh_caches()
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
         kept = {name: value for name, value in given.items() if not _WITHHELD.fullmatch(name)}

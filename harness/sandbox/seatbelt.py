@@ -51,6 +51,9 @@ class Seatbelt:
         self.ports: Ports | None = None
         self.tripwires: Tripwires | None = None
 
+    def refresh_caches(self) -> None:
+        """Its caches are not laid over the user's."""
+
     def users_ports(self) -> set[int]:
         return self._services or set()
 

@@ -24,6 +24,7 @@ from harness.policy.access import is_hidden
 from harness.policy.actions import Part, only_reads, surveys, writes_git
 from harness.policy.judge import judge
 from harness.policy.places import Places
+from harness.policy.running import LEAVES
 from harness.policy.shell import parts_of
 from harness.policy.staging import Step, steps_of
 from harness.policy.variables import secrets_named_in
@@ -223,7 +224,7 @@ class Guard:
             session.notice(f"Denied {_named(invocation)}. {' '.join(reasons)}{remedy(rules)}", "warning", "denied")
             raise ToolError(f"Not run: it needs approval, and nobody is there to give it. {' '.join(reasons)}")
         if effects.command is not None and policy.sandbox and verdict.grant is None:
-            reasons.append("The whole command would run outside the sandbox.")
+            reasons = _saying_it_leaves(reasons, effects.command)
         if effects.outside_sandbox:
             reasons.append(f"The model's reason: {effects.outside_sandbox}")
         if effects.cwd and effects.cwd != session.root:
@@ -243,6 +244,13 @@ class Guard:
             raise ToolError(f"Not run: the user refused.{said or ' Do not try another way to the same end.'}")
         if answer.key == "always":
             self.rules.remember(rules)
+
+
+def _saying_it_leaves(reasons: Sequence[str], command: str) -> list[str]:
+    """Once, and of the whole command."""
+    kept = [reason for reason in reasons if not reason.endswith(f"` {LEAVES}.")]
+    is_said = any(reason.startswith(f"`{one_line(command)}`") and "outside the sandbox" in reason for reason in kept)
+    return kept if is_said else [*kept, f"The whole command {LEAVES}."]
 
 
 def _doubting_git(parts: Sequence[Part], root: Path) -> tuple[Part, ...]:

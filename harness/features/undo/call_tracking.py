@@ -2,24 +2,29 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from agent.events import ReplyBegan
 from agent.tool import Change, Output, Page, Scope, ToolError
 from harness.changes.announced import Writer
+from harness.changes.diffs import FileDiff
 from harness.changes.preview import diff_of, listed, loader, rows_of, show_size, unified, with_generated_marked
 from harness.changes.tracker import Tracker
 from harness.changes.versions import FileChange, overall
 from harness.events import Event
+from harness.paths import real, within
 from harness.session.seams import Invocation, Run
 from harness.session.session import Session
 from harness.window.gate import DIFF_CHARACTERS
 from tools.threads import finish, perform
 
 NAMED_TO_MODEL = 10
+NAMED_IN_FOLDER = 2  # of a build's or a tool's. One or two may be what the command was for
 LOGGED_PATHS = 50  # on one result. Past it their folders stand for them, and undo's own store has each one
 
 
@@ -80,10 +85,7 @@ class CallTracking:
             shown = (replace(one, old="", new="", note="hidden") if scope.hidden(one.file) else one for one in diffs)
             names, diff = [one.path for one in diffs], unified(shown, DIFF_CHARACTERS)
             summary = show_size(diffs)
-            marked = [
-                one.path + (" (new)" if one.old is None else " (deleted)" if one.new is None else "") for one in diffs
-            ]
-            line = f"Changed: {listed(marked, NAMED_TO_MODEL)}"
+            line = f"Changed: {listed(_for_model(diffs), NAMED_TO_MODEL)}"
         else:
             return result
         paths = [str(root / each) for each in (names if len(names) <= LOGGED_PATHS else _outermost(names))]
@@ -98,6 +100,30 @@ class CallTracking:
                 *(Change(path, "", known=False) for path in paths[:LOGGED_PATHS] if path not in noted),
             ),
         )
+
+
+def _for_model(diffs: Sequence[FileDiff]) -> list[str]:
+    """The project's own files come first. A build's output, or a tool's folder in the home, is named as a whole."""
+    names, by_folder, home = [], defaultdict(list), real(Path.home())
+    for diff in diffs:
+        top = (
+            diff.file.relative_to(home).parts[0] if os.path.isabs(diff.path) and within(diff.file.parent, home) else ""
+        )
+        if top.startswith(".") or diff.generated:
+            by_folder[top or diff.path.partition("/")[0]].append(diff)
+        else:
+            names.append(_marked(diff))
+    for held in by_folder.values():
+        if len(held) <= NAMED_IN_FOLDER:
+            names += map(_marked, held)
+        else:
+            kind = "ignored files" if all(diff.generated for diff in held) else "files"
+            names.append(f"{kind} in {os.path.commonpath([diff.path for diff in held])}/")
+    return names
+
+
+def _marked(diff: FileDiff) -> str:
+    return diff.path + (" (new)" if diff.old is None else " (deleted)" if diff.new is None else "")
 
 
 def _outermost(names: list[str]) -> list[str]:

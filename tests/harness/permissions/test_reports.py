@@ -294,7 +294,7 @@ async def test_a_server_that_goes_on_without_a_hidden_file_is_told_so_once(start
 @pytest.mark.needs_reports
 async def test_a_folder_that_would_stay_anyway_and_a_variable_that_is_set_get_no_hint(start, call, repo, home):
     put(repo / ".env", f"MIX_ENV=dev\nDB_PASSWORD={PASSWORD}")
-    building = program(repo, f"rmdir {home} 2> /dev/null; echo Built {home}/a with MIX_ENV=dev; exit 1")
+    building = program(repo, f"rmdir {home} 2> /dev/null; echo Built {home}/a with MIX_''ENV=dev; exit 1")
     assert "Sandbox" not in await call(await start(mode="auto"), building)
 
 

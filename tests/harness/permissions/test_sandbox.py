@@ -534,7 +534,7 @@ async def main(home):
     await sandbox.close()
 
 cache_dir()
-bubblewrap._PYTHON = ("/usr/bin/python3", "-I", "-S")  # that user may not be able to run ours
+bubblewrap._PYTHON = "/usr/bin/python3"  # that user may not be able to run ours
 trial.PYTHON = "/usr/bin/python3"
 sources = {module: Path(module.__file__).read_bytes() for module in (probe, spawner)}
 os.setgroups([]), os.setgid(65534), os.setuid(65534)

@@ -141,3 +141,54 @@ async def test_caches_past_the_limit_lose_whole_sets_and_none_that_is_in_use(sta
 async def test_a_tool_with_a_sandbox_of_its_own_is_told_why_that_fails(start, call, repo):
     result = await call(await start(mode="auto"), program(repo, "bwrap --unshare-user --bind / / true 2> /dev/null"))
     assert "bwrap could not start a sandbox of its own" in result
+
+
+async def test_a_cache_takes_new_packages_inside_a_folder_that_the_user_opened(start, call, repo, home):
+    put(home / ".nuget/packages/old/a")
+    session = await start(mode="auto", permissions={"allow": ["edit(~/.nuget)"]})
+    result = await call(session, program(repo, "cd ~/.nuget; mkdir packages/new && touch state && ls packages"))
+    assert result.split()[:2] == ["new", "old"] and "Sandbox" not in result
+    assert (home / ".nuget/state").exists() and not (home / ".nuget/packages/new").exists()
+
+
+async def test_a_package_that_the_user_fetches_after_a_command_missed_it_is_found(start, call, repo, home):
+    put(home / ".cargo/git/old")
+    session, building = await start(mode="auto"), program(repo, "cat ~/.cargo/git/new")
+    assert "exit 1" in await call(session, building)
+    put(home / ".cargo/git/new", "fetched")
+    assert (await call(session, building)).strip() == "fetched"
+
+
+@pytest.mark.needs_reports
+async def test_a_tool_that_makes_its_file_anew_hears_that_the_user_has_one(start, call, repo, home):
+    put(home / ".quiet.cookie", "loaded")
+    session, tool = await start(mode="auto"), program(repo, "cd; cat .quiet.cookie || echo new > .quiet.cookie")
+    result = await call(session, tool)
+    session.frontend.answers = ["once"]
+    assert (await call(session, f"{way_to_ask(result)} {tool}")).strip() == "loaded"
+
+
+@pytest.mark.parametrize("code", ["getenv('SITE_NAME')", "load_dotenv(); import dotenv", "open('.env')", "process.env"])
+async def test_a_silent_miss_of_an_environment_file_is_told_if_the_project_needs_it(start, call, repo, code):
+    put(repo / ".env", "SITE_NAME=shop\n"), put(repo / ".gitignore", ".env\n"), put(repo / "src/settings", code)
+    session, serving = await start(mode="auto"), program(repo, "cat .e?v 2> /dev/null || echo default")
+    assert "Sandbox" not in await call(session, "mkdir made")
+    result = await call(session, serving)
+    assert ("src/settings may run without its settings: .env is hidden" in result) == (code != "process.env")
+    assert "Sandbox" not in await call(session, serving)
+
+
+@pytest.mark.parametrize("command", ["make", "make && make install", "git push"])
+async def test_a_question_says_once_that_the_command_leaves(start, call, command):
+    session = await start(mode="auto")
+    await call(session, command, outside_sandbox="it must")
+    assert session.frontend.questions[0].reason.count("outside the sandbox") == 1
+
+
+@pytest.mark.needs_reports
+async def test_a_builds_output_and_a_tools_folder_are_named_as_a_whole(start, call, repo, git, home):
+    put(repo / ".gitignore", "out\n"), put(home / ".quiet/packages/old")
+    session = await start(mode="auto", permissions={"allow": ["edit(~/.quiet)"]})
+    making = "mkdir -p out/lib; for name in a b c; do touch $name out/lib/$name ~/.quiet/packages/$name; done"
+    result = await call(session, program(repo, making))
+    assert result.endswith(f"a (new), b (new), c (new), files in {home}/.quiet/packages/, ignored files in out/lib/")
