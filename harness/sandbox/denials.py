@@ -146,6 +146,9 @@ class Evidence:
                 if used := [name for name in attempts.withheld if re.search(rf"\b{re.escape(name)}\b", _text(file))]:
                     yield Finding(_withheld(used, self._places.name(file)), True)
                     return
+        # A refused write explains a failure better, and so does a search for a process that finds none.
+        if self._failed and (self._grant.surveys or any(why not in attempts.hosts for why in list(attempts.refusals))):
+            return
         if (attempts.reached_service or self._failed) and (
             used := [each for each in attempts.withheld if each in users]
         ):

@@ -316,3 +316,13 @@ async def test_replacing_a_package_is_led_to_the_folder_that_it_is_in(start, cal
     session.frontend.answers = ["once"]
     await call(session, f"{way_to_ask(result)} {replacing}")
     assert not package.exists()
+
+
+@pytest.mark.needs_reports
+async def test_a_failure_with_another_known_cause_blames_no_variable(start, call, repo, git, server, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("DB_PASSWORD", PASSWORD)
+    put(repo / "settings.py", "DB_PASSWORD")
+    session = await start(mode="auto", permissions={"allow": [f"net(127.0.0.1:{server.server_port})"]})
+    for failing in (program(repo, "echo x > .git/config"), "pgrep absent"):
+        result = await call(session, f"curl -s 127.0.0.1:{server.server_port}; {failing}")
+        assert "served" in result and "exit " in result and "DB_PASSWORD" not in result
