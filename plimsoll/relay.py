@@ -26,7 +26,10 @@ from tui.parting import Parting, parting_in
 CHUNK = 1 << 16
 KILLED = 128 + signal.SIGKILL
 # They say what the terminal can do, and where the user's clipboard and keys now are.
-VARIABLES = ("TERM", "COLORTERM", "TERM_PROGRAM", "TMUX", "DISPLAY", "WAYLAND_DISPLAY", "SSH_AUTH_SOCK")
+VARIABLES = (
+    "TERM", "COLORTERM", "TERM_PROGRAM", "TMUX", "TMUX_PANE",
+    "DISPLAY", "XAUTHORITY", "WAYLAND_DISPLAY", "SSH_AUTH_SOCK",
+)  # fmt: skip
 # Turns off the keyboard protocol, the mouse, focus and size reports, bracketed paste and the alternate screen.
 RESET = "\x1b[<u\x1b[?1000;1003;1004;1006;1015;1016;2004;2048;1049l\x1b[?7;25h"
 

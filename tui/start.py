@@ -14,6 +14,7 @@ from tui.parting import hold_keys
 
 TEXTUAL_SETTINGS = {
     "ESCDELAY": "40",  # ms in which a lone Esc may still become a longer key; Textual's 100 makes an interrupt lag
+    "TEXTUAL_COLOR_SYSTEM": "truecolor",  # Textual keeps what it has drawn, so the driver fits that to each terminal
     "TEXTUAL_FPS": "250",  # a key waits for the next frame, and a stream asks for only 20 a second anyway
 }
 SWITCH_S = 0.0005  # a key takes the interpreter from a loading thread a dozen times, and Python's 5 ms adds up

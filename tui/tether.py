@@ -8,8 +8,6 @@ import socket
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rich.console import Console
-
 from tui.driver import TerminalDriver
 from tui.parting import Parting, let_go, take_streams
 from tui.view import View
@@ -41,8 +39,6 @@ class Tether:
         self.release(Parting(say="Its sessions have moved to another terminal."))
         for name, value in variables.items():
             os.environ.pop(name, None) if value is None else os.environ.update({name: value})
-        if view.desktop.shell_modes is None:  # nothing has been drawn, so the colours are still to be chosen
-            view.console._color_system = Console(force_terminal=True)._color_system
         take_streams(terminal)
         self._line, self._adopted = line, True
         asyncio.get_running_loop().add_reader(line, self._hear, line)
