@@ -82,6 +82,13 @@ class PlimsollApp(View, inherit_bindings=False):
         if not (self.desk and self.desk.outlive_terminal()):
             self.exit(128 + signal.SIGHUP)
 
+    async def _shutdown(self) -> None:
+        """The work stops before the screens go. A question that went with its screen would count as refused."""
+        for link in self.desk.sessions.links if self.desk else ():
+            link.ready = False  # waiting messages now stay in the log, for the next resume
+            link.stop()
+        await super()._shutdown()
+
     async def on_unmount(self) -> None:
         if self._opening:
             self._opening.cancel()

@@ -16,7 +16,7 @@ from tui.commands import ScreenCommands
 from tui.conversation import ConversationScreen
 from tui.dialogs.agents import tell_of_background
 from tui.dialogs.jobs import may_end_jobs
-from tui.dialogs.question import QuestionDialog
+from tui.dialogs.question import QuestionDialog, gist
 from tui.dialogs.setup import set_up
 from tui.farewell import farewell
 from tui.keys import Keymap
@@ -79,7 +79,7 @@ class Link:
             return None
         expected = self._just_commanded and self.in_sight and not (question.call_id or question.agent or screen.dialogs)
         if not expected:
-            self._alert(question.title)
+            self._alert(gist(question, 120))
         dialog = QuestionDialog(question, None if expected else self._prompt_is_empty)
         dialog.dismissed = self.interrupt if question.call_id else None
         self._asked = question, dialog

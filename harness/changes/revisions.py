@@ -96,7 +96,8 @@ def _trunk(checkout: Checkout, top: Path) -> str:
     refs += [f"refs/heads/{name}" for name in names if name != checkout.branch]
     shown = "--format=%(if)%(symref)%(then)%(symref:short)%(else)%(refname:short)%(end)"
     if not (found := dict.fromkeys(git_line(top, "for-each-ref", shown, *refs).split())):
-        raise UserError(f"There is no main branch for {checkout.branch} to have left. Give a revision instead.")
+        lack = f"{checkout.branch} is on no remote" if checkout.branch in TRUNKS else "There is no main branch"
+        raise UserError(f"{lack}, so `branch` has nothing to compare with. Give a revision, such as HEAD~3.")
     return min(found, key=lambda name: int(git_line(top, "rev-list", "--count", f"{name}..HEAD", "--")))
 
 

@@ -119,9 +119,57 @@ async def test_an_answer_goes_only_to_the_question_that_was_shown(tui, fake, rep
         await ui.until(lambda: link.question and "two" in link.question.body)
         await ui.press("1")
         await ui.sees("no longer open")
-        await ui.press("x")
+        await ui.until(lambda: "touch two" in ui.screen)
+        await ui.press(*["escape"] * len(ui.dialogs), "x")  # the board may have withdrawn it first
         await ui.idle()
         assert ui.session.turns.last.outcome == "interrupted" and not list(repo.iterdir())
+
+
+async def test_the_board_gives_the_models_question_and_withdraws_it_once_it_is_answered(tui, fake):
+    held = threading.Event()
+    fake.script(Call("ask", question="Which port?", options=["80", "443"]), lambda request: held.wait(60) and "Fine.")
+    async with tui() as ui:
+        await ui.send("go")
+        await ui.sees("Something else")
+        link = ui.app.link
+        await on_board(ui, "a", after="The model asks: Which port?")
+        await ui.sees("Something else")
+        await ui.press("3")
+        link.answer(link.question, Answer(link.question.options[0].key))  # as from another terminal's board
+        await ui.sees("no longer open")
+        await ui.type("x")  # the rest of a typed answer, and not the key that stops the session
+        assert "Something else" not in ui.screen
+        held.set()
+        await ui.idle()
+        assert ui.session.turns.last.outcome == "done"
+
+
+async def test_the_question_that_has_waited_longest_comes_first(tui, fake):
+    fake.script(Call("bash", command="touch older"), Call("bash", command="touch newer"))
+    async with tui(mode="ask") as ui:
+        await ui.send("one")
+        await ui.sees("Allow once")
+        await new_task(ui)
+        await ui.send("two")
+        await ui.sees("Allow once")
+        await on_board(ui, after="2 open")
+        assert "▸" in ui.rows[1] and "touch older" in ui.rows[3] and "touch newer" in ui.rows[6]
+
+
+async def test_an_exit_is_no_answer_to_the_questions_that_wait(tui, fake, repo):
+    fake.script(Call("ask", question="Which port?", options=["80", "443"]), Call("bash", command="touch made"))
+    async with tui(mode="ask") as ui:
+        await ui.send("one")
+        await ui.sees("Something else")
+        sessions = [ui.session]
+        await new_task(ui)
+        await ui.send("two")
+        await ui.sees("Allow once")
+        sessions.append(ui.session)
+        ui.app.exit(129)  # as at a hang-up
+    logs = "".join((each.folder / "log.jsonl").read_text() for each in sessions)
+    assert "refused" not in logs and "no answer" not in logs
+    assert len(fake.requests) == 2 and [each.turns.last.outcome for each in sessions] == ["interrupted"] * 2
 
 
 async def test_a_fault_or_a_refusal_in_one_session_ends_no_other(tui, fake, repo):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import stat
 import sys
@@ -12,6 +13,7 @@ import pytest
 
 from harness.paths import config_dir, data_dir
 from harness.repo.presence import open_sessions
+from plimsoll.relay import held_sessions
 from tests.fake import Call
 from tests.harness.extensions.helpers import put
 from tests.support import COMMAND, MODELS, SONNET, plimsoll
@@ -28,8 +30,13 @@ def no_holder_is_left(home):
             os.kill(each.process, signal.SIGKILL)
 
 
-def run(repo, *arguments):
-    return Terminal([*COMMAND, *arguments], os.environ | {"TERM": "xterm-256color"}, repo, (100, 30))
+def run(repo, *arguments, **variables):
+    variables = {"TERM": "xterm-256color", "COLORTERM": ""} | variables
+    return Terminal([*COMMAND, *arguments], os.environ | variables, repo, (100, 30))
+
+
+def colour_depths(output):
+    return {{b"2": 24, b"5": 8}[form] for form in re.findall(rb"[\[;][34]8;([25]);", output)}
 
 
 def sees(terminal, text):
@@ -45,7 +52,7 @@ def test_a_detached_question_waits_notifies_and_is_answered_from_another_termina
     monkeypatch.setenv("PATH", str(notifier.parent), prepend=os.pathsep)
     monkeypatch.setenv("EDITOR", "sh -c 'echo editing >/dev/tty; head -1 </dev/tty >$0'")
     fake.script(lambda request: until((home / "go").exists) or Call("bash", command="touch made"), "Made it.")
-    with run(repo, "--model", SONNET, "--mode", "ask", "make a file") as first:
+    with run(repo, "--model", SONNET, "--mode", "ask", "make a file", COLORTERM="truecolor") as first:
         first.shows("\x1b]2;◐ make a file · Plimsoll\x1b\\\x1b]7501;state=working")
         first.type("/detach\r")
         assert first.wait() == 0 and is_restored(first) and not first.is_held and b"7501;state=clear" in first.output
@@ -67,6 +74,7 @@ def test_a_detached_question_waits_notifies_and_is_answered_from_another_termina
         sees(third, "Bring it here")
         third.type("\r")
         assert second.wait() == 0 and is_restored(second) and b"moved to another terminal" in second.output
+        assert colour_depths(first.output) == {24} and colour_depths(second.output) == {8}
         sees(third, "Made it.")
         since = len(third.output)
         third.resize(120, 30)
@@ -102,6 +110,19 @@ def test_a_sandboxed_command_cannot_attach_and_a_killed_holder_is_resumed(fake, 
     assert modes == [0o600, 0o700] and fake.steps[1].results[0][0].split()[0].isdigit()
     with run(repo.parent, "attach", session.id) as terminal:
         sees(terminal, "It is shut.")
+
+
+def test_a_session_that_was_taken_from_another_terminal_outlives_a_dropped_connection(fake, repo):
+    fake.script(Call("ask", question="Which port?", options=["80", "443"]))
+    with run(repo, "--model", SONNET, "go") as desk:
+        desk.shows(f"kind=question:app=plimsoll:msg={b64encode(b'The model asks: Which port?').decode()}")
+        [session] = open_sessions()
+        with run(repo, "attach", session.id, COLORTERM="truecolor") as remote:
+            sees(remote, "Something else")
+            remote.hang_up()
+            remote.process.wait()
+    assert colour_depths(desk.output) == {8} and colour_depths(remote.output) == {24}
+    assert [row["where"] for _, row in held_sessions().values()] == ["detached"]
 
 
 def test_a_detached_start_that_cannot_work_says_why(repo):

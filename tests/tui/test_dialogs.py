@@ -111,6 +111,26 @@ async def test_an_editable_body_comes_back_edited(tui):
         assert await task == Answer("save", "1st\nfact\n")
 
 
+async def test_escape_asks_before_it_discards_edits(tui):
+    async with tui() as ui:
+        question = Question("Plan", (Option("run", "Run"),), body="a\r\nb", editable=True)
+        task = await asked(ui, question)
+        await ui.press("escape")
+        assert await task is None
+
+        task = await asked(ui, question)
+        await ui.type("my ")
+        await ui.press("escape")
+        await ui.sees("Discard your edits?")
+        await ui.press("escape")
+        await ui.type("own ")
+        await ui.sees("my own a")
+        await ui.press("escape")
+        await ui.sees("Discard your edits?")
+        await ui.press("enter")
+        assert await task is None and not ui.prompt.text
+
+
 async def test_the_inspector_shows_exact_text_pins_and_drops(tui, fake, repo):
     (repo / "big.txt").write_text("".join(f"row {number} of the file\n" for number in range(900)))
     fake.script(Call("read", path="big.txt"))

@@ -40,7 +40,6 @@ class Desk:
         self._holder = Holder(view, self.sessions)
         self._survey = Survey(self.sessions, self._holder, options.root)
         self._asking_elsewhere = 0
-        self._was_detached = options.detach
 
     async def begin(self, screen: MainScreen) -> None:
         view, options = self._view, self._options
@@ -73,9 +72,11 @@ class Desk:
             signals.announce(self.sessions.links, driver)
 
     def outlive_terminal(self) -> bool:
-        """Detach, if the user wants that of a terminal that has closed."""
+        """Detach, if the terminal that has closed is not the one that they began in, or the user wants that."""
         wishes = (link.session.settings.on_hangup for link in self.sessions.links if link.session)
-        if not (self._tether and self._holder.socket and (self._was_detached or "detach" in wishes)):
+        if not (self._tether and self._holder.socket):
+            return False
+        if not (self._tether.adopted or self._options.detach or "detach" in wishes):
             return False
         self._tether.release(Parting())
         return True
@@ -98,7 +99,6 @@ class Desk:
     async def _detach(self, argument: str) -> None:
         if not (self._tether and self._holder.socket):
             raise UserError("This run cannot be detached.")
-        self._was_detached = True
         self._tether.release(Parting(say=self._way_back()))
 
     def _way_back(self) -> str:

@@ -8,6 +8,7 @@ from textual.widget import Widget
 
 from agent.figures import counted, show_dollars
 from harness.errors import UserError
+from harness.events import Question
 from tui.board.rows import Row, row_lines
 from tui.board.survey import Survey, reachable
 from tui.dialogs.question import QuestionDialog, confirm
@@ -51,6 +52,7 @@ class Board(PageScreen[None]):
         self._survey, self._go_to, self._start, self._clock, self._in_sight = survey, go_to, start, clock, in_sight
         self._rows: dict[str, Row] = {}
         self._layout_of_rows: list[tuple[str, int]] = []
+        self._answering: tuple[Row, QuestionDialog] | None = None
         self._settled = False  # until all rows are in, or a key is pressed, the cursor seeks the likeliest
         self._list: EntryList[str] = EntryList(
             [], self._draw, lambda id: self.action_act("open"), height=self._height, clicks_twice=True
@@ -112,8 +114,22 @@ class Board(PageScreen[None]):
     async def _answer(self, row: Row) -> None:
         if not (question := row.question):
             raise UserError("That session has no question.")
-        if answer := await QuestionDialog(replace(question, call_id=None)).show(self):  # so Esc leaves it waiting
+        dialog = QuestionDialog(replace(question, call_id=None))  # so Esc leaves it waiting
+        self._answering = row, dialog
+        if answer := await dialog.show(self):
             await self._survey.tell(row, "answer", question=question, answer=answer)
+
+    def _withdraw_if_answered(self) -> None:
+        """A notice takes its place, or the rest of a typed answer would be taken for the board's keys."""
+        if not self._answering:
+            return
+        asked, dialog = self._answering
+        now = self._rows.get(asked.id)
+        if not dialog.result.done() and not (
+            now and (now.question == asked.question or now.where == "another program")
+        ):
+            dialog.finish()
+            QuestionDialog(Question("That question is no longer open")).open(self)
 
     async def _stop(self, row: Row) -> None:
         if row.state in ("asks", "running"):
@@ -165,6 +181,7 @@ class Board(PageScreen[None]):
             self._list.show(ids, at)
         self._list.highlighted = at
         self._list.redraw()
+        self._withdraw_if_answered()
         self.app.redraw_in(0)
 
     def _foot(self, width: int) -> list[Line]:

@@ -7,12 +7,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agent.figures import counted, show_cost, show_dollars
-from agent.text import one_line, visible
+from agent.text import one_line
 from harness.events import Question
 from harness.paths import within, worktrees_dir
 from harness.session.interface import SavedSession
+from tui.dialogs.question import gist
 from tui.dialogs.resume import ago
-from tui.lines import Line, fit, headline, joined, packed, spread, styled, width_of
+from tui.lines import Line, fit, packed, spread, width_of
 from tui.link import Link
 from tui.meters import charts
 
@@ -89,8 +90,8 @@ def saved_row(summary: SavedSession) -> Row:
 
 
 def order(row: Row, project: str) -> tuple[int, bool, float, str]:
-    """Sessions that are at work keep their places from step to step."""
-    age = 0 if row.state == "running" else -row.summary.updated
+    """The oldest question comes first, as its cache goes cold first. Sessions at work keep their places."""
+    age = {"asks": row.summary.updated, "running": 0}.get(row.state, -row.summary.updated)
     return STATES[row.state][2], row.summary.project != project, age, row.id
 
 
@@ -111,16 +112,10 @@ def row_lines(row: Row, project: str, now: float, width: int) -> list[Line]:
     ]
     lines = [first, spread([margin, *packed(facts, width - STATE_WIDTH - width_of(cache) - 2)], cache, width)]
     if row.question:
-        lines.append(styled([margin, *gist(row.question, width)], "warn"))
+        lines.append([margin, (gist(row.question, width), "warn")])
     elif row.ending:
         lines.append([margin, (one_line(row.ending, width), "bad")])
     return [fit(line, width) for line in lines]
-
-
-def gist(question: Question, width: int) -> Line:
-    body = question.body if question.syntax == "command" else ""
-    parts = (headline(visible(text), width) for text in (question.title, body) if text)
-    return joined([[(text, "")] for text in parts], (" ", ""))
 
 
 def _cache(row: Row, now: float) -> Line:

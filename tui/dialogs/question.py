@@ -13,7 +13,7 @@ from agent.text import one_line, visible
 from harness.events import CANCEL, Answer, Option, Question
 from tui.dialogs.checklist import Checklist
 from tui.keys import bindings
-from tui.lines import Line, cells, fit, hints, indented, paragraphs, rule, text_of
+from tui.lines import Line, cells, fit, headline, hints, indented, paragraphs, rule, text_of
 from tui.transcript.blocks import body_lines
 from tui.widgets.dialog import Dialog
 from tui.widgets.editor import Editor, LineEditor
@@ -57,6 +57,7 @@ class QuestionDialog(Dialog[Answer]):
         self._reply = Marked("▸", LineEditor())  # for the line that the chosen option asks for
         self._reply.display = False
         self._text = Editor(question.body) if question.editable else None
+        self._unedited = self._text.text if self._text else ""
         self._checklist = Checklist(question.checklist)
         self._body = functools.lru_cache(1)(self._lay_out_body)
         self._scroll = VerticalScroll(Surface(self._body), can_focus=False)
@@ -133,7 +134,15 @@ class QuestionDialog(Dialog[Answer]):
     def action_close(self) -> None:
         if self._reply.display:
             self._ask_for_a_line(None)
-            return
+        elif self._text and self._text.text != self._unedited:
+            self.app.spawn(self._offer_to_discard(), self)
+        else:
+            self._dismiss()
+
+    async def _offer_to_discard(self) -> None:
+        self._dismiss() if await confirm("Discard your edits?", "Discard them", host=self.host) else self.take_keys()
+
+    def _dismiss(self) -> None:
         if self.dismissed:
             self.dismissed()
         self.finish()
@@ -236,6 +245,13 @@ class QuestionDialog(Dialog[Answer]):
         digits = [] if self._filter.display else [(f"1–{len(self._options)}", "pick")]
         leave_out = [("tab", "leave some out")] if self._checklist.entries else []
         return [hints(width, *leave_out, ("↑↓", "move"), ("enter", "choose"), *digits, way_out)]
+
+
+def gist(question: Question, width: int) -> str:
+    """On one line, for wherever the question is not in sight."""
+    subject = question.body if question.syntax == "command" else "" if question.body else question.reason
+    title, subject = (headline(visible(text), width) for text in (question.title, subject))
+    return f"{title}{'' if title.endswith('?') else ':'} {subject}" if subject else title
 
 
 async def confirm(title: str, action: str, reason: str = "", host: Frame | None = None) -> bool:
