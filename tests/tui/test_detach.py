@@ -14,7 +14,7 @@ import pytest
 from harness.paths import config_dir, data_dir
 from harness.repo.presence import open_sessions
 from plimsoll.relay import held_sessions
-from tests.fake import Call
+from tests.fake import Call, Say
 from tests.harness.extensions.helpers import put
 from tests.support import COMMAND, MODELS, SONNET, plimsoll
 from tests.tui.terminal import Terminal
@@ -99,17 +99,18 @@ def test_a_sandboxed_command_cannot_attach_and_a_killed_holder_is_resumed(fake, 
         return Call("bash", command=f"{sys.executable} try.py")
 
     modes = []
-    fake.script(try_it, "It is shut.")
+    fake.script(try_it, Say("It is shut.", [Call("ask", question="What next?", options=["a", "b"])]))
     started = plimsoll("--detach", "--model", SONNET, "--allow", "net(*)", "try the socket", cwd=repo)
     [session] = open_sessions()
     assert started.returncode == 0 and started.stdout.endswith(f"try the socket\n  plimsoll attach {session.id}\n")
     with run(repo, "attach", session.id[-6:]) as terminal:
-        sees(terminal, "It is shut.")
+        sees(terminal, "Something else")
         os.kill(session.process, signal.SIGKILL)
         assert terminal.wait() == 137 and b"Its process was killed" in terminal.output
     assert modes == [0o600, 0o700] and fake.steps[1].results[0][0].split()[0].isdigit()
     with run(repo.parent, "attach", session.id) as terminal:
         sees(terminal, "It is shut.")
+        sees(terminal, "The turn was cut off here")
 
 
 def test_a_session_that_was_taken_from_another_terminal_outlives_a_dropped_connection(fake, repo):

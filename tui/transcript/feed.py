@@ -30,6 +30,8 @@ class Feed:
         self._streaming: list[Streamed] = []
         self._calls: dict[str, Call] = {}  # those with no result yet
         self._rebuild()
+        if self._calls and not session.busy:
+            self.blocks.append(Remark("The turn was cut off here, before this call had a result.", "warning"))
 
     @property
     def running(self) -> list[Call]:
