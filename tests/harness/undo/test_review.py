@@ -41,6 +41,8 @@ async def test_the_three_scopes(session, fake, repo):
 async def test_review_and_diff_take_the_same_scopes(session, fake, repo):
     commit(repo, {"a": "1\n", "b": "1\n"})
     git(repo, "branch", "-M", "master")
+    await session.run("/diff branch")
+    assert "master is on no remote, so `branch` has nothing to compare with" in session.frontend.shown
     git(repo, "branch", "feature")
     commit(repo, {"theirs": "on master since\n"})
     git(repo, "switch", "feature")
