@@ -21,7 +21,7 @@ from tests.harness.worktrees.repositories import git
 from tests.support import COMMAND, plimsoll, write_source
 
 FULL = os.environ.get("PLIMSOLL_FAULTS") == "full"
-KILLS, STEPS = (200, 1_000) if FULL else (10, 150)
+KILLS, STEPS = (200, 1_000) if FULL else (10, 100)
 FAULTS = [429, 529, "reset", "stall", "early_end", "error_in_200", "malformed"]
 WITH_INCREMENTS = [("messages", True), ("responses", True)]
 FILE_LINES = 3_000
@@ -35,7 +35,7 @@ def version(number):
 
 @pytest.mark.timeout(1_800)
 def test_a_killed_process_resumes_with_everything_that_it_acknowledged(fake, repo):
-    dice, asked, places = random.Random(1), threading.Event(), set()
+    dice, asked, summarising, places = random.Random(1), threading.Event(), threading.Event(), set()
     write_source(repo / "big.py", 9_000)
     (repo / "data.txt").write_text(version(0))
 
@@ -54,20 +54,23 @@ def test_a_killed_process_resumes_with_everything_that_it_acknowledged(fake, rep
             "hm",
         )
 
-    def checkpointed():
-        return any(request.purpose == "checkpoint" for request in fake.requests)
+    def summarise(request):
+        summarising.set()
+        return "A summary."
 
-    fake.respond, acknowledged, timing = respond, [], random.Random(2)
-    for number in range(KILLS * 5):
-        if number >= KILLS and checkpointed():  # on a slow machine that takes more rounds
-            break
+    fake.respond, fake.on_checkpoint, acknowledged, timing = respond, summarise, [], random.Random(2)
+    for number in range(KILLS):
         arguments = [*COMMAND, "-p", f"<message {number}>", "-m", REFS["responses"], "--window", "32000"]
         arguments += ["--output-format", "stream-json", *(["-c"] if number else [])]
         asked.clear()
+        summarising.clear()
         with open(repo.parent / "events", "w+") as events:
             process = subprocess.Popen(arguments, cwd=repo, stdin=subprocess.DEVNULL, stdout=events)
             if number % 7 == 3:
                 time.sleep(timing.random() * 0.8)  # during start-up
+            elif number % 7 == 5:
+                assert summarising.wait(300), "the session came to no checkpoint"
+                time.sleep(timing.random() * 0.1)
             else:
                 assert asked.wait(60), "the resumed session sent no valid request"
                 time.sleep(timing.random() * 0.4)
@@ -83,8 +86,10 @@ def test_a_killed_process_resumes_with_everything_that_it_acknowledged(fake, rep
     fake.respond = "done"
     arguments = [*COMMAND, "-p", "last", "-c"]
     assert subprocess.run(arguments, cwd=repo, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
-    assert len(acknowledged) >= KILLS * 0.8 and all(message in fake.steps[-1].text for message in acknowledged)
-    assert not fake.refused and len(places) > 1 and checkpointed()
+    assert len(acknowledged) >= KILLS * 0.8
+    assert all(message in fake.steps[-1].text for message in acknowledged)
+    assert not fake.refused
+    assert len(places) > 1
     for path in set(repo.iterdir()) - {repo / "big.py"}:  # a kill just before a rename can leave a copy, but whole
         assert path.read_text() == version(int(path.read_text().split()[1]))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from agent.figures import show_cost, show_dollars
 from agent.text import one_line
 from harness.cost.cache import Cached, expires_at, next_dollars
 from harness.cost.prices import total
@@ -55,6 +56,11 @@ class SavedSession(msgspec.Struct, frozen=True):
     tier: str = ""
     window: int = 0
     cold_dollars: float | None = None  # for the next request's prompt, once the cache has lapsed
+
+    @property
+    def bill(self) -> str:
+        """A priced model is not free just because its first reply has not come."""
+        return show_dollars(self.dollars) if self.cold_dollars else show_cost(self.dollars)
 
 
 _decode = msgspec.json.Decoder(SavedSession).decode

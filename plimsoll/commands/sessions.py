@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent.figures import show_cost, show_tokens
+from agent.figures import show_tokens
 from agent.text import one_line
 from harness.changes.migrate import migrate_project
 from harness.log.sessions import delete_session, find_session
@@ -38,7 +38,7 @@ def main(arguments: list[str]) -> int:
     for summary in summaries:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated))
         cache = "warm" if (summary.warm_until or 0) > time.time() else ""
-        size, cost = show_tokens(summary.tokens), show_cost(summary.dollars)
+        size, cost = show_tokens(summary.tokens), summary.bill
         where = f"{summary.state:8}  {one_line(summary.branch, BRANCH_WIDTH):{width}}"
         print(f"{summary.id}  {when}  {where} {size:>6} {cost:>8}  {cache:4}  {one_line(summary.title, 200)}")
     if not summaries:

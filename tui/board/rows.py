@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agent.figures import counted, show_cost, show_dollars
+from agent.figures import counted, show_dollars
 from agent.text import one_line
 from harness.events import Question
 from harness.paths import within, worktrees_dir
@@ -99,7 +99,7 @@ def row_lines(row: Row, project: str, now: float, width: int) -> list[Line]:
     summary, (sign, style, _), margin = row.summary, STATES[row.state], (" " * STATE_WIDTH, "")
     share = summary.tokens / summary.window if summary.window else 0
     fill = [*charts.gauge(share, 10 if width >= 100 else 5, "accent"), (f"{share:4.0%}", "")]
-    figures = [*fill, (f"{show_cost(summary.dollars):>9}", "bold")] if summary.window else []
+    figures = [*fill, (f"{summary.bill:>9}", "bold")] if summary.window else []
     first = spread([*fit([(f"{sign} {row.state}", style)], STATE_WIDTH), (row.title, "")], figures, width)
     cache = _cache(row, now)
     repository = summary.project.rpartition("-")[0] if summary.project != project else ""

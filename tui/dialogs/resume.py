@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from textual.binding import Binding
 from textual.widget import Widget
 
-from agent.figures import counted, show_cost, show_tokens
+from agent.figures import counted, show_tokens
 from agent.text import one_line
 from harness.errors import UserError
 from harness.session.interface import ForeignSession, SavedSession, SessionHandle, open_sessions
@@ -132,7 +132,7 @@ def session_row(saved: SavedSession, session: SessionHandle, width: int) -> Line
     now = session.clock()
     left = (saved.warm_until or 0) - now
     cache = (f"warm {countdown(left)}", "good") if left > 0 else ("cold" if saved.warm_until else "", "muted")
-    figures = f"{ago(now - saved.updated):>8}{show_tokens(saved.tokens):>7}{show_cost(saved.dollars):>9}"
+    figures = f"{ago(now - saved.updated):>8}{show_tokens(saved.tokens):>7}{saved.bill:>9}"
     state = ("open now", "accent") if saved.id == session.id else (saved.state, STATES.get(saved.state, ""))
     marks = [state if state[1] else ("", ""), (f" {one_line(saved.branch, max(8, width // 6))}", "files")]
     return spread(
