@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -58,20 +59,22 @@ class TemporaryFiles:
                 yield path, own
 
     def _bring_out(self, files: Sequence[Path], own: Path, path: Path) -> bool:
-        """It replaces no file but an earlier copy that the user has not changed."""
+        """It replaces no file but an earlier copy that the user has not changed, and brings out all or nothing."""
         targets = {path / file.relative_to(own): file for file in files}
-        if len(files) > _MOST_FILES or any(real(target) != target for target in targets):
+        if len(files) > _MOST_FILES or any(real(each) != each for each in (*files, *targets)):
             return False
         if any(os.path.lexists(target) and self._copies.get(target) != stamp_at(target) for target in targets):
             return False
         try:
             for target, file in targets.items():
-                target.parent.mkdir(parents=True, exist_ok=True)
+                for folder, model in reversed(list(zip(target.parents, file.parents, strict=False))):
+                    if not folder.is_dir():
+                        folder.mkdir(_permissions(model) | stat.S_IRWXU)
                 with open(file, "rb", opener=_unless_link) as source:
                     if os.fstat(source.fileno()).st_ino != os.lstat(file).st_ino or real(file) != file:
                         return False  # a job has put a link on the way to it
                     target.unlink(missing_ok=True)
-                    with open(target, "xb") as copy:
+                    with open(target, "xb", opener=partial(os.open, mode=_permissions(file))) as copy:
                         shutil.copyfileobj(source, copy)
                 self._copies[target] = stamp_at(target)
         except OSError:
@@ -91,13 +94,19 @@ def refuse_own_names(sandbox: Sandbox, parts: Sequence[Part], *, staged: bool) -
 
 
 def _files_in(path: Path) -> list[Path]:
-    """Plain files, and only one more than can be brought out."""
+    """Plain files and links, and only one more than can be brought out."""
     found = [path] if path.is_file() else []
-    for folder, _, names in os.walk(path):
-        found += (file for name in sorted(names) if (file := Path(folder, name)).is_file() and not file.is_symlink())
+    for folder, folders, names in os.walk(path):
+        inside = (Path(folder, name) for name in sorted(folders + names))
+        found += (file for file in inside if file.is_symlink() or file.is_file())
         if len(found) > _MOST_FILES:
             break
     return found
+
+
+def _permissions(path: Path) -> int:
+    """A program must still run, and a private dump stay private."""
+    return path.lstat().st_mode & 0o777
 
 
 def _unless_link(path: str, flags: int) -> int:

@@ -128,6 +128,19 @@ async def test_a_file_that_the_user_wants_in_tmp_is_there_and_no_other_is_replac
     assert all(Path(place).read_text() == "two\n" and place in fake.steps[-1].text for place in places)
 
 
+async def test_what_is_brought_out_of_tmp_keeps_its_permissions_and_is_whole(start, fake, repo):
+    with tempfile.TemporaryDirectory(dir="/tmp") as theirs:
+        built, linked = Path(theirs, "built"), Path(theirs, "linked")
+        making = f"mkdir -p {built} {linked}; cd {built}; touch app ../linked/a; chmod +x app; ln -s a ../linked/b"
+        put(repo / "Makefile", f"all:\n\t{making}; umask 077; mkdir private; touch dump private/a\n")
+        session = await start(mode="auto")
+        fake.script(Call("bash", command="make"), "Done.")
+        await session.run(f"Build into {built} and {linked}.")
+        assert os.access(built / "app", os.X_OK)
+        assert [(built / name).stat().st_mode & 0o777 for name in ("dump", "private")] == [0o600, 0o700]
+        assert not linked.exists() and f"{linked} is in the sandbox's own" in session.frontend.shown
+
+
 @pytest.mark.needs_reports
 async def test_a_unix_socket_takes_one_question_and_a_rule_of_its_own(start, call, repo, home):
     def serve(listener):
