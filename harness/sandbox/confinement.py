@@ -198,7 +198,7 @@ class Confined(Confinement):
         path = as_meant(write.path)
         if path.startswith("/proc/") and path.endswith(("/uid_map", "/gid_map", "/setgroups")):
             self._attempts.nested = program_of(pid) or "a program"
-        if path.startswith(("/dev/", "/proc/", "/sys/")) or "/__pycache__" in path:
+        if path.startswith(("/dev/", "/proc/", "/sys/", "/memfd:")) or "/__pycache__" in path:
             return
         with suppress(OSError):
             if write.operation == "remove" and not os.path.islink(path) and os.listdir(f"/proc/{pid}/root{path}"):

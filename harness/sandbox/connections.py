@@ -102,6 +102,7 @@ class Connections:
         if within(path, *self._sandbox.places.own):  # through ours, a command could answer its own questions
             self.refuse("Plimsoll's own sockets are closed to commands.")
             return errno.EACCES
+        self._attempts.sockets.add(path)
         if (why := self._from_thread(self._permission.to_use_socket(path))) != "":
             self.refuse(why or f"{path} was not reached.")
             return errno.EACCES

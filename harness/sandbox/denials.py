@@ -48,6 +48,7 @@ class Attempts:
     proxied: set[str] = field(default_factory=set)  # the programs that used the proxy
     nested: str = ""  # a program that began a sandbox of its own, as opam and Chrome do
     reached_service: bool = False  # a server of the user's
+    sockets: set[Path] = field(default_factory=set)  # the user's, that it asked to connect to
     withheld: Sequence[str] = ()  # variables
 
 
@@ -85,7 +86,7 @@ class Evidence:
         self._bare = {word.rstrip(".") for word in _WORD.findall(_WITH_VALUE.sub("", output))}
         self._failed, self._attempts, self._layout, self._policy, self._grant = failed, attempts, layout, policy, grant
         self._places = policy.places
-        self._missed = list(dict.fromkeys(map(self._whole, attempts.sought)))
+        self._missed = list(dict.fromkeys(filter(self._is_missed, map(self._whole, attempts.sought))))
         self._paths = [word for word in self._words if "/" in word or "." in word][-_MOST_PATHS:]
 
     def findings(self, users: Mapping[str, Path], loaders: Mapping[Path, Path]) -> list[Finding]:
@@ -183,7 +184,7 @@ class Evidence:
             yield Finding(self._way_to(askable), True)
         elif self._attempts.proxied and (settings := [path for path in layout.settings if path not in layout.wires]):
             yield Finding(self._way_to(settings), False)  # an installer then turns to the public registry, unasked
-        elif self._attempts.reached_service and (files := layout.environment_files):
+        elif self._failed and self._attempts.reached_service and (files := layout.environment_files):
             yield Finding(self._way_to(files), False)
         elif files := [file for file in loaders if not policy.deny.match("read", file)]:
             user = one_line(self._places.name(loaders[files[0]]), 200)
@@ -204,6 +205,11 @@ class Evidence:
         """Of a tool's folder, only its programs may be shown. One question opens the rest, but for its secrets."""
         is_secret = self._places.is_secret(path) or path in self._layout.settings
         return next((up for up in path.parents if not is_secret and is_for_a_tool(self._places, up)), path)
+
+    def _is_missed(self, path: Path) -> bool:
+        """The way to a socket trips its folder's wire. A tool that then fails may have settings there too."""
+        leads_to_socket = any(within(each, real(path)) for each in list(self._attempts.sockets))
+        return not leads_to_socket or (self._failed and is_for_a_tool(self._places, path))
 
     def _is_hidden(self, path: Path) -> bool:
         """A folder on the way to one that is shown is there, and so is what a command put in a private folder."""

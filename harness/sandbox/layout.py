@@ -173,7 +173,9 @@ def lay_out(
 
 def _lay_tripwires(layout: Layout, places: Places, tripwires: Tripwires) -> None:
     """Wherever tools keep their things. The names of the user's own files and repositories stay out of sight."""
-    leading_on = {up for path in (*layout.access, *layout.links) for up in path.parents}
+    # Any search for a program passes through the PATH's folders, even those that are not there yet.
+    absent = [path for path in map(Path, os.get_exec_path()) if path.is_absolute() and not os.path.lexists(path)]
+    leading_on = {up for path in (*layout.access, *layout.links, *map(real, absent)) for up in path.parents}
     tops = children(places.home)
     pending = [path for path in tops if path.name.startswith(".")]
     pending += [

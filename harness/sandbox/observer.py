@@ -24,8 +24,9 @@ from harness.sandbox.restarts import restart_calls_of
 from harness.sandbox.seccomp import CALL_NAMES, CHANGING
 
 _RECEIVE, _SEND, _SET_FLAGS = ctypes.c_ulong(0xC0502100), ctypes.c_ulong(0xC0182101), 0x40082104
+_ADD_FILE, _FILE_TO_ADD = ctypes.c_ulong(0x40182103), struct.Struct("QIIII")
 _NOTICE, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
-_CONTINUE = _WAKE_ON_THIS_CPU = 1
+_CONTINUE = _WAKE_ON_THIS_CPU = _CLOSE_ON_EXEC = 1
 _PIDFD_OPEN, _OPENAT2, _PIDFD_GETFD = 434, 437, 438
 _O_PATH, _NO_SYMLINKS, _IN_ROOT = 0o10000000, 0x04, 0x10
 _HOW_TO_OPEN = [struct.pack("QQQ", _O_PATH | flag, 0, _NO_SYMLINKS | _IN_ROOT) for flag in (os.O_NOFOLLOW, 0)]
@@ -35,6 +36,8 @@ _AT_CWD, _AT_NOFOLLOW, _AT_FOLLOW, _EXCHANGE, _NAMELESS = -100, 0x100, 0x400, 2,
 _PATH_BYTES, _USUAL_PATH_BYTES = 4096, 256
 _ADDRESS_BYTES, _NAME_SERVER_PORT = 110, 53
 _MOST_LINKS = 40  # as in the kernel
+
+ALREADY_WRITTEN = -1  # a watcher's answer to an `open`: it succeeds, with a file in memory that nothing reads
 
 # Its calls keep the interpreter's lock. They are brief, and getting the lock back from a busy thread is not.
 _libc = ctypes.PyDLL(None, use_errno=True)
@@ -142,8 +145,7 @@ class Observer:
                     self._latest[pid] = identity
                     self._progress = partial(self._progress_of, pid, identity, number)
                     failure = self._decide(CALL_NAMES[architecture, number], pid, arguments)
-                    response = _RESPONSE.pack(identity, 0, -(failure or 0), _CONTINUE if failure is None else 0)
-                    _libc.ioctl(reports, _SEND, response)
+                    _libc.ioctl(reports, _SEND, self._response(identity, failure))
             while any(map(_is_exiting, self._latest)):
                 time.sleep(0.001)
         finally:
@@ -151,6 +153,16 @@ class Observer:
             for descriptor in {reports, self._root} - {-1}:
                 os.close(descriptor)
             self._watcher.on_end()
+
+    def _response(self, identity: int, failure: int | None) -> bytes:
+        if failure != ALREADY_WRITTEN:
+            return _RESPONSE.pack(identity, 0, -(failure or 0), _CONTINUE if failure is None else 0)
+        try:
+            with open(_libc.memfd_create(b"discarded", _CLOSE_ON_EXEC), "wb") as file:
+                request = bytearray(_FILE_TO_ADD.pack(identity, 0, file.fileno(), 0, os.O_CLOEXEC))
+                return _RESPONSE.pack(identity, fcntl.ioctl(self._reports, _ADD_FILE.value, request), 0, 0)
+        except OSError:  # it needs Linux 5.9
+            return _RESPONSE.pack(identity, 0, -errno.EPERM, 0)
 
     def _progress_of(self, pid: int, identity: int, number: int) -> Progress:
         """A call has returned once its thread has made another, waits in another, or is gone."""

@@ -16,7 +16,7 @@ from harness.policy.verdicts import Grant, Policy
 from harness.repo.git import git
 from harness.sandbox.git_controls import HOOKS_PATH, hooks_path_in, risky_settings
 from harness.sandbox.layout import Layout
-from harness.sandbox.observer import status_number
+from harness.sandbox.observer import ALREADY_WRITTEN, status_number
 from tools.letter_case import spelt
 
 _GIT_CONTROL = re.compile(
@@ -30,7 +30,7 @@ _CLEARS = _CHECKS_OUT | {"clean", "rm", "read-tree", "checkout-index", "worktree
 
 
 class Answered(Exception):
-    """The call returns this errno, or succeeds at 0, and the result needs no word about it."""
+    """The call returns this errno, or succeeds at 0 or ALREADY_WRITTEN, and the result needs no word about it."""
 
     def __init__(self, code: int) -> None:
         self.code = code
@@ -93,6 +93,8 @@ class WriteRules:
             # The names in git's folder are git's own. `edit(*.lock)` is not about its index, nor `edit(logs)` a reflog.
             if rule.covers(folder if folder and ".git/" not in rule.text else path):
                 raise Forbidden(f"{self._name(path)} was not changed, since the user's rule denies it: {rule.text}")
+        if folder in self._made and write.operation == "write" and path == f"{folder}/config":
+            self._copy_configuration(folder, pid)
         if folder:
             self._check_repository(folder, path[len(folder) + 1 :], write, pid)
         elif not self._is_writable(Path(path)):
@@ -129,7 +131,8 @@ class WriteRules:
             raise ToolError(f"{name} is a repository's history, which undo does not save, so it was not deleted")
         if made and operation == "remove" and folder not in self._deletable and not inner.endswith(".lock"):
             self._check_deletion(folder, pid)
-        if made and (operation in ("remove", "mkdir") or (operation == "chmod" and not control)):
+        arms = control and inner not in ("config", "hooks")  # a change of its mode could make a hook run
+        if made and (operation in ("remove", "mkdir") or (operation == "chmod" and not arms)):
             return
         hooks = Path(folder, "hooks") if inner.startswith("hooks/") else None
         if hooks in self._grant.writable:
@@ -186,6 +189,28 @@ class WriteRules:
             target.write_bytes(wanted)
             os.unlink(write.source)
             raise Answered(0)
+
+    def _copy_configuration(self, folder: str, pid: int) -> None:
+        """A clone that is moved in from $TMPDIR is copied, file by file.
+
+        What a program will write cannot be judged. So we judge the file that it has open to copy, and write that.
+        """
+        files = (file for file in Path(f"/proc/{pid}/fd").iterdir() if file.name != "0")  # a filter is no copier
+        opened = [file for file in files if real(file).parts[-2:] == (".git", "config")]
+        if len(opened) != 1 or not opened[0].is_file() or os.path.lexists(f"{folder}/config"):
+            return
+        wanted = opened[0].read_bytes()
+        if risky := risky_settings(b"", wanted, is_new=True):
+            raise ToolError(f"a sandboxed command may not set {risky[0]} in {self._name(folder)}/config")
+        inside = os.open(folder, os.O_DIRECTORY)
+        try:
+            if os.readlink(f"/proc/self/fd/{inside}") != folder:  # a job has put a link on the way to it
+                return
+            with open(f"/proc/self/fd/{inside}/config", "xb") as copy:
+                copy.write(wanted)
+        finally:
+            os.close(inside)
+        raise Answered(ALREADY_WRITTEN)
 
     def _holds_only_hooks(self, folder: Path, top: Path) -> bool:
         """Approving it must open nothing else that is guarded."""

@@ -192,3 +192,39 @@ async def test_a_builds_output_and_a_tools_folder_are_named_as_a_whole(start, ca
     making = "mkdir -p out/lib; for name in a b c; do touch $name out/lib/$name ~/.quiet/packages/$name; done"
     result = await call(session, program(repo, making))
     assert result.endswith(f"a (new), b (new), c (new), files in {home}/.quiet/packages/, ignored files in out/lib/")
+
+
+async def test_a_search_of_the_path_is_no_look_for_a_tools_folder(start, call, repo, home, monkeypatch):
+    put(home / ".quiet/config", "loaded")
+    monkeypatch.setenv("PATH", str(home / ".quiet/bin"), prepend=":")
+    session = await start(mode="auto")
+    assert "Sandbox" not in await call(session, program(repo, "env true"))
+    assert way_to_ask(await call(session, program(repo, "test -e ~/.quiet/config"))) == ": < ~/.quiet;"
+
+
+@pytest.mark.needs_reports
+async def test_a_socket_that_answered_leaves_nothing_to_ask_for(start, call, repo, home, monkeypatch):
+    put(repo / ".env", "SITE_NAME=shop\n"), put(repo / ".gitignore", ".env\n")
+    monkeypatch.chdir(put(home / "run/pid").parent)
+    with socket.create_server("db", family=socket.AF_UNIX):
+        session = await start(mode="auto", permissions={"allow": [f"net({home}/run/db)"]})
+        connecting = f"{PYTHON} -c \"import socket; socket.socket(1).connect('$HOME/run/db'); print('in')\""
+        assert (await call(session, program(repo, connecting))).strip() == "in"
+        assert "~/run" not in await call(session, program(repo, f"{connecting}; exit 1"))
+
+
+@pytest.mark.needs_reports
+async def test_a_clone_moves_in_whole_unless_it_could_run_a_program(start, call, repo, git):
+    session = await start(mode="auto")
+    copying = f"{PYTHON} -c \"import shutil; shutil.copytree('$TMPDIR/a', 'by-python')\""
+    moving = f"git clone -q . $TMPDIR/a && {copying} && cp -a $TMPDIR/a by-cp && mv $TMPDIR/a by-mv"
+    result = await call(session, program(repo, f"{moving} && git -C by-mv fetch"))
+    assert not re.search("Sandbox|exit [^0]|mv:|cp:", result), result
+    for name in ("by-python", "by-cp", "by-mv"):
+        assert git("-C", name, "config", "remote.origin.url").startswith(str(repo))
+        assert git("-C", name, "status", "--porcelain") == ""
+    arming = "git clone -q . $TMPDIR/b; git -C $TMPDIR/b config core.fsmonitor 'touch m'; mv $TMPDIR/b armed"
+    assert "may not set core.fsmonitor" in await call(session, program(repo, arming))
+    assert not (repo / "armed/.git/config").exists()
+    await call(session, program(repo, "mkdir -p x/.git; exec 7< by-mv/.git/config; echo fsmonitor > x/.git/config"))
+    assert "fsmonitor" not in (repo / "x/.git/config").read_text() and not session.frontend.questions
