@@ -22,6 +22,7 @@ from harness.changes.leftovers import (
     submodules,
     unpushed_submodules,
 )
+from harness.changes.references import OPERATION, read_git_state
 from harness.changes.worktree_files import (
     bring_ignored,
     head_of,
@@ -44,6 +45,9 @@ from tools.threads import complete
 
 BRANCH_PREFIX = "plimsoll/"
 DISCARDING = ".discarding"  # ends the name of a note beside the worktrees, while a discard is under way
+REFLOGS = (
+    "refs/plimsoll/removed"  # its reflog takes over those of removed worktrees, and git expires it as it would them
+)
 NAME_CHARACTERS = 64
 OUTPUT_CHARACTERS = 2_000  # of a set-up command that failed
 
@@ -140,6 +144,8 @@ class Worktree:
         here, there = ([] if with_drivers else without_drivers(folder) for folder in (top, target))
         if git(top, "ls-files", "--unmerged"):
             raise UserError(f"Not merged: {top} has conflicts that are not resolved yet.")
+        if (operation := read_git_state(top).references[OPERATION].decode()) in ("rebase", "am"):
+            raise UserError(f"Not merged: `git {operation}` is half done in {top}. Finish it or abort it first.")
         present = [name for name in work.repositories if (top / name).is_dir() and _holds_work(top / name)]
         if inner := sorted({*present} - ignored_among(top, present)):
             raise UserError(
@@ -197,6 +203,17 @@ class Worktree:
     def builds(self) -> list[str]:
         """They are no reason to keep the worktree, but must not be deleted with it."""
         return changed_builds(self.top, origin.builds if (origin := self.origin) else ())
+
+    def hand_over_reflogs(self) -> int:
+        """Git deletes them with the worktree and its branch. Returns how many commits they alone held."""
+        top, logs = self.top, ("HEAD", f"refs/heads/{self.branch}")
+        logged = git(top, "log", "--walk-reflogs", "--ignore-missing", "--format=%H", *logs, "--")
+        options = ("--stdin", "--reverse", "--no-merges", "--format=%H %s", "--not", "--glob=refs/*")
+        dropped = git(top, "log", *options, given=logged).splitlines() if logged else []
+        steps = [line.partition(b" ")[::2] for line in dropped]
+        for commit, subject in [*steps, (head_of(self.target).encode(), b"removed")] if steps else ():
+            git(top, "update-ref", "--create-reflog", "-m", f"{self.name}: ".encode() + subject, REFLOGS, commit)
+        return len(steps)
 
     def remove(self, *options: str) -> None:
         """Git looks once more for work, but will not remove even a clean submodule unless it is forced."""

@@ -8,7 +8,7 @@ from agent.figures import counted
 from agent.serialize import encodable
 from agent.text import one_line
 from harness.changes.leftovers import way_to
-from harness.changes.worktree import Work, Worktree
+from harness.changes.worktree import REFLOGS, Work, Worktree
 from harness.changes.worktree_files import KEPT, set_aside
 from harness.errors import UserError
 from harness.events import Option, Question, Show
@@ -69,7 +69,10 @@ class Ending:
             if worktree.origin and not (self._shared or within(Path.cwd(), worktree.top) or await self._work()):
                 if builds := await perform(worktree.builds):
                     await complete(partial(set_aside, worktree.top, builds, place := self._new_place()))
-                    self._session.notice(f"From the worktree, {way_to(builds, place)}")
+                    self._session.notice(f"From the worktree, {way_to(builds, place)}", "warning")
+                if dropped := await complete(worktree.hand_over_reflogs):
+                    held = f"The worktree's reflog held {counted(dropped, 'commit')} on no branch."
+                    self._session.notice(f"{held} See: git reflog {REFLOGS}", "warning")
                 await complete(worktree.remove)
         except (UserError, OSError) as error:
             self._session.events.warn(f"{worktree.top} is kept, since {error}")

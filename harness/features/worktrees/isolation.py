@@ -48,7 +48,7 @@ class Isolation:
                 try:
                     place = self.parent.folder / KEPT / f"{copy.checkout.top.stem}-left"
                     if left := await complete(partial(copy.remove, place)):
-                        self.parent.notice(f"{name}: {way_to(left, place)}")
+                        self.parent.notice(f"{name}: {way_to(left, place)}", "warning")
                 except (UserError, OSError) as error:
                     self.parent.notice(f"{name}: its worktree could not be removed, since {error}", "warning")
 

@@ -341,3 +341,21 @@ async def test_a_commit_in_a_submodule_works_in_the_sandbox(apart, fake, repo, t
     assert git(session.root / "lib", "log", "-1", "--format=%s") == "inner\n" and not list(repo.rglob("pre-commit"))
     await session.run("/undo")
     assert git(session.root / "lib", "log", "-1", "--format=%s") == "First\n"
+
+
+def test_print_mode_names_the_commits_and_builds_that_outlive_a_worktree(fake, repo):
+    dropped = "echo mine > lines.txt; git commit -qam Mine; git reset -q --hard HEAD~"
+    fake.script(Call("bash", command=f"{dropped}; mkdir -p out/debug; touch out/debug/.cargo-lock"))
+    said = plimsoll("--model", SONNET, "--mode", "unrestricted", "-w", "job", "-p", "go", cwd=repo).stderr
+    assert "git reflog refs/plimsoll/removed" in said and "out/debug went to" in said and not worktrees_of(repo)
+    assert git(repo, "show", "refs/plimsoll/removed@{1}:lines.txt") == "mine\n"
+
+
+async def test_half_a_rebase_is_not_merged(apart, repo):
+    session, before = await apart(), git(repo, "rev-parse", "HEAD")
+    for name in ("one", "two"):
+        put(session.root / "lines.txt", name)
+        git(session.root, "commit", "-qam", name)
+    subprocess.run(["git", "rebase", "--exec", "false", "main"], cwd=session.root, capture_output=True, check=False)
+    await session.run("/worktree merge")
+    assert "`git rebase` is half done" in session.frontend.shown and git(repo, "rev-parse", "HEAD") == before
