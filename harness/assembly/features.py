@@ -146,7 +146,7 @@ def _open_subagent(
 def _subagent_settings(shared: Shared, assignment: Assignment, checkout: Checkout) -> Settings:
     main, kind, pin = shared.main, assignment.kind, shared.main.window.pin
     apart = checkout != main.checkout
-    # Undo does not follow a subagent into its worktree, so from there it only reads the added folders.
+    # Undo follows no files for a subagent in a worktree, so from there it only reads the added folders.
     added = [f"read({literal(folder)})" for folder in shared.guard.places.added if apart]
     own_top = (str(checkout.top),) if main.checkout.top in shared.guard.places.added else ()
     rules = {"permissions": {"deny": list(kind.deny), "allow": added}}
@@ -186,8 +186,7 @@ def _install_for_any_agent(
     mcp_tool.install(session, shared.hub)
     session.seams.system.append(partial(shared.skills.section, session))
     session.seams.after_call.append(own_hooks.after_tool)
-    if session.checkout == main.checkout:
-        call_tracking.install(
-            session, shared.tracker, main, lambda: own_guard.sandbox.observes and session.mode != "unrestricted"
-        )
+    call_tracking.install(
+        session, shared.tracker, main, lambda: own_guard.sandbox.observes and session.mode != "unrestricted"
+    )
     return rules

@@ -48,6 +48,7 @@ class Writer:
     moved_bytes: int = 0
     saved: dict[Path, tuple[bytes | None, bytes] | None] = field(default_factory=dict)  # see `Announced.wrote`
     hooked: bool = False  # a hook may change those files further
+    apart: Path | None = None  # the subagent's worktree that it runs in, where only the shared refs are followed
 
 
 @dataclass(slots=True)
@@ -56,6 +57,7 @@ class _Pending:
     before: FileState | None
     calls: Calls
     final: bytes = b""  # its stamp when the command ended, if the look comes later
+    from_build: bool = False  # it was moved out of a build, and is followed even if it makes another one here
 
 
 class Announced:
@@ -90,9 +92,11 @@ class Announced:
                 # Where the disk ignores case, the file that it replaces may be spelt otherwise.
                 if (replaced := os.fsencode(spelt(write.path))) not in (path, source):
                     self._announce(writer, replaced, calls)
-                for inner in self._tree(source):
-                    self._announce(writer, source + inner, calls, destroys=self._rebuildable.covers(path + inner))
-                    self._announce(writer, path + inner, calls, absent=replaced != path)
+                covers = self._rebuildable.covers
+                from_build = (covers(source) or self._rebuildable.proves(source)) and not covers(path)
+                for inner in self._tree(source, with_builds=from_build):
+                    self._announce(writer, source + inner, calls, destroys=covers(path + inner), from_build=from_build)
+                    self._announce(writer, path + inner, calls, absent=replaced != path, from_build=from_build)
                     self._outside.forget(source + inner)
             else:
                 self._announce(writer, path, calls, destroys=write.operation in ("write", "remove"))
@@ -164,11 +168,19 @@ class Announced:
             self._thread.start()
 
     def _announce(
-        self, writer: Writer, path: bytes, calls: Calls, *, destroys: bool = True, absent: bool = False
+        self,
+        writer: Writer,
+        path: bytes,
+        calls: Calls,
+        *,
+        destroys: bool = True,
+        absent: bool = False,
+        from_build: bool = False,
     ) -> None:
         """It is `absent` if what the disk finds there has another spelling."""
         entry, blobs = self.pending.get(path), self._blobs
-        if entry is None and not writer.named and self._rebuildable.covers(path) and not self._is_only_copy(path):
+        followed = entry or writer.named or from_build
+        if not followed and self._rebuildable.covers(path) and not self._is_only_copy(path):
             return
         if entry and (entry.writer is not writer or entry.final):
             calls = [*(call for call in entry.calls if call() != "ended"), *calls][-BURST:]
@@ -186,13 +198,14 @@ class Announced:
         if status and destroys and (entry is None or blobs.is_owed(mark_of(status))):
             state = Disk(blobs).read(path, status)
         elif status and entry is None:  # its bytes stay on the disk, and are saved if they are ever to be lost
-            copied = writer.moved_bytes < MOVED_BYTES and status.st_size <= DIFFED_BYTES
+            copied = not from_build and writer.moved_bytes < MOVED_BYTES and status.st_size <= DIFFED_BYTES
             writer.moved_bytes += status.st_size if copied else 0
             state = Disk(blobs).read(path, status, lazily=not (copied or is_open_for_writing(path)))
         self._burst += 1
         if entry is None:
             entry = self.pending[path] = _Pending(writer, state, [])
             self._ahead.note(Touched(writer.owner, path, state), at_once=bool(state) or self._burst < BURST)
+        entry.from_build |= from_build
         entry.calls = [*(unfinished(entry.calls) if len(entry.calls) > BATCH else entry.calls), *calls]
         if not writer.named:
             self.wake()
@@ -205,7 +218,7 @@ class Announced:
     def _look(self, disk: Disk, path: bytes, entry: _Pending, over: bool) -> dict[bytes, FileState | None]:
         self._note_outside_save(path, entry, unfinished=not over)
         before, rebuildable, moved = entry.before, self._rebuildable, self._is_only_copy(path)
-        made_rebuildable = not (before or entry.writer.named or moved) and (
+        made_rebuildable = not (before or entry.writer.named or entry.from_build or moved) and (
             rebuildable.covers(path) or (os.path.isdir(path) and rebuildable.proves(path))
         )
         large = bool(not made_rebuildable and (status := status_of(path)) and status.st_size > DIFFED_BYTES)
@@ -248,7 +261,7 @@ class Announced:
                 self._rebuildable.distrust(folder)
         self._rebuildable.look_again()
 
-    def _tree(self, top: bytes) -> Iterator[bytes]:
+    def _tree(self, top: bytes, *, with_builds: bool) -> Iterator[bytes]:
         """What a rename moves, as endings to add to either name."""
         endings = [b""]
         while endings:
@@ -259,7 +272,8 @@ class Announced:
                     inner = [entry for entry in os.scandir(top + ending) if entry.name != b".git"]
                 except OSError as error:
                     raise _refusal(error.strerror or "") from error
-                kept = (each.path for each in inner if not (each.is_dir() and self._rebuildable.proves(each.path)))
+                proves = self._rebuildable.proves
+                kept = (each.path for each in inner if with_builds or not (each.is_dir() and proves(each.path)))
                 endings += (path[len(top) :] for path in kept if not is_by_product(path))
 
     def _keep_looking(self) -> None:

@@ -1,6 +1,6 @@
 """Keeps what commands delete in builds, caches and installed packages, since a result may lie among them. It blocks.
 
-A file is kept by a second hard link, so nothing is copied.
+A file is kept by a second hard link, so nothing is copied. A package's file that a command writes over is copied.
 """
 
 import contextlib
@@ -10,12 +10,12 @@ import itertools
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from agent.tool import PendingWrite
+from agent.tool import PendingWrite, Progress
 from harness.changes.announced import Calls, Writer, unfinished
 from harness.changes.blobs import Blobs
 from harness.changes.rebuildable import Rebuildable, is_by_product
@@ -36,6 +36,7 @@ class BuildDeletions:
     def __init__(self, blobs: Blobs, ahead: WriteAheadLog, rebuildable: Rebuildable) -> None:
         self._blobs, self._ahead, self._rebuildable = blobs, ahead, rebuildable
         self.pending: dict[bytes, tuple[Writer, Version, Calls]] = {}
+        self._overwritten: set[bytes] = set()  # those of them that were written over
         self._written: dict[Writer, set[bytes]] = defaultdict(set)  # a tool's own drafts are not worth keeping
         self._unclaimed: set[Path] = set()  # links that no record needs yet
         self._largest: list[tuple[int, Path]] = []  # a heap of the links, by negative size
@@ -43,18 +44,19 @@ class BuildDeletions:
 
     def before_write(self, writer: Writer, write: PendingWrite) -> None:
         if self._rebuildable.covers(path := os.fsencode(write.path)) and not is_by_product(path):
+            if path not in self._written[writer] and (status := status_of(path)):
+                if write.operation == "remove":
+                    self._keep(writer, path, status, [write.progress])
+                elif write.operation in ("write", "rename") and stat.S_ISREG(status.st_mode):
+                    self._copy(writer, path, status, write.progress)
             if write.operation != "remove":
                 self._written[writer].add(path)
-            elif path not in self._written[writer] and (status := status_of(path)):
-                self._keep(writer, path, status, [write.progress])
 
     def foresee(self, writer: Writer, builds: Iterable[bytes]) -> None:
-        """Where writes are not reported, it goes by what the command says that it deletes."""
-        parts = [part for part in parts_of(writer.command, writer.cwd) or () if not _DELETING.isdisjoint(part.words)]
-        patterns = [str(path) for part in parts for path in part.writes or [writer.cwd]]
-        targets = {name for pattern in patterns for name in (pattern, *glob.glob(pattern))}
-        for build in map(os.fsdecode, builds):
-            starts = [build] if within(build, *targets) else [name for name in targets if within(name, build)]
+        """Where writes are not reported, it goes by what the command says that it deletes or moves."""
+        deleted, moved = _named_to(writer, _DELETING), _named_to(writer, {"mv"})
+        for build in map(os.fsdecode, builds):  # one that is moved with the folder round it goes back with that
+            starts = [build] if within(build, *deleted) else [name for name in deleted | moved if within(name, build)]
             found = list(itertools.islice(walk((), lambda _: "", map(os.fsencode, starts)), MOST_FORESEEN + 1))
             if len(found) > MOST_FORESEEN:  # results are most often at the top
                 top = walk([os.fsencode(build)], lambda _: "closed")
@@ -70,6 +72,12 @@ class BuildDeletions:
             if unfinished(calls) or (owner is not writer and (writer or not calls)):
                 continue
             del self.pending[path]
+            if path in self._overwritten:
+                now = Disk(self._blobs).look(path)
+                self._overwritten.remove(path)
+                change = FileChange(path, version, now.version if now else None)
+                self._ahead.note(Settled(owner.owner, change, doubt=PRUNED), at_once=False)
+                continue
             if os.path.lexists(path):
                 continue
             self._unclaimed.discard(self._blobs.kept_file(version.mark))
@@ -92,6 +100,14 @@ class BuildDeletions:
                     version = replace(copy.version, unsaved=PRUNED)
         self.pending.setdefault(path, (writer, version, calls))
 
+    def _copy(self, writer: Writer, path: bytes, status: os.stat_result, progress: Callable[[], Progress]) -> None:
+        """The write counts as under way until its command ends, since an open file can change unannounced."""
+        if path in self.pending or not self._rebuildable.is_installed(path) or self._blobs.size >= self._room:
+            return
+        if (copy := Disk(self._blobs).read(path, status)) and copy.version.blob:
+            self.pending[path] = writer, copy.version, [lambda: "ended" if progress() == "ended" else "calling"]
+            self._overwritten.add(path)
+
     def _link(self, path: bytes, place: Path, size: int) -> None:
         if not self._largest:
             private_dir(place.parent)
@@ -108,6 +124,12 @@ class BuildDeletions:
             size = place.lstat().st_size
             place.unlink()
             self._room += size
+
+
+def _named_to(writer: Writer, programs: Set[str]) -> set[str]:
+    parts = [part for part in parts_of(writer.command, writer.cwd) or () if not programs.isdisjoint(part.words)]
+    patterns = [str(path) for part in parts for path in part.writes or [writer.cwd]]
+    return {name for pattern in patterns for name in (pattern, *glob.glob(pattern))}
 
 
 def apart_from_builds(changes: list[tuple[FileChange, str]], now: Rebuildable) -> Iterator[tuple[FileChange, str]]:

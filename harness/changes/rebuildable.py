@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import itertools
 import os
+import re
 from pathlib import Path
 
 from harness.changes.versions import ancestors
@@ -14,6 +15,7 @@ MARKERS = CACHE_TAG, ENVIRONMENT, CARGO_PROFILE = b"CACHEDIR.TAG", b"pyvenv.cfg"
 TAG_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"  # from the Cache Directory Tagging Specification
 # A virtual environment with anything else in it was made in a source folder, as by `python -m venv .`.
 ENVIRONMENT_NAMES = frozenset(b"pyvenv.cfg bin include lib lib64 share etc man .gitignore .lock CACHEDIR.TAG".split())
+_CACHE_AMONG_PACKAGES = re.compile(rb"/node_modules/\.(?!pnpm/)")  # such as .cache and .vite
 
 
 class Rebuildable:
@@ -30,6 +32,12 @@ class Rebuildable:
         """For a deleted path: the outermost rebuildable folder that it was in, if that is there now."""
         folders = list(itertools.takewhile(self._holds, ancestors(path)))
         return folders[-1] if folders and os.path.isdir(folders[-1]) else b""
+
+    def is_installed(self, path: bytes) -> bool:
+        """Whether it belongs to an installed package, which people patch by hand as they do not a build or a cache."""
+        folder = self.standing_round(path)
+        has_packages = folder.endswith(b"/node_modules") or os.path.exists(folder + b"/" + ENVIRONMENT)
+        return bool(folder) and has_packages and not _CACHE_AMONG_PACKAGES.search(path)
 
     def proves(self, folder: bytes) -> bool:
         """Whether the folder is installed packages, a build or a cache, with nothing tracked."""

@@ -76,9 +76,9 @@ class Repositories:
     def before_write(self, writer: Writer, write: PendingWrite) -> None:
         own = next((folder for folder in self._own if write.path.startswith(folder)), "")
         inner = write.path.removeprefix(own) if own else write.path.partition("/.git/")[2]
-        if _NO_STATE.search(inner):
+        if _NO_STATE.search(inner) or (writer.apart and (not own or "modules/" in inner)):
             return
-        top = self._top if own else Path(write.path.partition("/.git/")[0])
+        top = (writer.apart or self._top) if own else Path(write.path.partition("/.git/")[0])
         if "modules/" in inner:
             folders = (folder for folder in Path(write.path).parents if (folder / "objects").is_dir())
             top = self._submodule_top(next(folders, top)) or top
@@ -154,11 +154,17 @@ class Repositories:
                     self._set_copy_apart(top)
                 for doubt, counts in _attributed(top, watch, after).items():
                     change = change_between(top, watch.before, after, counts)
+                    change = self._shared_part(change) if watch.writer.apart else change
                     notes.append(Settled(watch.writer.owner, git=change, doubt=doubt))
             except UserError as error:
                 self._warn(f"What a command did to branches and the index cannot be undone, since {error}")
         self._ahead.note(*notes)
         del self.watched[top]  # only now, or a session that is closing would find nothing left to log
+
+    def _shared_part(self, change: GitChange) -> GitChange:
+        """A subagent's HEAD and index go with its worktree. Its branches, tags and stash are the user's."""
+        moves = {name: move for name, move in change.references.items() if name not in (HEAD, OPERATION)}
+        return GitChange(os.fsencode(self._top), moves, {}, change.commits if moves else ())
 
     def _set_copy_apart(self, top: Path) -> None:
         """An undo brings back a repository that is gone. It never replaces one."""

@@ -180,6 +180,9 @@ class Tracker:
             scope.before_write = partial(self._before_write, writer)
             scope.after_writes = lambda: None if self._closed else self._settle(writer)
             return
+        if writer.apart:
+            await perform(partial(self._repositories.watch, writer, writer.apart, []))
+            return
 
         def begin() -> None:
             self._unobserved.begin(writer, self._roots())
@@ -314,6 +317,8 @@ class Tracker:
             return
         holds = self._repositories.holds
         with self._ahead.lock:
+            if writer.apart and not holds(write.path):
+                return
             if not holds(write.path):
                 self._announced.before_write(writer, write)
                 if os.fsencode(write.path) not in self.held:
@@ -321,7 +326,7 @@ class Tracker:
                 return
             self._repositories.before_write(writer, write)
             self._announced.wake()
-            if write.operation == "rename" and not holds(write.source):
+            if write.operation == "rename" and not (writer.apart or holds(write.source)):
                 self._announced.before_write(writer, PendingWrite("remove", write.source, "", write.progress))
 
     def _settle(self, writer: Writer) -> list[bytes]:

@@ -3,7 +3,6 @@
 from agent.figures import show_cost, show_tokens
 from agent.model import Model
 from agent.text import one_line
-from harness.changes.choice import Wishes
 from harness.changes.preview import unified
 from harness.cost.prices import prompt_dollars, usual_task_dollars
 from harness.errors import UserError
@@ -51,7 +50,7 @@ class Attempts:
         ledger = await restarts.reversal.ledger()
         title = f"Try “{one_line(message.message.text, 50)}” again on {model.id}?"
         entries = [ledger.batches[number] for number in ledger.since(message.id)]
-        if not (choice := await restarts.reversal.agree(title, entries, ledger, Wishes(), self._price(model))):
+        if not (choice := await restarts.reversal.agree(title, entries, ledger, None, self._price(model))):
             return
         session.choices.choose(ladder=[])  # the user has chosen the model
         effort = session.history.effort if session.history.effort in model.efforts else None
@@ -89,9 +88,7 @@ class Attempts:
             raise UserError("Its files are in place already, or their saved versions have been freed.")
         entries = [ledger.batches[number] for number in ledger.since(message.id)]
         note = "The files and the conversation as they stand are set aside first. /attempts then lists them."
-        if not (
-            choice := await restarts.reversal.agree(f"Bring back {title.lower()}?", entries, ledger, Wishes(), note)
-        ):
+        if not (choice := await restarts.reversal.agree(f"Bring back {title.lower()}?", entries, ledger, None, note)):
             return
         session.choices.choose(ladder=[])
         aside = await restarts.set_aside(message, "replaced", choice)

@@ -33,13 +33,17 @@ class CallTracking:
         """A subagent works for the turn of `main` that sent it off, however long it takes."""
         self._session, self._tracker, self._observes = session, tracker, observes
         self._inherited = None if session is main else tracker.owner
+        self._apart = None if session.checkout == main.checkout else session.checkout.top
         self._preparing: asyncio.Task[None] | None = None
         self._prepared_for = -1  # a turn
 
     async def record(self, invocation: Invocation, run: Run) -> Output | Page:
         session, tracker, effects = self._session, self._tracker, invocation.effects
         named, earlier = not (effects.command or effects.external), session.jobs.last_number
+        if named and self._apart:  # the files of a subagent's worktree are recorded when they are merged
+            return await run()
         writer = Writer(self._inherited or tracker.owner, named, effects.command or "", effects.cwd or session.root)
+        writer.apart = self._apart
         writer.hooked = any(hook.event == "after_tool" for hook in session.settings.hooks)
         if self._preparing and tracker.has_snapshot:
             self._preparing.cancel()

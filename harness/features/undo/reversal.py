@@ -12,7 +12,7 @@ from harness.changes.preview import NAMES_KEPT, diff_of, explained, listed, load
 from harness.changes.references import GitChange, described
 from harness.changes.restore import OCCUPIED
 from harness.changes.tracker import Tracker
-from harness.changes.versions import FileChange
+from harness.changes.versions import GIT, FileChange
 from harness.errors import UserError
 from harness.events import CANCEL, Option, Question, Show, checklist_text
 from harness.session.session import Session
@@ -33,23 +33,28 @@ class Reversal:
         return await self._tracker.ledger(thorough=True)
 
     async def agree(
-        self, title: str, entries: Sequence[Batch | Move], ledger: Ledger, wishes: Wishes, note: str = ""
+        self, title: str, entries: Sequence[Batch | Move], ledger: Ledger, typed: Wishes | None, note: str = ""
     ) -> Choice | None:
-        """Preview, and do so again if the files change while the person looks."""
-        session, name = self._session, self._tracker.name
+        """Preview, and do so again if the files change while the person looks.
+
+        `typed` is None for a command that takes no `except` or `also`.
+        """
+        session, name, wishes = self._session, self._tracker.name, typed or Wishes()
+        command = "this command" if typed else "/undo"
         planned = partial(make_choice, entries, ledger, self._tracker.blobs, wishes, session.root, self._tracker.held)
         choice = await perform(planned)
         while True:
             asks = session.events.interactive and not wishes.only_list
-            stop = self._why_stop(choice, asks and bool(choice.rows or choice.repositories))
+            stop = self._why_stop(choice, asks and bool(choice.rows or choice.repositories), command)
             if stop and not wishes.only_list and not (asks and (choice.rows or choice.repositories)):
                 raise UserError(f"Nothing was changed. {stop}")
-            reason = "\n".join(filter(None, (stop, *self._remarks(choice, asks), note)))
+            again = f"run {'' if wishes.only_list else '/redo, and then '}{command} with `also PATH`"
+            reason = "\n".join(filter(None, (stop, *self._remarks(choice, "tick it" if asks else again), note)))
             checklist, body = await perform(partial(self._preview, choice))
             if not (checklist or note or wishes.only_list):  # there is nothing to agree to
                 return choice
             if not asks:
-                way_back = "" if wishes.only_list or not entries else _way_back(isinstance(entries[0], Move))
+                way_back = "" if wishes.only_list or not entries else _way_back(isinstance(entries[0], Move), choice)
                 text = "\n\n".join(filter(None, (checklist_text(checklist), reason, body, way_back)))
                 session.emit(Show(text, title, "diff"))
                 return None if wishes.only_list else choice
@@ -96,7 +101,7 @@ class Reversal:
         left = explained("Not restored", choice.plan.conflicts | choice.plan.lost | failed, tracker.name)
         left = " ".join(filter(None, (*self._blocked(choice), left)))
         kept = [option.label for option in choice.checklist(tracker.name) if option.kind == "no"]
-        way_back = _way_back(kind == "redo") if names else ""
+        way_back = _way_back(kind == "redo", choice) if names else ""
         parts = (report, f"Left as they are: {listed(kept)}." if kept else "", left, way_back)
         if failed or not quiet:
             session.notice(" ".join(filter(None, parts)), "warning" if left else "info", "undo")
@@ -113,19 +118,18 @@ class Reversal:
         }
         return [f"{whose[path]} have to stay as they are, since {why}." for path, why in choice.blocked.items()]
 
-    def _why_stop(self, choice: Choice, asks: bool) -> str:
+    def _why_stop(self, choice: Choice, asks: bool, command: str) -> str:
         name, conflicts = self._tracker.name, choice.plan.conflicts
         sentences = [*self._blocked(choice), explained("These cannot be restored safely", conflicts, name)]
         if (stopping := [*choice.blocked, *conflicts]) and not asks:
             words = f"except {shlex.join(map(name, stopping[:NAMES_KEPT]))}"
             wish = "leave them and restore the rest" if conflicts else "restore only the files"
-            sentences.append(f"To {wish}, run the command again with `{words}` after it.")
+            sentences.append(f"To {wish}, run {command} with `{words}` after it.")
         return " ".join(filter(None, sentences))
 
-    def _remarks(self, choice: Choice, asks: bool) -> list[str]:
+    def _remarks(self, choice: Choice, way: str) -> list[str]:
         failure, doubts = self._tracker.failure, choice.doubts.keys() & choice.left_out
         doubted = not doubts.isdisjoint([*choice.repositories, *(each.path for each in choice.plan.steps)])
-        way = "tick it" if asks else "add `also PATH` to the command"
         return [
             explained("These cannot be restored", choice.plan.lost, self._tracker.name),
             f"A row with no tick stays as it is, for the reason that it gives. To restore it too, {way}."
@@ -140,8 +144,11 @@ class Reversal:
         return choice.checklist(name), unified(diff_of(row, name, load) for row in taken)
 
 
-def _way_back(is_redo: bool) -> str:
-    return f"/{'undo' if is_redo else 'redo'} reverses this."
+def _way_back(is_redo: bool, choice: Choice) -> str:
+    plan = choice.taken
+    copied_back = (step for step in plan.steps if step.path not in plan.passengers.values())
+    stays = any(step.after and step.after.unsaved == GIT for step in copied_back)
+    return f"/{'undo' if is_redo else 'redo'} reverses this{', but never deletes a .git folder' if stays else ''}."
 
 
 def _no_change(kind: Kind, choice: Choice) -> str:

@@ -35,17 +35,52 @@ async def test_a_folder_is_not_exempt_for_its_name_or_for_being_ignored(either, 
 
 async def test_what_is_provably_rebuildable_is_no_change(either, fake, repo):
     put(repo, {"package.json": "{}", "node_modules/m.js": "1", "env/pyvenv.cfg": "", "env/lib/a.py": "1", "m.py": ""})
-    put(repo, {"target/debug/.cargo-lock": ""})
+    put(repo, {"target/debug/.cargo-lock": "", "target/debug/built": "1", "node_modules/.cache/c": "1"})
     make = f"mkdir .cache __pycache__; sleep 0.2; echo '{TAG}' | tee {{.cache,target}}/CACHEDIR.TAG; "
     make += "touch .cache/a target/debug/app target/.rustc_info.json __pycache__/m.pyc"
-    await turn(either, fake, bash(f"echo 2 | tee node_modules/m.js env/lib/a.py; {make}"))
+    await turn(
+        either, fake, bash(f"echo 2 | tee node_modules/{{new.js,.cache/c}} env/lib/new.py target/debug/built; {make}")
+    )
     await either.run("/undo")
     assert "nothing to undo" in either.frontend.shown and "Changed" not in either.frontend.results[-1].text
     await turn(
-        either, fake, edit("node_modules/m.js", "2", "3"), bash("mkdir -p p/__pycache__; touch p/{a,__pycache__/a.pyc}")
+        either, fake, edit("node_modules/m.js", "1", "3"), bash("mkdir -p p/__pycache__; touch p/{a,__pycache__/a.pyc}")
     )
     await either.run("/undo")
-    assert (repo / "node_modules/m.js").read_text() == "2\n" and not (repo / "p").exists()
+    assert (repo / "node_modules/m.js").read_text() == "1" and not (repo / "p").exists()
+
+
+@pytest.mark.parametrize(
+    "command", ["mv node_modules old", "mv node_modules old; rm -rf old", "mv env env.old", "mv target/debug/r.csv ."]
+)
+async def test_what_is_moved_out_of_a_build_goes_back(either, reported, fake, repo, command):
+    put(repo, dict.fromkeys(("package.json", "node_modules/a/package.json", "target/debug/.cargo-lock"), ""))
+    put(repo, dict.fromkeys(("node_modules/a/node_modules/b.js", "env/lib/a.py", "target/debug/r.csv"), "mine"))
+    put(repo, {"env/pyvenv.cfg": ""})
+    before = tree(repo)
+    await turn(either, fake, bash(command))
+    await either.run("/undo" if reported else "/undo also .")
+    assert tree(repo) == before if reported else tree(repo).items() >= before.items(), either.frontend.shown
+
+
+@needs_sandbox
+@pytest.mark.needs_reports
+async def test_a_patch_to_a_package_comes_back_by_the_commands_that_are_named(unattended, fake, repo):
+    put(repo, {"package.json": "{}", "node_modules/m.js": "mine", "env/pyvenv.cfg": "", "env/lib/a.py": "mine"})
+    before = tree(repo)
+    await turn(unattended, fake, bash("echo 2 > node_modules/m.js; sed -i s/mine/2/ env/lib/a.py"))
+    await unattended.run("/undo")
+    assert tree(repo) != before and "run /redo, and then this command with `also PATH`" in unattended.frontend.shown
+    await unattended.run("/redo")
+    await unattended.run("/undo also .")
+    assert tree(repo) == before
+
+
+async def test_a_stopped_retry_names_a_command_that_can_leave_files_out(unattended, fake, repo):
+    await turn(unattended, fake, Call("write", path="a", content="agent"))
+    put(repo, {"a": "mine"})
+    await unattended.run("/retry")
+    assert "run /undo with `except a`" in unattended.frontend.shown and (repo / "a").read_text() == "mine"
 
 
 async def test_an_undone_folder_stays_for_results_beside_a_build(either, fake, repo):

@@ -377,7 +377,8 @@ async def test_a_repository_that_is_deleted_with_no_sandbox_comes_back(start, fa
     commit(repo / "lib", {"f": "two\n"})
     await turn(session, fake, bash(command))
     await session.close()
-    await (await start(resume=session.id, person=Person(interactive=False))).run("/undo")
+    await (session := await start(resume=session.id, person=Person(interactive=False))).run("/undo")
+    assert "/redo reverses this, but never deletes a .git folder." in session.frontend.shown
     assert git(repo / "lib", "log", "-2", "--format=%s") == "files\nfiles\n" and not git(repo / "lib", "status", "-s")
     assert git(repo, "show", "HEAD:a") == "one\n" and not list(session.folder.glob("undo/git-*"))
 

@@ -11,6 +11,7 @@ from harness.project import Project
 from tests.fake import Call
 from tests.harness.extensions.helpers import put
 from tests.harness.subagents.test_subagents import cast, children
+from tests.harness.undo.conftest import needs_sandbox
 from tests.harness.worktrees.repositories import files_of, git, worktrees_of
 
 
@@ -216,3 +217,17 @@ async def test_taking_unmerged_files_replaces_none_of_the_users_unasked(start, f
     await (session := await start()).run("go")
     subprocess.run(re.search(r"To take them: (.*)", session.frontend.shown)[1], shell=True, input=b"n\n", check=False)
     assert (repo / "db.local").read_text() == "mine" and (repo / "new.local").read_text() == "theirs\n"
+
+
+@pytest.mark.parametrize("mode", [pytest.param("auto", marks=needs_sandbox), "unrestricted"])
+async def test_what_it_does_to_the_stash_and_branches_is_undone(start, fake, repo, mode):
+    put(repo / "lines.txt", "stashed")
+    git(repo, "stash", "-q")
+    before, refs = files_of(repo), git(repo, "for-each-ref")
+    steps = iter([Call("bash", command="git stash pop && git switch -c fix && git commit -qam Fix")])
+    cast(fake, [Call("task", brief="Go.", worktree=True)], lambda request: next(steps, "Done."))
+    await (session := await start(mode=mode)).run("go")
+    assert not git(repo, "stash", "list") and git(repo, "show", "fix:lines.txt") == "stashed"
+    session.frontend.answers.append("yes")
+    await session.run("/undo")
+    assert (files_of(repo), git(repo, "for-each-ref")) == (before, refs) and not git(repo, "status", "-s")
