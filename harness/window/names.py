@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -21,7 +22,8 @@ CALL_WEIGHT = 3  # a name that the model has used itself, against one that it wa
 
 def identifiers(text: str) -> set[str]:
     """Words that only code would spell so, with an underscore or an inner capital."""
-    return {word for word in set(_WORD.findall(text)) if len(word) <= LONGEST_NAME and _LIKE_CODE.search(word)}
+    words = (word for word in set(_WORD.findall(text)) if len(word) <= LONGEST_NAME and _LIKE_CODE.search(word))
+    return set(map(sys.intern, words))  # the same names are remembered for many texts
 
 
 def most_used(weighted: Iterable[tuple[Item, float]], in_view: Iterable[Item], root: str, tokens: int) -> list[str]:

@@ -109,7 +109,7 @@ def _mentioned(files: list["_File"], cue: Cue) -> None:
     wanted = identifiers(cue.text)
     for file in files if wanted else ():
         for at, names in enumerate(file.layout.identifiers):
-            for name in names & wanted:
+            for name in wanted.intersection(names):
                 holders[name].append((file, at))
     for places in holders.values():
         for file, at in places:
@@ -149,7 +149,7 @@ class _Layout:
         }
         self.telling_lines = Counter(self.part_of.values())
         texts = ["\n".join(lines[first - 1 : last]) for first, last in self.ranges]
-        self.identifiers, self.tokens = list(map(identifiers, texts)), list(map(text_tokens, texts))
+        self.identifiers, self.tokens = [tuple(identifiers(text)) for text in texts], list(map(text_tokens, texts))
 
     def parts_of(self, definition: Definition) -> set[int]:
         _, first, last = definition
