@@ -29,9 +29,12 @@ def survivors(leaders: Collection[int], mark: str) -> list[int]:
 
 def _from_proc(mark: bytes) -> tuple[dict[int, int], list[int]]:
     """The session of each living process, and those whose environment holds the mark."""
-    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    # Marks come first. A child that is starting is in the terminal's session until just before it has its mark, so
+    # the other order could take that whole session for ours.
+    marked = [pid for pid in pids if b"\0" + mark in b"\0" + _read(pid, "environ")]
     sessions = {pid: session for pid in pids if (session := _session(pid)) is not None}
-    return sessions, [pid for pid in sessions if b"\0" + mark in b"\0" + _read(pid, "environ")]
+    return sessions, [pid for pid in marked if pid in sessions]
 
 
 def _from_ps(mark: bytes) -> tuple[dict[int, int], list[int]]:
@@ -81,7 +84,7 @@ def end(leaders: Collection[int], mark: str) -> None:
 def _session(pid: int) -> int | None:
     """None for a process that has ended, even if nothing has collected it."""
     fields = _read(pid, "stat").rpartition(b")")[2].split()
-    return int(fields[3]) if fields and fields[0] != b"Z" else None
+    return int(fields[3]) if fields and fields[0] not in (b"Z", b"X") else None
 
 
 def _read(pid: int, name: str) -> bytes:

@@ -202,6 +202,26 @@ async def test_a_start_that_is_cancelled_at_once_ends_with_its_children(kit):
     await until(lambda: not living(kit.root))
 
 
+@linux
+def test_a_command_that_starts_during_a_search_does_not_give_away_the_terminals_session(monkeypatch):
+    """A child shares its parent's session until just before it takes on the marked environment."""
+    late = "read go; exec setsid env PLIMSOLL_late=1/ sh -c 'echo started; read end'"
+    read = reaper._read
+
+    def start_after_the_first_look(pid, name):
+        found = read(pid, name)
+        if pid == child.pid and not started:
+            os.write(child.stdin.fileno(), b"\n")
+            started.append(child.stdout.readline())
+        return found
+
+    with subprocess.Popen(["sh", "-c", late], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        started = []
+        monkeypatch.setattr(reaper, "_read", start_after_the_first_look)
+        assert set(reaper.survivors((), "PLIMSOLL_late=")) <= {child.pid}
+        assert reaper.survivors((), "PLIMSOLL_late=") == [child.pid]
+
+
 async def test_a_job_that_fails_at_once_says_so_in_its_first_result(kit):
     result = await kit("bash", command="echo no such module; exit 2", background=True)
     assert (result.body, result.foot, result.is_error, kit.notes) == (b"no such module\n", "job 1: exit 2", True, [])

@@ -201,6 +201,9 @@ async def test_a_commit_is_signed_with_a_key_that_stays_hidden(start, call, repo
 
 async def test_pkill_leaves_the_sandbox_standing(start, call):
     session = await start(mode="auto")
+    inside = (await call(session, "readlink /proc/self/ns/pid")).strip()
+    assert inside.startswith("pid:")
+    assert inside != os.readlink("/proc/self/ns/pid")  # or what follows would end the machine's own processes
     assert "alive" in await call(session, "pkill -9 -f python; pkill -9 python; echo alive")
     await call(session, "kill -9 -1")
     assert "again" in await call(session, "echo again")
