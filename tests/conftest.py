@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 import sys
 
 import pytest
@@ -11,6 +12,7 @@ PROVIDER_SUFFIXES = ("_API_KEY", "_PROXY")
 AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 gc.set_threshold(50_000, 20, 20)  # with both SDKs loaded, each full collection is slow
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a suite started with `&` would hand it down as ignored
 
 
 @pytest.fixture(autouse=True)
