@@ -1,4 +1,3 @@
-import gc
 import os
 import shutil
 import signal
@@ -6,12 +5,14 @@ import sys
 
 import pytest
 
+from plimsoll import collector
+
 PROVIDER_PREFIXES = ("ANTHROPIC_", "OPENAI_", "AWS_", "AZURE_", "GOOGLE_", "CLOUD", "CLAUDE_CODE_USE_", "XDG_")
 PROVIDER_SUFFIXES = ("_API_KEY", "_PROXY")
 # A machine's own authorities. No server on loopback needs them, and each bundle would cost every session some 10 ms.
 AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
-gc.set_threshold(50_000, 20, 20)  # with both SDKs loaded, each full collection is slow
+collector.tune()  # with both SDKs loaded, each full collection is slow
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a suite started with `&` would hand it down as ignored
 
 

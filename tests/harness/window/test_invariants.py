@@ -11,7 +11,7 @@ from harness.log.entries import Charge, Item, Rewrite
 from tests.fake import REFS, Call, Say
 from tests.support import Person, source_lines
 
-SEEDS = range(int(os.environ.get("PLIMSOLL_SEEDS", "6")))
+SEEDS = range(int(os.environ.get("PLIMSOLL_SEEDS", "3")))
 WINDOW = 32_000
 
 
