@@ -1,6 +1,5 @@
 """What differs on a Mac and in WSL, made to run on Linux. With --platforms, the tests that it bears on run again."""
 
-import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -20,30 +19,27 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
-    """A test runs once more, with all the differences that bear on it. One that is marked with any always has that."""
+    """A test that is marked with a platform always has that one."""
     test = metafunc.definition
     if metafunc.config.option.platforms and sys.platform == "linux" and not any(map(test.get_closest_marker, SUITES)):
-        differences = [name for name in SUITES if _bears_on(name, test, {*metafunc.fixturenames})]
-        if differences:
-            metafunc.parametrize("platform", ["usual", "+".join(differences)], indirect=True)
-
-
-def _bears_on(difference, test, fixtures):
-    if not test.nodeid.startswith(SUITES[difference]):
-        return False
-    if difference == "unreported":
-        return fixtures & {"start", "bubblewrap"} and not test.get_closest_marker("needs_reports")
-    return "repo" in fixtures and not test.get_closest_marker("needs_own_disk")
+        others = [name for name, suites in SUITES.items() if test.nodeid.startswith(suites)]
+        if others:
+            metafunc.parametrize("platform", ["usual", *others], indirect=True)
 
 
 def pytest_collection_modifyitems(items):
-    """With no sandbox, changes are found as they are with no reports, so one of the two is enough."""
+    items[:] = filter(_bears_on, items)
 
-    def repeats_another(test):
-        given = test.callspec.params if hasattr(test, "callspec") else {}
-        return given.get("mode") == "unrestricted" and "unreported" in given.get("platform", "")
 
-    items[:] = itertools.filterfalse(repeats_another, items)
+def _bears_on(test):
+    given = test.callspec.params if hasattr(test, "callspec") else {}
+    if given.get("platform") == "unreported":
+        is_confined = {"start", "bubblewrap"} & {*test.fixturenames} and given.get("mode") != "unrestricted"
+        return is_confined and not test.get_closest_marker("needs_reports")
+    if given.get("platform") == "caseless":
+        is_twin = test.nodeid.startswith(UNDO) and given.get("mode") == "auto"  # the other finds changes as a Mac does
+        return "repo" in test.fixturenames and not is_twin and not test.get_closest_marker("needs_own_disk")
+    return True
 
 
 @pytest.fixture
@@ -58,7 +54,7 @@ def reports(request, platform, monkeypatch):
         if request.node.get_closest_marker("needs_reports"):
             pytest.skip("only the Linux sandbox has reports")
         return False
-    if "unreported" in platform or request.node.get_closest_marker("unreported"):
+    if platform == "unreported" or request.node.get_closest_marker("unreported"):
         from harness.sandbox import sandbox
 
         monkeypatch.setattr(sandbox, "BACKENDS", (sandbox.UnreportedBubblewrap,))
@@ -88,6 +84,6 @@ def caseless_folder(caseless_disk):
 def tmp_path(tmp_path, request, platform):
     if request.node.get_closest_marker("caseless"):
         return request.getfixturevalue("caseless_folder")
-    if "caseless" in platform:
+    if platform == "caseless":
         return Path(tempfile.mkdtemp(dir=request.getfixturevalue("quick_caseless_disk")))
     return tmp_path
