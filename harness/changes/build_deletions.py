@@ -4,6 +4,7 @@ A file is kept by a second hard link, so nothing is copied. A package's file tha
 """
 
 import contextlib
+import filecmp
 import glob
 import heapq
 import itertools
@@ -19,7 +20,7 @@ from agent.tool import PendingWrite, Progress
 from harness.changes.announced import Calls, Writer, unfinished
 from harness.changes.blobs import Blobs
 from harness.changes.rebuildable import Rebuildable, is_by_product
-from harness.changes.versions import DIFFED_BYTES, Disk, FileChange, Version, mark_of, status_of
+from harness.changes.versions import DIFFED_BYTES, Disk, FileChange, FileState, Version, mark_of, same, status_of
 from harness.changes.walk import walk
 from harness.changes.write_ahead import Settled, WriteAheadLog
 from harness.paths import private_dir, within
@@ -78,16 +79,28 @@ class BuildDeletions:
                 change = FileChange(path, version, now.version if now else None)
                 self._ahead.note(Settled(owner.owner, change, doubt=PRUNED), at_once=False)
                 continue
-            if os.path.lexists(path):
+            now = None
+            if os.path.lexists(path) and not (now := self._reinstalled(path, version)):
                 continue
             self._unclaimed.discard(self._blobs.kept_file(version.mark))
-            change, doubt = FileChange(path, version, None), PRUNED if self._rebuildable.standing_round(path) else ""
+            change = FileChange(path, version, now.version if now else None)
+            doubt = PRUNED if self._rebuildable.standing_round(path) else ""
             self._ahead.note(Settled(owner.owner, change, doubt=doubt), at_once=False)
             owner.changes += [] if doubt else [change]
         while self._unclaimed and not self.pending:
             self._drop(self._unclaimed.pop())
         if writer:
             self._written.pop(writer, None)
+
+    def _reinstalled(self, path: bytes, old: Version) -> FileState | None:
+        """A package's file that was deleted and is back with other bytes, as one that was patched by hand would be."""
+        if not (stat.S_ISREG(old.mode) and self._rebuildable.is_installed(path)):
+            return None
+        with contextlib.suppress(OSError):
+            if old.blob or not filecmp.cmp(os.fsencode(self._blobs.kept_file(old.mark)), path):
+                now = Disk(self._blobs).look(path, lazily=not old.blob)
+                return now if now and not same(now.version, old) else None
+        return None
 
     def _keep(self, writer: Writer, path: bytes, status: os.stat_result, calls: Calls) -> None:
         version = Version(status.st_mode)

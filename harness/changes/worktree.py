@@ -6,7 +6,7 @@ import re
 import shlex
 import stat
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -152,9 +152,7 @@ class Worktree:
                 f"Not merged: {top / inner[0]} is a repository of its own, and a merge would not carry its files. "
                 "Move it out, delete its .git or, for a submodule, push its work."
             )
-        git(top, *here, "add", "--all")
-        if git(top, "diff", "--cached", "--name-only"):
-            git(top, *here, "commit", "--quiet", "--message", title)
+        _commit_all(top, title, here)
         ours, theirs, branch = head_of(target), head_of(top), Checkout.at(target).branch or str(target)
         try:
             git(top, *here, "merge", "--quiet", "--ff", "--no-edit", "--no-overwrite-ignore", ours)
@@ -273,6 +271,16 @@ def unfinished_discards(project: Project) -> list[str]:
             warnings.append(os.fsdecode(note.read_bytes()))
             note.unlink()
     return warnings
+
+
+def _commit_all(top: Path, title: str, options: Sequence[str]) -> None:
+    """What is staged is committed first and then amended, so the reflog holds a version that only the index had."""
+    commit = (*options, "commit", "--quiet", "--message", title)
+    if is_restaged := any(row[0] not in " ?" and row[1] != " " for row in _status(top)):
+        git(top, *commit)
+    git(top, *options, "add", "--all")
+    if git(top, "diff", "--cached", "--name-only"):
+        git(top, *commit, *(("--amend", "--allow-empty") if is_restaged else ()))
 
 
 def _copying(source: Path, target: Path) -> str:

@@ -19,7 +19,6 @@ from tools.threads import stop_if_cancelled
 
 INCLUDE_FILE = ".worktreeinclude"  # Claude Code's name for the same list
 _DEPENDENCIES = frozenset({"node_modules", ".pnp.cjs", ".venv", "venv", "vendor", "bundle", "deps", "Pods"})
-KEPT = "kept"  # in a session's folder: what a worktree held that is nowhere else
 _OWN_REFS = ("refs/worktree", "refs/bisect")  # git deletes these with the worktree
 _AS_PLIMSOLL = ("-c", "user.name=Plimsoll", "-c", "user.email=", "-c", "commit.gpgsign=false")
 

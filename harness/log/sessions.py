@@ -21,6 +21,7 @@ from harness.project import Checkout, Project
 
 LOG = "log.jsonl"
 UNDO = "undo"  # the folder of saved versions of files
+KEPT = "kept"  # the folder of what a worktree held that is nowhere else
 
 
 def new_folder(project: Project) -> Path:
@@ -110,4 +111,9 @@ def _share_or_copy(file: str, copy: str) -> None:
 
 def delete_session(folder: Path) -> None:
     with contextlib.closing(LogFile(folder / LOG)):  # refuses a session that is open
+        if any((folder / KEPT).glob("*")):
+            raise UserError(
+                f"Not deleted: {folder / KEPT} holds files from a worktree that are nowhere else. "
+                "Move or delete that folder first."
+            )
         shutil.rmtree(folder)

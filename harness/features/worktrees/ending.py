@@ -9,10 +9,11 @@ from agent.serialize import encodable
 from agent.text import one_line
 from harness.changes.leftovers import way_to
 from harness.changes.worktree import REFLOGS, Work, Worktree
-from harness.changes.worktree_files import KEPT, set_aside
+from harness.changes.worktree_files import set_aside
 from harness.errors import UserError
 from harness.events import Option, Question, Show
 from harness.log.records import TITLE
+from harness.log.sessions import KEPT
 from harness.paths import within, write_private
 from harness.project import Checkout
 from harness.repo.config import drivers_in_use

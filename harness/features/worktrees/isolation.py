@@ -18,8 +18,9 @@ from harness.changes.restore import plan_reversal
 from harness.changes.tracker import Tracker
 from harness.changes.versions import FileChange
 from harness.changes.working_copy import WorkingCopy
-from harness.changes.worktree_files import KEPT, lacking_dependencies, set_aside
+from harness.changes.worktree_files import lacking_dependencies, set_aside
 from harness.errors import UserError
+from harness.log.sessions import KEPT
 from harness.paths import private_dir
 from harness.session.session import Session
 from harness.window.gate import DIFF_CHARACTERS

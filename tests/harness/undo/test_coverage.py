@@ -76,6 +76,21 @@ async def test_a_patch_to_a_package_comes_back_by_the_commands_that_are_named(un
     assert tree(repo) == before
 
 
+async def test_a_patched_package_that_is_installed_again_comes_back(either, fake, repo):
+    put(repo, {"package.json": "{}", "node_modules/a/patched.js": "mine\n", "node_modules/a/same.js": "theirs\n"})
+    before = tree(repo)
+    install = "mkdir -p node_modules/a; echo theirs | tee node_modules/a/{patched,same}.js"
+    await turn(either, fake, bash(f"rm -rf node_modules; {install}"))
+    installed = tree(repo)
+    await either.run("/undo list")
+    assert "[ ] node_modules/a/patched.js" in either.frontend.shown
+    assert "same.js" not in either.frontend.shown
+    await either.run("/undo also .")
+    assert tree(repo) == before
+    await either.run("/redo")
+    assert tree(repo) == installed
+
+
 async def test_a_stopped_retry_names_a_command_that_can_leave_files_out(unattended, fake, repo):
     await turn(unattended, fake, Call("write", path="a", content="agent"))
     put(repo, {"a": "mine"})

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shutil
 import subprocess
 import threading
 from pathlib import Path
@@ -349,6 +350,31 @@ def test_print_mode_names_the_commits_and_builds_that_outlive_a_worktree(fake, r
     said = plimsoll("--model", SONNET, "--mode", "unrestricted", "-w", "job", "-p", "go", cwd=repo).stderr
     assert "git reflog refs/plimsoll/removed" in said and "out/debug went to" in said and not worktrees_of(repo)
     assert git(repo, "show", "refs/plimsoll/removed@{1}:lines.txt") == "mine\n"
+
+
+async def test_a_merge_keeps_a_version_that_was_only_staged(apart, repo):
+    session, before = await apart(), git(repo, "rev-parse", "HEAD")
+    put(session.root / "lines.txt", "staged")
+    git(session.root, "add", "lines.txt")
+    put(session.root / "lines.txt", "latest")
+    await session.run("/worktree merge")
+    await session.close()
+    assert (git(repo, "show", "HEAD:lines.txt"), git(repo, "rev-parse", "HEAD~")) == ("latest", before)
+    assert "git reflog refs/plimsoll/removed" in session.frontend.shown
+    assert git(repo, "show", "refs/plimsoll/removed@{1}:lines.txt") == "staged"
+
+
+async def test_a_session_that_holds_discarded_files_is_not_deleted(apart, repo):
+    session = await apart("discard", "yes")
+    put(session.root / "draft.txt", "mine")
+    assert await leave(session)
+    refused = plimsoll("sessions", "--delete", session.id, cwd=repo)
+    assert refused.returncode
+    kept = Path(refused.stderr.partition("Not deleted: ")[2].partition(" holds")[0])
+    assert [each.read_text() for each in kept.rglob("draft.txt")] == ["mine"]
+    shutil.rmtree(kept)
+    assert plimsoll("sessions", "--delete", session.id, cwd=repo).returncode == 0
+    assert not kept.parent.exists()
 
 
 async def test_half_a_rebase_is_not_merged(apart, repo):
