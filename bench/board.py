@@ -22,7 +22,7 @@ from bench.yardstick.__main__ import isolate
 from bench.yardstick.actor import Actor
 from bench.yardstick.agents import Launch, prepare
 from bench.yardstick.provider import Handler, Provider
-from bench.yardstick.terminal import Terminal
+from bench.yardstick.terminal import Terminal, kill_all
 from bench.yardstick.workspace import Workspace
 
 SESSIONS, STEPS, SAVED = 8, 100, 2_000
@@ -125,10 +125,12 @@ def plimsoll_figures(folder: Path) -> Figures:
         timed_ms(terminal, BOARD_KEY, "new here")
         timed_ms(terminal, BOARD_KEY, f"{SESSIONS - 1} running")  # they are all still at it
         figures |= {"echo while all stream, ms": median(echoes), "its p95, ms": quantiles(echoes, n=20)[-1]}
+        started = terminal.family()  # once attached to, the sessions outlive both terminals
         with contextlib.closing(Terminal(["plimsoll", "attach", session_id(folder)], launch.env, folder)) as other:
             figures["attach, until the prompt shows, ms"] = timed_ms(other, "", DRAFT)
             figures["echo when attached, ms"] = median(echoes_ms(other, 2))
         ReplayThenStream.streaming = False
+    kill_all(started)
     return figures | listing_ms(folder, launch)
 
 
