@@ -50,7 +50,9 @@ class BuildDeletions:
                     self._keep(writer, path, status, [write.progress])
                 elif write.operation in ("write", "rename") and stat.S_ISREG(status.st_mode):
                     self._copy(writer, path, status, write.progress)
-            if write.operation != "remove":
+            if write.operation == "rename":
+                self._before_rename(writer, os.fsencode(write.source), path, write.progress)
+            elif write.operation != "remove":
                 self._written[writer].add(path)
 
     def foresee(self, writer: Writer, builds: Iterable[bytes]) -> None:
@@ -80,7 +82,7 @@ class BuildDeletions:
                 self._ahead.note(Settled(owner.owner, change, doubt=PRUNED), at_once=False)
                 continue
             now = None
-            if os.path.lexists(path) and not (now := self._reinstalled(path, version)):
+            if os.path.lexists(path) and not (now := _reinstalled(path, version, self._rebuildable, self._blobs)):
                 continue
             self._unclaimed.discard(self._blobs.kept_file(version.mark))
             change = FileChange(path, version, now.version if now else None)
@@ -92,15 +94,16 @@ class BuildDeletions:
         if writer:
             self._written.pop(writer, None)
 
-    def _reinstalled(self, path: bytes, old: Version) -> FileState | None:
-        """A package's file that was deleted and is back with other bytes, as one that was patched by hand would be."""
-        if not (stat.S_ISREG(old.mode) and self._rebuildable.is_installed(path)):
-            return None
-        with contextlib.suppress(OSError):
-            if old.blob or not filecmp.cmp(os.fsencode(self._blobs.kept_file(old.mark)), path):
-                now = Disk(self._blobs).look(path, lazily=not old.blob)
-                return now if now and not same(now.version, old) else None
-        return None
+    def _before_rename(self, writer: Writer, source: bytes, path: bytes, progress: Callable[[], Progress]) -> None:
+        """npm and pip rename a package before they delete it, so its files are kept under the names that they had."""
+        drafts = self._written[writer]
+        if source in drafts or not self._rebuildable.covers(source):
+            drafts.add(path)
+        elif self._rebuildable.is_installed(source):
+            for old, status, _ in walk((), lambda _: "", [source]):
+                if old not in drafts and not is_by_product(old):
+                    self._keep(writer, old, status, [_until_ended(progress)])
+                drafts.add(path + old[len(source) :])
 
     def _keep(self, writer: Writer, path: bytes, status: os.stat_result, calls: Calls) -> None:
         version = Version(status.st_mode)
@@ -118,7 +121,7 @@ class BuildDeletions:
         if path in self.pending or not self._rebuildable.is_installed(path) or self._blobs.size >= self._room:
             return
         if (copy := Disk(self._blobs).read(path, status)) and copy.version.blob:
-            self.pending[path] = writer, copy.version, [lambda: "ended" if progress() == "ended" else "calling"]
+            self.pending[path] = writer, copy.version, [_until_ended(progress)]
             self._overwritten.add(path)
 
     def _link(self, path: bytes, place: Path, size: int) -> None:
@@ -145,12 +148,38 @@ def _named_to(writer: Writer, programs: Set[str]) -> set[str]:
     return {name for pattern in patterns for name in (pattern, *glob.glob(pattern))}
 
 
-def apart_from_builds(changes: list[tuple[FileChange, str]], now: Rebuildable) -> Iterator[tuple[FileChange, str]]:
-    """Each change with its doubt. Old files are not mixed unasked into a build that a tool has made again."""
+def _until_ended(progress: Callable[[], Progress]) -> Callable[[], Progress]:
+    return lambda: "ended" if progress() == "ended" else "calling"
+
+
+def _reinstalled(path: bytes, old: Version, rebuildable: Rebuildable, blobs: Blobs) -> FileState | None:
+    """A package's file that was deleted and is back with other bytes, as one that was patched by hand would be."""
+    if not (stat.S_ISREG(old.mode) and rebuildable.is_installed(path)):
+        return None
+    with contextlib.suppress(OSError):
+        if old.blob or not filecmp.cmp(os.fsencode(blobs.kept_file(old.mark)), path):
+            now = Disk(blobs).look(path, lazily=not old.blob)
+            return now if now and not same(now.version, old) else None
+    return None
+
+
+def apart_from_builds(
+    changes: list[tuple[FileChange, str]], now: Rebuildable, blobs: Blobs
+) -> Iterator[tuple[FileChange, str]]:
+    """Each change with its doubt. Old files are not mixed unasked into a build that a tool has made again.
+
+    What tools create there is not recorded, so each path goes straight from its first version to its last.
+    """
     pruned = (change.path for change, _ in changes if change.before and change.before.unsaved == PRUNED)
     builds = tuple(folder + b"/" for folder in set(map(now.standing_round, pruned)) if folder)
+    inside: dict[bytes, FileChange] = {}
     for change, doubt in changes:
-        if change.after or not change.path.startswith(builds):
+        if (doubt == PRUNED and change.after) or (not change.after and change.path.startswith(builds)):
+            inside[change.path] = replace(change, before=inside.get(change.path, change).before)
+        else:
             yield change, doubt
-        elif not os.path.lexists(change.path):
+    for path, change in inside.items():
+        if change.after or not os.path.lexists(path):
             yield change, PRUNED
+        elif change.before and (back := _reinstalled(path, change.before, now, blobs)):
+            yield replace(change, after=back.version), PRUNED

@@ -2,7 +2,8 @@
 
 import os
 import shlex
-from collections.abc import Container, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,12 +15,13 @@ from harness.changes.preview import Name, Row, name_of, rows_of
 from harness.changes.rebuildable import Rebuildable
 from harness.changes.references import Blocked, GitChange, described, plan_return, way_to_commits
 from harness.changes.restore import Plan, plan_reversal
-from harness.changes.versions import FileChange, ancestors
+from harness.changes.versions import FileChange, ancestors, mark_of, overall, status_of
 from harness.errors import UserError
 from harness.events import Option
 from harness.repo.folders import git_folders
 
 DOUBTED_REFS = b"/.git/refs"  # the row of the moves that may not be the agent's
+STRANDED = "it was moved here, and cannot go back"
 USAGE = "[list] [except PATH...] [also PATH...]"
 
 
@@ -67,6 +69,7 @@ class Choice:
     doubts: dict[bytes, str] = field(default_factory=dict)
     left_out: set[bytes] = field(default_factory=set)
     partly: set[bytes] = field(default_factory=set)  # these also have a change in doubt, which stays
+    homes: dict[bytes, set[bytes]] = field(default_factory=dict)  # for each moved file, where it can go back to
 
     @property
     def taken(self) -> Plan:
@@ -89,12 +92,22 @@ class Choice:
     def leave_out(self, keys: Sequence[str], name: Name) -> None:
         """Exactly these rows of the checklist."""
         groups = [[path] for path in self.repositories] + [[step.path for step in row.changes] for row in self.rows]
-        unwanted = set(keys)
+        unwanted, insisted = set(keys), set[bytes]()
         for option, paths in zip(self.checklist(name), groups, strict=True):
             if option.key in unwanted:
                 self.left_out.update(paths)
             elif option.kind == "no":
                 self.left_out.difference_update(paths, *map(ancestors, paths))
+                insisted.update(paths)
+        self.keep_moved_files(insisted.__contains__)
+
+    def keep_moved_files(self, insists: Callable[[bytes], bool]) -> None:
+        """Leaves out the removal of a moved file that will not go back, since it is the only one in the workspace."""
+        moved = {path: homes for path, homes in self.homes.items() if not insists(path)}
+        # One that stays may be in the way of another.
+        while stranded := [path for path in moved.keys() - self.left_out if moved[path] <= self.left_out]:
+            self.left_out.update(stranded)
+            self.doubts |= dict.fromkeys(stranded, STRANDED)
 
     def _option(self, label: str, paths: list[bytes], action: str) -> Option:
         detail = f"{action} ({doubt})" if (doubt := self.doubts.get(paths[0])) else action
@@ -132,8 +145,9 @@ def make_choice(
             apart = doubt and not wishes.takes(change.top + DOUBTED_REFS, False)
             moves.setdefault(change.top + (DOUBTED_REFS if apart else b"/.git"), []).append(change)
             choice.doubts |= {change.top + DOUBTED_REFS: doubt} if apart else {}
+    recorded = [change for change, _ in changes]
     if not any(isinstance(entry, Move) for entry in entries):
-        changes = list(apart_from_builds(changes, Rebuildable([os.fsencode(root)])))
+        changes = list(apart_from_builds(changes, Rebuildable([os.fsencode(root)]), blobs))
     sure = {change.path for change, doubt in changes if not doubt}
     choice.doubts |= {change.path: doubt for change, doubt in changes if change.path not in sure}
     paths = {*sure, *choice.doubts, *moves}
@@ -145,6 +159,8 @@ def make_choice(
     wanted = [change for change, doubt in changes if not (doubt and change.path in choice.partly)]
     plan = choice.plan = plan_reversal(wanted, blobs)
     plan.spare_files_in_use(held)
+    choice.homes = _homes(recorded, plan, paths.difference(plan.conflicts, plan.lost))
+    choice.keep_moved_files(lambda path: wishes.takes(path, False))
     choice.rows = rows_of(plan.steps, root)
     plan.conflicts = {path: why for path, why in plan.conflicts.items() if path not in choice.left_out}
     plan.lost = {path: why for path, why in plan.lost.items() if path not in choice.left_out}
@@ -161,6 +177,20 @@ def make_choice(
             if path not in choice.left_out:
                 choice.blocked[path] = f"{why}{way_to_commits(chain, blobs)}"
     return choice
+
+
+def _homes(changes: Iterable[FileChange], plan: Plan, restorable: set[bytes]) -> dict[bytes, set[bytes]]:
+    """Moves are not recorded as such. A file that the plan removes is known by its mark or its bytes."""
+    earlier, homes = defaultdict[bytes | str, set[bytes]](set), {}
+    for change in overall(changes):
+        if change.before and (known := change.before.mark or change.before.blob):
+            earlier[known].add(change.path)
+    for step in plan.steps if earlier else ():
+        if step.before and (step.before.mark or not step.after) and (status := status_of(step.path)):
+            names = step.before.mark, step.before.blob, mark_of(status)  # it may have been read only after the move
+            if found := [earlier[name] & restorable for name in names if name in earlier]:
+                homes[step.path] = set().union(*found)
+    return homes
 
 
 def _check_named(wishes: Wishes, paths: set[bytes]) -> None:

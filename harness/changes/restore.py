@@ -53,8 +53,9 @@ class Plan:
 
 def plan_reversal(changes: Sequence[FileChange], blobs: Blobs) -> Plan:
     """To apply changes that were made elsewhere, give their inverses."""
-    plan, disk = Plan(), Disk(blobs)
-    for path, chain in joined(changes).items():
+    plan, disk, chains = Plan(), Disk(blobs), joined(changes)
+    renamed = {chain[-1].after.mark for chain in chains.values() if chain[-1].after} - {b""}
+    for path, chain in chains.items():
         stop_if_cancelled()
         if chain[-1].after and chain[-1].after.unsaved == GIT:  # a repository is never deleted
             plan.lost[path] = "a repository is never deleted"
@@ -68,7 +69,8 @@ def plan_reversal(changes: Sequence[FileChange], blobs: Blobs) -> Plan:
             if wanted and wanted.blob and not same(wanted, now):
                 next(blobs.chunks(wanted.blob))
         except Conflict as conflict:
-            unsaved = next((each.before.unsaved for each in chain if each.before and each.before.unsaved), "")
+            gone = (each.before for each in chain if each.before and each.before.mark not in renamed)
+            unsaved = next((version.unsaved for version in gone if version.unsaved), "")
             (plan.lost if unsaved else plan.conflicts)[path] = unsaved or str(conflict)
         except BlobError as error:
             plan.lost[path] = str(error)

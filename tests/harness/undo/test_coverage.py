@@ -76,11 +76,25 @@ async def test_a_patch_to_a_package_comes_back_by_the_commands_that_are_named(un
     assert tree(repo) == before
 
 
-async def test_a_patched_package_that_is_installed_again_comes_back(either, fake, repo):
+INSTALL = "mkdir -p node_modules/a; echo theirs | tee node_modules/a/{patched,same}.js"
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        [f"rm -rf node_modules; {INSTALL}"],
+        ["rm -rf node_modules", INSTALL],
+        [f"mv node_modules/a node_modules/.a-1; {INSTALL}; rm -rf node_modules/.a-1"],
+        ["sed -i s/mine/agent/ node_modules/a/patched.js", f"rm -rf node_modules; {INSTALL}"],
+    ],
+    ids=["at once", "in two calls", "as an upgrade does", "after sed"],
+)
+async def test_a_patched_package_that_is_installed_again_comes_back(either, reported, fake, repo, commands):
+    if commands[0].startswith("sed") and not reported:
+        pytest.skip("needs reported writes")
     put(repo, {"package.json": "{}", "node_modules/a/patched.js": "mine\n", "node_modules/a/same.js": "theirs\n"})
     before = tree(repo)
-    install = "mkdir -p node_modules/a; echo theirs | tee node_modules/a/{patched,same}.js"
-    await turn(either, fake, bash(f"rm -rf node_modules; {install}"))
+    await turn(either, fake, *map(bash, commands))
     installed = tree(repo)
     await either.run("/undo list")
     assert "[ ] node_modules/a/patched.js" in either.frontend.shown
@@ -89,6 +103,43 @@ async def test_a_patched_package_that_is_installed_again_comes_back(either, fake
     assert tree(repo) == before
     await either.run("/redo")
     assert tree(repo) == installed
+
+
+async def test_packages_that_were_moved_aside_for_new_ones_are_not_deleted(either, fake, repo):
+    put(repo, {"package.json": "{}", "node_modules/a/patched.js": "mine\n", "node_modules/a/same.js": "theirs\n"})
+    await turn(either, fake, bash(f"mv node_modules old; {INSTALL}"))
+    await either.run("/undo")
+    assert "mine\n" in [each.read_text() for each in repo.rglob("patched.js")], either.frontend.shown
+
+
+@pytest.mark.parametrize("size", [10, 5_000_000])
+async def test_a_moved_file_that_cannot_go_back_stays_where_it_is(either, fake, repo, size):
+    put(repo, {"app.db": "x" * size})
+    await turn(either, fake, bash("mv app.db app.db.bak; touch other"))
+    put(repo, {"app.db": "made anew by the server"})
+    await either.run("/undo")
+    assert "Nothing was changed" in either.frontend.shown
+    await either.run("/undo except app.db")
+    assert "[ ] app.db.bak: delete (it was moved here" in either.frontend.shown
+    assert (repo / "app.db.bak").read_text() == "x" * size
+    assert not (repo / "other").exists()
+
+
+@pytest.mark.parametrize("size", [10, 5_000_000])
+async def test_leaving_out_one_half_of_a_move_deletes_nothing(either, fake, repo, size):
+    put(repo, {"data/a": "a" * size, "data/b": "b" * size})
+    await turn(either, fake, bash("mv data datasets"))
+    await either.run("/undo except data/a")
+    assert [str(each.relative_to(repo)) for each in sorted(repo.glob("data*/*"))] == ["data/b", "datasets/a"]
+
+
+async def test_a_backup_is_removed_when_its_original_is_restored_with_the_users_edit(either, fake, repo):
+    put(repo, {"a": "1\n2\n3\n4\n5\n"})
+    await turn(either, fake, bash("sed -i.bak s/1/agent/ a"))
+    put(repo, {"a": "agent\n2\n3\n4\nmine\n"})
+    await either.run("/undo")
+    assert (repo / "a").read_text() == "1\n2\n3\n4\nmine\n"
+    assert not (repo / "a.bak").exists()
 
 
 async def test_a_stopped_retry_names_a_command_that_can_leave_files_out(unattended, fake, repo):

@@ -159,6 +159,14 @@ async def test_a_subagents_changes_belong_to_the_turn_that_sent_it(session, fake
     assert os.listdir(repo) == ["__pycache__"]
 
 
+async def test_unticking_the_old_path_of_a_move_keeps_the_file_at_its_new_one(session, fake, repo):
+    put(repo, {"old": "only copy"})
+    await turn(session, fake, bash("mv old new; touch other"))
+    await agree(session, "/undo", Answer("yes", left_out=("old",)))
+    assert (repo / "new").read_text() == "only copy"
+    assert not (repo / "other").exists()
+
+
 async def test_files_are_left_out_in_the_list_or_by_name(session, fake, repo):
     put(repo, {"kept/a": "old", "b c": "old", "d": "old"})
     await turn(session, fake, bash("rm -r kept; echo new | tee 'b c' d; mkdir -p x/y; touch x/y/z x/w"))
