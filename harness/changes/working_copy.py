@@ -32,6 +32,7 @@ from harness.changes.versions import (
 from harness.changes.worktree_files import (
     bring_ignored,
     copy_files,
+    hand_over_reflogs,
     head_of,
     ignored_among,
     keep_commits,
@@ -123,6 +124,7 @@ class WorkingCopy:
         builds = [] if self._builds is None else changed_builds(self._top, self._builds)
         set_aside(self._top, builds, place)
         set_aside_submodules(self._top, unpushed := unpushed_submodules(self._top), place)
+        hand_over_reflogs(self._top, self._top.name, ["HEAD"], self._head)
         shutil.rmtree(self._top, ignore_errors=True)
         git(self.source.top, "worktree", "remove", "--force", str(self._top))
         return [*builds, *unpushed]

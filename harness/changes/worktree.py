@@ -25,10 +25,12 @@ from harness.changes.leftovers import (
 from harness.changes.references import OPERATION, read_git_state
 from harness.changes.worktree_files import (
     bring_ignored,
+    hand_over_reflogs,
     head_of,
     ignored_among,
     keep_commits,
     set_aside,
+    staged_tree,
     stray_commits,
     work_in,
 )
@@ -45,9 +47,6 @@ from tools.threads import complete
 
 BRANCH_PREFIX = "plimsoll/"
 DISCARDING = ".discarding"  # ends the name of a note beside the worktrees, while a discard is under way
-REFLOGS = (
-    "refs/plimsoll/removed"  # its reflog takes over those of removed worktrees, and git expires it as it would them
-)
 NAME_CHARACTERS = 64
 OUTPUT_CHARACTERS = 2_000  # of a set-up command that failed
 
@@ -152,6 +151,7 @@ class Worktree:
                 f"Not merged: {top / inner[0]} is a repository of its own, and a merge would not carry its files. "
                 "Move it out, delete its .git or, for a submodule, push its work."
             )
+        self._return_to_branch()
         _commit_all(top, title, here)
         ours, theirs, branch = head_of(target), head_of(top), Checkout.at(target).branch or str(target)
         try:
@@ -182,8 +182,7 @@ class Worktree:
     def discard(self, work: Work, place: Path) -> str:
         """Its commits go to a ref, and its files to `place`. Returns the command that brings both back."""
         top, ref, plain = self.top, f"refs/plimsoll/discarded/{place.name}", without_drivers(self.top)
-        tree = git_line(top, "write-tree", fine=(0, 128)) or "HEAD^{tree}"  # an index in conflict makes none
-        keep_commits(top, ref, self._tips(), tree)
+        keep_commits(top, ref, self._tips(), staged_tree(top))
         names = {*(row[3:] for row in work.files), *work.ignored, *work.repositories, *self.builds()}
         under_way = self._project.worktrees / f"{place.name}{DISCARDING}"
         said = f"A discard was cut short. Its commits are under {ref}. To put back the files that it took out: "
@@ -203,15 +202,7 @@ class Worktree:
         return changed_builds(self.top, origin.builds if (origin := self.origin) else ())
 
     def hand_over_reflogs(self) -> int:
-        """Git deletes them with the worktree and its branch. Returns how many commits they alone held."""
-        top, logs = self.top, ("HEAD", f"refs/heads/{self.branch}")
-        logged = git(top, "log", "--walk-reflogs", "--ignore-missing", "--format=%H", *logs, "--")
-        options = ("--stdin", "--reverse", "--no-merges", "--format=%H %s", "--not", "--glob=refs/*")
-        dropped = git(top, "log", *options, given=logged).splitlines() if logged else []
-        steps = [line.partition(b" ")[::2] for line in dropped]
-        for commit, subject in [*steps, (head_of(self.target).encode(), b"removed")] if steps else ():
-            git(top, "update-ref", "--create-reflog", "-m", f"{self.name}: ".encode() + subject, REFLOGS, commit)
-        return len(steps)
+        return hand_over_reflogs(self.top, self.name, ("HEAD", f"refs/heads/{self.branch}"), head_of(self.target))
 
     def remove(self, *options: str) -> None:
         """Git looks once more for work, but will not remove even a clean submodule unless it is forced."""
@@ -224,6 +215,22 @@ class Worktree:
         others = (f"--exclude={self.branch}", "--branches", "--tags", "--remotes")  # a detached HEAD holds nothing
         if not git(target, "rev-list", "-1", "--ignore-missing", f"refs/heads/{self.branch}", "--not", *others):
             git(target, "branch", "-D", self.branch, fine=(0, 1))  # it stays if it is checked out somewhere
+
+    def _return_to_branch(self) -> None:
+        """A merge moves no branch but the task's own. That takes over another, if all its new commits are from here."""
+        top, own = self.top, f"refs/heads/{self.branch}"
+        if (other := git_line(top, "branch", "--show-current")) in ("", self.branch):
+            return
+        moves = git_line(top, "log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--")
+        apart = git_line(top, "rev-list", "--ignore-missing", "HEAD", "--not", own, head_of(self.target), "--").split()
+        made_here = re.findall(r"(?m)^(\w+) (?!checkout:)", moves)
+        if {*apart} - {*made_here} or git(top, "rev-list", "-1", "--ignore-missing", own, "--not", "HEAD", "--"):
+            raise UserError(
+                f"Not merged: {top} is on {other}, which does not just continue {self.branch}. "
+                f"Switch back there, or commit and run `{shlex.join(['git', 'merge', other])}` yourself."
+            )
+        git(top, "update-ref", own, "HEAD")
+        git(top, "symbolic-ref", "HEAD", own)
 
     def _tips(self) -> list[str]:
         branch = git_line(self.top, "rev-parse", "--verify", "--quiet", f"refs/heads/{self.branch}", fine=(0, 1))

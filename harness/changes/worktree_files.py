@@ -18,8 +18,10 @@ from tools.encoding import decode_text
 from tools.threads import stop_if_cancelled
 
 INCLUDE_FILE = ".worktreeinclude"  # Claude Code's name for the same list
+REFLOGS = "refs/plimsoll/removed"  # its reflog takes over those of removed worktrees, and git expires it as usual
 _DEPENDENCIES = frozenset({"node_modules", ".pnp.cjs", ".venv", "venv", "vendor", "bundle", "deps", "Pods"})
 _OWN_REFS = ("refs/worktree", "refs/bisect")  # git deletes these with the worktree
+_MERGED_BY_GIT = re.compile(r"\w+ merge .*: Merge made by")  # a reflog's line for a commit that holds nobody's work
 _AS_PLIMSOLL = ("-c", "user.name=Plimsoll", "-c", "user.email=", "-c", "commit.gpgsign=false")
 
 
@@ -50,6 +52,27 @@ def keep_commits(top: Path, ref: str, tips: Sequence[str], tree: str = "") -> No
         parents = (word for tip in dict.fromkeys(tips) for word in ("-p", tip))
         tips = [git_line(top, *_AS_PLIMSOLL, "commit-tree", tree or "HEAD^{tree}", *parents, "-m", "Set aside")]
     git(top, "update-ref", ref, tips[0], "")
+
+
+def hand_over_reflogs(top: Path, name: str, logs: Sequence[str], resting: str) -> int:
+    """Git deletes them with the worktree and its branch. Returns how many commits they alone held.
+
+    REFLOGS ends at the commit `resting`, so that only its reflog holds them.
+    """
+    logged = git_line(top, "log", "--walk-reflogs", "--ignore-missing", "--format=%H %gs", *logs, "--").splitlines()
+    given = "".join(f"{line.split()[0]}\n" for line in logged if not _MERGED_BY_GIT.match(line)).encode()
+    options = ("--stdin", "--reverse", "--format=%H %s", "--not", "--glob=refs/*")
+    steps = [line.partition(b" ")[::2] for line in git(top, "log", *options, given=given).splitlines()] if given else []
+    for commit, subject in [*steps, (resting.encode(), b"removed")] if steps else ():
+        git(top, "update-ref", "--create-reflog", "-m", f"{name}: ".encode() + subject, REFLOGS, commit)
+    return len(steps)
+
+
+def staged_tree(top: Path) -> str:
+    """An index in conflict makes no tree, so the paths in conflict leave it. Their versions are in commits."""
+    if unmerged := [os.fsencode(row.partition("\t")[2]) for row in names_in(git(top, "ls-files", "-z", "--unmerged"))]:
+        git(top, "update-index", "-z", "--force-remove", "--stdin", given=b"\0".join(unmerged) + b"\0")
+    return git_line(top, "write-tree")
 
 
 def bring_ignored(source: Path, target: Path, patterns: Sequence[str]) -> None:

@@ -111,7 +111,7 @@ def _share_or_copy(file: str, copy: str) -> None:
 
 def delete_session(folder: Path) -> None:
     with contextlib.closing(LogFile(folder / LOG)):  # refuses a session that is open
-        if any((folder / KEPT).glob("*")):
+        if any((folder / KEPT).glob("*/*")):
             raise UserError(
                 f"Not deleted: {folder / KEPT} holds files from a worktree that are nowhere else. "
                 "Move or delete that folder first."

@@ -8,8 +8,8 @@ from agent.figures import counted
 from agent.serialize import encodable
 from agent.text import one_line
 from harness.changes.leftovers import way_to
-from harness.changes.worktree import REFLOGS, Work, Worktree
-from harness.changes.worktree_files import set_aside
+from harness.changes.worktree import Work, Worktree
+from harness.changes.worktree_files import REFLOGS, set_aside
 from harness.errors import UserError
 from harness.events import Option, Question, Show
 from harness.log.records import TITLE

@@ -194,6 +194,14 @@ async def test_where_case_is_ignored_a_merge_follows_the_disks_spelling(start, f
     assert os.listdir(repo / "app") == ["Main.py"] and (repo / "app/Main.py").read_text() == "print('hi')\n"
 
 
+async def test_a_commit_that_a_subagent_reset_away_outlives_the_copy(start, fake, repo):
+    steps = iter([Call("bash", command="echo 1 > try.txt; git add try.txt; git commit -m Try; git reset --hard @~")])
+    cast(fake, [Call("task", brief="Go.", worktree=True)], lambda request: next(steps, "Done."))
+    await (await start(mode="unrestricted")).run("go")
+    assert not worktrees_of(repo)
+    assert git(repo, "show", "refs/plimsoll/removed@{1}:try.txt") == "1\n"
+
+
 async def test_a_result_in_a_build_and_a_submodules_commit_outlive_the_copy(start, fake, repo):
     commands = [
         "mkdir -p out/debug; echo 1 | tee out/debug/.cargo-lock out/debug/results.csv",

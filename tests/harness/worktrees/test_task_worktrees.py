@@ -364,6 +364,60 @@ async def test_a_merge_keeps_a_version_that_was_only_staged(apart, repo):
     assert git(repo, "show", "refs/plimsoll/removed@{1}:lines.txt") == "staged"
 
 
+def meet_conflict(top, repo):
+    for folder in (top, repo):
+        put(folder / "lines.txt", f"from {folder.name}")
+        git(folder, "commit", "-am", "Change")
+    assert subprocess.run(["git", "merge", "main"], cwd=top, capture_output=True).returncode
+
+
+async def test_a_resolution_that_was_only_staged_outlives_the_worktree(apart, repo):
+    meet_conflict((session := await apart()).root, repo)
+    put(session.root / "lines.txt", "staged")
+    git(session.root, "add", "lines.txt")
+    put(session.root / "lines.txt", "latest")
+    await session.run("/worktree merge")
+    await session.close()
+    assert git(repo, "show", "refs/plimsoll/removed@{1}:lines.txt") == "staged"
+
+
+async def test_a_discard_during_a_conflict_keeps_what_was_only_staged(apart, repo):
+    meet_conflict((session := await apart("discard", "yes")).root, repo)
+    put(session.root / "other.txt", "staged")
+    git(session.root, "add", "other.txt")
+    put(session.root / "other.txt", "latest")
+    assert await leave(session)
+    ref = git(repo, "for-each-ref", "--format=%(refname)", "refs/plimsoll/discarded").strip()
+    assert git(repo, "show", f"{ref}:other.txt") == "staged"
+
+
+@pytest.mark.parametrize("is_ahead", [False, True])
+async def test_a_merge_moves_no_other_branch_and_brings_in_none_of_its_commits(apart, repo, is_ahead):
+    session, start = await apart(), git(repo, "rev-parse", "HEAD").strip()
+    tip = git(repo, "commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "Release").strip() if is_ahead else start
+    git(repo, "branch", "release", tip)
+    git(session.root, "switch", "release")
+    put(session.root / "new.py", "1")
+    await session.run("/worktree merge")
+    assert git(repo, "rev-parse", "release").strip() == tip
+    assert (repo / "new.py").exists() != is_ahead
+    assert ("is on release" in session.frontend.shown) == is_ahead
+
+
+async def test_a_branch_that_the_task_made_is_merged(apart, repo):
+    git((session := await apart()).root, "switch", "--create", "feature")
+    git(session.root, "commit", "--allow-empty", "-m", "Feature")
+    await session.run("/worktree merge")
+    assert git(repo, "log", "-1", "--format=%s") == "Feature\n"
+
+
+async def test_a_session_that_discarded_only_commits_can_be_deleted(apart, repo):
+    git((session := await apart("discard", "yes")).root, "commit", "--allow-empty", "-m", "Unwanted")
+    assert await leave(session)
+    assert plimsoll("sessions", "--delete", session.id, cwd=repo).returncode == 0
+    assert "Unwanted" in git(repo, "log", "--all", "--format=%s")
+
+
 async def test_a_session_that_holds_discarded_files_is_not_deleted(apart, repo):
     session = await apart("discard", "yes")
     put(session.root / "draft.txt", "mine")
