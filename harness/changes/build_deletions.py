@@ -168,18 +168,25 @@ def apart_from_builds(
 ) -> Iterator[tuple[FileChange, str]]:
     """Each change with its doubt. Old files are not mixed unasked into a build that a tool has made again.
 
-    What tools create there is not recorded, so each path goes straight from its first version to its last.
+    What tools create there is not recorded, so a run of commands' changes to a path counts as one.
     """
     pruned = (change.path for change, _ in changes if change.before and change.before.unsaved == PRUNED)
     builds = tuple(folder + b"/" for folder in set(map(now.standing_round, pruned)) if folder)
-    inside: dict[bytes, FileChange] = {}
+    runs: dict[bytes, FileChange] = {}
     for change, doubt in changes:
         if (doubt == PRUNED and change.after) or (not change.after and change.path.startswith(builds)):
-            inside[change.path] = replace(change, before=inside.get(change.path, change).before)
-        else:
-            yield change, doubt
-    for path, change in inside.items():
-        if change.after or not os.path.lexists(path):
-            yield change, PRUNED
-        elif change.before and (back := _reinstalled(path, change.before, now, blobs)):
-            yield replace(change, after=back.version), PRUNED
+            runs[change.path] = replace(change, before=runs.get(change.path, change).before)
+            continue
+        if earlier := runs.pop(change.path, None):  # a path's changes stay in order
+            yield from _as_it_stands(earlier, now, blobs)
+        yield change, doubt
+    for change in runs.values():
+        yield from _as_it_stands(change, now, blobs)
+
+
+def _as_it_stands(change: FileChange, now: Rebuildable, blobs: Blobs) -> Iterator[tuple[FileChange, str]]:
+    """A deletion is no change once a tool has made the file again, unless it is a package's and differs."""
+    if change.after or not os.path.lexists(change.path):
+        yield change, PRUNED
+    elif change.before and (back := _reinstalled(change.path, change.before, now, blobs)):
+        yield replace(change, after=back.version), PRUNED

@@ -21,7 +21,7 @@ INCLUDE_FILE = ".worktreeinclude"  # Claude Code's name for the same list
 REFLOGS = "refs/plimsoll/removed"  # its reflog takes over those of removed worktrees, and git expires it as usual
 _DEPENDENCIES = frozenset({"node_modules", ".pnp.cjs", ".venv", "venv", "vendor", "bundle", "deps", "Pods"})
 _OWN_REFS = ("refs/worktree", "refs/bisect")  # git deletes these with the worktree
-_MERGED_BY_GIT = re.compile(r"\w+ merge .*: Merge made by")  # a reflog's line for a commit that holds nobody's work
+_MERGED_BY_GIT = re.compile(rb"(?m)^(\w+) merge .*: Merge made by")  # in a reflog: a commit with nobody's work in it
 _AS_PLIMSOLL = ("-c", "user.name=Plimsoll", "-c", "user.email=", "-c", "commit.gpgsign=false")
 
 
@@ -59,10 +59,11 @@ def hand_over_reflogs(top: Path, name: str, logs: Sequence[str], resting: str) -
 
     REFLOGS ends at the commit `resting`, so that only its reflog holds them.
     """
-    logged = git_line(top, "log", "--walk-reflogs", "--ignore-missing", "--format=%H %gs", *logs, "--").splitlines()
-    given = "".join(f"{line.split()[0]}\n" for line in logged if not _MERGED_BY_GIT.match(line)).encode()
+    logged = os.fsencode(git_line(top, "log", "--walk-reflogs", "--ignore-missing", "--format=%H %gs", *logs, "--"))
+    given, automatic = b"\n".join(re.findall(rb"(?m)^\w+", logged)), _MERGED_BY_GIT.findall(logged)
     options = ("--stdin", "--reverse", "--format=%H %s", "--not", "--glob=refs/*")
-    steps = [line.partition(b" ")[::2] for line in git(top, "log", *options, given=given).splitlines()] if given else []
+    dropped = git(top, "log", *options, given=given + b"\n").splitlines() if given else []
+    steps = [line.partition(b" ")[::2] for line in dropped if not line.startswith(tuple(automatic))]
     for commit, subject in [*steps, (resting.encode(), b"removed")] if steps else ():
         git(top, "update-ref", "--create-reflog", "-m", f"{name}: ".encode() + subject, REFLOGS, commit)
     return len(steps)

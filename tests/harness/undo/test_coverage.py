@@ -76,6 +76,16 @@ async def test_a_patch_to_a_package_comes_back_by_the_commands_that_are_named(un
     assert tree(repo) == before
 
 
+@needs_sandbox
+@pytest.mark.needs_reports
+async def test_a_package_that_a_command_and_then_an_edit_changed_comes_back(unattended, fake, repo):
+    put(repo, {"package.json": "{}", "node_modules/m.js": "mine\n"})
+    await turn(unattended, fake, bash("echo sed > node_modules/m.js"), edit("node_modules/m.js", "sed", "edited"))
+    assert (repo / "node_modules/m.js").read_text() == "edited\n"
+    await unattended.run("/undo also .")
+    assert (repo / "node_modules/m.js").read_text() == "mine\n"
+
+
 INSTALL = "mkdir -p node_modules/a; echo theirs | tee node_modules/a/{patched,same}.js"
 
 

@@ -364,6 +364,15 @@ async def test_a_merge_keeps_a_version_that_was_only_staged(apart, repo):
     assert git(repo, "show", "refs/plimsoll/removed@{1}:lines.txt") == "staged"
 
 
+async def test_a_commit_that_only_a_dropped_merge_held_outlives_the_worktree(apart, repo):
+    session = await apart()
+    side = git(repo, "commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "Side").strip()
+    git(session.root, "merge", "--no-ff", "--no-edit", side)
+    git(session.root, "reset", "--hard", "HEAD~")
+    await session.close()
+    assert side in git(repo, "rev-list", "--reflog")
+
+
 def meet_conflict(top, repo):
     for folder in (top, repo):
         put(folder / "lines.txt", f"from {folder.name}")
