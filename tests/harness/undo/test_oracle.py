@@ -29,7 +29,7 @@ from tests.support import SONNET, Person, inside, until
 from tools import planned_write
 
 FIRST_SEED = int(os.environ.get("PLIMSOLL_FIRST_SEED", "0"))
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("PLIMSOLL_SEEDS", "2")))  # on each platform
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("PLIMSOLL_SEEDS", "4")))
 STEPS = {
     observer.Observer: "_decide",
     announced.Announced: "before_write before_named wrote settle _look",
