@@ -15,7 +15,7 @@ from harness.changes.versions import REBUILDABLE
 from harness.changes.walk import walk, walk_work
 from harness.paths import private_dir, real
 from harness.repo.folders import git_folders, submodule_top
-from harness.repo.git import git, git_line
+from harness.repo.git import git, git_line, reflog
 from tools.stamps import stamp_of
 
 
@@ -43,7 +43,7 @@ def unpushed_submodules(top: Path) -> list[str]:
 def has_unpushed(folder: Path, *options: str, strays: bool) -> bool:
     """A tag counts as pushed unless its commit was made here. `strays` are commits that a checkout left behind."""
     ask = partial(git_line, folder, *options)
-    moves = ask("log", "--walk-reflogs", "--ignore-missing", "--format=%H %gs", "HEAD", "--")
+    moves = reflog(folder, "HEAD", options=options)
     made = re.findall(r"(?m)^(\w+) (?:commit|cherry-pick|revert|am|merge|rebase \((?!start|finish|abort))", moves)
     left = re.findall(r"(?m)^\w+ checkout: moving from ([0-9a-f]{40,}) ", moves) if strays else []
     local = ask("rev-list", "--ignore-missing", "--all", *left, "--not", "--remotes", "--").split() if made else []

@@ -38,7 +38,7 @@ from harness.errors import UserError
 from harness.paths import private_dir, within, write_private
 from harness.project import Checkout, Project
 from harness.repo.config import without_drivers
-from harness.repo.git import GitError, git, git_line, names_in
+from harness.repo.git import GitError, git, git_line, names_in, reflog
 from harness.requests.keys import secret_variables
 from harness.settings.schema import Settings
 from tools import processes
@@ -221,9 +221,8 @@ class Worktree:
         top, own = self.top, f"refs/heads/{self.branch}"
         if (other := git_line(top, "branch", "--show-current")) in ("", self.branch):
             return
-        moves = git_line(top, "log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--")
         apart = git_line(top, "rev-list", "--ignore-missing", "HEAD", "--not", own, head_of(self.target), "--").split()
-        made_here = re.findall(r"(?m)^(\w+) (?!checkout:)", moves)
+        made_here = re.findall(r"(?m)^(\w+) (?!checkout:)", reflog(top, "HEAD"))
         if {*apart} - {*made_here} or git(top, "rev-list", "-1", "--ignore-missing", own, "--not", "HEAD", "--"):
             raise UserError(
                 f"Not merged: {top} is on {other}, which does not just continue {self.branch}. "

@@ -13,7 +13,7 @@ from harness.changes.walk import walk_work
 from harness.errors import UserError
 from harness.paths import private_dir, real, within
 from harness.repo.folders import git_folders
-from harness.repo.git import git, git_line, names_in
+from harness.repo.git import git, git_line, names_in, reflog
 from tools.encoding import decode_text
 from tools.threads import stop_if_cancelled
 
@@ -59,7 +59,7 @@ def hand_over_reflogs(top: Path, name: str, logs: Sequence[str], resting: str) -
 
     REFLOGS ends at the commit `resting`, so that only its reflog holds them.
     """
-    logged = os.fsencode(git_line(top, "log", "--walk-reflogs", "--ignore-missing", "--format=%H %gs", *logs, "--"))
+    logged = os.fsencode(reflog(top, *logs))
     given, automatic = b"\n".join(re.findall(rb"(?m)^\w+", logged)), _MERGED_BY_GIT.findall(logged)
     options = ("--stdin", "--reverse", "--format=%H %s", "--not", "--glob=refs/*")
     dropped = git(top, "log", *options, given=given + b"\n").splitlines() if given else []

@@ -68,6 +68,11 @@ def git_line(folder: Path, *arguments: str, fine: Sequence[int] = (0,)) -> str:
     return os.fsdecode(git(folder, *arguments, fine=fine)).rstrip("\n")
 
 
+def reflog(folder: Path, *refs: str, options: Sequence[str] = ()) -> str:
+    """A line for each move, newest first: the commit, and why. `options` are git's own, such as --git-dir."""
+    return git_line(folder, *options, "log", "--walk-reflogs", "--ignore-missing", "--format=%H %gs", *refs, "--")
+
+
 def names_in(output: bytes) -> list[str]:
     """From the output of a command that was given -z."""
     return [os.fsdecode(name) for name in output.split(b"\0") if name]
