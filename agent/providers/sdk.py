@@ -100,6 +100,7 @@ class Client:
             raise ProviderError(
                 "invalid", f"The endpoint is not set up right ({one_line(str(error), _SAID)})"
             ) from error
+        _raise_plain_errors(sdk, self._sdk)
         self.host: str = self._sdk.base_url.netloc.decode()
         unwanted = [] if self.key or route.finds_credentials else ["Authorization"]
         lines = (
@@ -195,6 +196,11 @@ def _import_lazily(vendor: str) -> Any:
     return importlib.import_module(vendor)
 
 
+def _raise_plain_errors(sdk: Any, client: Any) -> None:
+    """We read an error's status and body ourselves. To choose a subclass for it, an SDK may load 400 more modules."""
+    client._make_status_error = sdk.APIStatusError
+
+
 @functools.cache
 def _rehearse_soon(sdk: Any) -> Future[None]:
     """Play one reply and one error through the SDK, so that its lazy imports never run in the middle of a step."""
@@ -204,6 +210,7 @@ def _rehearse_soon(sdk: Any) -> Future[None]:
         stand_in = httpx2.MockTransport(lambda request: httpx2.Response(int(request.content), json={}))
         kind = sdk.AsyncAnthropic if sdk.__name__ == "anthropic" else sdk.AsyncOpenAI
         async with kind(api_key="none", http_client=httpx2.AsyncClient(transport=stand_in)) as client:
+            _raise_plain_errors(sdk, client)
             for status in (b"200", b"400"):
                 with contextlib.suppress(sdk.APIStatusError):
                     await client.post("/", content=status, cast_to=httpx2.Response, stream=True)

@@ -73,18 +73,18 @@ async def fold(
     if history.scaled(size_of(finished)) < window.budgets.fold_tokens:
         return None
 
-    def recorded(keep: Keep) -> tuple[list[Item], str, int]:
-        recorder = Recorder(history, lambda path: workspace.name(Path(path)), gate.store.masker.text, keep)
+    def recorded(mask: Callable[[str], str], keep: Keep) -> tuple[list[Item], str, int]:
+        recorder = Recorder(history, lambda path: workspace.name(Path(path)), mask, keep)
         record, pointer = recorder.record(finished)
         return repair_window(window, [*head, *record, *rest]), pointer, recorder.calls
 
-    bare, _, calls = recorded(lambda value, origin: UNSTORED)
+    bare, _, calls = recorded(str, lambda value, origin: UNSTORED)  # only to price it, so nothing needs a mask
     if not calls or not _pays(window, quotes, when, bare):
         return None
     kept = await working_set(gate, workspace, bare, state(), window.allowance(window.budgets.kept_files))
     if not _pays(window, quotes, when, with_working_set(bare, kept)):
         return None
-    new, pointer, _ = recorded(lambda value, origin: gate.store.put(value, origin).pointer)
+    new, pointer, _ = recorded(gate.store.masker.text, lambda value, origin: gate.store.put(value, origin).pointer)
     detail = "; ".join(filter(None, (f"{counted(calls, 'call')} of finished work", when.why)))
     return Fold(with_working_set(new, kept), pointer, detail)
 

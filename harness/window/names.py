@@ -2,7 +2,6 @@
 
 import functools
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -22,8 +21,7 @@ CALL_WEIGHT = 3  # a name that the model has used itself, against one that it wa
 
 def identifiers(text: str) -> set[str]:
     """Words that only code would spell so, with an underscore or an inner capital."""
-    words = (word for word in set(_WORD.findall(text)) if len(word) <= LONGEST_NAME and _LIKE_CODE.search(word))
-    return set(map(sys.intern, words))  # the same names are remembered for many texts
+    return {word for word in set(_WORD.findall(text)) if len(word) <= LONGEST_NAME and _LIKE_CODE.search(word)}
 
 
 def most_used(weighted: Iterable[tuple[Item, float]], in_view: Iterable[Item], root: str, tokens: int) -> list[str]:
@@ -34,20 +32,21 @@ def most_used(weighted: Iterable[tuple[Item, float]], in_view: Iterable[Item], r
         for name in _names_in(item, root):
             uses[name] += weight
     chosen, known = [], {name for item in in_view for name in _names_in(item, root)}
-    for name in sorted(uses.keys() - known, key=lambda name: (-uses[name], name)):
+    for name in sorted(sorted(uses.keys() - known), key=uses.__getitem__, reverse=True):
         if (tokens := tokens - text_tokens(f" {name}")) < 0:
             break
         chosen.append(name)
     return chosen
 
 
-def _names_in(item: Item, root: str) -> tuple[str, ...]:
+def _names_in(item: Item, root: str) -> list[str]:
     arguments = (arguments_text(list(msgspec.json.decode(call.arguments).values())) for call in item.message.calls)
-    return _names("\n".join([item.message.text, *arguments]), root)
+    return _names("\n".join([item.message.text, *arguments]), root).split()
 
 
 @functools.lru_cache(maxsize=ITEMS_REMEMBERED)
-def _names(text: str, root: str) -> tuple[str, ...]:
+def _names(text: str, root: str) -> str:
+    """With spaces between, which takes a fifth of a tuple's memory."""
     text = text.replace(f"{root}/", "")
     paths = {path for word in set(text.split()) if "/" in word for path in _PATH.findall(word[: LONGEST_NAME * 2])}
-    return (*identifiers(text), *(path for path in paths if "/" in path and len(path) <= LONGEST_NAME))
+    return " ".join([*identifiers(text), *(path for path in paths if "/" in path and len(path) <= LONGEST_NAME)])

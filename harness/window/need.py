@@ -109,7 +109,7 @@ def _mentioned(files: list["_File"], cue: Cue) -> None:
     wanted = identifiers(cue.text)
     for file in files if wanted else ():
         for at, names in enumerate(file.layout.identifiers):
-            for name in wanted.intersection(names):
+            for name in wanted.intersection(names.split()):
                 holders[name].append((file, at))
     for places in holders.values():
         for file, at in places:
@@ -136,20 +136,21 @@ def _named(files: list["_File"], cue: Cue) -> None:
 class _Layout:
     """A file's parts, and what tells them apart."""
 
-    def __init__(self, path: str, lines: Sequence[str]) -> None:
+    def __init__(self, path: str, text: str) -> None:
+        lines = text.split("\n")
         self.definitions = definitions(path, lines)
         self.ranges = list(_ranges(self.definitions, len(lines)))
         self.part_at = [at for at, (first, last) in enumerate(self.ranges) for _ in range(first, last + 1)]
         stripped = [line.strip() for line in lines]
         counts = Counter(stripped)
-        self.part_of = {
-            line: part
+        self._part_of = {
+            hash(line): part  # the lines themselves would take three times the memory
             for line, part in zip(stripped, self.part_at, strict=True)
             if counts[line] == 1 and len(line) >= TELLING_CHARACTERS
         }
-        self.telling_lines = Counter(self.part_of.values())
+        self.telling_lines = Counter(self._part_of.values())
         texts = ["\n".join(lines[first - 1 : last]) for first, last in self.ranges]
-        self.identifiers, self.tokens = [tuple(identifiers(text)) for text in texts], list(map(text_tokens, texts))
+        self.identifiers, self.tokens = [" ".join(identifiers(text)) for text in texts], list(map(text_tokens, texts))
 
     def parts_of(self, definition: Definition) -> set[int]:
         _, first, last = definition
@@ -157,7 +158,7 @@ class _Layout:
 
     def found(self, lines: Iterable[str]) -> Counter[int]:
         """How many of the lines each part holds."""
-        return Counter(self.part_of[line] for line in set(map(str.strip, lines)) if line in self.part_of)
+        return Counter(map(self._part_of.__getitem__, self._part_of.keys() & map(hash, map(str.strip, lines))))
 
 
 _layout_of = functools.lru_cache(maxsize=FILES_LOOKED_AT)(_Layout)
@@ -167,7 +168,7 @@ class _File:
     """The need of each of its parts."""
 
     def __init__(self, path: str, lines: Sequence[str]) -> None:
-        self._path, self.layout = path, _layout_of(path, tuple(lines))
+        self._path, self.layout = path, _layout_of(path, "\n".join(lines))
         self.need, self._read, self._edited = ([0.0] * len(self.layout.ranges) for _ in range(3))
         self._read_closely: set[int] = set()
         self._interest = 0.0  # the weight of its latest use

@@ -13,12 +13,12 @@ from agent.text import one_line
 from tui.lines import Line, fit, hint_rows, indented, paragraphs, rule, styled
 from tui.view import View
 from tui.widgets.editor import Editor
-from tui.widgets.surface import Surface
+from tui.widgets.surface import Surface, Unscrolled
 
 T = TypeVar("T")
 
 
-class WidgetGroup(Widget):
+class WidgetGroup(Unscrolled):
     """Widgets one under another or, with the class `across`, side by side. With `fill` it takes the spare rows."""
 
     DEFAULT_CSS = """

@@ -7,7 +7,7 @@ from tui.lines import Line
 from tui.transcript.viewport import Viewport
 from tui.view import View
 from tui.widgets.page import WidgetGroup
-from tui.widgets.surface import Surface
+from tui.widgets.surface import Surface, Unscrolled
 
 WHEEL_ROWS = 3
 
@@ -50,7 +50,7 @@ class _Text(Surface):
         self.app.redraw_in(0)
 
 
-class _Bar(ScrollBar):
+class _Bar(ScrollBar, Unscrolled):
     DEFAULT_CSS = "_Bar { width: 1; height: 1fr; }"
     app = getters.app(View)
 

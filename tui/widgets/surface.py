@@ -6,6 +6,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual import events, getters
 from textual.geometry import Region, Size
+from textual.reactive import Reactive
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -21,7 +22,13 @@ def strip_of(line: Line, width: int, style: Callable[[str], Style]) -> Strip:
     return Strip([Segment(text, style(roles)) for text, roles in fit(safe, width) if text], width)
 
 
-class Surface(Widget):
+class Unscrolled(Widget):
+    """Textual lays the screen out a second time when a widget's size has changed, in case it now needs a scrollbar."""
+
+    virtual_size = Reactive(Size(0, 0), layout=False)
+
+
+class Surface(Unscrolled):
     """`draw` is given the width. Unless a style sets the height, the lines do."""
 
     DEFAULT_CSS = "Surface { height: auto; }"
