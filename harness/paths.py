@@ -1,6 +1,7 @@
 """Where Plimsoll keeps things, private to the user and outside their repositories; and path helpers."""
 
 import os
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -80,3 +81,9 @@ def falls_under(path: Path | str, *folders: Path | str) -> bool:
     """As `within`, for folders that may not exist yet, and so have no spelling of their own."""
     alike = within(caseless(str(path)), *(caseless(str(folder)) for folder in folders))
     return alike and (within(path, *folders) or ignores_case(path))
+
+
+def is_socket(path: Path | str) -> bool:
+    with suppress(OSError):
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    return False

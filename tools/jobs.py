@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -16,7 +17,7 @@ from agent.tool import Output, ToolError
 from tools import processes
 from tools.command import RunningCommand
 from tools.process_table import FIRST_RANDOM_PORT
-from tools.spool import RECENT_BYTES
+from tools.spool import RECENT_BYTES, TAIL_BYTES
 from tools.workspace import Workspace
 
 _START_S = 5  # most servers listen by then, and a build that goes on should not hold up the turn
@@ -54,6 +55,7 @@ class _Job:
     stopped: bool = False
     waiters: int = 0
     shown: int = 0  # how much of its output had come when the model last looked
+    skipped: bool = False  # some of that was more than a look shows
     collected: bool = False
     told_urls: set[str] = field(default_factory=set)
 
@@ -228,12 +230,13 @@ class Jobs:
     async def _result(self, job: _Job, started: str = "") -> Output:
         spool, has_exited = job.command.spool, job.outcome and not job.stopped  # its outcome then has the report
         report = "" if has_exited or job.collected else await job.command.report_so_far()
+        fresh = spool.size - job.shown
+        job.skipped |= fresh > TAIL_BYTES
         if not job.outcome:
-            fresh = spool.size - job.shown
             text, job.shown = spool.since(job.shown)
             seconds = time.monotonic() - job.started
             head = f"job {job.number} is still running after {seconds:.0f} s; {show_bytes(fresh)} of new output"
-            job.told_urls.update(urls := job.row().urls)
+            job.told_urls.update(urls := job.new_urls() if job.command.takes_input else job.row().urls)
             foot = f"It listens on {', '.join(urls)}.\n{report}".strip() if urls else report
             return Output(text, started or head, foot, summary=f"job {job.number}" if started else "running")
         if job.collected:
@@ -241,7 +244,12 @@ class Jobs:
         job.collected = True
         foot = f"job {job.number}: {job.outcome}\n{report}".strip()
         code, summary = None if job.stopped else job.command.exit_code, job.outcome.partition("\n")[0]
-        return Output(spool.finish(), foot=foot, is_error=job.failed, exit_code=code, summary=summary)
+        if job.command.takes_input and not job.skipped:  # the model has seen the whole exchange so far
+            body: str | bytes | Path = spool.tail(fresh)
+            spool.discard()
+        else:
+            body = spool.finish()
+        return Output(body, foot=foot, is_error=job.failed, exit_code=code, summary=summary)
 
 
 async def outcome(command: RunningCommand, timed_out_after: float | None) -> tuple[bool, str]:

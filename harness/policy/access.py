@@ -8,6 +8,7 @@ from harness.policy.actions import Part
 from harness.policy.places import Places
 from harness.policy.rules import PATH_KINDS, Rules, literal
 from harness.policy.verdicts import Concern, Policy
+from harness.secrets.names import SECRET_NAME
 
 
 def touching(policy: Policy, part: Part, sandboxed: bool) -> Iterator[Concern | None]:
@@ -29,7 +30,7 @@ def reading(policy: Policy, path: Path, *, sandboxed: bool | None = None, conten
         return None
     if path in policy.absent and sandboxed is not False:
         return None
-    if contents and places.is_secret(path) and not (sandboxed is not False and path in policy.committed):
+    if contents and _is_closed(policy, path, *PATH_KINDS) and not (sandboxed is not False and path in policy.committed):
         return Concern(f"{places.name(path)} may hold secrets.", _path_rule("read", places, path))
     if within(path, *places.folders, *places.skills) or any(policy.allow.match(kind, path) for kind in PATH_KINDS):
         return None
@@ -49,7 +50,7 @@ def writing(policy: Policy, path: Path, *, freely: bool) -> Concern | None:
         return Concern(
             f"{name} controls git or Plimsoll, and can make them run code.", _path_rule("edit", places, path)
         )
-    if places.is_secret(path) and not (policy.sandbox and path in policy.committed):
+    if _is_closed(policy, path, "edit") and not (policy.sandbox and path in policy.committed):
         return Concern(f"{name} may hold secrets.", _path_rule("edit", places, path))
     if policy.allow.match("edit", path):
         return None
@@ -79,7 +80,7 @@ def is_hidden(policy: Policy, path: Path, *, secret: bool = False) -> bool:
     """Whether searches must leave the file out. It may be known to be `secret`, whatever its name."""
     if policy.deny.match("read", path):
         return True
-    secret = policy.mode != "unrestricted" and (secret or policy.places.is_secret(path))
+    secret = policy.mode != "unrestricted" and (secret or _is_closed(policy, path, *PATH_KINDS))
     return secret and not spells_out(policy.allow, "read", path)
 
 
@@ -98,6 +99,17 @@ def spells_out(allow: Rules, kind: str, path: Path) -> bool:
         rule.covers(str(path)) and (rule.base == path or rule.text.endswith((f"({path.name})", f"/{path.name})")))
         for rule in allow.of(kind).rules
     )
+
+
+def _is_closed(policy: Policy, path: Path, *kinds: str) -> bool:
+    """Whether it is secret. A rule for a tool's folder in ~/.config opens all but the files with a secret's name."""
+    places = policy.places
+    if not places.is_secret(path):
+        return False
+    folder = next((up for up in path.parents if up.parent == places.home / ".config"), None)
+    if folder is None or SECRET_NAME.fullmatch(path.name) or within(path, *places.own):
+        return True
+    return not any(spells_out(policy.allow, kind, folder) for kind in kinds)
 
 
 def is_elsewhere(policy: Policy, path: Path) -> bool:

@@ -35,6 +35,7 @@ def grant_for(policy: Policy, parts: Sequence[Part], cwd: Path | None) -> Grant:
         searched=tuple(searched),
         writable=tuple(folders_worked_in(policy, parts, cwd)),
         variables=policy.variables,
+        sockets=(*policy.sockets, *policy.listed_sockets),
         looks=only_reads(parts),
         opaque=any(part.kind == "opaque" for part in parts),
         surveys=surveys(parts),

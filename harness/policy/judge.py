@@ -82,9 +82,11 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, sta
         doubts.append(Concern("The command could not be understood.", f"bash({literal(whole)})"))
     parts = [Part(whole, "opaque", danger="could not be understood")] if parts is None else parts
     parts = [with_destinations(policy, part) for part in parts] if policy.sandbox else parts
+    parts = [_left_to_the_sandbox(policy, part) for part in parts] if policy.observed else parts
     worked_in = folders_worked_in(policy, parts, effects.cwd) if policy.sandbox else []
     confinable = [part for part in parts if not (staged and part.kind == "remote")]
-    escapes = bool(effects.outside_sandbox) or any(needs_outside(policy, part, worked_in) for part in confinable)
+    leaving = [part for part in confinable if effects.outside_sandbox or needs_outside(policy, part, worked_in)]
+    escapes = bool(effects.outside_sandbox or leaving)
     sandboxed = policy.sandbox and not escapes and policy.mode != "unrestricted"
     exposed = [] if sandboxed else [path for part in parts for path in policy.masked if within(path, *part.searches)]
     if rule := next(filter(None, (policy.deny.match("read", path) for path in exposed)), None):
@@ -100,7 +102,12 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, sta
     ):
         return Verdict(f"The user's rule denies this: {rule.text}.")
     beside_git = writes_git(parts) and not (staged or policy.observed or policy.contained)
-    concerns = [running(policy, part, whole, sandboxed and part.kind != "remote", beside_git) for part in parts]
+    concerns = []
+    for part in parts:
+        concern = running(policy, part, whole, sandboxed and part.kind != "remote", beside_git)
+        if concern and leaving and part not in leaving and concern.rule.startswith("unsandboxed("):
+            concern = concern._replace(rule=f"unsandboxed({literal(whole)})")  # by itself, it would stay inside
+        concerns.append(concern)
     named = policy.variables if sandboxed or policy.contained else ()
     unopened = [name for name in named if not policy.allow.match("env", name)]
     concerns += [Concern(f"${name} may hold a secret.", f"env({name})") for name in unopened]
@@ -112,6 +119,12 @@ def _command(policy: Policy, effects: Effects, parts: Sequence[Part] | None, sta
     if effects.cwd and (starting_folder(parts, effects.cwd) or not sandboxed):
         concerns.append(reading(policy, effects.cwd, sandboxed=sandboxed, contents=False))
     return Verdict(concerns=_distinct(concerns) or _distinct(doubts), grant=grant if sandboxed else None)
+
+
+def _left_to_the_sandbox(policy: Policy, part: Part) -> Part:
+    """Without the paths that it asks about by itself, as the command runs, if they are worth a question."""
+    writes = tuple(path for path in part.writes if path not in policy.made)
+    return replace(part, writes=writes, lists=tuple(path for path in part.lists if path not in policy.listed_sockets))
 
 
 def _with_folders(policy: Policy, folders: Sequence[Path]) -> Policy:

@@ -18,12 +18,13 @@ from pathlib import Path
 from typing import ClassVar
 
 from agent.tool import ToolError
-from harness.paths import private_dir, real, within
+from harness.paths import is_socket, private_dir, real, within
 from harness.sandbox import seccomp, spawner
 from harness.sandbox.backend import Abilities, Fittings
 from harness.sandbox.caches import Cache
 from harness.sandbox.cell import SpawnerCell
 from harness.sandbox.layout import Layout, version_of
+from harness.sandbox.observer import STAND_IN
 from harness.sandbox.ports import Ports, listening_ports
 from harness.sandbox.tripwires import Tripwires
 from tools import processes
@@ -75,6 +76,9 @@ class Bubblewrap:
         self._endings: set[asyncio.Task[bytes]] = set()
         self._relative: dict[str, list[str]] = {}
         (scratch / "unreadable").touch(0)
+        with suppress(FileExistsError):
+            os.mknod(scratch / "socket", stat.S_IFSOCK)
+        (scratch / "socket").chmod(STAND_IN | 0o666)
 
     async def enter(self, layout: Layout) -> SpawnerCell:
         async with self._starting:
@@ -180,8 +184,7 @@ class Bubblewrap:
     def _mounts(self, layout: Layout, sockets: frozenset[Path]) -> list[str]:
         mounts = {path: self._mount(path, layout) for path in layout.access}
         for path in sockets:
-            cover = ["--perms", "000", "--tmpfs"] if path.is_dir() else ["--ro-bind", str(self._scratch / "unreadable")]
-            mounts[path] = [*cover, str(path)]
+            mounts[path] = ["--perms", "000", "--tmpfs", str(path)] if path.is_dir() else self._cover(path)
         mounts[Path("/dev")] = ["--dev", "/dev"]
         # The way down to a folder inside a private one must not be something that a command can swap for a link.
         for path in [*layout.access, *layout.links]:
@@ -205,10 +208,15 @@ class Bubblewrap:
         if access != "hide":
             return ["--bind" if access == "write" else "--ro-bind-try", str(path), str(path)]
         if os.path.lexists(path) and not path.is_dir():
-            return ["--ro-bind", str(self._scratch / "unreadable"), str(path)]
+            return self._cover(path)
         # Opening it fails. It never looks empty, or git would take its files for deleted.
         leads_on = any(within(other.parent, path) for other in [*layout.access, *layout.links])
         return [*([] if leads_on or path in layout.surroundings else ["--perms", "000"]), "--tmpfs", str(path)]
+
+    def _cover(self, file: Path) -> list[str]:
+        """A socket still looks like one, since many a client checks that first. Its `connect` is then reported."""
+        stand_in = "socket" if self.can.reports and is_socket(file) else "unreadable"
+        return ["--ro-bind", str(self._scratch / stand_in), str(file)]
 
     def _host_sockets(self) -> Iterator[Path]:
         """A read-only mount does not stop a connection, so each is hidden. The sandbox's own are not in this list."""
@@ -220,7 +228,7 @@ class Bubblewrap:
             if not name.startswith("/") and inode not in self._relative:
                 self._relative[inode] = _beside_processes(name)
             for path in [name] if name.startswith("/") else self._relative[inode]:
-                if _is_socket(path):
+                if is_socket(path):
                     yield real(path)
 
 
@@ -261,10 +269,4 @@ def _refusal(complaint: bytes) -> ToolError:
 def _beside_processes(name: str) -> list[str]:
     """The kernel lists a socket as it was bound, so a relative name starts from some process's folder."""
     paths = (f"/proc/{pid}/cwd/{name}" for pid in os.listdir("/proc") if pid.isdigit())
-    return [os.path.realpath(path) for path in paths if _is_socket(path)]
-
-
-def _is_socket(path: str) -> bool:
-    with suppress(OSError):
-        return stat.S_ISSOCK(os.stat(path).st_mode)
-    return False
+    return [os.path.realpath(path) for path in paths if is_socket(path)]

@@ -174,8 +174,10 @@ class Evidence:
             if rule := policy.deny.match("read", path):
                 yield Finding(f"{name} is hidden by the user's rule {rule.text}.", True)
             elif path.is_socket():
-                if not (self._attempts.reached_service or self._attempts.refusals):
-                    yield Finding(f"the socket {name} cannot be seen. Connecting to it asks the user.", False)
+                if not (self._attempts.reached_service or self._attempts.refusals or path in layout.access):
+                    way = f"If the program checks for it first, start the command with `test -S {self._word(path)};`"
+                    way = f"Connecting to it asks the user. {way}." if policy.observed else WAY_OUT
+                    yield Finding(f"the socket {name} cannot be seen. {way}", False)
             elif layout.entry(path) in policy.private_tmp and path.parent in policy.private_tmp and path.is_file():
                 yield Finding(f"its {path.parent} is its own, and lacks {path}. The read tool can reach that.", True)
             else:
@@ -267,10 +269,11 @@ class Evidence:
     def _read_only(self, spelled: Sequence[str]) -> Iterator[Finding]:
         """An installer may ask whether it can write to its library, and give up with no write to report."""
         places = self._places
-        for folder in places.toolchains if self._failed and self._grant.workspace else ():
-            is_named = str(folder) in spelled and within(folder, places.home) and self._layout.at(folder) == "read"
-            if is_named and self._folder_for(folder / "a") == folder:
-                yield Finding(f"{places.name(folder)} is read-only. {self._way_to_write(folder)}", False)
+        for named in map(Path, spelled if self._failed and self._grant.workspace else ()):
+            is_closed = within(named, places.home) and self._layout.at(named) == "read" and os.path.isdir(named)
+            if is_closed and (folder := self._folder_for(named / "a")):
+                yield Finding(f"{places.name(named)} is read-only. {self._way_to_write(folder)}", False)
+                return
 
     def _folder_for(self, path: Path) -> Path | None:
         """The one to ask for. A tool writes all over its own, and an installer all over its installation."""
@@ -300,9 +303,10 @@ class Evidence:
         plain = [path for path in paths if not (path.parent == places.home and places.is_secret(path))]
         names, words = _listed([places.name(path) for path in paths]), map(self._word, plain[:_MOST_NAMES] or paths[:1])
         way = f"start the command with `: < {' < '.join(words)};`"
-        folders = (path for path in paths if path.is_dir() and is_for_a_tool(self._places, path))
-        if self._grant.workspace and (folder := next(folders, None)):
-            way += f", or with `(cd {self._word(folder)});` if it has to write there"
+        folders = [path for path in paths if path.is_dir() and is_for_a_tool(self._places, path)][:_MOST_NAMES]
+        if self._grant.workspace and folders:
+            ways = " or ".join(f"`(cd {self._word(folder)});`" for folder in folders)
+            way += f", or with {ways} if it has to write there"
         return f"{names} {'is' if len(paths) == 1 else 'are'} hidden. If needed, ask the user: {way}."
 
     def _word(self, path: Path) -> str:

@@ -144,15 +144,17 @@ def lay_out(
     layout.access |= dict.fromkeys([*places.folders, *granted], "write" if grant.workspace else "read")
     top = repository_top(places.root)
     repository = [*([] if within(places.home, top) else [top]), *git_folders(top / ".git")] if top else []
-    shown = [*places.toolchains, *site.shown, *repository, *granted_folders(policy, "read"), *grant.shown]
+    approved = [*granted_folders(policy, "read"), *grant.shown]
+    shown = [*places.toolchains, *site.shown, *repository, *approved]
     layout.show(path for path in sorted(shown) if not policy.deny.match("read", path))
-    layout.caseless = any(
-        map(ignores_case, {*places.folders, *granted, *granted_folders(policy, "read"), *grant.shown})
-    )
+    layout.caseless = any(map(ignores_case, {*places.folders, *granted, *approved}))
     _place_private_folders(layout, policy, site)
     _hide_key_stores(layout, policy, site)
     among_keys = [*places.toolchains, *site.shown, *places.skills]
     layout.show(path for path in sorted(among_keys) if not is_hidden(policy, path))
+    # Showing a wide folder covers the key stores in it, and must not take away what the user opened inside those.
+    inside = (path for path in sorted(approved) if layout.access.get(real(path)) != "hide")
+    layout.show(path for path in inside if not policy.deny.match("read", path))
     for path in site.environments:
         layout.access[path] = "write" if grant.workspace and within(path, *granted) else "read"
     layout.access |= dict.fromkeys(site.own, "write")
@@ -161,6 +163,7 @@ def lay_out(
     layout.freeze(layout.uncovered)
     _apply_rules(layout, policy, findings)
     _hide_secrets(layout, policy, grant, findings.secrets)
+    layout.access |= {path: "hide" for path in grant.sockets if layout.at(path) == "hide"}  # each gets a stand-in
     layout.links = {
         link: target
         for link, target in layout.links.items()

@@ -38,6 +38,7 @@ _ADDRESS_BYTES, _NAME_SERVER_PORT = 110, 53
 _MOST_LINKS = 40  # as in the kernel
 
 ALREADY_WRITTEN = -1  # a watcher's answer to an `open`: it succeeds, with a file in memory that nothing reads
+STAND_IN = stat.S_ISVTX  # in the mode of a dead socket that covers one of the user's
 
 # Its calls keep the interpreter's lock. They are brief, and getting the lock back from a busy thread is not.
 _libc = ctypes.PyDLL(None, use_errno=True)
@@ -301,7 +302,7 @@ class Observer:
         self._see_as(pid)
         path = self._through_links(pid, os.path.join(os.readlink(f"/proc/{pid}/cwd"), name), follows=True)
         with suppress(OSError):
-            if stat.S_ISSOCK(os.stat(path[1:], dir_fd=self._root).st_mode):
+            if stat.S_ISSOCK(mode := os.stat(path[1:], dir_fd=self._root).st_mode) and not mode & STAND_IN:
                 return ""
         return path
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from agent.text import one_line
 from agent.tool import ToolError
-from harness.paths import private_dir, real, within
+from harness.paths import is_socket, private_dir, real, within
 from harness.policy.access import granted_folders
 from harness.policy.actions import Part
 from harness.policy.places import Places
@@ -54,7 +54,10 @@ OTHER_SPELLINGS = (
 )
 _LAYOUTS_KEPT = 8
 # The user's own proxy, and the ways to their agents and their desktop.
-_WITHHELD = re.compile(r"\w+_proxy|SSH_AUTH_SOCK|GPG_AGENT_INFO|DBUS_SESSION_BUS_ADDRESS|XDG_RUNTIME_DIR|TMUX", re.I)
+# These name things that the sandbox hides. A shell looks for $OLDPWD as it starts, which would trip a wire.
+_WITHHELD = re.compile(
+    r"\w+_proxy|SSH_AUTH_SOCK|GPG_AGENT_INFO|DBUS_SESSION_BUS_ADDRESS|XDG_RUNTIME_DIR|TMUX|OLDPWD", re.IGNORECASE
+)
 _TEMPORARY = ("TMPDIR", "TMP", "TEMP", "CHROME_CONFIG_HOME")  # headless Chrome needs a profile that it can write
 _NO_UPDATE_CHECKS = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "npm_config_update_notifier": "false"}  # each would ask
 _PATH_SETTINGS = ("core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir")
@@ -133,6 +136,9 @@ class Sandbox:
         found = await self.findings(also=[*opened, *grant.searched])
         secrets = await asyncio.to_thread(self.secrets.closed, found.secrets) if found.secrets else ()
         found = found._replace(secrets=secrets, controls=tuple(p for p in found.controls if str(p) not in self.made))
+        allowed = (rule.base for rule in policy.allow.of("net").rules if rule.base)
+        sockets = tuple(path for path in (*allowed, *grant.sockets) if self.observes and is_socket(path))
+        grant = replace(grant, sockets=sockets)
         uncovered = () if self.observes or not grant.workspace else tuple(self._unprotected(policy.mode))
         site = self._site._replace(environments=self._poetry_environments())
         key = (

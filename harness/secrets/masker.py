@@ -93,8 +93,9 @@ def without_keys(data: bytes, provider_keys: Sequence[bytes]) -> bytes:
 
 
 def _known(data: bytes, needles: Needles) -> Iterator[Sighting]:
-    """Whole, or cut through by an excerpt's ellipsis, or by the line ends of base64."""
+    """Whole, escaped, or cut through by an excerpt's ellipsis or by the line ends of base64."""
     yield from needles.find(data)
+    yield from needles.find_escaped(data)
     for cut in _ELLIPSIS.finditer(data):
         yield from needles.cut_short(data, *cut.span())
     for start, end, width in wrapped_base64(data):

@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -54,6 +55,15 @@ class Needles:
                     yield Sighting(at + needle.start, at + needle.end, needle.label)
                 at = data.find(needle.text, at + needle.end)
 
+    def find_escaped(self, data: bytes) -> Iterator[Sighting]:
+        """Those with backslashes put in. Each shell and language has its own list of the characters that get one."""
+        if b"\\" in data and (found := list(self.find(data.replace(b"\\", b"")))):
+            gaps = [each.start() - count for count, each in enumerate(re.finditer(rb"\\", data))]
+            for start, end, label in found:
+                first, last = bisect_right(gaps, start), bisect_left(gaps, end)
+                if first < last:
+                    yield Sighting(start + first, end + last, label)
+
     def unfinished(self, data: bytes) -> int:
         """How many bytes at the end are the start of a secret."""
         return max((len(data) - start for start, _ in self._begun_before(data, len(data))), default=0)
@@ -97,7 +107,12 @@ def _encoded(value: bytes) -> Iterator[bytes]:
     text = value.decode()
     in_urls = [quote(text, safe=""), quote(text), quote(text, safe="!'()*"), quote_plus(text)]
     in_urls += [re.sub(r"%..", lambda found: found[0].lower(), each) for each in in_urls]
-    yield from (each.encode() for each in (*in_urls, json.dumps(text)[1:-1], html.escape(text)))
+    in_json = json.dumps(text)[1:-1]
+    quoted = [in_json, re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", in_json), html.escape(text)]
+    quoted += [text.replace("'", spelling) for spelling in ("''", "'\\''", "'\"'\"'")]  # in SQL and YAML, and in shells
+    if len(bare := text.replace("\\", "")) >= _SHORTEST_ENCODED:  # for `find_escaped`
+        quoted.append(bare)
+    yield from (each.encode() for each in (*in_urls, *quoted))
     for shift in range(3) if len(value) >= _SHORTEST_ENCODED else ():
         for encode in (base64.b64encode, base64.urlsafe_b64encode):
             # Only the characters that depend on nothing but the value, wherever in the encoded text it begins.

@@ -249,8 +249,9 @@ async def test_an_interactive_job_takes_lines_an_interrupt_and_an_end_of_input(k
     await shown("\x03", "KeyboardInterrupt")
     await shown("print('a' + 'wake')", "awake")
     ended = await kit("job", id=1, input="\x04")
-    ending = ended.foot or (await kit("job", id=1)).foot
-    assert ending in ("job 1: exit 0", "job 1: exit 130")  # Python 3.15 exits with the status of the interrupt
+    ended = ended if ended.foot else await kit("job", id=1)
+    assert ended.foot in ("job 1: exit 0", "job 1: exit 130")  # Python 3.15 exits with the status of the interrupt
+    assert "asleep" not in ended.body  # the exchange is not shown again
     await kit("bash", command="sleep 300", background=True)
     with pytest.raises(ToolError, match="Start the command with interactive"):
         await kit("job", id=2, input="hello")

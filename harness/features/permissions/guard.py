@@ -19,7 +19,7 @@ from harness.features.permissions.container_offer import ContainerOffer
 from harness.features.permissions.rebases import Rebases
 from harness.features.permissions.search_path import search_path
 from harness.features.permissions.temporary_files import refuse_own_names
-from harness.paths import cache_dir, config_dir, data_dir, real, within
+from harness.paths import cache_dir, config_dir, data_dir, is_socket, real, within
 from harness.policy.access import is_hidden
 from harness.policy.actions import Part, only_reads, surveys, writes_git
 from harness.policy.judge import judge
@@ -166,6 +166,8 @@ class Guard:
         inside = [path for path in (*named, *written) if guarded and places.in_workspace(path)]
         secrets = [path for path in inside if places.is_secret(path) and path.is_file()]
         closed = await asyncio.to_thread(sandbox.secrets.closed, secrets) if secrets else ()
+        removed = [path for part in parts if part.words[:1] == ("rm",) for path in part.writes if path.name == ".git"]
+        made = [path for path in removed if str(path) in sandbox.made or _is_absent(path)]
         variables = secrets_named_in(effects.command or "")
         return Policy(
             session.mode,
@@ -183,6 +185,8 @@ class Guard:
             committed=tuple(path for path in secrets if path not in closed),
             absent=tuple(path for path in named if _is_absent(path) and not within(path, *written)),
             sockets=tuple(path for part in parts for path in part.mentions if _leads_to_socket(path)),
+            listed_sockets=tuple(path for part in parts for path in part.lists if is_socket(path)),
+            made=tuple(filter(places.in_workspace, made)),
             served=sandbox.served if effects.host else (),
             contained=bool(sandbox.missing) and self.container.is_accepted,
             rebasing=self._rebases.cover(parts),

@@ -4,7 +4,9 @@ import asyncio
 import os
 import re
 import socket
+import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -228,3 +230,73 @@ async def test_a_clone_moves_in_whole_unless_it_could_run_a_program(start, call,
     assert not (repo / "armed/.git/config").exists()
     await call(session, program(repo, "mkdir -p x/.git; exec 7< by-mv/.git/config; echo fsmonitor > x/.git/config"))
     assert "fsmonitor" not in (repo / "x/.git/config").read_text() and not session.frontend.questions
+
+
+async def test_the_folder_that_the_user_came_from_is_not_something_that_a_command_missed(
+    start, call, home, monkeypatch
+):
+    monkeypatch.setenv("OLDPWD", str(put(home / "Downloads/a").parent))
+    assert "Sandbox" not in await call(await start(mode="auto"), "false")
+
+
+@pytest.mark.needs_reports
+@pytest.mark.parametrize("place", ["home", "workspace", "tmp"])
+async def test_a_client_that_checks_for_its_socket_first_gets_there(start, call, repo, home, monkeypatch, place):
+    with tempfile.TemporaryDirectory(dir="/tmp") as tmp:
+        folder = {"home": home / ".local/run", "workspace": repo, "tmp": Path(tmp)}[place]
+        monkeypatch.chdir(put(folder / "neighbour", "private").parent)  # a socket's name is short
+        connect = f"{PYTHON} -c \"import socket; socket.socket(1).connect('{folder}/s'); print('reached')\""
+        client = program(repo, f"test -S {folder}/s -a -r {folder}/s || {{ echo no {folder}/s; exit 1; }}; {connect}")
+        with socket.create_server("s", family=socket.AF_UNIX):
+            session = await start(mode="auto")
+            way = "" if place == "workspace" else way_to_ask(await call(session, client))
+            assert "PermissionError" in await call(session, f"{way} {client}")
+            session.frontend.answers = ["always"]
+            assert "reached" in await call(session, f"{way} {client}")
+            assert [question.title for question in session.frontend.questions] == [f"Connect to {folder}/s?"] * 2
+            assert (await call(session, client)).strip() == "reached"
+            assert ("private" in await call(session, program(repo, f"cat {folder}/neighbour"))) == (folder == repo)
+
+
+async def test_an_installer_that_only_asks_whether_it_can_write_hears_the_way(start, call, repo, home):
+    put(home / ".local/share/quiet/pack/a")
+    installing = program(repo, "P=~/.local/share/quiet/pack; test -w $P || { echo Tried $P; exit 1; }; touch $P/new")
+    session = await start(mode="auto", permissions={"allow": ["read(~/.local/share/quiet)"]})
+    session.frontend.answers = ["once"]
+    await call(session, f"{way_to_ask(await call(session, installing))} {installing}")
+    assert (home / ".local/share/quiet/pack/new").exists()
+
+
+async def test_a_rule_for_a_tools_settings_covers_its_files_and_outlasts_a_wider_one(start, call, repo, home):
+    put(home / ".config/quiet/conf", "loaded"), put(home / ".config/other/conf", "private")
+    put(home / ".config/quiet/id_rsa", "private")
+    session = await start(mode="auto", permissions={"allow": ["read(~/.config/quiet)"]})
+    assert "loaded" in await call(session, "cat ~/.config/quiet/conf")
+    assert not session.frontend.questions
+    assert "Not run" in await call(session, "cat ~/.config/quiet/id_rsa")
+    assert "Not run" in await call(session, "echo x > ~/.config/quiet/conf")
+    session.frontend.answers = ["once"]
+    result = await call(session, f"ls ~; {program(repo, 'cd ~/.config; cat quiet/conf other/conf quiet/id_rsa')}")
+    assert "loaded" in result
+    assert "private" not in result
+
+
+@pytest.mark.needs_reports
+async def test_the_history_of_a_fresh_clone_is_deleted_with_no_question(start, call, repo, git):
+    session = await start(mode="auto")
+    await call(session, program(repo, "git clone -q . one; git clone -q . two") + " && rm -rf one/.git")
+    await call(session, "rm -rf two/.git")
+    assert [sorted(os.listdir(repo / name)) for name in ("one", "two")] == [["app.py"]] * 2
+    assert not session.frontend.questions
+    git("clone", ".", "users")
+    assert "Not run" in await call(session, "rm -rf users/.git")
+    await call(session, "mv users moved; rm -rf moved/.git")
+    assert len(list(repo.glob("*/.git/HEAD"))) == 1
+
+
+async def test_always_never_lets_out_a_program_that_only_shared_a_call(start, call, repo, home):
+    session = await start(mode="auto")
+    await call(session, "touch ~/new && make check")
+    saved = session.frontend.questions[0].options[1].detail
+    assert "unsandboxed(touch ~/new && make check)" in saved
+    assert "make check *" not in saved

@@ -3,6 +3,8 @@
 import base64
 import json
 import random
+import re
+import shlex
 import string
 import subprocess
 import threading
@@ -342,6 +344,19 @@ def test_a_known_value_is_masked_in_the_usual_encodings(masker, repo, others):
             masked = masker.text(text)
             assert len(text) - len(MASK.sub("", masked)) >= len(value) * 4 // 3 - 1
             assert masked.count("\n") == text.count("\n")
+
+
+@pytest.mark.parametrize("others", [0, 300])
+@pytest.mark.parametrize("odd", ["!$", "'&", "\\#", "/:="])
+def test_a_known_value_is_masked_however_a_program_quotes_it(masker, repo, others, odd):
+    value = f"{noise(6)}{odd[0]}{noise(4, 1)}{odd[1:]}{noise(4, 2)}"
+    (repo / ".env").write_text(f"DB_PASSWORD={value}\n" + "".join(f"A_TOKEN={noise(12, n)}\n" for n in range(others)))
+    shell = ["bash", "-c", 'X=$1; declare -p X; printf "%q\\n" "$1"; echo "${X@Q}"', "-", value]
+    quoted = subprocess.check_output(shell, text=True).splitlines()
+    quoted += [re.escape(value), re.escape(re.escape(value)), repr(value), shlex.quote(value), value.replace("'", "''")]
+    for text in (*quoted, json.dumps(value).replace("&", "\\u0026"), json.dumps(value).replace("/", "\\/")):
+        rest = MASK.sub("", masker.text(f"C:\\a\\b {text}\\ z"))
+        assert re.sub("declare -- X=|[\"']", "", rest) == "C:\\a\\b \\ z", text
 
 
 async def test_an_edit_that_quotes_a_mask_matches_the_secret_and_keeps_it(start, fake, repo):
