@@ -3,23 +3,21 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Literal
 
 from agent.text import one_line
 from harness.assembly.launch import Launch, open_session
-from harness.errors import NoProvider, UserError
+from harness.errors import UserError
 from harness.events import Answer, Draft, Event, Idle, MetersChanged, Question, Show, TurnBegan, Waiting
 from harness.log.entries import Rewind, TurnEnded
 from harness.session.interface import Command, SessionHandle
+from tui.asking import Asking
 from tui.commands import ScreenCommands
 from tui.conversation import ConversationScreen
 from tui.dialogs.agents import tell_of_background
 from tui.dialogs.jobs import may_end_jobs
-from tui.dialogs.question import QuestionDialog, gist
-from tui.dialogs.setup import set_up
 from tui.farewell import farewell
 from tui.keys import Keymap
+from tui.login import Login
 from tui.meters.dashboard import Dashboard
 from tui.meters.tiers import TierChooser
 from tui.options import WANTS_DEMO, Options
@@ -30,7 +28,6 @@ from tui.prompt.vim import Vim
 from tui.theme import chosen_theme
 from tui.transcript.feed import Feed
 
-PROMPT_ANSWER_S = 2  # a question this soon after a command is that command's
 LONG_TURN_S = 10  # after a shorter turn the user is still looking
 
 
@@ -52,14 +49,14 @@ class Link:
         self.ready = False  # it takes messages
         self.unseen: TurnEnded | None = None  # how the latest turn ended, until the user has been here
         self.warnings: list[str] = []  # of the opening, for a caller who sees no screen
-        self._asked: tuple[Question, QuestionDialog] | None = None
+        self.asking, self._login = Asking(screen, self._alert, self.interrupt), Login(screen, self._launch, self)
         self._feed: Feed | None = None
         self._interrupted = False
         self._leaving: asyncio.Task[None] | None = None
         self._followed: Event | None = None
         self._unplaced: list[Event] = []
         self._closing: set[asyncio.Task[None]] = set()
-        self._commanded_at = self._turn_began = 0.0
+        self._turn_began = 0.0
 
     # What a session calls.
 
@@ -73,22 +70,10 @@ class Link:
             asyncio.get_running_loop().call_soon(self._place)
 
     async def ask(self, question: Question) -> Answer | None:
-        screen = self.screen
         if self._options.detach and not self.session:  # there is no session yet to attach to
             self.warnings.append(f"Not asked, since nobody is there: {question.title}\n  {question.reason}")
             return None
-        expected = self._just_commanded and self.in_sight and not (question.call_id or question.agent or screen.dialogs)
-        if not expected:
-            self._alert(gist(question, 120))
-        dialog = QuestionDialog(question, None if expected else self._prompt_is_empty)
-        dialog.dismissed = self.interrupt if question.call_id else None
-        self._asked = question, dialog
-        try:
-            answer = await dialog.show(screen)
-        finally:
-            self._asked = None
-        self._commanded_at = time.monotonic() if expected else 0.0  # a command may have a second question
-        return answer
+        return await self.asking.ask(question)
 
     def switch(self, session: SessionHandle) -> None:
         if old := self.session:
@@ -110,24 +95,20 @@ class Link:
 
     @property
     def question(self) -> Question | None:
-        return self._asked[0] if self._asked and not self._asked[1].result.done() else None
+        return self.asking.question
 
     def answer(self, question: Question, answer: Answer) -> None:
-        if not (self._asked and question == self.question):
-            raise UserError("That question is no longer open.")
-        self._asked[1].finish(answer)
+        self.asking.answer(question, answer)
 
     def stop(self) -> None:
         if self.session:
             self.session.stop()
-        if self._asked:
-            self._asked[1].finish()
+        self.asking.dismiss()
 
     def come_into_sight(self) -> None:
         """A key that was meant for the board must not answer a question here."""
         self.unseen, self._view.last_input = None, time.monotonic()
-        if self._asked:
-            self._asked[1].rest()
+        self.asking.rest()
 
     def last_words(self) -> str:
         session = self.session
@@ -146,7 +127,7 @@ class Link:
     def submit(self, text: str, *, after_turn: bool = False) -> None:
         assert self.session
         self.session.submit(text, after_turn=after_turn)
-        self._commanded_at = time.monotonic() if text.startswith("/") else 0.0
+        self.asking.expect(text.startswith("/"))
 
     def send(self, text: str, *, after_turn: bool = False) -> None:
         """Submit what the user typed, and remember it."""
@@ -170,14 +151,8 @@ class Link:
         self._attach(session)
         if options.detach:
             session.check_model()
-        while problem := _missing_provider(session):
-            outcome = None if options.pick else await set_up(view, session.settings.endpoints, self._prompt_is_empty)
-            if outcome is None:
-                session.emit(Show(f"{problem} /login offers the choices again.", level="warning"))
-                break
-            if outcome == "demo":
-                return self._done(self, WANTS_DEMO)
-            session = await self._reconnect(session, outcome)
+        if (connected := await self._login.if_needed(session, offer=not options.pick)) is None:
+            return self._done(self, WANTS_DEMO)
         self.ready = True
         early, self.screen.early = self.screen.early, []
         if options.pick:
@@ -194,7 +169,7 @@ class Link:
                 self.screen.prompt.give_back(early[number:])
                 break
         if options.director:
-            session.spawn(options.director(session))
+            connected.spawn(options.director(connected))
         return None
 
     async def close(self) -> None:
@@ -226,7 +201,7 @@ class Link:
         try:
             session.interrupt()
             await session.wait()
-            self._commanded_at = time.monotonic()
+            self.asking.expect()
             if await session.before_exit():
                 self._done(self, 0)
                 ready = False
@@ -240,36 +215,12 @@ class Link:
     async def _exit(self, argument: str) -> None:
         self.leave()
 
-    def _prompt_is_empty(self) -> bool:
-        return not self.screen.prompt.text
-
-    @property
-    def _just_commanded(self) -> bool:
-        return self._commanded_at > max(self._view.last_input, time.monotonic() - PROMPT_ANSWER_S)
-
     async def _log_in(self, argument: str) -> None:
         assert self.session
         if self._options.director:
             raise UserError("The demo needs no key. Leave it, and run `plimsoll`.")
-        if self.busy:
-            raise UserError("A turn is running. Wait, or interrupt it, before you change a key.")
-        outcome = await set_up(self._view, self.session.settings.endpoints)
-        if outcome == "demo":
+        if await self._login.again(self.session) is None:
             self._done(self, WANTS_DEMO)
-        elif outcome:
-            await self._reconnect(self.session, outcome)
-
-    async def _reconnect(self, session: SessionHandle, stored: Literal["key", "server"]) -> SessionHandle:
-        """A new key serves the session as it is. A new server is another model, and so another session."""
-        if stored == "key" and session.pinned:
-            await session.disconnect()
-            return session
-        flags = self._launch.flags
-        kept = flags if stored == "key" else {name: flags[name] for name in flags.keys() - {"model", "tier"}}
-        fresh = await open_session(replace(self._launch, flags=kept, resume=None), self)
-        await session.disconnect()
-        self.switch(fresh)
-        return fresh
 
     def _attach(self, session: SessionHandle) -> None:
         view, screen, first = self._view, self.screen, self.session is None
@@ -340,7 +291,7 @@ class Link:
             case Show():
                 self.warnings += [event.text] if event.level != "info" and not self.ready else []
                 self._refresh_tiers()
-                if self._just_commanded and self.screen.transcript.top is None and not self.busy:
+                if self.asking.just_commanded and self.screen.transcript.top is None and not self.busy:
                     self.screen.transcript.top = (len(self._feed.blocks) - 1, 0)  # a long answer is read from its top
         self._followed = event
         if isinstance(event, TurnBegan | Idle | MetersChanged) or self.in_sight:  # the badge follows no others
@@ -362,14 +313,3 @@ class Link:
     def _alert(self, text: str) -> None:
         if self.session and self.ready:
             self._view.desktop.alert(self.session.settings.notify, f"{text} ({one_line(self.session.title, 40)})")
-
-
-def _missing_provider(session: SessionHandle) -> str | None:
-    try:
-        if not session.pinned:
-            session.check_model()
-    except NoProvider as error:
-        return str(error)
-    except UserError as error:
-        session.emit(Show(str(error), level="error"))
-    return None
