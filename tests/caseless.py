@@ -126,7 +126,7 @@ def serve(behind, mount, names_kept_s):  # noqa: C901
             raise OSError(errno.ENOTSUP, "no attributes")
 
     os.umask(0)
-    kept = {"entry_timeout": names_kept_s, "attr_timeout": 0, "negative_timeout": 0}
+    kept = {"entry_timeout": names_kept_s, "attr_timeout": names_kept_s, "negative_timeout": 0}
     mfusepy.FUSE(Disk(), mount, foreground=True, nothreads=True, use_ino=True, **kept)
 
 

@@ -70,7 +70,7 @@ def caseless_disk(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def quick_caseless_disk(tmp_path_factory):
-    """For tests that write each name one way. The kernel walks a path without asking the disk at every step."""
+    """For tests that give each file one name. The kernel need not ask the disk at every step of a path."""
     with mounted(tmp_path_factory.mktemp("disk").resolve(), names_kept_s=60) as folder:
         yield folder
 
@@ -82,7 +82,9 @@ def caseless_folder(caseless_disk):
 
 @pytest.fixture
 def tmp_path(tmp_path, request, platform):
-    if request.node.get_closest_marker("caseless"):
+    if request.node.get_closest_marker("caseless") or (
+        platform == "caseless" and request.node.nodeid.startswith(PATHS)
+    ):
         return request.getfixturevalue("caseless_folder")
     if platform == "caseless":
         return Path(tempfile.mkdtemp(dir=request.getfixturevalue("quick_caseless_disk")))
