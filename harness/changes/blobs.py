@@ -145,6 +145,10 @@ class Blobs:
                 connection.close()
             self._own = self._shared = None
 
+    def look_again(self) -> None:
+        """Another process has added to it."""
+        self._marks = None
+
     def _full(self) -> BlobError:
         return BlobError(f"this session's saved versions have reached {show_bytes(self.most_bytes)}")
 

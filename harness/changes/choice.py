@@ -22,6 +22,7 @@ from harness.repo.folders import git_folders
 
 DOUBTED_REFS = b"/.git/refs"  # the row of the moves that may not be the agent's
 STRANDED = "it was moved here, and cannot go back"
+MAY_HOLD = "it may hold a deleted file that cannot come back"
 USAGE = "[list] [except PATH...] [also PATH...]"
 
 
@@ -109,6 +110,15 @@ class Choice:
             self.left_out.update(stranded)
             self.doubts |= dict.fromkeys(stranded, STRANDED)
 
+    def keep_new_files_after_a_loss(self, changes: Sequence[FileChange], insists: Callable[[bytes], bool]) -> None:
+        """A file that was deleted with no copy may live on in one of them, as after `gzip`."""
+        lost = overall(each for each in changes if each.path in self.plan.lost and each.path not in self.left_out)
+        if any(each.before and not (each.after or each.before.is_folder) for each in lost):
+            new = (step.path for step in self.plan.steps if step.before and not (step.after or step.before.is_folder))
+            staying = {path for path in new if not insists(path) and path not in self.homes} - self.left_out
+            self.left_out |= staying
+            self.doubts |= dict.fromkeys(staying, MAY_HOLD)
+
     def _option(self, label: str, paths: list[bytes], action: str) -> Option:
         detail = f"{action} ({doubt})" if (doubt := self.doubts.get(paths[0])) else action
         return Option(label, label, detail, kind="no" if self.left_out.issuperset(paths) else "yes")
@@ -161,6 +171,7 @@ def make_choice(
     plan.spare_files_in_use(held)
     choice.homes = _homes(recorded, plan, paths.difference(plan.conflicts, plan.lost))
     choice.keep_moved_files(lambda path: wishes.takes(path, False))
+    choice.keep_new_files_after_a_loss(wanted, lambda path: wishes.takes(path, False))
     choice.rows = rows_of(plan.steps, root)
     plan.conflicts = {path: why for path, why in plan.conflicts.items() if path not in choice.left_out}
     plan.lost = {path: why for path, why in plan.lost.items() if path not in choice.left_out}

@@ -64,11 +64,12 @@ class Ledger:
                 self.in_effect.append(number)
                 self._rank.setdefault(self._turn(number), self._turn(number))
 
-    def last_turn(self) -> list[int]:
-        """With any later turn that has only changes in doubt."""
+    def last_turn(self, *, doubts_count: bool = False) -> list[int]:
+        """With any later turns that have only changes in doubt. If `doubts_count`, those come by themselves."""
         sure = self.sure(self.in_effect)
         rank = max((self._rank[self._turn(number)] for number in sure), default=-1)
-        return [number for number in self.in_effect if self._rank[self._turn(number)] >= rank]
+        later = [number for number in self.in_effect if doubts_count and self._rank[self._turn(number)] > rank]
+        return later or [number for number in self.in_effect if self._rank[self._turn(number)] >= rank]
 
     def last_task(self) -> list[int]:
         """The latest one that changed files. It goes on until one of its turns ends by itself."""

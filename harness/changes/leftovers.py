@@ -35,17 +35,21 @@ def submodules(top: Path) -> dict[Path, str]:
     return dict(reversed(found.items()))
 
 
-def unpushed_submodules(top: Path) -> list[str]:
-    here = ("--git-dir=.", "--work-tree=.")
-    return [name for folder, name in submodules(top).items() if has_unpushed(folder, *here, strays=True)]
+def unpushed_submodules(top: Path, *, dropped: bool = False) -> list[str]:
+    here, found = ("--git-dir=.", "--work-tree=."), submodules(top).items()
+    return [name for folder, name in found if has_unpushed(folder, *here, strays=True, dropped=dropped)]
 
 
-def has_unpushed(folder: Path, *options: str, strays: bool) -> bool:
-    """A tag counts as pushed unless its commit was made here. `strays` are commits that a checkout left behind."""
+def has_unpushed(folder: Path, *options: str, strays: bool, dropped: bool = False) -> bool:
+    """A tag counts as pushed unless its commit was made here.
+
+    `strays` are commits that a checkout left behind, and `dropped` ones were reset or amended away.
+    """
     ask = partial(git_line, folder, *options)
     moves = reflog(folder, "HEAD", options=options)
     made = re.findall(r"(?m)^(\w+) (?:commit|cherry-pick|revert|am|merge|rebase \((?!start|finish|abort))", moves)
     left = re.findall(r"(?m)^\w+ checkout: moving from ([0-9a-f]{40,}) ", moves) if strays else []
+    left += made if dropped else []
     local = ask("rev-list", "--ignore-missing", "--all", *left, "--not", "--remotes", "--").split() if made else []
     return not {*made}.isdisjoint(local) or bool(ask("rev-list", "-1", "--all", "--not", "--remotes", "--tags"))
 

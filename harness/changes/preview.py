@@ -15,7 +15,7 @@ from agent.text import one_line
 from harness.changes.blobs import BlobError, Blobs
 from harness.changes.diffs import FileDiff, counts_of
 from harness.changes.rebuildable import tracks_any
-from harness.changes.versions import DIFFED_BYTES, TOO_LARGE, FileChange, Version, ancestors
+from harness.changes.versions import DIFFED_BYTES, NOT_COPIED, TOO_LARGE, FileChange, Version, ancestors
 from harness.repo.git import git, names_in, repository_top
 from tools.diffs import line_counts, unified_diff
 from tools.encoding import decode_text, is_binary
@@ -143,7 +143,7 @@ def _texts(before: Version | None, after: Version | None, load: Callable[[Versio
     """Why there is no text to show, or else the old and the new."""
     sides = [side for side in (before, after) if side]
     if why := next((side.unsaved for side in sides if side.unsaved), ""):
-        return why, "", ""
+        return "its text is not shown" if why == NOT_COPIED else why, "", ""
     modes = " to ".join(dict.fromkeys(stat.filemode(side.mode) for side in sides))
     if all(side.is_folder for side in sides):
         return modes if before and after else "a folder", "", ""

@@ -13,7 +13,8 @@ from harness.changes.references import GitState, change_between, read_git_state
 from harness.changes.snapshot import Snapshot
 from harness.changes.unobserved import BY_NEIGHBOUR
 from harness.changes.versions import Disk, FileChange, FileState
-from harness.changes.write_ahead import Logged, Running, Settled, Touched, Watching, WriteAheadLog
+from harness.changes.write_ahead import OF_KEPT_JOBS, Logged, Running, Settled, Touched, Watching, WriteAheadLog
+from harness.paths import children
 from harness.repo.git import GitError
 
 AFTER_KILL = "Plimsoll was killed before it could tell whose change this is"
@@ -44,6 +45,10 @@ class _Unfinished:
                     if change:
                         self.touched.pop(change.path, None)
                         self.since_saved[change.path] = FileState(change.after) if change.after else None
+
+
+def notes_of_kept_jobs(folder: Path) -> list[WriteAheadLog]:
+    return [WriteAheadLog(path.parent, path.name) for path in children(folder / OF_KEPT_JOBS)]
 
 
 def recover(

@@ -262,7 +262,8 @@ def _moves(before: dict[bytes, bytes], after: dict[bytes, bytes]) -> Moves:
 def _worktree_commits(top: Path) -> dict[bytes, bytes]:
     if not any((folder / "worktrees").is_dir() for folder in git_folders(top / ".git")):
         return {}
-    rows = (each for each in worktrees(top).items() if "HEAD" in each[1] and not within(each[0], worktrees_dir()))
+    linked = list(worktrees(top).items())[1:]
+    rows = (each for each in linked if "HEAD" in each[1] and not within(each[0], worktrees_dir()))
     return {os.fsencode(folder): row["HEAD"].encode() for folder, row in rows}
 
 

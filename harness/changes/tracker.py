@@ -22,7 +22,7 @@ from harness.changes.neighbours import Neighbours
 from harness.changes.preview import listed
 from harness.changes.rebuildable import Rebuildable
 from harness.changes.recorder import Recorder
-from harness.changes.recovery import recover
+from harness.changes.recovery import notes_of_kept_jobs, recover
 from harness.changes.references import GitChange, carry_out_return, with_objects_saved
 from harness.changes.repositories import Repositories
 from harness.changes.restore import OCCUPIED, Plan, carry_out, plan_reversal
@@ -70,6 +70,7 @@ class Tracker:
         self._calls: set[Writer] = set()
         self._lingering: dict[Writer, Callable[[], bool]] = {}
         self._opened = self._closed = False
+        self.has_kept_jobs = False  # of an earlier run, whose changes are not known until they have ended
         self._opening = asyncio.Lock()
 
     @property
@@ -98,8 +99,10 @@ class Tracker:
         self.turn = self._journal.history.last_id
         self.rebuildable.look_again(ask_git=True)
         if self._budget.is_crowded(self.blobs) and self._is_idle and not self.copies:
-            await complete(partial(self._budget.free_oldest_turns, await self.ledger(), self.blobs))
-            self._snapshot.forget()
+            ledger = await self.ledger()
+            if not self.has_kept_jobs:
+                await complete(partial(self._budget.free_oldest_turns, ledger, self.blobs))
+                self._snapshot.forget()
 
     async def end_turn(self) -> None:
         if self._opened:
@@ -222,18 +225,17 @@ class Tracker:
     async def flush(self, *, jobs_too: bool = False, thorough: bool = False) -> None:
         """Log all that is known. With `jobs_too`, also the files that jobs hold open, as they are now."""
         await self._get_ready()
-
-        def settle() -> None:
-            if self._unobserved.jobs or thorough:
-                self._unobserved.catch_up(thorough=thorough)
-            self._announced.settle(list(self._announced.pending), unfinished_too=jobs_too)
-            self._repositories.settle()
-            with self._ahead.lock:
-                self._deletions.settle()
-
         if not self._is_idle or self._unobserved.jobs or thorough:
-            await complete(settle)
+            await complete(partial(self._settle_all, jobs_too=jobs_too, thorough=thorough))
             await self._recorder.log()
+
+    def _settle_all(self, *, jobs_too: bool, thorough: bool) -> None:
+        if self._unobserved.jobs or thorough:
+            self._unobserved.catch_up(thorough=thorough)
+        self._announced.settle(list(self._announced.pending), unfinished_too=jobs_too)
+        self._repositories.settle()
+        with self._ahead.lock:
+            self._deletions.settle()
 
     async def ledger(self, *, thorough: bool = False) -> Ledger:
         await self.flush(jobs_too=True, thorough=thorough)
@@ -257,9 +259,17 @@ class Tracker:
             paths = [path for path in self._snapshot.uncovered() if os.path.lexists(path)]
         return [Path(os.fsdecode(path)) for path in sorted(paths)]
 
-    async def close(self) -> None:
+    async def stay_behind(self) -> None:
+        """For jobs that outlive the run. What they change from now on is noted, for the session's next process."""
+        await self.flush(jobs_too=True)
+        self._ahead.stay_behind()
+
+    async def close(self, *, stayed_behind: bool = False) -> None:
         try:
-            if self._opened:
+            if stayed_behind:
+                await complete(partial(self._settle_all, jobs_too=True, thorough=False))
+                self._ahead.close()
+            elif self._opened:
                 await self.flush(jobs_too=True)
                 if not self._ahead.settled:
                     self._announced.pending.clear()
@@ -293,7 +303,7 @@ class Tracker:
 
         async with self._opening:
             if self._opened:
-                return
+                return await self._take_up_kept_jobs()
             self._opened = True
             try:
                 await complete(take_up)
@@ -306,15 +316,28 @@ class Tracker:
                     steps = msgspec.msgpack.decode(self.blobs.load(move.edits), type=list[FileChange])
                     await complete(partial(remove_drafts, [Path(os.fsdecode(step.path)) for step in steps]))
                 under_way.unlink()
-        await self._recorder.log()
+            await self._take_up_kept_jobs()
+        return await self._recorder.log()
+
+    async def _take_up_kept_jobs(self) -> None:
+        def take_up(notes: WriteAheadLog) -> None:
+            self.blobs.look_again()
+            unused = Snapshot([], self.blobs, self.rebuildable, notes.lock)  # no command was running
+            self._ahead.note(*recover(notes, self.blobs, unused, self._neighbours, self._warn_from_thread))
+            notes.clear()
+
+        self.has_kept_jobs = False
+        for notes in notes_of_kept_jobs(self.blobs.folder):
+            if notes.is_held:
+                self.has_kept_jobs = True
+            else:
+                await complete(partial(take_up, notes))
 
     async def _begin(self, writer: Writer) -> None:
         await self._get_ready()
         self._calls.add(writer)
 
     def _before_write(self, writer: Writer, write: PendingWrite) -> None:
-        if self._closed:  # jobs that are kept after the session are the user's
-            return
         holds = self._repositories.holds
         with self._ahead.lock:
             if writer.apart and not holds(write.path):

@@ -123,7 +123,7 @@ class WorkingCopy:
         """Returns the names of what went to `place`, because no merge or patch has it."""
         builds = [] if self._builds is None else changed_builds(self._top, self._builds)
         set_aside(self._top, builds, place)
-        set_aside_submodules(self._top, unpushed := unpushed_submodules(self._top), place)
+        set_aside_submodules(self._top, unpushed := unpushed_submodules(self._top, dropped=True), place)
         hand_over_reflogs(self._top, self._top.name, ["HEAD"], self._head)
         shutil.rmtree(self._top, ignore_errors=True)
         git(self.source.top, "worktree", "remove", "--force", str(self._top))

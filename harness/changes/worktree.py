@@ -24,13 +24,14 @@ from harness.changes.leftovers import (
 )
 from harness.changes.references import OPERATION, read_git_state
 from harness.changes.worktree_files import (
+    altered_by_filters,
     bring_ignored,
     hand_over_reflogs,
     head_of,
     ignored_among,
     keep_commits,
     set_aside,
-    staged_tree,
+    staged_trees,
     stray_commits,
     work_in,
 )
@@ -38,6 +39,7 @@ from harness.errors import UserError
 from harness.paths import private_dir, within, write_private
 from harness.project import Checkout, Project
 from harness.repo.config import without_drivers
+from harness.repo.folders import worktrees
 from harness.repo.git import GitError, git, git_line, names_in, reflog
 from harness.requests.keys import secret_variables
 from harness.settings.schema import Settings
@@ -58,6 +60,7 @@ class Origin(msgspec.Struct, frozen=True):
     base: str  # the commit that it began at
     stamps: dict[str, str] = {}  # of the ignored files that the set-up left, both in hexadecimal
     builds: list[str] = []  # the stamps of the rebuildable folders that it left
+    copied: list[str] = []  # the ignored files that came from the checkout, in hexadecimal
 
 
 class Work(NamedTuple):
@@ -102,26 +105,31 @@ class Worktree:
         """From the last commit of `source`. A worktree or branch that is left from before is taken as it is."""
         base, new_folder = head_of(source.top), not self.top.exists()
         new_branch = not git(source.top, "branch", "--list", self.branch)
+        is_missing = new_folder and self.top in worktrees(source.top)
 
-        def check_out() -> None:
-            if new_folder:  # with the user's filters and remotes: they asked for it, and no agent has been here yet
-                private_dir(self.top.parent)
-                git(source.top, "worktree", "remove", str(self.top), fine=(0, 128))  # git may remember a deleted one
+        def check_out() -> list[str]:
+            """With the user's filters and remotes: they asked for it, and no agent has been here yet."""
+            private_dir(self.top.parent)
+            if is_missing:  # git still has its HEAD, index, reflog and submodules, which may hold work
+                self.top.mkdir()
+                git(source.top, "worktree", "repair")
+                git(self.top, "checkout-index", "--all", "--index", env={})
+            elif new_folder:
                 start = ("-b", self.branch, str(self.top), base) if new_branch else (str(self.top), self.branch)
                 git(source.top, "worktree", "add", "--quiet", *start, env={})
-            bring_ignored(source.top, self.top, settings.worktrees.copy)
+            return bring_ignored(source.top, self.top, settings.worktrees.copy)
 
         try:
-            await complete(check_out)
+            copied = [os.fsencode(name).hex() for name in await complete(check_out)]
             await self._set_up(settings)
         except BaseException:
-            if new_folder and new_branch and self.top.exists():
+            if new_folder and new_branch and not is_missing and self.top.exists():
                 self.remove("--force")
             raise
         found = await complete(lambda: self._untracked(())[0]) if new_folder else {}
         stamps = {os.fsencode(name).hex(): stamp for name, stamp in found.items()}
         builds = await complete(lambda: build_stamps(self.top)) if new_folder else []
-        write_private(self._record, msgspec.json.encode(Origin(str(source.top), base, stamps, builds)).decode())
+        write_private(self._record, msgspec.json.encode(Origin(str(source.top), base, stamps, builds, copied)).decode())
 
     def work(self, written: Iterable[Path] = ()) -> Work:
         """`written` are the files that the agent's tools wrote, which are work wherever they lie."""
@@ -134,6 +142,8 @@ class Worktree:
             {*(name for name in inner if _holds_work(self.top / name)), *unpushed_submodules(self.top)}
         )
         changed = {name for name, stamp in untracked.items() if origin.stamps.get(os.fsencode(name).hex()) != stamp}
+        copied = (os.fsdecode(bytes.fromhex(name)) for name in origin.copied)
+        changed.update(name for name in copied if name in untracked and not os.path.lexists(self.target / name))
         ignored = [name for name in changed - {row[3:] for row in rows} if not within(name, *repositories)]
         return Work(log.splitlines(), rows, sorted(ignored), repositories)
 
@@ -152,7 +162,7 @@ class Worktree:
                 "Move it out, delete its .git or, for a submodule, push its work."
             )
         self._return_to_branch()
-        _commit_all(top, title, here)
+        _commit_all(top, title, here, concludes=bool(operation))
         ours, theirs, branch = head_of(target), head_of(top), Checkout.at(target).branch or str(target)
         try:
             git(top, *here, "merge", "--quiet", "--ff", "--no-edit", "--no-overwrite-ignore", ours)
@@ -182,7 +192,7 @@ class Worktree:
     def discard(self, work: Work, place: Path) -> str:
         """Its commits go to a ref, and its files to `place`. Returns the command that brings both back."""
         top, ref, plain = self.top, f"refs/plimsoll/discarded/{place.name}", without_drivers(self.top)
-        keep_commits(top, ref, self._tips(), staged_tree(top))
+        keep_commits(top, ref, self._tips(), staged_trees(top))
         names = {*(row[3:] for row in work.files), *work.ignored, *work.repositories, *self.builds()}
         under_way = self._project.worktrees / f"{place.name}{DISCARDING}"
         said = f"A discard was cut short. Its commits are under {ref}. To put back the files that it took out: "
@@ -219,7 +229,12 @@ class Worktree:
     def _return_to_branch(self) -> None:
         """A merge moves no branch but the task's own. That takes over another, if all its new commits are from here."""
         top, own = self.top, f"refs/heads/{self.branch}"
-        if (other := git_line(top, "branch", "--show-current")) in ("", self.branch):
+        if (other := git_line(top, "branch", "--show-current")) == self.branch:
+            return
+        if not other:
+            if git(top, "rev-list", "-1", "--ignore-missing", own, "--not", "HEAD", head_of(self.target), "--"):
+                way = shlex.join(["git", "-C", str(top), "switch", self.branch])
+                raise UserError(f"Not merged: {top} is at a commit that lacks the work on {self.branch}. Run: {way}")
             return
         apart = git_line(top, "rev-list", "--ignore-missing", "HEAD", "--not", own, head_of(self.target), "--").split()
         made_here = re.findall(r"(?m)^(\w+) (?!checkout:)", reflog(top, "HEAD"))
@@ -241,9 +256,11 @@ class Worktree:
         inner = sorted(os.path.dirname(name) for name in found if name.endswith("/.git"))
         for folder in ("", *inner):
             found.pop(os.path.join(folder, ".git"), None)
-            for row in names_in(git(self.top / folder, "ls-files", "-vz")):
-                if row.startswith("H "):  # the other letters are for files that git is told not to look at
-                    found.pop(os.path.join(folder, row[2:]), None)
+            rows = names_in(git(self.top / folder, "ls-files", "-vz"))
+            seen = [row[2:] for row in rows if row.startswith("H ")]  # git is told not to look at the other letters
+            files = [name for name in seen if (s := found.get(os.path.join(folder, name))) and stat.S_ISREG(s.st_mode)]
+            for name in {*seen} - altered_by_filters(self.top / folder, files):
+                found.pop(os.path.join(folder, name), None)
         return {name: stamp_of(s).hex() for name, s in found.items() if not stat.S_ISDIR(s.st_mode)}, inner
 
     async def _set_up(self, settings: Settings) -> None:
@@ -279,14 +296,17 @@ def unfinished_discards(project: Project) -> list[str]:
     return warnings
 
 
-def _commit_all(top: Path, title: str, options: Sequence[str]) -> None:
-    """What is staged is committed first and then amended, so the reflog holds a version that only the index had."""
-    commit = (*options, "commit", "--quiet", "--message", title)
+def _commit_all(top: Path, title: str, options: Sequence[str], *, concludes: bool) -> None:
+    """What is staged is committed first and then amended, so the reflog holds a version that only the index had.
+
+    One that `concludes` a merge is made even if that was resolved to no change.
+    """
+    commit = (*options, "commit", "--quiet", "--allow-empty", "--message", title)
     if is_restaged := any(row[0] not in " ?" and row[1] != " " for row in _status(top)):
         git(top, *commit)
     git(top, *options, "add", "--all")
-    if git(top, "diff", "--cached", "--name-only"):
-        git(top, *commit, *(("--amend", "--allow-empty") if is_restaged else ()))
+    if concludes or git(top, "diff", "--cached", "--name-only"):
+        git(top, *commit, *(["--amend"] if is_restaged else []))
 
 
 def _copying(source: Path, target: Path) -> str:

@@ -12,6 +12,7 @@ from harness.changes.versions import REBUILDABLE, UNREADABLE
 from harness.changes.walk import walk_work
 from harness.errors import UserError
 from harness.paths import private_dir, real, within
+from harness.repo.config import drivers
 from harness.repo.folders import git_folders
 from harness.repo.git import git, git_line, names_in, reflog
 from tools.encoding import decode_text
@@ -46,11 +47,11 @@ def stray_commits(top: Path, base: str) -> list[str]:
     return [commit for commit in stray.split() if commit in tips]
 
 
-def keep_commits(top: Path, ref: str, tips: Sequence[str], tree: str = "") -> None:
-    """A new ref that reaches them all, and the tree."""
-    if tree or len(tips) > 1:
+def keep_commits(top: Path, ref: str, tips: Sequence[str], trees: Sequence[str] = ()) -> None:
+    """A new ref that reaches them all, and then each of the trees."""
+    for tree in dict.fromkeys(trees) or (["HEAD^{tree}"] if len(tips) > 1 else []):
         parents = (word for tip in dict.fromkeys(tips) for word in ("-p", tip))
-        tips = [git_line(top, *_AS_PLIMSOLL, "commit-tree", tree or "HEAD^{tree}", *parents, "-m", "Set aside")]
+        tips = [git_line(top, *_AS_PLIMSOLL, "commit-tree", tree, *parents, "-m", "Set aside")]
     git(top, "update-ref", ref, tips[0], "")
 
 
@@ -69,20 +70,41 @@ def hand_over_reflogs(top: Path, name: str, logs: Sequence[str], resting: str) -
     return len(steps)
 
 
-def staged_tree(top: Path) -> str:
-    """An index in conflict makes no tree, so the paths in conflict leave it. Their versions are in commits."""
-    if unmerged := [os.fsencode(row.partition("\t")[2]) for row in names_in(git(top, "ls-files", "-z", "--unmerged"))]:
-        git(top, "update-index", "-z", "--force-remove", "--stdin", given=b"\0".join(unmerged) + b"\0")
-    return git_line(top, "write-tree")
+def staged_trees(top: Path) -> list[str]:
+    """What is staged, and then that without the files that have been deleted.
+
+    An index in conflict makes no tree, so the paths in conflict leave it. Their versions are in commits.
+    """
+    unmerged = [row.partition("\t")[2] for row in names_in(git(top, "ls-files", "-z", "--unmerged"))]
+    trees = []
+    for names in (unmerged, names_in(git(top, "ls-files", "-z", "--deleted"))):
+        given = b"".join(os.fsencode(name) + b"\0" for name in names)
+        git(top, "update-index", "-z", "--force-remove", "--stdin", given=given)
+        trees.append(git_line(top, "write-tree"))
+    return trees
 
 
-def bring_ignored(source: Path, target: Path, patterns: Sequence[str]) -> None:
-    """Those that a project needs, such as `.env`."""
+def altered_by_filters(top: Path, names: Sequence[str]) -> set[str]:
+    """The tracked files of which git has other bytes, since a filter may strip part, such as a notebook's outputs."""
+    stripping = {name.split(".")[1] for name in drivers(top) if name.startswith("filter.")}
+    if not (stripping and names):
+        return set()
+    words = names_in(git(top, "check-attr", "-z", "--stdin", "filter", given=os.fsencode("\0".join(names))))
+    filtered = {name for name, used in zip(words[::3], words[2::3], strict=True) if used.split(".")[0] in stripping}
+    rows = (row.partition("\t") for row in names_in(git(top, "ls-files", "-z", "--stage")))
+    staged = {name: entry.split()[1] for entry, _, name in rows if name in filtered}
+    return {name for name, blob in staged.items() if git_line(top, "hash-object", "--no-filters", "--", name) != blob}
+
+
+def bring_ignored(source: Path, target: Path, patterns: Sequence[str]) -> list[str]:
+    """Those that a project needs, such as `.env`. Returns their names."""
     listed = decode_text((source / INCLUDE_FILE).read_bytes()) if os.path.isfile(source / INCLUDE_FILE) else ""
     lines = (line.strip() for line in (*listed.splitlines(), *patterns))
-    if options := [f"--exclude={line.removeprefix('./')}" for line in lines if line and line[0] != "#"]:
-        wanted = names_in(git(source, "ls-files", "-z", "--others", "--ignored", *options))
-        copy_files(source, target, ignored_among(source, wanted))
+    if not (options := [f"--exclude={line.removeprefix('./')}" for line in lines if line and line[0] != "#"]):
+        return []
+    wanted = names_in(git(source, "ls-files", "-z", "--others", "--ignored", *options))
+    copy_files(source, target, names := sorted(ignored_among(source, wanted)))
+    return names
 
 
 def lacking_dependencies(source: Path, target: Path) -> list[str]:

@@ -1,6 +1,8 @@
 """Changes on their way to the session's log. They are noted in a file as they happen, so that a kill loses none."""
 
 import contextlib
+import fcntl
+import os
 import struct
 import threading
 from pathlib import Path
@@ -15,6 +17,7 @@ from harness.changes.versions import FileChange, FileState
 from harness.paths import private_dir, private_opener
 
 NAME = "unlogged"
+OF_KEPT_JOBS = "jobs"  # a folder with the notes of each process that stayed behind for its jobs
 _LENGTH = struct.Struct("<I")
 
 
@@ -65,8 +68,8 @@ Note = Touched | Watching | Running | Settled | Logged
 
 
 class WriteAheadLog:
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / NAME
+    def __init__(self, folder: Path, name: str = NAME) -> None:
+        self.path = folder / name
         self.lock = threading.RLock()  # held to look at a path and note it, so that the notes are in order
         self.settled: list[Settled] = []
         self._file: BinaryIO | None = None
@@ -80,11 +83,26 @@ class WriteAheadLog:
                 elif isinstance(note, Logged):
                     del self.settled[: note.count]
             with contextlib.suppress(OSError):
-                if self._file is None:
-                    self._file = open(private_dir(self.path.parent) / NAME, "ab", opener=private_opener)  # noqa: SIM115
-                self._file.writelines(_LENGTH.pack(len(data)) + data for data in map(msgspec.msgpack.encode, notes))
+                file = self._opened()
+                file.writelines(_LENGTH.pack(len(data)) + data for data in map(msgspec.msgpack.encode, notes))
                 if at_once:
-                    self._file.flush()
+                    file.flush()
+
+    def stay_behind(self) -> None:
+        """The session's log passes to other processes. They take up these notes once this one has let go of them."""
+        with self.lock:
+            fcntl.flock(self._opened(), fcntl.LOCK_EX)
+            self.path = self.path.rename(private_dir(self.path.parent / OF_KEPT_JOBS) / os.urandom(4).hex())
+
+    @property
+    def is_held(self) -> bool:
+        """By a process that has stayed behind."""
+        with self.path.open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
 
     def close(self) -> None:
         file, self._file = self._file, None
@@ -96,6 +114,12 @@ class WriteAheadLog:
         with self.lock:
             self.close()
             self.path.unlink(missing_ok=True)
+
+    def _opened(self) -> BinaryIO:
+        if self._file is None:
+            private_dir(self.path.parent)
+            self._file = open(self.path, "ab", opener=private_opener)  # noqa: SIM115
+        return self._file
 
     def left_over(self) -> list[Note]:
         """What an earlier process noted, up to where it was cut off."""

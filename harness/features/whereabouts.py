@@ -23,7 +23,8 @@ def install(session: Session) -> None:
             session.record(BRANCH, branch)
 
     async def close() -> None:
-        presence.close()
+        session.events.subscribers.remove(follow)
+        presence.show("finished") if session.keeps_jobs else presence.close()
 
     session.events.on_asking.append(show)
     session.events.subscribers.append(follow)

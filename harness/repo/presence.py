@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from harness.paths import data_dir, private_dir
 
 State = Literal["running", "waiting", "open", "finished"]  # `waiting` for an answer; `open` and idle
-STATES: dict[bytes, State] = {b"r": "running", b"w": "waiting", b"o": "open"}
+STATES: dict[bytes, State] = {b"r": "running", b"w": "waiting", b"o": "open", b"f": "finished"}
 
 
 class OpenSession(NamedTuple):
@@ -44,6 +44,15 @@ class Presence:
 
 
 def open_sessions() -> list[OpenSession]:
+    return [each for each in _present() if each.state != "finished"]
+
+
+def has_kept_jobs(top: Path) -> bool:
+    """Whether another process has stayed behind for jobs that it started in this checkout."""
+    return any(each.state == "finished" and each.top == top and each.process != os.getpid() for each in _present())
+
+
+def _present() -> list[OpenSession]:
     found = []
     for path in _folder().glob("[!.]*"):
         with contextlib.suppress(OSError, ValueError, KeyError), path.open("rb") as file:

@@ -111,6 +111,9 @@ class Connections:
 
     async def _permit(self, host: str, port: int, *, private: bool) -> str:
         self._attempts.proxied.add("")  # which program it was is known only where connections are reported
+        if (host == "localhost" or loopback_of(host)) and port not in listening_ports("self"):
+            way = "It ignores $no_proxy, so for a server on this machine, unset $http_proxy and $https_proxy."
+            return f"a program asked the proxy for {host}:{port}, where nothing listens. {way}"
         if why := await self._permission.to_connect(host, port, private=private):
             self._attempts.hosts[why] = host
         return why

@@ -183,7 +183,8 @@ class Evidence:
             else:
                 askable.append(path)
         if askable:
-            yield Finding(self._way_to(askable), True)
+            missed = [self._places.name(path) for path in askable if path in self._missed]
+            yield Finding(self._way_to(askable), True, f"it ran without {_listed(missed)} again." if missed else "")
         elif self._attempts.proxied and (settings := [path for path in layout.settings if path not in layout.wires]):
             yield Finding(self._way_to(settings), False)  # an installer then turns to the public registry, unasked
         elif self._failed and self._attempts.reached_service and (files := layout.environment_files):

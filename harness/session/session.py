@@ -174,6 +174,8 @@ class Session:
             stack.callback(self.inbox.put_aside)
             for seam in seams:
                 stack.push_async_callback(seam)
+            if not keep_jobs:  # first, since a server may save its state as it ends, and undo must see that
+                stack.push_async_callback(self.jobs.close)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run beside the turn, until it ends or the session closes."""

@@ -166,6 +166,9 @@ class Guard:
         inside = [path for path in (*named, *written) if guarded and places.in_workspace(path)]
         secrets = [path for path in inside if places.is_secret(path) and path.is_file()]
         closed = await asyncio.to_thread(sandbox.secrets.closed, secrets) if secrets else ()
+        plain = [path for path in secrets if path not in closed]
+        if present and sandbox.observes:  # a script could make these unasked too, and the next command may read them
+            plain += (path for path in written if path in inside and places.is_secret(path) and _is_absent(path))
         removed = [path for part in parts if part.words[:1] == ("rm",) for path in part.writes if path.name == ".git"]
         made = [path for path in removed if str(path) in sandbox.made or _is_absent(path)]
         variables = secrets_named_in(effects.command or "")
@@ -182,7 +185,7 @@ class Guard:
             observed=present and sandbox.observes,
             real_tmp=sandbox.real_tmp(parts, effects.cwd or session.root),
             variables=tuple(name for name in variables if name not in session.workspace.secret_variables),
-            committed=tuple(path for path in secrets if path not in closed),
+            committed=tuple(plain),
             absent=tuple(path for path in named if _is_absent(path) and not within(path, *written)),
             sockets=tuple(path for part in parts for path in part.mentions if _leads_to_socket(path)),
             listed_sockets=tuple(path for part in parts for path in part.lists if is_socket(path)),
@@ -218,7 +221,7 @@ class Guard:
 
     async def _approve(self, session: Session, invocation: Invocation, policy: Policy, verdict: Verdict) -> None:
         effects = invocation.effects
-        reasons = [concern.reason for concern in verdict.concerns]
+        reasons = list(dict.fromkeys(concern.reason for concern in verdict.concerns))
         if len(reasons) > REASONS_SHOWN:
             reasons[REASONS_SHOWN:] = [f"And {len(reasons) - REASONS_SHOWN} more like these."]
         rules = list(dict.fromkeys(concern.rule for concern in verdict.concerns))

@@ -9,7 +9,7 @@ from harness.changes.tracker import Tracker
 from harness.changes.versions import Disk, FileChange, FileState, joined
 from harness.errors import UserError
 from harness.events import CANCEL, Draft, Option, Question, Show
-from harness.features.undo.reversal import Reversal
+from harness.features.undo.reversal import KEPT_JOBS, Reversal
 from harness.log.entries import Item, Record, Stored
 from harness.log.history import Branch
 from harness.log.records import DOCUMENTS, TO_ATTACH
@@ -28,7 +28,7 @@ class UndoCommands:
     async def undo(self, line: str) -> None:
         reversal, wishes = self._reversal, self._wishes("undo", line)
         ledger = await reversal.ledger()
-        if not (batches := ledger.last_turn()):
+        if not (batches := ledger.last_turn(doubts_count=any(wishes.paths.values()))):
             raise UserError(self._nothing("There is nothing to undo.", ledger))
         first = ledger.batches[(ledger.sure(batches) or batches)[0]]
         said = self._session.history.originals.get(first.owner.message)
@@ -117,6 +117,8 @@ class UndoCommands:
     def _nothing(self, text: str, ledger: Ledger) -> str:
         if failure := self._tracker.failure:
             return f"{text} What commands outside the sandbox changed is not known, since {failure}."
+        if self._tracker.has_kept_jobs:
+            return f"{text} {KEPT_JOBS}"
         return f"{text} The saved versions of earlier turns have been freed." if ledger.freed else text
 
 
@@ -130,10 +132,20 @@ def head_before(branch: Branch, message: Item) -> int:
     return 0
 
 
+async def _on_close(session: Session, tracker: Tracker) -> None:
+    await (tracker.stay_behind() if session.keeps_jobs else tracker.close())
+
+
+async def _after_jobs(session: Session, tracker: Tracker) -> None:
+    if session.keeps_jobs:
+        await tracker.close(stayed_behind=True)
+
+
 def install(session: Session, tracker: Tracker) -> None:
     session.seams.before_turn.append(tracker.begin_turn)
     session.seams.after_turn.append(tracker.end_turn)
-    session.seams.on_close.append(tracker.close)
+    session.seams.on_close.append(partial(_on_close, session, tracker))
+    session.seams.after_jobs.append(partial(_after_jobs, session, tracker))
     run = UndoCommands(session, tracker)
     for command in (
         Command("undo", "Take back the last turn's changes to files", run.undo, usage=USAGE, exclusive=True),

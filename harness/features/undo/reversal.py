@@ -2,14 +2,14 @@
 
 import asyncio
 import shlex
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from functools import partial
 from typing import Literal
 
 from harness.changes.choice import Choice, Wishes, make_choice
 from harness.changes.ledger import Batch, Ledger, Move
 from harness.changes.preview import NAMES_KEPT, diff_of, explained, listed, loader, name_of, rows_of, unified
-from harness.changes.references import GitChange, described
+from harness.changes.references import OPERATION, GitChange, described
 from harness.changes.restore import OCCUPIED
 from harness.changes.tracker import Tracker
 from harness.changes.versions import GIT, FileChange
@@ -19,6 +19,7 @@ from harness.session.session import Session
 from tools.threads import perform
 
 Kind = Literal["undo", "redo"]
+KEPT_JOBS = "An earlier run left jobs running. What they have changed since can be undone once they have ended."
 YES, REST = Option("yes", "Go ahead"), Option("rest", "Leave those, and restore the rest")
 
 
@@ -54,7 +55,9 @@ class Reversal:
             if not (checklist or note or wishes.only_list):  # there is nothing to agree to
                 return choice
             if not asks:
-                way_back = "" if wishes.only_list or not entries else _way_back(isinstance(entries[0], Move), choice)
+                first = None if wishes.only_list else next(iter(entries), None)
+                is_redo, batches = isinstance(first, Move), first.batches if isinstance(first, Move) else entries
+                way_back = _way_back(is_redo, batches, choice) if first else ""
                 text = "\n\n".join(filter(None, (checklist_text(checklist), reason, body, way_back)))
                 session.emit(Show(text, title, "diff"))
                 return None if wishes.only_list else choice
@@ -101,10 +104,11 @@ class Reversal:
         left = explained("Not restored", choice.plan.conflicts | choice.plan.lost | failed, tracker.name)
         left = " ".join(filter(None, (*self._blocked(choice), left)))
         kept = [option.label for option in choice.checklist(tracker.name) if option.kind == "no"]
-        way_back = _way_back(kind == "redo", choice) if names else ""
+        way_back = _way_back(kind == "redo", batches, choice) if names else ""
         parts = (report, f"Left as they are: {listed(kept)}." if kept else "", left, way_back)
         if failed or not quiet:
-            session.notice(" ".join(filter(None, parts)), "warning" if left else "info", "undo")
+            is_news = left or not (names or choice.rows)  # print mode has shown no preview that says so
+            session.notice(" ".join(filter(None, parts)), "warning" if is_news else "info", "undo")
         return names
 
     def _git_name(self, change: GitChange) -> str:
@@ -136,6 +140,7 @@ class Reversal:
             if doubted
             else "",
             f"What commands outside the sandbox changed is not known, since {failure}." if failure else "",
+            KEPT_JOBS if self._tracker.has_kept_jobs else "",
         ]
 
     def _preview(self, choice: Choice) -> tuple[tuple[Option, ...], str]:
@@ -144,7 +149,11 @@ class Reversal:
         return choice.checklist(name), unified(diff_of(row, name, load) for row in taken)
 
 
-def _way_back(is_redo: bool, choice: Choice) -> str:
+def _way_back(is_redo: bool, batches: Sized, choice: Choice) -> str:
+    if is_redo and not batches:  # it takes back a revert, which is no turn for /undo to find
+        return ""
+    if any(OPERATION in change.references for change in choice.returns):
+        return "`/redo except .git` brings back the files, but git cannot take up what was under way."
     plan = choice.taken
     copied_back = (step for step in plan.steps if step.path not in plan.passengers.values())
     stays = any(step.after and step.after.unsaved == GIT for step in copied_back)

@@ -1,13 +1,15 @@
 """How a session in a worktree ends: the user merges, keeps or discards its work, and an untouched one is removed."""
 
 import os
+import shlex
 from functools import partial
 from pathlib import Path
 
 from agent.figures import counted
 from agent.serialize import encodable
 from agent.text import one_line
-from harness.changes.leftovers import way_to
+from harness.changes.leftovers import set_aside_submodules, unpushed_submodules, way_to
+from harness.changes.preview import listed
 from harness.changes.worktree import Work, Worktree
 from harness.changes.worktree_files import REFLOGS, set_aside
 from harness.errors import UserError
@@ -17,7 +19,7 @@ from harness.log.sessions import KEPT
 from harness.paths import within, write_private
 from harness.project import Checkout
 from harness.repo.config import drivers_in_use
-from harness.repo.presence import open_sessions
+from harness.repo.presence import has_kept_jobs, open_sessions
 from harness.session.commands import Command
 from harness.session.session import Session
 from tools.threads import complete, perform
@@ -67,10 +69,15 @@ class Ending:
     async def clean_up(self) -> None:
         worktree = self._worktree
         try:
-            if worktree.origin and not (self._shared or within(Path.cwd(), worktree.top) or await self._work()):
+            in_use = self._shared or has_kept_jobs(worktree.top) or within(Path.cwd(), worktree.top)
+            if worktree.origin and not (in_use or await self._work()):
                 if builds := await perform(worktree.builds):
                     await complete(partial(set_aside, worktree.top, builds, place := self._new_place()))
                     self._session.notice(f"From the worktree, {way_to(builds, place)}", "warning")
+                if inner := await perform(partial(unpushed_submodules, worktree.top, dropped=True)):
+                    await complete(partial(set_aside_submodules, worktree.top, inner, place := self._new_place()))
+                    way = shlex.join(["git", "-C", str(place / inner[0]), "reflog"])
+                    self._session.notice(f"{listed(inner)} held commits on no branch. See: {way}", "warning")
                 if dropped := await complete(worktree.hand_over_reflogs):
                     held = f"The worktree's reflog held {counted(dropped, 'commit')} on no branch."
                     self._session.notice(f"{held} See: git reflog {REFLOGS}", "warning")
@@ -151,7 +158,8 @@ def _amount(work: Work) -> str:
 
 
 def _listing(work: Work) -> str:
-    lines = [*work.commits, *work.files, *(f"!! {name} (ignored, so a merge leaves it here)" for name in work.ignored)]
+    lines = [*work.commits, *work.files]
+    lines += (f"!! {name} (git does not store it as it is, so a merge leaves it here)" for name in work.ignored)
     lines += (f"   {name} (a repository of its own)" for name in work.repositories)
     if len(lines) > LINES_SHOWN:
         lines[LINES_SHOWN:] = [f"and {len(lines) - LINES_SHOWN:,} more"]

@@ -120,9 +120,8 @@ class SubagentWorktree:
         ]
         await perform(partial(set_aside, self.checkout.top, names, self._kept / "files"))
         pointer = self._parent.store.put(patch, f"the patch of {self._name}").pointer
-        way = (
-            f"To take them: {shlex.join(['git', '-C', str(top), 'apply', str(file)])}. Its whole files are beside that."
-        )
+        applying = shlex.join(["git", "-C", str(top), "apply", "--reject", str(file)])
+        way = f"To take what fits: {applying}. Its whole files are beside that."
         self._parent.notice(f"{self._name}: not merged, since {problem}. {way}", "warning")
         head = (
             f"None of its changes were merged, since {problem}. "

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.paths import cache_dir
-from tests.harness.permissions.test_reports import program, way_to_ask
+from tests.harness.permissions.test_reports import free_port, program, way_to_ask
 from tests.harness.permissions.test_sandbox import PYTHON, put
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -300,3 +300,27 @@ async def test_always_never_lets_out_a_program_that_only_shared_a_call(start, ca
     saved = session.frontend.questions[0].options[1].detail
     assert "unsandboxed(touch ~/new && make check)" in saved
     assert "make check *" not in saved
+
+
+async def test_a_hidden_folder_that_the_output_names_is_told_of_again_behind_a_pipe(start, call, repo, home):
+    put(home / ".quiet/a")
+    session, tool = await start(mode="auto"), program(repo, "test -e ~/.quiet || echo cannot make ~/.quiet")
+    for _ in range(2):
+        assert "~/.quiet" in (await call(session, f"{tool} | cat")).partition("Sandbox:")[2]
+
+
+async def test_a_client_that_takes_a_dead_local_port_to_the_proxy_asks_nothing(start, call, repo):
+    session, url = await start(mode="auto"), f"http://127.0.0.1:{free_port()}"
+    fetching = f"env -u no_proxy -u NO_PROXY {PYTHON} -c \"import urllib.request as u; u.urlopen('{url}')\""
+    assert "unset $http_proxy" in await call(session, program(repo, fetching))
+    assert not session.frontend.questions
+
+
+@pytest.mark.needs_reports
+async def test_a_key_that_a_command_makes_for_a_test_asks_nothing(start, call, repo):
+    session = await start(mode="auto")
+    assert "made" in await call(session, "echo made > t.key && cat t.key")
+    assert "made" in await call(session, "cat t.key")
+    assert not session.frontend.questions
+    put(repo / "users.key", "theirs")
+    assert "Not run" in await call(session, "echo made > users.key")

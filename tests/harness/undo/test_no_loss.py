@@ -1,6 +1,8 @@
 """Ways in which undo, and the guards round it, could lose work."""
 
 import asyncio
+import fcntl
+import gzip
 import mmap
 import os
 import re
@@ -17,6 +19,7 @@ import pytest
 from harness.changes import announced, restore, snapshot, versions
 from harness.changes.outside_saves import OutsideSaves
 from harness.errors import UserError
+from harness.paths import data_dir
 from harness.repo import watch
 from harness.sandbox.confinement import Confined
 from tests.fake import Call
@@ -443,3 +446,47 @@ os.execvp("python", ["python", "-c", {tracing!r}])
     put(repo, {"start.py": program})
     await turn(unattended, fake, bash("python start.py; true"))
     assert "may be traced: True" in unattended.frontend.results[-1].text
+
+
+@pytest.mark.parametrize("flags", [(), ("--keep-jobs",)], ids=["ended with the run", "kept"])
+def test_what_a_job_writes_after_the_last_turn_can_be_undone(fake, repo, mode, flags):
+    put(repo, {"db.json": "mine"})
+    gate = Gate(repo)
+    server = f"trap 'echo saved > db.json; exit' TERM; {gate.wait}"
+    fake.script(bash(server, background=True), bash("until ls __pycache__/*; do sleep 0.01; done"), "done")
+    run = plimsoll("-m", SONNET, "--mode", mode, *flags, "-p", "go", cwd=repo)
+    if flags:
+        refusal = plimsoll("-c", "-p", "/undo", cwd=repo).stderr
+        os.kill(int(run.stderr.split()[-1]), signal.SIGTERM)
+        assert "once they have ended" in refusal
+        [notes] = data_dir().glob("projects/*/sessions/*/undo/jobs/*")
+        with notes.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+    assert (repo / "db.json").read_text() == "saved\n"
+    plimsoll("-c", "--mode", mode, "-p", "/undo also .", cwd=repo)
+    assert (repo / "db.json").read_text() == "mine"
+
+
+async def test_a_new_file_stays_when_the_one_that_it_may_hold_cannot_come_back(start, fake, repo, monkeypatch):
+    monkeypatch.setattr(snapshot, "COPIED_BYTES", 10)
+    put(repo, {"big.csv": LINES})
+    session = await start(mode="unrestricted", person=Person(interactive=False))
+    await turn(session, fake, bash("gzip big.csv"))
+    await session.run("/undo")
+    assert gzip.decompress((repo / "big.csv.gz").read_bytes()).decode() == LINES
+
+
+async def test_asking_for_a_change_in_doubt_leaves_the_turn_before_it(either, fake, repo):
+    put(repo, {"package.json": "{}", "node_modules/a/index.js": "patched", "node_modules/b/index.js": "b"})
+    await turn(either, fake, bash("echo new > feature.py"))
+    await turn(either, fake, bash("rm node_modules/a/index.js"))
+    await either.run("/undo also node_modules")
+    assert (repo / "node_modules/a/index.js").read_text() == "patched"
+    assert (repo / "feature.py").exists()
+
+
+def test_print_mode_says_when_an_undo_found_nothing_to_change(fake, repo):
+    fake.script(Call("write", path="new.txt", content="n"), "done")
+    plimsoll("-m", SONNET, "-p", "go", cwd=repo)
+    (repo / "new.txt").unlink()
+    assert "like that already" in plimsoll("-c", "-p", "/undo", cwd=repo).stderr

@@ -55,7 +55,7 @@ async def test_three_write_side_by_side_and_a_conflict_changes_nothing(start, fa
     assert now.keys() ^ before.keys() == {"draft.txt", "bin/run", "out/ignored.txt"}
     assert now["bin/run"][0] == b"not committed\r\n" and now["bin/run"][1] & 0o100
     assert "+three" in session.store.file(re.search(r"is (out:\d+): read it", reports[2][0])[1]).read_text()
-    patch = re.search(r"apply (\S+patch)", session.frontend.shown)[1]
+    patch = re.search(r"apply --reject (\S+patch)", session.frontend.shown)[1]
     assert not worktrees_of(repo) and not any(session.project.worktrees.iterdir())
     session.frontend.answers.append("yes")
     await session.run("/undo")
@@ -160,7 +160,7 @@ async def test_the_users_copy_of_a_patch_keeps_its_secrets(start, fake, repo):
     await (session := await start()).run("go")
     assert token not in session.store.file(re.search(r"is (out:\d+)", fake.steps[-1].results[-1][0])[1]).read_text()
     git(repo, "restore", "lines.txt")
-    subprocess.run(re.search(r"To take them: (.*patch)", session.frontend.shown)[1], shell=True, check=True)
+    subprocess.run(re.search(r"To take what fits: (.*patch)", session.frontend.shown)[1], shell=True, check=True)
     assert token in (repo / "lines.txt").read_text()
 
 

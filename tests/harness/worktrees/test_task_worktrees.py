@@ -1,6 +1,8 @@
 import asyncio
 import json
+import os
 import shutil
+import signal
 import subprocess
 import threading
 from pathlib import Path
@@ -448,3 +450,84 @@ async def test_half_a_rebase_is_not_merged(apart, repo):
     subprocess.run(["git", "rebase", "--exec", "false", "main"], cwd=session.root, capture_output=True, check=False)
     await session.run("/worktree merge")
     assert "`git rebase` is half done" in session.frontend.shown and git(repo, "rev-parse", "HEAD") == before
+
+
+async def test_a_worktree_whose_folder_is_gone_comes_back_with_all_that_git_had(apart, repo):
+    top = (session := await apart()).root
+    git(top, "switch", "--detach")
+    git(top, "commit", "--allow-empty", "-m", "Detached")
+    put(top / "staged.txt", "staged")
+    git(top, "add", "staged.txt")
+    await session.close()
+    shutil.rmtree(top)
+    await (await apart()).close()
+    assert git(top, "log", "-1", "--format=%s") == "Detached\n"
+    assert git(top, "status", "--short") == "A  staged.txt\n"
+
+
+@pytest.mark.parametrize(("text", "stays"), [("code\nOUTPUT 42\n", True), ("code\n", False)])
+async def test_what_a_filter_strips_keeps_the_worktree(apart, repo, text, stays):
+    git(repo, "config", "filter.strip.clean", "grep -v OUTPUT")
+    top = (session := await apart()).root
+    put(top / ".gitattributes", "*.ipynb filter=strip\n")
+    put(top / "n.ipynb", text)
+    os.utime(top / "n.ipynb", (1, 1))  # or git would look at it again, since it is as new as the index
+    git(top, "add", ".")
+    git(top, "commit", "-m", "Run")
+    git(repo, "merge", "plimsoll/job")
+    await session.close()
+    assert (top / "n.ipynb").exists() == stays
+
+
+async def test_a_commit_that_was_reset_away_in_a_submodule_outlives_the_worktree(apart, repo, tmp_path):
+    git(tmp_path, "clone", "-q", str(repo), "origin")
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(tmp_path / "origin"), "lib")
+    git(repo, "commit", "-qm", "Add lib")
+    top = (session := await apart()).root
+    git(top, "-c", "protocol.file.allow=always", "submodule", "update", "--init")
+    git(top / "lib", "commit", "--allow-empty", "-m", "Dropped")
+    git(top / "lib", "reset", "--hard", "HEAD~")
+    await session.close()
+    assert not worktrees_of(repo)
+    assert b"Dropped" in subprocess.check_output(session.frontend.shown.rpartition("See: ")[2], shell=True)
+
+
+async def test_the_last_copy_of_a_copied_file_keeps_the_worktree(apart, repo):
+    put(repo / "db.local", "only")
+    session = await apart(worktrees={"copy": ["*.local"]})
+    (repo / "db.local").unlink()
+    await session.close()
+    assert (session.root / "db.local").read_text() == "only"
+
+
+async def test_a_merge_from_a_commit_that_lacks_the_tasks_work_is_refused(apart, repo):
+    top = (session := await apart()).root
+    git(top, "commit", "--allow-empty", "-m", "Work")
+    git(top, "checkout", "HEAD~")
+    await session.run("/worktree merge")
+    assert "lacks the work on plimsoll/job" in session.frontend.shown
+
+
+async def test_a_conflict_that_was_resolved_to_no_change_is_merged(apart, repo):
+    meet_conflict((session := await apart()).root, repo)
+    git(session.root, "checkout", "HEAD", "--", "lines.txt")
+    await session.run("/worktree merge")
+    assert (repo / "lines.txt").read_text() == "from job"
+
+
+async def test_discarded_work_comes_back_without_the_files_that_it_had_deleted(apart, repo):
+    top = (session := await apart("discard", "yes")).root
+    (top / "lines.txt").rename(top / "renamed.txt")
+    assert await leave(session)
+    subprocess.run(session.frontend.shown.rpartition("To get it back: ")[2], shell=True, cwd=repo, check=True)
+    assert [path.name for path in repo.with_name("repo-job").glob("*.txt")] == ["renamed.txt"]
+
+
+def test_a_worktree_stays_while_kept_jobs_run_in_it(fake, repo):
+    fake.script(Call("bash", command="sleep 60", background=True), "Started.")
+    run = plimsoll("-m", SONNET, "-w", "job", "--keep-jobs", "-p", "go", cwd=repo)
+    try:
+        assert plimsoll("-w", "job", "-c", "-p", "/cost", cwd=repo).returncode == 0
+        assert worktrees_of(repo)
+    finally:
+        os.kill(int(run.stderr.split()[-1]), signal.SIGTERM)
