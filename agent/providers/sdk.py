@@ -46,6 +46,14 @@ class Address:
     advice: Mapping[str, str] = field(default_factory=dict)  # by words in an error's message, or by `kind=KIND`
 
 
+class StatusError(Exception):
+    """In place of the SDK's own, to make which it loads 400 more modules. We read the response ourselves."""
+
+    def __init__(self, message: str, *, body: object, response: "httpx2.Response") -> None:
+        super().__init__(message)
+        self.response, self.status_code = response, response.status_code
+
+
 def in_background(work: Callable[[], T]) -> Future[T]:
     """Run on a thread that does not hold up the program's exit. Cancelling a waiter leaves the work running."""
     future: Future[T] = Future()
@@ -83,7 +91,7 @@ class Client:
 
         route = address.route
         sdk: Any = _import_lazily(route.vendor)
-        self.status_error: type[Any] = sdk.APIStatusError
+        self.status_errors: tuple[type[Any], ...] = (StatusError, sdk.APIStatusError)
         self.connection_errors: tuple[type[Exception], ...] = (sdk.APIConnectionError, httpx2.HTTPError, ssl.SSLError)
         self.connect_errors = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
         self.proxy_error, self._damaged, self._response = httpx2.ProxyError, httpx2.DecodingError, httpx2.Response
@@ -100,7 +108,7 @@ class Client:
             raise ProviderError(
                 "invalid", f"The endpoint is not set up right ({one_line(str(error), _SAID)})"
             ) from error
-        _raise_plain_errors(sdk, self._sdk)
+        self._sdk._make_status_error = StatusError
         self.host: str = self._sdk.base_url.netloc.decode()
         unwanted = [] if self.key or route.finds_credentials else ["Authorization"]
         lines = (
@@ -167,7 +175,7 @@ class Client:
             try:
                 response: httpx2.Response = await method(path, cast_to=self._response, options=options, **more)
                 return response
-            except self.status_error as error:
+            except self.status_errors as error:
                 if error.status_code != 401 or refused or not self._address.fresh_key:
                     raise
                 refused = key
@@ -196,11 +204,6 @@ def _import_lazily(vendor: str) -> Any:
     return importlib.import_module(vendor)
 
 
-def _raise_plain_errors(sdk: Any, client: Any) -> None:
-    """We read an error's status and body ourselves. To choose a subclass for it, an SDK may load 400 more modules."""
-    client._make_status_error = sdk.APIStatusError
-
-
 @functools.cache
 def _rehearse_soon(sdk: Any) -> Future[None]:
     """Play one reply and one error through the SDK, so that its lazy imports never run in the middle of a step."""
@@ -210,9 +213,9 @@ def _rehearse_soon(sdk: Any) -> Future[None]:
         stand_in = httpx2.MockTransport(lambda request: httpx2.Response(int(request.content), json={}))
         kind = sdk.AsyncAnthropic if sdk.__name__ == "anthropic" else sdk.AsyncOpenAI
         async with kind(api_key="none", http_client=httpx2.AsyncClient(transport=stand_in)) as client:
-            _raise_plain_errors(sdk, client)
+            client._make_status_error = StatusError
             for status in (b"200", b"400"):
-                with contextlib.suppress(sdk.APIStatusError):
+                with contextlib.suppress(StatusError):
                     await client.post("/", content=status, cast_to=httpx2.Response, stream=True)
 
     def later() -> None:

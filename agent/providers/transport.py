@@ -152,7 +152,7 @@ class Transport:
             return
         except ProviderError as error:
             failure = error
-        except client.status_error as error:
+        except client.status_errors as error:
             body = _json_or_text(_masked(error.response.text, client.key).encode())
             failure = classify(error.status_code, body, error.response.headers)
             if proxy := error.response.extensions.get("proxy"):
