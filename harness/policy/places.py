@@ -22,7 +22,7 @@ KEY_STORES = """
     .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml .gradle/gradle.properties
     .composer/auth.json .config/git/credentials .cache/huggingface/token .cache/huggingface/stored_tokens
     .local/share/keyrings .local/share/kwalletd .local/share/fish .local/share/opencode .local/share/uv/credentials
-    .Renviron .erlang.cookie .hex/hex.config .luarocks/upload_config.lua .nimble/github_api_token
+    .authinfo .Renviron .erlang.cookie .hex/hex.config .luarocks/upload_config.lua .nimble/github_api_token
     Library/Keychains Library/Cookies Library/Safari Library/Mail Library/Messages
 """.split()  # noqa: SIM905
 KEY_STORES += [f"Library/Application Support/{name}" for name in ("Google", "Firefox", "BraveSoftware", "1Password")]

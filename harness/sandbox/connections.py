@@ -48,7 +48,8 @@ class Connections:
 
     def open(self, listener: socket.socket) -> int:
         """Starts the proxy on a socket of the sandbox's network, and gives its port."""
-        self._door = Door(bound(listener, "127.0.0.1", 0), Proxy(self._permit, self.refuse, self._sign).connect)
+        proxy = Proxy(self._permit, self.refuse, self._sign, self._reach_own)
+        self._door = Door(bound(listener, "127.0.0.1", 0), proxy.connect)
         self._sandbox.doors.add(self._door)
         return self._door.port
 
@@ -111,12 +112,16 @@ class Connections:
 
     async def _permit(self, host: str, port: int, *, private: bool) -> str:
         self._attempts.proxied.add("")  # which program it was is known only where connections are reported
-        if (host == "localhost" or loopback_of(host)) and port not in listening_ports("self"):
+        if _is_local(host) and port not in listening_ports("self"):
             way = "It ignores $no_proxy, so for a server on this machine, unset $http_proxy and $https_proxy."
             return f"a program asked the proxy for {host}:{port}, where nothing listens. {way}"
         if why := await self._permission.to_connect(host, port, private=private):
             self._attempts.hosts[why] = host
         return why
+
+    async def _reach_own(self, host: str, port: int) -> socket.socket | None:
+        ports = self._sandbox.ports
+        return await ports.reach_inside(port) if ports and _is_local(host) else None
 
     async def _admit(self, host: str, port: int) -> bool:
         if why := await self._permission.to_connect(host, port, private=True):
@@ -130,3 +135,7 @@ class Connections:
     async def _sign(self, client: socket.socket, request: bytes) -> None:
         if why := await self._sandbox.signer.serve(client, request):
             self.refuse(why)
+
+
+def _is_local(host: str) -> bool:
+    return host == "localhost" or bool(loopback_of(host))

@@ -71,7 +71,7 @@ class Ports:
         server.owner, server.is_new = owner, True
         server.hosts.insert(0, loopback_of(host) or host)
         if not server.doors:
-            server.doors = self._doors(server, port)
+            server.doors = self._doors(port)
         if self._checking is None or self._checking.done():
             self._checking = asyncio.create_task(self._free_closed())
         return bool(server.doors)
@@ -112,12 +112,12 @@ class Ports:
         for port in list(self._servers):
             self._withdraw(port)
 
-    def _doors(self, server: _Server, port: int) -> list[Door]:
+    def _doors(self, port: int) -> list[Door]:
         doors: list[Door] = []
         for host in _LOOPBACKS:
             try:
                 listener = bound(socket.socket(family_of(host)), host, port)
-                doors.append(Door(listener, partial(self._reach_inside, server, port)))
+                doors.append(Door(listener, partial(self.reach_inside, port)))
             except OSError as error:
                 if error.errno == errno.EADDRINUSE:  # `localhost` would lead to either server
                     for door in doors:
@@ -125,8 +125,9 @@ class Ports:
                     return []
         return doors
 
-    async def _reach_inside(self, server: _Server, port: int, client: socket.socket) -> socket.socket | None:
-        for host in dict.fromkeys(server.hosts):
+    async def reach_inside(self, port: int, client: socket.socket | None = None) -> socket.socket | None:
+        """A connection to the sandbox's server on that port, if it has one."""
+        for host in dict.fromkeys(self._servers[port].hosts if port in self._servers else ()):
             with suppress(OSError, ToolError):
                 return await connected(await self._new_socket(family_of(host)), host, port)
         return None

@@ -57,9 +57,14 @@ class Proxy:
     """For one command."""
 
     def __init__(
-        self, permit: Permit, report: Callable[[str], None], sign: Callable[[socket.socket, bytes], Awaitable[None]]
+        self,
+        permit: Permit,
+        report: Callable[[str], None],
+        sign: Callable[[socket.socket, bytes], Awaitable[None]],
+        reach_own: Callable[[str, int], Awaitable[socket.socket | None]],
     ) -> None:
-        self._permit, self._report, self._sign = permit, report, sign
+        """`reach_own` connects to a server inside the sandbox, for a client that ignores $no_proxy."""
+        self._permit, self._report, self._sign, self._reach_own = permit, report, sign, reach_own
 
     async def connect(self, client: socket.socket) -> socket.socket | None:
         loop = asyncio.get_running_loop()
@@ -81,12 +86,13 @@ class Proxy:
         line, *headers = head.split(b"\r\n")
         method, url, host, port = _target(line)
         tunnel = method == "CONNECT"
-        addresses = await self._permitted(host, port)
-        upstream = _users_proxy("https" if tunnel else "http", host, port)
-        if upstream:
-            addresses = await _resolve(upstream.hostname or "")
-        name = f"the user's proxy, {upstream.hostname}," if upstream else f"{host}:{port}"
-        server = await _dial(addresses, (upstream.port or 80) if upstream else port, name)
+        server, upstream = await self._reach_own(host, port), None
+        if server is None:
+            addresses = await self._permitted(host, port)
+            if upstream := _users_proxy("https" if tunnel else "http", host, port):
+                addresses = await _resolve(upstream.hostname or "")
+            name = f"the user's proxy, {upstream.hostname}," if upstream else f"{host}:{port}"
+            server = await _dial(addresses, (upstream.port or 80) if upstream else port, name)
         try:
             if tunnel and not upstream:
                 await loop.sock_sendall(client, b"HTTP/1.1 200 Connected\r\n\r\n")

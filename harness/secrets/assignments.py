@@ -60,7 +60,7 @@ def assigned_secrets(data: bytes) -> Iterator[tuple[int, int, str]]:
             label = name[1].decode().strip("-.") if name else ""
             if is_secret_name(label) and is_scrambled(raw.decode()):
                 yield start, end, label
-            elif len(raw.split()) > 1 or (found["loose"] and not _is_a_setting(label, raw.decode())):
+            elif len(raw.split()) > 1 or (found["loose"] and not _is_a_setting(label, raw.decode(), found)):
                 continue
             elif (label, data[sign]) != _PASSED and _is_secret(label, raw.decode()):
                 yield start, end, label
@@ -69,8 +69,10 @@ def assigned_secrets(data: bytes) -> Iterator[tuple[int, int, str]]:
             yield *found.span(1), "password"
 
 
-def _is_a_setting(name: str, value: str) -> bool:
+def _is_a_setting(name: str, value: str, found: re.Match[bytes]) -> bool:
     """Whether it could be neither the next word of a sentence nor the next argument of a call."""
+    if found["quote"] and found["loose"].isspace() and "-" in name:  # as in Lisp: `(setq my-api-key "…")`
+        return ends_in_secret(name) and looks_random(value)
     is_other = re.search(r"[=:]\w", value) or ("_" not in name and re.fullmatch(r"[\da-f]{40}", value))  # a commit
     return bool(_NAMES_A_SETTING.fullmatch(name)) and ends_in_secret(name) and is_jumbled(value) and not is_other
 

@@ -30,7 +30,7 @@ def reads_as_words(value: str) -> bool:
     """As `access_token`, `refreshToken`, `Summer2024` and a sentence do."""
     if not _NAME.fullmatch(value) or any(map(_UNSPEAKABLE.search, _PIECE.findall(value))):
         return False
-    return not looks_random(value) and not any(map(_is_in_short_pieces, re.findall(r"[A-Za-z0-9]{7,}", value)))
+    return not looks_random(value) and not any(map(is_in_short_pieces, re.findall(r"[A-Za-z0-9]{7,}", value)))
 
 
 def is_passphrase(words: str) -> bool:
@@ -51,7 +51,7 @@ def looks_random(value: str) -> bool:
 def is_jumbled(value: str) -> bool:
     """Looser than random: both letter cases and a digit, in pieces too short for words."""
     return looks_random(value) or any(
-        all(re.search(kind, run) for kind in ("[a-z]", "[A-Z]", r"\d")) and _is_in_short_pieces(run)
+        all(re.search(kind, run) for kind in ("[a-z]", "[A-Z]", r"\d")) and is_in_short_pieces(run)
         for run in _UNBROKEN.findall(value)
     )
 
@@ -64,5 +64,6 @@ def is_scrambled(value: str) -> bool:
     return kinds and len(_PIECE.findall(value)) * _WORD_LETTERS > len(value) and len(set(value)) * 2 > len(value)
 
 
-def _is_in_short_pieces(run: str) -> bool:
+def is_in_short_pieces(run: str) -> bool:
+    """Whether it changes between letter cases and digits more often than words do."""
     return len(run) < _WORD_LETTERS * len(_PIECE.findall(run))

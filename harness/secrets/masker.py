@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from harness.secrets.known import KnownSecrets
-from harness.secrets.needles import Needle, Needles, needles_of
+from harness.secrets.needles import Needle, Needles, ends_of, needles_of
 from harness.secrets.shapes import (
     LONGEST_BYTES,
     PRIVATE_KEY,
@@ -63,7 +63,8 @@ class Masker:
         if secrets is not self._prepared[0] or keys != self._prepared[1]:
             self._key_lines = {secret.value.encode() for secret in secrets if secret.label == PRIVATE_KEY}
             others = needles_of(secret for secret in secrets if secret.label != PRIVATE_KEY)
-            self._prepared = secrets, keys, Needles([*(Needle(key, 0, len(key), "") for key in keys), *others])
+            own = (needle for key in keys for needle in (Needle(key, 0, len(key), ""), *ends_of(key, "")))
+            self._prepared = secrets, keys, Needles([*own, *others])
         return self._prepared[2]
 
     def _find(self, data: bytes) -> list[Sighting]:

@@ -7,7 +7,8 @@ SECRET_NAME = re.compile(
     (?: \.env(?:\..+)? | .+\.env | \.envrc | \.Renviron | \.dev\.vars
       | id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-]\w+)? | .+\.(?:key|p12|pfx|ppk|jks|keystore|kdbx)
       | .*key.*(?<!pub)(?<!public)\.pem | (?!.*(?:cert|chain|bundle|roots|pub)|ca\b).+\.pem
-      | [._]netrc | \.pgpass | \.my\.cnf | \.npmrc | \.pypirc | \.git-credentials | \.vault-token | \.s3cfg | auth\.json
+      | [._]netrc | \.authinfo | \.pgpass | \.my\.cnf
+      | \.npmrc | \.pypirc | \.git-credentials | \.vault-token | \.s3cfg | auth\.json
       | \.?credentials\.(?:json|toml) | \.?secrets\.(?:json|toml|ya?ml) | service[-_]account.*\.json
       | .+\.tfstate(?:\.backup)? | .+\.tfvars(?:\.json)?
     )""",

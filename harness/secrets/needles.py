@@ -10,12 +10,16 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
+from harness.secrets.looks import is_in_short_pieces
 from harness.secrets.shapes import Sighting
 from harness.secrets.values import Secret
+from tools.diffs import common_ends
 
 _PIECE = 4  # bytes, which are one machine word. Fewer of a secret give nothing away
 _FEW = 12  # needles; searching for each of so many is as quick as looking the text's pieces up
 _SHORTEST_ENCODED = 8  # bytes; the base64 of less could occur by chance
+_END = 10  # bytes of a random secret's start or end, which give it away where a program has cut it short
+_ISSUER = re.compile(rb"(?:[a-z\d]{1,12}[-_])+")  # such as `sk-ant-api03-`, which documents quote
 _WORD_BYTE = re.compile(rb"\w")
 _ESCAPE = re.compile(rb"(?:\\[nrt]|%[0-9A-F]{2}|\dm)\Z")  # these end in a letter, but are no part of a word
 
@@ -26,6 +30,7 @@ class Needle(NamedTuple):
     end: int
     label: str  # empty for a provider key
     in_words: bool = False
+    around: tuple[bytes, bytes] = (b"", b"")  # the rest of the secret, where `text` is only a part
 
 
 class Needles:
@@ -52,7 +57,9 @@ class Needles:
             at = data.find(needle.text)
             while at >= 0:
                 if not (needle.in_words and _is_in_a_word(data, at, needle)):
-                    yield Sighting(at + needle.start, at + needle.end, needle.label)
+                    start, end, (before, after) = at + needle.start, at + needle.end, needle.around
+                    start -= common_ends(before[::-1], data[max(0, start - len(before)) : start][::-1])[0]
+                    yield Sighting(start, end + common_ends(after, data[end : end + len(after)])[0], needle.label)
                 at = data.find(needle.text, at + needle.end)
 
     def find_escaped(self, data: bytes) -> Iterator[Sighting]:
@@ -101,6 +108,14 @@ def needles_of(secrets: Iterable[Secret]) -> Iterator[Needle]:
             yield Needle(before + value + after, len(before), len(before + value), label, secret.in_words)
             if not before:
                 yield from (Needle(text, 0, len(text), label) for text in sorted(set(_encoded(value)) - {value}))
+                yield from ends_of(value, label)
+
+
+def ends_of(value: bytes, label: str) -> Iterator[Needle]:
+    issuer = _ISSUER.match(value)
+    for at in (issuer.end() if issuer else 0, len(value) - _END) if len(value) > _END else ():
+        if len(text := value[at : at + _END]) == _END and is_in_short_pieces(text.decode(errors="replace")):
+            yield Needle(text, 0, _END, label, around=(value[:at], value[at + _END :]))
 
 
 def _encoded(value: bytes) -> Iterator[bytes]:

@@ -324,3 +324,16 @@ async def test_a_key_that_a_command_makes_for_a_test_asks_nothing(start, call, r
     assert not session.frontend.questions
     put(repo / "users.key", "theirs")
     assert "Not run" in await call(session, "echo made > users.key")
+
+
+@pytest.mark.needs_reports
+@pytest.mark.parametrize("users_too", [False, True])
+async def test_a_client_that_ignores_no_proxy_reaches_the_sandboxs_own_server(start, call, repo, users_too):
+    put(repo / "page.txt", "from inside")
+    session, port = await start(mode="auto"), free_port()
+    with socket.create_server(("127.0.0.1", port if users_too else 0)):
+        await call(session, f"{PYTHON} -m http.server -b 127.0.0.1 {port}", background=True)
+        fetching = f"import urllib.request as u; print(u.urlopen('http://localhost:{port}/page.txt').read())"
+        waiting = f'until {PYTHON} -c "{fetching}" > /dev/null 2>&1; do sleep 0.1; done'
+        assert "from inside" in await call(session, f'{waiting}; no_proxy= NO_PROXY= {PYTHON} -c "{fetching}"')
+    assert not session.frontend.questions

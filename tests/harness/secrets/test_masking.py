@@ -359,6 +359,20 @@ def test_a_known_value_is_masked_however_a_program_quotes_it(masker, repo, other
         assert re.sub("declare -- X=|[\"']", "", rest) == "C:\\a\\b \\ z", text
 
 
+@pytest.mark.parametrize("issuer", ["", "acme_live_"])
+def test_a_known_value_is_masked_where_a_program_cut_it_short(masker, repo, issuer):
+    value = issuer + "Hq8wN3bd5Ys1KeT4uV7xA2Zp9LmC6rGf"
+    (repo / ".env").write_text(f"API_TOKEN={value}\n")
+    for text in (f"{value[:22]}...", f"{value[:-1]}...", f"...{value[-14:]}", f"{value[:-20]}...{value[-13:]}"):
+        assert MASK.sub("", masker.text(f"got '{text}'")) == "got '...'"
+    assert masker.text(f"Keys look like {issuer}...") == f"Keys look like {issuer}..."
+
+
+def test_a_key_in_a_lisp_form_is_masked(masker):
+    text = '(setq smtp-auth-token "a8Fk29dLq0Zx7Mn3Bv5Rt1") (define-key map "C-x 4") (setq sort-key "a8Fk29dLq0Zx7Mn3")'
+    assert MASK.sub("<>", masker.text(text)) == text.replace("a8Fk29dLq0Zx7Mn3Bv5Rt1", "<>")
+
+
 async def test_an_edit_that_quotes_a_mask_matches_the_secret_and_keeps_it(start, fake, repo):
     mask = "[secret masked: password]"
     (repo / "db.yml").write_bytes(f"é:\r\n  password: {VALUE}\r\nb:\r\n  password: {OLD}\r\n".encode())
