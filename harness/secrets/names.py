@@ -17,8 +17,8 @@ SECRET_NAME = re.compile(
 
 EXAMPLE_NAME = re.compile(r"(?=.*env)(?:.*[._-])?(?:example|sample|template|dist|defaults)(?:\.env)?", re.IGNORECASE)
 
-# The password of `scheme://user:password@host`, or a token that stands in place of both.
-URL_PASSWORD = r"""://(?:[^\s/:@"'<>]{0,200}:(?P<password>[^\s/"'<>]{1,500})|(?P<token>[\w.~%-]{20,500}):?)@[\w\[]"""
+# The password of `scheme://user:password@host`, or a token that stands in place of both. A socket's URL has no host.
+URL_PASSWORD = r"""://(?:[^\s/:@"'<>]{0,200}:(?P<password>[^\s/"'<>]{1,500})|(?P<token>[\w.~%-]{20,500}):?)@[\w\[/:%]"""
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(

@@ -54,7 +54,7 @@ def in_variable(name: str, value: str) -> Iterator[Secret]:
 
 def in_text(text: str, *, all_secret: bool = False) -> Iterator[Secret]:
     """In a file that is `all_secret`, such as `.env`, a random value counts whatever its name."""
-    pairs = list(_pairs(text))
+    pairs = list(_pairs(_URL_PASSWORD.sub("://host", text)))  # or `user:password@host` would pass for one
     # A password for development is often the name of the project, its user or its database.
     names = {pair.value for pair in pairs if not is_secret_name(pair.name)} | set(re.findall(r"://([\w.-]+):", text))
     for found in _URL_PASSWORD.finditer(text):

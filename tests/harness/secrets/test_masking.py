@@ -17,6 +17,7 @@ from agent.events import CallOutput
 from harness.sandbox.guarded_files import GuardedFileScanner
 from harness.secrets.known import KnownSecrets
 from harness.secrets.masker import Masker
+from harness.secrets.names import is_secret_variable
 from tests.fake import REFS, Call
 from tests.harness.importing.test_import import pi_log
 from tests.support import plimsoll
@@ -366,6 +367,15 @@ def test_a_known_value_is_masked_where_a_program_cut_it_short(masker, repo, issu
     for text in (f"{value[:22]}...", f"{value[:-1]}...", f"...{value[-14:]}", f"{value[:-20]}...{value[-13:]}"):
         assert MASK.sub("", masker.text(f"got '{text}'")) == "got '...'"
     assert masker.text(f"Keys look like {issuer}...") == f"Keys look like {issuer}..."
+
+
+@pytest.mark.parametrize("rest", ["@localhost/shop", "@/shop?host=/run/db", "@:5433/shop", "@%2Frun%2Fdb/shop"])
+def test_a_urls_password_is_masked_and_no_more_whatever_its_host(masker, repo, rest):
+    url = f"postgresql://app:Yp3nC7hJd52sLe{rest}"
+    assert is_secret_variable("DATABASE_URL", url)
+    assert MASK.sub("<>", masker.text(url)) == f"postgresql://app:<>{rest}"
+    (repo / ".env").write_text(f"DATABASE_URL={url}\n")
+    assert MASK.sub("<>", masker.text(f"{url} Yp3nC7hJd52sLe")) == f"postgresql://app:<>{rest} <>"
 
 
 def test_a_key_in_a_lisp_form_is_masked(masker):
