@@ -1,5 +1,6 @@
 """Where Plimsoll keeps things, private to the user and outside their repositories; and path helpers."""
 
+import fcntl
 import os
 import stat
 from contextlib import suppress
@@ -86,4 +87,14 @@ def falls_under(path: Path | str, *folders: Path | str) -> bool:
 def is_socket(path: Path | str) -> bool:
     with suppress(OSError):
         return stat.S_ISSOCK(os.stat(path).st_mode)
+    return False
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a process holds `flock` on it, as it does until it ends."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
     return False

@@ -77,6 +77,7 @@ class Announced:
         self.pending: dict[bytes, _Pending] = {}
         self._links: dict[int, set[bytes]] = {}  # by inode, the names that commands have linked
         self._own: set[bytes] = set()  # the marks of files that the agent made, and that were not saved
+        self._unmarked: dict[bytes, Writer] = {}  # rebuildable folders whose marker a command has touched
         self._latest, self._burst = 0.0, 0  # when a change was last announced, and how many since a pause
         self._outside = OutsideSaves(ahead.lock, lambda path: Disk(blobs).look(path))
         self._woken = threading.Event()
@@ -87,7 +88,7 @@ class Announced:
         path, source, calls = os.fsencode(write.path), os.fsencode(write.source), [write.progress]
         with self._ahead.lock:
             if path.endswith(MARKERS):
-                self._check_marker(path)
+                self._check_marker(writer, path)
             if write.operation == "rename":
                 # Where the disk ignores case, the file that it replaces may be spelt otherwise.
                 if (replaced := os.fsencode(spelt(write.path))) not in (path, source):
@@ -252,10 +253,12 @@ class Announced:
         entry.writer.changes += [] if doubt else [change]
         return {change.path: now}
 
-    def _check_marker(self, path: bytes) -> None:
-        """Marking a folder that holds work does not make that work rebuildable."""
+    def _check_marker(self, writer: Writer, path: bytes) -> None:
+        """Marking a folder that holds work does not make that work rebuildable. A tool may renew its own marker."""
         folder = os.path.dirname(path)
-        if not os.path.lexists(path) and os.path.isdir(folder):
+        if os.path.lexists(path):
+            self._unmarked |= {folder: writer} if self._rebuildable.proves(folder) else {}
+        elif os.path.isdir(folder) and self._unmarked.pop(folder, None) is not writer:
             entries = (self.pending.get(os.path.join(folder, name)) for name in os.listdir(folder))
             if any(entry is None or entry.before for entry in entries):
                 self._rebuildable.distrust(folder)

@@ -55,6 +55,13 @@ class BuildDeletions:
             elif write.operation != "remove":
                 self._written[writer].add(path)
 
+    def give_way(self, path: bytes) -> None:
+        """A path is made again where it is no longer part of a build. Its deletion must be on record before that."""
+        if path in self.pending and path not in self._overwritten and not os.path.lexists(path):
+            writer, version, _ = self.pending.pop(path)
+            self._unclaimed.discard(self._blobs.kept_file(version.mark))
+            self._ahead.note(Settled(writer.owner, FileChange(path, version, None)), at_once=False)
+
     def foresee(self, writer: Writer, builds: Iterable[bytes]) -> None:
         """Where writes are not reported, it goes by what the command says that it deletes or moves."""
         deleted, moved = _named_to(writer, _DELETING), _named_to(writer, {"mv"})
@@ -154,7 +161,7 @@ def _until_ended(progress: Callable[[], Progress]) -> Callable[[], Progress]:
 
 def _reinstalled(path: bytes, old: Version, rebuildable: Rebuildable, blobs: Blobs) -> FileState | None:
     """A package's file that was deleted and is back with other bytes, as one that was patched by hand would be."""
-    if not (stat.S_ISREG(old.mode) and rebuildable.is_installed(path)):
+    if not (stat.S_ISREG(old.mode) and (rebuildable.is_installed(path) or not rebuildable.covers(path))):
         return None
     with contextlib.suppress(OSError):
         if old.blob or not filecmp.cmp(os.fsencode(blobs.kept_file(old.mark)), path):
@@ -178,7 +185,8 @@ def apart_from_builds(
             runs[change.path] = replace(change, before=runs.get(change.path, change).before)
             continue
         if earlier := runs.pop(change.path, None):  # a path's changes stay in order
-            yield from _as_it_stands(earlier, now, blobs)
+            is_chained = same(earlier.after, change.before)
+            yield from [(earlier, doubt)] if is_chained else _as_it_stands(earlier, now, blobs)
         yield change, doubt
     for change in runs.values():
         yield from _as_it_stands(change, now, blobs)

@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 import stat
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -43,15 +43,24 @@ def unpushed_submodules(top: Path, *, dropped: bool = False) -> list[str]:
 def has_unpushed(folder: Path, *options: str, strays: bool, dropped: bool = False) -> bool:
     """A tag counts as pushed unless its commit was made here.
 
-    `strays` are commits that a checkout left behind, and `dropped` ones were reset or amended away.
+    `strays` are commits that a checkout left behind. With `dropped`, so do those that were reset or amended away,
+    staged changes, and annotated tags that are newer than the clone.
     """
     ask = partial(git_line, folder, *options)
     moves = reflog(folder, "HEAD", options=options)
     made = re.findall(r"(?m)^(\w+) (?:commit|cherry-pick|revert|am|merge|rebase \((?!start|finish|abort))", moves)
     left = re.findall(r"(?m)^\w+ checkout: moving from ([0-9a-f]{40,}) ", moves) if strays else []
     left += made if dropped else []
+    if dropped and (ask("diff-index", "--cached", "HEAD", "--", fine=(0, 128)) or _has_own_tag(ask)):
+        return True
     local = ask("rev-list", "--ignore-missing", "--all", *left, "--not", "--remotes", "--").split() if made else []
     return not {*made}.isdisjoint(local) or bool(ask("rev-list", "-1", "--all", "--not", "--remotes", "--tags"))
+
+
+def _has_own_tag(ask: Callable[..., str]) -> bool:
+    steps = re.findall(r"@\{(\d+)", ask("log", "-g", "--date=unix", "--format=%gd", "HEAD", "--", fine=(0, 128)))
+    tagged = ask("for-each-ref", "--format=%(taggerdate:unix)", "refs/tags").split()
+    return bool(steps) and any(int(when) >= int(steps[-1]) for when in tagged)
 
 
 def set_aside_submodules(top: Path, names: Container[str], place: Path) -> None:

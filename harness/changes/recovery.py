@@ -13,7 +13,8 @@ from harness.changes.references import GitState, change_between, read_git_state
 from harness.changes.snapshot import Snapshot
 from harness.changes.unobserved import BY_NEIGHBOUR
 from harness.changes.versions import Disk, FileChange, FileState
-from harness.changes.write_ahead import OF_KEPT_JOBS, Logged, Running, Settled, Touched, Watching, WriteAheadLog
+from harness.changes.write_ahead import Logged, Running, Settled, Touched, Watching, WriteAheadLog
+from harness.log.sessions import OF_KEPT_JOBS
 from harness.paths import children
 from harness.repo.git import GitError
 

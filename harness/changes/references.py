@@ -47,6 +47,7 @@ class GitChange(Struct, frozen=True, array_like=True):
     commits: tuple[bytes, ...] = ()  # that the moves added, and that had not come from a remote
     objects: str = ""  # a blob with a pack of what an undo left on no ref or unstaged, which git would prune in time
     unregistered: dict[bytes, bytes] = {}  # the worktrees that were removed, each with its commit
+    head: bytes = b""  # the commit that the index was last staged on
 
     @property
     def folder(self) -> Path:
@@ -95,7 +96,7 @@ def change_between(top: Path, before: GitState, after: GitState, counts: Callabl
     gone = {
         path: commit for path, commit in before.worktrees.items() if path not in after.worktrees and counts(OPERATION)
     }
-    return GitChange(os.fsencode(top), moves, index, tuple(commits), unregistered=gone)
+    return GitChange(os.fsencode(top), moves, index, tuple(commits), unregistered=gone, head=_head(after.references))
 
 
 def steps_between(top: Path, before: GitState, after: GitState, *, stashed: bool) -> list[Step]:
@@ -117,9 +118,7 @@ def has_lost_commits(top: Path, before: GitState) -> bool:
 
 def files_between(top: Path, before: GitState, after: GitState) -> list[bytes]:
     """Those that differ between the two commits of HEAD."""
-    nothing = git(top, "hash-object", "-t", "tree", "--stdin").strip()
-    old, new = (state.references[HEAD].partition(b" ")[2] or nothing for state in (before, after))
-    names = git(top, "diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new, "--").split(b"\0")[:-1]
+    names = _names_between(top, _head(before.references), _head(after.references))
     return [os.path.join(os.fsencode(top), name) for name in names]
 
 
@@ -136,11 +135,16 @@ def plan_return(changes: Sequence[GitChange]) -> GitChange:
     entries = _entries(now.index) if any(change.index for change in changes) else {}
     references, index = dict(now.references), dict(entries)
     for change in reversed(changes):
+        # What someone has committed since stays staged, or their next commit would take it back.
+        has_moved = change.index and change.head not in (b"", _head(references)) and not _missing(top, [change.head])
+        committed = _names_between(top, change.head, _head(references)) if has_moved else ()
         for name, (before, after) in change.references.items():
             if references.get(name, b"") not in (before, after):
                 raise Blocked(f"{_named(name)} has changed in the meantime")
             references[name] = before
-        index |= {path: before for path, (before, after) in change.index.items() if index.get(path, b"") == after}
+        for path in change.index.keys() - committed:
+            before, after = change.index[path]
+            index |= {path: before} if index.get(path, b"") == after else {}
     branch, _, commit = references[HEAD].partition(b" ")
     if branch and references.get(branch, b"") != commit:
         raise Blocked(f"{_named(branch)} has changed in the meantime")
@@ -239,6 +243,15 @@ def described(change: GitChange) -> str:
         else:
             phrases.append(f"{_named(name)} to {wanted[:8].decode()}" if wanted else f"{_named(name)} deleted")
     return ", ".join([*phrases, *(["staged changes restored"] if change.index else [])])
+
+
+def _head(references: dict[bytes, bytes]) -> bytes:
+    return references[HEAD].partition(b" ")[2]
+
+
+def _names_between(top: Path, *commits: bytes) -> list[bytes]:
+    trees = (commit or git(top, "hash-object", "-t", "tree", "--stdin").strip() for commit in commits)
+    return git(top, "diff-tree", "-r", "-z", "--name-only", "--no-renames", *trees, "--").split(b"\0")[:-1]
 
 
 def _update(top: Path, moves: Moves) -> None:

@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import shlex
+import stat
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,12 +30,14 @@ from harness.changes.references import (
     steps_between,
 )
 from harness.changes.repository_copies import RepositoryCopies
+from harness.changes.versions import GIT, FileChange, Version
 from harness.changes.write_ahead import Settled, Watching, WriteAheadLog
 from harness.errors import UserError
 from harness.policy.shell import parts_of
 from harness.repo.folders import git_folders, submodule_top
 from tools.stamps import stamp_at
 
+FOLDER_MODE = stat.S_IFDIR | 0o755
 UNNAMED = "the command does not name it"
 SHARED = "someone else may have used git here meanwhile"
 _COMMITTING = frozenset(("commit", "stash", "--continue"))
@@ -158,6 +161,8 @@ class Repositories:
                     notes.append(Settled(watch.writer.owner, git=change, doubt=doubt))
             except UserError as error:
                 self._warn(f"What a command did to branches and the index cannot be undone, since {error}")
+        for folder in () if watch.calls else self.copies.set_lost_submodules_apart(os.fsencode(top / ".git")):
+            notes.append(Settled(watch.writer.owner, FileChange(folder, Version(FOLDER_MODE, unsaved=GIT), None)))
         self._ahead.note(*notes)
         del self.watched[top]  # only now, or a session that is closing would find nothing left to log
 

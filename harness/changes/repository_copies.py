@@ -15,6 +15,7 @@ from typing import NamedTuple
 from harness.changes.versions import mark_of
 from harness.changes.walk import walk
 from harness.paths import private_dir
+from tools.stamps import stamp_at
 
 MOST_PATHS = 50_000  # git packs its objects long before that
 MOST_COPIED_BYTES = 200_000_000  # where links cannot be made, as on another disk. The command waits for it
@@ -32,6 +33,7 @@ class RepositoryCopies:
 
     def refresh(self, marker: bytes, stamp: bytes) -> None:
         """Raises OSError, and then has no copy."""
+        stamp += stamp_at(*_submodule_folders(marker), settled=True)
         if not ((copy := self._copies.get(marker)) and (copy.place.exists() or copy.stamp == stamp)):
             copy = _Copy(_place(self._folder, marker, len(_places(self._folder, marker))), b"", {})
         if copy.stamp != stamp:
@@ -47,6 +49,19 @@ class RepositoryCopies:
         copy = self._copies.pop(marker, None)
         return copy.place if copy and copy.place.exists() else None
 
+    def set_lost_submodules_apart(self, marker: bytes) -> list[bytes]:
+        """The git folders inside it that have gone. Each gets a copy of its own, as a deleted `.git` has."""
+        if not ((copy := self._copies.get(marker)) and os.path.isdir(marker)):
+            return []
+        lost, place = [], os.fsencode(copy.place)
+        for folder in _submodule_folders(place):
+            if os.path.isdir(folder) and not os.path.lexists(original := marker + (name := folder.removeprefix(place))):
+                os.rename(folder, _place(self._folder, original, len(_places(self._folder, original))))
+                for each in [each for each in copy.marks if (each + b"/").startswith(name + b"/")]:
+                    del copy.marks[each]
+                lost.append(original)
+        return lost
+
     def close(self) -> None:
         while self._copies:
             shutil.rmtree(self._copies.popitem()[1].place, ignore_errors=True)
@@ -54,6 +69,16 @@ class RepositoryCopies:
 
 def latest_copy(folder: Path, marker: bytes) -> Path | None:
     return next(reversed(_places(folder, marker)), None)
+
+
+def _submodule_folders(marker: bytes) -> list[bytes]:
+    """The git folder of each, before those inside it."""
+    found = []
+    for folder, inner, files in os.walk(marker + b"/modules"):
+        if b"HEAD" in files:
+            found.append(folder)
+            inner[:] = {b"modules"}.intersection(inner)
+    return found
 
 
 def _place(folder: Path, marker: bytes, number: int) -> Path:

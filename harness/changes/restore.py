@@ -41,6 +41,7 @@ class Conflict(Exception):
 class Plan:
     steps: list[FileChange] = field(default_factory=list)  # from what is there now, to what should be
     merged: set[bytes] = field(default_factory=set)  # these keep someone else's changes
+    halted: set[bytes] = field(default_factory=set)  # these go back only to someone else's save between two changes
     conflicts: dict[bytes, str] = field(default_factory=dict)
     lost: dict[bytes, str] = field(default_factory=dict)  # these cannot be restored
     passengers: dict[bytes, bytes] = field(default_factory=dict)  # folders that move whole, each to its new path
@@ -62,10 +63,10 @@ def plan_reversal(changes: Sequence[FileChange], blobs: Blobs) -> Plan:
             continue
         if seen := disk.look(path, FileState(chain[-1].after) if chain[-1].after else None):
             plan.seen[path] = seen
-        now = wanted = seen.version if seen else None
+        now = seen.version if seen else None
         try:
-            for change in reversed(chain):
-                wanted = _reverted(wanted, change, blobs)
+            wanted, is_halted = _furthest_back(now, chain, blobs)
+            plan.halted |= {path} if is_halted else set()
             if wanted and wanted.blob and not same(wanted, now):
                 next(blobs.chunks(wanted.blob))
         except Conflict as conflict:
@@ -222,6 +223,19 @@ def _waiting(folder: bytes, mark: bytes) -> bytes:
 def _set_aside(mark: bytes, path: bytes, blobs: Blobs) -> bytes | None:
     places = (*(_waiting(folder, mark) for folder in ancestors(path)), os.fsencode(blobs.kept_file(mark)))
     return next(filter(os.path.lexists, places), None)
+
+
+def _furthest_back(now: Version | None, chain: Sequence[FileChange], blobs: Blobs) -> tuple[Version | None, bool]:
+    """And whether a conflict with an older change halted it. What a newer one overwrote must still come back."""
+    wanted = now
+    for change in reversed(chain):
+        try:
+            wanted = _reverted(wanted, change, blobs)
+        except Conflict:
+            if same(wanted, now):
+                raise
+            return wanted, True
+    return wanted, False
 
 
 def _reverted(now: Version | None, change: FileChange, blobs: Blobs) -> Version | None:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from harness.changes.blobs import Blobs
 from harness.changes.ledger import Batch, Ledger, Move
-from harness.log.file import LogError, LogFile
-from harness.log.sessions import LOG, UNDO, session_folders
+from harness.log.file import LogError
+from harness.log.sessions import UNDO, session_folders, unused
 
 CHECKED_BYTES = 50_000_000  # how much a session saves between two looks at all the others
 
@@ -69,6 +69,6 @@ def size_of(sessions: Iterable[Path]) -> int:
 
 
 def free_session(session: Path) -> None:
-    """Raises LogError if it is open."""
-    with contextlib.closing(LogFile(session / LOG)):
+    """Raises LogError if it is in use."""
+    with unused(session):
         shutil.rmtree(session / UNDO, ignore_errors=True)

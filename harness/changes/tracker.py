@@ -34,7 +34,7 @@ from harness.changes.write_ahead import Settled, WriteAheadLog
 from harness.errors import UserError
 from harness.log.journal import Journal
 from harness.log.sessions import UNDO
-from harness.paths import real
+from harness.paths import is_locked, real
 from harness.project import Checkout
 from harness.repo.git import GitError, repository_top
 from harness.settings.choices import Choices
@@ -328,7 +328,7 @@ class Tracker:
 
         self.has_kept_jobs = False
         for notes in notes_of_kept_jobs(self.blobs.folder):
-            if notes.is_held:
+            if is_locked(notes.path):
                 self.has_kept_jobs = True
             else:
                 await complete(partial(take_up, notes))
@@ -346,6 +346,8 @@ class Tracker:
                 self._announced.before_write(writer, write)
                 if os.fsencode(write.path) not in self.held:
                     self._deletions.before_write(writer, write)
+                else:
+                    self._deletions.give_way(os.fsencode(write.path))
                 return
             self._repositories.before_write(writer, write)
             self._announced.wake()

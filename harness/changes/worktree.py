@@ -1,6 +1,7 @@
 """A session's own worktree and branch: making it, telling what work it holds, merging or discarding that. It blocks."""
 
 import contextlib
+import filecmp
 import os
 import re
 import shlex
@@ -26,6 +27,7 @@ from harness.changes.references import OPERATION, read_git_state
 from harness.changes.worktree_files import (
     altered_by_filters,
     bring_ignored,
+    copy_files,
     hand_over_reflogs,
     head_of,
     ignored_among,
@@ -142,13 +144,14 @@ class Worktree:
             {*(name for name in inner if _holds_work(self.top / name)), *unpushed_submodules(self.top)}
         )
         changed = {name for name, stamp in untracked.items() if origin.stamps.get(os.fsencode(name).hex()) != stamp}
-        copied = (os.fsdecode(bytes.fromhex(name)) for name in origin.copied)
-        changed.update(name for name in copied if name in untracked and not os.path.lexists(self.target / name))
         ignored = [name for name in changed - {row[3:] for row in rows} if not within(name, *repositories)]
         return Work(log.splitlines(), rows, sorted(ignored), repositories)
 
-    def merge(self, title: str, work: Work, *, with_drivers: bool) -> str:
-        """Any conflict is met in the worktree, so the user's checkout is never half merged. Returns its branch."""
+    def merge(self, title: str, work: Work, place: Path, *, with_drivers: bool) -> str:
+        """Any conflict is met in the worktree, so the user's checkout is never half merged. Returns its branch.
+
+        The user's files that it replaces, and that git does not store as they are, are first copied to `place`.
+        """
         top, target = self.top, self.target
         here, there = ([] if with_drivers else without_drivers(folder) for folder in (top, target))
         if git(top, "ls-files", "--unmerged"):
@@ -181,6 +184,7 @@ class Worktree:
                 raise self._unmerged(f"git would delete all that is in your submodule {name}. First run `{way}`")
         if busy := in_use({os.fsencode(target / name) for name in incoming}, ()):
             raise self._unmerged(f"another program is using {os.fsdecode(min(busy))}")
+        copy_files(target, place, altered_by_filters(target, [name for name in incoming if (target / name).is_file()]))
         try:
             git(target, *there, "merge", "--ff-only", "--no-overwrite-ignore", "--no-autostash", head_of(top))
         except GitError as error:
@@ -210,6 +214,14 @@ class Worktree:
     def builds(self) -> list[str]:
         """They are no reason to keep the worktree, but must not be deleted with it."""
         return changed_builds(self.top, origin.builds if (origin := self.origin) else ())
+
+    def last_copies(self) -> list[str]:
+        """The same goes for the copied files that the checkout no longer has as they were."""
+        origin = self.origin
+        names = (os.fsdecode(bytes.fromhex(name)) for name in (origin.copied if origin else ()))
+        files = [name for name in names if (self.top / name).is_file()]
+        _, differing, gone = filecmp.cmpfiles(self.top, self.target, files, shallow=False)
+        return [*differing, *gone]
 
     def hand_over_reflogs(self) -> int:
         return hand_over_reflogs(self.top, self.name, ("HEAD", f"refs/heads/{self.branch}"), head_of(self.target))

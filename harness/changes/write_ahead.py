@@ -14,10 +14,10 @@ from msgspec import Struct
 from harness.changes.ledger import Owner
 from harness.changes.references import GitChange
 from harness.changes.versions import FileChange, FileState
+from harness.log.sessions import OF_KEPT_JOBS
 from harness.paths import private_dir, private_opener
 
 NAME = "unlogged"
-OF_KEPT_JOBS = "jobs"  # a folder with the notes of each process that stayed behind for its jobs
 _LENGTH = struct.Struct("<I")
 
 
@@ -93,16 +93,6 @@ class WriteAheadLog:
         with self.lock:
             fcntl.flock(self._opened(), fcntl.LOCK_EX)
             self.path = self.path.rename(private_dir(self.path.parent / OF_KEPT_JOBS) / os.urandom(4).hex())
-
-    @property
-    def is_held(self) -> bool:
-        """By a process that has stayed behind."""
-        with self.path.open("rb") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        return False
 
     def close(self) -> None:
         file, self._file = self._file, None

@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -14,13 +15,14 @@ from msgspec.structs import replace
 from agent.serialize import encodable
 from harness.errors import UserError
 from harness.log.entries import FORMAT, Charge, Header, Record
-from harness.log.file import LogFile, read_log
+from harness.log.file import LogError, LogFile, read_log
 from harness.log.records import CARRIED_DOLLARS
-from harness.paths import data_dir, private_dir
+from harness.paths import children, data_dir, is_locked, private_dir
 from harness.project import Checkout, Project
 
 LOG = "log.jsonl"
 UNDO = "undo"  # the folder of saved versions of files
+OF_KEPT_JOBS = "jobs"  # in UNDO: the notes of each process that stayed behind for its jobs
 KEPT = "kept"  # the folder of what a worktree held that is nowhere else
 
 
@@ -109,8 +111,17 @@ def _share_or_copy(file: str, copy: str) -> None:
     (os.link if os.path.basename(file).startswith("shared-") else shutil.copy2)(file, copy)
 
 
+@contextlib.contextmanager
+def unused(folder: Path) -> Iterator[None]:
+    """Raises LogError for a session that is open, or whose jobs still run. None can open it meanwhile."""
+    with contextlib.closing(LogFile(folder / LOG)):
+        if any(map(is_locked, children(folder / UNDO / OF_KEPT_JOBS))):
+            raise LogError(f"Session {folder.name} has jobs that were left running. End them first.")
+        yield
+
+
 def delete_session(folder: Path) -> None:
-    with contextlib.closing(LogFile(folder / LOG)):  # refuses a session that is open
+    with unused(folder):
         if any((folder / KEPT).glob("*/*")):
             raise UserError(
                 f"Not deleted: {folder / KEPT} holds files from a worktree that are nowhere else. "

@@ -46,6 +46,6 @@ def main(arguments: list[str]) -> int:
         try:
             free_session(session)
         except LogError:
-            print(f"{session.name} is open, so its undo data was kept.")
+            print(f"{session.name} is open or has jobs running, so its undo data was kept.")
     print(f"Freed {show_bytes(size - size_of(sessions))}.")
     return 1 if any((session / UNDO).exists() for session in sessions) else 0

@@ -71,13 +71,14 @@ class Ending:
         try:
             in_use = self._shared or has_kept_jobs(worktree.top) or within(Path.cwd(), worktree.top)
             if worktree.origin and not (in_use or await self._work()):
-                if builds := await perform(worktree.builds):
+                if builds := await perform(lambda: worktree.builds() + worktree.last_copies()):
                     await complete(partial(set_aside, worktree.top, builds, place := self._new_place()))
                     self._session.notice(f"From the worktree, {way_to(builds, place)}", "warning")
                 if inner := await perform(partial(unpushed_submodules, worktree.top, dropped=True)):
                     await complete(partial(set_aside_submodules, worktree.top, inner, place := self._new_place()))
                     way = shlex.join(["git", "-C", str(place / inner[0]), "reflog"])
-                    self._session.notice(f"{listed(inner)} held commits on no branch. See: {way}", "warning")
+                    held = "had commits, tags or staged changes that may be on no remote"
+                    self._session.notice(f"{listed(inner)} {held}. See: {way}", "warning")
                 if dropped := await complete(worktree.hand_over_reflogs):
                     held = f"The worktree's reflog held {counted(dropped, 'commit')} on no branch."
                     self._session.notice(f"{held} See: git reflog {REFLOGS}", "warning")
@@ -106,7 +107,10 @@ class Ending:
                 return ""
         first = next((prompt.text for prompt in session.history.prompts.values()), f"Work of {worktree.name}")
         title, work = one_line(session.history.latest(TITLE) or first, SUBJECT_CHARACTERS), await self._work()
-        branch = await complete(partial(worktree.merge, title, work, with_drivers=bool(commands)))
+        place = self._new_place()
+        branch = await complete(partial(worktree.merge, title, work, place, with_drivers=bool(commands)))
+        if place.exists():
+            session.notice(f"A filter strips part of some files that were replaced. Yours are in {place}.", "warning")
         left = ", ".join([*work.repositories, *work.ignored][:5])
         return f"Merged into {branch} in {worktree.target}." + (
             f" The worktree stays for what a merge does not carry: {left}." if left else ""

@@ -453,12 +453,14 @@ def test_what_a_job_writes_after_the_last_turn_can_be_undone(fake, repo, mode, f
     put(repo, {"db.json": "mine"})
     gate = Gate(repo)
     server = f"trap 'echo saved > db.json; exit' TERM; {gate.wait}"
-    fake.script(bash(server, background=True), bash("until ls __pycache__/*; do sleep 0.01; done"), "done")
+    fake.script(bash(server, background=True), bash("until ls __pycache__/*; do sleep 0.01; done; date > a"), "done")
     run = plimsoll("-m", SONNET, "--mode", mode, *flags, "-p", "go", cwd=repo)
     if flags:
-        refusal = plimsoll("-c", "-p", "/undo", cwd=repo).stderr
+        preview = plimsoll("-c", "-p", "/undo list", cwd=repo).stdout
+        freeing = plimsoll("snapshots", "--free", cwd=repo)
         os.kill(int(run.stderr.split()[-1]), signal.SIGTERM)
-        assert "once they have ended" in refusal
+        assert freeing.returncode == 1
+        assert "once they have ended" in preview
         [notes] = data_dir().glob("projects/*/sessions/*/undo/jobs/*")
         with notes.open() as file:
             fcntl.flock(file, fcntl.LOCK_SH)
@@ -490,3 +492,48 @@ def test_print_mode_says_when_an_undo_found_nothing_to_change(fake, repo):
     plimsoll("-m", SONNET, "-p", "go", cwd=repo)
     (repo / "new.txt").unlink()
     assert "like that already" in plimsoll("-c", "-p", "/undo", cwd=repo).stderr
+
+
+@pytest.mark.parametrize("then", ["rm plan.md", "echo final > plan.md"])
+async def test_a_save_between_two_of_the_agents_changes_comes_back(either, fake, repo, then):
+    def save(request):
+        put(repo, {"plan.md": "draft, and mine\n"})
+        return bash(then)
+
+    await turn(either, fake, bash("echo draft > plan.md"), save)
+    await either.run("/undo")
+    assert (repo / "plan.md").read_text() == "draft, and mine\n"
+
+
+@needs_sandbox
+@pytest.mark.needs_reports
+@pytest.mark.parametrize("emptying", ["rm -rf .venv", "rm -rf .venv/bin; rm .venv/pyvenv.cfg"])
+@pytest.mark.parametrize("pause", ["true", "sleep 0.3"])
+async def test_an_edit_in_an_environment_outlives_making_that_again(unattended, fake, repo, emptying, pause):
+    put(repo, {".venv/pyvenv.cfg": "home = /usr\n", ".venv/bin/activate": "mine\n"})
+    making = f"mkdir -p .venv/bin; echo new > .venv/bin/activate; {pause}; echo 'home = /usr' > .venv/pyvenv.cfg"
+    await turn(unattended, fake, bash(f"{emptying}; {making}"))
+    await unattended.run("/undo also .")
+    assert (repo / ".venv/bin/activate").read_text() == "mine\n"
+
+
+async def test_a_submodule_that_was_removed_by_the_usual_recipe_comes_back(start, fake, repo, tmp_path):
+    (tmp_path / "origin").mkdir()
+    commit(tmp_path / "origin", {"a": "a"}), commit(repo, {"app.py": "1"})
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(tmp_path / "origin"), "lib")
+    session = await start(mode="unrestricted", person=Person(interactive=False))
+    await turn(session, fake, bash("git commit -qm lib"))
+    git(repo / "lib", "commit", "--allow-empty", "-m", "Unpushed")
+    await turn(session, fake, bash("git submodule deinit -f lib; git rm -qf lib"), bash("rm -rf .git/modules/lib"))
+    await session.run("/undo")
+    assert git(repo / "lib", "log", "-1", "--format=%s") == "Unpushed\n"
+    assert git(repo, "status", "--short") == " M lib\n"
+
+
+async def test_what_the_user_committed_since_stays_staged(either, fake, repo):
+    commit(repo, {"a.txt": "old\n"})
+    put(repo, {"a.txt": "mine\n"})
+    await turn(either, fake, bash("git add -A; echo new > b.txt"))
+    git(repo, "commit", "-m", "Mine")
+    await either.run("/undo")
+    assert git(repo, "status", "--short") == ""

@@ -479,25 +479,38 @@ async def test_what_a_filter_strips_keeps_the_worktree(apart, repo, text, stays)
     assert (top / "n.ipynb").exists() == stays
 
 
-async def test_a_commit_that_was_reset_away_in_a_submodule_outlives_the_worktree(apart, repo, tmp_path):
+@pytest.mark.parametrize("work", ["git commit --allow-empty -m Dropped; git reset HEAD~", "git tag -a v9 -m Dropped"])
+async def test_what_only_a_submodules_git_folder_holds_outlives_the_worktree(apart, repo, tmp_path, work):
     git(tmp_path, "clone", "-q", str(repo), "origin")
     git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(tmp_path / "origin"), "lib")
     git(repo, "commit", "-qm", "Add lib")
     top = (session := await apart()).root
     git(top, "-c", "protocol.file.allow=always", "submodule", "update", "--init")
-    git(top / "lib", "commit", "--allow-empty", "-m", "Dropped")
-    git(top / "lib", "reset", "--hard", "HEAD~")
+    subprocess.run(work, shell=True, cwd=top / "lib", check=True)
     await session.close()
     assert not worktrees_of(repo)
-    assert b"Dropped" in subprocess.check_output(session.frontend.shown.rpartition("See: ")[2], shell=True)
+    way = session.frontend.shown.rpartition("See: ")[2].strip()
+    assert b"Dropped" in subprocess.check_output(f"{way}; {way.replace('reflog', 'tag -n')}", shell=True)
 
 
-async def test_the_last_copy_of_a_copied_file_keeps_the_worktree(apart, repo):
+@pytest.mark.parametrize("change", [Path.unlink, lambda file: file.write_text("other")], ids=["deleted", "changed"])
+async def test_the_last_copy_of_a_copied_file_outlives_the_worktree(apart, repo, change):
     put(repo / "db.local", "only")
     session = await apart(worktrees={"copy": ["*.local"]})
-    (repo / "db.local").unlink()
+    change(repo / "db.local")
     await session.close()
-    assert (session.root / "db.local").read_text() == "only"
+    assert [file.read_text() for file in session.folder.glob("kept/*/db.local")] == ["only"]
+
+
+async def test_a_merge_saves_what_a_filter_strips_from_the_users_file(apart, repo):
+    git(repo, "config", "filter.strip.clean", "grep -v OUTPUT")
+    put(repo / ".gitattributes", "*.ipynb filter=strip\n"), put(repo / "n.ipynb", "code\nOUTPUT 42\n")
+    git(repo, "add", ".")
+    git(repo, "commit", "-m", "Run")
+    put((session := await apart("yes")).root / "n.ipynb", "new code\n")
+    await session.run("/worktree merge")
+    assert (repo / "n.ipynb").read_text() == "new code\n"
+    assert [file.read_text() for file in session.folder.glob("kept/*/n.ipynb")] == ["code\nOUTPUT 42\n"]
 
 
 async def test_a_merge_from_a_commit_that_lacks_the_tasks_work_is_refused(apart, repo):
