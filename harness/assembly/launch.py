@@ -71,7 +71,7 @@ async def _open(launch: Launch, frontend: Frontend) -> tuple[Session, Launcher]:
     warnings += abandoned_copies(place.origin.project) + unfinished_discards(place.origin.project)
     if launch.connections is None:  # a session that follows another has been through this
         place = await avoid_other_sessions(place, frontend, warnings, launch.beside)
-    checkout, whereabouts = place.checkout, await prepare(place, settings, frontend)
+    checkout, whereabouts = place.checkout, await prepare(place, settings, frontend, warnings)
     settings = carried_over(settings, launch.root, place, warnings)
     journal = _open_journal(launch, place, warnings)
     with contextlib.ExitStack() as on_failure:

@@ -67,16 +67,19 @@ async def avoid_other_sessions(place: Location, frontend: Listener, warnings: li
     return Location(place.origin, Worktree(place.origin.project, "")) if answer and answer.key == "worktree" else place
 
 
-async def prepare(place: Location, settings: Settings, frontend: Listener) -> str:
+async def prepare(place: Location, settings: Settings, frontend: Listener, warnings: list[str]) -> str:
     """Make the worktree if it is not there. Returns what to tell the user."""
     if not (worktree := place.worktree):
         return ""
     new = worktree.origin is None
+    start = " It starts from the last commit, without your uncommitted changes." if new else ""
     if new:
         frontend.emit(Waiting(f"Setting up the worktree {worktree.name}"))
-        await worktree.make(place.origin, settings)
+        if await worktree.make(place.origin, settings):
+            missing = f"{worktree.top} was missing, and is made again from what git had."
+            warnings.append(f"{missing} If you moved it, copy your uncommitted files back from there.")
+            start = ""
     place.checkout.root.mkdir(parents=True, exist_ok=True)
-    start = " It starts from the last commit, without your uncommitted changes." if new else ""
     return f"Working in {worktree.top}, on the branch {worktree.branch}.{start}"
 
 

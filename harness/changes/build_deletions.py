@@ -177,7 +177,8 @@ def apart_from_builds(
 
     What tools create there is not recorded, so a run of commands' changes to a path counts as one.
     """
-    pruned = (change.path for change, _ in changes if change.before and change.before.unsaved == PRUNED)
+    pruned = [change.path for change, _ in changes if change.before and change.before.unsaved == PRUNED]
+    pruned += (change.path for change, _ in changes if not change.after and os.path.lexists(change.path))
     builds = tuple(folder + b"/" for folder in set(map(now.standing_round, pruned)) if folder)
     runs: dict[bytes, FileChange] = {}
     for change, doubt in changes:

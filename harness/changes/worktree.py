@@ -103,8 +103,11 @@ class Worktree:
         origin = self.origin
         return Path(origin.top) if origin and os.path.exists(f"{origin.top}/.git") else self._project.root
 
-    async def make(self, source: Checkout, settings: Settings) -> None:
-        """From the last commit of `source`. A worktree or branch that is left from before is taken as it is."""
+    async def make(self, source: Checkout, settings: Settings) -> bool:
+        """From the last commit of `source`. A worktree or branch that is left from before is taken as it is.
+
+        Returns whether git knew the worktree, and its folder was missing.
+        """
         base, new_folder = head_of(source.top), not self.top.exists()
         new_branch = not git(source.top, "branch", "--list", self.branch)
         is_missing = new_folder and self.top in worktrees(source.top)
@@ -132,6 +135,7 @@ class Worktree:
         stamps = {os.fsencode(name).hex(): stamp for name, stamp in found.items()}
         builds = await complete(lambda: build_stamps(self.top)) if new_folder else []
         write_private(self._record, msgspec.json.encode(Origin(str(source.top), base, stamps, builds, copied)).decode())
+        return is_missing
 
     def work(self, written: Iterable[Path] = ()) -> Work:
         """`written` are the files that the agent's tools wrote, which are work wherever they lie."""

@@ -84,7 +84,7 @@ class CallTracking:
             names = [name(path) for path in {*unsettled, *(change.path for change in changes)}]
             diff, summary = "", f"about {len(names):,} files"
             line = f"Changed {summary}: {listed(_outermost(names), NAMED_TO_MODEL)}"
-        elif rows := rows_of(overall(changes), root):
+        elif rows := rows_of([change for change in overall(changes) if change.is_real], root):
             diffs = with_generated_marked([diff_of(row, name, load) for row in rows], root)
             shown = (replace(one, old="", new="", note="hidden") if scope.hidden(one.file) else one for one in diffs)
             names, diff = [one.path for one in diffs], unified(shown, DIFF_CHARACTERS)

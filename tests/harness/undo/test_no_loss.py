@@ -537,3 +537,14 @@ async def test_what_the_user_committed_since_stays_staged(either, fake, repo):
     git(repo, "commit", "-m", "Mine")
     await either.run("/undo")
     assert git(repo, "status", "--short") == ""
+
+
+@needs_sandbox
+@pytest.mark.needs_reports
+async def test_a_patch_comes_back_after_the_packages_were_moved_aside_and_reinstalled(unattended, fake, repo):
+    put(repo, {"package.json": "{}", "node_modules/a/index.js": "patched"})
+    installing = "mkdir -p node_modules/a; echo new > node_modules/a/index.js"
+    await turn(unattended, fake, bash(f"mv node_modules old; sleep 0.3; {installing}; rm -r old"))
+    assert "old/" not in fake.steps[-1].results[-1][0]
+    await unattended.run("/undo also .")
+    assert (repo / "node_modules/a/index.js").read_text() == "patched"
