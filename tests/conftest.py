@@ -11,6 +11,7 @@ PROVIDER_PREFIXES = ("ANTHROPIC_", "OPENAI_", "AWS_", "AZURE_", "GOOGLE_", "CLOU
 PROVIDER_SUFFIXES = ("_API_KEY", "_PROXY")
 # A machine's own authorities. No server on loopback needs them, and each bundle would cost every session some 10 ms.
 AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+AUTHORITIES += ("GIT_SSL_CAINFO",)
 
 collector.tune()  # with both SDKs loaded, each full collection is slow
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a suite started with `&` would hand it down as ignored

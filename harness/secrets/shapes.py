@@ -60,7 +60,8 @@ LONGEST_BYTES = 16_000  # of anything that is recognised whole; a large PGP key 
 _URL_PASSWORD = re.compile(URL_PASSWORD.encode())
 _SHORTEST_PASSWORD = 6
 _BASE64_SILHOUETTE = bytes(byte if byte == ord("\n") else mark for byte, mark in enumerate(_KEY_SILHOUETTE))
-_WRAPPED = re.compile(b"(" + b"x" * 60 + rb"x{0,16}\n)\1*x*")  # programs wrap at 60, 64 or 76
+_NARROWEST = 60  # programs wrap at 60, 64 or 76. The second choice passes over a longer line, but for its end
+_WRAPPED = re.compile(b"x" * _NARROWEST + rb"(?:(x{0,16}+\n)(?:x{%d}\1)*x*|x*(?=x{76}))" % _NARROWEST)
 _DIFF_HEADER = re.compile(rb'diff --(?:git|cc) [^\n]{0,500}[/ ]([^/\s"\x1b]+)["\x1b\[m]*\r?\n')
 
 
@@ -78,7 +79,8 @@ def find_shapes(data: bytes) -> Iterator[Sighting]:
 
 def wrapped_base64(data: bytes) -> Iterator[tuple[int, int, int]]:
     """The start, the end and the width of each block."""
-    return ((*block.span(), len(block[1]) - 1) for block in _WRAPPED.finditer(data.translate(_BASE64_SILHOUETTE)))
+    blocks = _WRAPPED.finditer(data.translate(_BASE64_SILHOUETTE))
+    return ((*block.span(), _NARROWEST + len(block[1]) - 1) for block in blocks if block[1])
 
 
 def in_diffs(data: bytes) -> Iterator[Secret]:
