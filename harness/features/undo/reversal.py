@@ -6,8 +6,10 @@ from collections.abc import Sequence, Sized
 from functools import partial
 from typing import Literal
 
+from agent.tool import ToolError
 from harness.changes.choice import Choice, Wishes, make_choice
 from harness.changes.ledger import Batch, Ledger, Move
+from harness.changes.overwritten import write_out
 from harness.changes.preview import NAMES_KEPT, diff_of, explained, listed, loader, name_of, rows_of, unified
 from harness.changes.references import OPERATION, GitChange, described
 from harness.changes.restore import OCCUPIED
@@ -47,10 +49,13 @@ class Reversal:
         while True:
             asks = session.events.interactive and not wishes.only_list
             stop = self._why_stop(choice, asks and bool(choice.rows or choice.repositories), command)
+            unreached = await perform(partial(self._hand_over, choice))
             if stop and not wishes.only_list and not (asks and (choice.rows or choice.repositories)):
-                raise UserError(f"Nothing was changed. {stop}")
+                raise UserError(f"Nothing was changed. {stop} {unreached}".strip())
             again = f"run {'' if wishes.only_list else '/redo, and then '}{command} with `also PATH`"
-            reason = "\n".join(filter(None, (stop, *self._remarks(choice, "tick it" if asks else again), note)))
+            reason = "\n".join(
+                filter(None, (stop, unreached, *self._remarks(choice, "tick it" if asks else again), note))
+            )
             checklist, body = await perform(partial(self._preview, choice))
             if not (checklist or note or wishes.only_list):  # there is nothing to agree to
                 return choice
@@ -110,6 +115,17 @@ class Reversal:
             is_news = left or not (names or choice.rows)  # print mode has shown no preview that says so
             session.notice(" ".join(filter(None, parts)), "warning" if is_news else "info", "undo")
         return names
+
+    def _hand_over(self, choice: Choice) -> str:
+        """It blocks."""
+        name, unreached = self._tracker.name, choice.plan.unreached.items()
+        if not (versions := {path: blobs for path, blobs in unreached if blobs and path not in choice.left_out}):
+            return ""
+        what = f"The earlier versions of {listed([name(path) for path in versions])}"
+        try:
+            return f"{what} are in {write_out(versions, self._tracker.blobs, name)}, numbered from the oldest."
+        except (UserError, ToolError, OSError) as error:
+            return f"{what} could not be written out: {error}."
 
     def _git_name(self, change: GitChange) -> str:
         return f"{self._tracker.name(change.top + b'/.git')} ({described(change)})"

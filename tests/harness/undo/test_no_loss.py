@@ -548,3 +548,16 @@ async def test_a_patch_comes_back_after_the_packages_were_moved_aside_and_reinst
     assert "old/" not in fake.steps[-1].results[-1][0]
     await unattended.run("/undo also .")
     assert (repo / "node_modules/a/index.js").read_text() == "patched"
+
+
+@pytest.mark.parametrize("last", ["true", "echo third > a.txt"], ids=["refused", "halted"])
+async def test_each_overwritten_version_is_handed_over_when_a_conflict_stops_an_undo(either, fake, repo, last):
+    def saving(text, then):
+        return lambda request: (put(repo, {"a.txt": text}), bash(then))[1]
+
+    put(repo, {"a.txt": "uncommitted"})
+    await turn(either, fake, bash("echo first > a.txt"), saving("one", "echo second > a.txt"), saving("two", last))
+    await either.run("/undo")
+    folder = Path(re.search(r"are in (\S+), numbered", either.frontend.shown)[1])
+    assert [file.read_text() for file in sorted(folder.iterdir())] == ["uncommitted", "one"]
+    assert (repo / "a.txt").read_text() == "two"
