@@ -55,12 +55,13 @@ class BuildDeletions:
             elif write.operation != "remove":
                 self._written[writer].add(path)
 
-    def give_way(self, path: bytes) -> None:
-        """A path is made again where it is no longer part of a build. Its deletion must be on record before that."""
-        if path in self.pending and path not in self._overwritten and not os.path.lexists(path):
-            writer, version, _ = self.pending.pop(path)
-            self._unclaimed.discard(self._blobs.kept_file(version.mark))
-            self._ahead.note(Settled(writer.owner, FileChange(path, version, None)), at_once=False)
+    def give_way(self, paths: Set[bytes]) -> None:
+        """These are followed like any file from here on. If one was deleted, that must be on record first."""
+        for path in sorted((self.pending.keys() & paths) - self._overwritten):
+            if not os.path.lexists(path):
+                writer, version, _ = self.pending.pop(path)
+                self._unclaimed.discard(self._blobs.kept_file(version.mark))
+                self._ahead.note(Settled(writer.owner, FileChange(path, version, None)), at_once=False)
 
     def foresee(self, writer: Writer, builds: Iterable[bytes]) -> None:
         """Where writes are not reported, it goes by what the command says that it deletes or moves."""

@@ -127,8 +127,6 @@ class Choice:
         step = row.changes[0]
         if row.is_folded:
             return f"{len(row.changes):,} files that git ignores"
-        if step.path in self.plan.halted:
-            return "back to your own change, which the agent overwrote; its earlier changes there stay"
         if step.after is None:
             return "move away" if step.before and step.before.mark in self._moved else "delete"
         action = (

@@ -41,8 +41,9 @@ class Conflict(Exception):
 class Plan:
     steps: list[FileChange] = field(default_factory=list)  # from what is there now, to what should be
     merged: set[bytes] = field(default_factory=set)  # these keep someone else's changes
-    halted: set[bytes] = field(default_factory=set)  # these go back only to someone else's save between two changes
-    unreached: dict[bytes, list[str]] = field(default_factory=dict)  # the blobs that lie beyond a halt or a conflict
+    unreached: dict[bytes, list[str]] = field(
+        default_factory=dict
+    )  # for each conflict, the blobs that were overwritten
     conflicts: dict[bytes, str] = field(default_factory=dict)
     lost: dict[bytes, str] = field(default_factory=dict)  # these cannot be restored
     passengers: dict[bytes, bytes] = field(default_factory=dict)  # folders that move whole, each to its new path
@@ -64,16 +65,14 @@ def plan_reversal(changes: Sequence[FileChange], blobs: Blobs) -> Plan:
             continue
         if seen := disk.look(path, FileState(chain[-1].after) if chain[-1].after else None):
             plan.seen[path] = seen
-        now = seen.version if seen else None
+        now = wanted = seen.version if seen else None
         try:
-            wanted, rest = _furthest_back(now, chain, blobs)
-            if rest:
-                plan.halted.add(path)
-                plan.unreached[path] = _replaced_by(rest)
+            for change in reversed(chain):
+                wanted = _reverted(wanted, change, blobs)
             if wanted and wanted.blob and not same(wanted, now):
                 next(blobs.chunks(wanted.blob))
         except Conflict as conflict:
-            plan.unreached[path] = _replaced_by(chain)
+            plan.unreached[path] = [each.before.blob for each in chain if each.before and each.before.blob]
             gone = (each.before for each in chain if each.before and each.before.mark not in renamed)
             unsaved = next((version.unsaved for version in gone if version.unsaved), "")
             (plan.lost if unsaved else plan.conflicts)[path] = unsaved or str(conflict)
@@ -227,25 +226,6 @@ def _waiting(folder: bytes, mark: bytes) -> bytes:
 def _set_aside(mark: bytes, path: bytes, blobs: Blobs) -> bytes | None:
     places = (*(_waiting(folder, mark) for folder in ancestors(path)), os.fsencode(blobs.kept_file(mark)))
     return next(filter(os.path.lexists, places), None)
-
-
-def _furthest_back(
-    now: Version | None, chain: list[FileChange], blobs: Blobs
-) -> tuple[Version | None, list[FileChange]]:
-    """And the older changes at which a conflict halted it. What a newer one overwrote must still come back."""
-    wanted, rest = now, list(chain)
-    try:
-        while rest:
-            wanted = _reverted(wanted, rest[-1], blobs)
-            rest.pop()
-    except Conflict:
-        if same(wanted, now):
-            raise
-    return wanted, rest
-
-
-def _replaced_by(changes: Sequence[FileChange]) -> list[str]:
-    return [change.before.blob for change in changes if change.before and change.before.blob]
 
 
 def _reverted(now: Version | None, change: FileChange, blobs: Blobs) -> Version | None:

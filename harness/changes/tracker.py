@@ -344,10 +344,10 @@ class Tracker:
                 return
             if not holds(write.path):
                 self._announced.before_write(writer, write)
-                if os.fsencode(write.path) not in self.held:
+                if (path := os.fsencode(write.path)) not in self.held:
                     self._deletions.before_write(writer, write)
-                else:
-                    self._deletions.give_way(os.fsencode(write.path))
+                else:  # a rename may bring a whole tree
+                    self._deletions.give_way(self._announced.pending.keys() if write.operation == "rename" else {path})
                 return
             self._repositories.before_write(writer, write)
             self._announced.wake()

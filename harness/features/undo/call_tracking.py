@@ -84,7 +84,7 @@ class CallTracking:
             names = [name(path) for path in {*unsettled, *(change.path for change in changes)}]
             diff, summary = "", f"about {len(names):,} files"
             line = f"Changed {summary}: {listed(_outermost(names), NAMED_TO_MODEL)}"
-        elif rows := rows_of([change for change in overall(changes) if change.is_real], root):
+        elif rows := rows_of(list(filter(_still_holds, overall(changes))), root):
             diffs = with_generated_marked([diff_of(row, name, load) for row in rows], root)
             shown = (replace(one, old="", new="", note="hidden") if scope.hidden(one.file) else one for one in diffs)
             names, diff = [one.path for one in diffs], unified(shown, DIFF_CHARACTERS)
@@ -104,6 +104,11 @@ class CallTracking:
                 *(Change(path, "", known=False) for path in paths[:LOGGED_PATHS] if path not in noted),
             ),
         )
+
+
+def _still_holds(change: FileChange) -> bool:
+    """A build or an environment that was deleted may be there again, since what tools create there is not recorded."""
+    return change.is_real and bool(change.after or not os.path.lexists(change.path))
 
 
 def _for_model(diffs: Sequence[FileDiff]) -> list[str]:

@@ -126,8 +126,7 @@ def _in_effect(recorded: Sequence[FileChange], blobs: Blobs) -> tuple[list[FileC
     for change in overall(each for each in recorded if each.path in plan.conflicts or each.path in plan.lost):
         seen = disk.look(change.path, plan.seen.get(change.path))
         changes.append(replace(change, after=seen.version if seen else None))
-    mixed = {*plan.conflicts, *plan.halted}
-    return sorted((change for change in changes if change.is_real), key=lambda change: change.path), mixed
+    return sorted((change for change in changes if change.is_real), key=lambda change: change.path), set(plan.conflicts)
 
 
 def _partly_reverted(change: FileChange, diff: FileDiff, text: str, blobs: Blobs) -> Version:

@@ -494,17 +494,6 @@ def test_print_mode_says_when_an_undo_found_nothing_to_change(fake, repo):
     assert "like that already" in plimsoll("-c", "-p", "/undo", cwd=repo).stderr
 
 
-@pytest.mark.parametrize("then", ["rm plan.md", "echo final > plan.md"])
-async def test_a_save_between_two_of_the_agents_changes_comes_back(either, fake, repo, then):
-    def save(request):
-        put(repo, {"plan.md": "draft, and mine\n"})
-        return bash(then)
-
-    await turn(either, fake, bash("echo draft > plan.md"), save)
-    await either.run("/undo")
-    assert (repo / "plan.md").read_text() == "draft, and mine\n"
-
-
 @needs_sandbox
 @pytest.mark.needs_reports
 @pytest.mark.parametrize("emptying", ["rm -rf .venv", "rm -rf .venv/bin; rm .venv/pyvenv.cfg"])
@@ -550,7 +539,7 @@ async def test_a_patch_comes_back_after_the_packages_were_moved_aside_and_reinst
     assert (repo / "node_modules/a/index.js").read_text() == "patched"
 
 
-@pytest.mark.parametrize("last", ["true", "echo third > a.txt"], ids=["refused", "halted"])
+@pytest.mark.parametrize("last", ["rm a.txt", "echo third > a.txt"])
 async def test_each_overwritten_version_is_handed_over_when_a_conflict_stops_an_undo(either, fake, repo, last):
     def saving(text, then):
         return lambda request: (put(repo, {"a.txt": text}), bash(then))[1]
@@ -559,5 +548,15 @@ async def test_each_overwritten_version_is_handed_over_when_a_conflict_stops_an_
     await turn(either, fake, bash("echo first > a.txt"), saving("one", "echo second > a.txt"), saving("two", last))
     await either.run("/undo")
     folder = Path(re.search(r"are in (\S+), numbered", either.frontend.shown)[1])
-    assert [file.read_text() for file in sorted(folder.iterdir())] == ["uncommitted", "one"]
-    assert (repo / "a.txt").read_text() == "two"
+    assert [file.read_text() for file in sorted(folder.iterdir())] == ["uncommitted", "one", "two"]
+
+
+@needs_sandbox
+@pytest.mark.needs_reports
+async def test_an_edit_in_an_environment_outlives_swapping_another_in(unattended, fake, repo):
+    put(repo, {".venv/pyvenv.cfg": "home = /usr\n", ".venv/bin/activate": "mine\n"})
+    making = "mkdir new; echo 'home = /usr' > new/pyvenv.cfg; mkdir new/bin; echo new > new/bin/activate; sleep 0.3"
+    await turn(unattended, fake, bash(f"{making}; rm -rf .venv; mv new .venv"))
+    assert ".venv/ (deleted)" not in fake.steps[-1].results[-1][0]
+    await unattended.run("/undo")
+    assert (repo / ".venv/bin/activate").read_text() == "mine\n"
