@@ -71,6 +71,12 @@ class Ledger:
         later = [number for number in self.in_effect if doubts_count and self._rank[self._turn(number)] > rank]
         return later or [number for number in self.in_effect if self._rank[self._turn(number)] >= rank]
 
+    def passed_over(self) -> list[int]:
+        """Those of an undo that has just changed nothing, as when no row was ticked."""
+        move = self.moves.get(max(self.batches | self.moves, default=0))
+        is_idle = move and move.kind == "undo" and move.edits == NO_EDITS and not move.git
+        return [number for number in move.batches if number in self.batches] if move and is_idle else []
+
     def last_task(self) -> list[int]:
         """The latest one that changed files. It goes on until one of its turns ends by itself."""
         entries = self._history.entries
@@ -122,7 +128,7 @@ class Ledger:
         if move.kind == "undo":
             gone = set(moved)
             self.in_effect = [batch for batch in self.in_effect if batch not in gone]
-            self.undone.append(move)
+            self.undone = [*(each for each in self.undone if not moved or each.batches != move.batches), move]
             # What a job of an undone turn writes next, often because of the undo, must not hold up going further back.
             self._rank |= dict.fromkeys(turns - set(map(self._turn, self.in_effect)), 0)
         else:

@@ -3,6 +3,7 @@
 import os
 import shlex
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,7 +71,22 @@ def changes_in(span: Span, blobs: Blobs, only: bytes = b"") -> list[FileChange]:
             changes.append(FileChange(path, Version(version.mode, unsaved="not in this partial clone"), now))
         elif not (now and now.is_folder):  # a folder here is another repository
             changes.append(FileChange(path, None, now))
-    return [change for change in changes if change.is_real]
+    return [change for change in (*changes, *_submodule_changes(span, only)) if change.is_real]
+
+
+def _submodule_changes(span: Span, only: bytes) -> Iterator[FileChange]:
+    """Each has a row with no text, which cannot be reverted."""
+    if not (top := span.top).joinpath(".gitmodules").exists():
+        return
+    options = ("--raw", "-z", "--no-renames", "--ignore-submodules=dirty", *filter(None, (span.start, span.end)))
+    listed = git(top, *without_drivers(top), "--literal-pathspecs", "diff", *options, "--", only or b".", fine=(0, 128))
+    words = listed.split(b"\0")
+    for about, name in zip(words[:-1:2], words[1::2], strict=True):
+        modes, commits = [int(mode, 8) for mode in about[1:].split()[:2]], about.split()[2:4]
+        if {*modes} <= {0, SUBMODULE}:
+            versions = (Version(stat.S_IFREG, "", "a submodule's commit", commit) for commit in commits)
+            sides = (version if mode else None for mode, version in zip(modes, versions, strict=True))
+            yield FileChange(os.path.join(os.fsencode(top), name), next(sides), next(sides))
 
 
 def _commit(top: Path, revision: str) -> str:

@@ -28,7 +28,8 @@ class UndoCommands:
     async def undo(self, line: str) -> None:
         reversal, wishes = self._reversal, self._wishes("undo", line)
         ledger = await reversal.ledger()
-        if not (batches := ledger.last_turn(doubts_count=any(wishes.paths.values()))):
+        wants_more = any(wishes.paths.values())
+        if not (batches := (ledger.passed_over() if wants_more else []) or ledger.last_turn(doubts_count=wants_more)):
             raise UserError(self._nothing("There is nothing to undo.", ledger))
         first = ledger.batches[(ledger.sure(batches) or batches)[0]]
         said = self._session.history.originals.get(first.owner.message)

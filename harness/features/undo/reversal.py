@@ -52,7 +52,8 @@ class Reversal:
             unreached = await perform(partial(self._hand_over, choice))
             if stop and not wishes.only_list and not (asks and (choice.rows or choice.repositories)):
                 raise UserError(f"Nothing was changed. {stop} {unreached}".strip())
-            again = f"run {'' if wishes.only_list else '/redo, and then '}{command} with `also PATH`"
+            changes = not wishes.only_list and (choice.taken.steps or choice.returns)
+            again = f"run {'/redo, and then ' if changes else ''}{command} with `also PATH`"
             reason = "\n".join(
                 filter(None, (stop, unreached, *self._remarks(choice, "tick it" if asks else again), note))
             )

@@ -560,3 +560,27 @@ async def test_an_edit_in_an_environment_outlives_swapping_another_in(unattended
     assert ".venv/ (deleted)" not in fake.steps[-1].results[-1][0]
     await unattended.run("/undo")
     assert (repo / ".venv/bin/activate").read_text() == "mine\n"
+
+
+async def test_also_takes_up_an_undo_that_had_no_row_ticked(either, fake, repo):
+    put(repo, {"package.json": "{}", "node_modules/a/index.js": "patched", "node_modules/b/index.js": "b"})
+    await turn(either, fake, bash("rm node_modules/a/index.js"))
+    await either.run("/undo")
+    await either.run("/undo also .")
+    assert (repo / "node_modules/a/index.js").read_text() == "patched"
+    await either.run("/redo")
+    assert not (repo / "node_modules/a/index.js").exists()
+    await either.run("/redo")
+    assert "nothing to redo" in either.frontend.shown
+
+
+async def test_a_diff_shows_a_submodule_that_is_at_another_commit(unattended, repo, tmp_path):
+    (tmp_path / "origin").mkdir()
+    commit(tmp_path / "origin", {"a": "a"}), commit(repo, {"app.py": "1"})
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(tmp_path / "origin"), "lib")
+    git(repo, "commit", "-m", "Add lib")
+    git(repo / "lib", "commit", "--allow-empty", "-m", "Newer")
+    await unattended.run("/diff uncommitted")
+    git(repo, "commit", "-am", "Newer lib")
+    await unattended.run("/diff HEAD~..HEAD")
+    assert unattended.frontend.shown.count("lib: changed (a submodule's commit)") == 2
