@@ -22,7 +22,7 @@ from harness.changes.blobs import Blobs
 from harness.changes.rebuildable import Rebuildable, is_by_product
 from harness.changes.versions import DIFFED_BYTES, Disk, FileChange, FileState, Version, mark_of, same, status_of
 from harness.changes.walk import walk
-from harness.changes.write_ahead import Settled, WriteAheadLog
+from harness.changes.write_ahead import Kept, Settled, WriteAheadLog
 from harness.paths import private_dir, within
 from harness.policy.shell import parts_of
 
@@ -79,24 +79,16 @@ class BuildDeletions:
     def settle(self, writer: Writer | None = None) -> None:
         """A folder that went whole comes back with an undo. What went from one that stays does so when asked."""
         self._rebuildable.look_again()
+        disk = Disk(self._blobs)
         for path, (owner, version, calls) in list(self.pending.items()):
             if unfinished(calls) or (owner is not writer and (writer or not calls)):
                 continue
             del self.pending[path]
-            if path in self._overwritten:
-                now = Disk(self._blobs).look(path)
-                self._overwritten.remove(path)
-                change = FileChange(path, version, now.version if now else None)
-                self._ahead.note(Settled(owner.owner, change, doubt=PRUNED), at_once=False)
-                continue
-            now = None
-            if os.path.lexists(path) and not (now := _reinstalled(path, version, self._rebuildable, self._blobs)):
-                continue
-            self._unclaimed.discard(self._blobs.kept_file(version.mark))
-            change = FileChange(path, version, now.version if now else None)
-            doubt = PRUNED if self._rebuildable.standing_round(path) else ""
-            self._ahead.note(Settled(owner.owner, change, doubt=doubt), at_once=False)
-            owner.changes += [] if doubt else [change]
+            self._overwritten.discard(path)
+            if settled := outcome(Kept(owner.owner, path, version), self._rebuildable, self._blobs, disk):
+                self._unclaimed.discard(self._blobs.kept_file(version.mark))
+                self._ahead.note(settled, at_once=False)
+                owner.changes += [settled.change] if settled.change and not settled.doubt else []
         while self._unclaimed and not self.pending:
             self._drop(self._unclaimed.pop())
         if writer:
@@ -122,7 +114,9 @@ class BuildDeletions:
             except OSError:  # as on another disk
                 if self._blobs.size < self._room and (copy := Disk(self._blobs).read(path, status, None, DIFFED_BYTES)):
                     version = replace(copy.version, unsaved=PRUNED)
-        self.pending.setdefault(path, (writer, version, calls))
+        if path not in self.pending:
+            self.pending[path] = writer, version, calls
+            self._ahead.note(Kept(writer.owner, path, version))
 
     def _copy(self, writer: Writer, path: bytes, status: os.stat_result, progress: Callable[[], Progress]) -> None:
         """The write counts as under way until its command ends, since an open file can change unannounced."""
@@ -131,6 +125,7 @@ class BuildDeletions:
         if (copy := Disk(self._blobs).read(path, status)) and copy.version.blob:
             self.pending[path] = writer, copy.version, [_until_ended(progress)]
             self._overwritten.add(path)
+            self._ahead.note(Kept(writer.owner, path, copy.version))
 
     def _link(self, path: bytes, place: Path, size: int) -> None:
         if not self._largest:
@@ -150,6 +145,15 @@ class BuildDeletions:
             self._room += size
 
 
+def outcome(kept: Kept, rebuildable: Rebuildable, blobs: Blobs, disk: Disk) -> Settled | None:
+    """None if the file is still there, or a tool has made it again."""
+    path, old, now = kept.path, kept.version, None
+    if disk.status(path) and not (now := _reinstalled(path, old, rebuildable, blobs)):
+        return None
+    change = FileChange(path, old, now.version if now else None)
+    return Settled(kept.owner, change, doubt=PRUNED if rebuildable.standing_round(path) else "")
+
+
 def _named_to(writer: Writer, programs: Set[str]) -> set[str]:
     parts = [part for part in parts_of(writer.command, writer.cwd) or () if not programs.isdisjoint(part.words)]
     patterns = [str(path) for part in parts for path in part.writes or [writer.cwd]]
@@ -161,7 +165,12 @@ def _until_ended(progress: Callable[[], Progress]) -> Callable[[], Progress]:
 
 
 def _reinstalled(path: bytes, old: Version, rebuildable: Rebuildable, blobs: Blobs) -> FileState | None:
-    """A package's file that was deleted and is back with other bytes, as one that was patched by hand would be."""
+    """A package's file that was deleted and is back with other bytes, as one that was patched by hand would be.
+
+    Or whatever is there now, if it is of another kind, as when a link has taken a package's place.
+    """
+    if (status := status_of(path)) and stat.S_IFMT(status.st_mode) != stat.S_IFMT(old.mode):
+        return Disk(blobs).look(path, lazily=stat.S_ISREG(status.st_mode))
     if not (stat.S_ISREG(old.mode) and (rebuildable.is_installed(path) or not rebuildable.covers(path))):
         return None
     with contextlib.suppress(OSError):
@@ -181,8 +190,12 @@ def apart_from_builds(
     pruned = [change.path for change, _ in changes if change.before and change.before.unsaved == PRUNED]
     pruned += (change.path for change, _ in changes if not change.after and os.path.lexists(change.path))
     builds = tuple(folder + b"/" for folder in set(map(now.standing_round, pruned)) if folder)
-    runs: dict[bytes, FileChange] = {}
+    runs, latest = dict[bytes, FileChange](), dict[bytes, FileChange]()
     for change, doubt in changes:
+        was_gone = change.path in latest and not latest[change.path].after
+        if was_gone and change.before and change.before.unsaved == PRUNED:  # a tool made that one, within these turns
+            change = replace(change, before=None)
+        latest[change.path] = change
         if (doubt == PRUNED and change.after) or (not change.after and change.path.startswith(builds)):
             runs[change.path] = replace(change, before=runs.get(change.path, change).before)
             continue
@@ -196,7 +209,7 @@ def apart_from_builds(
 
 def _as_it_stands(change: FileChange, now: Rebuildable, blobs: Blobs) -> Iterator[tuple[FileChange, str]]:
     """A deletion is no change once a tool has made the file again, unless it is a package's and differs."""
-    if change.after or not os.path.lexists(change.path):
+    if change.after or not Disk(blobs).status(change.path):
         yield change, PRUNED
     elif change.before and (back := _reinstalled(change.path, change.before, now, blobs)):
         yield replace(change, after=back.version), PRUNED

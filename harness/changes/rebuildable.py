@@ -31,7 +31,7 @@ class Rebuildable:
     def standing_round(self, path: bytes) -> bytes:
         """For a deleted path: the outermost rebuildable folder that it was in, if that is there now."""
         folders = list(itertools.takewhile(self._holds, ancestors(path)))
-        return folders[-1] if folders and os.path.isdir(folders[-1]) else b""
+        return folders[-1] if folders and os.path.isdir(folders[-1]) and not os.path.islink(folders[-1]) else b""
 
     def is_installed(self, path: bytes) -> bool:
         """Whether it belongs to an installed package, which people patch by hand as they do not a build or a cache."""

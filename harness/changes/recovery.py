@@ -5,17 +5,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from harness.changes.blobs import Blobs
+from harness.changes.build_deletions import outcome
 from harness.changes.ledger import Owner
 from harness.changes.neighbours import Neighbours
+from harness.changes.rebuildable import Rebuildable
 from harness.changes.references import GitState, change_between, read_git_state
 from harness.changes.snapshot import Snapshot
 from harness.changes.unobserved import BY_NEIGHBOUR
 from harness.changes.versions import Disk, FileChange, FileState
-from harness.changes.write_ahead import Logged, Running, Settled, Touched, Watching, WriteAheadLog
-from harness.log.sessions import OF_KEPT_JOBS
-from harness.paths import children
+from harness.changes.write_ahead import Kept, Logged, Running, Settled, Touched, Watching, WriteAheadLog
+from harness.errors import UserError
 from harness.repo.git import GitError
 
 AFTER_KILL = "Plimsoll was killed before it could tell whose change this is"
@@ -27,6 +29,7 @@ class _Unfinished:
     def __init__(self, ahead: WriteAheadLog) -> None:
         self.settled: list[Settled] = []
         self.touched: dict[bytes, Touched] = {}
+        self.kept: dict[bytes, Kept] = {}
         self.watching: dict[bytes, Watching] = {}
         self.running = Running(None)
         self.since_saved: dict[bytes, FileState | None] = {}  # what the saved snapshot lacks
@@ -34,6 +37,8 @@ class _Unfinished:
             match note:
                 case Touched():
                     self.touched[note.path] = note
+                case Kept():
+                    self.kept.setdefault(note.path, note)
                 case Watching():
                     self.watching[note.top] = note
                 case Running():
@@ -45,11 +50,22 @@ class _Unfinished:
                     self.watching.pop(git.top if git else b"", None)
                     if change:
                         self.touched.pop(change.path, None)
+                        self.kept.pop(change.path, None)
                         self.since_saved[change.path] = FileState(change.after) if change.after else None
 
 
-def notes_of_kept_jobs(folder: Path) -> list[WriteAheadLog]:
-    return [WriteAheadLog(path.parent, path.name) for path in children(folder / OF_KEPT_JOBS)]
+def take_up_notes(
+    file: Path, ahead: WriteAheadLog, blobs: Blobs, neighbours: Neighbours, warn: Callable[[str], None]
+) -> None:
+    """Those of a process that stayed behind for its jobs, and has ended."""
+    theirs = WriteAheadLog(file.parent, file.name)
+    blobs.look_again()
+    try:
+        no_snapshot = Snapshot([], blobs, Rebuildable([]), theirs.lock)  # no command was running
+        ahead.note(*recover(theirs, blobs, no_snapshot, neighbours, warn))
+    except (UserError, OSError) as error:
+        warn(f"Some of what an earlier run's jobs changed cannot be undone: {error}")
+    theirs.clear()
 
 
 def recover(
@@ -60,6 +76,10 @@ def recover(
     changes: list[tuple[Owner, FileChange]] = [
         (note.owner, FileChange.between(path, note.before, disk.look(path))) for path, note in left.touched.items()
     ]
+    builds = Rebuildable(list(snapshot.roots))
+    for settled in filter(None, (outcome(kept, builds, blobs, disk) for kept in left.kept.values())):
+        doubt = settled.doubt or (AFTER_KILL if settled.change and settled.change.after else "")
+        left.settled.append(replace(settled, doubt=doubt))
     theirs: set[bytes] = set()
     if (owner := left.running.owner) and snapshot.resume():
         snapshot.update(left.since_saved)

@@ -22,7 +22,7 @@ from harness.changes.neighbours import Neighbours
 from harness.changes.preview import listed
 from harness.changes.rebuildable import Rebuildable
 from harness.changes.recorder import Recorder
-from harness.changes.recovery import notes_of_kept_jobs, recover
+from harness.changes.recovery import recover, take_up_notes
 from harness.changes.references import GitChange, carry_out_return, with_objects_saved
 from harness.changes.repositories import Repositories
 from harness.changes.restore import OCCUPIED, Plan, carry_out, plan_reversal
@@ -33,8 +33,8 @@ from harness.changes.versions import FileChange, FileState, net
 from harness.changes.write_ahead import Settled, WriteAheadLog
 from harness.errors import UserError
 from harness.log.journal import Journal
-from harness.log.sessions import UNDO
-from harness.paths import is_locked, real
+from harness.log.sessions import OF_KEPT_JOBS, UNDO
+from harness.paths import children, is_locked, real
 from harness.project import Checkout
 from harness.repo.git import GitError, repository_top
 from harness.settings.choices import Choices
@@ -320,18 +320,13 @@ class Tracker:
         return await self._recorder.log()
 
     async def _take_up_kept_jobs(self) -> None:
-        def take_up(notes: WriteAheadLog) -> None:
-            self.blobs.look_again()
-            unused = Snapshot([], self.blobs, self.rebuildable, notes.lock)  # no command was running
-            self._ahead.note(*recover(notes, self.blobs, unused, self._neighbours, self._warn_from_thread))
-            notes.clear()
-
-        self.has_kept_jobs = False
-        for notes in notes_of_kept_jobs(self.blobs.folder):
-            if is_locked(notes.path):
-                self.has_kept_jobs = True
-            else:
-                await complete(partial(take_up, notes))
+        files = children(self.blobs.folder / OF_KEPT_JOBS)
+        ended = [file for file in files if not is_locked(file)]
+        self.has_kept_jobs = len(ended) < len(files)
+        for file in ended:
+            await complete(
+                partial(take_up_notes, file, self._ahead, self.blobs, self._neighbours, self._warn_from_thread)
+            )
 
     async def _begin(self, writer: Writer) -> None:
         await self._get_ready()

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from harness.changes.ledger import Owner
 from harness.changes.references import GitChange
-from harness.changes.versions import FileChange, FileState
+from harness.changes.versions import FileChange, FileState, Version
 from harness.log.sessions import OF_KEPT_JOBS
 from harness.paths import private_dir, private_opener
 
@@ -31,6 +31,14 @@ class Touched(_Note, frozen=True):
     owner: Owner
     path: bytes
     before: FileState | None
+
+
+class Kept(_Note, frozen=True):
+    """A file of a build or a package is about to be deleted or written over."""
+
+    owner: Owner
+    path: bytes
+    version: Version
 
 
 class Watching(_Note, frozen=True):
@@ -64,7 +72,7 @@ class Logged(_Note, frozen=True):
     count: int
 
 
-Note = Touched | Watching | Running | Settled | Logged
+Note = Touched | Kept | Watching | Running | Settled | Logged
 
 
 class WriteAheadLog:

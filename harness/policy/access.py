@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.paths import within
 from harness.policy.actions import Part
-from harness.policy.places import Places
+from harness.policy.places import KEY_STORES, Places
 from harness.policy.rules import PATH_KINDS, Rules, literal
 from harness.policy.verdicts import Concern, Policy
 from harness.secrets.names import SECRET_NAME
@@ -107,7 +107,8 @@ def _is_closed(policy: Policy, path: Path, *kinds: str) -> bool:
     if not places.is_secret(path):
         return False
     folder = next((up for up in path.parents if up.parent == places.home / ".config"), None)
-    if folder is None or SECRET_NAME.fullmatch(path.name) or within(path, *places.own):
+    stores = (places.home / name for name in KEY_STORES if name != ".config")
+    if folder is None or SECRET_NAME.fullmatch(path.name) or within(path, *places.own, *stores):
         return True
     return not any(spells_out(policy.allow, kind, folder) for kind in kinds)
 

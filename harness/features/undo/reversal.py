@@ -61,7 +61,7 @@ class Reversal:
             if not (checklist or note or wishes.only_list):  # there is nothing to agree to
                 return choice
             if not asks:
-                first = None if wishes.only_list else next(iter(entries), None)
+                first = next(iter(entries), None) if changes else None
                 is_redo, batches = isinstance(first, Move), first.batches if isinstance(first, Move) else entries
                 way_back = _way_back(is_redo, batches, choice) if first else ""
                 text = "\n\n".join(filter(None, (checklist_text(checklist), reason, body, way_back)))

@@ -270,10 +270,12 @@ async def test_an_installer_that_only_asks_whether_it_can_write_hears_the_way(st
 async def test_a_rule_for_a_tools_settings_covers_its_files_and_outlasts_a_wider_one(start, call, repo, home):
     put(home / ".config/quiet/conf", "loaded"), put(home / ".config/other/conf", "private")
     put(home / ".config/quiet/id_rsa", "private")
-    session = await start(mode="auto", permissions={"allow": ["read(~/.config/quiet)"]})
+    put(home / ".config/git/credentials", "private")
+    session = await start(mode="auto", permissions={"allow": ["read(~/.config/quiet)", "read(~/.config/git)"]})
     assert "loaded" in await call(session, "cat ~/.config/quiet/conf")
     assert not session.frontend.questions
     assert "Not run" in await call(session, "cat ~/.config/quiet/id_rsa")
+    assert "Not run" in await call(session, "cat ~/.config/git/credentials")
     assert "Not run" in await call(session, "echo x > ~/.config/quiet/conf")
     session.frontend.answers = ["once"]
     result = await call(session, f"ls ~; {program(repo, 'cd ~/.config; cat quiet/conf other/conf quiet/id_rsa')}")

@@ -70,8 +70,8 @@ async def test_a_patch_to_a_package_comes_back_by_the_commands_that_are_named(un
     before = tree(repo)
     await turn(unattended, fake, bash("echo 2 > node_modules/m.js; sed -i s/mine/2/ env/lib/a.py"))
     await unattended.run("/undo")
-    assert tree(repo) != before and "run /redo, and then this command with `also PATH`" in unattended.frontend.shown
-    await unattended.run("/redo")
+    assert tree(repo) != before
+    assert "run this command with `also PATH`" in unattended.frontend.shown
     await unattended.run("/undo also .")
     assert tree(repo) == before
 

@@ -26,7 +26,7 @@ from tests.fake import Call
 from tests.harness.subagents.test_subagents import cast
 from tests.harness.undo.conftest import needs_sandbox
 from tests.harness.undo.trees import LINES, Gate, agree, bash, commit, edit, git, put, tree, turn, while_it_runs
-from tests.support import SONNET, Person, plimsoll, until
+from tests.support import COMMAND, SONNET, Person, plimsoll, until
 from tools.planned_write import PlannedWrite
 
 SERVER = """
@@ -584,3 +584,36 @@ async def test_a_diff_shows_a_submodule_that_is_at_another_commit(unattended, re
     git(repo, "commit", "-am", "Newer lib")
     await unattended.run("/diff HEAD~..HEAD")
     assert unattended.frontend.shown.count("lib: changed (a submodule's commit)") == 2
+
+
+@needs_sandbox
+@pytest.mark.needs_reports
+@pytest.mark.parametrize(
+    ("commands", "undo"),
+    [
+        (["rm -rf node_modules; ln -s other node_modules"], "/undo"),
+        (["rm -rf node_modules/a; ln -s ../other/a node_modules/a"], "/undo also ."),
+        (["mv node_modules old; cp -r other node_modules", "rm -rf node_modules; mv old node_modules"], "/undo"),
+    ],
+    ids=["all linked", "one linked", "moved aside and back"],
+)
+async def test_a_patch_outlives_other_packages_taking_its_place(unattended, fake, repo, commands, undo):
+    put(repo, {"package.json": "{}", "node_modules/a/index.js": "patched", "other/a/index.js": "plain"})
+    before = tree(repo)
+    await turn(unattended, fake, *map(bash, commands))
+    await unattended.run(undo)
+    assert tree(repo) == before
+
+
+@pytest.mark.parametrize("command", ["rm -rf node_modules", "rm -rf node_modules/a; cp -r other/a node_modules"])
+async def test_a_patch_outlives_a_kill_during_the_command_that_deleted_it(fake, repo, mode, command):
+    put(repo, {"package.json": "{}", "node_modules/a/index.js": "patched", "other/a/index.js": "plain"})
+    gate = Gate(repo)
+    fake.script(bash(f"{command}; {gate.wait}"))
+    with subprocess.Popen(
+        [*COMMAND, "-m", SONNET, "--mode", mode, "-p", "go"], cwd=repo, stdin=subprocess.DEVNULL
+    ) as run:
+        await until(lambda: gate.is_reached)
+        run.kill()
+    plimsoll("-c", "--mode", mode, "-p", "/undo also .", cwd=repo)
+    assert (repo / "node_modules/a/index.js").read_text() == "patched"
