@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness.changes.blobs import Blobs
 from harness.changes.build_deletions import apart_from_builds
+from harness.changes.in_use import is_lone_log
 from harness.changes.ledger import Batch, Ledger, Move
 from harness.changes.preview import Name, Row, name_of, rows_of
 from harness.changes.rebuildable import Rebuildable
@@ -23,6 +24,7 @@ from harness.repo.folders import git_folders
 DOUBTED_REFS = b"/.git/refs"  # the row of the moves that may not be the agent's
 STRANDED = "it was moved here, and cannot go back"
 MAY_HOLD = "it may hold a deleted file that cannot come back"
+LONE_LOG = "it would damage the database if that has changed since; only its own path selects it"
 USAGE = "[list] [except PATH...] [also PATH...]"
 
 
@@ -169,6 +171,9 @@ def make_choice(
     wanted = [change for change, doubt in changes if not (doubt and change.path in choice.partly)]
     plan = choice.plan = plan_reversal(wanted, blobs)
     plan.spare_files_in_use(held)
+    logs = [step.path for step in plan.steps if step.after and is_lone_log(step.path, paths)]
+    choice.doubts |= dict.fromkeys(logs, LONE_LOG)
+    choice.left_out.update(path for path in logs if not wishes.paths.get(path))
     choice.homes = _homes(recorded, plan, paths.difference(plan.conflicts, plan.lost))
     choice.keep_moved_files(lambda path: wishes.takes(path, False))
     choice.keep_new_files_after_a_loss(wanted, lambda path: wishes.takes(path, False))

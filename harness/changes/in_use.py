@@ -49,6 +49,12 @@ def in_use(paths: Collection[bytes], held: Container[bytes], staying: Collection
     return found
 
 
+def is_lone_log(path: bytes, changing: Container[bytes]) -> bool:
+    """Whether it is an SQLite log whose database is not among `changing`, and so may be newer than the log."""
+    database = _SIDECAR.sub(b"", path)
+    return path.endswith((b"-wal", b"-journal")) and database not in changing and os.path.isfile(database)
+
+
 def opened(path: bytes) -> BinaryIO:
     return open(
         path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK)

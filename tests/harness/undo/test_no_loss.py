@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -617,3 +618,17 @@ async def test_a_patch_outlives_a_kill_during_the_command_that_deleted_it(fake, 
         run.kill()
     plimsoll("-c", "--mode", mode, "-p", "/undo also .", cwd=repo)
     assert (repo / "node_modules/a/index.js").read_text() == "patched"
+
+
+@pytest.mark.parametrize("undo", ["/undo", "/undo also ."])
+async def test_an_old_log_is_not_put_beside_a_newer_database(either, fake, repo, undo):
+    script = "PRAGMA journal_mode = WAL; CREATE TABLE rows (who); INSERT INTO rows VALUES (1); PRAGMA wal_checkpoint"
+    killed = f"import os, sqlite3; (c := sqlite3.connect('app.db')).executescript('{script}'); os._exit(0)"
+    subprocess.run([sys.executable, "-c", killed], cwd=repo, check=True)
+    await turn(either, fake, bash("rm app.db-wal app.db-shm; touch other"))
+    with closing(sqlite3.connect(repo / "app.db", isolation_level=None)) as database:
+        database.execute("INSERT INTO rows VALUES (2)")
+    await either.run(undo)
+    assert not (repo / "other").exists()
+    with closing(sqlite3.connect(repo / "app.db")) as database:
+        assert database.execute("SELECT * FROM rows").fetchall() == [(1,), (2,)]
