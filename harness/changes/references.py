@@ -104,7 +104,7 @@ def steps_between(top: Path, before: GitState, after: GitState, *, stashed: bool
     old, new = (state.references.get(STASH, b"").splitlines() for state in (before, after))
     steps = [Step("commit", entry.split()[0]) for entry in new if stashed and entry not in old]
     entries = _reflog(top, MOST_COMMITS) if before.last_step != after.last_step else []
-    at = before.references[HEAD].partition(b" ")[2]
+    at = _head(before.references)
     for entry in reversed(list(itertools.takewhile(before.last_step.__ne__, entries))):
         commit, _, action, *_ = *entry.decode(errors="replace").split(" ", 3), ""
         if commit.encode() != at or action == "checkout:":
@@ -144,7 +144,8 @@ def plan_return(changes: Sequence[GitChange]) -> GitChange:
             references[name] = before
         for path in change.index.keys() - committed:
             before, after = change.index[path]
-            index |= {path: before} if index.get(path, b"") == after else {}
+            if index.get(path, b"") == after:
+                index[path] = before
     branch, _, commit = references[HEAD].partition(b" ")
     if branch and references.get(branch, b"") != commit:
         raise Blocked(f"{_named(branch)} has changed in the meantime")

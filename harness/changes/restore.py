@@ -41,9 +41,7 @@ class Conflict(Exception):
 class Plan:
     steps: list[FileChange] = field(default_factory=list)  # from what is there now, to what should be
     merged: set[bytes] = field(default_factory=set)  # these keep someone else's changes
-    unreached: dict[bytes, list[str]] = field(
-        default_factory=dict
-    )  # for each conflict, the blobs that were overwritten
+    unreached: dict[bytes, list[str]] = field(default_factory=dict)  # each conflict's overwritten blobs
     conflicts: dict[bytes, str] = field(default_factory=dict)
     lost: dict[bytes, str] = field(default_factory=dict)  # these cannot be restored
     passengers: dict[bytes, bytes] = field(default_factory=dict)  # folders that move whole, each to its new path

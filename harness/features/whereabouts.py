@@ -24,7 +24,10 @@ def install(session: Session) -> None:
 
     async def close() -> None:
         session.events.subscribers.remove(follow)
-        presence.show("finished") if session.keeps_jobs else presence.close()
+        if session.keeps_jobs:
+            presence.show("finished")
+        else:
+            presence.close()
 
     session.events.on_asking.append(show)
     session.events.subscribers.append(follow)

@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harness.paths import data_dir, private_dir
+from harness.paths import data_dir, is_locked, private_dir
 
 State = Literal["running", "waiting", "open", "finished"]  # `waiting` for an answer; `open` and idle
 STATES: dict[bytes, State] = {b"r": "running", b"w": "waiting", b"o": "open", b"f": "finished"}
@@ -55,13 +55,12 @@ def has_kept_jobs(top: Path) -> bool:
 def _present() -> list[OpenSession]:
     found = []
     for path in _folder().glob("[!.]*"):
-        with contextlib.suppress(OSError, ValueError, KeyError), path.open("rb") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                path.unlink()  # its process was killed
-            except BlockingIOError:
-                state, process, top = file.read().split(b" ", 2)
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            if is_locked(path):
+                state, process, top = path.read_bytes().split(b" ", 2)
                 found.append(OpenSession(path.stem, STATES[state], int(process), Path(os.fsdecode(top))))
+            else:
+                path.unlink()  # its process was killed
     return found
 
 

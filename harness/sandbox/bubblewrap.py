@@ -190,12 +190,7 @@ class Bubblewrap:
         for path in [*layout.access, *layout.links]:
             way = next((up for up in path.parents if up.parent in layout.private or up in mounts), None)
             if way and way not in mounts and not within(path.parent, *(cache.users for cache in self._caches)):
-                mounts[way] = [
-                    "--perms",
-                    "700",
-                    "--tmpfs",
-                    str(way),
-                ]  # a socket's client may insist on that mode
+                mounts[way] = ["--perms", "700", "--tmpfs", str(way)]  # as a socket's client may insist
         # A folder that anything is mounted on cannot be renamed, even when that mount is covered. Covered, it does
         # not split the workspace into file systems that `rename` cannot cross. /proc stays read-only with the rest,
         # or root could change the kernel's settings.

@@ -54,7 +54,7 @@ OTHER_SPELLINGS = (
 )
 _LAYOUTS_KEPT = 8
 # The user's own proxy, and the ways to their agents and their desktop.
-# These name things that the sandbox hides. A shell looks for $OLDPWD as it starts, which would trip a wire.
+# Also $OLDPWD: a shell looks for that folder as it starts, which would trip a wire.
 _WITHHELD = re.compile(
     r"\w+_proxy|SSH_AUTH_SOCK|GPG_AGENT_INFO|DBUS_SESSION_BUS_ADDRESS|XDG_RUNTIME_DIR|TMUX|OLDPWD", re.IGNORECASE
 )
